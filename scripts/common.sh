@@ -1,0 +1,41 @@
+# shellcheck shell=bash
+# SPDX-License-Identifier: GPL-2.0-or-later
+# Sourced by every script: strict mode, the shared folders and messages.
+set -euo pipefail
+
+TOP=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+CACHE=${PVRDMA_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/pvrdma}
+export TOP CACHE
+mkdir -p "$CACHE"
+
+say() {
+    echo "==> $*" >&2
+}
+
+die() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+# Checkouts share the cache, so one script at a time works on each part of it.
+lock_cache() {
+    exec {lock_fd}>"$CACHE/$1.lock"
+    if ! flock -n "$lock_fd"; then
+        say "Waiting for another build that is using $CACHE"
+        flock "$lock_fd"
+    fi
+}
+
+# Runs a command and shows its output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || {
+        tail -n 40 <<<"$output" >&2
+        die "$1 failed"
+    }
+}
+
+# A short name for the contents of standard input.
+digest() {
+    sha256sum | cut -c1-12
+}

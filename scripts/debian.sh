@@ -1,0 +1,65 @@
+# shellcheck shell=bash
+# SPDX-License-Identifier: GPL-2.0-or-later
+# A private apt: fetches from any Debian suite without root, and without
+# touching the system's sources or package database.
+
+# The mirror that the system already uses for an archive (Debian or
+# Debian-Security). Prints nothing if it has none.
+system_mirror() {
+    # shellcheck disable=SC2016 # apt expands the field, not the shell
+    apt-get indextargets --format '$(REPO_URI)' "Label: $1" | sed -n 1p
+}
+
+debian_mirror() {
+    local mirror=${DEBIAN_MIRROR:-$(system_mirror Debian)}
+    [ -n "$mirror" ] || die "apt knows no Debian mirror:" \
+        "run 'sudo apt-get update', or set DEBIAN_MIRROR=URL"
+    echo "$mirror"
+}
+
+# apt_open NAME: selects a private apt whose sources.list is standard input,
+# and fetches its indices.
+apt_open() {
+    APT_DIR=$CACHE/apt/$1
+    mkdir -p "$APT_DIR"/{lists/partial,cache/archives/partial,empty}
+    sed -E 's|^(deb(-src)?) |\1 [arch=amd64 signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] |' \
+        >"$APT_DIR/sources.list"
+    : >"$APT_DIR/status"
+    cat >"$APT_DIR/apt.conf" <<CONF
+Dir::Etc::sourcelist "$APT_DIR/sources.list";
+Dir::Etc::sourceparts "$APT_DIR/empty";
+Dir::Etc::preferences "$APT_DIR/empty/none";
+Dir::Etc::preferencesparts "$APT_DIR/empty";
+Dir::State "$APT_DIR";
+Dir::State::lists "$APT_DIR/lists";
+Dir::State::status "$APT_DIR/status";
+Dir::Cache "$APT_DIR/cache";
+APT::Architecture "amd64";
+APT::Install-Recommends "false";
+APT::Sandbox::User "$(id -un)";
+Acquire::Languages "none";
+#clear APT::Architectures;
+#clear APT::Update::Post-Invoke;
+#clear APT::Update::Post-Invoke-Success;
+#clear DPkg::Post-Invoke;
+CONF
+    quietly private_apt get update --error-on=any
+}
+
+# private_apt get|cache ARGUMENTS...
+private_apt() {
+    "apt-$1" -c "$APT_DIR/apt.conf" "${@:2}"
+}
+
+# apt_unpack DIR PACKAGE...: unpacks these packages, without what they need.
+apt_unpack() {
+    local target=$1 downloads deb
+    shift
+    mkdir -p "$target"
+    downloads=$(mktemp -d "$APT_DIR/download.XXXXXX")
+    (cd "$downloads" && quietly private_apt get download "$@")
+    for deb in "$downloads"/*.deb; do
+        dpkg-deb -x "$deb" "$target"
+    done
+    rm -rf "$downloads"
+}
