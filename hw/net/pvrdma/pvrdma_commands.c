@@ -1,0 +1,315 @@
+/*
+ * The command channel, and the commands for everything but QPs.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "hw/rdma/rdma_cq.h"
+#include "hw/rdma/rdma_dma.h"
+#include "hw/rdma/rdma_mr.h"
+#include "hw/rdma/rdma_pd.h"
+#include "hw/rdma/rdma_port.h"
+#include "hw/rdma/rdma_srq.h"
+#include "pvrdma_internal.h"
+#include "trace.h"
+
+static int query_port(Pvrdma *pv, const PvrdmaRequest *request,
+                      PvrdmaResponse *response)
+{
+    RdmaDevice *dev = &pv->rdma;
+    PvrdmaPortAttr *port = &response->port;
+    bool up = rdma_port_link(dev).up;
+
+    if (request->query.port_num != RDMA_PORT_NUMBER) {
+        return EINVAL;
+    }
+    port->state = up ? PVRDMA_LINK_ACTIVE : PVRDMA_LINK_DOWN;
+    port->phys_state = up ? PVRDMA_PHYSICAL_UP : PVRDMA_PHYSICAL_DISABLED;
+    port->max_mtu = pvrdma_mtu_code(RDMA_MAX_MTU);
+    port->active_mtu = pvrdma_mtu_code(rdma_port_active_mtu(dev));
+    port->gid_tbl_len = RDMA_GID_TABLE_LEN;
+    port->pkey_tbl_len = 1;
+    port->max_vl_num = 1;
+    port->max_msg_sz = RDMA_MAX_MESSAGE_BYTES;
+    port->bad_pkey_cntr = dev->stats[RDMA_STAT_rx_drop_pkey];
+    port->qkey_viol_cntr = dev->stats[RDMA_STAT_rx_drop_qkey];
+    port->active_width = PVRDMA_LINK_WIDTH_4X;
+    port->active_speed = PVRDMA_LINK_SPEED_EDR;
+    return 0;
+}
+
+static int query_pkey(Pvrdma *pv G_GNUC_UNUSED, const PvrdmaRequest *request,
+                      PvrdmaResponse *response)
+{
+    if (request->query.port_num != RDMA_PORT_NUMBER || request->query.index) {
+        return EINVAL;
+    }
+    response->pkey = RDMA_DEFAULT_PKEY;
+    return 0;
+}
+
+/* A context's handle is the number of its doorbell page. */
+static int create_context(Pvrdma *pv, const PvrdmaRequest *request,
+                          PvrdmaResponse *response)
+{
+    uint64_t page = request->doorbell_frame - pv->shared.uar_pfn64;
+
+    if (page == RDMA_KERNEL_CONTEXT || page >= pv->rdma.limits.max_context) {
+        return EINVAL;
+    }
+    rdma_context_create(&pv->rdma, page);
+    response->handle = page;
+    return 0;
+}
+
+static int create_pd(Pvrdma *pv, const PvrdmaRequest *request,
+                     PvrdmaResponse *response)
+{
+    RdmaContext *context = rdma_table_get(&pv->rdma.contexts, request->handle);
+    RdmaPd *pd = NULL;
+    int error = context ? rdma_pd_create(context, &pd) : EINVAL;
+
+    if (!error) {
+        response->handle = pd->handle;
+    }
+    return error;
+}
+
+static int create_mr(Pvrdma *pv, const PvrdmaRequest *request,
+                     PvrdmaResponse *response)
+{
+    static const RdmaMrKind kinds[] = {
+        [0] = RDMA_MR_USER,
+        [PVRDMA_REGION_DMA] = RDMA_MR_DMA,
+        [PVRDMA_REGION_FAST_REG] = RDMA_MR_FAST_REG,
+    };
+    const PvrdmaCreateMr *args = &request->create_mr;
+    RdmaPd *pd = rdma_table_get(&pv->rdma.pds, args->pd_handle);
+    RdmaMrInit init = {
+        .access = pvrdma_access_from_guest(args->access_flags),
+        .iova = args->start,
+        .length = args->length,
+        .page_list = args->pdir_dma,
+        .page_count = args->nchunks,
+    };
+    RdmaMr *mr;
+    int error;
+
+    if (!pd || args->flags >= G_N_ELEMENTS(kinds)) {
+        return EINVAL;
+    }
+    init.kind = kinds[args->flags];
+    error = rdma_mr_create(pd, &init, &mr);
+    if (!error) {
+        response->create_mr.mr_handle = mr->handle;
+        response->create_mr.lkey = response->create_mr.rkey = mr->key;
+    }
+    return error;
+}
+
+static int create_cq(Pvrdma *pv, const PvrdmaRequest *request,
+                     PvrdmaResponse *response)
+{
+    const PvrdmaCreateCq *args = &request->create_cq;
+    RdmaContext *context = rdma_table_get(&pv->rdma.contexts, args->ctx_handle);
+    PvrdmaRingLayout layout = {
+        .directory = args->pdir_dma,
+        .first_page = 1,
+        .end_page = args->nchunks,
+        .depth = args->cqe,
+        .entry_bytes = sizeof(PvrdmaCqe),
+    };
+    PvrdmaRing *ring = context ? pvrdma_ring_new(&pv->rdma, &layout) : NULL;
+    RdmaCq *cq = NULL;
+    int error = ring ? rdma_cq_create(context, args->cqe, ring, &cq) : EINVAL;
+
+    if (error) {
+        g_free(ring);
+        return error;
+    }
+    response->create_cq.cq_handle = cq->handle;
+    /* The guest takes this as the depth of the ring that it already made. */
+    response->create_cq.cqe = args->cqe;
+    return 0;
+}
+
+/* The limit that comes with it is ignored, as the verbs say. */
+static int create_srq(Pvrdma *pv, const PvrdmaRequest *request,
+                      PvrdmaResponse *response)
+{
+    const PvrdmaCreateSrq *args = &request->create_srq;
+    RdmaPd *pd = rdma_table_get(&pv->rdma.pds, args->pd_handle);
+    PvrdmaRingLayout layout = {
+        .directory = args->pdir_dma,
+        .first_page = 1,
+        .end_page = args->nchunks,
+        .depth = args->attrs.max_wr,
+    };
+    PvrdmaRing *ring =
+        pd && args->srq_type == PVRDMA_SRQ_BASIC ?
+            pvrdma_work_ring_new(pv, layout, args->attrs.max_sge) :
+            NULL;
+    RdmaSrq *srq = NULL;
+    int error = ring ? rdma_srq_create(pd, args->attrs.max_wr,
+                                       args->attrs.max_sge, ring, &srq) :
+                       EINVAL;
+
+    if (error) {
+        g_free(ring);
+        return error;
+    }
+    response->handle = srq->handle;
+    return 0;
+}
+
+static int modify_srq(Pvrdma *pv, const PvrdmaRequest *request,
+                      PvrdmaResponse *response G_GNUC_UNUSED)
+{
+    RdmaSrq *srq =
+        rdma_table_get(&pv->rdma.srqs, request->modify_srq.srq_handle);
+
+    if (!srq || request->modify_srq.attr_mask != PVRDMA_SRQ_MASK_LIMIT) {
+        return EINVAL;
+    }
+    return rdma_srq_set_limit(srq, request->modify_srq.attrs.srq_limit);
+}
+
+static int query_srq(Pvrdma *pv, const PvrdmaRequest *request,
+                     PvrdmaResponse *response)
+{
+    const RdmaSrq *srq = rdma_table_get(&pv->rdma.srqs, request->handle);
+
+    if (!srq) {
+        return EINVAL;
+    }
+    response->srq_attr.max_wr = srq->max_wr;
+    response->srq_attr.max_sge = srq->max_sge;
+    response->srq_attr.srq_limit = srq->limit;
+    return 0;
+}
+
+static int create_bind(Pvrdma *pv, const PvrdmaRequest *request,
+                       PvrdmaResponse *response G_GNUC_UNUSED)
+{
+    RdmaGid gid;
+
+    if (request->create_bind.gid_type != PVRDMA_CAPS_GID_ROCE_V2) {
+        return EINVAL;
+    }
+    memcpy(&gid, request->create_bind.new_gid, sizeof(gid));
+    return rdma_port_bind_gid(&pv->rdma, request->create_bind.index, &gid);
+}
+
+static int destroy_bind(Pvrdma *pv, const PvrdmaRequest *request,
+                        PvrdmaResponse *response G_GNUC_UNUSED)
+{
+    return rdma_port_unbind_gid(&pv->rdma, request->destroy_bind.index);
+}
+
+/* The guest frees the memory whatever we say, so a live object always goes. */
+#define DEFINE_DESTROY(kind, lowest_handle) \
+    static int destroy_##kind(Pvrdma *pv, const PvrdmaRequest *request, \
+                              PvrdmaResponse *response G_GNUC_UNUSED) \
+    { \
+        void *object = rdma_table_get(&pv->rdma.kind##s, request->handle); \
+\
+        if (!object || (int64_t)request->handle < (lowest_handle)) { \
+            return EINVAL; \
+        } \
+        rdma_##kind##_destroy(object); \
+        return 0; \
+    }
+
+DEFINE_DESTROY(context, RDMA_KERNEL_CONTEXT + 1)
+DEFINE_DESTROY(pd, 0)
+DEFINE_DESTROY(mr, 0)
+DEFINE_DESTROY(cq, 0)
+DEFINE_DESTROY(srq, 0)
+DEFINE_DESTROY(qp, 0)
+
+typedef struct Command {
+    const char *name;
+    PvrdmaHandler *handler;
+    /*
+     * Whether the guest waits for a response. An interrupt that it does not
+     * wait for could wake its next command early.
+     */
+    bool responds;
+} Command;
+
+#define COMMAND(name, handler, responds) \
+    [PVRDMA_COMMAND_##name] = { #name, handler, responds }
+
+static const Command commands[] = {
+    COMMAND(QUERY_PORT, query_port, true),
+    COMMAND(QUERY_PKEY, query_pkey, true),
+    COMMAND(CREATE_PD, create_pd, true),
+    COMMAND(DESTROY_PD, destroy_pd, false),
+    COMMAND(CREATE_MR, create_mr, true),
+    COMMAND(DESTROY_MR, destroy_mr, false),
+    COMMAND(CREATE_CQ, create_cq, true),
+    COMMAND(DESTROY_CQ, destroy_cq, false),
+    COMMAND(CREATE_QP, pvrdma_create_qp, true),
+    COMMAND(MODIFY_QP, pvrdma_modify_qp, true),
+    COMMAND(QUERY_QP, pvrdma_query_qp, true),
+    COMMAND(DESTROY_QP, destroy_qp, false),
+    COMMAND(CREATE_UC, create_context, true),
+    COMMAND(DESTROY_UC, destroy_context, false),
+    COMMAND(CREATE_BIND, create_bind, false),
+    COMMAND(DESTROY_BIND, destroy_bind, false),
+    COMMAND(CREATE_SRQ, create_srq, true),
+    COMMAND(MODIFY_SRQ, modify_srq, false),
+    COMMAND(QUERY_SRQ, query_srq, true),
+    COMMAND(DESTROY_SRQ, destroy_srq, false),
+};
+
+static int refuse(Pvrdma *pv, const char *name, int error)
+{
+    rdma_stats_guest_error(&pv->rdma, RDMA_STAT_bad_commands, "%s failed: %s",
+                           name, g_strerror(error));
+    return error;
+}
+
+int pvrdma_run_command(Pvrdma *pv)
+{
+    RdmaDevice *dev = &pv->rdma;
+    const Command *command;
+    PvrdmaResponse response;
+    PvrdmaRequest request;
+    int error;
+
+    dev->stats[RDMA_STAT_commands]++;
+    if (!dev->active) {
+        return refuse(pv, "a command before activation", ENODEV);
+    }
+    if (!rdma_dma_read(dev, pv->shared.cmd_slot_dma, &request,
+                       sizeof(request))) {
+        return refuse(pv, "reading the command", EFAULT);
+    }
+    if (request.cmd >= G_N_ELEMENTS(commands) ||
+        !commands[request.cmd].handler) {
+        return refuse(pv, "an unknown command", ENOSYS);
+    }
+
+    command = &commands[request.cmd];
+    memset(&response, 0, sizeof(response));
+    error = command->handler(pv, &request, &response);
+    trace_pvrdma_command(command->name, error);
+    if (error) {
+        refuse(pv, command->name, error);
+    }
+    /* The guest reads an error from the response only for MODIFY_QP. */
+    if (!command->responds ||
+        (error && request.cmd != PVRDMA_COMMAND_MODIFY_QP)) {
+        return error;
+    }
+
+    response.response = request.response;
+    response.ack = PVRDMA_RESPONSE_BIT | request.cmd;
+    response.err = error;
+    if (!rdma_dma_write(dev, pv->shared.resp_slot_dma, &response,
+                        sizeof(response))) {
+        return refuse(pv, "writing the response", EFAULT);
+    }
+    pvrdma_interrupt(pv, PVRDMA_VECTOR_RESPONSE);
+    return 0;
+}

@@ -1,0 +1,92 @@
+/*
+ * The doorbell BAR. Page n is context n's, and reaches only its objects.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include <inttypes.h>
+
+#include "hw/rdma/rdma_cq.h"
+#include "hw/rdma/rdma_pd.h"
+#include "hw/rdma/rdma_srq.h"
+#include "hw/rdma/rdma_work.h"
+#include "pvrdma_internal.h"
+
+static bool has_only(uint32_t bits, uint32_t known)
+{
+    return bits && !(bits & ~known);
+}
+
+static bool ring_qp(RdmaQp *qp, uint64_t context, uint32_t bits)
+{
+    if (!qp || qp->pd->context->handle != context ||
+        !has_only(bits, PVRDMA_DOORBELL_QP_SEND | PVRDMA_DOORBELL_QP_RECV)) {
+        return false;
+    }
+    if (bits & PVRDMA_DOORBELL_QP_RECV) {
+        rdma_qp_recv_posted(qp);
+    }
+    if (bits & PVRDMA_DOORBELL_QP_SEND) {
+        rdma_qp_send_posted(qp);
+    }
+    return true;
+}
+
+static bool ring_cq(RdmaCq *cq, uint64_t context, uint32_t bits)
+{
+    if (!cq || cq->context->handle != context ||
+        !has_only(bits, PVRDMA_DOORBELL_CQ_POLL | PVRDMA_DOORBELL_CQ_ARM |
+                            PVRDMA_DOORBELL_CQ_ARM_SOLICITED)) {
+        return false;
+    }
+    if (bits & PVRDMA_DOORBELL_CQ_POLL) {
+        rdma_cq_polled_empty(cq);
+    }
+    if (bits & PVRDMA_DOORBELL_CQ_ARM) {
+        rdma_cq_arm(cq, RDMA_ARM_ANY);
+    } else if (bits & PVRDMA_DOORBELL_CQ_ARM_SOLICITED) {
+        rdma_cq_arm(cq, RDMA_ARM_SOLICITED);
+    }
+    return true;
+}
+
+/* There is nothing to do: an SRQ is read when a message needs it. */
+static bool ring_srq(const RdmaSrq *srq, uint64_t context, uint32_t bits)
+{
+    return srq && srq->pd->context->handle == context &&
+           bits == PVRDMA_DOORBELL_SRQ_RECV;
+}
+
+static bool ring(RdmaDevice *dev, uint64_t offset, uint32_t value)
+{
+    uint64_t context = offset >> RDMA_PAGE_SHIFT;
+    uint32_t handle = value & PVRDMA_DOORBELL_HANDLE;
+    uint32_t bits = value & ~PVRDMA_DOORBELL_HANDLE;
+
+    switch (offset & RDMA_PAGE_MASK) {
+    case PVRDMA_DOORBELL_QP:
+        return ring_qp(rdma_table_get(&dev->qps, handle), context, bits);
+    case PVRDMA_DOORBELL_CQ:
+        return ring_cq(rdma_table_get(&dev->cqs, handle), context, bits);
+    case PVRDMA_DOORBELL_SRQ:
+        return ring_srq(rdma_table_get(&dev->srqs, handle), context, bits);
+    default:
+        return false;
+    }
+}
+
+void pvrdma_doorbell_write(Pvrdma *pv, uint64_t offset, uint32_t value,
+                           unsigned size)
+{
+    if (size != sizeof(value) || !ring(&pv->rdma, offset, value)) {
+        rdma_stats_guest_error(&pv->rdma, RDMA_STAT_bad_doorbells,
+                               "bad %u-byte doorbell 0x%08x at 0x%" PRIx64,
+                               size, value, offset);
+    }
+}
+
+uint32_t pvrdma_doorbell_read(Pvrdma *pv, uint64_t offset)
+{
+    rdma_stats_guest_error(&pv->rdma, RDMA_STAT_bad_doorbells,
+                           "read of the doorbell at 0x%" PRIx64, offset);
+    return 0;
+}

@@ -1,0 +1,120 @@
+/*
+ * The async event ring and the CQ notification ring.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "pvrdma_internal.h"
+
+/* No doorbell tells us that the guest has made room. */
+#define RETRY_NS 1000000
+#define TYPE_SHIFT 24
+
+static void *event_key(uint32_t type, uint32_t handle)
+{
+    return GUINT_TO_POINTER(type << TYPE_SHIFT | handle);
+}
+
+/* Returns false if the event has to wait. A broken ring loses it. */
+static bool deliver(PvrdmaEventRing *events, const void *key)
+{
+    PvrdmaAsyncEvent event = {
+        .type = GPOINTER_TO_UINT(key) >> TYPE_SHIFT,
+        .info = GPOINTER_TO_UINT(key) & PVRDMA_DOORBELL_HANDLE,
+    };
+    RdmaQueueResult result = pvrdma_ring_push(
+        events->ring,
+        events->vector == PVRDMA_VECTOR_CQ ? (void *)&event.info : &event);
+
+    if (result == RDMA_QUEUE_OK) {
+        pvrdma_interrupt(events->pv, events->vector);
+    }
+    return result != RDMA_QUEUE_WAIT;
+}
+
+static void deliver_waiting(void *opaque)
+{
+    PvrdmaEventRing *events = opaque;
+
+    while (events->waiting.head) {
+        if (!deliver(events, events->waiting.head->data)) {
+            rdma_timer_start(&events->pv->rdma, &events->retry, RETRY_NS);
+            return;
+        }
+        g_hash_table_remove(events->waiting_links,
+                            g_queue_pop_head(&events->waiting));
+    }
+}
+
+bool pvrdma_events_open(PvrdmaEventRing *events, Pvrdma *pv, unsigned vector,
+                        const PvrdmaRingPages *pages)
+{
+    uint32_t entry_bytes = vector == PVRDMA_VECTOR_CQ ?
+                               sizeof(uint32_t) :
+                               sizeof(PvrdmaAsyncEvent);
+    uint32_t slots = (pages->num_pages - 1) * (RDMA_PAGE_BYTES / entry_bytes);
+    /*
+     * The guest masks its indices as if the slot count were a power of two.
+     * That leaves it a ring as deep as the count's lowest set bit.
+     */
+    PvrdmaRingLayout layout = {
+        .directory = pages->pdir_dma,
+        .first_page = 1,
+        .end_page = pages->num_pages,
+        .depth = slots & -slots,
+        .entry_bytes = entry_bytes,
+    };
+    PvrdmaRing *ring = pvrdma_ring_new(&pv->rdma, &layout);
+
+    if (!ring) {
+        return false;
+    }
+    *events = (PvrdmaEventRing){
+        .pv = pv,
+        .ring = ring,
+        .vector = vector,
+        .waiting_links = g_hash_table_new(NULL, NULL),
+    };
+    rdma_timer_init(&events->retry, deliver_waiting, events);
+    return true;
+}
+
+void pvrdma_events_close(PvrdmaEventRing *events)
+{
+    if (events->ring) {
+        rdma_timer_destroy(&events->retry);
+        g_queue_clear(&events->waiting);
+        g_hash_table_destroy(events->waiting_links);
+        g_clear_pointer(&events->ring, g_free);
+    }
+}
+
+void pvrdma_events_cancel(PvrdmaEventRing *events, uint32_t type,
+                          uint32_t handle)
+{
+    void *key = event_key(type, handle);
+    GList *link = g_hash_table_lookup(events->waiting_links, key);
+
+    if (link) {
+        g_queue_delete_link(&events->waiting, link);
+        g_hash_table_remove(events->waiting_links, key);
+    }
+}
+
+void pvrdma_events_post(PvrdmaEventRing *events, uint32_t type, uint32_t handle)
+{
+    RdmaDevice *dev = &events->pv->rdma;
+    void *key = event_key(type, handle);
+
+    dev->stats[RDMA_STAT_events]++;
+    if (!dev->paused && !events->waiting.head && deliver(events, key)) {
+        return;
+    }
+    /* A repeat moves to the back, so that the port's last event is current. */
+    pvrdma_events_cancel(events, type, handle);
+    g_queue_push_tail(&events->waiting, key);
+    g_hash_table_insert(events->waiting_links, key, events->waiting.tail);
+    dev->stats[RDMA_STAT_events_deferred]++;
+    if (!rdma_timer_is_running(&events->retry)) {
+        rdma_timer_start(dev, &events->retry, RETRY_NS);
+    }
+}

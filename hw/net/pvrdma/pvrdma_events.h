@@ -1,0 +1,39 @@
+/*
+ * The device's two rings to the guest: async events and CQ notifications.
+ *
+ * What does not fit waits here, once for each object and kind, so a process
+ * can neither use up memory nor crowd out another's events.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef PVRDMA_EVENTS_H
+#define PVRDMA_EVENTS_H
+
+#include "hw/rdma/rdma_timer.h"
+#include "pvrdma_abi.h"
+#include "pvrdma_ring.h"
+
+typedef struct Pvrdma Pvrdma;
+
+typedef struct PvrdmaEventRing {
+    Pvrdma *pv;
+    PvrdmaRing *ring;
+    unsigned vector;
+    GQueue waiting;
+    GHashTable *waiting_links; /* each waiting event's link in the queue */
+    RdmaTimer retry;
+} PvrdmaEventRing;
+
+/* The vector says which of the two rings this is. */
+bool pvrdma_events_open(PvrdmaEventRing *events, Pvrdma *pv, unsigned vector,
+                        const PvrdmaRingPages *pages);
+/* Safe on a ring that is not open. */
+void pvrdma_events_close(PvrdmaEventRing *events);
+
+/* CQ notifications have no type: pass 0. */
+void pvrdma_events_post(PvrdmaEventRing *events, uint32_t type,
+                        uint32_t handle);
+void pvrdma_events_cancel(PvrdmaEventRing *events, uint32_t type,
+                          uint32_t handle);
+
+#endif

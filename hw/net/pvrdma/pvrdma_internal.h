@@ -1,0 +1,57 @@
+/*
+ * The PVRDMA device's state, shared by its parts.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef PVRDMA_INTERNAL_H
+#define PVRDMA_INTERNAL_H
+
+#include "pvrdma.h"
+#include "pvrdma_abi_commands.h"
+#include "pvrdma_events.h"
+
+struct Pvrdma {
+    RdmaDevice rdma; /* first: see pvrdma_from_rdma */
+
+    uint32_t shared_low;
+    uint32_t error;
+    uint32_t cause;
+    uint32_t mask;
+    uint32_t masked_vectors; /* raised while the mask was set */
+
+    bool has_shared;
+    PvrdmaSharedRegion shared; /* our copy */
+    PvrdmaEventRing events;
+    PvrdmaEventRing notifications;
+};
+
+static inline Pvrdma *pvrdma_from_rdma(RdmaDevice *dev)
+{
+    return (Pvrdma *)dev;
+}
+
+/* pvrdma_registers.c */
+void pvrdma_interrupt(Pvrdma *pv, unsigned vector);
+
+/* pvrdma_device.c */
+int pvrdma_load_shared_region(Pvrdma *pv, uint64_t address);
+int pvrdma_activate(Pvrdma *pv);
+
+/* pvrdma_commands.c. Returns the value for the error register. */
+int pvrdma_run_command(Pvrdma *pv);
+
+/* pvrdma_qp_commands.c */
+typedef int PvrdmaHandler(Pvrdma *pv, const PvrdmaRequest *request,
+                          PvrdmaResponse *response);
+PvrdmaHandler pvrdma_create_qp, pvrdma_modify_qp, pvrdma_query_qp;
+uint32_t pvrdma_mtu_code(uint32_t bytes);
+
+/* pvrdma_queues.c */
+extern const RdmaGuestOps pvrdma_guest_ops;
+uint32_t pvrdma_access_from_guest(uint32_t flags);
+uint32_t pvrdma_access_to_guest(uint32_t access);
+/* Return NULL if the sizes are past the limits, or do not fit the pages. */
+PvrdmaRing *pvrdma_work_ring_new(Pvrdma *pv, PvrdmaRingLayout layout,
+                                 uint32_t max_sge);
+
+#endif

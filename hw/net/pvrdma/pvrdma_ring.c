@@ -1,0 +1,148 @@
+/*
+ * Rings in guest memory.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "pvrdma_ring.h"
+
+#include "hw/rdma/rdma_dma.h"
+#include "hw/rdma/rdma_stats.h"
+#include "pvrdma_abi.h"
+#include "pvrdma_pages.h"
+
+#define TAIL offsetof(PvrdmaRingState, prod_tail)
+#define HEAD offsetof(PvrdmaRingState, cons_head)
+
+PvrdmaRing *pvrdma_ring_new(RdmaDevice *dev, const PvrdmaRingLayout *layout)
+{
+    uint32_t stride = 1U << g_bit_storage(layout->entry_bytes - 1);
+    uint64_t pages =
+        ((uint64_t)layout->depth * stride + RDMA_PAGE_MASK) >> RDMA_PAGE_SHIFT;
+    g_autofree PvrdmaRing *ring = NULL;
+
+    g_assert(stride <= RDMA_PAGE_BYTES);
+    if (!layout->depth || layout->depth & (layout->depth - 1) ||
+        layout->end_page > PVRDMA_DIRECTORY_MAX_PAGES ||
+        layout->first_page + pages > layout->end_page) {
+        return NULL;
+    }
+    ring = g_malloc0(sizeof(*ring) + pages * sizeof(ring->pages[0]));
+    if (!pvrdma_pages_read(dev, layout->directory, 0, 1, &ring->state) ||
+        !pvrdma_pages_read(dev, layout->directory, layout->first_page, pages,
+                           ring->pages)) {
+        return NULL;
+    }
+    ring->dev = dev;
+    ring->state += layout->is_send_queue ? 0 : sizeof(PvrdmaRingState);
+    ring->depth = layout->depth;
+    ring->entry_bytes = layout->entry_bytes;
+    ring->stride = stride;
+    return g_steal_pointer(&ring);
+}
+
+void pvrdma_ring_rewind(PvrdmaRing *ring)
+{
+    ring->published = ring->fetched = ring->guest_head = 0;
+}
+
+static uint32_t wrap(const PvrdmaRing *ring, uint32_t index)
+{
+    return index & (2 * ring->depth - 1);
+}
+
+static uint64_t slot_address(const PvrdmaRing *ring, uint32_t index)
+{
+    uint64_t offset = (uint64_t)(index & (ring->depth - 1)) * ring->stride;
+
+    return ring->pages[offset >> RDMA_PAGE_SHIFT] + (offset & RDMA_PAGE_MASK);
+}
+
+/* The guest's index must lie within span steps of lowest. */
+static bool load_guest_index(PvrdmaRing *ring, size_t which, uint32_t lowest,
+                             uint32_t span, uint32_t *index)
+{
+    uint32_t value;
+
+    if (!rdma_dma_load_index(ring->dev, ring->state + which, &value)) {
+        return false;
+    }
+    if (value != wrap(ring, value) || wrap(ring, value - lowest) > span) {
+        rdma_stats_guest_error(ring->dev, RDMA_STAT_bad_rings,
+                               "index %u is impossible in a ring of %u whose "
+                               "other index is %u",
+                               value, ring->depth, ring->published);
+        return false;
+    }
+    *index = value;
+    return true;
+}
+
+static RdmaQueueResult publish_next(PvrdmaRing *ring, size_t which)
+{
+    ring->published = wrap(ring, ring->published + 1);
+    return rdma_dma_store_index(ring->dev, ring->state + which,
+                                ring->published) ?
+               RDMA_QUEUE_OK :
+               RDMA_QUEUE_BROKEN;
+}
+
+RdmaQueueResult pvrdma_ring_fetch(PvrdmaRing *ring, void *entry, uint32_t *left)
+{
+    uint32_t in_flight = wrap(ring, ring->fetched - ring->published);
+    uint32_t tail;
+
+    if (!load_guest_index(ring, TAIL, ring->fetched, ring->depth - in_flight,
+                          &tail)) {
+        return RDMA_QUEUE_BROKEN;
+    }
+    if (tail == ring->fetched) {
+        return RDMA_QUEUE_WAIT;
+    }
+    if (!rdma_dma_read(ring->dev, slot_address(ring, ring->fetched), entry,
+                       ring->entry_bytes)) {
+        return RDMA_QUEUE_BROKEN;
+    }
+    ring->fetched = wrap(ring, ring->fetched + 1);
+    *left = wrap(ring, tail - ring->fetched);
+    return RDMA_QUEUE_OK;
+}
+
+RdmaQueueResult pvrdma_ring_release(PvrdmaRing *ring)
+{
+    return publish_next(ring, HEAD);
+}
+
+static bool refresh_head(PvrdmaRing *ring)
+{
+    return load_guest_index(ring, HEAD, ring->published - ring->depth,
+                            ring->depth, &ring->guest_head);
+}
+
+static bool looks_full(const PvrdmaRing *ring)
+{
+    return wrap(ring, ring->published - ring->guest_head) == ring->depth;
+}
+
+RdmaQueueResult pvrdma_ring_push(PvrdmaRing *ring, const void *entry)
+{
+    if (looks_full(ring) && !ring->held && !refresh_head(ring)) {
+        return RDMA_QUEUE_BROKEN;
+    }
+    if (looks_full(ring)) {
+        return RDMA_QUEUE_WAIT;
+    }
+    if (!rdma_dma_write(ring->dev, slot_address(ring, ring->published), entry,
+                        ring->entry_bytes)) {
+        return RDMA_QUEUE_BROKEN;
+    }
+    return publish_next(ring, TAIL);
+}
+
+void pvrdma_ring_hold(PvrdmaRing *ring, bool hold)
+{
+    /* A bad head leaves the last good one in force. */
+    if (hold) {
+        refresh_head(ring);
+    }
+    ring->held = hold;
+}

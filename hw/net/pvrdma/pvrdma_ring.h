@@ -1,0 +1,47 @@
+/*
+ * Rings in guest memory. An index runs modulo twice the depth. The device keeps
+ * its own indices and never reads them back; it checks the guest's each time.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef PVRDMA_RING_H
+#define PVRDMA_RING_H
+
+#include "hw/rdma/rdma_guest.h"
+
+typedef struct PvrdmaRingLayout {
+    uint64_t directory;
+    uint32_t first_page; /* of the entries */
+    uint32_t end_page; /* the first that is not theirs */
+    uint32_t depth;
+    uint32_t entry_bytes;
+    bool is_send_queue;
+} PvrdmaRingLayout;
+
+typedef struct PvrdmaRing {
+    RdmaDevice *dev;
+    uint64_t state; /* DMA address of its PvrdmaRingState */
+    uint32_t depth;
+    uint32_t entry_bytes;
+    uint32_t stride;
+    uint32_t published; /* our head or tail, as the guest sees it */
+    uint32_t fetched; /* when consuming: may run ahead of the head */
+    uint32_t guest_head; /* when producing: as last read */
+    bool held;
+    uint64_t pages[];
+} PvrdmaRing;
+
+/* Returns NULL if the layout is impossible. Free the ring with g_free. */
+PvrdmaRing *pvrdma_ring_new(RdmaDevice *dev, const PvrdmaRingLayout *layout);
+void pvrdma_ring_rewind(PvrdmaRing *ring);
+
+/* Copies out entry_bytes, and says how many entries are behind this one. */
+RdmaQueueResult pvrdma_ring_fetch(PvrdmaRing *ring, void *entry,
+                                  uint32_t *left);
+RdmaQueueResult pvrdma_ring_release(PvrdmaRing *ring);
+
+RdmaQueueResult pvrdma_ring_push(PvrdmaRing *ring, const void *entry);
+/* While held, the ring ignores room that the guest frees. */
+void pvrdma_ring_hold(PvrdmaRing *ring, bool hold);
+
+#endif

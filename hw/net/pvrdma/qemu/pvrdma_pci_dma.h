@@ -1,0 +1,21 @@
+/*
+ * The translation cache: from DMA addresses to guest RAM, and nothing else.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef PVRDMA_PCI_DMA_H
+#define PVRDMA_PCI_DMA_H
+
+#include "system/memory.h"
+
+typedef struct PvrdmaDma PvrdmaDma;
+
+PvrdmaDma *pvrdma_pci_dma_new(AddressSpace *as);
+void pvrdma_pci_dma_free(PvrdmaDma *dma);
+
+/* As RdmaHostOps.dma_map and dma_dirty. */
+void *pvrdma_pci_dma_map(PvrdmaDma *dma, uint64_t addr, size_t *len,
+                         bool write);
+void pvrdma_pci_dma_dirty(PvrdmaDma *dma, size_t len);
+
+#endif

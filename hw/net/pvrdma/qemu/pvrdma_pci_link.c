@@ -1,0 +1,255 @@
+/*
+ * Sharing the link of the vmxnet3 in function 0.
+ *
+ * A net filter on its netdev takes our frames on their way to the guest, and we
+ * send as the NIC does. The filter is unparented, and the port goes down, when
+ * the NIC or the netdev is removed.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "qemu/osdep.h"
+#include "hw/net/vmxnet3_defs.h"
+#include "hw/pci/pci_bus.h"
+#include "hw/rdma/rdma_port.h"
+#include "net/eth.h"
+#include "net/filter.h"
+#include "net/vhost_net.h"
+#include "qapi/error.h"
+#include "qemu/iov.h"
+#include "standard-headers/linux/virtio_net.h"
+#include "pvrdma_pci.h"
+
+#define TYPE_PVRDMA_LINK "pvrdma-link"
+DECLARE_INSTANCE_CHECKER(PvrdmaLink, PVRDMA_LINK, TYPE_PVRDMA_LINK)
+
+struct PvrdmaLink {
+    NetFilterState parent_obj;
+
+    PvrdmaPci *owner; /* NULL once detached */
+    VMXNET3State *vmxnet3;
+    NetClientState *nic;
+    /* Nothing tells a filter of link changes, so we stand in for these. */
+    NetClientInfo *nic_info;
+    NetClientInfo our_info;
+    bool carrier;
+    unsigned queued; /* frames of ours that the netdev holds */
+};
+
+static RdmaBackend *backend_of(PvrdmaPci *s)
+{
+    return pvrdma_rdma(s->core)->backend;
+}
+
+void pvrdma_pci_link_state(void *host, RdmaLinkState *state)
+{
+    const PvrdmaLink *link = ((PvrdmaPci *)host)->link;
+
+    *state = (RdmaLinkState){ .mtu = ETH_MTU };
+    if (link) {
+        state->up = link->carrier && link->vmxnet3->device_active;
+        state->mtu = link->vmxnet3->mtu ?: ETH_MTU;
+        memcpy(state->mac, link->vmxnet3->conf.macaddr.a, sizeof(state->mac));
+    }
+}
+
+static void set_carrier(PvrdmaLink *link, bool carrier)
+{
+    if (link->carrier == carrier) {
+        return;
+    }
+    link->carrier = carrier;
+    if (pvrdma_pci_enter(link->owner)) {
+        rdma_port_link_changed(pvrdma_rdma(link->owner->core));
+        pvrdma_pci_leave(link->owner);
+    }
+}
+
+static void link_status_changed(NetClientState *nic)
+{
+    PvrdmaLink *link = container_of(nic->info, PvrdmaLink, our_info);
+
+    link->nic_info->link_status_changed(nic);
+    set_carrier(link, !nic->link_down);
+}
+
+static void frame_left_queue(NetClientState *nic, ssize_t len)
+{
+    PvrdmaLink *link;
+
+    if (nic->info->link_status_changed != link_status_changed) {
+        return;
+    }
+    link = container_of(nic->info, PvrdmaLink, our_info);
+    if (link->queued && --link->queued == 0) {
+        backend_of(link->owner)->ops->link_ready(backend_of(link->owner));
+    }
+}
+
+bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len)
+{
+    static const struct virtio_net_hdr_v1_hash no_offloads;
+    PvrdmaLink *link = ((PvrdmaPci *)host)->link;
+    struct iovec iov[] = {
+        { (void *)&no_offloads, link->nic->peer->vnet_hdr_len },
+        { (void *)frame, len },
+    };
+    bool bare = !iov[0].iov_len;
+
+    if (!qemu_sendv_packet_async(link->nic, iov + bare, 2 - bare,
+                                 frame_left_queue)) {
+        link->queued++;
+    }
+    return !link->queued;
+}
+
+/* Returns 0 to let the frame go on to the guest. */
+static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
+                            unsigned flags, const struct iovec *iov, int iovcnt,
+                            NetPacketSent *sent_cb)
+{
+    PvrdmaPci *s = container_of(nf, PvrdmaLink, parent_obj)->owner;
+    size_t skip = flags & QEMU_NET_PACKET_FLAG_RAW ? 0 : sender->vnet_hdr_len;
+    size_t len = iov_size(iov, iovcnt);
+    g_autofree uint8_t *joined = NULL;
+    const uint8_t *frame;
+    bool taken;
+
+    if (!s || len <= skip || !pvrdma_pci_enter(s)) {
+        return 0;
+    }
+    if (iovcnt == 1) {
+        frame = iov->iov_base;
+    } else {
+        frame = joined = g_malloc(len);
+        iov_to_buf(iov, iovcnt, 0, joined, len);
+    }
+    taken = backend_of(s)->ops->receive_frame(backend_of(s), frame + skip,
+                                              len - skip);
+    pvrdma_pci_leave(s);
+    return taken ? len : 0;
+}
+
+/* Runs before the NIC or the netdev is freed, and when we leave them. */
+static void link_unparent(Object *object)
+{
+    PvrdmaLink *link = PVRDMA_LINK(object);
+    PvrdmaPci *s = link->owner;
+
+    if (!s) {
+        return;
+    }
+    set_carrier(link, false);
+    link->nic->info = link->nic_info;
+    link->owner = NULL;
+    s->link = NULL;
+    backend_of(s)->ops->link_ready(backend_of(s));
+}
+
+/* Unplugging destroys function 0 first. */
+static void nic_cleanup(NetClientState *nic)
+{
+    object_unparent(OBJECT(container_of(nic->info, PvrdmaLink, our_info)));
+    if (nic->info->cleanup) {
+        nic->info->cleanup(nic);
+    }
+}
+
+static VMXNET3State *find_vmxnet3(PCIDevice *pdev, Error **errp)
+{
+    int slot = PCI_SLOT(pdev->devfn);
+    PCIDevice *first = pci_get_bus(pdev)->devices[PCI_DEVFN(slot, 0)];
+
+    if (first == pdev) {
+        error_setg(errp,
+                   "pvrdma cannot be function 0: put it at addr=%x.1, beside "
+                   "-device vmxnet3,netdev=ID,addr=%x.0,multifunction=on",
+                   slot, slot);
+        return NULL;
+    }
+    if (!object_dynamic_cast(OBJECT(first), TYPE_VMXNET3)) {
+        error_setg(errp,
+                   "pvrdma needs a vmxnet3 in function 0 of its slot: use "
+                   "-device vmxnet3,netdev=ID,addr=%x.0,multifunction=on",
+                   slot);
+        return NULL;
+    }
+    return VMXNET3(first);
+}
+
+static bool check_netdev(VMXNET3State *vmxnet3, Error **errp)
+{
+    NetClientState *nic = qemu_get_queue(vmxnet3->nic);
+
+    if (!nic->peer || vmxnet3->nic->peer_deleted) {
+        error_setg(errp, "pvrdma's vmxnet3 has no network: add a -netdev (tap, "
+                         "dgram or stream) and give the vmxnet3 netdev=ID");
+    } else if (vmxnet3->conf.peers.queues > 1) {
+        error_setg(errp,
+                   "pvrdma cannot share a multiqueue netdev: remove "
+                   "queues= from netdev '%s'",
+                   nic->peer->name);
+    } else if (get_vhost_net(nic->peer)) {
+        error_setg(errp,
+                   "pvrdma cannot share a vhost netdev: give netdev '%s' "
+                   "vhost=off",
+                   nic->peer->name);
+    } else if (nic->info->link_status_changed == link_status_changed) {
+        error_setg(errp, "this slot already has a pvrdma: give each one its "
+                         "own slot and vmxnet3");
+    } else {
+        return true;
+    }
+    return false;
+}
+
+bool pvrdma_pci_link_attach(PvrdmaPci *s, Error **errp)
+{
+    VMXNET3State *vmxnet3 = find_vmxnet3(PCI_DEVICE(s), errp);
+    NetClientState *nic;
+    PvrdmaLink *link;
+    Object *filter;
+
+    if (!vmxnet3 || !check_netdev(vmxnet3, errp)) {
+        return false;
+    }
+    nic = qemu_get_queue(vmxnet3->nic);
+    filter =
+        object_new_with_props(TYPE_PVRDMA_LINK, OBJECT(s), "link", errp,
+                              "netdev", nic->peer->name, "queue", "tx", NULL);
+    if (!filter) {
+        return false;
+    }
+    link = s->link = PVRDMA_LINK(filter);
+    link->owner = s;
+    link->vmxnet3 = vmxnet3;
+    link->nic = nic;
+    link->nic_info = nic->info;
+    link->our_info = *nic->info;
+    link->our_info.link_status_changed = link_status_changed;
+    link->our_info.cleanup = nic_cleanup;
+    nic->info = &link->our_info;
+    set_carrier(link, !nic->link_down);
+    return true;
+}
+
+void pvrdma_pci_link_detach(PvrdmaPci *s)
+{
+    if (s->link) {
+        object_unparent(OBJECT(s->link));
+    }
+}
+
+static void link_class_init(ObjectClass *klass, const void *data)
+{
+    klass->unparent = link_unparent;
+    NETFILTER_CLASS(klass)->receive_iov = link_receive;
+}
+
+static const TypeInfo link_types[] = { {
+    .name = TYPE_PVRDMA_LINK,
+    .parent = TYPE_NETFILTER,
+    .instance_size = sizeof(PvrdmaLink),
+    .class_init = link_class_init,
+} };
+
+DEFINE_TYPES(link_types)

@@ -1,0 +1,44 @@
+/*
+ * Completion queues: arming, and the backlog behind a full ring.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_CQ_H
+#define RDMA_CQ_H
+
+#include "rdma_types.h"
+
+/* A CQ overruns when it is this far, or its own depth, past full. */
+#define RDMA_CQ_MIN_BACKLOG 1024U
+
+typedef enum RdmaArm {
+    RDMA_ARM_NONE,
+    RDMA_ARM_SOLICITED,
+    RDMA_ARM_ANY,
+} RdmaArm;
+
+struct RdmaCq {
+    RdmaContext *context;
+    void *queue;
+    uint32_t handle;
+    uint32_t depth;
+    uint32_t users; /* send and receive queues */
+    RdmaArm arm;
+    bool held; /* see RdmaGuestOps.hold_cq */
+    bool failed;
+    GQueue backlog; /* of RdmaCompletion */
+};
+
+int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
+                   RdmaCq **created);
+void rdma_cq_destroy(RdmaCq *cq);
+
+/* Returns false if the CQ has failed, and the completion is lost. */
+bool rdma_cq_push(RdmaCq *cq, const RdmaCompletion *wc);
+void rdma_cq_arm(RdmaCq *cq, RdmaArm arm);
+/* The guest has locked the CQ and found it empty. */
+void rdma_cq_polled_empty(RdmaCq *cq);
+/* Drops a QP's backlog, as the guest is about to drop its entries. */
+void rdma_cq_purge(RdmaCq *cq, uint32_t qp_handle);
+
+#endif

@@ -1,0 +1,71 @@
+/*
+ * An RDMA device's life cycle.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "rdma_device.h"
+
+#include "rdma_cq.h"
+#include "rdma_pd.h"
+#include "rdma_work.h"
+
+void rdma_device_init(RdmaDevice *dev, RdmaBackendFactory *new_backend)
+{
+    RdmaLimits *limits = &dev->limits;
+
+    dev->mrs_by_key = g_hash_table_new(NULL, NULL);
+    dev->qps_by_number = g_hash_table_new(NULL, NULL);
+    dev->timers = g_sequence_new(NULL);
+    dev->host_deadline = RDMA_NEVER;
+    dev->backend = new_backend(dev);
+    dev->backend->ops->clamp_limits(dev->backend, limits);
+
+    rdma_table_init(&dev->contexts, limits->max_context, limits->max_context);
+    rdma_table_init(&dev->pds, 0, limits->max_pd);
+    rdma_table_init(&dev->mrs, 0, limits->max_mr);
+    rdma_table_init(&dev->cqs, 0, limits->max_cq);
+    rdma_table_init(&dev->srqs, 0, limits->max_srq);
+    /* Guests take QP handle 0 for "none". */
+    rdma_table_init(&dev->qps, RDMA_GSI_HANDLE + 1, limits->max_qp);
+}
+
+void rdma_device_reset(RdmaDevice *dev)
+{
+    RdmaTable *tables[] = { &dev->contexts, &dev->pds,  &dev->mrs,
+                            &dev->cqs,      &dev->srqs, &dev->qps };
+
+    dev->active = false;
+    rdma_context_destroy_all(dev);
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
+        rdma_table_destroy(tables[i]);
+    }
+    rdma_work_free_spares(dev);
+    memset(dev->gids, 0, sizeof(dev->gids));
+}
+
+void rdma_device_destroy(RdmaDevice *dev)
+{
+    rdma_device_reset(dev);
+    dev->backend->ops->destroy(dev->backend);
+    g_hash_table_destroy(dev->mrs_by_key);
+    g_hash_table_destroy(dev->qps_by_number);
+    g_sequence_free(dev->timers);
+}
+
+void rdma_device_run(RdmaDevice *dev)
+{
+    if (dev->paused) {
+        return;
+    }
+    rdma_qp_fail_pending(dev);
+    rdma_timer_run_due(dev);
+    dev->backend->ops->run(dev->backend);
+}
+
+void rdma_device_set_paused(RdmaDevice *dev, bool paused)
+{
+    dev->paused = paused;
+    if (!paused) {
+        rdma_device_schedule(dev);
+    }
+}

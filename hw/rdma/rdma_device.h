@@ -1,0 +1,69 @@
+/*
+ * An RDMA device: its port and the tables of its objects.
+ *
+ * Throughout hw/rdma, a function that returns int gives 0 or a positive errno,
+ * and changes nothing when it fails.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_DEVICE_H
+#define RDMA_DEVICE_H
+
+#include <errno.h>
+
+#include "rdma_backend.h"
+#include "rdma_guest.h"
+#include "rdma_stats.h"
+#include "rdma_table.h"
+#include "rdma_timer.h"
+
+#define RDMA_GID_TABLE_LEN 128
+
+struct RdmaDevice {
+    const RdmaHostOps *host_ops;
+    void *host;
+    const RdmaGuestOps *guest_ops;
+    RdmaBackend *backend;
+    RdmaLimits limits;
+
+    bool active;
+    bool paused; /* the guest is stopped: leave its memory alone */
+    bool qpn_is_handle; /* for guests that cannot tell the two apart */
+
+    RdmaTable contexts;
+    RdmaTable pds;
+    RdmaTable mrs;
+    RdmaTable cqs;
+    RdmaTable srqs;
+    RdmaTable qps;
+    GHashTable *mrs_by_key; /* by the upper 24 bits */
+    GHashTable *qps_by_number;
+    RdmaGid gids[RDMA_GID_TABLE_LEN]; /* all zero: not bound */
+
+    GQueue failing_qps;
+    RdmaSendWr *spare_wrs;
+    uint32_t spare_wr_count;
+
+    GSequence *timers;
+    int64_t host_deadline;
+
+    uint64_t stats[RDMA_STAT_COUNT];
+};
+
+/* The caller has zeroed dev and set its host, operations and limits. */
+void rdma_device_init(RdmaDevice *dev, RdmaBackendFactory *new_backend);
+void rdma_device_destroy(RdmaDevice *dev);
+
+/* Destroys every object and deactivates. Touches no guest memory. */
+void rdma_device_reset(RdmaDevice *dev);
+
+/* For the host to call when its timer expires or it was asked to schedule. */
+void rdma_device_run(RdmaDevice *dev);
+void rdma_device_set_paused(RdmaDevice *dev, bool paused);
+
+static inline void rdma_device_schedule(RdmaDevice *dev)
+{
+    dev->host_ops->schedule(dev->host);
+}
+
+#endif

@@ -1,0 +1,29 @@
+/*
+ * The one door to guest memory. Nothing else holds a pointer into it.
+ *
+ * Each function returns false, and counts it, if the address is not RAM that
+ * the device may use. Every write is marked dirty.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_DMA_H
+#define RDMA_DMA_H
+
+#include "rdma_types.h"
+
+bool rdma_dma_read(RdmaDevice *dev, uint64_t addr, void *data, size_t len);
+
+/* The last bytes land last: programs spin on them to see a WRITE arrive. */
+bool rdma_dma_write(RdmaDevice *dev, uint64_t addr, const void *data,
+                    size_t len);
+
+/* Ring indices: a load acquires the guest's entries, a store releases ours. */
+bool rdma_dma_load_index(RdmaDevice *dev, uint64_t addr, uint32_t *value);
+bool rdma_dma_store_index(RdmaDevice *dev, uint64_t addr, uint32_t value);
+
+/* Compare-and-swap or fetch-and-add; atomic against the guest's CPUs too. */
+bool rdma_dma_atomic(RdmaDevice *dev, uint64_t addr, RdmaOpcode opcode,
+                     uint64_t compare, uint64_t swap_or_add,
+                     uint64_t *original);
+
+#endif

@@ -1,0 +1,63 @@
+/*
+ * What the device needs from the program that hosts it.
+ *
+ * The host makes one call into the device at a time, and never from inside one
+ * of these operations. So nothing under hw/rdma takes a lock.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_HOST_H
+#define RDMA_HOST_H
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define RDMA_MAC_BYTES 6
+#define RDMA_NEVER INT64_MAX
+
+typedef struct RdmaLinkState {
+    bool up;
+    uint32_t mtu; /* Ethernet payload bytes */
+    uint8_t mac[RDMA_MAC_BYTES];
+} RdmaLinkState;
+
+typedef enum RdmaLogKind {
+    RDMA_LOG_GUEST_ERROR, /* a guest can repeat these: keep them opt-in */
+    RDMA_LOG_WARNING, /* a set-up mistake, reported once */
+} RdmaLogKind;
+
+typedef struct RdmaHostOps {
+    /*
+     * Returns the RAM at a DMA address, or NULL if there is none, and shortens
+     * *len to the part that is contiguous. The pointer lasts until the next
+     * dma_map. After writing through it, call dma_dirty.
+     */
+    void *(*dma_map)(void *host, uint64_t addr, size_t *len, bool write);
+    /* Marks the first len bytes of the latest mapping as written. */
+    void (*dma_dirty)(void *host, size_t len);
+
+    void (*raise_vector)(void *host, unsigned vector);
+    /* Forgets the vectors that were raised but have not reached the guest. */
+    void (*cancel_vectors)(void *host);
+
+    /* A clock that stands still while the guest does. */
+    int64_t (*now_ns)(void *host);
+    /* Runs the device at this time, instead of at the one set before. */
+    void (*set_timer)(void *host, int64_t deadline_ns);
+    /* Runs the device again soon. */
+    void (*schedule)(void *host);
+
+    void (*link_state)(void *host, RdmaLinkState *state);
+    /*
+     * Always takes the frame. Returns false if the link is now full; the host
+     * then says when it has room again.
+     */
+    bool (*send_frame)(void *host, const uint8_t *frame, size_t len);
+
+    uint32_t (*random)(void *host);
+    void (*log)(void *host, RdmaLogKind kind, const char *message);
+} RdmaHostOps;
+
+#endif

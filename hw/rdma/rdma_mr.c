@@ -1,0 +1,281 @@
+/*
+ * Memory regions and keys.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "rdma_mr.h"
+
+#include <inttypes.h>
+
+#include "rdma_device.h"
+#include "rdma_dma.h"
+#include "rdma_pd.h"
+
+#define REMOTE_ACCESS \
+    (RDMA_ACCESS_REMOTE_READ | RDMA_ACCESS_REMOTE_WRITE | \
+     RDMA_ACCESS_REMOTE_ATOMIC)
+
+static void *key_index(uint32_t key)
+{
+    return GUINT_TO_POINTER(key >> RDMA_KEY_INDEX_SHIFT);
+}
+
+bool rdma_mr_key_is_free(RdmaDevice *dev, uint32_t key)
+{
+    return !g_hash_table_contains(dev->mrs_by_key, key_index(key));
+}
+
+/* Ignores the key's low byte. */
+static RdmaMr *find(const RdmaPd *pd, uint32_t key)
+{
+    RdmaMr *mr =
+        g_hash_table_lookup(pd->context->dev->mrs_by_key, key_index(key));
+
+    return mr && mr->pd == pd ? mr : NULL;
+}
+
+/* Remote changes need local write access too (IBA 10.6.3.1). */
+static bool access_is_valid(uint32_t access)
+{
+    return access & RDMA_ACCESS_LOCAL_WRITE ||
+           !(access & (RDMA_ACCESS_REMOTE_WRITE | RDMA_ACCESS_REMOTE_ATOMIC));
+}
+
+/* The length is at most 32 bits, or max_mr_size. */
+static uint64_t pages_spanned(uint64_t iova, uint64_t length)
+{
+    return ((iova & RDMA_PAGE_MASK) + length + RDMA_PAGE_MASK) >>
+           RDMA_PAGE_SHIFT;
+}
+
+static bool range_wraps(uint64_t addr, uint64_t length)
+{
+    return length && length - 1 > UINT64_MAX - addr;
+}
+
+static bool init_is_valid(const RdmaPd *pd, const RdmaMrInit *init)
+{
+    const RdmaLimits *limits = &pd->context->dev->limits;
+    bool kernel = rdma_context_is_kernel(pd->context);
+
+    switch (init->kind) {
+    case RDMA_MR_USER:
+        return init->length && init->length <= limits->max_mr_size &&
+               !range_wraps(init->iova, init->length) &&
+               init->page_count == pages_spanned(init->iova, init->length) &&
+               access_is_valid(init->access);
+    case RDMA_MR_DMA:
+        return kernel && !(init->access & REMOTE_ACCESS);
+    case RDMA_MR_FAST_REG:
+        return kernel && init->page_count &&
+               init->page_count <= limits->max_fast_reg_pages;
+    }
+    return false;
+}
+
+int rdma_mr_create(RdmaPd *pd, const RdmaMrInit *init, RdmaMr **created)
+{
+    RdmaDevice *dev = pd->context->dev;
+    uint32_t capacity = init->kind == RDMA_MR_DMA ? 0 : init->page_count;
+    g_autofree RdmaMr *mr = NULL;
+    int error;
+
+    if (!init_is_valid(pd, init)) {
+        return EINVAL;
+    }
+    if (rdma_table_is_full(&dev->mrs)) {
+        return ENOMEM;
+    }
+    mr = g_try_malloc(sizeof(*mr) + capacity * sizeof(mr->pages[0]));
+    if (!mr) {
+        return ENOMEM;
+    }
+    *mr = (RdmaMr){
+        .pd = pd,
+        .kind = init->kind,
+        .valid = init->kind != RDMA_MR_FAST_REG,
+        .access = init->access,
+        .page_capacity = capacity,
+        .iova = init->iova,
+        .length = init->length,
+    };
+    if (init->kind == RDMA_MR_USER &&
+        !dev->guest_ops->read_page_list(dev, init->page_list, capacity,
+                                        mr->pages)) {
+        return EFAULT;
+    }
+    error = dev->backend->ops->create_mr(dev->backend, mr);
+    if (error) {
+        return error;
+    }
+
+    mr->handle = rdma_table_add(&dev->mrs, mr);
+    g_hash_table_insert(dev->mrs_by_key, key_index(mr->key), mr);
+    pd->users++;
+    *created = g_steal_pointer(&mr);
+    return 0;
+}
+
+void rdma_mr_destroy(RdmaMr *mr)
+{
+    RdmaDevice *dev = mr->pd->context->dev;
+
+    g_hash_table_remove(dev->mrs_by_key, key_index(mr->key));
+    rdma_table_remove(&dev->mrs, mr->handle);
+    mr->pd->users--;
+    g_free(mr);
+}
+
+bool rdma_mr_fast_register(RdmaPd *pd, const RdmaFastReg *request)
+{
+    RdmaDevice *dev = pd->context->dev;
+    RdmaMr *mr = find(pd, request->key);
+
+    if (!mr || mr->kind != RDMA_MR_FAST_REG || mr->valid ||
+        request->page_count > mr->page_capacity ||
+        request->page_count < pages_spanned(request->iova, request->length) ||
+        range_wraps(request->iova, request->length) ||
+        !access_is_valid(request->access) ||
+        !dev->guest_ops->read_page_list(dev, request->page_list,
+                                        request->page_count, mr->pages)) {
+        return false;
+    }
+    mr->key = request->key;
+    mr->iova = request->iova;
+    mr->length = request->length;
+    mr->access = request->access;
+    mr->valid = true;
+    return true;
+}
+
+bool rdma_mr_invalidate(RdmaPd *pd, uint32_t key)
+{
+    RdmaMr *mr = find(pd, key);
+
+    /* Linux invalidates regions that it never registered, with any key byte. */
+    if (!mr || mr->kind != RDMA_MR_FAST_REG || (mr->valid && mr->key != key)) {
+        return false;
+    }
+    mr->valid = false;
+    return true;
+}
+
+static bool covers(const RdmaMr *mr, uint64_t addr, uint64_t length)
+{
+    if (mr->kind == RDMA_MR_DMA) {
+        return !range_wraps(addr, length);
+    }
+    return addr >= mr->iova && length <= mr->length &&
+           addr - mr->iova <= mr->length - length;
+}
+
+RdmaMr *rdma_mr_check(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
+                      uint32_t access)
+{
+    RdmaMr *mr = find(pd, key);
+
+    if (mr && mr->valid && mr->key == key && (mr->access & access) == access &&
+        covers(mr, addr, length)) {
+        return mr;
+    }
+    rdma_stats_guest_error(pd->context->dev,
+                           access & REMOTE_ACCESS ? RDMA_STAT_bad_remote_keys :
+                                                    RDMA_STAT_bad_local_keys,
+                           "key 0x%x in PD %u does not grant access 0x%x to "
+                           "%" PRIu64 " bytes at 0x%" PRIx64,
+                           key, pd->handle, access, length, addr);
+    return NULL;
+}
+
+uint64_t rdma_mr_dma_address(const RdmaMr *mr, uint64_t addr)
+{
+    if (mr->kind == RDMA_MR_DMA) {
+        return addr;
+    }
+    return mr->pages[(addr >> RDMA_PAGE_SHIFT) -
+                     (mr->iova >> RDMA_PAGE_SHIFT)] +
+           (addr & RDMA_PAGE_MASK);
+}
+
+/* Reads into `to`, or if that is NULL, writes from `from`. */
+static bool mr_copy(const RdmaMr *mr, uint64_t addr, uint8_t *to,
+                    const uint8_t *from, size_t len)
+{
+    RdmaDevice *dev = mr->pd->context->dev;
+
+    for (size_t done = 0, part; done < len; done += part) {
+        uint64_t dma = rdma_mr_dma_address(mr, addr + done);
+
+        part = MIN(len - done, RDMA_PAGE_BYTES - (dma & RDMA_PAGE_MASK));
+        if (to ? !rdma_dma_read(dev, dma, to + done, part) :
+                 !rdma_dma_write(dev, dma, from + done, part)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool rdma_mr_read(const RdmaMr *mr, uint64_t addr, void *data, size_t len)
+{
+    return mr_copy(mr, addr, data, NULL, len);
+}
+
+bool rdma_mr_write(const RdmaMr *mr, uint64_t addr, const void *data,
+                   size_t len)
+{
+    return mr_copy(mr, addr, NULL, data, len);
+}
+
+static RdmaMr *check_sge(RdmaPd *pd, const RdmaSge *sge, uint32_t access)
+{
+    return rdma_mr_check(pd, sge->lkey, sge->addr, sge->length, access);
+}
+
+bool rdma_sg_check(RdmaPd *pd, const RdmaSgList *list, uint32_t access)
+{
+    for (uint32_t i = 0; i < list->count; i++) {
+        if (list->sge[i].length && !check_sge(pd, &list->sge[i], access)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool sg_copy(RdmaPd *pd, const RdmaSgList *list, uint64_t offset,
+                    uint8_t *to, const uint8_t *from, size_t len)
+{
+    size_t done = 0;
+
+    g_assert(offset + len <= list->length);
+    for (const RdmaSge *sge = list->sge; done < len; sge++) {
+        RdmaMr *mr;
+        size_t part;
+
+        if (offset >= sge->length) {
+            offset -= sge->length;
+            continue;
+        }
+        part = MIN(len - done, sge->length - offset);
+        mr = check_sge(pd, sge,
+                       to ? RDMA_ACCESS_LOCAL_READ : RDMA_ACCESS_LOCAL_WRITE);
+        if (!mr || !mr_copy(mr, sge->addr + offset, to ? to + done : NULL,
+                            to ? NULL : from + done, part)) {
+            return false;
+        }
+        done += part;
+        offset = 0;
+    }
+    return true;
+}
+
+bool rdma_sg_read(RdmaPd *pd, const RdmaSgList *list, uint64_t offset,
+                  void *data, size_t len)
+{
+    return sg_copy(pd, list, offset, data, NULL, len);
+}
+
+bool rdma_sg_write(RdmaPd *pd, const RdmaSgList *list, uint64_t offset,
+                   const void *data, size_t len)
+{
+    return sg_copy(pd, list, offset, NULL, data, len);
+}

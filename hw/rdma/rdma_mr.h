@@ -1,0 +1,69 @@
+/*
+ * Memory regions, and access to guest memory by key.
+ *
+ * Nothing keeps a pointer to a region: each packet looks its key up again, so
+ * deregistration and invalidation take effect at once.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_MR_H
+#define RDMA_MR_H
+
+#include "rdma_types.h"
+
+/* The low byte of a key is the guest's to change by fast registration. */
+#define RDMA_KEY_INDEX_SHIFT 8
+
+typedef enum RdmaMrKind {
+    RDMA_MR_USER,
+    RDMA_MR_DMA, /* addresses are DMA addresses; local access only */
+    RDMA_MR_FAST_REG,
+} RdmaMrKind;
+
+typedef struct RdmaMrInit {
+    RdmaMrKind kind;
+    uint32_t access;
+    uint64_t iova;
+    uint64_t length;
+    uint64_t page_list;
+    uint32_t page_count; /* for fast registration, the capacity */
+} RdmaMrInit;
+
+struct RdmaMr {
+    RdmaPd *pd;
+    uint32_t handle;
+    uint32_t key; /* local and remote */
+    RdmaMrKind kind;
+    bool valid;
+    uint32_t access;
+    uint32_t page_capacity;
+    uint64_t iova;
+    uint64_t length;
+    uint64_t pages[]; /* DMA addresses */
+};
+
+int rdma_mr_create(RdmaPd *pd, const RdmaMrInit *init, RdmaMr **created);
+void rdma_mr_destroy(RdmaMr *mr);
+bool rdma_mr_key_is_free(RdmaDevice *dev, uint32_t key);
+
+bool rdma_mr_fast_register(RdmaPd *pd, const RdmaFastReg *request);
+bool rdma_mr_invalidate(RdmaPd *pd, uint32_t key);
+
+/* Returns the region if the key grants this access to the range in this PD. */
+RdmaMr *rdma_mr_check(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
+                      uint32_t access);
+
+/* These take a range that rdma_mr_check has just allowed. */
+bool rdma_mr_read(const RdmaMr *mr, uint64_t addr, void *data, size_t len);
+bool rdma_mr_write(const RdmaMr *mr, uint64_t addr, const void *data,
+                   size_t len);
+uint64_t rdma_mr_dma_address(const RdmaMr *mr, uint64_t addr);
+
+/* Local access through a request's list; offset + len is within its length. */
+bool rdma_sg_check(RdmaPd *pd, const RdmaSgList *list, uint32_t access);
+bool rdma_sg_read(RdmaPd *pd, const RdmaSgList *list, uint64_t offset,
+                  void *data, size_t len);
+bool rdma_sg_write(RdmaPd *pd, const RdmaSgList *list, uint64_t offset,
+                   const void *data, size_t len);
+
+#endif

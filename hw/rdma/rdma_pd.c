@@ -1,0 +1,114 @@
+/*
+ * Contexts and protection domains.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "rdma_pd.h"
+
+#include "rdma_cq.h"
+#include "rdma_device.h"
+#include "rdma_mr.h"
+#include "rdma_srq.h"
+
+void rdma_context_create(RdmaDevice *dev, uint32_t handle)
+{
+    RdmaContext *context = rdma_table_get(&dev->contexts, handle);
+
+    if (context) {
+        rdma_context_destroy(context);
+    }
+    context = g_new0(RdmaContext, 1);
+    context->dev = dev;
+    context->handle = handle;
+    rdma_table_put(&dev->contexts, handle, context);
+}
+
+/* Destroys the PD's objects, or with no PD, everyone's. */
+static void destroy_pd_users(RdmaDevice *dev, const RdmaPd *pd)
+{
+    RdmaSrq *srq;
+    RdmaQp *qp;
+    RdmaMr *mr;
+
+    RDMA_TABLE_FOREACH(qp, &dev->qps) {
+        if (!pd || qp->pd == pd) {
+            rdma_qp_destroy(qp);
+        }
+    }
+    RDMA_TABLE_FOREACH(srq, &dev->srqs) {
+        if (!pd || srq->pd == pd) {
+            rdma_srq_destroy(srq);
+        }
+    }
+    RDMA_TABLE_FOREACH(mr, &dev->mrs) {
+        if (!pd || mr->pd == pd) {
+            rdma_mr_destroy(mr);
+        }
+    }
+}
+
+/* Destroys the context's objects, or with no context, everyone's. */
+static void destroy_context_users(RdmaDevice *dev, const RdmaContext *context)
+{
+    RdmaPd *pd;
+    RdmaCq *cq;
+
+    RDMA_TABLE_FOREACH(pd, &dev->pds) {
+        if (!context || pd->context == context) {
+            rdma_pd_destroy(pd);
+        }
+    }
+    RDMA_TABLE_FOREACH(cq, &dev->cqs) {
+        if (!context || cq->context == context) {
+            rdma_cq_destroy(cq);
+        }
+    }
+}
+
+void rdma_context_destroy(RdmaContext *context)
+{
+    if (context->users) {
+        destroy_context_users(context->dev, context);
+    }
+    rdma_table_remove(&context->dev->contexts, context->handle);
+    g_free(context);
+}
+
+/* From the leaves up, so that each table is walked once. */
+void rdma_context_destroy_all(RdmaDevice *dev)
+{
+    RdmaContext *context;
+
+    destroy_pd_users(dev, NULL);
+    destroy_context_users(dev, NULL);
+    RDMA_TABLE_FOREACH(context, &dev->contexts) {
+        rdma_context_destroy(context);
+    }
+}
+
+int rdma_pd_create(RdmaContext *context, RdmaPd **created)
+{
+    RdmaPd *pd;
+
+    if (rdma_table_is_full(&context->dev->pds)) {
+        return ENOMEM;
+    }
+    pd = g_new0(RdmaPd, 1);
+    pd->context = context;
+    pd->handle = rdma_table_add(&context->dev->pds, pd);
+    context->users++;
+    *created = pd;
+    return 0;
+}
+
+void rdma_pd_destroy(RdmaPd *pd)
+{
+    RdmaDevice *dev = pd->context->dev;
+
+    if (pd->users) {
+        destroy_pd_users(dev, pd);
+    }
+    rdma_table_remove(&dev->pds, pd->handle);
+    pd->context->users--;
+    g_free(pd);
+}

@@ -1,0 +1,79 @@
+/*
+ * Shared receive queues.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "rdma_srq.h"
+
+#include "rdma_device.h"
+#include "rdma_pd.h"
+
+int rdma_srq_create(RdmaPd *pd, uint32_t max_wr, uint32_t max_sge, void *queue,
+                    RdmaSrq **created)
+{
+    RdmaDevice *dev = pd->context->dev;
+    RdmaSrq *srq;
+
+    if (max_wr > dev->limits.max_wr || max_sge > dev->limits.max_sge) {
+        return EINVAL;
+    }
+    if (rdma_table_is_full(&dev->srqs)) {
+        return ENOMEM;
+    }
+    srq = g_new0(RdmaSrq, 1);
+    srq->pd = pd;
+    srq->queue = queue;
+    srq->max_wr = max_wr;
+    srq->max_sge = max_sge;
+    srq->handle = rdma_table_add(&dev->srqs, srq);
+    pd->users++;
+    *created = srq;
+    return 0;
+}
+
+void rdma_srq_destroy(RdmaSrq *srq)
+{
+    RdmaDevice *dev = srq->pd->context->dev;
+    RdmaQp *qp;
+
+    if (srq->users) {
+        RDMA_TABLE_FOREACH(qp, &dev->qps) {
+            if (qp->srq == srq) {
+                rdma_qp_destroy(qp);
+            }
+        }
+    }
+    dev->guest_ops->forget_srq(srq);
+    rdma_table_remove(&dev->srqs, srq->handle);
+    srq->pd->users--;
+    g_free(srq);
+}
+
+int rdma_srq_set_limit(RdmaSrq *srq, uint32_t limit)
+{
+    if (limit > srq->max_wr) {
+        return EINVAL;
+    }
+    srq->limit = limit;
+    return 0;
+}
+
+RdmaQueueResult rdma_srq_fetch(RdmaSrq *srq, RdmaRecvWr *wr)
+{
+    RdmaDevice *dev = srq->pd->context->dev;
+    RdmaQueueResult result;
+    uint32_t left = 0;
+
+    if (srq->failed) {
+        return RDMA_QUEUE_BROKEN;
+    }
+    result = dev->guest_ops->fetch_recv(srq->queue, wr, &left);
+    if (result == RDMA_QUEUE_BROKEN) {
+        srq->failed = true;
+        dev->guest_ops->raise_event(dev, RDMA_EVENT_SRQ_ERROR, srq->handle);
+    } else if (result == RDMA_QUEUE_OK && left < srq->limit) {
+        srq->limit = 0;
+        dev->guest_ops->raise_event(dev, RDMA_EVENT_SRQ_LIMIT, srq->handle);
+    }
+    return result;
+}

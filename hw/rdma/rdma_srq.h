@@ -1,0 +1,28 @@
+/*
+ * Shared receive queues.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_SRQ_H
+#define RDMA_SRQ_H
+
+#include "rdma_guest.h"
+
+struct RdmaSrq {
+    RdmaPd *pd;
+    void *queue;
+    uint32_t handle;
+    uint32_t max_wr;
+    uint32_t max_sge;
+    uint32_t limit; /* 0: not armed */
+    uint32_t users;
+    bool failed;
+};
+
+int rdma_srq_create(RdmaPd *pd, uint32_t max_wr, uint32_t max_sge, void *queue,
+                    RdmaSrq **created);
+void rdma_srq_destroy(RdmaSrq *srq);
+int rdma_srq_set_limit(RdmaSrq *srq, uint32_t limit);
+RdmaQueueResult rdma_srq_fetch(RdmaSrq *srq, RdmaRecvWr *wr);
+
+#endif

@@ -1,0 +1,51 @@
+/*
+ * Counters, and the reports that go with them.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "rdma_device.h"
+#include "trace.h"
+
+static const char *const stat_names[] = {
+#define RDMA_STAT_NAME(name) #name,
+    RDMA_STATS(RDMA_STAT_NAME)
+#undef RDMA_STAT_NAME
+};
+
+void rdma_stats_note(RdmaDevice *dev, RdmaStat stat, uint32_t qpn,
+                     uint64_t value)
+{
+    dev->stats[stat]++;
+    trace_rdma_note(stat_names[stat], qpn, value);
+}
+
+void rdma_stats_guest_error(RdmaDevice *dev, RdmaStat stat, const char *format,
+                            ...)
+{
+    char message[160];
+    va_list args;
+
+    va_start(args, format);
+    g_vsnprintf(message, sizeof(message), format, args);
+    va_end(args);
+
+    dev->stats[stat]++;
+    trace_rdma_guest_error(stat_names[stat], message);
+    dev->host_ops->log(dev->host, RDMA_LOG_GUEST_ERROR, message);
+}
+
+void rdma_stats_foreach(const RdmaDevice *dev,
+                        void (*visit)(const char *name, uint64_t value,
+                                      void *opaque),
+                        void *opaque)
+{
+    for (int i = 0; i < RDMA_STAT_COUNT; i++) {
+        visit(stat_names[i], dev->stats[i], opaque);
+    }
+    visit("live_contexts", dev->contexts.count, opaque);
+    visit("live_pds", dev->pds.count, opaque);
+    visit("live_mrs", dev->mrs.count, opaque);
+    visit("live_cqs", dev->cqs.count, opaque);
+    visit("live_srqs", dev->srqs.count, opaque);
+    visit("live_qps", dev->qps.count, opaque);
+}

@@ -1,0 +1,89 @@
+/*
+ * Counters. Their names are public, and docs/counters.md explains each.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_STATS_H
+#define RDMA_STATS_H
+
+#include "rdma_types.h"
+
+#define RDMA_STATS(X) \
+    X(commands) \
+    X(completions) \
+    X(completions_backlogged) \
+    X(completions_failed) \
+    X(completions_flushed) \
+    X(events) \
+    X(events_deferred) \
+    X(qp_failures) \
+    X(cq_failures) \
+    X(bad_commands) \
+    X(bad_registers) \
+    X(bad_doorbells) \
+    X(bad_rings) \
+    X(bad_wqes) \
+    X(bad_local_keys) \
+    X(bad_remote_keys) \
+    X(bad_dma) \
+    X(tx_packets) \
+    X(tx_bytes) \
+    X(rx_packets) \
+    X(rx_bytes) \
+    X(loopback_packets) \
+    X(loopback_bytes) \
+    X(tx_link_full) \
+    X(tx_retransmits) \
+    X(tx_acks) \
+    X(tx_rnr_naks) \
+    X(tx_sequence_naks) \
+    X(tx_error_naks) \
+    X(tx_drop_link_down) \
+    X(tx_drop_over_mtu) \
+    X(rx_rnr_naks) \
+    X(rx_sequence_naks) \
+    X(rx_error_naks) \
+    X(rx_duplicate_requests) \
+    X(rx_invalid_requests) \
+    X(rx_bad_responses) \
+    X(rx_missed_responses) \
+    X(rx_congestion_notices) \
+    X(rx_drop_malformed) \
+    X(rx_drop_icrc) \
+    X(rx_drop_opcode) \
+    X(rx_drop_pkey) \
+    X(rx_drop_qkey) \
+    X(rx_drop_no_qp) \
+    X(rx_drop_qp_state) \
+    X(rx_drop_wrong_peer) \
+    X(rx_drop_no_buffer) \
+    X(rx_drop_out_of_sequence) \
+    X(rx_drop_stale) \
+    X(rx_drop_paused) \
+    X(timeouts) \
+    X(retries_exhausted) \
+    X(duplicate_mac)
+
+/* Lower case, so that a search for a counter's name finds its uses. */
+typedef enum RdmaStat {
+#define RDMA_STAT_ENUM(name) RDMA_STAT_##name,
+    RDMA_STATS(RDMA_STAT_ENUM)
+#undef RDMA_STAT_ENUM
+    RDMA_STAT_COUNT
+} RdmaStat;
+
+/* Counts and traces something unusual, with the QP and the offending value. */
+void rdma_stats_note(RdmaDevice *dev, RdmaStat stat, uint32_t qpn,
+                     uint64_t value);
+
+/* Counts and logs a mistake of the guest's. */
+void rdma_stats_guest_error(RdmaDevice *dev, RdmaStat stat, const char *format,
+                            ...) G_GNUC_PRINTF(3, 4);
+
+/* Visits every counter, and the number of live objects of each kind. */
+void rdma_stats_foreach(const RdmaDevice *dev,
+                        void (*visit)(const char *name, uint64_t value,
+                                      void *opaque),
+                        void *opaque);
+
+#endif

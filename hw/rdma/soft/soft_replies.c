@@ -1,0 +1,240 @@
+/*
+ * What the RC responder sends: READ data, atomic results, and behind them one
+ * ACK or NAK that stands for all that has arrived (IBA 9.7.5).
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "soft_internal.h"
+
+static uint32_t ring_size(const SoftQp *sqp)
+{
+    return sqp->qp->dev->limits.max_dest_rd_atomic;
+}
+
+static SoftReply *reply_at(const SoftQp *sqp, uint64_t index)
+{
+    return &sqp->responder.replies[index % ring_size(sqp)];
+}
+
+static uint64_t oldest_kept(const SoftQp *sqp)
+{
+    uint64_t count = sqp->responder.reply_count;
+
+    return count - MIN(count, ring_size(sqp));
+}
+
+/* A requester that keeps to its limit has the oldest answer by now. */
+bool rdma_soft_can_reply(const SoftQp *sqp)
+{
+    uint64_t count = sqp->responder.reply_count;
+
+    return sqp->qp->attr.max_dest_rd_atomic &&
+           (count < ring_size(sqp) || reply_at(sqp, count)->answered);
+}
+
+SoftReply *rdma_soft_new_reply(SoftQp *sqp, uint32_t packets)
+{
+    SoftResponder *resp = &sqp->responder;
+    SoftReply *reply;
+
+    if (!resp->replies) {
+        resp->replies = g_new(SoftReply, ring_size(sqp));
+    }
+    reply = reply_at(sqp, resp->reply_count++);
+    resp->reply_cursor = MAX(resp->reply_cursor, oldest_kept(sqp));
+    *reply = (SoftReply){
+        .first = resp->expected,
+        .count = packets,
+        .end = packets,
+        .msn = resp->msn + 1,
+    };
+    return reply;
+}
+
+/* A repeated READ names the part that is missing, and is executed afresh. */
+static bool restart(const SoftQp *sqp, SoftReply *reply, const RocePacket *pkt,
+                    uint32_t from)
+{
+    uint32_t packets = roce_packet_count(pkt->dma_length, sqp->qp->attr.mtu);
+
+    if (reply->atomic ?
+            pkt->kind != ROCE_COMPARE_SWAP && pkt->kind != ROCE_FETCH_ADD :
+            pkt->kind != ROCE_READ_REQUEST || packets > reply->count - from ||
+                !(sqp->qp->attr.access & RDMA_ACCESS_REMOTE_READ)) {
+        return false;
+    }
+    reply->from = reply->next = from;
+    if (!reply->atomic) {
+        reply->end = from + packets;
+        reply->addr_or_original = pkt->addr;
+        reply->rkey = pkt->rkey;
+        reply->length = pkt->dma_length;
+    }
+    return true;
+}
+
+void rdma_soft_repeat_reply(SoftQp *sqp, const RocePacket *pkt,
+                            uint64_t sequence)
+{
+    SoftResponder *resp = &sqp->responder;
+
+    for (uint64_t i = oldest_kept(sqp); i < resp->reply_count; i++) {
+        SoftReply *reply = reply_at(sqp, i);
+
+        if (sequence - reply->first < reply->count &&
+            restart(sqp, reply, pkt, sequence - reply->first)) {
+            resp->reply_cursor = MIN(resp->reply_cursor, i);
+            return;
+        }
+    }
+    rdma_soft_note(sqp, RDMA_STAT_rx_drop_stale, pkt->psn);
+}
+
+void rdma_soft_fail_responder(SoftQp *sqp, uint8_t syndrome, RdmaStatus status)
+{
+    sqp->responder.failing = true;
+    sqp->responder.nak_due = syndrome;
+    sqp->responder.failure_status = status;
+}
+
+static SoftReply *pending_reply(SoftQp *sqp)
+{
+    SoftResponder *resp = &sqp->responder;
+
+    for (; resp->reply_cursor < resp->reply_count; resp->reply_cursor++) {
+        SoftReply *reply = reply_at(sqp, resp->reply_cursor);
+
+        if (reply->next < reply->end) {
+            return reply;
+        }
+    }
+    return NULL;
+}
+
+void rdma_soft_wake_responder(SoftQp *sqp)
+{
+    SoftResponder *resp = &sqp->responder;
+
+    if (pending_reply(sqp)) {
+        rdma_soft_wake(&resp->sender, &sqp->soft->turns);
+    } else if (resp->ack_due || resp->nak_due) {
+        rdma_soft_wake(&resp->sender, &sqp->soft->acks);
+    }
+}
+
+/* Returns 0, or the NAK that says why the data cannot be had. */
+static uint8_t read_reply_data(SoftQp *sqp, const SoftReply *reply,
+                               SoftOutput *out)
+{
+    uint32_t mtu = sqp->qp->attr.mtu;
+    uint64_t offset = (uint64_t)(reply->next - reply->from) * mtu;
+    RdmaMr *mr;
+
+    if (!reply->length) {
+        return 0;
+    }
+    mr = rdma_mr_check(sqp->qp->pd, reply->rkey, reply->addr_or_original,
+                       reply->length, RDMA_ACCESS_REMOTE_READ);
+    if (!mr) {
+        return ROCE_NAK_ACCESS;
+    }
+    out->pkt.length = MIN(mtu, reply->length - offset);
+    return rdma_mr_read(mr, reply->addr_or_original + offset, out->payload,
+                        out->pkt.length) ?
+               0 :
+               ROCE_NAK_OPERATION;
+}
+
+/* Returns false if the reply has no packet to give after all. */
+static bool make_reply_packet(SoftQp *sqp, SoftReply *reply, SoftOutput *out)
+{
+    SoftResponder *resp = &sqp->responder;
+    RocePacket *pkt = &out->pkt;
+    uint8_t nak = reply->atomic ? 0 : read_reply_data(sqp, reply, out);
+
+    if (nak) {
+        pkt->length = 0;
+        /* A late duplicate may name a region that has rightly gone. */
+        if (reply->answered) {
+            reply->next = reply->end;
+            return false;
+        }
+        resp->reply_cursor = resp->reply_count;
+        resp->expected = reply->first + reply->next;
+        rdma_soft_fail_responder(sqp, nak, RDMA_STATUS_OK);
+        return false;
+    }
+    pkt->kind = reply->atomic ? ROCE_ATOMIC_ACK : ROCE_READ_RESPONSE;
+    pkt->position = roce_position(reply->next == reply->from,
+                                  reply->next + 1 == reply->end);
+    pkt->psn = reply->first + reply->next;
+    pkt->syndrome = ROCE_ACK_NO_CREDITS;
+    pkt->msn = reply->msn;
+    pkt->original = reply->addr_or_original;
+    if (++reply->next == reply->end) {
+        reply->answered = true;
+    }
+    return true;
+}
+
+/* The error goes to the receive request if it has one, else in an event. */
+static void fail_qp(SoftQp *sqp, uint8_t syndrome)
+{
+    RdmaCompletion wc = {
+        .opcode = RDMA_OP_RECV,
+        .status = sqp->responder.failure_status,
+    };
+    RdmaEvent event = RDMA_EVENT_QP_FATAL;
+
+    if (wc.status != RDMA_STATUS_OK) {
+        rdma_qp_complete_recv(sqp->qp, &wc);
+        event = RDMA_EVENT_NONE;
+    } else if (syndrome == ROCE_NAK_INVALID_REQUEST) {
+        event = RDMA_EVENT_QP_REQUEST_ERROR;
+    } else if (syndrome == ROCE_NAK_ACCESS) {
+        event = RDMA_EVENT_QP_ACCESS_ERROR;
+    }
+    rdma_qp_fail(sqp->qp, event);
+}
+
+static bool make_ack(SoftQp *sqp, RocePacket *pkt)
+{
+    SoftResponder *resp = &sqp->responder;
+    uint8_t nak = resp->nak_due;
+
+    if (!nak && !resp->ack_due) {
+        return false;
+    }
+    pkt->kind = ROCE_ACK;
+    pkt->position = ROCE_ONLY;
+    pkt->syndrome = nak ?: ROCE_ACK_NO_CREDITS;
+    pkt->psn = nak ? resp->expected : resp->expected - 1;
+    pkt->msn = resp->msn;
+    resp->ack_due = false;
+    resp->nak_due = 0;
+
+    if (!nak) {
+        sqp->qp->dev->stats[RDMA_STAT_tx_acks]++;
+    } else if (resp->failing) {
+        rdma_soft_note(sqp, RDMA_STAT_tx_error_naks, nak);
+        fail_qp(sqp, nak);
+    } else {
+        rdma_soft_note(sqp,
+                       nak == ROCE_NAK_SEQUENCE ? RDMA_STAT_tx_sequence_naks :
+                                                  RDMA_STAT_tx_rnr_naks,
+                       pkt->psn & RDMA_PSN_MASK);
+    }
+    return true;
+}
+
+bool rdma_soft_next_reply(SoftQp *sqp, SoftOutput *out)
+{
+    SoftReply *reply;
+
+    while ((reply = pending_reply(sqp))) {
+        if (make_reply_packet(sqp, reply, out)) {
+            return true;
+        }
+    }
+    return make_ack(sqp, &out->pkt);
+}

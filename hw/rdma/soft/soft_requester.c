@@ -1,0 +1,187 @@
+/*
+ * The RC requester: turns send requests into packets (IBA 9.7).
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "soft_internal.h"
+
+static bool is_local(const RdmaSendWr *wr)
+{
+    return wr->opcode == RDMA_OP_FAST_REG || wr->opcode == RDMA_OP_LOCAL_INV;
+}
+
+/* An earlier request may need its buffers again, to retransmit. */
+static bool key_is_in_use(const RdmaQp *qp, const RdmaSendWr *invalidate)
+{
+    for (const RdmaSendWr *wr = qp->oldest_send; wr != invalidate;
+         wr = wr->next) {
+        for (uint32_t i = 0; i < wr->data.count; i++) {
+            if (wr->data.sge[i].lkey == invalidate->extra_value) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static bool must_wait(const SoftQp *sqp, const RdmaSendWr *wr)
+{
+    return (wr->fenced && sqp->requester.awaited_replies) ||
+           (wr->opcode == RDMA_OP_LOCAL_INV && key_is_in_use(sqp->qp, wr));
+}
+
+/* Happens once for each request, however often its packets are sent. */
+static void start(SoftQp *sqp, RdmaSendWr *wr)
+{
+    SoftRequester *req = &sqp->requester;
+    RdmaQp *qp = sqp->qp;
+
+    wr->sequence.started = true;
+    wr->sequence.first = req->unassigned;
+    if (is_local(wr)) {
+        if (wr->opcode == RDMA_OP_FAST_REG ?
+                !rdma_mr_fast_register(qp->pd, &wr->fast_reg) :
+                !rdma_mr_invalidate(qp->pd, wr->extra_value)) {
+            rdma_stats_guest_error(qp->dev, RDMA_STAT_bad_wqes,
+                                   "QP 0x%x: bad registration or invalidation",
+                                   qp->number);
+            wr->status = RDMA_STATUS_MEMORY_MANAGEMENT;
+        }
+        return;
+    }
+    if (!rdma_sg_check(qp->pd, &wr->data,
+                       rdma_soft_awaits_reply(wr) ? RDMA_ACCESS_LOCAL_WRITE :
+                                                    RDMA_ACCESS_LOCAL_READ)) {
+        wr->status = RDMA_STATUS_LOCAL_PROTECTION;
+        return;
+    }
+    if (wr->opcode == RDMA_OP_COMPARE_SWAP || wr->opcode == RDMA_OP_FETCH_ADD) {
+        wr->data.length = RDMA_ATOMIC_BYTES;
+    }
+    wr->sequence.count = roce_packet_count(wr->data.length, qp->attr.mtu);
+    req->unassigned += wr->sequence.count;
+}
+
+/* Returns the request that holds the next packet, if that may go now. */
+static RdmaSendWr *sendable_request(SoftQp *sqp)
+{
+    SoftRequester *req = &sqp->requester;
+
+    for (uint32_t step = 0; step < SOFT_MAX_WINDOW; step++) {
+        /* Fetch first: progress wakes only a sender with a request in hand. */
+        RdmaSendWr *wr = req->current ?: rdma_qp_next_send(sqp->qp);
+
+        req->current = wr;
+        if (!wr || req->rnr_waiting ||
+            req->next - req->unacked >= req->window) {
+            return NULL;
+        }
+        if (wr->status == RDMA_STATUS_OK && !wr->sequence.started) {
+            if (must_wait(sqp, wr)) {
+                return NULL;
+            }
+            start(sqp, wr);
+        }
+        if (wr->status != RDMA_STATUS_OK) {
+            rdma_soft_retire(sqp);
+            return NULL;
+        }
+        if (!is_local(wr)) {
+            return wr;
+        }
+        req->current = wr->next;
+        if (!rdma_soft_retire(sqp)) {
+            return NULL;
+        }
+    }
+    /* A long run of local requests: let the other QPs in, then go on. */
+    rdma_timer_start(sqp->qp->dev, &req->resume, 0);
+    return NULL;
+}
+
+static bool make_data_packet(SoftQp *sqp, const RdmaSendWr *wr, uint32_t index,
+                             SoftOutput *out)
+{
+    RocePacket *pkt = &out->pkt;
+    uint32_t mtu = sqp->qp->attr.mtu;
+    uint64_t offset = (uint64_t)index * mtu;
+    bool last = index + 1 == wr->sequence.count;
+
+    pkt->kind = wr->opcode == RDMA_OP_SEND ? ROCE_SEND : ROCE_WRITE;
+    pkt->position = roce_position(index == 0, last);
+    pkt->length = MIN(mtu, wr->data.length - offset);
+    pkt->dma_length = wr->data.length;
+    if (last) {
+        pkt->extra = wr->extra;
+        pkt->extra_value = wr->extra_value;
+        pkt->solicited = wr->solicited && (pkt->kind == ROCE_SEND ||
+                                           wr->extra != RDMA_EXTRA_NONE);
+    }
+    return rdma_sg_read(sqp->qp->pd, &wr->data, offset, out->payload,
+                        pkt->length);
+}
+
+/* Returns the number of response packets that it asks for. */
+static uint32_t make_reply_request(const SoftQp *sqp, const RdmaSendWr *wr,
+                                   uint32_t index, RocePacket *pkt)
+{
+    uint64_t mtu = sqp->qp->attr.mtu;
+    uint32_t end = rdma_soft_read_end(wr, index);
+
+    pkt->position = ROCE_ONLY;
+    if (wr->opcode == RDMA_OP_READ) {
+        pkt->kind = ROCE_READ_REQUEST;
+        pkt->addr += index * mtu;
+        pkt->dma_length = MIN(end * mtu, wr->data.length) - index * mtu;
+    } else {
+        pkt->kind = wr->opcode == RDMA_OP_FETCH_ADD ? ROCE_FETCH_ADD :
+                                                      ROCE_COMPARE_SWAP;
+        pkt->compare = wr->remote.compare;
+        pkt->swap_or_add = wr->remote.swap_or_add;
+    }
+    return end - index;
+}
+
+bool rdma_soft_next_request(SoftQp *sqp, SoftOutput *out)
+{
+    SoftRequester *req = &sqp->requester;
+    RdmaSendWr *wr = sendable_request(sqp);
+    RocePacket *pkt = &out->pkt;
+    bool fresh = req->next == req->unsent;
+    uint32_t index, span = 1;
+
+    if (!wr) {
+        return false;
+    }
+    index = req->next - wr->sequence.first;
+    pkt->psn = req->next;
+    pkt->addr = wr->remote.addr;
+    pkt->rkey = wr->remote.rkey;
+    if (rdma_soft_awaits_reply(wr)) {
+        if (fresh && req->awaited_replies >= sqp->qp->attr.max_rd_atomic) {
+            return false;
+        }
+        req->awaited_replies += fresh;
+        span = make_reply_request(sqp, wr, index, pkt);
+    } else if (!make_data_packet(sqp, wr, index, out)) {
+        wr->status = RDMA_STATUS_LOCAL_PROTECTION;
+        rdma_soft_retire(sqp);
+        return false;
+    }
+
+    if (!fresh) {
+        rdma_soft_note(sqp, RDMA_STAT_tx_retransmits, pkt->psn & RDMA_PSN_MASK);
+    }
+    req->next += span;
+    req->unsent = MAX(req->unsent, req->next);
+    if (index + span == wr->sequence.count) {
+        req->current = wr->next;
+    }
+    /* Ask before every pause, so that the timer never waits on us. */
+    pkt->ack_request = pkt->position & ROCE_LAST || out->ends_turn ||
+                       req->next - req->unacked >= req->window;
+    if (!rdma_timer_is_running(&req->timer)) {
+        rdma_soft_start_ack_timer(sqp);
+    }
+    return true;
+}

@@ -1,0 +1,278 @@
+/*
+ * The RC responder: checks and executes requests (IBA 9.7.4 and 9.9.3).
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "hw/rdma/rdma_dma.h"
+#include "soft_internal.h"
+
+/* Each step of a request returns false once it has arranged a NAK. */
+static bool nak(SoftQp *sqp, uint8_t syndrome, RdmaStatus status)
+{
+    rdma_soft_fail_responder(sqp, syndrome, status);
+    return false;
+}
+
+static bool invalid_request(SoftQp *sqp, const RocePacket *pkt)
+{
+    rdma_soft_note(sqp, RDMA_STAT_rx_invalid_requests, pkt->opcode);
+    return nak(sqp, ROCE_NAK_INVALID_REQUEST, RDMA_STATUS_OK);
+}
+
+static bool access_violation(SoftQp *sqp)
+{
+    return nak(sqp, ROCE_NAK_ACCESS, RDMA_STATUS_OK);
+}
+
+static bool memory_failure(SoftQp *sqp)
+{
+    return nak(sqp, ROCE_NAK_OPERATION, RDMA_STATUS_OK);
+}
+
+static const RdmaRecvWr *take_recv(SoftQp *sqp)
+{
+    const RdmaRecvWr *wr = rdma_qp_take_recv(sqp->qp);
+
+    if (!wr) {
+        sqp->responder.nak_due = ROCE_TYPE_RNR | sqp->qp->attr.min_rnr_timer;
+        sqp->responder.nak_sent = true;
+        return NULL;
+    }
+    if (wr->status != RDMA_STATUS_OK) {
+        nak(sqp, ROCE_NAK_OPERATION, wr->status);
+        return NULL;
+    }
+    return wr;
+}
+
+/* The opcode sequence, and the length that each place in a message allows. */
+static bool fits_message(const SoftQp *sqp, const RocePacket *pkt)
+{
+    const SoftResponder *resp = &sqp->responder;
+    uint32_t mtu = sqp->qp->attr.mtu;
+
+    if (pkt->position & ROCE_FIRST ?
+            resp->in_message :
+            !resp->in_message || pkt->kind != resp->kind) {
+        return false;
+    }
+    if (pkt->kind != ROCE_SEND && pkt->kind != ROCE_WRITE) {
+        return pkt->length == 0;
+    }
+    if (pkt->position & ROCE_LAST) {
+        return pkt->length <= mtu &&
+               (pkt->length || pkt->position == ROCE_ONLY);
+    }
+    return pkt->length == mtu;
+}
+
+static bool allows(const SoftQp *sqp, uint32_t access)
+{
+    return sqp->qp->attr.access & access;
+}
+
+static void complete_recv(SoftQp *sqp, const RocePacket *pkt, RdmaOpcode opcode)
+{
+    RdmaCompletion wc = {
+        .opcode = opcode,
+        .length = sqp->responder.received + pkt->length,
+        .extra = pkt->extra,
+        .extra_value = pkt->extra_value,
+        .source_qpn = sqp->qp->attr.dest_qpn,
+        .solicited = pkt->solicited,
+    };
+
+    rdma_qp_complete_recv(sqp->qp, &wc);
+}
+
+static bool execute_send(SoftQp *sqp, const RocePacket *pkt)
+{
+    RdmaQp *qp = sqp->qp;
+    uint64_t offset = sqp->responder.received;
+    const RdmaRecvWr *wr = take_recv(sqp);
+
+    if (!wr) {
+        return false;
+    }
+    if (offset + pkt->length > MIN(wr->data.length, RDMA_MAX_MESSAGE_BYTES)) {
+        return nak(sqp, ROCE_NAK_INVALID_REQUEST, RDMA_STATUS_LOCAL_LENGTH);
+    }
+    if (!rdma_sg_write(rdma_qp_recv_pd(qp), &wr->data, offset, pkt->payload,
+                       pkt->length)) {
+        return nak(sqp, ROCE_NAK_OPERATION, RDMA_STATUS_LOCAL_PROTECTION);
+    }
+    if (pkt->extra == RDMA_EXTRA_INVALIDATE &&
+        !rdma_mr_invalidate(qp->pd, pkt->extra_value)) {
+        rdma_soft_note(sqp, RDMA_STAT_bad_remote_keys, pkt->extra_value);
+        return nak(sqp, ROCE_NAK_ACCESS, RDMA_STATUS_LOCAL_ACCESS);
+    }
+    if (pkt->position & ROCE_LAST) {
+        complete_recv(sqp, pkt, RDMA_OP_RECV);
+    }
+    return true;
+}
+
+static bool execute_write(SoftQp *sqp, const RocePacket *pkt)
+{
+    SoftResponder *resp = &sqp->responder;
+    bool immediate = pkt->extra == RDMA_EXTRA_IMMEDIATE;
+    uint32_t left;
+
+    if (pkt->position & ROCE_FIRST) {
+        resp->write_addr = pkt->addr;
+        resp->write_rkey = pkt->rkey;
+        resp->write_length = pkt->dma_length;
+    }
+    left = resp->write_length - resp->received;
+    if (!allows(sqp, RDMA_ACCESS_REMOTE_WRITE) ||
+        resp->write_length > RDMA_MAX_MESSAGE_BYTES ||
+        (pkt->position & ROCE_LAST ? pkt->length != left :
+                                     pkt->length >= left)) {
+        return invalid_request(sqp, pkt);
+    }
+    if (immediate && !take_recv(sqp)) {
+        return false;
+    }
+    /* An empty WRITE has no key to check (C9-88). */
+    if (resp->write_length) {
+        RdmaMr *mr =
+            rdma_mr_check(sqp->qp->pd, resp->write_rkey, resp->write_addr,
+                          resp->write_length, RDMA_ACCESS_REMOTE_WRITE);
+
+        if (!mr) {
+            return nak(sqp, ROCE_NAK_ACCESS,
+                       immediate ? RDMA_STATUS_LOCAL_ACCESS : RDMA_STATUS_OK);
+        }
+        if (!rdma_mr_write(mr, resp->write_addr + resp->received, pkt->payload,
+                           pkt->length)) {
+            return memory_failure(sqp);
+        }
+    }
+    if (immediate) {
+        complete_recv(sqp, pkt, RDMA_OP_RECV_WRITE_IMM);
+    }
+    return true;
+}
+
+static bool execute_read(SoftQp *sqp, const RocePacket *pkt, uint32_t packets)
+{
+    SoftReply *reply;
+
+    if (!allows(sqp, RDMA_ACCESS_REMOTE_READ) ||
+        pkt->dma_length > RDMA_MAX_MESSAGE_BYTES || !rdma_soft_can_reply(sqp)) {
+        return invalid_request(sqp, pkt);
+    }
+    if (pkt->dma_length &&
+        !rdma_mr_check(sqp->qp->pd, pkt->rkey, pkt->addr, pkt->dma_length,
+                       RDMA_ACCESS_REMOTE_READ)) {
+        return access_violation(sqp);
+    }
+    reply = rdma_soft_new_reply(sqp, packets);
+    reply->addr_or_original = pkt->addr;
+    reply->rkey = pkt->rkey;
+    reply->length = pkt->dma_length;
+    return true;
+}
+
+static bool execute_atomic(SoftQp *sqp, const RocePacket *pkt)
+{
+    RdmaOpcode opcode =
+        pkt->kind == ROCE_FETCH_ADD ? RDMA_OP_FETCH_ADD : RDMA_OP_COMPARE_SWAP;
+    SoftReply *reply;
+    uint64_t original;
+    RdmaMr *mr;
+
+    if (!allows(sqp, RDMA_ACCESS_REMOTE_ATOMIC) ||
+        pkt->addr % RDMA_ATOMIC_BYTES || !rdma_soft_can_reply(sqp)) {
+        return invalid_request(sqp, pkt);
+    }
+    mr = rdma_mr_check(sqp->qp->pd, pkt->rkey, pkt->addr, RDMA_ATOMIC_BYTES,
+                       RDMA_ACCESS_REMOTE_ATOMIC);
+    if (!mr) {
+        return access_violation(sqp);
+    }
+    if (!rdma_dma_atomic(sqp->qp->dev, rdma_mr_dma_address(mr, pkt->addr),
+                         opcode, pkt->compare, pkt->swap_or_add, &original)) {
+        return memory_failure(sqp);
+    }
+    reply = rdma_soft_new_reply(sqp, 1);
+    reply->atomic = true;
+    reply->addr_or_original = original;
+    return true;
+}
+
+static void receive_expected(SoftQp *sqp, const RocePacket *pkt)
+{
+    SoftResponder *resp = &sqp->responder;
+    uint32_t packets = 1;
+    bool done;
+
+    resp->nak_due = 0;
+    resp->nak_sent = false;
+    switch (fits_message(sqp, pkt) ? pkt->kind : ROCE_UNSUPPORTED) {
+    case ROCE_SEND:
+        done = execute_send(sqp, pkt);
+        break;
+    case ROCE_WRITE:
+        done = execute_write(sqp, pkt);
+        break;
+    case ROCE_READ_REQUEST:
+        packets = roce_packet_count(pkt->dma_length, sqp->qp->attr.mtu);
+        done = execute_read(sqp, pkt, packets);
+        break;
+    case ROCE_COMPARE_SWAP:
+    case ROCE_FETCH_ADD:
+        done = execute_atomic(sqp, pkt);
+        break;
+    default:
+        done = invalid_request(sqp, pkt);
+        break;
+    }
+    if (!done) {
+        return;
+    }
+
+    resp->expected += packets;
+    resp->kind = pkt->kind;
+    resp->in_message = !(pkt->position & ROCE_LAST);
+    resp->received = resp->in_message ? resp->received + pkt->length : 0;
+    resp->msn += !resp->in_message;
+    /* A reply acknowledges everything before it. */
+    resp->ack_due = (pkt->kind == ROCE_SEND || pkt->kind == ROCE_WRITE) &&
+                    (resp->ack_due || pkt->ack_request);
+}
+
+static void receive_duplicate(SoftQp *sqp, const RocePacket *pkt,
+                              uint64_t sequence)
+{
+    rdma_soft_note(sqp, RDMA_STAT_rx_duplicate_requests, pkt->psn);
+    if (pkt->kind == ROCE_SEND || pkt->kind == ROCE_WRITE) {
+        sqp->responder.ack_due = true;
+    } else {
+        rdma_soft_repeat_reply(sqp, pkt, sequence);
+    }
+}
+
+void rdma_soft_receive_request(SoftQp *sqp, const RocePacket *pkt)
+{
+    SoftResponder *resp = &sqp->responder;
+    uint64_t sequence = roce_unwrap_psn(pkt->psn, resp->expected);
+
+    if (resp->failing) {
+        rdma_soft_note(sqp, RDMA_STAT_rx_drop_qp_state, RDMA_QP_ERROR);
+        return;
+    }
+    rdma_qp_heard_peer(sqp->qp);
+    if (sequence == resp->expected) {
+        receive_expected(sqp, pkt);
+    } else if (sequence < resp->expected) {
+        receive_duplicate(sqp, pkt, sequence);
+    } else {
+        rdma_soft_note(sqp, RDMA_STAT_rx_drop_out_of_sequence, pkt->psn);
+        if (!resp->nak_sent) {
+            resp->nak_sent = true;
+            resp->nak_due = ROCE_NAK_SEQUENCE;
+        }
+    }
+    rdma_soft_wake_responder(sqp);
+}
