@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""One virtual machine."""
+
+import functools
+import shlex
+import socket
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from .channel import LabError, Monitor, Shell
+
+TOP = Path(__file__).resolve().parents[2]
+QEMU = TOP / "build/bin/qemu-system-x86_64"
+
+SHELLS = 3
+BOOT_SECONDS = 300
+COMMAND_SECONDS = 120
+KERNEL_ARGUMENTS = ("console=ttyS0 quiet panic=-1 mitigations=off "
+                    f"cryptomgr.notests no_timer_check lab_shells={SHELLS}")
+
+
+@functools.cache
+def image() -> Path:
+    """The folder with the guest's kernel and initramfs, built if need be."""
+    built = subprocess.run([TOP / "lab/build-image.sh"], text=True,
+                           stdout=subprocess.PIPE)
+    if built.returncode:
+        raise LabError("could not build the guest image")
+    return Path(built.stdout.strip())
+
+
+class Guest:
+    """Guest number n has the addresses 192.0.2.n and 2001:db8::n."""
+
+    def __init__(self, number: int, folder: Path, netdev: str, *,
+                 pvrdma: bool = True, options: Sequence[str] = (),
+                 kernel_arguments: str = "",
+                 pass_fds: Sequence[int] = ()) -> None:
+        if not QEMU.exists():
+            raise LabError(f"{QEMU} is missing: run make")
+        self.number = number
+        self.ipv4 = f"192.0.2.{number}"
+        self.ipv6 = f"2001:db8::{number}"
+        self.log = folder / f"guest{number}.log"
+
+        pairs = [socket.socketpair() for _ in range(SHELLS + 1)]
+        command = [
+            str(QEMU), "-M", "q35", "-accel", "tcg", "-m", "1G", "-nodefaults",
+            "-display", "none", "-serial", "stdio", "-d", "guest_errors",
+            "-kernel", str(image() / "vmlinuz"),
+            "-initrd", str(image() / "initramfs.cpio"),
+            "-append", f"{KERNEL_ARGUMENTS} {kernel_arguments}", *options,
+            "-netdev", f"{netdev},id=net0",
+            "-device", "vmxnet3,netdev=net0,addr=10.0,multifunction=on,"
+                       f"mac=52:54:00:00:00:{number:02x}",
+            *(["-device", "pvrdma,id=rdma0,addr=10.1"] if pvrdma else []),
+            "-device", "virtio-serial", "-mon", "channel0,mode=control",
+        ]
+        for i, (_, theirs) in enumerate(pairs):
+            command += ["-chardev",
+                        f"socket,id=channel{i},fd={theirs.fileno()}"]
+        for i in range(1, SHELLS + 1):
+            command += ["-device", f"virtserialport,chardev=channel{i},nr={i}"]
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                pass_fds=[*pass_fds, *(end.fileno() for _, end in pairs)])
+        for _, theirs in pairs:
+            theirs.close()
+        self.connections = [ours for ours, _ in pairs]
+        self.shells = [Shell(ours) for ours in self.connections[1:]]
+
+    @functools.cached_property
+    def monitor(self) -> Monitor:
+        return Monitor(self.connections[0])
+
+    def wait_for_boot(self) -> None:
+        try:
+            for shell in self.shells:
+                shell.command = "boot"
+                shell.wait(BOOT_SECONDS)
+        except LabError:
+            raise LabError(f"guest {self.number} did not boot:\n"
+                           + self.log.read_text(errors="replace")) from None
+
+    def start(self, command: str, seconds: int = COMMAND_SECONDS) -> Shell:
+        """Starts a command, which the guest kills after that many seconds."""
+        shell = next((s for s in self.shells if s.command is None), None)
+        if shell is None:
+            raise LabError(f"guest {self.number} has no free shell")
+        shell.start(f"timeout -s KILL {seconds} sh -c {shlex.quote(command)}")
+        return shell
+
+    def run(self, command: str, seconds: int = COMMAND_SECONDS) -> str:
+        """Returns the output of a command that must succeed."""
+        return self.start(command, seconds).wait(seconds + 30).check()
+
+    def configure(self, driver: str, mtu: int) -> None:
+        """Brings up the network with the driver "pvrdma" or "rxe"."""
+        self.run(f"lab-network {driver} {self.number} {mtu}")
+
+    def stats(self) -> dict[str, int]:
+        return dict(self.monitor.execute("qom-get", path="rdma0",
+                                         property="stats"))
+
+    def stop(self) -> None:
+        self.process.terminate()
+        try:
+            self.process.wait(10)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+        for connection in self.connections:
+            connection.close()

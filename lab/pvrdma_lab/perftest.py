@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Runs perftest's programs and reads their figures."""
+
+import re
+
+from .channel import LabError
+from .guest import Guest
+from .pair import exchange
+
+RESULT_ROW = re.compile(r"^ *(\d+ +\d+(?: +[\d.]+){3,})\s*$", re.MULTILINE)
+# Both tables start with bytes and iterations.
+AVERAGE_BANDWIDTH = 3
+TYPICAL_LATENCY = 4
+MEGABYTES_PER_MEBIBYTE = 2**20 / 10**6
+
+
+def measure(server: Guest, client: Guest, command: str) -> float:
+    """MB/s for an ib_*_bw command, or microseconds for an ib_*_lat one."""
+    # -F: an emulated CPU has no frequency governor to check.
+    command += " -F" if " -R" in command else " -F -x 1"
+    _, output = exchange(server, command, client, f"{command} {server.ipv4}")
+    row = RESULT_ROW.search(output.replace("\t", " "))
+    if not row:
+        raise LabError(f"'{command}' printed no figures:\n{output}")
+    columns = [float(column) for column in row[1].split()]
+    if command.split()[0].endswith("_bw"):
+        return columns[AVERAGE_BANDWIDTH] * MEGABYTES_PER_MEBIBYTE
+    return columns[TYPICAL_LATENCY]
