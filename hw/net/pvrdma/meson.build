@@ -43,5 +43,10 @@ pvrdma_core = static_library('pvrdma', genh + files(
 
 system_ss.add(when: 'CONFIG_VMXNET3_PCI', if_true: [
   declare_dependency(link_with: pvrdma_core),
-  files('qemu/pvrdma_pci.c', 'qemu/pvrdma_pci_dma.c', 'qemu/pvrdma_pci_link.c'),
+  files(
+    'qemu/pvrdma_pci.c',
+    'qemu/pvrdma_pci_dma.c',
+    'qemu/pvrdma_pci_link.c',
+    'qemu/pvrdma_pci_poll.c',
+  ),
 ])

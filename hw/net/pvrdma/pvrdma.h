@@ -49,7 +49,8 @@ uint32_t pvrdma_register_read(Pvrdma *pv, uint64_t offset, unsigned size);
 void pvrdma_register_write(Pvrdma *pv, uint64_t offset, uint32_t value,
                            unsigned size);
 uint32_t pvrdma_doorbell_read(Pvrdma *pv, uint64_t offset);
-void pvrdma_doorbell_write(Pvrdma *pv, uint64_t offset, uint32_t value,
+/* Returns true for a poll of a CQ that stays empty. */
+bool pvrdma_doorbell_write(Pvrdma *pv, uint64_t offset, uint32_t value,
                            unsigned size);
 
 #endif

@@ -74,14 +74,29 @@ static bool ring(RdmaDevice *dev, uint64_t offset, uint32_t value)
     }
 }
 
-void pvrdma_doorbell_write(Pvrdma *pv, uint64_t offset, uint32_t value,
+/* Polling is the hot path, and most often there is nothing to do. */
+static bool is_idle_poll(RdmaDevice *dev, uint64_t offset, uint32_t value)
+{
+    const RdmaCq *cq =
+        rdma_table_get(&dev->cqs, value ^ PVRDMA_DOORBELL_CQ_POLL);
+
+    return cq && !cq->held && !cq->backlog.length &&
+           offset == (uint64_t)cq->context->handle * RDMA_PAGE_BYTES +
+                         PVRDMA_DOORBELL_CQ;
+}
+
+bool pvrdma_doorbell_write(Pvrdma *pv, uint64_t offset, uint32_t value,
                            unsigned size)
 {
+    if (size == sizeof(value) && is_idle_poll(&pv->rdma, offset, value)) {
+        return true;
+    }
     if (size != sizeof(value) || !ring(&pv->rdma, offset, value)) {
         rdma_stats_guest_error(&pv->rdma, RDMA_STAT_bad_doorbells,
                                "bad %u-byte doorbell 0x%08x at 0x%" PRIx64,
                                size, value, offset);
     }
+    return false;
 }
 
 uint32_t pvrdma_doorbell_read(Pvrdma *pv, uint64_t offset)

@@ -19,6 +19,8 @@
 #include "system/system.h"
 #include "pvrdma_pci.h"
 
+#define MAX_POLL_WAIT_US 1000
+
 bool pvrdma_pci_enter(PvrdmaPci *s)
 {
     if (s->busy || !s->core) {
@@ -40,6 +42,7 @@ void pvrdma_pci_leave(PvrdmaPci *s)
             msix_notify(PCI_DEVICE(s), vector);
         }
     }
+    pvrdma_pci_poll_wake(&s->poll_rest, pvrdma_rdma(s->core));
     s->busy = false;
 }
 
@@ -178,8 +181,11 @@ static void doorbells_write(void *opaque, hwaddr offset, uint64_t value,
     PvrdmaPci *s = opaque;
 
     if (pvrdma_pci_enter(s)) {
-        pvrdma_doorbell_write(s->core, offset, value, size);
+        bool empty_poll = pvrdma_doorbell_write(s->core, offset, value, size);
+
         pvrdma_pci_leave(s);
+        pvrdma_pci_poll_doorbell(&s->poll_rest, pvrdma_rdma(s->core),
+                                 empty_poll);
     }
 }
 
@@ -260,6 +266,8 @@ static void add_bars(PvrdmaPci *s)
                      &s->registers);
     memory_region_init_io(&s->doorbells, OBJECT(s), &doorbell_ops, s,
                           "pvrdma-doorbells", PVRDMA_DOORBELL_BAR_BYTES);
+    /* Other vCPUs ring while one rests. pvrdma_pci_enter is the guard. */
+    s->doorbells.disable_reentrancy_guard = true;
     pci_register_bar(pdev, PVRDMA_BAR_DOORBELLS, PCI_BASE_ADDRESS_MEM_TYPE_64,
                      &s->doorbells);
 }
@@ -269,6 +277,11 @@ static void pvrdma_pci_realize(PCIDevice *pdev, Error **errp)
     PvrdmaPci *s = PVRDMA(pdev);
     g_autofree char *message = NULL;
 
+    if (s->poll_rest.limit_us > MAX_POLL_WAIT_US) {
+        error_setg(errp, "poll-wait-us=%u is out of range: use 0 to %u",
+                   s->poll_rest.limit_us, MAX_POLL_WAIT_US);
+        return;
+    }
     if (msix_init_exclusive_bar(pdev, PVRDMA_VECTOR_COUNT, PVRDMA_BAR_MSIX,
                                 errp)) {
         return;
@@ -303,11 +316,23 @@ static void pvrdma_pci_reset(Object *object, ResetType type)
     pvrdma_reset(PVRDMA(object)->core);
 }
 
+static void pvrdma_pci_init(Object *object)
+{
+    pvrdma_pci_poll_init(&PVRDMA(object)->poll_rest);
+}
+
+static void pvrdma_pci_finalize(Object *object)
+{
+    pvrdma_pci_poll_destroy(&PVRDMA(object)->poll_rest);
+}
+
 #define LIMIT_PROPERTY(name, field, fallback, ...) \
     DEFINE_PROP_SIZE(name, PvrdmaPci, config.field, fallback),
 
-static const Property pvrdma_pci_properties[] = { PVRDMA_LIMIT_PROPERTIES(
-    LIMIT_PROPERTY) };
+static const Property pvrdma_pci_properties[] = {
+    DEFINE_PROP_UINT32("poll-wait-us", PvrdmaPci, poll_rest.limit_us, 100),
+    PVRDMA_LIMIT_PROPERTIES(LIMIT_PROPERTY)
+};
 
 /* Refusing is honest: the device's state is not saved. */
 static const VMStateDescription pvrdma_pci_vmstate = {
@@ -344,6 +369,8 @@ static const TypeInfo pvrdma_pci_types[] = { {
     .name = TYPE_PVRDMA,
     .parent = TYPE_PCI_DEVICE,
     .instance_size = sizeof(PvrdmaPci),
+    .instance_init = pvrdma_pci_init,
+    .instance_finalize = pvrdma_pci_finalize,
     .class_init = pvrdma_pci_class_init,
     .interfaces =
         (const InterfaceInfo[]){

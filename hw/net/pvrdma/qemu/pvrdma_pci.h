@@ -10,6 +10,7 @@
 #include "hw/net/pvrdma/pvrdma.h"
 #include "hw/pci/pci_device.h"
 #include "pvrdma_pci_dma.h"
+#include "pvrdma_pci_poll.h"
 #include "system/runstate.h"
 
 #define TYPE_PVRDMA "pvrdma"
@@ -25,6 +26,7 @@ struct PvrdmaPci {
     PvrdmaDma *dma;
     PvrdmaLink *link; /* NULL while there is no vmxnet3 with a netdev */
 
+    PvrdmaPollRest poll_rest;
     MemoryRegion registers;
     MemoryRegion doorbells;
     QEMUBH *bh;

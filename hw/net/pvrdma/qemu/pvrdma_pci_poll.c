@@ -1,0 +1,89 @@
+/*
+ * Resting a vCPU that spins on an empty CQ.
+ *
+ * Each empty poll is an MMIO write. A spinning guest takes the big lock and a
+ * host CPU from the main loop, which is moving the very packets that it waits
+ * for. So it sleeps instead, until the next completion or a short limit. A
+ * guest that works between polls, or whose link is quiet, is left alone.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "qemu/osdep.h"
+#include "qemu/main-loop.h"
+#include "pvrdma_pci_poll.h"
+
+/* Spinning is this many empty polls in a row, each this soon after the last. */
+#define SPIN_POLLS 4
+#define SPIN_GAP_US 5
+#define LINK_QUIET_US 5000
+
+void pvrdma_pci_poll_init(PvrdmaPollRest *rest)
+{
+    g_mutex_init(&rest->lock);
+    g_cond_init(&rest->woken);
+}
+
+void pvrdma_pci_poll_destroy(PvrdmaPollRest *rest)
+{
+    g_cond_clear(&rest->woken);
+    g_mutex_clear(&rest->lock);
+}
+
+static uint64_t count_results(const RdmaDevice *dev)
+{
+    return dev->stats[RDMA_STAT_completions] + dev->stats[RDMA_STAT_events];
+}
+
+static void sleep_until(PvrdmaPollRest *rest, int64_t deadline_us)
+{
+    uint64_t results = rest->results;
+
+    rest->resting++;
+    bql_unlock();
+    g_mutex_lock(&rest->lock);
+    while (rest->results == results &&
+           g_cond_wait_until(&rest->woken, &rest->lock, deadline_us)) {
+    }
+    g_mutex_unlock(&rest->lock);
+    bql_lock();
+    rest->resting--;
+}
+
+void pvrdma_pci_poll_doorbell(PvrdmaPollRest *rest, const RdmaDevice *dev,
+                              bool empty_poll)
+{
+    uint64_t packets =
+        dev->stats[RDMA_STAT_tx_packets] + dev->stats[RDMA_STAT_rx_packets];
+    int64_t now;
+
+    if (!empty_poll || !rest->limit_us) {
+        rest->streak = 0;
+        return;
+    }
+    now = g_get_monotonic_time();
+    if (packets != rest->packets) {
+        rest->packets = packets;
+        rest->last_traffic_us = now;
+    }
+    rest->streak =
+        now - rest->last_poll_us > SPIN_GAP_US ? 1 : rest->streak + 1;
+    rest->last_poll_us = now;
+    if (rest->streak >= SPIN_POLLS &&
+        now - rest->last_traffic_us < LINK_QUIET_US) {
+        sleep_until(rest, now + rest->limit_us);
+    }
+}
+
+void pvrdma_pci_poll_wake(PvrdmaPollRest *rest, const RdmaDevice *dev)
+{
+    if (count_results(dev) == rest->results) {
+        return;
+    }
+    rest->streak = 0;
+    g_mutex_lock(&rest->lock);
+    rest->results = count_results(dev);
+    g_mutex_unlock(&rest->lock);
+    if (rest->resting) {
+        g_cond_broadcast(&rest->woken);
+    }
+}
