@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# Each target installs, fetches and builds what it needs. See "make help".
+
+MAKEFLAGS += --no-print-directory
+PYTHON := /usr/bin/python3
+PYTEST := $(PYTHON) -m pytest
+NEED := scripts/install-packages.sh
+UNIT := $(MAKE) -s -j$(shell nproc) -f tests/unit.mk
+export QEMU_SRC
+
+.PHONY: all demo test test-unit test-all lint format clean help
+# The steps share the processors and the package manager.
+.NOTPARALLEL:
+
+all: ## Build QEMU with the device, into build/bin (QEMU_SRC=DIR: from that tree)
+	@$(NEED) unit qemu guest
+	@scripts/build-qemu.sh
+	@ln -sfr lab/pvrdma-lab build/bin/pvrdma-lab
+
+demo: all ## Boot two guests and show RDMA between them
+	@build/bin/pvrdma-lab demo
+
+test-unit: ## Test the device without QEMU, under ASan and UBSan
+	@$(NEED) unit
+	@$(UNIT) run
+
+test: test-unit all ## Also test it in QEMU, with real guests
+	@$(NEED) test
+	@build/bin/pvrdma-lab image >/dev/null
+	@$(PYTEST) -m 'not slow'
+
+test-all: test ## Also run the slow tests
+	@$(UNIT) run UNIT_ARGS='-m thorough'
+	@$(PYTEST) -m slow
+
+lint: all ## Check the style of all code, and analyse it
+	@$(NEED) lint test
+	@$(UNIT) headers
+	@scripts/lint.sh
+
+format: ## Reformat the C code
+	@$(NEED) lint
+	@find hw tests -name '*.[ch]' -exec clang-format -i {} +
+
+clean: ## Remove build/ (the cache stays)
+	rm -rf build
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' Makefile

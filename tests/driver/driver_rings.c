@@ -1,0 +1,156 @@
+/*
+ * The driver model: posting, polling and events.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "driver.h"
+
+void *ring_slot(Ring *ring, uint32_t index)
+{
+    uint64_t offset = (uint64_t)(index & (ring->depth - 1)) * ring->stride;
+    uint32_t page = ring->first_page + offset / RDMA_PAGE_BYTES;
+
+    g_assert_cmpuint(page, <, ring->pages.count);
+    return sim_ram(ring->node,
+                   ring->pages.addr[page] + offset % RDMA_PAGE_BYTES);
+}
+
+static uint32_t index_mask(const Ring *ring)
+{
+    return 2 * ring->depth - 1;
+}
+
+uint32_t ring_count(const Ring *ring)
+{
+    return (ring->state->prod_tail - ring->state->cons_head) & index_mask(ring);
+}
+
+static void produce(Ring *ring, const void *header, size_t header_bytes,
+                    const PvrdmaSge *sges, uint32_t count)
+{
+    uint8_t *slot = ring_slot(ring, ring->state->prod_tail);
+
+    g_assert_cmpuint(ring_count(ring), <, ring->depth);
+    memcpy(slot, header, header_bytes);
+    if (sges) {
+        g_assert_cmpuint(header_bytes + count * sizeof(*sges), <=,
+                         ring->stride);
+        memcpy(slot + header_bytes, sges, count * sizeof(*sges));
+    }
+    ring->state->prod_tail = (ring->state->prod_tail + 1) & index_mask(ring);
+}
+
+static bool consume(Ring *ring, void *entry)
+{
+    PvrdmaRingState *state = ring->state;
+
+    g_assert_cmphex(state->prod_tail & ~index_mask(ring), ==, 0);
+    if (state->prod_tail == state->cons_head) {
+        return false;
+    }
+    memcpy(entry, ring_slot(ring, state->cons_head), ring->stride);
+    state->cons_head = (state->cons_head + 1) & index_mask(ring);
+    return true;
+}
+
+void doorbell(Owner owner, uint32_t offset, uint32_t value)
+{
+    pvrdma_doorbell_write(owner.driver->node->pv,
+                          (uint64_t)owner.context * RDMA_PAGE_BYTES + offset,
+                          value, 4);
+}
+
+/* Shortens *len to what the page holds. */
+static void *mr_memory(Mr *mr, uint64_t offset, size_t *len)
+{
+    uint64_t at = (mr->iova & RDMA_PAGE_MASK) + offset;
+
+    g_assert_cmpuint(offset + *len, <=, mr->length);
+    *len = MIN(*len, RDMA_PAGE_BYTES - at % RDMA_PAGE_BYTES);
+    return sim_ram(mr->node,
+                   mr->pages.addr[at / RDMA_PAGE_BYTES] + at % RDMA_PAGE_BYTES);
+}
+
+void mr_write(Mr *mr, uint64_t offset, const void *data, size_t len)
+{
+    for (size_t done = 0, part; (part = len - done); done += part) {
+        void *memory = mr_memory(mr, offset + done, &part);
+
+        memcpy(memory, (const uint8_t *)data + done, part);
+    }
+}
+
+void mr_read(Mr *mr, uint64_t offset, void *data, size_t len)
+{
+    for (size_t done = 0, part; (part = len - done); done += part) {
+        const void *memory = mr_memory(mr, offset + done, &part);
+
+        memcpy((uint8_t *)data + done, memory, part);
+    }
+}
+
+PvrdmaSge mr_sge(const Mr *mr, uint64_t offset, uint32_t length)
+{
+    return (PvrdmaSge){ mr->iova + offset, length, mr->key };
+}
+
+void qp_queue_send(Qp *qp, PvrdmaSendWqe wqe, const PvrdmaSge *sges)
+{
+    produce(&qp->sq, &wqe, sizeof(wqe), sges, wqe.num_sge);
+}
+
+void qp_post_send(Qp *qp, PvrdmaSendWqe wqe, const PvrdmaSge *sges)
+{
+    qp_queue_send(qp, wqe, sges);
+    doorbell(qp->owner, PVRDMA_DOORBELL_QP,
+             PVRDMA_DOORBELL_QP_SEND | qp->handle);
+}
+
+void qp_post_recv(Qp *qp, uint64_t id, uint32_t count, const PvrdmaSge *sges)
+{
+    PvrdmaRecvWqe wqe = { .wr_id = id, .num_sge = count };
+
+    produce(qp->srq ? &qp->srq->ring : &qp->rq, &wqe, sizeof(wqe), sges, count);
+    if (qp->srq) {
+        doorbell(qp->owner, PVRDMA_DOORBELL_SRQ,
+                 PVRDMA_DOORBELL_SRQ_RECV | qp->srq->handle);
+    } else {
+        doorbell(qp->owner, PVRDMA_DOORBELL_QP,
+                 PVRDMA_DOORBELL_QP_RECV | qp->handle);
+    }
+}
+
+bool cq_poll(Queue *cq, PvrdmaCqe *cqe)
+{
+    if (!ring_count(&cq->ring)) {
+        doorbell(cq->owner, PVRDMA_DOORBELL_CQ,
+                 PVRDMA_DOORBELL_CQ_POLL | cq->handle);
+    }
+    return consume(&cq->ring, cqe);
+}
+
+void cq_arm(Queue *cq, uint32_t how)
+{
+    doorbell(cq->owner, PVRDMA_DOORBELL_CQ, how | cq->handle);
+}
+
+/* An entry that came with no interrupt would never be read. */
+static bool take_event(Ring *ring, unsigned vector, void *entry)
+{
+    if (!consume(ring, entry)) {
+        ring->node->vectors[vector] = 0;
+        return false;
+    }
+    g_assert_cmpuint(ring->node->vectors[vector], >, 0);
+    return true;
+}
+
+bool driver_next_event(Driver *driver, PvrdmaAsyncEvent *event)
+{
+    return take_event(&driver->events, PVRDMA_VECTOR_EVENT, event);
+}
+
+bool driver_next_notification(Driver *driver, uint32_t *cq_handle)
+{
+    return take_event(&driver->notifications, PVRDMA_VECTOR_CQ, cq_handle);
+}

@@ -1,0 +1,76 @@
+/*
+ * A simulated host for two devices: their RAM, one clock, and a cable that can
+ * lose, repeat and reorder frames. Everything replays from the seed.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef SIM_H
+#define SIM_H
+
+#include "hw/net/pvrdma/pvrdma.h"
+
+#define SIM_RAM_BASE 0x100000000ULL
+#define SIM_RAM_PAGES (1U << 19)
+#define SIM_NOT_RAM 0xfee00000ULL
+#define SIM_MS 1000000LL
+
+typedef struct Sim Sim;
+
+typedef struct SimNode {
+    Sim *sim;
+    Pvrdma *pv;
+    uint8_t *ram;
+    uint32_t pages_used;
+    RdmaLinkState link;
+    int64_t timer;
+    bool scheduled;
+    bool link_full;
+    unsigned frames_in_flight;
+    unsigned vectors[PVRDMA_VECTOR_COUNT]; /* raised and not yet taken */
+    unsigned warnings;
+    uint64_t dma_accesses;
+
+    /* The device works on a copy, which only dma_dirty writes back. */
+    uint8_t *mapping;
+    uint64_t mapping_addr;
+    size_t mapping_len;
+    bool mapping_writable;
+} SimNode;
+
+struct Sim {
+    GRand *rand;
+    int64_t now;
+    SimNode nodes[2];
+    GSequence *cable;
+    GPtrArray *allocations;
+
+    double loss;
+    double duplication;
+    double reordering;
+    unsigned link_capacity; /* frames */
+    bool cut; /* frames are recorded, but never arrive */
+    bool recording;
+    GQueue recorded; /* of GBytes */
+};
+
+PvrdmaConfig sim_default_config(void);
+Sim *sim_new(uint32_t seed, const PvrdmaConfig *config);
+void sim_free(Sim *sim);
+/* Zeroed memory that lasts as long as the simulation. */
+void *sim_alloc(Sim *sim, size_t size);
+
+/* A zeroed page, far from the one before. */
+uint64_t sim_new_page(SimNode *node);
+void *sim_ram(SimNode *node, uint64_t addr);
+
+/* Does the next thing due by the deadline. False if there is none. */
+bool sim_step(Sim *sim, int64_t deadline);
+void sim_run_for(Sim *sim, int64_t ns);
+/* Runs until no frame is on its way and no device wants to run. */
+void sim_settle(Sim *sim);
+/* Returns whether the device took the frame. */
+bool sim_deliver(SimNode *node, const uint8_t *frame, size_t len);
+
+uint64_t sim_stat(SimNode *node, const char *name);
+
+#endif

@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# The device without QEMU, linked with the driver model and the unit tests.
+
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
+
+OUT := build/unit
+SOURCES := $(wildcard hw/rdma/*.c hw/rdma/soft/*.c hw/net/pvrdma/*.c \
+                      tests/driver/*.c tests/unit/*.c)
+OBJECTS := $(SOURCES:%.c=$(OUT)/%.o)
+TRACE_HEADERS := $(OUT)/trace/trace-hw_rdma.h $(OUT)/trace/trace-hw_net_pvrdma.h
+
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+FLAGS := -std=gnu11 -O1 -g -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes \
+         -I. -I$(OUT) -DCONFIG_ISAL \
+         $(patsubst -I%,-isystem %,$(shell pkg-config --cflags glib-2.0 libisal))
+
+.PHONY: run headers flags
+
+run: $(OUT)/tests/run
+	G_SLICE=always-malloc $< $(UNIT_ARGS) | awk -f tests/summarise-tap.awk
+
+headers: $(TRACE_HEADERS)
+
+flags:
+	@echo $(FLAGS)
+
+$(OUT)/tests/run: $(OBJECTS)
+	$(CC) $(SANITIZE) -o $@ $^ $(shell pkg-config --libs glib-2.0 libisal)
+
+$(OUT)/%.o: %.c tests/unit.mk | $(TRACE_HEADERS)
+	mkdir -p $(@D)
+	$(CC) $(FLAGS) $(SANITIZE) -MMD -MP -c -o $@ $<
+
+# In place of QEMU's tracing: functions that check their arguments' types.
+$(OUT)/trace/trace-hw_rdma.h: hw/rdma/trace-events
+$(OUT)/trace/trace-hw_net_pvrdma.h: hw/net/pvrdma/trace-events
+$(TRACE_HEADERS):
+	mkdir -p $(@D)
+	{ echo '#pragma GCC system_header'; \
+	  sed -nE 's/^([a-z_]+\([^)]*\)).*/static inline void trace_\1 {}/p' $^; } >$@
+
+-include $(OBJECTS:.o=.d)

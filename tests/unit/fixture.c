@@ -1,0 +1,307 @@
+/*
+ * The tests' shared set-up and assertions.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "fixture.h"
+
+#define PATIENCE_NS (60000 * SIM_MS)
+
+static struct {
+    const char *path;
+    GTestFunc run;
+} tests[256];
+static size_t test_count;
+
+void fixture_add_test(const char *path, GTestFunc test)
+{
+    g_assert(test_count < G_N_ELEMENTS(tests));
+    tests[test_count].path = path;
+    tests[test_count++].run = test;
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    for (size_t i = 0; i < test_count; i++) {
+        g_test_add_func(tests[i].path, tests[i].run);
+    }
+    return g_test_run();
+}
+
+static void make_qp(End *end, const Setup *setup, Queue *srq)
+{
+    end->qp = qp_new(end->owner, (QpShape){ setup->type, setup->depth,
+                                            RDMA_MAX_SGE, setup->signal_all,
+                                            end->send_cq, end->recv_cq, srq });
+}
+
+static void make_end(End *end, Driver *driver, const Setup *setup)
+{
+    end->node = driver->node;
+    end->driver = driver;
+    end->owner = setup->kernel ? owner_kernel(driver) : owner_process(driver);
+    end->send_cq = cq_new(end->owner, setup->cq_depth);
+    end->recv_cq = cq_new(end->owner, setup->cq_depth);
+    end->mr = mr_new(end->owner, END_BYTES, 1000, ALL_RIGHTS);
+    make_qp(end, setup,
+            setup->srq ? srq_new(end->owner, setup->depth, RDMA_MAX_SGE) :
+                         NULL);
+}
+
+static void aim(End *end, const End *peer, const Setup *setup)
+{
+    RdmaGid gid = driver_gid(peer->node, setup->gid);
+
+    end->attr = (PvrdmaQpAttr){
+        .path_mtu = g_bit_storage(setup->mtu / 256),
+        .qkey = DRIVER_QKEY,
+        .rq_psn = setup->psn,
+        .sq_psn = setup->psn,
+        .dest_qp_num = peer->qp->number,
+        .qp_access_flags = ALL_RIGHTS,
+        .max_rd_atomic = 16,
+        .max_dest_rd_atomic = 16,
+        .min_rnr_timer = 14,
+        .port_num = 1,
+        .timeout = 14,
+        .retry_cnt = 7,
+        .rnr_retry = 7,
+        .ah_attr.grh = { .sgid_index = setup->gid, .hop_limit = 64 },
+    };
+    memcpy(end->attr.ah_attr.grh.dgid, &gid, sizeof(gid));
+    memcpy(end->attr.ah_attr.dmac, peer->node->link.mac, RDMA_MAC_BYTES);
+}
+
+void end_connect(End *end, uint8_t type, uint32_t state)
+{
+    static const uint32_t rc[] = { 0, RC_INIT_MASK, RC_RTR_MASK, RC_RTS_MASK };
+    static const uint32_t ud[] = { 0,
+                                   PVRDMA_MASK_PKEY_INDEX | PVRDMA_MASK_PORT |
+                                       PVRDMA_MASK_QKEY,
+                                   0, PVRDMA_MASK_SQ_PSN };
+
+    for (uint32_t step = PVRDMA_STATE_INIT; step <= state; step++) {
+        uint32_t mask = (type == PVRDMA_TYPE_RC ? rc : ud)[step];
+
+        end->attr.qp_state = step;
+        mask &= type == PVRDMA_TYPE_GSI ? ~PVRDMA_MASK_PORT : ~0;
+        g_assert_true(qp_modify(end->qp, mask | PVRDMA_MASK_STATE, end->attr));
+    }
+}
+
+void pair_connect(Pair *pair)
+{
+    end_connect(&pair->a, pair->setup.type, PVRDMA_STATE_RTS);
+    end_connect(&pair->b, pair->setup.type, PVRDMA_STATE_RTS);
+}
+
+static Pair *introduce(Pair *pair)
+{
+    aim(&pair->a, &pair->b, &pair->setup);
+    aim(&pair->b, &pair->a, &pair->setup);
+    if (!pair->setup.unconnected) {
+        pair_connect(pair);
+    }
+    return pair;
+}
+
+Pair *pair_new(Setup setup)
+{
+    Sim *sim = sim_new(setup.seed, setup.config);
+    Pair *pair = sim_alloc(sim, sizeof(*pair));
+    uint32_t version = setup.driver_version ?: PVRDMA_ABI_VERSION;
+
+    setup.type = setup.type ?: PVRDMA_TYPE_RC;
+    setup.mtu = setup.mtu ?: 1024;
+    setup.depth = setup.depth ?: END_DEPTH;
+    setup.cq_depth = setup.cq_depth ?: END_DEPTH;
+    pair->sim = sim;
+    pair->setup = setup;
+    make_end(&pair->a, driver_probe(&sim->nodes[0], version), &setup);
+    make_end(&pair->b,
+             setup.loopback ? pair->a.driver :
+                              driver_probe(&sim->nodes[1], version),
+             &setup);
+    return introduce(pair);
+}
+
+Pair *pair_branch(Pair *pair)
+{
+    Pair *branch = sim_alloc(pair->sim, sizeof(*branch));
+
+    *branch = *pair;
+    make_qp(&branch->a, &pair->setup, pair->a.qp->srq);
+    make_qp(&branch->b, &pair->setup, pair->b.qp->srq);
+    return introduce(branch);
+}
+
+void pair_free(Pair *pair)
+{
+    sim_free(pair->sim);
+}
+
+PvrdmaSendWqe wqe_to(const End *peer, uint32_t opcode)
+{
+    PvrdmaSendWqe wqe = { .num_sge = 1,
+                          .opcode = opcode,
+                          .send_flags = SIGNALLED };
+
+    if (opcode == PVRDMA_WQE_ATOMIC_CMP_AND_SWP ||
+        opcode == PVRDMA_WQE_ATOMIC_FETCH_AND_ADD) {
+        wqe.wr.atomic.remote_addr = peer->mr->iova;
+        wqe.wr.atomic.rkey = peer->mr->key;
+    } else {
+        wqe.wr.rdma.remote_addr = peer->mr->iova;
+        wqe.wr.rdma.rkey = peer->mr->key;
+    }
+    return wqe;
+}
+
+PvrdmaSendWqe datagram_to(const End *peer, int gid)
+{
+    RdmaGid dgid = driver_gid(peer->node, gid);
+    PvrdmaSendWqe wqe = {
+        .num_sge = 1,
+        .opcode = PVRDMA_WQE_SEND,
+        .send_flags = SIGNALLED,
+        .wr.ud = { peer->qp->number,
+                   DRIVER_QKEY,
+                   { .gid_index = gid, .hop_limit = 64 } },
+    };
+
+    memcpy(wqe.wr.ud.av.dgid, &dgid, sizeof(dgid));
+    memcpy(wqe.wr.ud.av.dmac, peer->node->link.mac, RDMA_MAC_BYTES);
+    return wqe;
+}
+
+void post(End *end, PvrdmaSendWqe wqe, uint32_t length)
+{
+    PvrdmaSge sge = mr_sge(end->mr, 0, length);
+
+    qp_post_send(end->qp, wqe, &sge);
+}
+
+void post_recv(End *end, uint64_t id, uint32_t length)
+{
+    PvrdmaSge sge = mr_sge(end->mr, 0, length);
+
+    qp_post_recv(end->qp, id, 1, &sge);
+}
+
+void fill_random(Sim *sim, void *data, size_t len)
+{
+    uint64_t state = g_rand_int(sim->rand) | 1;
+
+    for (size_t at = 0; at < len; at += sizeof(state)) {
+        state ^= state << 13;
+        state ^= state >> 7;
+        state ^= state << 17;
+        memcpy((uint8_t *)data + at, &state, MIN(sizeof(state), len - at));
+    }
+}
+
+uint8_t *end_randomise(End *end)
+{
+    uint8_t *data = sim_alloc(end->node->sim, END_BYTES);
+
+    fill_random(end->node->sim, data, END_BYTES);
+    mr_write(end->mr, 0, data, END_BYTES);
+    return data;
+}
+
+void expect_bytes(Mr *mr, uint64_t offset, const void *data, size_t len)
+{
+    g_autofree uint8_t *found = g_malloc(len + 1);
+
+    mr_read(mr, offset, found, len);
+    g_assert_cmpint(memcmp(found, data, len), ==, 0);
+}
+
+PvrdmaCqe expect_cqe(Queue *cq, uint32_t status)
+{
+    Sim *sim = cq->ring.node->sim;
+    int64_t deadline = sim->now + PATIENCE_NS;
+    PvrdmaCqe cqe;
+
+    while (!cq_poll(cq, &cqe)) {
+        g_assert_true(sim_step(sim, deadline));
+    }
+    g_assert_cmpuint(cqe.status, ==, status);
+    return cqe;
+}
+
+void expect_no_cqe(Queue *cq)
+{
+    PvrdmaCqe cqe;
+
+    sim_settle(cq->ring.node->sim);
+    g_assert_false(cq_poll(cq, &cqe));
+}
+
+void expect_event(Driver *driver, uint32_t type, uint32_t handle)
+{
+    PvrdmaAsyncEvent event;
+
+    sim_settle(driver->node->sim);
+    g_assert_true(driver_next_event(driver, &event));
+    g_assert_cmpuint(event.type, ==, type);
+    g_assert_cmpuint(event.info, ==, handle);
+}
+
+void expect_no_event(Driver *driver)
+{
+    PvrdmaAsyncEvent event;
+
+    sim_settle(driver->node->sim);
+    g_assert_false(driver_next_event(driver, &event));
+}
+
+size_t forge(const End *from, const End *to, RocePacket pkt, uint8_t *frame)
+{
+    int gid = from->attr.ah_attr.grh.sgid_index;
+    RdmaRoute route = { .sgid = driver_gid(from->node, gid),
+                        .dgid = driver_gid(to->node, gid),
+                        .hop_limit = 64 };
+    uint8_t buffer[FRAME_BYTES], *start;
+    size_t len;
+
+    memcpy(route.dmac, to->node->link.mac, RDMA_MAC_BYTES);
+    memset(buffer + ROCE_HEADROOM, 0xee, pkt.length);
+    pkt.dest_qpn = pkt.dest_qpn ?: to->qp->number;
+    start = roce_encode(&pkt, &route, from->node->link.mac,
+                        buffer + ROCE_HEADROOM, &len);
+    roce_seal(start, len);
+    memcpy(frame, start, len);
+    return len;
+}
+
+void inject(const End *from, const End *to, RocePacket pkt)
+{
+    uint8_t frame[FRAME_BYTES];
+
+    g_assert_true(sim_deliver(to->node, frame, forge(from, to, pkt, frame)));
+}
+
+RocePacket expect_packet(Sim *sim, RoceKind kind, uint32_t psn)
+{
+    RocePacket pkt;
+    uint8_t *frame;
+    size_t len;
+
+    sim_settle(sim);
+    g_assert_nonnull(sim->recorded.head);
+    frame = g_bytes_unref_to_data(g_queue_pop_head(&sim->recorded), &len);
+    g_ptr_array_add(sim->allocations, frame);
+    g_assert_true(roce_recognise(frame, len, &pkt));
+    g_assert_cmpint(roce_decode(frame, len, &pkt), ==, ROCE_VALID);
+    g_assert_cmpint(pkt.kind, ==, kind);
+    g_assert_cmpuint(pkt.psn, ==, psn);
+    return pkt;
+}
+
+void expect_silence(Sim *sim)
+{
+    sim_settle(sim);
+    g_assert_cmpuint(sim->recorded.length, ==, 0);
+}

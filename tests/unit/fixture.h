@@ -1,0 +1,118 @@
+/*
+ * What the tests share: two connected QPs, and assertions about them.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef FIXTURE_H
+#define FIXTURE_H
+
+#include "hw/rdma/soft/roce_wire.h"
+#include "tests/driver/driver.h"
+
+/* Defines the test /TEST_GROUP/name. */
+#define TEST(name) \
+    static void test_##name(void); \
+    __attribute__((constructor)) static void add_##name(void) \
+    { \
+        fixture_add_test("/" TEST_GROUP "/" #name, test_##name); \
+    } \
+    static void test_##name(void)
+
+void fixture_add_test(const char *path, GTestFunc test);
+
+#define END_BYTES 65536
+#define END_DEPTH 256
+#define SIGNALLED PVRDMA_WQE_FLAG_SIGNALED
+/* The default ACK timeout, code 14. */
+#define TIMEOUT_NS (4096LL << 14)
+
+#define RC_INIT_MASK \
+    (PVRDMA_MASK_STATE | PVRDMA_MASK_PKEY_INDEX | PVRDMA_MASK_PORT | \
+     PVRDMA_MASK_ACCESS_FLAGS)
+#define RC_RTR_MASK \
+    (PVRDMA_MASK_STATE | PVRDMA_MASK_AV | PVRDMA_MASK_PATH_MTU | \
+     PVRDMA_MASK_DEST_QPN | PVRDMA_MASK_RQ_PSN | \
+     PVRDMA_MASK_MAX_DEST_RD_ATOMIC | PVRDMA_MASK_MIN_RNR_TIMER)
+#define RC_RTS_MASK \
+    (PVRDMA_MASK_STATE | PVRDMA_MASK_SQ_PSN | PVRDMA_MASK_TIMEOUT | \
+     PVRDMA_MASK_RETRY_CNT | PVRDMA_MASK_RNR_RETRY | \
+     PVRDMA_MASK_MAX_QP_RD_ATOMIC)
+
+/* A zero leaves the default. */
+typedef struct Setup {
+    uint32_t seed;
+    uint32_t driver_version;
+    const PvrdmaConfig *config;
+    uint8_t type;
+    uint32_t mtu;
+    uint32_t psn;
+    uint32_t depth;
+    uint32_t cq_depth;
+    int gid;
+    bool loopback;
+    bool kernel;
+    bool srq;
+    bool signal_all;
+    bool unconnected;
+} Setup;
+
+typedef struct End {
+    SimNode *node;
+    Driver *driver;
+    Owner owner;
+    Queue *send_cq;
+    Queue *recv_cq;
+    Qp *qp;
+    Mr *mr; /* END_BYTES, with all rights */
+    PvrdmaQpAttr attr; /* what end_connect uses */
+} End;
+
+typedef struct Pair {
+    Sim *sim;
+    Setup setup;
+    End a;
+    End b;
+} Pair;
+
+Pair *pair_new(Setup setup);
+void pair_free(Pair *pair);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pair, pair_free)
+/* Connects through attr, which a test may have changed. */
+void pair_connect(Pair *pair);
+/* Takes the QP from RESET to a state. */
+void end_connect(End *end, uint8_t type, uint32_t state);
+/* Another connection, which shares the first's CQs and memory. */
+Pair *pair_branch(Pair *pair);
+
+/* A signalled request with one SGE, aimed at the start of the peer's region. */
+PvrdmaSendWqe wqe_to(const End *peer, uint32_t opcode);
+PvrdmaSendWqe datagram_to(const End *peer, int gid);
+/* These use the start of the end's own region. */
+void post(End *end, PvrdmaSendWqe wqe, uint32_t length);
+void post_recv(End *end, uint64_t id, uint32_t length);
+
+void fill_random(Sim *sim, void *data, size_t len);
+/* Gives the end's region random contents, and returns a copy. */
+uint8_t *end_randomise(End *end);
+void expect_bytes(Mr *mr, uint64_t offset, const void *data, size_t len);
+
+/* Runs the simulation until a completion comes. */
+PvrdmaCqe expect_cqe(Queue *cq, uint32_t status);
+void expect_no_cqe(Queue *cq);
+void expect_event(Driver *driver, uint32_t type, uint32_t handle);
+void expect_no_event(Driver *driver);
+#define expect_state(end, state) \
+    g_assert_cmpuint(qp_query((end)->qp).qp_state, ==, state)
+#define expect_stat(end, name, value) \
+    g_assert_cmpuint(sim_stat((end)->node, name), ==, value)
+
+/* Playing the peer by hand, over a cut cable. */
+#define FRAME_BYTES (ROCE_HEADROOM + 2 * RDMA_MAX_MTU)
+/* A frame as `from` would send it to `to`, with a payload of 0xee bytes. */
+size_t forge(const End *from, const End *to, RocePacket pkt, uint8_t *frame);
+void inject(const End *from, const End *to, RocePacket pkt);
+/* The next recorded packet, which must be of this kind and PSN. */
+RocePacket expect_packet(Sim *sim, RoceKind kind, uint32_t psn);
+void expect_silence(Sim *sim);
+
+#endif
