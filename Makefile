@@ -6,7 +6,9 @@ PYTHON := /usr/bin/python3
 PYTEST := $(PYTHON) -m pytest
 NEED := scripts/install-packages.sh
 UNIT := $(MAKE) -s -j$(shell nproc) -f tests/unit.mk
-export QEMU_SRC
+# Captured frames of other implementations, if there are any beside the checkout.
+ROCE_VECTORS ?= $(wildcard ../shared/vectors)
+export QEMU_SRC ROCE_VECTORS
 
 .PHONY: all demo test test-unit test-all lint format clean help
 # The steps share the processors and the package manager.

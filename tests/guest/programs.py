@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""rdma-core's and perftest's programs, each as a check of (server, client)."""
+
+import functools
+import re
+
+from pvrdma_lab.pair import exchange
+from pvrdma_lab.perftest import measure
+
+# A healthy exchange never moves these.
+FAULTS = re.compile(r"bad_.*|.*_failures|completions_failed|.*_error_naks|"
+                    r"rx_(invalid_requests|bad_responses)|retries_exhausted|"
+                    r"rx_drop_(malformed|icrc|opcode|pkey|qkey|wrong_peer)|"
+                    r"tx_drop_over_mtu|duplicate_mac")
+
+
+def pingpong(command, server, client):
+    outputs = exchange(server, command, client, f"{command} {server.ipv4}")
+    for output in outputs:
+        assert re.search(r"\d+ iters in", output), output
+        assert "invalid data" not in output, output
+
+
+def rping(family, server, client, size=5000):
+    command = f"rping -V -C 10 -S {size} -a {getattr(server, family)}"
+    _, output = exchange(server, f"{command} -s", client, f"{command} -c -v")
+    assert output.count("ping data: rdma-ping-") == 10, output
+    assert "mismatch" not in output, output
+
+
+def cm_example(command, server, client):
+    for output in exchange(server, command, client,
+                           f"{command} -s {server.ipv4}"):
+        assert "data transfers complete" in output, output
+        assert "return status 0" in output, output
+
+
+def perftest(command, server, client):
+    assert measure(server, client, command) > 0
+
+
+def perftest_commands():
+    for operation in ("send", "write", "read", "atomic"):
+        size = "" if operation == "atomic" else " -s 10000"
+        for flags in ("", " -R", " -b", " -R -b"):
+            yield f"ib_{operation}_bw -n 200{size}{flags}"
+        for flags in ("", " -R"):
+            yield f"ib_{operation}_lat -n 20{flags}"
+    yield "ib_atomic_bw -n 200 -A CMP_AND_SWAP"
+    yield "ib_send_lat -n 20 -c UD -s 1000"
+    yield "ib_write_bw -n 20 -s 1048576 -q 4 -t 4"
+    yield "ib_read_bw -n 20 -s 1048576 -t 4"
+
+
+def named(check, commands):
+    return {command: functools.partial(check, command) for command in commands}
+
+
+PROGRAMS = {
+    **named(pingpong, [f"ibv_{kind}_pingpong -g 1 -c -n 200{size}{events}"
+                       for kind, size in (("rc", ""), ("ud", " -s 1000"),
+                                          ("srq", ""))
+                       for events in ("", " -e")]),
+    **named(pingpong, ["ibv_rc_pingpong -g 1 -n 500 -s 20480",
+                       "ibv_rc_pingpong -g 2 -c -n 50"]),
+    "rping ipv4": functools.partial(rping, "ipv4"),
+    "rping ipv6": functools.partial(rping, "ipv6"),
+    **named(cm_example, ["ucmatose -c 3", "udaddy"]),
+    **named(perftest, perftest_commands()),
+}
+
+
+def run_through_devices(check, server, client, devices):
+    """Runs a check, which must use the devices and show them no fault."""
+    before = [guest.stats() for guest in devices]
+    check(server, client)
+    for guest, old in zip(devices, before):
+        moved = {name: value - old[name]
+                 for name, value in guest.stats().items()
+                 if value != old[name]}
+        assert moved["tx_packets"] and moved["rx_packets"]
+        assert not list(filter(FAULTS.fullmatch, moved)), moved

@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""What QEMU accepts, and what it says when it does not."""
+
+import json
+import re
+import subprocess
+
+import pytest
+from pvrdma_lab.guest import QEMU, TOP
+
+NETDEV = "-netdev hubport,id=net0,hubid=0"
+VMXNET3 = "-device vmxnet3,addr=10.0,multifunction=on"
+NIC = f"{NETDEV} {VMXNET3},netdev=net0"
+PVRDMA = "-device pvrdma,id=rdma0,addr=10.1"
+
+
+def start(arguments, machine="q35"):
+    commands = [{"execute": "qmp_capabilities"},
+                {"execute": "qom-get", "id": "stats",
+                 "arguments": {"path": "rdma0", "property": "stats"}},
+                {"execute": "quit"}]
+    return subprocess.run(
+        [QEMU, "-M", machine, "-nodefaults", "-display", "none", "-S",
+         "-qmp", "stdio", *arguments.split()], timeout=60, text=True,
+        input="\n".join(map(json.dumps, commands)), capture_output=True)
+
+
+def stats(qemu):
+    assert qemu.returncode == 0, qemu.stderr
+    return next(answer["return"]
+                for answer in map(json.loads, qemu.stdout.splitlines())
+                if answer.get("id") == "stats")
+
+
+@pytest.mark.parametrize("machine", ["q35", "pc"])
+@pytest.mark.parametrize("arguments", [
+    f"{NIC} {PVRDMA}",
+    f"{PVRDMA} {NIC}",
+    f"{NIC} {PVRDMA},dev-caps-max-qp=65535,dev-caps-max-mr-size=64M,"
+    "dev-caps-max-srq=0,poll-wait-us=0",
+])
+def test_accepted(arguments, machine):
+    assert set(stats(start(arguments, machine)).values()) == {0}
+
+
+@pytest.mark.parametrize("arguments, fix", [
+    (PVRDMA, "-device vmxnet3,netdev=ID,addr=10.0,multifunction=on"),
+    (f"-device virtio-serial,addr=10.0,multifunction=on {PVRDMA}",
+     "needs a vmxnet3 in function 0"),
+    ("-device pvrdma,addr=11.0", "put it at addr=11.1"),
+    (f"{VMXNET3} {PVRDMA}", "give the vmxnet3 netdev=ID"),
+    (f"{NIC} {PVRDMA} -device pvrdma,addr=10.2", "its own slot"),
+    (f"{NIC} {PVRDMA},dev-caps-max-qp=65536", "use 3 to 65535"),
+    (f"{NIC} {PVRDMA},dev-caps-max-cq=0", "use 2 to"),
+    (f"{NIC} {PVRDMA},dev-caps-max-mr-size=2G", "use 4096 to 1073741824"),
+    (f"{NIC} {PVRDMA},dev-caps-qp-rd-atom=256", "use 1 to 255"),
+    (f"{NIC} {PVRDMA},poll-wait-us=1001", "use 0 to 1000"),
+])
+def test_refused_in_one_line(arguments, fix):
+    qemu = start(arguments)
+    errors = [line for line in qemu.stderr.splitlines()
+              if "warning:" not in line]
+    assert qemu.returncode == 1
+    assert len(errors) == 1 and fix in errors[0], qemu.stderr
+
+
+def test_every_counter_is_documented():
+    documented = re.findall(r"`(\w+)`(?=[^|]*\|.*\|$)",
+                            (TOP / "docs/counters.md").read_text(),
+                            re.MULTILINE)
+    assert sorted(documented) == sorted(stats(start(f"{NIC} {PVRDMA}")))

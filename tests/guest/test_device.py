@@ -1,0 +1,198 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The device as part of a machine: its port, resets, and what it refuses."""
+
+import re
+import subprocess
+
+import pytest
+from programs import PROGRAMS, perftest, rping
+from pvrdma_lab.channel import LabError
+from pvrdma_lab.pair import boot_pair
+
+FUNCTION = "/sys/bus/pci/devices/0000:00:10.1"
+PORT = "/sys/class/infiniband/*/ports/1"
+
+
+@pytest.fixture
+def guests(two_devices):
+    for guest in two_devices:
+        guest.configure("pvrdma", 1500)
+    return two_devices
+
+
+def start_endless_writes(server, client):
+    """Returns once the client's WRITEs are arriving."""
+    command = "ib_write_bw -F -x 1 -s 65536 -D 100"
+    before = server.stats()["rx_bytes"]
+    shells = [server.start(f"exec {command}")]
+    server.run("lab-await-listener")
+    shells.append(client.start(f"exec {command} {server.ipv4}"))
+    for _ in range(300):
+        server.run("sleep 0.1")
+        if server.stats()["rx_bytes"] > before + 10**6:
+            return shells
+    raise AssertionError("no WRITEs arrived")
+
+
+def kill_writes(guest, shell):
+    guest.run("killall -q -KILL ib_write_bw || true")
+    shell.wait(60)
+
+
+@pytest.mark.parametrize("mtu, active", [(1500, 1024), (9000, 4096)])
+def test_devinfo(two_devices, mtu, active):
+    guest = two_devices[0]
+    guest.configure("pvrdma", mtu)
+    info = dict(re.findall(r"(\w+):\s+(\S+)", guest.run("ibv_devinfo -v")))
+    assert info["state"] == "PORT_ACTIVE"
+    assert info["active_mtu"] == str(active)
+    assert info["node_guid"] == "5054:00ff:fe00:0001"
+    assert int(info["max_qp"]) >= 16384
+    assert guest.run(f"ls {FUNCTION}/msi_irqs | wc -l") == "3\n"
+
+
+def test_set_link_raises_port_events(guests):
+    guest = guests[0]
+    watcher = guest.start("exec ibv_asyncwatch")
+    guest.run("until ls -l /proc/$(pidof ibv_asyncwatch)/fd 2>&1 | "
+              "grep -q infinibandevent; do sleep 0.1; done")
+    for up, state in ((False, "DOWN"), (True, "ACTIVE")):
+        guest.monitor.execute("set_link", name="net0", up=up)
+        guest.run(f"until grep -q {state} {PORT}/state; do sleep 0.1; done")
+    rping("ipv4", *guests)
+    guest.run("killall ibv_asyncwatch")
+    assert re.findall(r"IBV_EVENT_PORT_\w+", watcher.wait(30).output) == [
+        "IBV_EVENT_PORT_ERR", "IBV_EVENT_PORT_ACTIVE"]
+
+
+def test_driver_reload(guests):
+    guest = guests[0]
+    guest.run("rmmod vmw_pvrdma")
+    assert not any(count for name, count in guest.stats().items()
+                   if name.startswith("live_"))
+    guest.configure("pvrdma", 1500)
+    rping("ipv4", *guests)
+
+
+def test_killed_processes_leave_nothing(guests):
+    def live():
+        return [{name: count for name, count in guest.stats().items()
+                 if name.startswith("live_")} for guest in guests]
+
+    before = live()
+    for guest, shell in zip(guests, start_endless_writes(*guests)):
+        kill_writes(guest, shell)
+    assert live() == before
+
+
+def test_stopped_guest_is_left_alone(guests):
+    server, client = guests
+    shells = start_endless_writes(server, client)
+    server.monitor.execute("stop")
+    before = server.stats()
+    assert "error" in shells[1].wait(60).output.lower()
+    after = server.stats()
+    server.monitor.execute("cont")
+    kill_writes(server, shells[0])
+    assert after["rx_packets"] == before["rx_packets"]
+    assert after["tx_packets"] == before["tx_packets"]
+    rping("ipv4", *guests)
+
+
+def test_reboot_under_traffic(guests):
+    server, client = guests
+    shells = start_endless_writes(server, client)
+    server.monitor.execute("system_reset")
+    server.wait_for_boot()
+    kill_writes(client, shells[1])
+    assert server.stats()["live_qps"] == 0
+    server.configure("pvrdma", 1500)
+    rping("ipv4", *guests)
+
+
+def test_region_of_many_page_tables(guests):
+    perftest("ib_read_bw -n 5 -t 2 -s 67108864", *guests)
+
+
+def test_dma_reaches_only_ram(guests):
+    guest = guests[0]
+    bars = [int(line.split()[0], 16) for line in
+            guest.run(f"cat {FUNCTION}/resource").splitlines()[:3]]
+    registers = bars[1]
+
+    def error_for_shared_region(address):
+        return int(guest.run(f"devmem {registers + 4} 32 {address} && "
+                             f"devmem {registers + 8} 32 0 && "
+                             f"devmem {registers + 0x14} 32"), 16)
+
+    def set_command_register(value):
+        guest.run(f"printf '\\{value}' | dd of={FUNCTION}/config bs=1 seek=4 "
+                  "conv=notrunc")
+
+    guest.run("rmmod vmw_pvrdma")
+    before = guest.stats()
+    unused_ram, rom, nothing = 0x600, 0xfffff000, 0x70000000
+    memory_enabled, bus_master = 2, 4
+    set_command_register(memory_enabled | bus_master)
+    assert not error_for_shared_region(unused_ram)
+    for address in (*bars, rom, nothing):
+        assert error_for_shared_region(address)
+    set_command_register(memory_enabled)
+    assert error_for_shared_region(unused_ram)
+    guest.run(f"devmem {registers + 12} 8 2; devmem {bars[2]} 64 1")
+
+    after = guest.stats()
+    assert [after[name] - before[name] for name in
+            ("bad_dma", "bad_registers", "bad_doorbells")] == [6, 1, 1]
+    guest.configure("pvrdma", 1500)
+    rping("ipv4", *guests)
+
+
+def test_migration_is_refused(two_devices, tmp_path):
+    with pytest.raises(LabError, match="non-migratable.*pvrdma"):
+        two_devices[0].monitor.execute("migrate", uri=f"file:{tmp_path}/vm")
+
+
+def test_tshark_decodes_our_traffic(guests, tmp_path):
+    capture = tmp_path / "roce.pcap"
+    monitor = guests[0].monitor
+    monitor.execute("object-add", **{
+        "qom-type": "filter-dump", "id": "dump", "netdev": "net0",
+        "file": str(capture), "position": "head"})
+    for program in ("rping ipv4", "rping ipv6", "udaddy",
+                    "ib_atomic_lat -n 20", "ib_send_bw -n 200 -s 10000",
+                    "ib_atomic_bw -n 200 -A CMP_AND_SWAP"):
+        PROGRAMS[program](*guests)
+    monitor.execute("object-del", id="dump")
+
+    def shown(display_filter, *fields):
+        return subprocess.run(
+            ["tshark", "-r", capture, "-Y", display_filter, "-T", "fields",
+             "-o", "ip.check_checksum:TRUE",
+             "-o", "udp.ignore_ipv6_zero_checksum:TRUE",
+             *(f"-e{field}" for field in fields)],
+            check=True, text=True, capture_output=True).stdout.splitlines()
+
+    assert not shown("udp.port == 4791 && (_ws.malformed || !infiniband || "
+                     "_ws.expert.severity >= warning)",
+                     "frame.number", "_ws.col.Info", "_ws.expert.message")
+    assert set(map(int, shown("infiniband", "infiniband.bth.opcode"))) >= {
+        0, 1, 2, 4, 6, 7, 8, 12, 13, 14, 15, 17, 18, 19, 20, 100}
+    assert len(set(shown("infiniband", "ip.src", "ipv6.src"))) == 4
+
+
+def test_iommu_then_losing_the_netdev():
+    machine = {"options": ["-device", "intel-iommu", "-smp", "2"],
+               "kernel_arguments": "intel_iommu=on iommu.strict=1"}
+    with boot_pair("stream", first=machine) as (guest, peer):
+        for each in (guest, peer):
+            each.configure("pvrdma", 9000)
+        assert guest.run(f"cat {FUNCTION}/iommu_group/type").startswith("DMA")
+        # Each run gets the last one's addresses, for different pages.
+        for _ in range(3):
+            rping("ipv4", guest, peer, size=60000)
+            rping("ipv4", peer, guest, size=60000)
+        assert guest.stats()["bad_dma"] == 0
+
+        guest.monitor.execute("netdev_del", id="net0")
+        guest.run(f"until grep -q DOWN {PORT}/state; do sleep 0.1; done")

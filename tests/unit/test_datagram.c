@@ -1,0 +1,144 @@
+/*
+ * UD and GSI QPs.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "fixture.h"
+
+#define TEST_GROUP "datagram"
+
+static void expect_header(Pair *p, int gid)
+{
+    static const uint8_t zeroes[20];
+    RdmaGid from = driver_gid(p->a.node, gid), to = driver_gid(p->b.node, gid);
+
+    if (gid == GID_IPV4) {
+        expect_bytes(p->b.mr, 0, zeroes, 20);
+        expect_bytes(p->b.mr, 20, "\x45\xab", 2);
+        expect_bytes(p->b.mr, 32, from.raw + 12, 4);
+        expect_bytes(p->b.mr, 36, to.raw + 12, 4);
+    } else {
+        expect_bytes(p->b.mr, 0, "\x6a\xb1\x23\x45", 4);
+        expect_bytes(p->b.mr, 6, "\x11\x40", 2);
+        expect_bytes(p->b.mr, 8, &from, 16);
+        expect_bytes(p->b.mr, 24, &to, 16);
+    }
+}
+
+static void send_datagram(Pair *p, int gid, uint32_t length, bool immediate)
+{
+    PvrdmaSendWqe wqe = datagram_to(&p->b, gid);
+    uint8_t *data = end_randomise(&p->a);
+    PvrdmaCqe cqe;
+
+    wqe.opcode += immediate;
+    wqe.ex = 0x01020304;
+    wqe.wr.ud.av.sl_tclass_flowlabel = 0xab12345;
+    post_recv(&p->b, 1, length + 40);
+    post(&p->a, wqe, length);
+    expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+    cqe = expect_cqe(p->b.recv_cq, PVRDMA_STATUS_SUCCESS);
+    g_assert_cmpuint(cqe.byte_len, ==, length + 40);
+    g_assert_cmpuint(cqe.src_qp, ==, p->a.qp->number);
+    g_assert_cmphex(cqe.imm_data, ==, immediate ? wqe.ex : 0);
+    g_assert_cmphex(cqe.wc_flags, ==, 1 | (immediate ? 2 : 0) | (p->setup.kernel ? 64 : 0));
+    g_assert_cmpuint(cqe.network_hdr_type, ==, gid == GID_IPV4 ? 1 : 2);
+    expect_header(p, gid);
+    expect_bytes(p->b.mr, 40, data, length);
+}
+
+TEST(sizes_families_and_headers)
+{
+    static const uint32_t lengths[] = { 0, 1, 2, 3, 4095, 4096 };
+
+    for (int variant = 0; variant < 4; variant++) {
+        g_autoptr(Pair) p = pair_new((Setup){ .type = PVRDMA_TYPE_UD, .loopback = variant & 1,
+                                              .srq = variant & 2 });
+
+        for (size_t i = 0; i < G_N_ELEMENTS(lengths); i++) {
+            send_datagram(p, GID_IPV4, lengths[i], i % 2);
+            send_datagram(p, GID_IPV6, lengths[i], i % 2 == 0);
+        }
+    }
+}
+
+TEST(qp1)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .type = PVRDMA_TYPE_GSI, .kernel = true });
+    QpShape shape = { PVRDMA_TYPE_GSI, 1, 1, false, p->a.send_cq, p->a.send_cq, NULL };
+    Qp second;
+
+    g_assert_cmpuint(p->a.qp->number, ==, 1);
+    g_assert_false(driver_try(p->a.driver, qp_request(p->a.owner, &second, shape), NULL));
+    send_datagram(p, GID_IPV4, 256, false);
+
+    /* A long datagram is dropped, and the buffer serves the next. */
+    post_recv(&p->b, 9, 296);
+    post(&p->a, datagram_to(&p->b, GID_IPV6), 257);
+    expect_no_cqe(p->b.recv_cq);
+    expect_stat(&p->b, "rx_drop_no_buffer", 1);
+    post(&p->a, datagram_to(&p->b, GID_IPV6), 256);
+    g_assert_cmpuint(expect_cqe(p->b.recv_cq, 0).wr_id, ==, 9);
+}
+
+TEST(qkeys_and_missing_buffers)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .type = PVRDMA_TYPE_UD });
+    PvrdmaSendWqe wqe = datagram_to(&p->b, GID_IPV4);
+
+    post(&p->a, wqe, 1);
+    expect_no_cqe(p->b.recv_cq);
+    expect_stat(&p->b, "rx_drop_no_buffer", 1);
+
+    post_recv(&p->b, 1, 100);
+    wqe.wr.ud.remote_qkey++;
+    post(&p->a, wqe, 1);
+    expect_no_cqe(p->b.recv_cq);
+    expect_stat(&p->b, "rx_drop_qkey", 1);
+    wqe.wr.ud.remote_qkey = 0x80000000; /* "use the QP's" */
+    post(&p->a, wqe, 1);
+    expect_cqe(p->b.recv_cq, PVRDMA_STATUS_SUCCESS);
+}
+
+TEST(long_datagram_fails_only_its_buffer)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .type = PVRDMA_TYPE_UD });
+
+    post_recv(&p->b, 1, 49);
+    post(&p->a, datagram_to(&p->b, GID_IPV4), 10);
+    expect_cqe(p->b.recv_cq, PVRDMA_STATUS_LOC_LEN_ERR);
+    expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+    send_datagram(p, GID_IPV4, 10, false);
+}
+
+TEST(send_error_stops_only_the_send_queue)
+{
+    static const uint32_t statuses[] = {
+        PVRDMA_STATUS_LOC_LEN_ERR, PVRDMA_STATUS_LOC_PROT_ERR, PVRDMA_STATUS_LOC_QP_OP_ERR,
+        PVRDMA_STATUS_LOC_QP_OP_ERR, PVRDMA_STATUS_LOC_QP_OP_ERR,
+    };
+    g_autoptr(Pair) p = pair_new((Setup){ .type = PVRDMA_TYPE_UD });
+
+    p->a.node->link.mtu = 1500;
+    for (size_t i = 0; i < G_N_ELEMENTS(statuses); i++) {
+        PvrdmaSendWqe wqe = datagram_to(&p->b, GID_IPV4);
+        PvrdmaSge sge = mr_sge(p->a.mr, 0, i == 0 ? 1025 : 1024);
+
+        sge.lkey += i == 1;
+        wqe.opcode = i == 2 ? PVRDMA_WQE_RDMA_WRITE : PVRDMA_WQE_SEND;
+        wqe.wr.ud.av.gid_index = i == 3 ? 200 : i == 4 ? GID_IPV6 : GID_IPV4;
+        qp_post_send(p->a.qp, wqe, &sge);
+        post(&p->a, datagram_to(&p->b, GID_IPV4), 1);
+        expect_cqe(p->a.send_cq, statuses[i]);
+        expect_cqe(p->a.send_cq, PVRDMA_STATUS_WR_FLUSH_ERR);
+        expect_state(&p->a, PVRDMA_STATE_SQE);
+
+        post_recv(&p->a, 1, 100);
+        post(&p->b, datagram_to(&p->a, GID_IPV4), 1);
+        expect_cqe(p->a.recv_cq, PVRDMA_STATUS_SUCCESS);
+        g_assert_true(qp_modify(p->a.qp, PVRDMA_MASK_STATE | PVRDMA_MASK_CUR_STATE,
+                                (PvrdmaQpAttr){ .qp_state = PVRDMA_STATE_RTS,
+                                                .cur_qp_state = PVRDMA_STATE_SQE }));
+        send_datagram(p, GID_IPV4, 1024, false);
+    }
+}
