@@ -42,7 +42,7 @@ lint: all ## Check the style of all code, and analyse it
 
 format: ## Reformat the C code
 	@$(NEED) lint
-	@find hw tests -name '*.[ch]' -exec clang-format -i {} +
+	@find hw lab tests -name '*.[ch]' -exec clang-format -i {} +
 
 clean: ## Remove build/ (the cache stays)
 	rm -rf build

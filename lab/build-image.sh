@@ -74,6 +74,8 @@ build_image() {
     mkdir -p "$root"/{dev,proc,sys,tmp,run}
     install -m 755 "$TOP/lab/guest/init" "$root/init"
     install -m 755 -t "$root/usr/bin" "$TOP"/lab/guest/lab-*
+    cc -Wall -Wextra -Werror -shared -fPIC -o "$root/usr/lib/late-connect.so" \
+        "$TOP/lab/guest/late-connect.c"
     release=$(ls "$kernel/root/lib/modules")
     modprobe -C /dev/null -d "$kernel/root" -S "$release" --show-depends -a "${MODULES[@]}" |
         awk '$1 == "insmod" { print $2 }' | sort -u |

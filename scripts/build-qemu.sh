@@ -72,6 +72,7 @@ publish() {
     mkdir -p "$TOP/build/bin" "$TOP/build/share/qemu"
     # rsync replaces by renaming, which leaves a running QEMU alone.
     rsync -a "$objects/qemu-system-x86_64" "$TOP/build/bin/"
+    ln -sfn "$objects" "$TOP/build/qemu-objects"
     for file in "${FIRMWARE[@]}"; do
         install -C -m 644 "$tools/usr/share/$file" "$TOP/build/share/qemu/"
     done

@@ -8,6 +8,7 @@ from .guest import Guest
 from .pair import exchange
 
 RESULT_ROW = re.compile(r"^ *(\d+ +\d+(?: +[\d.]+){3,})\s*$", re.MULTILINE)
+IPV4_GID = 1
 # Both tables start with bytes and iterations.
 AVERAGE_BANDWIDTH = 3
 TYPICAL_LATENCY = 4
@@ -17,8 +18,12 @@ MEGABYTES_PER_MEBIBYTE = 2**20 / 10**6
 def measure(server: Guest, client: Guest, command: str) -> float:
     """MB/s for an ib_*_bw command, or microseconds for an ib_*_lat one."""
     # -F: an emulated CPU has no frequency governor to check.
-    command += " -F" if " -R" in command else " -F -x 1"
-    _, output = exchange(server, command, client, f"{command} {server.ipv4}")
+    command += " -F"
+    if " -R" in command:
+        calling = f"env LD_PRELOAD=/usr/lib/late-connect.so {command}"
+    else:
+        calling = command = f"{command} -x {IPV4_GID}"
+    _, output = exchange(server, command, client, f"{calling} {server.ipv4}")
     row = RESULT_ROW.search(output.replace("\t", " "))
     if not row:
         raise LabError(f"'{command}' printed no figures:\n{output}")

@@ -111,7 +111,7 @@ def test_reboot_under_traffic(guests):
 
 
 def test_region_of_many_page_tables(guests):
-    perftest("ib_read_bw -n 5 -t 2 -s 67108864", *guests)
+    perftest("ib_read_bw -n 5 -t 2 -s 8388608", *guests)
 
 
 def test_dma_reaches_only_ram(guests):

@@ -35,10 +35,12 @@ TEST(unknown_commands_and_handles)
 TEST(pkeys_and_gids)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .unconnected = true });
-    PvrdmaRequest pkey = { .cmd = PVRDMA_COMMAND_QUERY_PKEY, .query = { 1, 0 } };
-    PvrdmaRequest bind = { .cmd = PVRDMA_COMMAND_CREATE_BIND,
-                           .create_bind = { .index = 127, .new_gid = { 0xfe },
-                                            .gid_type = 2 } };
+    PvrdmaRequest pkey = { .cmd = PVRDMA_COMMAND_QUERY_PKEY,
+                           .query = { 1, 0 } };
+    PvrdmaRequest bind = {
+        .cmd = PVRDMA_COMMAND_CREATE_BIND,
+        .create_bind = { .index = 127, .new_gid = { 0xfe }, .gid_type = 2 }
+    };
     PvrdmaRequest unbind = { .cmd = PVRDMA_COMMAND_DESTROY_BIND };
 
     g_assert_cmphex(driver_run(p->a.driver, pkey).pkey, ==, 0xffff);
@@ -68,7 +70,8 @@ TEST(bad_regions)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     Mr mr;
-    PvrdmaRequest good = mr_request(p->a.owner, &mr, 513 * 4096ULL - 1, 1, ALL_RIGHTS);
+    PvrdmaRequest good =
+        mr_request(p->a.owner, &mr, 513 * 4096ULL - 1, 1, ALL_RIGHTS);
     uint64_t *tables = sim_ram(p->a.node, mr.pages.directory);
     uint64_t *last_page = sim_ram(p->a.node, tables[1]);
 
@@ -81,7 +84,8 @@ TEST(bad_regions)
     expect_refusal(&p->a, good, create_mr.nchunks, 512);
     expect_refusal(&p->a, good, create_mr.nchunks, UINT32_MAX);
     expect_refusal(&p->a, good, create_mr.pdir_dma, SIM_NOT_RAM);
-    expect_refusal(&p->a, good, create_mr.access_flags, PVRDMA_RIGHT_REMOTE_WRITE);
+    expect_refusal(&p->a, good, create_mr.access_flags,
+                   PVRDMA_RIGHT_REMOTE_WRITE);
     expect_refusal(&p->a, good, create_mr.flags, 3);
     ++*last_page;
     g_assert_false(driver_try(p->a.driver, good, NULL));
@@ -118,7 +122,8 @@ TEST(bad_cqs_and_srqs)
     expect_refusal(&p->a, good, create_cq.pdir_dma, SIM_NOT_RAM);
     driver_run(p->a.driver, good);
     cq_new(p->a.owner, 262144);
-    g_assert_false(driver_try(p->a.driver, cq_request(p->a.owner, &queue, 524288), NULL));
+    g_assert_false(
+        driver_try(p->a.driver, cq_request(p->a.owner, &queue, 524288), NULL));
 
     good = srq_request(p->a.owner, &queue, 128, 1);
     expect_refusal(&p->a, good, create_srq.attrs.max_wr, 100);
@@ -131,7 +136,8 @@ TEST(bad_cqs_and_srqs)
 TEST(bad_qps)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
-    QpShape shape = { PVRDMA_TYPE_RC, 64, 3, false, p->a.send_cq, p->a.recv_cq, NULL };
+    QpShape shape = { PVRDMA_TYPE_RC, 64,           3,   false,
+                      p->a.send_cq,   p->a.recv_cq, NULL };
     Queue *foreign = cq_new(owner_process(p->a.driver), 1);
     Qp qp;
     PvrdmaRequest good = qp_request(p->a.owner, &qp, shape);
@@ -152,17 +158,20 @@ TEST(bad_qps)
     driver_run(p->a.driver, good);
 
     shape.max_sge = 17;
-    g_assert_false(driver_try(p->a.driver, qp_request(p->a.owner, &qp, shape), NULL));
+    g_assert_false(
+        driver_try(p->a.driver, qp_request(p->a.owner, &qp, shape), NULL));
     shape.max_sge = 1;
     shape.depth = 32768;
-    g_assert_false(driver_try(p->a.driver, qp_request(p->a.owner, &qp, shape), NULL));
+    g_assert_false(
+        driver_try(p->a.driver, qp_request(p->a.owner, &qp, shape), NULL));
 }
 
 TEST(bad_qp_attributes)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .unconnected = true });
     PvrdmaRequest good = { .cmd = PVRDMA_COMMAND_MODIFY_QP,
-                           .modify_qp = { p->a.qp->handle, RC_INIT_MASK, p->a.attr } };
+                           .modify_qp = { p->a.qp->handle, RC_INIT_MASK,
+                                          p->a.attr } };
 
     good.modify_qp.attrs.qp_state = PVRDMA_STATE_INIT;
     expect_refusal(&p->a, good, modify_qp.attrs.qp_state, PVRDMA_STATE_RTS);
@@ -170,7 +179,8 @@ TEST(bad_qp_attributes)
     expect_refusal(&p->a, good, modify_qp.attrs.port_num, 2);
     expect_refusal(&p->a, good, modify_qp.attrs.pkey_index, 1);
     expect_refusal(&p->a, good, modify_qp.attr_mask, PVRDMA_MASK_STATE);
-    expect_refusal(&p->a, good, modify_qp.attr_mask, RC_INIT_MASK | PVRDMA_MASK_QKEY);
+    expect_refusal(&p->a, good, modify_qp.attr_mask,
+                   RC_INIT_MASK | PVRDMA_MASK_QKEY);
     expect_refusal(&p->a, good, modify_qp.attr_mask, RC_INIT_MASK | 1 << 14);
     driver_run(p->a.driver, good);
 
@@ -180,8 +190,9 @@ TEST(bad_qp_attributes)
     expect_refusal(&p->a, good, modify_qp.attrs.path_mtu, 6);
     expect_refusal(&p->a, good, modify_qp.attrs.dest_qp_num, 1 << 24);
     expect_refusal(&p->a, good, modify_qp.attrs.min_rnr_timer, 32);
-    expect_refusal(&p->a, good, modify_qp.attrs.max_dest_rd_atomic, 17);
-    expect_refusal(&p->a, good, modify_qp.attrs.ah_attr.grh.sgid_index, GID_IPV6);
+    expect_refusal(&p->a, good, modify_qp.attrs.max_dest_rd_atomic, 129);
+    expect_refusal(&p->a, good, modify_qp.attrs.ah_attr.grh.sgid_index,
+                   GID_IPV6);
     expect_refusal(&p->a, good, modify_qp.attrs.ah_attr.grh.sgid_index, 255);
     expect_state(&p->a, PVRDMA_STATE_INIT);
     driver_run(p->a.driver, good);
@@ -191,7 +202,7 @@ TEST(bad_qp_attributes)
     expect_refusal(&p->a, good, modify_qp.attrs.timeout, 32);
     expect_refusal(&p->a, good, modify_qp.attrs.retry_cnt, 8);
     expect_refusal(&p->a, good, modify_qp.attrs.rnr_retry, 8);
-    expect_refusal(&p->a, good, modify_qp.attrs.max_rd_atomic, 17);
+    expect_refusal(&p->a, good, modify_qp.attrs.max_rd_atomic, 129);
     driver_run(p->a.driver, good);
 }
 
@@ -217,7 +228,8 @@ TEST(freed_handles_come_back_last)
     p = pair_new((Setup){ .config = &config });
     for (size_t i = 0; i < G_N_ELEMENTS(order); i++) {
         g_assert_cmpuint(cq_new(p->a.owner, 1)->handle, ==, order[i]);
-        g_assert_true(driver_destroy(p->a.driver, PVRDMA_COMMAND_DESTROY_CQ, order[i]));
+        g_assert_true(
+            driver_destroy(p->a.driver, PVRDMA_COMMAND_DESTROY_CQ, order[i]));
     }
 }
 
@@ -226,14 +238,18 @@ TEST(orphans_go_with_their_parents)
     g_autoptr(Pair) p = pair_new((Setup){ .srq = true, .loopback = true });
     Driver *driver = p->a.driver;
 
-    g_assert_true(driver_destroy(driver, PVRDMA_COMMAND_DESTROY_CQ, p->a.recv_cq->handle));
+    g_assert_true(driver_destroy(driver, PVRDMA_COMMAND_DESTROY_CQ,
+                                 p->a.recv_cq->handle));
     expect_stat(&p->a, "live_qps", 1);
-    g_assert_true(driver_destroy(driver, PVRDMA_COMMAND_DESTROY_SRQ, p->b.qp->srq->handle));
+    g_assert_true(driver_destroy(driver, PVRDMA_COMMAND_DESTROY_SRQ,
+                                 p->b.qp->srq->handle));
     expect_stat(&p->a, "live_qps", 0);
-    g_assert_true(driver_destroy(driver, PVRDMA_COMMAND_DESTROY_PD, p->a.owner.pd));
+    g_assert_true(
+        driver_destroy(driver, PVRDMA_COMMAND_DESTROY_PD, p->a.owner.pd));
     expect_stat(&p->a, "live_srqs", 0);
     expect_stat(&p->a, "live_mrs", 1);
-    g_assert_true(driver_destroy(driver, PVRDMA_COMMAND_DESTROY_UC, p->b.owner.context));
+    g_assert_true(
+        driver_destroy(driver, PVRDMA_COMMAND_DESTROY_UC, p->b.owner.context));
     expect_stat(&p->a, "live_mrs", 0);
     expect_stat(&p->a, "live_cqs", 1);
     /* The guest forgot this context, and gives its page to a new one. */

@@ -23,7 +23,8 @@ static unsigned take_notifications(Driver *driver, const Queue *cq)
 static unsigned notifications_for_send(Pair *p, uint32_t flags)
 {
     post_recv(&p->b, 0, 1);
-    post(&p->a, (PvrdmaSendWqe){ .opcode = PVRDMA_WQE_SEND, .send_flags = flags }, 0);
+    post(&p->a,
+         (PvrdmaSendWqe){ .opcode = PVRDMA_WQE_SEND, .send_flags = flags }, 0);
     return take_notifications(p->b.driver, p->b.recv_cq);
 }
 
@@ -32,16 +33,19 @@ TEST(arming)
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     Queue *cq = p->b.recv_cq;
 
-    g_assert_cmpuint(notifications_for_send(p, PVRDMA_WQE_FLAG_SOLICITED), ==, 0);
+    g_assert_cmpuint(notifications_for_send(p, PVRDMA_WQE_FLAG_SOLICITED), ==,
+                     0);
     cq_arm(cq, PVRDMA_DOORBELL_CQ_ARM);
     cq_arm(cq, PVRDMA_DOORBELL_CQ_ARM_SOLICITED); /* does not weaken it */
     g_assert_cmpuint(take_notifications(p->b.driver, cq), ==, 0);
     g_assert_cmpuint(notifications_for_send(p, 0), ==, 1);
-    g_assert_cmpuint(notifications_for_send(p, PVRDMA_WQE_FLAG_SOLICITED), ==, 0);
+    g_assert_cmpuint(notifications_for_send(p, PVRDMA_WQE_FLAG_SOLICITED), ==,
+                     0);
 
     cq_arm(cq, PVRDMA_DOORBELL_CQ_ARM_SOLICITED);
     g_assert_cmpuint(notifications_for_send(p, 0), ==, 0);
-    g_assert_cmpuint(notifications_for_send(p, PVRDMA_WQE_FLAG_SOLICITED), ==, 1);
+    g_assert_cmpuint(notifications_for_send(p, PVRDMA_WQE_FLAG_SOLICITED), ==,
+                     1);
 
     cq_arm(cq, PVRDMA_DOORBELL_CQ_ARM_SOLICITED);
     post_recv(&p->b, 0, 1);
@@ -61,7 +65,8 @@ static void make_completions(End *end, uint64_t first, uint64_t count)
 static void expect_completions(Queue *cq, uint64_t first, uint64_t count)
 {
     for (uint64_t id = first; id < first + count; id++) {
-        g_assert_cmpuint(expect_cqe(cq, PVRDMA_STATUS_WR_FLUSH_ERR).wr_id, ==, id);
+        g_assert_cmpuint(expect_cqe(cq, PVRDMA_STATUS_WR_FLUSH_ERR).wr_id, ==,
+                         id);
     }
 }
 
@@ -71,7 +76,8 @@ TEST(full_cq_holds_back)
 
     make_completions(&p->a, 0, 4 + 1024);
     expect_completions(p->a.recv_cq, 0, 4);
-    /* The ring looks empty now, so only a notification brings the guest back. */
+    /* The ring looks empty now, so only a notification brings the guest back.
+     */
     cq_arm(p->a.recv_cq, PVRDMA_DOORBELL_CQ_ARM);
     g_assert_cmpuint(take_notifications(p->a.driver, p->a.recv_cq), ==, 1);
     expect_completions(p->a.recv_cq, 4, 1024);
@@ -109,13 +115,15 @@ TEST(purge_is_not_overwritten)
 
     make_completions(&p->a, 0, 3);
     make_completions(&doomed->a, 100, 3);
-    g_assert_true(driver_destroy(p->a.driver, PVRDMA_COMMAND_DESTROY_QP, doomed->a.qp->handle));
+    g_assert_true(driver_destroy(p->a.driver, PVRDMA_COMMAND_DESTROY_QP,
+                                 doomed->a.qp->handle));
 
     /* The guest frees a slot first, and only then moves the survivors up. */
     ring->state->cons_head++;
     make_completions(&p->a, 3, 2);
     for (uint32_t slot = 3; slot > 0; slot--) {
-        memcpy(ring_slot(ring, slot), ring_slot(ring, slot - 1), sizeof(PvrdmaCqe));
+        memcpy(ring_slot(ring, slot), ring_slot(ring, slot - 1),
+               sizeof(PvrdmaCqe));
     }
     expect_completions(p->a.recv_cq, 0, 5);
     expect_no_cqe(p->a.recv_cq);
@@ -131,7 +139,8 @@ TEST(notification_ring_wraps_and_overflows)
             make_completions(&p->a, i, 1);
             expect_completions(p->a.recv_cq, i, 1);
         }
-        g_assert_cmpuint(take_notifications(p->a.driver, p->a.recv_cq), ==, 1024);
+        g_assert_cmpuint(take_notifications(p->a.driver, p->a.recv_cq), ==,
+                         1024);
         sim_run_for(p->sim, 2 * SIM_MS);
         g_assert_cmpuint(take_notifications(p->a.driver, p->a.recv_cq), ==, 1);
     }
@@ -149,13 +158,17 @@ TEST(event_ring_overflow_keeps_what_matters)
     }
     g_assert_true(qp_move(doomed->a.qp, PVRDMA_STATE_ERR));
     g_assert_true(qp_move(p->a.qp, PVRDMA_STATE_ERR));
-    g_assert_true(driver_destroy(p->a.driver, PVRDMA_COMMAND_DESTROY_QP, doomed->a.qp->handle));
+    g_assert_true(driver_destroy(p->a.driver, PVRDMA_COMMAND_DESTROY_QP,
+                                 doomed->a.qp->handle));
     for (int i = 0; i < 512; i++) {
-        expect_event(p->a.driver, i % 2 ? PVRDMA_ASYNC_PORT_ACTIVE : PVRDMA_ASYNC_PORT_ERR, 1);
+        expect_event(p->a.driver,
+                     i % 2 ? PVRDMA_ASYNC_PORT_ACTIVE : PVRDMA_ASYNC_PORT_ERR,
+                     1);
     }
     sim_run_for(p->sim, 2 * SIM_MS);
     expect_event(p->a.driver, PVRDMA_ASYNC_PORT_ACTIVE, 1);
     expect_event(p->a.driver, PVRDMA_ASYNC_PORT_ERR, 1);
-    expect_event(p->a.driver, PVRDMA_ASYNC_QP_LAST_WQE_REACHED, p->a.qp->handle);
+    expect_event(p->a.driver, PVRDMA_ASYNC_QP_LAST_WQE_REACHED,
+                 p->a.qp->handle);
     expect_no_event(p->a.driver);
 }

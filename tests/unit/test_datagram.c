@@ -41,7 +41,8 @@ static void send_datagram(Pair *p, int gid, uint32_t length, bool immediate)
     g_assert_cmpuint(cqe.byte_len, ==, length + 40);
     g_assert_cmpuint(cqe.src_qp, ==, p->a.qp->number);
     g_assert_cmphex(cqe.imm_data, ==, immediate ? wqe.ex : 0);
-    g_assert_cmphex(cqe.wc_flags, ==, 1 | (immediate ? 2 : 0) | (p->setup.kernel ? 64 : 0));
+    g_assert_cmphex(cqe.wc_flags, ==,
+                    1 | (immediate ? 2 : 0) | (p->setup.kernel ? 64 : 0));
     g_assert_cmpuint(cqe.network_hdr_type, ==, gid == GID_IPV4 ? 1 : 2);
     expect_header(p, gid);
     expect_bytes(p->b.mr, 40, data, length);
@@ -52,7 +53,8 @@ TEST(sizes_families_and_headers)
     static const uint32_t lengths[] = { 0, 1, 2, 3, 4095, 4096 };
 
     for (int variant = 0; variant < 4; variant++) {
-        g_autoptr(Pair) p = pair_new((Setup){ .type = PVRDMA_TYPE_UD, .loopback = variant & 1,
+        g_autoptr(Pair) p = pair_new((Setup){ .type = PVRDMA_TYPE_UD,
+                                              .loopback = variant & 1,
                                               .srq = variant & 2 });
 
         for (size_t i = 0; i < G_N_ELEMENTS(lengths); i++) {
@@ -64,12 +66,15 @@ TEST(sizes_families_and_headers)
 
 TEST(qp1)
 {
-    g_autoptr(Pair) p = pair_new((Setup){ .type = PVRDMA_TYPE_GSI, .kernel = true });
-    QpShape shape = { PVRDMA_TYPE_GSI, 1, 1, false, p->a.send_cq, p->a.send_cq, NULL };
+    g_autoptr(Pair) p =
+        pair_new((Setup){ .type = PVRDMA_TYPE_GSI, .kernel = true });
+    QpShape shape = { PVRDMA_TYPE_GSI, 1,   1, false, p->a.send_cq,
+                      p->a.send_cq,    NULL };
     Qp second;
 
     g_assert_cmpuint(p->a.qp->number, ==, 1);
-    g_assert_false(driver_try(p->a.driver, qp_request(p->a.owner, &second, shape), NULL));
+    g_assert_false(
+        driver_try(p->a.driver, qp_request(p->a.owner, &second, shape), NULL));
     send_datagram(p, GID_IPV4, 256, false);
 
     /* A long datagram is dropped, and the buffer serves the next. */
@@ -114,8 +119,9 @@ TEST(long_datagram_fails_only_its_buffer)
 TEST(send_error_stops_only_the_send_queue)
 {
     static const uint32_t statuses[] = {
-        PVRDMA_STATUS_LOC_LEN_ERR, PVRDMA_STATUS_LOC_PROT_ERR, PVRDMA_STATUS_LOC_QP_OP_ERR,
+        PVRDMA_STATUS_LOC_LEN_ERR,   PVRDMA_STATUS_LOC_PROT_ERR,
         PVRDMA_STATUS_LOC_QP_OP_ERR, PVRDMA_STATUS_LOC_QP_OP_ERR,
+        PVRDMA_STATUS_LOC_QP_OP_ERR,
     };
     g_autoptr(Pair) p = pair_new((Setup){ .type = PVRDMA_TYPE_UD });
 
@@ -136,9 +142,10 @@ TEST(send_error_stops_only_the_send_queue)
         post_recv(&p->a, 1, 100);
         post(&p->b, datagram_to(&p->a, GID_IPV4), 1);
         expect_cqe(p->a.recv_cq, PVRDMA_STATUS_SUCCESS);
-        g_assert_true(qp_modify(p->a.qp, PVRDMA_MASK_STATE | PVRDMA_MASK_CUR_STATE,
-                                (PvrdmaQpAttr){ .qp_state = PVRDMA_STATE_RTS,
-                                                .cur_qp_state = PVRDMA_STATE_SQE }));
+        g_assert_true(
+            qp_modify(p->a.qp, PVRDMA_MASK_STATE | PVRDMA_MASK_CUR_STATE,
+                      (PvrdmaQpAttr){ .qp_state = PVRDMA_STATE_RTS,
+                                      .cur_qp_state = PVRDMA_STATE_SQE }));
         send_datagram(p, GID_IPV4, 1024, false);
     }
 }

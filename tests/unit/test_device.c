@@ -11,7 +11,8 @@
 
 static PvrdmaPortAttr query_port(Driver *driver)
 {
-    PvrdmaRequest request = { .cmd = PVRDMA_COMMAND_QUERY_PORT, .query = { 1, 0 } };
+    PvrdmaRequest request = { .cmd = PVRDMA_COMMAND_QUERY_PORT,
+                              .query = { 1, 0 } };
 
     return driver_run(driver, request).port;
 }
@@ -29,7 +30,8 @@ TEST(default_caps)
     g_assert_cmpuint(caps->max_uar, ==, 1024);
     g_assert_cmpuint(caps->max_qp_wr, ==, 16384);
     g_assert_cmpuint(caps->max_sge, ==, 16);
-    g_assert_cmpuint(MIN(caps->max_qp_rd_atom, caps->max_qp_init_rd_atom), ==, 16);
+    g_assert_cmpuint(MIN(caps->max_qp_rd_atom, caps->max_qp_init_rd_atom), ==,
+                     128);
     g_assert_cmpuint(caps->max_mr_size, ==, 1 << 30);
     g_assert_cmpuint(caps->bmme_flags, ==, 7);
     g_assert_cmphex(reg_read(p->b.node, PVRDMA_REGISTER_MAC_LOW), ==, 0x5452);
@@ -51,7 +53,8 @@ TEST(default_limits_can_be_reached)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     const PvrdmaCaps *caps = &p->a.driver->shared->caps;
-    QpShape shape = { PVRDMA_TYPE_RC, 1, 1, false, p->a.send_cq, p->a.send_cq, NULL };
+    QpShape shape = { PVRDMA_TYPE_RC, 1,   1, false, p->a.send_cq,
+                      p->a.send_cq,   NULL };
     Driver *driver = p->a.driver;
     Owner owner = p->a.owner;
     Queue queue;
@@ -63,15 +66,16 @@ TEST(default_limits_can_be_reached)
                      caps->max_qp - 3);
     g_assert_cmpuint(count_creations(driver, cq_request(owner, &queue, 1)), ==,
                      caps->max_cq - 2);
-    g_assert_cmpuint(count_creations(driver, mr_request(owner, &mr, 1, 0, 0)), ==,
-                     caps->max_mr - 1);
-    g_assert_cmpuint(count_creations(driver, srq_request(owner, &queue, 1, 1)), ==,
-                     caps->max_srq);
+    g_assert_cmpuint(count_creations(driver, mr_request(owner, &mr, 1, 0, 0)),
+                     ==, caps->max_mr - 1);
+    g_assert_cmpuint(count_creations(driver, srq_request(owner, &queue, 1, 1)),
+                     ==, caps->max_srq);
     while (driver->contexts < caps->max_uar - 1) {
         owner_process(driver);
     }
     g_assert_cmpuint(
-        count_creations(driver, (PvrdmaRequest){ .cmd = PVRDMA_COMMAND_CREATE_PD }),
+        count_creations(driver,
+                        (PvrdmaRequest){ .cmd = PVRDMA_COMMAND_CREATE_PD }),
         ==, caps->max_pd - (caps->max_uar - 1));
 
     post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_READ), 100);
@@ -85,19 +89,22 @@ TEST(limit_out_of_range)
 
     config.max_qp = 65536;
     g_assert_null(pvrdma_new(&config, rdma_soft_new, NULL, NULL, &error));
-    g_assert_cmpstr(error, ==, "dev-caps-max-qp=65536 is out of range: use 3 to 65535");
+    g_assert_cmpstr(error, ==,
+                    "dev-caps-max-qp=65536 is out of range: use 3 to 65535");
 }
 
 TEST(port_follows_the_link)
 {
     static const uint32_t mtu_codes[][2] = {
-        { 68, 1 }, { 1119, 2 }, { 1120, 3 }, { 1500, 3 }, { 4191, 4 }, { 4192, 5 },
+        { 68, 1 },   { 1119, 2 }, { 1120, 3 },
+        { 1500, 3 }, { 4191, 4 }, { 4192, 5 },
     };
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
 
     for (size_t i = 0; i < G_N_ELEMENTS(mtu_codes); i++) {
         p->a.node->link.mtu = mtu_codes[i][0];
-        g_assert_cmpuint(query_port(p->a.driver).active_mtu, ==, mtu_codes[i][1]);
+        g_assert_cmpuint(query_port(p->a.driver).active_mtu, ==,
+                         mtu_codes[i][1]);
     }
 
     p->a.node->link.up = false;
@@ -122,7 +129,8 @@ TEST(nothing_before_activation)
     Driver *driver = driver_prepare(p->a.node, PVRDMA_ABI_VERSION);
     uint64_t accesses = p->a.node->dma_accesses;
 
-    g_assert_false(driver_try(driver, (PvrdmaRequest){ .query = { 1, 0 } }, NULL));
+    g_assert_false(
+        driver_try(driver, (PvrdmaRequest){ .query = { 1, 0 } }, NULL));
     reg_write(p->a.node, PVRDMA_REGISTER_CONTROL, PVRDMA_CONTROL_UNQUIESCE);
     g_assert_cmpuint(reg_read(p->a.node, PVRDMA_REGISTER_ERROR), !=, 0);
     rdma_port_link_changed(pvrdma_rdma(p->a.node->pv));
@@ -158,7 +166,8 @@ TEST(bad_shared_region)
 TEST(reset_under_traffic_touches_no_memory)
 {
     for (int loopback = 0; loopback < 2; loopback++) {
-        g_autoptr(Pair) p = pair_new((Setup){ .loopback = loopback, .mtu = 256 });
+        g_autoptr(Pair) p =
+            pair_new((Setup){ .loopback = loopback, .mtu = 256 });
         uint64_t accesses;
 
         post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_READ), END_BYTES);

@@ -47,7 +47,8 @@ TEST(too_many_sges)
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     Pair *other = pair_branch(p);
 
-    expect_failure(p, (PvrdmaSendWqe){ .num_sge = 17 }, NULL, PVRDMA_STATUS_LOC_QP_OP_ERR);
+    expect_failure(p, (PvrdmaSendWqe){ .num_sge = 17 }, NULL,
+                   PVRDMA_STATUS_LOC_QP_OP_ERR);
     qp_post_recv(other->b.qp, 1, UINT32_MAX, NULL);
     post(&other->a, wqe_to(&other->b, PVRDMA_WQE_SEND), 1);
     expect_cqe(p->b.recv_cq, PVRDMA_STATUS_LOC_QP_OP_ERR);
@@ -61,7 +62,8 @@ TEST(bad_lengths)
     PvrdmaSge wrapping[] = { { 0, UINT32_MAX, 0 }, { 0, 2, 0 } };
     PvrdmaSge seven = mr_sge(q->a.mr, 0, 7);
 
-    expect_failure(p, (PvrdmaSendWqe){ .num_sge = 2 }, wrapping, PVRDMA_STATUS_LOC_LEN_ERR);
+    expect_failure(p, (PvrdmaSendWqe){ .num_sge = 2 }, wrapping,
+                   PVRDMA_STATUS_LOC_LEN_ERR);
     expect_failure(q, wqe_to(&q->b, PVRDMA_WQE_ATOMIC_FETCH_AND_ADD), &seven,
                    PVRDMA_STATUS_LOC_LEN_ERR);
 }
@@ -91,9 +93,11 @@ static PvrdmaSge spoiled(End *end, Spoil spoil)
         sge.lkey ^= 0x100;
         break;
     case OTHER_PD:
-        return mr_sge(mr_new(owner_process(end->driver), 8, 0, ALL_RIGHTS), 0, 8);
+        return mr_sge(mr_new(owner_process(end->driver), 8, 0, ALL_RIGHTS), 0,
+                      8);
     case DEREGISTERED:
-        g_assert_true(driver_destroy(end->driver, PVRDMA_COMMAND_DESTROY_MR, end->mr->handle));
+        g_assert_true(driver_destroy(end->driver, PVRDMA_COMMAND_DESTROY_MR,
+                                     end->mr->handle));
         break;
     case BEFORE_START:
         return mr_sge(mr_new(end->owner, 64, 1, ALL_RIGHTS), -1, 8);
@@ -114,7 +118,10 @@ TEST(bad_local_keys)
         g_autoptr(Pair) p = pair_new((Setup){ 0 });
         PvrdmaSge sge = spoiled(&p->a, spoil);
 
-        expect_failure(p, wqe_to(&p->b, spoil == NO_RIGHTS ? PVRDMA_WQE_RDMA_READ : PVRDMA_WQE_RDMA_WRITE),
+        expect_failure(p,
+                       wqe_to(&p->b, spoil == NO_RIGHTS ?
+                                         PVRDMA_WQE_RDMA_READ :
+                                         PVRDMA_WQE_RDMA_WRITE),
                        &sge, PVRDMA_STATUS_LOC_PROT_ERR);
         expect_stat(&p->a, "bad_local_keys", 1);
         expect_stat(&p->a, "tx_packets", 1);
@@ -129,16 +136,17 @@ TEST(bad_receive_keys)
 
         end_randomise(&p->a);
         qp_post_recv(p->b.qp, 1, 1, &sge);
-        expect_failure(p, wqe_to(&p->b, PVRDMA_WQE_SEND), &source, PVRDMA_STATUS_REM_OP_ERR);
+        expect_failure(p, wqe_to(&p->b, PVRDMA_WQE_SEND), &source,
+                       PVRDMA_STATUS_REM_OP_ERR);
         expect_cqe(p->b.recv_cq, PVRDMA_STATUS_LOC_PROT_ERR);
         expect_state(&p->b, PVRDMA_STATE_ERR);
         expect_bytes(p->b.mr, 0, zeroes, END_BYTES);
     }
 }
 
-static const uint32_t remote_opcodes[] = {
-    PVRDMA_WQE_RDMA_WRITE, PVRDMA_WQE_RDMA_READ, PVRDMA_WQE_ATOMIC_FETCH_AND_ADD
-};
+static const uint32_t remote_opcodes[] = { PVRDMA_WQE_RDMA_WRITE,
+                                           PVRDMA_WQE_RDMA_READ,
+                                           PVRDMA_WQE_ATOMIC_FETCH_AND_ADD };
 
 static void expect_remote_failure(Pair *p, uint32_t opcode, PvrdmaSge target,
                                   uint32_t status, uint32_t event)
@@ -168,7 +176,8 @@ TEST(bad_remote_keys)
             g_autoptr(Pair) p = pair_new((Setup){ .loopback = spoil % 2 });
 
             expect_remote_failure(p, remote_opcodes[i], spoiled(&p->b, spoil),
-                                  PVRDMA_STATUS_REM_ACCESS_ERR, PVRDMA_ASYNC_QP_ACCESS_ERR);
+                                  PVRDMA_STATUS_REM_ACCESS_ERR,
+                                  PVRDMA_ASYNC_QP_ACCESS_ERR);
             expect_stat(&p->b, "bad_remote_keys", 1);
         }
     }
@@ -176,7 +185,8 @@ TEST(bad_remote_keys)
 
 TEST(operation_that_the_qp_forbids)
 {
-    static const uint32_t rights[] = { PVRDMA_RIGHT_REMOTE_READ, PVRDMA_RIGHT_REMOTE_ATOMIC };
+    static const uint32_t rights[] = { PVRDMA_RIGHT_REMOTE_READ,
+                                       PVRDMA_RIGHT_REMOTE_ATOMIC };
 
     for (size_t i = 0; i < G_N_ELEMENTS(rights); i++) {
         g_autoptr(Pair) p = pair_new((Setup){ .unconnected = true });
@@ -184,7 +194,8 @@ TEST(operation_that_the_qp_forbids)
         p->b.attr.qp_access_flags &= ~rights[i];
         pair_connect(p);
         expect_remote_failure(p, remote_opcodes[i + 1], mr_sge(p->b.mr, 0, 8),
-                              PVRDMA_STATUS_REM_INV_REQ_ERR, PVRDMA_ASYNC_QP_REQ_ERR);
+                              PVRDMA_STATUS_REM_INV_REQ_ERR,
+                              PVRDMA_ASYNC_QP_REQ_ERR);
     }
 }
 
@@ -192,8 +203,9 @@ TEST(misaligned_atomic)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
 
-    expect_remote_failure(p, PVRDMA_WQE_ATOMIC_FETCH_AND_ADD, mr_sge(p->b.mr, 4, 8),
-                          PVRDMA_STATUS_REM_INV_REQ_ERR, PVRDMA_ASYNC_QP_REQ_ERR);
+    expect_remote_failure(p, PVRDMA_WQE_ATOMIC_FETCH_AND_ADD,
+                          mr_sge(p->b.mr, 4, 8), PVRDMA_STATUS_REM_INV_REQ_ERR,
+                          PVRDMA_ASYNC_QP_REQ_ERR);
 }
 
 TEST(region_that_is_not_ram)
@@ -220,7 +232,8 @@ TEST(receive_too_small)
     end_randomise(&p->a);
     post_recv(&p->b, 1, 3000);
     post_recv(&p->b, 2, 4000);
-    expect_failure(p, wqe_to(&p->b, PVRDMA_WQE_SEND), &sge, PVRDMA_STATUS_REM_INV_REQ_ERR);
+    expect_failure(p, wqe_to(&p->b, PVRDMA_WQE_SEND), &sge,
+                   PVRDMA_STATUS_REM_INV_REQ_ERR);
     expect_cqe(p->b.recv_cq, PVRDMA_STATUS_LOC_LEN_ERR);
     expect_cqe(p->b.recv_cq, PVRDMA_STATUS_WR_FLUSH_ERR);
     expect_bytes(p->b.mr, 3000, zeroes, 1000);
@@ -245,7 +258,8 @@ TEST(deregistration_in_mid_message)
 
         post(&p->a, wqe_to(&p->b, cases[i].opcode), END_BYTES);
         sim_run_for(p->sim, 2000);
-        g_assert_true(driver_destroy(end->driver, PVRDMA_COMMAND_DESTROY_MR, end->mr->handle));
+        g_assert_true(driver_destroy(end->driver, PVRDMA_COMMAND_DESTROY_MR,
+                                     end->mr->handle));
         expect_cqe(p->a.send_cq, cases[i].status);
     }
 }

@@ -14,7 +14,9 @@ static uint32_t new_key(End *end, uint32_t kind, uint32_t pages)
 {
     PvrdmaRequest request = {
         .cmd = PVRDMA_COMMAND_CREATE_MR,
-        .create_mr = { .pd_handle = end->owner.pd, .flags = kind, .nchunks = pages,
+        .create_mr = { .pd_handle = end->owner.pd,
+                       .flags = kind,
+                       .nchunks = pages,
                        .access_flags = kind == PVRDMA_REGION_DMA },
     };
 
@@ -24,8 +26,10 @@ static uint32_t new_key(End *end, uint32_t kind, uint32_t pages)
 /* An unregistered region, with a key byte of the guest's choice. */
 static Mr fast_mr(End *end)
 {
-    return (Mr){ .node = end->node, .pages = pages_new(end->node, 3),
-                 .iova = IOVA, .length = LENGTH,
+    return (Mr){ .node = end->node,
+                 .pages = pages_new(end->node, 3),
+                 .iova = IOVA,
+                 .length = LENGTH,
                  .key = new_key(end, PVRDMA_REGION_FAST_REG, 3) ^ 0x5a };
 }
 
@@ -40,7 +44,8 @@ static PvrdmaSendWqe registration(const Mr *mr)
 
 static PvrdmaSendWqe invalidation(uint32_t opcode, uint32_t key)
 {
-    return (PvrdmaSendWqe){ .opcode = opcode, .send_flags = SIGNALLED, .ex = key };
+    return (
+        PvrdmaSendWqe){ .opcode = opcode, .send_flags = SIGNALLED, .ex = key };
 }
 
 static void write_to(Pair *p, const Mr *mr, uint32_t status)
@@ -56,8 +61,10 @@ static void write_to(Pair *p, const Mr *mr, uint32_t status)
 TEST(dma_region_is_local_only)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .kernel = true });
-    PvrdmaSge from = { sim_new_page(p->a.node) + 5, 6, new_key(&p->a, PVRDMA_REGION_DMA, 0) };
-    PvrdmaSge to = { sim_new_page(p->b.node) + 9, 6, new_key(&p->b, PVRDMA_REGION_DMA, 0) };
+    PvrdmaSge from = { sim_new_page(p->a.node) + 5, 6,
+                       new_key(&p->a, PVRDMA_REGION_DMA, 0) };
+    PvrdmaSge to = { sim_new_page(p->b.node) + 9, 6,
+                     new_key(&p->b, PVRDMA_REGION_DMA, 0) };
 
     memcpy(sim_ram(p->a.node, from.addr), "hello", 6);
     qp_post_recv(p->b.qp, 1, 1, &to);
@@ -78,7 +85,8 @@ TEST(register_use_and_invalidate_locally)
 
         /* Invalidating first is harmless, and Linux does it. */
         qp_post_send(p->b.qp, invalidation(PVRDMA_WQE_LOCAL_INV, mr.key), NULL);
-        g_assert_cmpuint(expect_cqe(p->b.send_cq, 0).opcode, ==, PVRDMA_CQE_LOCAL_INV);
+        g_assert_cmpuint(expect_cqe(p->b.send_cq, 0).opcode, ==,
+                         PVRDMA_CQE_LOCAL_INV);
         mr.key ^= round;
         mr.pages = pages_new(p->b.node, 3);
         qp_post_send(p->b.qp, registration(&mr), NULL);
@@ -112,7 +120,8 @@ TEST(ordinary_region_cannot_be_invalidated)
     g_autoptr(Pair) p = pair_new((Setup){ .kernel = true });
 
     post_recv(&p->b, 1, 0);
-    qp_post_send(p->a.qp, invalidation(PVRDMA_WQE_SEND_WITH_INV, p->b.mr->key), NULL);
+    qp_post_send(p->a.qp, invalidation(PVRDMA_WQE_SEND_WITH_INV, p->b.mr->key),
+                 NULL);
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_REM_ACCESS_ERR);
     expect_cqe(p->b.recv_cq, PVRDMA_STATUS_LOC_ACCESS_ERR);
 }
@@ -138,7 +147,8 @@ TEST(retransmission_between_registration_and_invalidation)
 
 TEST(long_run_of_local_requests)
 {
-    g_autoptr(Pair) p = pair_new((Setup){ .kernel = true, .depth = 1024, .cq_depth = 1024 });
+    g_autoptr(Pair) p =
+        pair_new((Setup){ .kernel = true, .depth = 1024, .cq_depth = 1024 });
     PvrdmaSendWqe wqe = invalidation(PVRDMA_WQE_LOCAL_INV, fast_mr(&p->a).key);
 
     for (int i = 0; i < 1000; i++) {

@@ -24,7 +24,8 @@ static void damage(Pair *p, void *data, size_t len)
 static void post_anything(Pair *p, End *end, End *peer)
 {
     PvrdmaSendWqe wqe = p->setup.type == PVRDMA_TYPE_UD ?
-        datagram_to(peer, (int)pick(p, 2)) : wqe_to(peer, pick(p, 7));
+                            datagram_to(peer, (int)pick(p, 2)) :
+                            wqe_to(peer, pick(p, 7));
     Ring *sq = &end->qp->sq;
     Ring *rq = peer->qp->srq ? &peer->qp->srq->ring : &peer->qp->rq;
     PvrdmaSge sge = mr_sge(end->mr, 0, 8 + pick(p, 4000));
@@ -36,11 +37,13 @@ static void post_anything(Pair *p, End *end, End *peer)
         qp_queue_send(end->qp, wqe, &sge);
     }
     if (pick(p, 16) == 0) {
-        damage(p, ring_slot(sq, sq->state->prod_tail - 1), sizeof(wqe) + sizeof(sge));
+        damage(p, ring_slot(sq, sq->state->prod_tail - 1),
+               sizeof(wqe) + sizeof(sge));
     } else if (pick(p, 32) == 0) {
         damage(p, ring_slot(rq, rq->state->prod_tail - 1), 32);
     }
-    doorbell(end->owner, PVRDMA_DOORBELL_QP, PVRDMA_DOORBELL_QP_SEND | end->qp->handle);
+    doorbell(end->owner, PVRDMA_DOORBELL_QP,
+             PVRDMA_DOORBELL_QP_SEND | end->qp->handle);
 }
 
 /* A recent frame again, with its transport headers damaged and a good ICRC. */
@@ -60,7 +63,8 @@ static void replay_damaged(Pair *p)
 
 static void create_damaged(Pair *p, End *end)
 {
-    QpShape shape = { PVRDMA_TYPE_RC, 4, 2, false, end->send_cq, end->recv_cq, NULL };
+    QpShape shape = { PVRDMA_TYPE_RC, 4,   2, false, end->send_cq,
+                      end->recv_cq,   NULL };
     Queue queue;
     Qp qp;
     Mr mr;
@@ -107,10 +111,15 @@ static void misbehave(Pair *p)
 TEST(bystander_survives)
 {
     for (uint32_t seed = 0; seed < (g_test_thorough() ? 20000 : 400); seed++) {
-        g_autoptr(Pair) p = pair_new((Setup){
-            .seed = seed, .type = seed % 5 ? PVRDMA_TYPE_RC : PVRDMA_TYPE_UD,
-            .mtu = 256, .depth = 8, .cq_depth = 4, .loopback = seed % 3 == 0,
-            .srq = seed % 4 == 0, .kernel = seed % 7 == 0 });
+        g_autoptr(Pair) p = pair_new(
+            (Setup){ .seed = seed,
+                     .type = seed % 5 ? PVRDMA_TYPE_RC : PVRDMA_TYPE_UD,
+                     .mtu = 256,
+                     .depth = 8,
+                     .cq_depth = 4,
+                     .loopback = seed % 3 == 0,
+                     .srq = seed % 4 == 0,
+                     .kernel = seed % 7 == 0 });
         Mr *secret = mr_new(owner_process(p->b.driver), 8192, 0, ALL_RIGHTS);
         uint8_t *data = end_randomise(&p->a);
         Pair *fresh;

@@ -23,13 +23,18 @@ static Pair *connected(Pair *p)
 }
 
 /* A request to b, aimed at its region. */
-static RocePacket request(Pair *p, RoceKind kind, unsigned position, uint32_t psn,
-                          uint32_t length, uint32_t dma_length)
+static RocePacket request(Pair *p, RoceKind kind, unsigned position,
+                          uint32_t psn, uint32_t length, uint32_t dma_length)
 {
-    return (RocePacket){ .kind = kind, .position = position, .psn = psn,
-                         .ack_request = true, .length = length,
-                         .addr = p->b.mr->iova, .rkey = p->b.mr->key,
-                         .dma_length = dma_length, .swap_or_add = 5 };
+    return (RocePacket){ .kind = kind,
+                         .position = position,
+                         .psn = psn,
+                         .ack_request = true,
+                         .length = length,
+                         .addr = p->b.mr->iova,
+                         .rkey = p->b.mr->key,
+                         .dma_length = dma_length,
+                         .swap_or_add = 5 };
 }
 
 static void to_b(Pair *p, RocePacket pkt)
@@ -39,19 +44,26 @@ static void to_b(Pair *p, RocePacket pkt)
 
 static void ack_to_a(Pair *p, uint32_t psn, uint8_t syndrome)
 {
-    inject(&p->b, &p->a, (RocePacket){ .kind = ROCE_ACK, .position = ROCE_ONLY,
-                                       .psn = psn, .syndrome = syndrome });
+    inject(&p->b, &p->a,
+           (RocePacket){ .kind = ROCE_ACK,
+                         .position = ROCE_ONLY,
+                         .psn = psn,
+                         .syndrome = syndrome });
 }
 
 static void data_to_a(Pair *p, unsigned position, uint32_t psn, uint32_t length)
 {
-    inject(&p->b, &p->a, (RocePacket){ .kind = ROCE_READ_RESPONSE, .position = position,
-                                       .psn = psn, .length = length });
+    inject(&p->b, &p->a,
+           (RocePacket){ .kind = ROCE_READ_RESPONSE,
+                         .position = position,
+                         .psn = psn,
+                         .length = length });
 }
 
 static void expect_ack(Pair *p, uint32_t psn, uint8_t syndrome)
 {
-    g_assert_cmphex(expect_packet(p->sim, ROCE_ACK, psn).syndrome, ==, syndrome);
+    g_assert_cmphex(expect_packet(p->sim, ROCE_ACK, psn).syndrome, ==,
+                    syndrome);
     expect_silence(p->sim);
 }
 
@@ -90,8 +102,9 @@ TEST(duplicate_atomic_gets_the_saved_answer)
 
     for (size_t i = 0; i < G_N_ELEMENTS(psns); i++) {
         to_b(p, request(p, ROCE_FETCH_ADD, ROCE_ONLY, psns[i], 0, 0));
-        g_assert_cmpuint(expect_packet(p->sim, ROCE_ATOMIC_ACK, psns[i]).original, ==,
-                         psns[i] * 5ULL);
+        g_assert_cmpuint(
+            expect_packet(p->sim, ROCE_ATOMIC_ACK, psns[i]).original, ==,
+            psns[i] * 5ULL);
     }
     expect_bytes(p->b.mr, 0, &total, sizeof(total));
 }
@@ -100,12 +113,14 @@ TEST(duplicate_read_resumes_and_acks_wait_behind_it)
 {
     g_autoptr(Pair) p = connected(cut_pair());
     uint8_t *data = end_randomise(&p->b);
-    RocePacket again = request(p, ROCE_READ_REQUEST, ROCE_ONLY, 1, 0, MTU + 7), found;
+    RocePacket again = request(p, ROCE_READ_REQUEST, ROCE_ONLY, 1, 0, MTU + 7),
+               found;
 
     to_b(p, request(p, ROCE_READ_REQUEST, ROCE_ONLY, 0, 0, 2 * MTU + 7));
     to_b(p, request(p, ROCE_WRITE, ROCE_ONLY, 3, 0, 0));
     for (uint32_t psn = 0; psn < 3; psn++) {
-        g_assert_cmpuint(expect_packet(p->sim, ROCE_READ_RESPONSE, psn).opcode, ==, 0x0d + psn);
+        g_assert_cmpuint(expect_packet(p->sim, ROCE_READ_RESPONSE, psn).opcode,
+                         ==, 0x0d + psn);
     }
     expect_ack(p, 3, ROCE_ACK_NO_CREDITS);
 
@@ -114,7 +129,8 @@ TEST(duplicate_read_resumes_and_acks_wait_behind_it)
     found = expect_packet(p->sim, ROCE_READ_RESPONSE, 1);
     g_assert_cmpuint(found.position, ==, ROCE_FIRST);
     g_assert_cmpmem(found.payload, found.length, data + MTU, MTU);
-    g_assert_cmpuint(expect_packet(p->sim, ROCE_READ_RESPONSE, 2).length, ==, 7);
+    g_assert_cmpuint(expect_packet(p->sim, ROCE_READ_RESPONSE, 2).length, ==,
+                     7);
 
     /* A duplicate gets no more than the original could. */
     again.dma_length = 3 * MTU;
@@ -137,6 +153,28 @@ TEST(too_many_reads)
         expect_packet(p->sim, ROCE_READ_RESPONSE, psn);
     }
     expect_ack(p, 16, ROCE_NAK_INVALID_REQUEST);
+}
+
+TEST(saved_answers_survive_a_deeper_limit)
+{
+    g_autoptr(Pair) p = connected(cut_pair());
+
+    for (uint32_t psn = 0; psn < 20; psn++) {
+        to_b(p, request(p, ROCE_FETCH_ADD, ROCE_ONLY, psn, 0, 0));
+        expect_packet(p->sim, ROCE_ATOMIC_ACK, psn);
+    }
+    g_assert_true(qp_move(p->b.qp, PVRDMA_STATE_SQD));
+    g_assert_true(qp_modify(p->b.qp, PVRDMA_MASK_MAX_DEST_RD_ATOMIC,
+                            (PvrdmaQpAttr){ .max_dest_rd_atomic = 128 }));
+    for (uint32_t psn = 131; psn >= 4; psn--) {
+        /* 112 new ones, then the 16 that were saved. */
+        to_b(p, request(p, ROCE_FETCH_ADD, ROCE_ONLY,
+                        psn < 20 ? psn : 151 - psn, 0, 0));
+    }
+    for (uint32_t psn = 4; psn < 132; psn++) {
+        g_assert_cmpuint(expect_packet(p->sim, ROCE_ATOMIC_ACK, psn).original,
+                         ==, psn * 5ULL);
+    }
 }
 
 TEST(invalid_requests)
@@ -302,13 +340,16 @@ TEST(bad_responses)
     for (int spoil = 0; spoil < 5; spoil++) {
         g_autoptr(Pair) p = connected(cut_pair());
 
-        post(&p->a, wqe_to(&p->b, spoil == 0 ? PVRDMA_WQE_RDMA_WRITE :
-                                  spoil == 1 ? PVRDMA_WQE_ATOMIC_CMP_AND_SWP :
-                                               PVRDMA_WQE_RDMA_READ), 8);
+        post(&p->a,
+             wqe_to(&p->b, spoil == 0 ? PVRDMA_WQE_RDMA_WRITE :
+                           spoil == 1 ? PVRDMA_WQE_ATOMIC_CMP_AND_SWP :
+                                        PVRDMA_WQE_RDMA_READ),
+             8);
         if (spoil == 4) {
             ack_to_a(p, 0, 0x7f);
         } else {
-            data_to_a(p, spoil == 2 ? ROCE_FIRST : ROCE_ONLY, 0, spoil == 3 ? 12 : 8);
+            data_to_a(p, spoil == 2 ? ROCE_FIRST : ROCE_ONLY, 0,
+                      spoil == 3 ? 12 : 8);
         }
         expect_cqe(p->a.send_cq, PVRDMA_STATUS_BAD_RESP_ERR);
         expect_bytes(p->a.mr, 0, "\0\0\0\0\0\0\0\0\0\0\0", 12);

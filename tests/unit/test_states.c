@@ -28,8 +28,10 @@ TEST(error_flushes_everything_in_order)
     qp_post_send(p->a.qp, unsignalled_write(200), NULL);
     qp_post_recv(p->a.qp, 200, 0, NULL);
     for (uint64_t id = 0; id <= 200; id++) {
-        g_assert_cmpuint(expect_cqe(p->a.send_cq, PVRDMA_STATUS_WR_FLUSH_ERR).wr_id, ==, id);
-        g_assert_cmpuint(expect_cqe(p->a.recv_cq, PVRDMA_STATUS_WR_FLUSH_ERR).wr_id, ==, id);
+        g_assert_cmpuint(
+            expect_cqe(p->a.send_cq, PVRDMA_STATUS_WR_FLUSH_ERR).wr_id, ==, id);
+        g_assert_cmpuint(
+            expect_cqe(p->a.recv_cq, PVRDMA_STATUS_WR_FLUSH_ERR).wr_id, ==, id);
     }
     expect_no_cqe(p->a.send_cq);
     expect_no_event(p->a.driver);
@@ -58,10 +60,12 @@ TEST(reset_discards_and_can_reconnect)
 TEST(send_queue_drains)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
-    PvrdmaQpAttr drain = { .qp_state = PVRDMA_STATE_SQD, .en_sqd_async_notify = 1 };
+    PvrdmaQpAttr drain = { .qp_state = PVRDMA_STATE_SQD,
+                           .en_sqd_async_notify = 1 };
 
     post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 5000);
-    g_assert_true(qp_modify(p->a.qp, PVRDMA_MASK_STATE | PVRDMA_MASK_EN_SQD_ASYNC_NOTIFY, drain));
+    g_assert_true(qp_modify(
+        p->a.qp, PVRDMA_MASK_STATE | PVRDMA_MASK_EN_SQD_ASYNC_NOTIFY, drain));
     post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 1);
     g_assert_true(qp_query(p->a.qp).sq_draining);
     expect_event(p->a.driver, PVRDMA_ASYNC_SQ_DRAINED, p->a.qp->handle);
@@ -94,14 +98,16 @@ TEST(last_ack_outlives_its_qp)
     post(&p->a, wqe_to(&p->b, PVRDMA_WQE_SEND), 10);
     expect_cqe(p->b.recv_cq, PVRDMA_STATUS_SUCCESS);
     expect_stat(&p->b, "tx_acks", 0);
-    g_assert_true(driver_destroy(p->b.driver, PVRDMA_COMMAND_DESTROY_QP, p->b.qp->handle));
+    g_assert_true(driver_destroy(p->b.driver, PVRDMA_COMMAND_DESTROY_QP,
+                                 p->b.qp->handle));
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
 }
 
 static bool modify_srq(Queue *srq, uint32_t mask, uint32_t limit)
 {
     PvrdmaRequest request = { .cmd = PVRDMA_COMMAND_MODIFY_SRQ,
-                              .modify_srq = { srq->handle, mask, { .srq_limit = limit } } };
+                              .modify_srq = {
+                                  srq->handle, mask, { .srq_limit = limit } } };
 
     return driver_try(srq->owner.driver, request, NULL);
 }
@@ -111,7 +117,8 @@ TEST(srq_limit_and_last_wqe)
     g_autoptr(Pair) p = pair_new((Setup){ .srq = true });
     Pair *other = pair_branch(p);
     Queue *srq = p->b.qp->srq;
-    PvrdmaRequest query = { .cmd = PVRDMA_COMMAND_QUERY_SRQ, .handle = srq->handle };
+    PvrdmaRequest query = { .cmd = PVRDMA_COMMAND_QUERY_SRQ,
+                            .handle = srq->handle };
 
     for (uint64_t id = 0; id < 5; id++) {
         post_recv(&p->b, id, 10);
@@ -129,14 +136,16 @@ TEST(srq_limit_and_last_wqe)
         g_assert_cmpuint(cqe.wr_id, ==, id);
         g_assert_cmpuint(cqe.qp, ==, turn->b.qp->handle);
         if (id == 2) {
-            expect_event(p->b.driver, PVRDMA_ASYNC_SRQ_LIMIT_REACHED, srq->handle);
+            expect_event(p->b.driver, PVRDMA_ASYNC_SRQ_LIMIT_REACHED,
+                         srq->handle);
         }
         expect_no_event(p->b.driver);
     }
     g_assert_cmpuint(driver_run(p->b.driver, query).srq_attr.srq_limit, ==, 0);
 
     g_assert_true(qp_move(p->b.qp, PVRDMA_STATE_ERR));
-    expect_event(p->b.driver, PVRDMA_ASYNC_QP_LAST_WQE_REACHED, p->b.qp->handle);
+    expect_event(p->b.driver, PVRDMA_ASYNC_QP_LAST_WQE_REACHED,
+                 p->b.qp->handle);
     expect_no_cqe(p->b.recv_cq);
     post(&other->a, wqe_to(&other->b, PVRDMA_WQE_SEND), 10);
     g_assert_cmpuint(expect_cqe(p->b.recv_cq, 0).wr_id, ==, 4);
@@ -144,7 +153,8 @@ TEST(srq_limit_and_last_wqe)
 
 TEST(impossible_ring_indices)
 {
-    static const uint32_t tails[] = { END_DEPTH + 1, 2 * END_DEPTH, UINT32_MAX };
+    static const uint32_t tails[] = { END_DEPTH + 1, 2 * END_DEPTH,
+                                      UINT32_MAX };
 
     for (size_t i = 0; i < G_N_ELEMENTS(tails); i++) {
         g_autoptr(Pair) p = pair_new((Setup){ .srq = i == 0 });
@@ -152,16 +162,19 @@ TEST(impossible_ring_indices)
         Qp *receiver = other->b.qp;
 
         p->a.qp->sq.state->prod_tail = tails[i];
-        doorbell(p->a.owner, PVRDMA_DOORBELL_QP, PVRDMA_DOORBELL_QP_SEND | p->a.qp->handle);
+        doorbell(p->a.owner, PVRDMA_DOORBELL_QP,
+                 PVRDMA_DOORBELL_QP_SEND | p->a.qp->handle);
         expect_event(p->a.driver, PVRDMA_ASYNC_QP_FATAL, p->a.qp->handle);
         expect_state(&p->a, PVRDMA_STATE_ERR);
         expect_no_cqe(p->a.send_cq);
         g_assert_cmpuint(sim_stat(p->a.node, "bad_rings"), >, 0);
 
-        (receiver->srq ? &receiver->srq->ring : &receiver->rq)->state->prod_tail = tails[i];
+        (receiver->srq ? &receiver->srq->ring : &receiver->rq)
+            ->state->prod_tail = tails[i];
         post(&other->a, wqe_to(&other->b, PVRDMA_WQE_SEND), 1);
         if (receiver->srq) {
-            expect_event(p->b.driver, PVRDMA_ASYNC_SRQ_ERR, receiver->srq->handle);
+            expect_event(p->b.driver, PVRDMA_ASYNC_SRQ_ERR,
+                         receiver->srq->handle);
         }
         expect_event(p->b.driver, PVRDMA_ASYNC_QP_FATAL, receiver->handle);
     }

@@ -26,7 +26,8 @@ static void verify_foreign_frame(uint8_t *frame, size_t len)
         route.dgid = pkt.dgid;
         bth = IPV4_BTH + (rdma_gid_is_ipv4(&pkt.dgid) ? 0 : 20);
         memcpy(buffer + ROCE_HEADROOM, pkt.payload, pkt.length);
-        ours = roce_encode(&pkt, &route, route.dmac, buffer + ROCE_HEADROOM, &our_len);
+        ours = roce_encode(&pkt, &route, route.dmac, buffer + ROCE_HEADROOM,
+                           &our_len);
         ours[bth + 1] = (ours[bth + 1] & ~0x40) | (frame[bth + 1] & 0x40);
         g_assert_cmpuint(our_len, ==, len);
         g_assert_cmpmem(ours + bth, len - bth - 4, frame + bth, len - bth - 4);
@@ -43,7 +44,8 @@ static unsigned verify_hex(const char *text)
 
     for (char **line = lines; *line; line++) {
         for (char *at = *line; g_ascii_isxdigit(*at); at += 2) {
-            frame[len++] = g_ascii_xdigit_value(at[0]) << 4 | g_ascii_xdigit_value(at[1]);
+            frame[len++] =
+                g_ascii_xdigit_value(at[0]) << 4 | g_ascii_xdigit_value(at[1]);
         }
     }
     verify_foreign_frame(frame, len);
@@ -99,8 +101,12 @@ __attribute__((constructor)) static void add_foreign_frames(void)
 
 static size_t good_write(Pair *p, uint8_t *frame)
 {
-    RocePacket pkt = { .kind = ROCE_WRITE, .position = ROCE_ONLY, .length = 8,
-                       .addr = p->b.mr->iova, .rkey = p->b.mr->key, .dma_length = 8 };
+    RocePacket pkt = { .kind = ROCE_WRITE,
+                       .position = ROCE_ONLY,
+                       .length = 8,
+                       .addr = p->b.mr->iova,
+                       .rkey = p->b.mr->key,
+                       .dma_length = 8 };
 
     return forge(&p->a, &p->b, pkt, frame);
 }
@@ -140,8 +146,10 @@ TEST(each_drop_is_counted)
         if (cases[i].reseal) {
             roce_seal(frame, len);
         }
-        g_assert_cmpint(sim_deliver(p->b.node, frame, len), ==, cases[i].counter != NULL);
-        expect_stat(&p->b, cases[i].counter ?: "rx_packets", cases[i].counter != NULL);
+        g_assert_cmpint(sim_deliver(p->b.node, frame, len), ==,
+                        cases[i].counter != NULL);
+        expect_stat(&p->b, cases[i].counter ?: "rx_packets",
+                    cases[i].counter != NULL);
         expect_bytes(p->b.mr, 0, "\0\0\0\0\0\0\0", 8);
     }
 }

@@ -14,7 +14,10 @@
 #define PVRDMA_CONTEXTS 1024U
 #define PVRDMA_DOORBELL_BAR_BYTES ((uint64_t)PVRDMA_CONTEXTS * RDMA_PAGE_BYTES)
 
-/* Name, field of RdmaLimits, default, lowest and highest. */
+/*
+ * Name, field of RdmaLimits, default, lowest and highest. The READ depths are
+ * Soft-RoCE's: perftest applies its peer's depth without asking its own device.
+ */
 #define PVRDMA_LIMIT_PROPERTIES(X) \
     X("dev-caps-max-mr-size", max_mr_size, 1U << 30, 4096, 1U << 30) \
     X("dev-caps-max-qp", max_qp, 32768, 3, 65535) \
@@ -23,8 +26,8 @@
     X("dev-caps-max-pd", max_pd, 32768, 2, 1U << 20) \
     X("dev-caps-max-ah", max_ah, 65536, 1, 1U << 24) \
     X("dev-caps-max-srq", max_srq, 4096, 0, 65535) \
-    X("dev-caps-max-qp-init-rd-atom", max_rd_atomic, 16, 1, 255) \
-    X("dev-caps-qp-rd-atom", max_dest_rd_atomic, 16, 1, 255)
+    X("dev-caps-max-qp-init-rd-atom", max_rd_atomic, 128, 1, 255) \
+    X("dev-caps-qp-rd-atom", max_dest_rd_atomic, 128, 1, 255)
 
 /* The limits that a user can set. */
 typedef struct PvrdmaConfig {

@@ -99,8 +99,9 @@ typedef struct SoftResponder {
     uint32_t write_length;
     uint64_t write_addr;
 
-    /* A ring of max_dest_rd_atomic, made for the first READ or atomic. */
+    /* A ring, made for the first READ or atomic. */
     SoftReply *replies;
+    uint32_t reply_slots;
     uint64_t reply_count;
     uint64_t reply_cursor; /* none before this has packets left */
 
@@ -169,8 +170,8 @@ void rdma_soft_receive_request(SoftQp *sqp, const RocePacket *pkt);
 /* soft_replies.c */
 bool rdma_soft_next_reply(SoftQp *sqp, SoftOutput *out);
 void rdma_soft_wake_responder(SoftQp *sqp);
-bool rdma_soft_can_reply(const SoftQp *sqp);
-/* Makes the reply to the expected request. */
+bool rdma_soft_reserve_reply(SoftQp *sqp);
+/* Makes the reply to the expected request, in the slot just reserved. */
 SoftReply *rdma_soft_new_reply(SoftQp *sqp, uint32_t packets);
 /* Has the reply that holds this sequence number sent again. */
 void rdma_soft_repeat_reply(SoftQp *sqp, const RocePacket *pkt,

@@ -6,9 +6,12 @@
  */
 #include "soft_internal.h"
 
+/* As adapters do, put up with a peer that asks for a few more than agreed. */
+#define MIN_REPLY_SLOTS 16
+
 static uint32_t ring_size(const SoftQp *sqp)
 {
-    return sqp->qp->dev->limits.max_dest_rd_atomic;
+    return sqp->responder.reply_slots;
 }
 
 static SoftReply *reply_at(const SoftQp *sqp, uint64_t index)
@@ -23,24 +26,44 @@ static uint64_t oldest_kept(const SoftQp *sqp)
     return count - MIN(count, ring_size(sqp));
 }
 
-/* A requester that keeps to its limit has the oldest answer by now. */
-bool rdma_soft_can_reply(const SoftQp *sqp)
+/* Renumbers the kept replies from 0. */
+static void grow_ring(SoftQp *sqp, uint32_t slots)
 {
-    uint64_t count = sqp->responder.reply_count;
+    SoftResponder *resp = &sqp->responder;
+    SoftReply *grown = g_new0(SoftReply, slots);
+    uint64_t oldest = oldest_kept(sqp);
 
-    return sqp->qp->attr.max_dest_rd_atomic &&
-           (count < ring_size(sqp) || reply_at(sqp, count)->answered);
+    for (uint64_t i = oldest; i < resp->reply_count; i++) {
+        grown[i - oldest] = *reply_at(sqp, i);
+    }
+    g_free(resp->replies);
+    resp->replies = grown;
+    resp->reply_slots = slots;
+    resp->reply_count -= oldest;
+    resp->reply_cursor -= oldest;
+}
+
+bool rdma_soft_reserve_reply(SoftQp *sqp)
+{
+    SoftResponder *resp = &sqp->responder;
+    uint32_t agreed = sqp->qp->attr.max_dest_rd_atomic;
+
+    if (!agreed) {
+        return false;
+    }
+    if (ring_size(sqp) < agreed) {
+        grow_ring(sqp, MAX(agreed, MIN_REPLY_SLOTS));
+    }
+    /* A requester that keeps to its limit has the oldest answer by now. */
+    return resp->reply_count < ring_size(sqp) ||
+           reply_at(sqp, resp->reply_count)->answered;
 }
 
 SoftReply *rdma_soft_new_reply(SoftQp *sqp, uint32_t packets)
 {
     SoftResponder *resp = &sqp->responder;
-    SoftReply *reply;
+    SoftReply *reply = reply_at(sqp, resp->reply_count++);
 
-    if (!resp->replies) {
-        resp->replies = g_new(SoftReply, ring_size(sqp));
-    }
-    reply = reply_at(sqp, resp->reply_count++);
     resp->reply_cursor = MAX(resp->reply_cursor, oldest_kept(sqp));
     *reply = (SoftReply){
         .first = resp->expected,

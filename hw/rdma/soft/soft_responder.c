@@ -159,7 +159,8 @@ static bool execute_read(SoftQp *sqp, const RocePacket *pkt, uint32_t packets)
     SoftReply *reply;
 
     if (!allows(sqp, RDMA_ACCESS_REMOTE_READ) ||
-        pkt->dma_length > RDMA_MAX_MESSAGE_BYTES || !rdma_soft_can_reply(sqp)) {
+        pkt->dma_length > RDMA_MAX_MESSAGE_BYTES ||
+        !rdma_soft_reserve_reply(sqp)) {
         return invalid_request(sqp, pkt);
     }
     if (pkt->dma_length &&
@@ -183,7 +184,7 @@ static bool execute_atomic(SoftQp *sqp, const RocePacket *pkt)
     RdmaMr *mr;
 
     if (!allows(sqp, RDMA_ACCESS_REMOTE_ATOMIC) ||
-        pkt->addr % RDMA_ATOMIC_BYTES || !rdma_soft_can_reply(sqp)) {
+        pkt->addr % RDMA_ATOMIC_BYTES || !rdma_soft_reserve_reply(sqp)) {
         return invalid_request(sqp, pkt);
     }
     mr = rdma_mr_check(sqp->qp->pd, pkt->rkey, pkt->addr, RDMA_ATOMIC_BYTES,

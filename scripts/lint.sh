@@ -1,0 +1,55 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: GPL-2.0-or-later
+# Checks all code. Run it through "make lint", which builds the headers first.
+# shellcheck source=scripts/common.sh
+. "$(dirname "$0")/common.sh"
+cd "$TOP"
+
+GLUE=hw/net/pvrdma/qemu
+
+c_files() {
+    find hw lab tests -name "$1" "${@:2}"
+}
+
+# tidy FLAGS...: analyses the files named on standard input.
+tidy() {
+    xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- "$@" 2>&1 |
+        sed '/ warnings\? generated\.$/d'
+}
+
+# QEMU's headers count as the system's, so that only our code is judged.
+glue_flags() {
+    local objects tree dir
+    objects=$(realpath build/qemu-objects)
+    tree=$objects/../source
+    for dir in "$objects" "$tree" "$tree/include" "$tree/linux-headers" \
+        "$tree/host/include/$(uname -m)" "$tree/host/include/generic"; do
+        printf '%s\n' -isystem "$dir"
+    done
+    # QEMU's callbacks have fixed signatures.
+    printf '%s\n' -D_GNU_SOURCE -fms-extensions -Wno-microsoft-anon-tag \
+        -Wno-unused-parameter
+}
+
+say "clang-format"
+c_files '*.[ch]' -exec clang-format --dry-run --Werror {} +
+
+say "Layers"
+! grep -rnE '#include "(qemu|qapi|qom|system|migration|net|hw/(pci|core))/' hw \
+    --exclude-dir=qemu || die "only $GLUE may include QEMU's headers"
+! grep -rn '#include.*pvrdma' hw/rdma || die "hw/rdma may not know of pvrdma"
+
+say "clang-tidy"
+read -ra flags < <(make -s -f tests/unit.mk flags)
+mapfile -t glue < <(glue_flags)
+c_files '*.c' -not -path "$GLUE/*" | tidy "${flags[@]}"
+c_files '*.c' -path "$GLUE/*" | tidy -I. "${glue[@]}" "${flags[@]/#-Ibuild*/-I.}"
+
+say "The compiler's warnings, where QEMU's build has fewer; the ICRC with zlib"
+cc -fsyntax-only -I. "${glue[@]}" "${flags[@]/#-Ibuild*/-I.}" "$GLUE"/*.c
+cc -fsyntax-only "${flags[@]}" -UCONFIG_ISAL hw/rdma/soft/roce_icrc.c
+
+say "flake8, mypy and shellcheck"
+/usr/bin/python3 -m flake8 lab tests
+/usr/bin/python3 -m mypy lab/pvrdma_lab
+shellcheck -x .ci/run scripts/*.sh lab/*.sh lab/pvrdma-lab lab/guest/{init,lab-*}
