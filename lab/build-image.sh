@@ -11,7 +11,7 @@ SUITE=bookworm
 PACKAGES=(busybox-static ibverbs-providers ibverbs-utils rdmacm-utils perftest
     iproute2)
 MODULES=(virtio_pci virtio_console vmxnet3 vmw_pvrdma rdma_rxe rdma_ucm
-    crc32_generic)
+    crc32_generic crc32c_generic nvme_rdma nvmet_rdma brd)
 DRIVER=drivers/infiniband/hw/vmw_pvrdma
 
 open_suite() {

@@ -9,6 +9,40 @@
 #include "rdma_pd.h"
 #include "trace.h"
 
+/* A completion that waits for room, in its CQ's order and in its QP's list. */
+typedef struct Waiting {
+    RdmaCompletion wc;
+    RdmaCq *cq;
+    RdmaQp *qp;
+    GList cq_link;
+    GList qp_link;
+} Waiting;
+
+static void add_waiting(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
+{
+    Waiting *waiting = g_new(Waiting, 1);
+
+    *waiting =
+        (Waiting){ *wc, cq, qp, { .data = waiting }, { .data = waiting } };
+    g_queue_push_tail_link(&cq->backlog, &waiting->cq_link);
+    g_queue_push_tail_link(&qp->backlog, &waiting->qp_link);
+}
+
+static void drop_waiting(Waiting *waiting)
+{
+    g_queue_unlink(&waiting->cq->backlog, &waiting->cq_link);
+    g_queue_unlink(&waiting->qp->backlog, &waiting->qp_link);
+    g_free(waiting);
+}
+
+/* The backlog is a CQ's or a QP's. */
+static void drop_backlog(GQueue *backlog)
+{
+    while (backlog->length) {
+        drop_waiting(g_queue_peek_head(backlog));
+    }
+}
+
 int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
                    RdmaCq **created)
 {
@@ -44,7 +78,6 @@ void rdma_cq_destroy(RdmaCq *cq)
         }
     }
     dev->guest_ops->forget_cq(cq);
-    g_queue_clear_full(&cq->backlog, g_free);
     rdma_table_remove(&dev->cqs, cq->handle);
     cq->context->users--;
     g_free(cq);
@@ -57,7 +90,7 @@ static void fail(RdmaCq *cq)
     rdma_stats_guest_error(dev, RDMA_STAT_cq_failures,
                            "CQ %u overran, or its ring is broken", cq->handle);
     cq->failed = true;
-    g_queue_clear_full(&cq->backlog, g_free);
+    drop_backlog(&cq->backlog);
     dev->guest_ops->raise_event(dev, RDMA_EVENT_CQ_ERROR, cq->handle);
 }
 
@@ -67,7 +100,7 @@ static void notify(RdmaCq *cq)
     cq->context->dev->guest_ops->notify_cq(cq);
 }
 
-bool rdma_cq_push(RdmaCq *cq, const RdmaCompletion *wc)
+bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
 {
     RdmaDevice *dev = cq->context->dev;
     RdmaQueueResult result = RDMA_QUEUE_WAIT;
@@ -82,10 +115,7 @@ bool rdma_cq_push(RdmaCq *cq, const RdmaCompletion *wc)
     }
     if (result == RDMA_QUEUE_WAIT &&
         cq->backlog.length < MAX(cq->depth, RDMA_CQ_MIN_BACKLOG)) {
-        RdmaCompletion *copy = g_new(RdmaCompletion, 1);
-
-        *copy = *wc;
-        g_queue_push_tail(&cq->backlog, copy);
+        add_waiting(cq, qp, wc);
         dev->stats[RDMA_STAT_completions_backlogged]++;
     } else if (result != RDMA_QUEUE_OK) {
         fail(cq);
@@ -119,8 +149,8 @@ void rdma_cq_polled_empty(RdmaCq *cq)
         guest->hold_cq(cq, false);
     }
     for (uint32_t i = 0; i < cq->depth && cq->backlog.length; i++) {
-        RdmaQueueResult result =
-            guest->push_completion(cq, g_queue_peek_head(&cq->backlog));
+        Waiting *waiting = g_queue_peek_head(&cq->backlog);
+        RdmaQueueResult result = guest->push_completion(cq, &waiting->wc);
 
         if (result == RDMA_QUEUE_BROKEN) {
             fail(cq);
@@ -128,23 +158,21 @@ void rdma_cq_polled_empty(RdmaCq *cq)
         if (result != RDMA_QUEUE_OK) {
             return;
         }
-        g_free(g_queue_pop_head(&cq->backlog));
+        drop_waiting(waiting);
     }
 }
 
-void rdma_cq_purge(RdmaCq *cq, uint32_t qp_handle)
+static void hold(RdmaCq *cq)
 {
-    for (GList *link = cq->backlog.head, *next; link; link = next) {
-        RdmaCompletion *wc = link->data;
-
-        next = link->next;
-        if (wc->qp_handle == qp_handle) {
-            g_queue_delete_link(&cq->backlog, link);
-            g_free(wc);
-        }
-    }
     if (!cq->held && !cq->failed && cq->context->dev->active) {
         cq->held = true;
         cq->context->dev->guest_ops->hold_cq(cq, true);
     }
+}
+
+void rdma_cq_purge(RdmaQp *qp)
+{
+    drop_backlog(&qp->backlog);
+    hold(qp->send_cq);
+    hold(qp->recv_cq);
 }

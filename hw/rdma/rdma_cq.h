@@ -26,7 +26,7 @@ struct RdmaCq {
     RdmaArm arm;
     bool held; /* see RdmaGuestOps.hold_cq */
     bool failed;
-    GQueue backlog; /* of RdmaCompletion */
+    GQueue backlog; /* completions that wait for room in the ring */
 };
 
 int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
@@ -34,11 +34,11 @@ int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
 void rdma_cq_destroy(RdmaCq *cq);
 
 /* Returns false if the CQ has failed, and the completion is lost. */
-bool rdma_cq_push(RdmaCq *cq, const RdmaCompletion *wc);
+bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
 void rdma_cq_arm(RdmaCq *cq, RdmaArm arm);
 /* The guest has locked the CQ and found it empty. */
 void rdma_cq_polled_empty(RdmaCq *cq);
 /* Drops a QP's backlog, as the guest is about to drop its entries. */
-void rdma_cq_purge(RdmaCq *cq, uint32_t qp_handle);
+void rdma_cq_purge(RdmaQp *qp);
 
 #endif

@@ -23,25 +23,30 @@ void rdma_context_create(RdmaDevice *dev, uint32_t handle)
     rdma_table_put(&dev->contexts, handle, context);
 }
 
-/* Destroys the PD's objects, or with no PD, everyone's. */
-static void destroy_pd_users(RdmaDevice *dev, const RdmaPd *pd)
+/* An owner is a PD, a context, or NULL for everyone. */
+static bool belongs(const RdmaPd *pd, const void *owner)
+{
+    return !owner || owner == pd || owner == pd->context;
+}
+
+static void destroy_pd_users(RdmaDevice *dev, const void *owner)
 {
     RdmaSrq *srq;
     RdmaQp *qp;
     RdmaMr *mr;
 
     RDMA_TABLE_FOREACH(qp, &dev->qps) {
-        if (!pd || qp->pd == pd) {
+        if (belongs(qp->pd, owner)) {
             rdma_qp_destroy(qp);
         }
     }
     RDMA_TABLE_FOREACH(srq, &dev->srqs) {
-        if (!pd || srq->pd == pd) {
+        if (belongs(srq->pd, owner)) {
             rdma_srq_destroy(srq);
         }
     }
     RDMA_TABLE_FOREACH(mr, &dev->mrs) {
-        if (!pd || mr->pd == pd) {
+        if (belongs(mr->pd, owner)) {
             rdma_mr_destroy(mr);
         }
     }
@@ -53,8 +58,10 @@ static void destroy_context_users(RdmaDevice *dev, const RdmaContext *context)
     RdmaPd *pd;
     RdmaCq *cq;
 
+    /* From the leaves up, so that each table is walked once. */
+    destroy_pd_users(dev, context);
     RDMA_TABLE_FOREACH(pd, &dev->pds) {
-        if (!context || pd->context == context) {
+        if (belongs(pd, context)) {
             rdma_pd_destroy(pd);
         }
     }
@@ -74,12 +81,10 @@ void rdma_context_destroy(RdmaContext *context)
     g_free(context);
 }
 
-/* From the leaves up, so that each table is walked once. */
 void rdma_context_destroy_all(RdmaDevice *dev)
 {
     RdmaContext *context;
 
-    destroy_pd_users(dev, NULL);
     destroy_context_users(dev, NULL);
     RDMA_TABLE_FOREACH(context, &dev->contexts) {
         rdma_context_destroy(context);

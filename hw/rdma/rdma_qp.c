@@ -166,8 +166,7 @@ static void enter_reset(RdmaQp *qp)
     dev->backend->ops->stop_qp(qp);
     cancel_failure(qp);
     rdma_work_discard(qp);
-    rdma_cq_purge(qp->send_cq, qp->handle);
-    rdma_cq_purge(qp->recv_cq, qp->handle);
+    rdma_cq_purge(qp);
     qp->attr = (RdmaQpAttr){ .state = RDMA_QP_RESET };
     qp->established = false;
 }
@@ -329,9 +328,13 @@ void rdma_qp_fail_later(RdmaQp *qp)
     }
 }
 
+/* One at a time, as each may have two full rings to flush. */
 void rdma_qp_fail_pending(RdmaDevice *dev)
 {
-    while (dev->failing_qps.head) {
+    if (dev->failing_qps.length > 1) {
+        rdma_device_schedule(dev);
+    }
+    if (dev->failing_qps.head) {
         RdmaQp *qp = dev->failing_qps.head->data;
 
         cancel_failure(qp);

@@ -110,6 +110,7 @@ struct RdmaQp {
     bool has_recv;
     RdmaRecvWr recv;
 
+    GQueue backlog; /* its part of its CQs' backlogs */
     GList failing; /* in dev->failing_qps while data is set */
 };
 

@@ -141,7 +141,7 @@ static void push(RdmaQp *qp, RdmaCq *cq, RdmaCompletion *wc)
                         wc->status);
     }
     wc->qp_handle = qp->handle;
-    if (!rdma_cq_push(cq, wc)) {
+    if (!rdma_cq_push(cq, qp, wc)) {
         rdma_qp_fail_later(qp);
     }
 }

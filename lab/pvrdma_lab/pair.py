@@ -12,15 +12,25 @@ from .channel import LabError
 from .guest import COMMAND_SECONDS, Guest
 
 
+def tcp_pair() -> tuple[socket.socket, socket.socket]:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        caller = socket.create_connection(listener.getsockname())
+        ends = caller, listener.accept()[0]
+    for end in ends:
+        # As small as a UNIX socket's, to keep the queueing delay down.
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 100000)
+    return ends
+
+
 @contextlib.contextmanager
 def cable(kind: str, folder: Path) -> Iterator[list[dict[str, Any]]]:
-    """Guest arguments for the two ends of a "stream" or "dgram" link."""
+    """Guest arguments for the ends of a "stream", "tcp" or "dgram" link."""
     if kind == "dgram":
         yield [{"netdev": f"dgram,local.type=unix,local.path={folder}/{here},"
                           f"remote.type=unix,remote.path={folder}/{there}"}
                for here, there in ("ab", "ba")]
         return
-    left, right = socket.socketpair()
+    left, right = tcp_pair() if kind == "tcp" else socket.socketpair()
     with left, right:
         yield [{"netdev": f"stream,addr.type=fd,addr.str={end.fileno()}",
                 "pass_fds": [end.fileno()]} for end in (left, right)]

@@ -2,6 +2,7 @@
 """The device as part of a machine: its port, resets, and what it refuses."""
 
 import re
+import signal
 import subprocess
 
 import pytest
@@ -22,7 +23,7 @@ def guests(two_devices):
 
 def start_endless_writes(server, client):
     """Returns once the client's WRITEs are arriving."""
-    command = "ib_write_bw -F -x 1 -s 65536 -D 100"
+    command = "ib_write_bw -F -x 1 -s 1048576 -t 4 -q 2 -D 100"
     before = server.stats()["rx_bytes"]
     shells = [server.start(f"exec {command}")]
     server.run("lab-await-listener")
@@ -97,6 +98,39 @@ def test_stopped_guest_is_left_alone(guests):
     assert after["rx_packets"] == before["rx_packets"]
     assert after["tx_packets"] == before["tx_packets"]
     rping("ipv4", *guests)
+
+
+def test_stream_survives_a_stop_while_it_is_full(guests):
+    server, client = guests
+    shells = start_endless_writes(server, client)
+    for _ in range(5):
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            client.run("sleep 0.05")
+            client.monitor.execute("stop")
+            client.monitor.execute("cont")
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        client.run("sleep 0.3")
+    for guest, shell in zip(guests, shells):
+        kill_writes(guest, shell)
+    assert server.stats()["rx_drop_icrc"] == 0
+    rping("ipv4", *guests)
+
+
+def test_ethernet_shares_a_busy_tcp_stream():
+    """TCP takes parts of frames, which no other frame may come between."""
+    with boot_pair("tcp") as (server, client):
+        for guest in (server, client):
+            guest.configure("pvrdma", 9000)
+        shells = start_endless_writes(server, client)
+        assert " 0% packet loss" in client.run(
+            f"ping -q -c 50 -i 0.02 -s 8000 {server.ipv4}")
+        for guest, shell in zip((server, client), shells):
+            kill_writes(guest, shell)
+        stats = server.stats()
+        assert stats["rx_drop_icrc"] == stats["rx_drop_malformed"] == 0
+        assert client.stats()["tx_link_full"] > 0
 
 
 def test_reboot_under_traffic(guests):

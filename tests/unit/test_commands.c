@@ -233,6 +233,31 @@ TEST(freed_handles_come_back_last)
     }
 }
 
+/* Work that grew as the square of these counts would hang the guest. */
+TEST(crowded_context_goes_at_once)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .depth = 1, .cq_depth = 65536 });
+    QpShape shape = { PVRDMA_TYPE_RC, 1,   1, false, p->a.send_cq,
+                      p->a.recv_cq,   NULL };
+    PvrdmaRequest new_pd = { .cmd = PVRDMA_COMMAND_CREATE_PD,
+                             .handle = p->a.owner.context };
+    Qp qp;
+    PvrdmaRequest new_qp = qp_request(p->a.owner, &qp, shape);
+
+    for (int i = 0; i < 30000; i++) {
+        new_qp.create_qp.pd_handle = driver_run(p->a.driver, new_pd).handle;
+        qp.handle = driver_run(p->a.driver, new_qp).create_qp.qp_handle;
+    }
+    g_assert_true(qp_move(&qp, PVRDMA_STATE_ERR));
+    for (int i = 0; i < 2 * 65536; i++) {
+        qp_post_recv(&qp, i, 0, NULL);
+    }
+    expect_stat(&p->a, "completions_backlogged", 65536);
+    g_assert_true(driver_destroy(p->a.driver, PVRDMA_COMMAND_DESTROY_UC,
+                                 p->a.owner.context));
+    expect_stat(&p->a, "live_qps", 0);
+}
+
 TEST(orphans_go_with_their_parents)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .srq = true, .loopback = true });

@@ -44,7 +44,7 @@ static Scattered scatter(End *end, uint32_t length, uint32_t count)
 
 static void expect_copied(Scattered *from, Scattered *to, uint32_t length)
 {
-    g_autofree uint8_t *message = g_malloc(length + 1);
+    uint8_t *message = g_malloc(length + 1);
     uint8_t *at = message;
 
     for (PvrdmaSge *sge = from->sges; sge < from->sges + from->count; sge++) {
@@ -56,6 +56,7 @@ static void expect_copied(Scattered *from, Scattered *to, uint32_t length)
         memcpy(to->expected + (sge->addr - to->mr->iova), at, sge->length);
         at += sge->length;
     }
+    g_free(message);
     expect_bytes(from->mr, 0, from->expected, from->mr->length);
     expect_bytes(to->mr, 0, to->expected, to->mr->length);
 }

@@ -45,6 +45,7 @@ system_ss.add(when: 'CONFIG_VMXNET3_PCI', if_true: [
   declare_dependency(link_with: pvrdma_core),
   files(
     'qemu/pvrdma_pci.c',
+    'qemu/pvrdma_pci_batch.c',
     'qemu/pvrdma_pci_dma.c',
     'qemu/pvrdma_pci_link.c',
     'qemu/pvrdma_pci_poll.c',

@@ -34,6 +34,7 @@ bool pvrdma_pci_enter(PvrdmaPci *s)
  */
 void pvrdma_pci_leave(PvrdmaPci *s)
 {
+    pvrdma_pci_link_flush(s);
     while (s->raised_vectors) {
         unsigned vector = ctz32(s->raised_vectors);
 
@@ -41,6 +42,10 @@ void pvrdma_pci_leave(PvrdmaPci *s)
         if (msix_enabled(PCI_DEVICE(s))) {
             msix_notify(PCI_DEVICE(s), vector);
         }
+    }
+    if (s->reset_due) {
+        s->reset_due = false;
+        pvrdma_reset(s->core);
     }
     pvrdma_pci_poll_wake(&s->poll_rest, pvrdma_rdma(s->core));
     s->busy = false;
@@ -313,7 +318,13 @@ static void pvrdma_pci_realize(PCIDevice *pdev, Error **errp)
 
 static void pvrdma_pci_reset(Object *object, ResetType type)
 {
-    pvrdma_reset(PVRDMA(object)->core);
+    PvrdmaPci *s = PVRDMA(object);
+
+    /* An IOMMU's fault message can reset our bus in the middle of our DMA. */
+    s->reset_due = true;
+    if (pvrdma_pci_enter(s)) {
+        pvrdma_pci_leave(s);
+    }
 }
 
 static void pvrdma_pci_init(Object *object)

@@ -35,6 +35,7 @@ struct PvrdmaPci {
     Notifier machine_done;
 
     bool busy; /* between pvrdma_pci_enter and pvrdma_pci_leave */
+    bool reset_due;
     uint32_t raised_vectors;
 };
 
@@ -49,6 +50,7 @@ void pvrdma_pci_leave(PvrdmaPci *s);
 bool pvrdma_pci_link_attach(PvrdmaPci *s, Error **errp);
 void pvrdma_pci_link_detach(PvrdmaPci *s);
 void pvrdma_pci_link_state(void *host, RdmaLinkState *state);
+void pvrdma_pci_link_flush(PvrdmaPci *s);
 bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len);
 
 #endif

@@ -18,6 +18,7 @@
 #include "qemu/iov.h"
 #include "standard-headers/linux/virtio_net.h"
 #include "pvrdma_pci.h"
+#include "pvrdma_pci_batch.h"
 
 #define TYPE_PVRDMA_LINK "pvrdma-link"
 DECLARE_INSTANCE_CHECKER(PvrdmaLink, PVRDMA_LINK, TYPE_PVRDMA_LINK)
@@ -33,6 +34,7 @@ struct PvrdmaLink {
     NetClientInfo our_info;
     bool carrier;
     unsigned queued; /* frames of ours that the netdev holds */
+    PvrdmaBatch batch; /* empty outside the core */
 };
 
 static RdmaBackend *backend_of(PvrdmaPci *s)
@@ -85,6 +87,16 @@ static void frame_left_queue(NetClientState *nic, ssize_t len)
     }
 }
 
+void pvrdma_pci_link_flush(PvrdmaPci *s)
+{
+    PvrdmaLink *link = s->link;
+
+    if (link) {
+        link->queued +=
+            pvrdma_pci_batch_flush(&link->batch, link->nic, frame_left_queue);
+    }
+}
+
 bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len)
 {
     static const struct virtio_net_hdr_v1_hash no_offloads;
@@ -95,8 +107,13 @@ bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len)
     };
     bool bare = !iov[0].iov_len;
 
-    if (!qemu_sendv_packet_async(link->nic, iov + bare, 2 - bare,
-                                 frame_left_queue)) {
+    if (!pvrdma_pci_batch_has_room(&link->batch, len)) {
+        pvrdma_pci_link_flush(host);
+    }
+    if (link->batch.used || pvrdma_pci_batch_possible(link->nic)) {
+        pvrdma_pci_batch_add(&link->batch, frame, len);
+    } else if (!qemu_sendv_packet_async(link->nic, iov + bare, 2 - bare,
+                                        frame_left_queue)) {
         link->queued++;
     }
     return !link->queued;
