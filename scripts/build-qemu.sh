@@ -7,15 +7,16 @@
 . "$(dirname "$0")/common.sh"
 
 OUR_FOLDERS=(hw/rdma hw/net/pvrdma)
-DEVICES=(Q35 I440FX VMXNET3_PCI PCIE_PORT VTD
+DEVICES=(Q35 I440FX VMXNET3_PCI PCIE_PORT VTD VGA_PCI
     VIRTIO_PCI VIRTIO_NET VIRTIO_9P VIRTIO_SERIAL VIRTIO_BLK)
 CONFIGURE=(--python=/usr/bin/python3 --target-list=x86_64-softmmu
     --without-default-features --without-default-devices
     --with-devices-x86_64=pvrdma --enable-kvm --enable-tcg --enable-virtfs
     --enable-attr --disable-debug-info --disable-install-blobs --disable-docs
     --disable-fdt --disable-werror --prefix=/usr --enable-relocatable)
-FIRMWARE=(seabios/bios-256k.bin seabios/bios.bin qemu/efi-vmxnet3.rom
-    qemu/efi-virtio.rom qemu/kvmvapic.bin qemu/linuxboot_dma.bin qemu/pvh.bin)
+FIRMWARE=(seabios/bios-256k.bin seabios/bios.bin seabios/vgabios-stdvga.bin
+    qemu/efi-vmxnet3.rom qemu/efi-virtio.rom qemu/kvmvapic.bin
+    qemu/linuxboot_dma.bin qemu/pvh.bin)
 
 # Keeps an unchanged file's time, so that nothing is rebuilt for it.
 write_if_changed() {

@@ -103,7 +103,7 @@ def test_stopped_guest_is_left_alone(guests):
 def test_stream_survives_a_stop_while_it_is_full(guests):
     server, client = guests
     shells = start_endless_writes(server, client)
-    for _ in range(5):
+    for _ in range(15):
         server.process.send_signal(signal.SIGSTOP)
         try:
             client.run("sleep 0.05")
@@ -111,7 +111,7 @@ def test_stream_survives_a_stop_while_it_is_full(guests):
             client.monitor.execute("cont")
         finally:
             server.process.send_signal(signal.SIGCONT)
-        client.run("sleep 0.3")
+        client.run("sleep 0.1")
     for guest, shell in zip(guests, shells):
         kill_writes(guest, shell)
     assert server.stats()["rx_drop_icrc"] == 0
