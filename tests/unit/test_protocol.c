@@ -247,6 +247,21 @@ TEST(full_link_stops_the_sender)
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
 }
 
+TEST(loopback_does_not_wait_for_the_link)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ 0 });
+    Pair *local;
+
+    /* With no room, the link is full after one frame and stays so. */
+    p->sim->link_capacity = 0;
+    post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), END_BYTES);
+    p->b = p->a;
+    local = pair_branch(p);
+    post(&local->a, wqe_to(&local->b, PVRDMA_WQE_RDMA_READ), END_BYTES);
+    g_assert_cmpuint(expect_cqe(p->a.send_cq, 0).qp, ==, local->a.qp->handle);
+    expect_stat(&p->a, "tx_packets", 1);
+}
+
 TEST(timeouts_and_the_retry_limit)
 {
     g_autoptr(Pair) p = cut_pair();

@@ -41,7 +41,7 @@ enum {
     ROCE_ONLY = ROCE_FIRST | ROCE_LAST,
 };
 
-/* AETH syndromes (IBA 9.7.5.2.8). */
+/* AETH syndromes (IBA 9.7.5.2). */
 enum {
     ROCE_SYNDROME_TYPE = 0x60,
     ROCE_SYNDROME_VALUE = 0x1f,

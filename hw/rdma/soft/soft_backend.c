@@ -51,6 +51,7 @@ static uint32_t next_qpn(SoftBackend *soft)
 
 static void init_transport(SoftQp *sqp)
 {
+    sqp->lane = &sqp->soft->link;
     sqp->requester = (SoftRequester){
         .sender.sqp = sqp,
         .sender.next_packet = sqp->qp->type == RDMA_QP_RC ?
@@ -85,6 +86,11 @@ static void soft_modify_qp(RdmaQp *qp, uint32_t mask)
     SoftQp *sqp = qp->backend;
     SoftRequester *req = &sqp->requester;
 
+    if (mask & RDMA_ATTR_ROUTE) {
+        sqp->lane = rdma_soft_is_loopback(qp->dev, &qp->attr.route) ?
+                        &sqp->soft->loopback :
+                        &sqp->soft->link;
+    }
     if (mask & RDMA_ATTR_RQ_PSN) {
         sqp->responder.expected = roce_first_sequence(qp->attr.rq_psn);
     }
@@ -133,7 +139,7 @@ static void soft_kick_send(RdmaQp *qp)
 {
     SoftQp *sqp = qp->backend;
 
-    rdma_soft_enqueue(&sqp->requester.sender, &sqp->soft->turns);
+    rdma_soft_enqueue(&sqp->requester.sender, &sqp->lane->turns);
     rdma_soft_take_turns(sqp->soft);
 }
 
@@ -150,7 +156,7 @@ static bool soft_receive_frame(RdmaBackend *backend, const uint8_t *frame,
 
 static void soft_link_ready(RdmaBackend *backend)
 {
-    to_soft(backend)->link_full = false;
+    to_soft(backend)->link.full = false;
     rdma_device_schedule(backend->dev);
 }
 

@@ -69,7 +69,7 @@ void rdma_soft_resume(void *opaque)
 {
     SoftQp *sqp = opaque;
 
-    rdma_soft_wake(&sqp->requester.sender, &sqp->soft->turns);
+    rdma_soft_wake(&sqp->requester.sender, &sqp->lane->turns);
 }
 
 /* Returns false if the QP failed. */

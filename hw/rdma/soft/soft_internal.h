@@ -42,11 +42,17 @@ typedef struct SoftSender {
     uint32_t turn_left;
 } SoftSender;
 
-typedef struct SoftBackend {
-    RdmaBackend base;
+/* The senders that wait for one way out. */
+typedef struct SoftLane {
     GQueue acks; /* senders with only an ACK or NAK; these go first */
     GQueue turns;
-    bool link_full;
+    bool full;
+} SoftLane;
+
+typedef struct SoftBackend {
+    RdmaBackend base;
+    SoftLane link;
+    SoftLane loopback; /* never full */
     bool warned_of_mac;
     uint32_t last_qpn;
     uint8_t frame[ROCE_HEADROOM + RDMA_MAX_MTU + ROCE_TAILROOM];
@@ -116,6 +122,7 @@ typedef struct SoftResponder {
 struct SoftQp {
     RdmaQp *qp;
     SoftBackend *soft;
+    SoftLane *lane;
     SoftRequester requester;
     SoftResponder responder;
 };
@@ -149,6 +156,7 @@ void rdma_soft_take_turns(SoftBackend *soft);
 bool rdma_soft_send_next(SoftSender *sender);
 
 /* soft_link.c */
+bool rdma_soft_is_loopback(RdmaDevice *dev, const RdmaRoute *route);
 void rdma_soft_transmit(SoftBackend *soft, SoftOutput *out);
 bool rdma_soft_receive_frame(SoftBackend *soft, const uint8_t *frame,
                              size_t len);

@@ -52,6 +52,20 @@ static bool is_own_mac(const RdmaLinkState *link, const uint8_t *mac)
     return memcmp(link->mac, mac, RDMA_MAC_BYTES) == 0;
 }
 
+/* A QP keeps its source address even after the guest has unbound it. */
+static bool has_local_address(RdmaDevice *dev, const RdmaRoute *route)
+{
+    return rdma_gid_equal(&route->dgid, &route->sgid) ||
+           rdma_port_has_gid(dev, &route->dgid);
+}
+
+bool rdma_soft_is_loopback(RdmaDevice *dev, const RdmaRoute *route)
+{
+    RdmaLinkState link = rdma_port_link(dev);
+
+    return is_own_mac(&link, route->dmac) && has_local_address(dev, route);
+}
+
 static void note_duplicate_mac(SoftBackend *soft)
 {
     RdmaDevice *dev = soft->base.dev;
@@ -76,8 +90,7 @@ void rdma_soft_transmit(SoftBackend *soft, SoftOutput *out)
 
     trace_rdma_soft_send(pkt->dest_qpn, pkt->opcode, pkt->psn, pkt->length);
     if (is_own_mac(&link, out->route.dmac)) {
-        if (rdma_port_has_gid(dev, &pkt->dgid) ||
-            rdma_gid_equal(&pkt->dgid, &pkt->sgid)) {
+        if (has_local_address(dev, &out->route)) {
             dev->stats[RDMA_STAT_loopback_packets]++;
             dev->stats[RDMA_STAT_loopback_bytes] += len;
             deliver(dev, pkt);
@@ -101,7 +114,7 @@ void rdma_soft_transmit(SoftBackend *soft, SoftOutput *out)
     dev->stats[RDMA_STAT_tx_packets]++;
     dev->stats[RDMA_STAT_tx_bytes] += len;
     if (!dev->host_ops->send_frame(dev->host, frame, len)) {
-        soft->link_full = true;
+        soft->link.full = true;
         dev->stats[RDMA_STAT_tx_link_full]++;
     }
 }

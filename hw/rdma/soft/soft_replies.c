@@ -139,9 +139,9 @@ void rdma_soft_wake_responder(SoftQp *sqp)
     SoftResponder *resp = &sqp->responder;
 
     if (pending_reply(sqp)) {
-        rdma_soft_wake(&resp->sender, &sqp->soft->turns);
+        rdma_soft_wake(&resp->sender, &sqp->lane->turns);
     } else if (resp->ack_due || resp->nak_due) {
-        rdma_soft_wake(&resp->sender, &sqp->soft->acks);
+        rdma_soft_wake(&resp->sender, &sqp->lane->acks);
     }
 }
 

@@ -31,11 +31,9 @@ void rdma_soft_enqueue(SoftSender *sender, GQueue *queue)
 
 void rdma_soft_wake(SoftSender *sender, GQueue *queue)
 {
-    SoftBackend *soft = sender->sqp->soft;
-
     rdma_soft_enqueue(sender, queue);
-    if (!soft->link_full) {
-        rdma_device_schedule(soft->base.dev);
+    if (!sender->sqp->lane->full) {
+        rdma_device_schedule(sender->sqp->qp->dev);
     }
 }
 
@@ -57,17 +55,17 @@ bool rdma_soft_send_next(SoftSender *sender)
     return true;
 }
 
-static SoftSender *first_sender(const SoftBackend *soft)
+static SoftSender *first_sender(const SoftLane *lane)
 {
-    GList *first = soft->acks.head ? soft->acks.head : soft->turns.head;
+    GList *first = lane->acks.head ? lane->acks.head : lane->turns.head;
 
-    return first && !soft->link_full ? first->data : NULL;
+    return first && !lane->full ? first->data : NULL;
 }
 
-void rdma_soft_take_turns(SoftBackend *soft)
+static void run_lane(SoftLane *lane)
 {
     for (int step = 0; step < STEPS_PER_RUN; step++) {
-        SoftSender *sender = first_sender(soft);
+        SoftSender *sender = first_sender(lane);
 
         if (!sender) {
             return;
@@ -76,10 +74,16 @@ void rdma_soft_take_turns(SoftBackend *soft)
             rdma_soft_dequeue(sender);
         } else if (sender->queue && --sender->turn_left == 0) {
             rdma_soft_dequeue(sender);
-            rdma_soft_enqueue(sender, &soft->turns);
+            rdma_soft_enqueue(sender, &sender->sqp->lane->turns);
         }
     }
-    if (first_sender(soft)) {
+}
+
+void rdma_soft_take_turns(SoftBackend *soft)
+{
+    run_lane(&soft->link);
+    run_lane(&soft->loopback);
+    if (first_sender(&soft->link) || first_sender(&soft->loopback)) {
         rdma_device_schedule(soft->base.dev);
     }
 }
