@@ -38,7 +38,7 @@ fetch_source() {
 fetch_tools() {
     say "Fetching QEMU's build tools and firmware"
     apt_unpack "$1" meson python3-pycotap python3-qemu-qmp/trixie-backports \
-        seabios qemu-system-data/trixie-backports
+        seabios qemu-system-data/trixie-backports ipxe-qemu
 }
 
 case ${1:-} in
