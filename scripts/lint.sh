@@ -26,9 +26,7 @@ glue_flags() {
         "$tree/host/include/$(uname -m)" "$tree/host/include/generic"; do
         printf '%s\n' -isystem "$dir"
     done
-    # QEMU's callbacks have fixed signatures.
-    printf '%s\n' -D_GNU_SOURCE -fms-extensions -Wno-microsoft-anon-tag \
-        -Wno-unused-parameter
+    printf '%s\n' -D_GNU_SOURCE -fms-extensions -Wno-microsoft-anon-tag
 }
 
 say "clang-format"

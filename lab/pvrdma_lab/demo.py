@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Two guests do RDMA through the device, then through Soft-RoCE."""
 
-from .guest import Guest
+from .guest import Guest, image
 from .pair import boot_pair, exchange
 from .perftest import measure
 
@@ -24,7 +24,8 @@ def show_device(server: Guest, client: Guest) -> None:
     print(client.run("ibv_devinfo").rstrip())
     say("rping, with its data checked")
     rping = f"rping -V -C 3 -S 48 -a {server.ipv4}"
-    print(exchange(server, f"{rping} -s", client, f"{rping} -c -v")[1].rstrip())
+    _, output = exchange(server, f"{rping} -s", client, f"{rping} -c -v")
+    print(output.rstrip())
 
 
 def collect(server: Guest, client: Guest, on_device: bool) -> list[float]:
@@ -37,6 +38,7 @@ def collect(server: Guest, client: Guest, on_device: bool) -> list[float]:
 
 
 def run() -> None:
+    image()
     say("Booting two guests with the stock vmw_pvrdma driver")
     with boot_pair("stream") as guests:
         server, client = guests

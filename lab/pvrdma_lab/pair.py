@@ -28,7 +28,7 @@ def cable(kind: str, folder: Path) -> Iterator[list[dict[str, Any]]]:
     if kind == "dgram":
         yield [{"netdev": f"dgram,local.type=unix,local.path={folder}/{here},"
                           f"remote.type=unix,remote.path={folder}/{there}"}
-               for here, there in ("ab", "ba")]
+               for here, there in (("a", "b"), ("b", "a"))]
         return
     left, right = tcp_pair() if kind == "tcp" else socket.socketpair()
     with left, right:

@@ -74,7 +74,7 @@ static void host_cancel_vectors(void *host)
     }
 }
 
-static int64_t host_now_ns(void *host)
+static int64_t host_now_ns(void *host G_GNUC_UNUSED)
 {
     return qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
 }
@@ -95,7 +95,7 @@ static void host_schedule(void *host)
     qemu_bh_schedule(((PvrdmaPci *)host)->bh);
 }
 
-static uint32_t host_random(void *host)
+static uint32_t host_random(void *host G_GNUC_UNUSED)
 {
     uint32_t value;
 
@@ -138,7 +138,8 @@ static void run(void *opaque)
     }
 }
 
-static void run_state_changed(void *opaque, bool running, RunState state)
+static void run_state_changed(void *opaque, bool running,
+                              RunState state G_GNUC_UNUSED)
 {
     PvrdmaPci *s = opaque;
 
@@ -168,7 +169,8 @@ static void registers_write(void *opaque, hwaddr offset, uint64_t value,
     }
 }
 
-static uint64_t doorbells_read(void *opaque, hwaddr offset, unsigned size)
+static uint64_t doorbells_read(void *opaque, hwaddr offset,
+                               unsigned size G_GNUC_UNUSED)
 {
     PvrdmaPci *s = opaque;
     uint64_t value = 0;
@@ -222,7 +224,7 @@ static void visit_stat(const char *name, uint64_t value, void *visitor)
 }
 
 static void get_stats(Object *object, Visitor *visitor, const char *name,
-                      void *opaque, Error **errp)
+                      void *opaque G_GNUC_UNUSED, Error **errp)
 {
     PvrdmaPci *s = PVRDMA(object);
 
@@ -235,7 +237,8 @@ static void get_stats(Object *object, Visitor *visitor, const char *name,
     visit_end_struct(visitor, NULL);
 }
 
-static void attach_when_machine_done(Notifier *notifier, void *data)
+static void attach_when_machine_done(Notifier *notifier,
+                                     void *data G_GNUC_UNUSED)
 {
     pvrdma_pci_link_attach(container_of(notifier, PvrdmaPci, machine_done),
                            &error_fatal);
@@ -316,7 +319,7 @@ static void pvrdma_pci_realize(PCIDevice *pdev, Error **errp)
     }
 }
 
-static void pvrdma_pci_reset(Object *object, ResetType type)
+static void pvrdma_pci_reset(Object *object, ResetType type G_GNUC_UNUSED)
 {
     PvrdmaPci *s = PVRDMA(object);
 
@@ -351,7 +354,8 @@ static const VMStateDescription pvrdma_pci_vmstate = {
     .unmigratable = true,
 };
 
-static void pvrdma_pci_class_init(ObjectClass *klass, const void *data)
+static void pvrdma_pci_class_init(ObjectClass *klass,
+                                  const void *data G_GNUC_UNUSED)
 {
     DeviceClass *dc = DEVICE_CLASS(klass);
     PCIDeviceClass *pc = PCI_DEVICE_CLASS(klass);

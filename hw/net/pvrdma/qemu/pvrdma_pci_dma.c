@@ -127,7 +127,8 @@ void pvrdma_pci_dma_dirty(PvrdmaDma *dma, size_t len)
     address_space_cache_invalidate(&dma->latest, 0, len);
 }
 
-static void iommu_unmapped(IOMMUNotifier *notifier, IOMMUTLBEntry *unmapped)
+static void iommu_unmapped(IOMMUNotifier *notifier,
+                           IOMMUTLBEntry *unmapped G_GNUC_UNUSED)
 {
     flush(container_of(notifier, IommuWatch, notifier)->dma);
 }

@@ -74,7 +74,7 @@ static void link_status_changed(NetClientState *nic)
     set_carrier(link, !nic->link_down);
 }
 
-static void frame_left_queue(NetClientState *nic, ssize_t len)
+static void frame_left_queue(NetClientState *nic, ssize_t len G_GNUC_UNUSED)
 {
     PvrdmaLink *link;
 
@@ -122,7 +122,7 @@ bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len)
 /* Returns 0 to let the frame go on to the guest. */
 static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
                             unsigned flags, const struct iovec *iov, int iovcnt,
-                            NetPacketSent *sent_cb)
+                            NetPacketSent *sent_cb G_GNUC_UNUSED)
 {
     PvrdmaPci *s = container_of(nf, PvrdmaLink, parent_obj)->owner;
     size_t skip = flags & QEMU_NET_PACKET_FLAG_RAW ? 0 : sender->vnet_hdr_len;
@@ -256,7 +256,7 @@ void pvrdma_pci_link_detach(PvrdmaPci *s)
     }
 }
 
-static void link_class_init(ObjectClass *klass, const void *data)
+static void link_class_init(ObjectClass *klass, const void *data G_GNUC_UNUSED)
 {
     klass->unparent = link_unparent;
     NETFILTER_CLASS(klass)->receive_iov = link_receive;
