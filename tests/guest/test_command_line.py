@@ -65,7 +65,7 @@ def test_refused_in_one_line(arguments, fix):
 
 
 def test_every_counter_is_documented():
-    documented = re.findall(r"`(\w+)`(?=[^|]*\|.*\|$)",
-                            (TOP / "docs/counters.md").read_text(),
-                            re.MULTILINE)
+    page = (TOP / "docs/counters.md").read_text()
+    first_column = re.findall(r"^\|([^|]*)", page, re.MULTILINE)
+    documented = re.findall(r"`(\w+)`", "".join(first_column))
     assert sorted(documented) == sorted(stats(start(f"{NIC} {PVRDMA}")))
