@@ -88,6 +88,11 @@ typedef enum RdmaOpcode {
     RDMA_OP_RECV_WRITE_IMM,
 } RdmaOpcode;
 
+static inline bool rdma_opcode_is_atomic(RdmaOpcode opcode)
+{
+    return opcode == RDMA_OP_COMPARE_SWAP || opcode == RDMA_OP_FETCH_ADD;
+}
+
 typedef enum RdmaStatus {
     RDMA_STATUS_OK,
     RDMA_STATUS_LOCAL_LENGTH,

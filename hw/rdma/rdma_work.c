@@ -97,8 +97,7 @@ static RdmaStatus check_datagram(RdmaQp *qp, RdmaSendWr *wr)
 
 static RdmaStatus check_connected(const RdmaQp *qp, const RdmaSendWr *wr)
 {
-    bool atomic =
-        wr->opcode == RDMA_OP_COMPARE_SWAP || wr->opcode == RDMA_OP_FETCH_ADD;
+    bool atomic = rdma_opcode_is_atomic(wr->opcode);
 
     if ((atomic || wr->opcode == RDMA_OP_READ) && !qp->attr.max_rd_atomic) {
         return RDMA_STATUS_LOCAL_QP_OP;

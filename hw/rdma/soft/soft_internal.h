@@ -135,8 +135,7 @@ static inline void rdma_soft_note(const SoftQp *sqp, RdmaStat stat,
 
 static inline bool rdma_soft_awaits_reply(const RdmaSendWr *wr)
 {
-    return wr->opcode == RDMA_OP_READ || wr->opcode == RDMA_OP_COMPARE_SWAP ||
-           wr->opcode == RDMA_OP_FETCH_ADD;
+    return wr->opcode == RDMA_OP_READ || rdma_opcode_is_atomic(wr->opcode);
 }
 
 /* Where the READ request that covers this packet of the WR ends. */

@@ -55,7 +55,7 @@ static void start(SoftQp *sqp, RdmaSendWr *wr)
         wr->status = RDMA_STATUS_LOCAL_PROTECTION;
         return;
     }
-    if (wr->opcode == RDMA_OP_COMPARE_SWAP || wr->opcode == RDMA_OP_FETCH_ADD) {
+    if (rdma_opcode_is_atomic(wr->opcode)) {
         wr->data.length = RDMA_ATOMIC_BYTES;
     }
     wr->sequence.count = roce_packet_count(wr->data.length, qp->attr.mtu);
