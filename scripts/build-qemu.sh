@@ -37,6 +37,7 @@ overlay() {
     mkdir -p "$tree"
     rsync -a --delete --filter='protect /subprojects/**' \
         --exclude={.git,__pycache__,/build,/roms,/meson.build,/hw/net/meson.build} \
+        --exclude=/qapi/{meson.build,qapi-schema.json,rdma.json} \
         --exclude="/$config" "${OUR_FOLDERS[@]/#/--exclude=/}" "$source/" "$tree/"
     # By content, not time: a fresh clone of the same files rebuilds nothing.
     for folder in "${OUR_FOLDERS[@]}"; do
@@ -45,6 +46,10 @@ overlay() {
     hook meson.build "subdir('trace')" \
         "trace_events_subdirs += ['hw/rdma', 'hw/net/pvrdma']"
     hook hw/net/meson.build "subdir('can')" "subdir('pvrdma')"
+    hook qapi/meson.build "    'rocker'," "    'rdma',"
+    hook qapi/qapi-schema.json "{ 'include': 'rocker.json' }" \
+        "{ 'include': 'rdma.json' }"
+    write_if_changed "$tree/qapi/rdma.json" <"$TOP/hw/net/pvrdma/qemu/rdma.json"
     printf 'CONFIG_%s=y\n' "${DEVICES[@]}" | write_if_changed "$tree/$config"
 }
 

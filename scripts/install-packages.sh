@@ -6,12 +6,13 @@
 . "$(dirname "$0")/common.sh"
 
 declare -A GROUP=(
-    [unit]="gcc libc6-dev pkgconf libglib2.0-dev libisal-dev zlib1g-dev"
+    [unit]="gcc libc6-dev pkgconf libglib2.0-dev libisal-dev zlib1g-dev
+        libibverbs-dev libibumad-dev libmnl-dev"
     [qemu]="ninja-build flex bison libattr1-dev dpkg-dev debian-archive-keyring
         rsync xz-utils python3 python3-venv python3-pip python3-distlib
         python3-wheel python3-setuptools"
     [guest]="gcc-12 binutils cpio kmod libelf-dev"
-    [test]="python3-pytest tshark iproute2"
+    [test]="python3-pytest tshark iproute2 ibverbs-providers"
     [lint]="clang-format clang-tidy flake8 mypy shellcheck git"
 )
 

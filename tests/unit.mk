@@ -5,15 +5,16 @@ SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 
 OUT := build/unit
-SOURCES := $(wildcard hw/rdma/*.c hw/rdma/soft/*.c hw/net/pvrdma/*.c \
+SOURCES := $(wildcard hw/rdma/*.c hw/rdma/*/*.c hw/net/pvrdma/*.c \
                       tests/driver/*.c tests/unit/*.c)
 OBJECTS := $(SOURCES:%.c=$(OUT)/%.o)
 TRACE_HEADERS := $(OUT)/trace/trace-hw_rdma.h $(OUT)/trace/trace-hw_net_pvrdma.h
 
+LIBRARIES := glib-2.0 libisal libibverbs zlib
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 FLAGS := -std=gnu11 -O1 -g -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes \
-         -I. -I$(OUT) -DCONFIG_ISAL \
-         $(patsubst -I%,-isystem %,$(shell pkg-config --cflags glib-2.0 libisal))
+         -I. -I$(OUT) -D_GNU_SOURCE -DCONFIG_ISAL \
+         $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
 
 .PHONY: run headers flags
 
@@ -26,7 +27,7 @@ flags:
 	@echo $(FLAGS)
 
 $(OUT)/tests/run: $(OBJECTS)
-	$(CC) $(SANITIZE) -o $@ $^ $(shell pkg-config --libs glib-2.0 libisal)
+	$(CC) $(SANITIZE) -o $@ $^ $(shell pkg-config --libs $(LIBRARIES))
 
 $(OUT)/%.o: %.c tests/unit.mk | $(TRACE_HEADERS)
 	mkdir -p $(@D)
@@ -35,9 +36,9 @@ $(OUT)/%.o: %.c tests/unit.mk | $(TRACE_HEADERS)
 # In place of QEMU's tracing: functions that check their arguments' types.
 $(OUT)/trace/trace-hw_rdma.h: hw/rdma/trace-events
 $(OUT)/trace/trace-hw_net_pvrdma.h: hw/net/pvrdma/trace-events
-$(TRACE_HEADERS):
+$(TRACE_HEADERS): tests/unit.mk
 	mkdir -p $(@D)
-	{ echo '#pragma GCC system_header'; \
+	{ echo '#pragma GCC system_header'; echo '#include "hw/rdma/rdma_host.h"'; \
 	  sed -nE 's/^([a-z_]+\([^)]*\)).*/static inline void trace_\1 {}/p' $^; } >$@
 
 -include $(OBJECTS:.o=.d)

@@ -12,28 +12,59 @@
 
 #include "rdma_qp.h"
 
+typedef void RdmaJob(RdmaDevice *dev, void *data);
+
+/* An operation may be NULL if there is nothing to do; see RDMA_BACKEND_CALL. */
 typedef struct RdmaBackendOps {
-    /* Lowers the limits to what the backend can do. */
-    void (*clamp_limits)(RdmaBackend *backend, RdmaLimits *limits);
+    /* backend->dev is set. Lowers its limits to what the backend can do. */
+    void (*start)(RdmaBackend *backend);
+    /* Without the lock. The device is reset, or was never started. */
     void (*destroy)(RdmaBackend *backend);
 
-    /* Sets mr->key. Its upper 24 bits must be free in dev->mrs_by_key. */
-    int (*create_mr)(RdmaBackend *backend, RdmaMr *mr);
+    /*
+     * A backend that has to wait for its host runs jobs in order, with the
+     * lock held, on a thread of its own. Only jobs make or destroy objects.
+     */
+    void (*queue_job)(RdmaBackend *backend, RdmaJob *job, void *data);
+    /* Without the lock. Waits for the jobs that are queued now. */
+    void (*wait_for_jobs)(RdmaBackend *backend);
 
-    /* Sets qp->backend, and qp->number unless it is set already. */
+    /* These are called only from jobs, and may let go of the lock to wait. */
+    int (*open)(RdmaBackend *backend); /* a driver has come */
+    void (*query_port)(RdmaBackend *backend);
+    void (*bind_gid)(RdmaBackend *backend, const RdmaGid *gid);
+    void (*unbind_gid)(RdmaBackend *backend, const RdmaGid *gid);
+    int (*create_pd)(RdmaBackend *backend, RdmaPd *pd);
+    void (*destroy_pd)(RdmaPd *pd);
+    /* mr->key and mr->rkey are one random key. This may change the latter. */
+    int (*create_mr)(RdmaBackend *backend, RdmaMr *mr);
+    void (*destroy_mr)(RdmaMr *mr);
+    int (*create_cq)(RdmaBackend *backend, RdmaCq *cq);
+    void (*destroy_cq)(RdmaCq *cq);
+    int (*create_srq)(RdmaBackend *backend, RdmaSrq *srq);
+    void (*destroy_srq)(RdmaSrq *srq);
+    /* Sets qp->number, unless it is set already. */
     int (*create_qp)(RdmaBackend *backend, RdmaQp *qp);
-    /* The QP has new attributes, and a state other than RESET or ERROR. */
-    void (*modify_qp)(RdmaQp *qp, uint32_t mask);
+    /* The QP is about to get these, with a state other than RESET or ERROR. */
+    int (*modify_qp)(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask);
+    void (*query_qp)(RdmaQp *qp);
     /* The QP entered RESET or ERROR: drop every reference to its requests. */
     void (*stop_qp)(RdmaQp *qp);
     /* The QP is in RESET. */
     void (*destroy_qp)(RdmaQp *qp);
 
-    /* The send queue may hold new requests. */
+    /* The rest never wait. A kick says that a queue may hold new requests. */
     void (*kick_send)(RdmaQp *qp);
+    void (*kick_recv)(RdmaQp *qp);
+    void (*kick_srq)(RdmaSrq *srq);
+    /* The guest found the CQ empty, or is about to sleep on it. */
+    void (*poll_cq)(RdmaCq *cq);
+    void (*arm_cq)(RdmaCq *cq);
     /* Does a bounded amount of work, and schedules the device if more waits. */
     void (*run)(RdmaBackend *backend);
 
+    /* Lowers the Ethernet link's state to what the backend can carry. */
+    void (*limit_link)(RdmaBackend *backend, RdmaLinkState *link);
     /* Returns false for a frame that is the guest's Ethernet driver's. */
     bool (*receive_frame)(RdmaBackend *backend, const uint8_t *frame,
                           size_t len);
@@ -46,6 +77,11 @@ struct RdmaBackend {
     RdmaDevice *dev;
 };
 
-typedef RdmaBackend *RdmaBackendFactory(RdmaDevice *dev);
+/* Calls an operation that may be missing. */
+#define RDMA_BACKEND_CALL(dev, op, ...) \
+    ((dev)->backend->ops->op ? (dev)->backend->ops->op(__VA_ARGS__) : (void)0)
+/* The same for one with a result, which is then 0. */
+#define RDMA_BACKEND_TRY(dev, op, ...) \
+    ((dev)->backend->ops->op ? (dev)->backend->ops->op(__VA_ARGS__) : 0)
 
 #endif

@@ -48,6 +48,7 @@ int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
 {
     RdmaDevice *dev = context->dev;
     RdmaCq *cq;
+    int error;
 
     if (depth > dev->limits.max_cqe) {
         return EINVAL;
@@ -59,6 +60,11 @@ int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
     cq->context = context;
     cq->queue = queue;
     cq->depth = depth;
+    error = RDMA_BACKEND_TRY(dev, create_cq, dev->backend, cq);
+    if (error) {
+        g_free(cq);
+        return error;
+    }
     cq->handle = rdma_table_add(&dev->cqs, cq);
     context->users++;
     *created = cq;
@@ -77,16 +83,20 @@ void rdma_cq_destroy(RdmaCq *cq)
             }
         }
     }
-    dev->guest_ops->forget_cq(cq);
     rdma_table_remove(&dev->cqs, cq->handle);
+    RDMA_BACKEND_CALL(dev, destroy_cq, cq);
+    dev->guest_ops->forget_cq(cq);
     cq->context->users--;
     g_free(cq);
 }
 
-static void fail(RdmaCq *cq)
+void rdma_cq_fail(RdmaCq *cq)
 {
     RdmaDevice *dev = cq->context->dev;
 
+    if (cq->failed) {
+        return;
+    }
     rdma_stats_guest_error(dev, RDMA_STAT_cq_failures,
                            "CQ %u overran, or its ring is broken", cq->handle);
     cq->failed = true;
@@ -118,7 +128,7 @@ bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
         add_waiting(cq, qp, wc);
         dev->stats[RDMA_STAT_completions_backlogged]++;
     } else if (result != RDMA_QUEUE_OK) {
-        fail(cq);
+        rdma_cq_fail(cq);
         return false;
     }
 
@@ -138,9 +148,10 @@ void rdma_cq_arm(RdmaCq *cq, RdmaArm arm)
     if (cq->backlog.length) {
         notify(cq);
     }
+    RDMA_BACKEND_CALL(cq->context->dev, arm_cq, cq);
 }
 
-void rdma_cq_polled_empty(RdmaCq *cq)
+static void release_backlog(RdmaCq *cq)
 {
     const RdmaGuestOps *guest = cq->context->dev->guest_ops;
 
@@ -153,13 +164,26 @@ void rdma_cq_polled_empty(RdmaCq *cq)
         RdmaQueueResult result = guest->push_completion(cq, &waiting->wc);
 
         if (result == RDMA_QUEUE_BROKEN) {
-            fail(cq);
+            rdma_cq_fail(cq);
         }
         if (result != RDMA_QUEUE_OK) {
             return;
         }
         drop_waiting(waiting);
     }
+}
+
+bool rdma_cq_polled_empty(RdmaCq *cq)
+{
+    RdmaDevice *dev = cq->context->dev;
+    uint64_t completions = dev->stats[RDMA_STAT_completions];
+    bool backlog = cq->backlog.length;
+
+    if (backlog || cq->held) {
+        release_backlog(cq);
+    }
+    RDMA_BACKEND_CALL(dev, poll_cq, cq);
+    return !backlog && completions == dev->stats[RDMA_STAT_completions];
 }
 
 static void hold(RdmaCq *cq)

@@ -20,6 +20,7 @@ typedef enum RdmaArm {
 struct RdmaCq {
     RdmaContext *context;
     void *queue;
+    void *backend;
     uint32_t handle;
     uint32_t depth;
     uint32_t users; /* send and receive queues */
@@ -35,9 +36,10 @@ void rdma_cq_destroy(RdmaCq *cq);
 
 /* Returns false if the CQ has failed, and the completion is lost. */
 bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
+void rdma_cq_fail(RdmaCq *cq);
 void rdma_cq_arm(RdmaCq *cq, RdmaArm arm);
-/* The guest has locked the CQ and found it empty. */
-void rdma_cq_polled_empty(RdmaCq *cq);
+/* The guest has locked the CQ and found it empty. True if it stays so. */
+bool rdma_cq_polled_empty(RdmaCq *cq);
 /* Drops a QP's backlog, as the guest is about to drop its entries. */
 void rdma_cq_purge(RdmaQp *qp);
 

@@ -7,9 +7,10 @@
 
 #include "rdma_cq.h"
 #include "rdma_pd.h"
+#include "rdma_port.h"
 #include "rdma_work.h"
 
-void rdma_device_init(RdmaDevice *dev, RdmaBackendFactory *new_backend)
+void rdma_device_init(RdmaDevice *dev, RdmaBackend *backend)
 {
     RdmaLimits *limits = &dev->limits;
 
@@ -17,8 +18,9 @@ void rdma_device_init(RdmaDevice *dev, RdmaBackendFactory *new_backend)
     dev->qps_by_number = g_hash_table_new(NULL, NULL);
     dev->timers = g_sequence_new(NULL);
     dev->host_deadline = RDMA_NEVER;
-    dev->backend = new_backend(dev);
-    dev->backend->ops->clamp_limits(dev->backend, limits);
+    dev->backend = backend;
+    backend->dev = dev;
+    RDMA_BACKEND_CALL(dev, start, backend);
 
     rdma_table_init(&dev->contexts, limits->max_context, limits->max_context);
     rdma_table_init(&dev->pds, 0, limits->max_pd);
@@ -40,12 +42,29 @@ void rdma_device_reset(RdmaDevice *dev)
         rdma_table_destroy(tables[i]);
     }
     rdma_work_free_spares(dev);
-    memset(dev->gids, 0, sizeof(dev->gids));
+    for (uint32_t index = 0; index < RDMA_GID_TABLE_LEN; index++) {
+        rdma_port_unbind_gid(dev, index);
+    }
+}
+
+bool rdma_device_control(RdmaDevice *dev, RdmaJob *job, void *data)
+{
+    if (dev->backend->ops->queue_job) {
+        dev->backend->ops->queue_job(dev->backend, job, data);
+        return true;
+    }
+    job(dev, data);
+    return false;
+}
+
+void rdma_device_wait(RdmaDevice *dev)
+{
+    RDMA_BACKEND_CALL(dev, wait_for_jobs, dev->backend);
 }
 
 void rdma_device_destroy(RdmaDevice *dev)
 {
-    rdma_device_reset(dev);
+    rdma_device_wait(dev);
     dev->backend->ops->destroy(dev->backend);
     g_hash_table_destroy(dev->mrs_by_key);
     g_hash_table_destroy(dev->qps_by_number);

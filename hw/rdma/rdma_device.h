@@ -51,8 +51,17 @@ struct RdmaDevice {
 };
 
 /* The caller has zeroed dev and set its host, operations and limits. */
-void rdma_device_init(RdmaDevice *dev, RdmaBackendFactory *new_backend);
+void rdma_device_init(RdmaDevice *dev, RdmaBackend *backend);
+/* Without the lock, once a reset has been queued. */
 void rdma_device_destroy(RdmaDevice *dev);
+
+/*
+ * Runs a job now, or returns true if the backend has queued it. Whatever makes,
+ * changes or destroys objects does so from a job.
+ */
+bool rdma_device_control(RdmaDevice *dev, RdmaJob *job, void *data);
+/* Without the lock. Waits for the jobs that are queued now. */
+void rdma_device_wait(RdmaDevice *dev);
 
 /* Destroys every object and deactivates. Touches no guest memory. */
 void rdma_device_reset(RdmaDevice *dev);

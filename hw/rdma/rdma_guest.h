@@ -22,6 +22,8 @@ typedef struct RdmaGuestOps {
     RdmaQueueResult (*release_send)(RdmaQp *qp);
     /* Copies the next WQE, frees its slot, and says how many are left. */
     RdmaQueueResult (*fetch_recv)(void *queue, RdmaRecvWr *wr, uint32_t *left);
+    /* Copies the WQE that is `skip` behind the next, and leaves it there. */
+    RdmaQueueResult (*peek_recv)(void *queue, uint32_t skip, RdmaRecvWr *wr);
     /* Starts again from index 0, without touching guest memory. */
     void (*rewind)(void *queue);
 

@@ -1,8 +1,9 @@
 /*
  * What the device needs from the program that hosts it.
  *
- * The host makes one call into the device at a time, and never from inside one
- * of these operations. So nothing under hw/rdma takes a lock.
+ * One lock guards a device. The host holds it for every call into the device,
+ * unless the call says otherwise, and never calls from inside one of these
+ * operations. The device holds it for every operation but `lock`.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -13,6 +14,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "rdma_gid.h"
 
 #define RDMA_MAC_BYTES 6
 #define RDMA_NEVER INT64_MAX
@@ -29,6 +32,10 @@ typedef enum RdmaLogKind {
 } RdmaLogKind;
 
 typedef struct RdmaHostOps {
+    /* For a backend's own threads. */
+    void (*lock)(void *host);
+    void (*unlock)(void *host);
+
     /*
      * Returns the RAM at a DMA address, or NULL if there is none, and shortens
      * *len to the part that is contiguous. The pointer lasts until the next
@@ -37,6 +44,8 @@ typedef struct RdmaHostOps {
     void *(*dma_map)(void *host, uint64_t addr, size_t *len, bool write);
     /* Marks the first len bytes of the latest mapping as written. */
     void (*dma_dirty)(void *host, size_t len);
+    /* While a thread holds RAM, its mappings last even without the lock. */
+    void (*hold_ram)(void *host, bool hold);
 
     void (*raise_vector)(void *host, unsigned vector);
     /* Forgets the vectors that were raised but have not reached the guest. */
@@ -55,6 +64,10 @@ typedef struct RdmaHostOps {
      * then says when it has room again.
      */
     bool (*send_frame)(void *host, const uint8_t *frame, size_t len);
+
+    /* A host interface should gain or lose one of the guest's addresses. */
+    void (*announce_gid)(void *host, const char *interface, const RdmaGid *gid,
+                         bool bound);
 
     uint32_t (*random)(void *host);
     void (*log)(void *host, RdmaLogKind kind, const char *message);

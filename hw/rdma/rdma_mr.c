@@ -20,9 +20,16 @@ static void *key_index(uint32_t key)
     return GUINT_TO_POINTER(key >> RDMA_KEY_INDEX_SHIFT);
 }
 
-bool rdma_mr_key_is_free(RdmaDevice *dev, uint32_t key)
+/* Random, so that knowing one key tells a peer nothing of the others. */
+static uint32_t new_key(RdmaDevice *dev)
 {
-    return !g_hash_table_contains(dev->mrs_by_key, key_index(key));
+    uint32_t key;
+
+    do {
+        key = dev->host_ops->random(dev->host);
+    } while (!key_index(key) ||
+             g_hash_table_contains(dev->mrs_by_key, key_index(key)));
+    return key;
 }
 
 /* Ignores the key's low byte. */
@@ -41,13 +48,6 @@ static bool access_is_valid(uint32_t access)
            !(access & (RDMA_ACCESS_REMOTE_WRITE | RDMA_ACCESS_REMOTE_ATOMIC));
 }
 
-/* The length is at most 32 bits, or max_mr_size. */
-static uint64_t pages_spanned(uint64_t iova, uint64_t length)
-{
-    return ((iova & RDMA_PAGE_MASK) + length + RDMA_PAGE_MASK) >>
-           RDMA_PAGE_SHIFT;
-}
-
 static bool range_wraps(uint64_t addr, uint64_t length)
 {
     return length && length - 1 > UINT64_MAX - addr;
@@ -62,7 +62,8 @@ static bool init_is_valid(const RdmaPd *pd, const RdmaMrInit *init)
     case RDMA_MR_USER:
         return init->length && init->length <= limits->max_mr_size &&
                !range_wraps(init->iova, init->length) &&
-               init->page_count == pages_spanned(init->iova, init->length) &&
+               init->page_count ==
+                   rdma_pages_spanned(init->iova, init->length) &&
                access_is_valid(init->access);
     case RDMA_MR_DMA:
         return kernel && !(init->access & REMOTE_ACCESS);
@@ -104,7 +105,8 @@ int rdma_mr_create(RdmaPd *pd, const RdmaMrInit *init, RdmaMr **created)
                                         mr->pages)) {
         return EFAULT;
     }
-    error = dev->backend->ops->create_mr(dev->backend, mr);
+    mr->key = mr->rkey = new_key(dev);
+    error = RDMA_BACKEND_TRY(dev, create_mr, dev->backend, mr);
     if (error) {
         return error;
     }
@@ -122,6 +124,7 @@ void rdma_mr_destroy(RdmaMr *mr)
 
     g_hash_table_remove(dev->mrs_by_key, key_index(mr->key));
     rdma_table_remove(&dev->mrs, mr->handle);
+    RDMA_BACKEND_CALL(dev, destroy_mr, mr);
     mr->pd->users--;
     g_free(mr);
 }
@@ -133,7 +136,8 @@ bool rdma_mr_fast_register(RdmaPd *pd, const RdmaFastReg *request)
 
     if (!mr || mr->kind != RDMA_MR_FAST_REG || mr->valid ||
         request->page_count > mr->page_capacity ||
-        request->page_count < pages_spanned(request->iova, request->length) ||
+        request->page_count <
+            rdma_pages_spanned(request->iova, request->length) ||
         range_wraps(request->iova, request->length) ||
         !access_is_valid(request->access) ||
         !dev->guest_ops->read_page_list(dev, request->page_list,

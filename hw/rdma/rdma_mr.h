@@ -31,8 +31,10 @@ typedef struct RdmaMrInit {
 
 struct RdmaMr {
     RdmaPd *pd;
+    void *backend;
     uint32_t handle;
-    uint32_t key; /* local and remote */
+    uint32_t key;
+    uint32_t rkey; /* as created; `key` too, unless the backend has its own */
     RdmaMrKind kind;
     bool valid;
     uint32_t access;
@@ -42,9 +44,15 @@ struct RdmaMr {
     uint64_t pages[]; /* DMA addresses */
 };
 
+/* The length is at most 32 bits, or max_mr_size. */
+static inline uint64_t rdma_pages_spanned(uint64_t iova, uint64_t length)
+{
+    return ((iova & RDMA_PAGE_MASK) + length + RDMA_PAGE_MASK) >>
+           RDMA_PAGE_SHIFT;
+}
+
 int rdma_mr_create(RdmaPd *pd, const RdmaMrInit *init, RdmaMr **created);
 void rdma_mr_destroy(RdmaMr *mr);
-bool rdma_mr_key_is_free(RdmaDevice *dev, uint32_t key);
 
 bool rdma_mr_fast_register(RdmaPd *pd, const RdmaFastReg *request);
 bool rdma_mr_invalidate(RdmaPd *pd, uint32_t key);

@@ -93,14 +93,21 @@ void rdma_context_destroy_all(RdmaDevice *dev)
 
 int rdma_pd_create(RdmaContext *context, RdmaPd **created)
 {
+    RdmaDevice *dev = context->dev;
     RdmaPd *pd;
+    int error;
 
-    if (rdma_table_is_full(&context->dev->pds)) {
+    if (rdma_table_is_full(&dev->pds)) {
         return ENOMEM;
     }
     pd = g_new0(RdmaPd, 1);
     pd->context = context;
-    pd->handle = rdma_table_add(&context->dev->pds, pd);
+    error = RDMA_BACKEND_TRY(dev, create_pd, dev->backend, pd);
+    if (error) {
+        g_free(pd);
+        return error;
+    }
+    pd->handle = rdma_table_add(&dev->pds, pd);
     context->users++;
     *created = pd;
     return 0;
@@ -114,6 +121,7 @@ void rdma_pd_destroy(RdmaPd *pd)
         destroy_pd_users(dev, pd);
     }
     rdma_table_remove(&dev->pds, pd->handle);
+    RDMA_BACKEND_CALL(dev, destroy_pd, pd);
     pd->context->users--;
     g_free(pd);
 }

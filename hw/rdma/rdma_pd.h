@@ -22,6 +22,7 @@ struct RdmaContext {
 
 struct RdmaPd {
     RdmaContext *context;
+    void *backend;
     uint32_t handle;
     uint32_t users; /* MRs, SRQs and QPs */
 };

@@ -8,9 +8,6 @@
 #include "rdma_device.h"
 #include "trace.h"
 
-/* Linux's connection manager allows this much for headers; agree with it. */
-#define HEADER_ALLOWANCE 96
-
 static const RdmaGid no_gid;
 
 RdmaLinkState rdma_port_link(RdmaDevice *dev)
@@ -18,6 +15,7 @@ RdmaLinkState rdma_port_link(RdmaDevice *dev)
     RdmaLinkState link;
 
     dev->host_ops->link_state(dev->host, &link);
+    RDMA_BACKEND_CALL(dev, limit_link, dev->backend, &link);
     return link;
 }
 
@@ -26,7 +24,7 @@ uint32_t rdma_port_active_mtu(RdmaDevice *dev)
     uint32_t link_mtu = rdma_port_link(dev).mtu;
     uint32_t mtu = RDMA_MAX_MTU;
 
-    while (mtu > RDMA_MIN_MTU && mtu + HEADER_ALLOWANCE > link_mtu) {
+    while (mtu > RDMA_MIN_MTU && mtu + RDMA_HEADER_ALLOWANCE > link_mtu) {
         mtu /= 2;
     }
     return mtu;
@@ -44,21 +42,34 @@ void rdma_port_link_changed(RdmaDevice *dev)
     }
 }
 
+/* A GID can be at several indices. The backend hears of it once. */
 int rdma_port_bind_gid(RdmaDevice *dev, uint32_t index, const RdmaGid *gid)
 {
-    if (index >= RDMA_GID_TABLE_LEN || rdma_gid_equal(gid, &no_gid)) {
+    bool known;
+
+    if (rdma_gid_equal(gid, &no_gid) || rdma_port_unbind_gid(dev, index)) {
         return EINVAL;
     }
+    known = rdma_port_has_gid(dev, gid);
     dev->gids[index] = *gid;
+    if (!known) {
+        RDMA_BACKEND_CALL(dev, bind_gid, dev->backend, gid);
+    }
     return 0;
 }
 
 int rdma_port_unbind_gid(RdmaDevice *dev, uint32_t index)
 {
+    RdmaGid gid;
+
     if (index >= RDMA_GID_TABLE_LEN) {
         return EINVAL;
     }
+    gid = dev->gids[index];
     dev->gids[index] = no_gid;
+    if (!rdma_gid_equal(&gid, &no_gid) && !rdma_port_has_gid(dev, &gid)) {
+        RDMA_BACKEND_CALL(dev, unbind_gid, dev->backend, &gid);
+    }
     return 0;
 }
 

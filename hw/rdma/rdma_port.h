@@ -8,6 +8,9 @@
 
 #include "rdma_types.h"
 
+/* Linux's connection manager allows this much for headers; agree with it. */
+#define RDMA_HEADER_ALLOWANCE 96
+
 RdmaLinkState rdma_port_link(RdmaDevice *dev);
 /* The largest RDMA MTU that fits the link's. */
 uint32_t rdma_port_active_mtu(RdmaDevice *dev);

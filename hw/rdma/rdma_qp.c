@@ -163,6 +163,7 @@ static void enter_reset(RdmaQp *qp)
     RdmaDevice *dev = qp->dev;
 
     set_state(qp, RDMA_QP_RESET);
+    qp->stopping = false;
     dev->backend->ops->stop_qp(qp);
     cancel_failure(qp);
     rdma_work_discard(qp);
@@ -171,13 +172,21 @@ static void enter_reset(RdmaQp *qp)
     qp->established = false;
 }
 
-static void enter_error(RdmaQp *qp)
+static void start_stopping(RdmaQp *qp)
 {
-    bool entering = qp->attr.state != RDMA_QP_ERROR;
+    if (qp->attr.state != RDMA_QP_ERROR) {
+        set_state(qp, RDMA_QP_ERROR);
+        qp->stopping = true;
+    }
+}
+
+static void stop_and_flush(RdmaQp *qp)
+{
+    bool entering = qp->stopping;
 
     if (entering) {
-        set_state(qp, RDMA_QP_ERROR);
         qp->dev->backend->ops->stop_qp(qp);
+        qp->stopping = false;
     }
     rdma_work_flush_sends(qp);
     rdma_work_flush_recvs(qp);
@@ -186,15 +195,31 @@ static void enter_error(RdmaQp *qp)
     }
 }
 
+/* The QP may have been reset or destroyed while the job waited. */
+static void stop_job(RdmaDevice *dev, void *handle)
+{
+    RdmaQp *qp = rdma_table_get(&dev->qps, GPOINTER_TO_UINT(handle));
+
+    if (qp && qp->stopping) {
+        stop_and_flush(qp);
+    }
+}
+
+static void enter_error(RdmaQp *qp)
+{
+    start_stopping(qp);
+    stop_and_flush(qp);
+}
+
 void rdma_qp_destroy(RdmaQp *qp)
 {
     RdmaDevice *dev = qp->dev;
 
     enter_reset(qp);
-    dev->backend->ops->destroy_qp(qp);
-    dev->guest_ops->forget_qp(qp);
     g_hash_table_remove(dev->qps_by_number, GUINT_TO_POINTER(qp->number));
     rdma_table_remove(&dev->qps, qp->handle);
+    dev->backend->ops->destroy_qp(qp);
+    dev->guest_ops->forget_qp(qp);
     qp->pd->users--;
     qp->send_cq->users--;
     qp->recv_cq->users--;
@@ -269,7 +294,9 @@ static bool attributes_are_valid(const RdmaDevice *dev, RdmaQpAttr *attr,
 int rdma_qp_modify(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
 {
     RdmaQpState to = mask & RDMA_ATTR_STATE ? attr->state : qp->attr.state;
+    RdmaQpState from = qp->attr.state;
     RdmaQpAttr merged = qp->attr;
+    int error;
 
     if (to == RDMA_QP_RESET || to == RDMA_QP_ERROR) {
         if (!(mask & RDMA_ATTR_STATE)) {
@@ -287,9 +314,14 @@ int rdma_qp_modify(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
         return EINVAL;
     }
 
-    qp->attr = merged;
+    merged.state = to;
+    error = qp->dev->backend->ops->modify_qp(qp, &merged, mask);
+    /* It may have failed while the backend waited. */
+    if (error || qp->attr.state != from) {
+        return error ?: EINVAL;
+    }
     set_state(qp, to);
-    qp->dev->backend->ops->modify_qp(qp, mask);
+    qp->attr = merged;
     rdma_work_check_drained(qp);
     if (to == RDMA_QP_RTS) {
         qp->dev->backend->ops->kick_send(qp);
@@ -310,13 +342,23 @@ void rdma_qp_heard_peer(RdmaQp *qp)
     }
 }
 
+void rdma_qp_fail_sends(RdmaQp *qp)
+{
+    set_state(qp, RDMA_QP_SQE);
+    rdma_work_flush_sends(qp);
+}
+
 void rdma_qp_fail(RdmaQp *qp, RdmaEvent event)
 {
+    if (qp->attr.state == RDMA_QP_ERROR) {
+        return;
+    }
     rdma_stats_note(qp->dev, RDMA_STAT_qp_failures, qp->number, event);
     if (event != RDMA_EVENT_NONE) {
         rdma_qp_raise_event(qp, event);
     }
-    enter_error(qp);
+    start_stopping(qp);
+    rdma_device_control(qp->dev, stop_job, GUINT_TO_POINTER(qp->handle));
 }
 
 void rdma_qp_fail_later(RdmaQp *qp)
@@ -338,7 +380,7 @@ void rdma_qp_fail_pending(RdmaDevice *dev)
         RdmaQp *qp = dev->failing_qps.head->data;
 
         cancel_failure(qp);
-        if (qp->attr.state != RDMA_QP_ERROR) {
+        if (qp->attr.state != RDMA_QP_RESET) {
             rdma_qp_fail(qp, RDMA_EVENT_QP_FATAL);
         }
     }

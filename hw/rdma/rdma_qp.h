@@ -103,6 +103,7 @@ struct RdmaQp {
     bool signal_all;
     bool established;
     bool draining;
+    bool stopping; /* in ERROR, but the backend still has its requests */
 
     /* Fetched and not yet completed, oldest first. */
     RdmaSendWr *oldest_send;
@@ -129,7 +130,9 @@ void rdma_qp_raise_event(RdmaQp *qp, RdmaEvent event);
 /* A valid packet arrived. The first one in RTR is worth an event. */
 void rdma_qp_heard_peer(RdmaQp *qp);
 
-/* Moves to ERROR, which stops the backend and flushes every request. */
+/* A datagram could not be sent: moves to SQE, and flushes the send queue. */
+void rdma_qp_fail_sends(RdmaQp *qp);
+/* Moves to ERROR. A job then stops the backend and flushes every request. */
 void rdma_qp_fail(RdmaQp *qp, RdmaEvent event);
 /* The same with a fatal event, once the backend holds no request. */
 void rdma_qp_fail_later(RdmaQp *qp);

@@ -13,6 +13,7 @@ int rdma_srq_create(RdmaPd *pd, uint32_t max_wr, uint32_t max_sge, void *queue,
 {
     RdmaDevice *dev = pd->context->dev;
     RdmaSrq *srq;
+    int error;
 
     if (max_wr > dev->limits.max_wr || max_sge > dev->limits.max_sge) {
         return EINVAL;
@@ -26,6 +27,12 @@ int rdma_srq_create(RdmaPd *pd, uint32_t max_wr, uint32_t max_sge, void *queue,
     srq->max_wr = max_wr;
     srq->max_sge = max_sge;
     srq->handle = rdma_table_add(&dev->srqs, srq);
+    error = RDMA_BACKEND_TRY(dev, create_srq, dev->backend, srq);
+    if (error) {
+        rdma_table_remove(&dev->srqs, srq->handle);
+        g_free(srq);
+        return error;
+    }
     pd->users++;
     *created = srq;
     return 0;
@@ -43,8 +50,9 @@ void rdma_srq_destroy(RdmaSrq *srq)
             }
         }
     }
-    dev->guest_ops->forget_srq(srq);
     rdma_table_remove(&dev->srqs, srq->handle);
+    RDMA_BACKEND_CALL(dev, destroy_srq, srq);
+    dev->guest_ops->forget_srq(srq);
     srq->pd->users--;
     g_free(srq);
 }
@@ -58,6 +66,40 @@ int rdma_srq_set_limit(RdmaSrq *srq, uint32_t limit)
     return 0;
 }
 
+void rdma_srq_posted(RdmaSrq *srq)
+{
+    RDMA_BACKEND_CALL(srq->pd->context->dev, kick_srq, srq);
+}
+
+void rdma_srq_fail(RdmaSrq *srq)
+{
+    RdmaDevice *dev = srq->pd->context->dev;
+    RdmaQp *qp;
+
+    if (srq->failed) {
+        return;
+    }
+    srq->failed = true;
+    dev->guest_ops->raise_event(dev, RDMA_EVENT_SRQ_ERROR, srq->handle);
+    RDMA_TABLE_FOREACH(qp, &dev->qps) {
+        if (qp->srq == srq) {
+            rdma_qp_fail_later(qp);
+        }
+    }
+}
+
+bool rdma_srq_peek(RdmaSrq *srq, uint32_t skip, RdmaRecvWr *wr)
+{
+    const RdmaGuestOps *guest = srq->pd->context->dev->guest_ops;
+    RdmaQueueResult result =
+        srq->failed ? RDMA_QUEUE_WAIT : guest->peek_recv(srq->queue, skip, wr);
+
+    if (result == RDMA_QUEUE_BROKEN) {
+        rdma_srq_fail(srq);
+    }
+    return result == RDMA_QUEUE_OK;
+}
+
 RdmaQueueResult rdma_srq_fetch(RdmaSrq *srq, RdmaRecvWr *wr)
 {
     RdmaDevice *dev = srq->pd->context->dev;
@@ -69,8 +111,7 @@ RdmaQueueResult rdma_srq_fetch(RdmaSrq *srq, RdmaRecvWr *wr)
     }
     result = dev->guest_ops->fetch_recv(srq->queue, wr, &left);
     if (result == RDMA_QUEUE_BROKEN) {
-        srq->failed = true;
-        dev->guest_ops->raise_event(dev, RDMA_EVENT_SRQ_ERROR, srq->handle);
+        rdma_srq_fail(srq);
     } else if (result == RDMA_QUEUE_OK && left < srq->limit) {
         srq->limit = 0;
         dev->guest_ops->raise_event(dev, RDMA_EVENT_SRQ_LIMIT, srq->handle);

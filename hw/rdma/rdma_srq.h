@@ -11,6 +11,7 @@
 struct RdmaSrq {
     RdmaPd *pd;
     void *queue;
+    void *backend;
     uint32_t handle;
     uint32_t max_wr;
     uint32_t max_sge;
@@ -23,6 +24,11 @@ int rdma_srq_create(RdmaPd *pd, uint32_t max_wr, uint32_t max_sge, void *queue,
                     RdmaSrq **created);
 void rdma_srq_destroy(RdmaSrq *srq);
 int rdma_srq_set_limit(RdmaSrq *srq, uint32_t limit);
+/* The guest rang its doorbell. */
+void rdma_srq_posted(RdmaSrq *srq);
 RdmaQueueResult rdma_srq_fetch(RdmaSrq *srq, RdmaRecvWr *wr);
+/* As RdmaGuestOps.peek_recv. Returns false if there is no such request. */
+bool rdma_srq_peek(RdmaSrq *srq, uint32_t skip, RdmaRecvWr *wr);
+void rdma_srq_fail(RdmaSrq *srq);
 
 #endif

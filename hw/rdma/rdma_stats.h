@@ -62,7 +62,23 @@
     X(rx_drop_paused) \
     X(timeouts) \
     X(retries_exhausted) \
-    X(duplicate_mac)
+    X(duplicate_mac) \
+    X(verbs_sends) \
+    X(verbs_send_bytes) \
+    X(verbs_receives) \
+    X(verbs_receive_bytes) \
+    X(verbs_errors) \
+    X(ah_cache_hits) \
+    X(ah_cache_misses) \
+    X(ah_cache_evictions) \
+    X(tx_drop_unreachable) \
+    X(gids_refused) \
+    X(gids_missing) \
+    X(mux_connections) \
+    X(tx_mads) \
+    X(rx_mads) \
+    X(tx_drop_mads) \
+    X(rx_drop_mads)
 
 /* Lower case, so that a search for a counter's name finds its uses. */
 typedef enum RdmaStat {

@@ -6,8 +6,6 @@
 #ifndef RDMA_TYPES_H
 #define RDMA_TYPES_H
 
-#include <string.h>
-
 #include "rdma_host.h"
 
 #define RDMA_PAGE_SHIFT 12
@@ -36,25 +34,6 @@ typedef struct RdmaMr RdmaMr;
 typedef struct RdmaPd RdmaPd;
 typedef struct RdmaQp RdmaQp;
 typedef struct RdmaSrq RdmaSrq;
-
-/* An IPv6 address, or an IPv4 address as ::ffff:a.b.c.d. */
-typedef struct RdmaGid {
-    uint8_t raw[16];
-} RdmaGid;
-
-#define RDMA_GID_IPV4_OFFSET 12
-
-static inline bool rdma_gid_is_ipv4(const RdmaGid *gid)
-{
-    static const uint8_t prefix[RDMA_GID_IPV4_OFFSET] = { [10] = 0xff, 0xff };
-
-    return memcmp(gid->raw, prefix, sizeof(prefix)) == 0;
-}
-
-static inline bool rdma_gid_equal(const RdmaGid *a, const RdmaGid *b)
-{
-    return memcmp(a, b, sizeof(*a)) == 0;
-}
 
 /* Where packets go. The guest names sgid_index; the port fills in sgid. */
 typedef struct RdmaRoute {
@@ -179,11 +158,14 @@ struct RdmaSendWr {
         RdmaFastReg fast_reg;
     };
     /* The backend's notes; zero when it gets the request. */
-    struct {
-        uint64_t first;
-        uint32_t count;
-        bool started;
-    } sequence;
+    union {
+        struct {
+            uint64_t first;
+            uint32_t count;
+            bool started;
+        } sequence;
+        void *resource;
+    };
     RdmaSgList data;
 };
 
@@ -197,7 +179,13 @@ typedef enum RdmaNetwork {
     RDMA_NETWORK_NONE, /* no header precedes the payload */
     RDMA_NETWORK_IPV4,
     RDMA_NETWORK_IPV6,
+    RDMA_NETWORK_EITHER, /* the guest can tell from the header */
 } RdmaNetwork;
+
+static inline RdmaNetwork rdma_network_of(const RdmaGid *gid)
+{
+    return rdma_gid_is_ipv4(gid) ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6;
+}
 
 typedef struct RdmaCompletion {
     uint64_t wr_id;
@@ -227,6 +215,8 @@ typedef struct RdmaLimits {
     uint32_t max_rd_atomic; /* READs and atomics that a QP has outstanding */
     uint32_t max_dest_rd_atomic; /* and that it answers at once */
     uint32_t max_fast_reg_pages; /* 0: no fast registration */
+    uint32_t max_message;
+    bool atomics;
 } RdmaLimits;
 
 #endif

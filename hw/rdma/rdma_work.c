@@ -97,12 +97,14 @@ static RdmaStatus check_datagram(RdmaQp *qp, RdmaSendWr *wr)
 
 static RdmaStatus check_connected(const RdmaQp *qp, const RdmaSendWr *wr)
 {
+    const RdmaLimits *limits = &qp->dev->limits;
     bool atomic = rdma_opcode_is_atomic(wr->opcode);
 
-    if ((atomic || wr->opcode == RDMA_OP_READ) && !qp->attr.max_rd_atomic) {
+    if (((atomic || wr->opcode == RDMA_OP_READ) && !qp->attr.max_rd_atomic) ||
+        (atomic && !limits->atomics)) {
         return RDMA_STATUS_LOCAL_QP_OP;
     }
-    if (wr->data.length > RDMA_MAX_MESSAGE_BYTES ||
+    if (wr->data.length > limits->max_message ||
         (atomic && wr->data.length < RDMA_ATOMIC_BYTES)) {
         return RDMA_STATUS_LOCAL_LENGTH;
     }
@@ -169,12 +171,10 @@ void rdma_qp_complete_send(RdmaQp *qp, RdmaStatus status)
     finish_oldest_send(qp, status);
     if (status == RDMA_STATUS_OK) {
         rdma_work_check_drained(qp);
-    } else if (qp->type == RDMA_QP_RC) {
+    } else if (qp->type == RDMA_QP_RC || qp->stopping) {
         rdma_qp_fail(qp, RDMA_EVENT_NONE);
     } else {
-        trace_rdma_qp_state(qp->number, qp->attr.state, RDMA_QP_SQE);
-        qp->attr.state = RDMA_QP_SQE;
-        rdma_work_flush_sends(qp);
+        rdma_qp_fail_sends(qp);
     }
 }
 
@@ -208,6 +208,12 @@ RdmaRecvWr *rdma_qp_take_recv(RdmaQp *qp)
                                qp->number);
     }
     return &qp->recv;
+}
+
+bool rdma_qp_peek_recv(RdmaQp *qp, uint32_t skip, RdmaRecvWr *wr)
+{
+    return queue_succeeded(
+        qp, qp->dev->guest_ops->peek_recv(qp->recv_queue, skip, wr));
 }
 
 RdmaPd *rdma_qp_recv_pd(const RdmaQp *qp)
@@ -271,20 +277,25 @@ void rdma_work_discard(RdmaQp *qp)
     }
 }
 
+static bool is_flushing(const RdmaQp *qp)
+{
+    return qp->attr.state == RDMA_QP_ERROR && !qp->stopping;
+}
+
 void rdma_qp_send_posted(RdmaQp *qp)
 {
     if (qp->attr.state == RDMA_QP_RTS) {
         qp->dev->backend->ops->kick_send(qp);
-    } else if (qp->attr.state == RDMA_QP_ERROR ||
-               qp->attr.state == RDMA_QP_SQE) {
+    } else if (is_flushing(qp) || qp->attr.state == RDMA_QP_SQE) {
         rdma_work_flush_sends(qp);
     }
 }
 
-/* Receives are fetched when a message needs one. */
 void rdma_qp_recv_posted(RdmaQp *qp)
 {
-    if (qp->attr.state == RDMA_QP_ERROR) {
+    if (is_flushing(qp)) {
         rdma_work_flush_recvs(qp);
+    } else if (qp->attr.state != RDMA_QP_RESET && !qp->stopping) {
+        RDMA_BACKEND_CALL(qp->dev, kick_recv, qp);
     }
 }

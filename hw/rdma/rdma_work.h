@@ -26,6 +26,8 @@ void rdma_qp_complete_send(RdmaQp *qp, RdmaStatus status);
 
 /* Returns the same receive request until it is completed, or NULL. */
 RdmaRecvWr *rdma_qp_take_recv(RdmaQp *qp);
+/* As RdmaGuestOps.peek_recv, for a QP with no SRQ. False if there is none. */
+bool rdma_qp_peek_recv(RdmaQp *qp, uint32_t skip, RdmaRecvWr *wr);
 /* The PD of that request's keys. */
 RdmaPd *rdma_qp_recv_pd(const RdmaQp *qp);
 /* Completes it. The request's and the QP's identities are filled in here. */

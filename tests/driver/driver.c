@@ -16,7 +16,9 @@ uint32_t reg_read(SimNode *node, uint64_t offset)
 
 void reg_write(SimNode *node, uint64_t offset, uint32_t value)
 {
-    pvrdma_register_write(node->pv, offset, value, 4);
+    if (pvrdma_register_write(node->pv, offset, value, 4)) {
+        sim_wait_for_jobs(node);
+    }
 }
 
 Pages pages_new(SimNode *node, uint32_t count)
@@ -32,7 +34,11 @@ Pages pages_new(SimNode *node, uint32_t count)
             tables[i / 512] = sim_new_page(node);
         }
         table = sim_ram(node, tables[i / 512]);
-        table[i % 512] = pages.addr[i] = sim_new_page(node);
+        if (node->page_run && i % node->page_run == 0) {
+            sim_next_page(node);
+        }
+        table[i % 512] = pages.addr[i] =
+            node->page_run ? sim_next_page(node) : sim_new_page(node);
     }
     return pages;
 }
@@ -131,32 +137,47 @@ static bool waits_for(uint32_t command)
     return command < UINT8_MAX && memchr(waited, (int)command, sizeof(waited));
 }
 
-bool driver_try(Driver *driver, PvrdmaRequest request, PvrdmaResponse *response)
+bool driver_start(Driver *driver, PvrdmaRequest request)
 {
     SimNode *node = driver->node;
-    const PvrdmaResponse *slot = sim_ram(node, driver->shared->resp_slot_dma);
-    bool failed, waits;
 
     memcpy(sim_ram(node, driver->shared->cmd_slot_dma), &request,
            sizeof(request));
     reg_write(node, PVRDMA_REGISTER_REQUEST, 0);
-    failed = reg_read(node, PVRDMA_REGISTER_ERROR);
-    waits = !failed && waits_for(request.cmd);
-    g_assert_cmpuint(node->vectors[PVRDMA_VECTOR_RESPONSE], ==, waits);
+    return !reg_read(node, PVRDMA_REGISTER_ERROR);
+}
+
+bool driver_finish(Driver *driver, uint32_t command, PvrdmaResponse *response)
+{
+    SimNode *node = driver->node;
+    const PvrdmaResponse *slot = sim_ram(node, driver->shared->resp_slot_dma);
+
+    if (!node->vectors[PVRDMA_VECTOR_RESPONSE]) {
+        sim_wait_for_jobs(node);
+    }
+    g_assert_cmpuint(node->vectors[PVRDMA_VECTOR_RESPONSE], ==, 1);
     node->vectors[PVRDMA_VECTOR_RESPONSE] = 0;
     if (response) {
         *response = *slot;
     }
-    if (waits) {
-        g_assert_cmphex(slot->ack, ==, PVRDMA_RESPONSE_BIT | request.cmd);
-        failed = request.cmd == PVRDMA_COMMAND_MODIFY_QP && slot->err;
+    return slot->ack == (PVRDMA_RESPONSE_BIT | command) &&
+           !(command == PVRDMA_COMMAND_MODIFY_QP && slot->err);
+}
+
+bool driver_try(Driver *driver, PvrdmaRequest request, PvrdmaResponse *response)
+{
+    bool started = driver_start(driver, request);
+
+    if (started && waits_for(request.cmd)) {
+        return driver_finish(driver, request.cmd, response);
     }
-    return !failed;
+    g_assert_cmpuint(driver->node->vectors[PVRDMA_VECTOR_RESPONSE], ==, 0);
+    return started;
 }
 
 PvrdmaResponse driver_run(Driver *driver, PvrdmaRequest request)
 {
-    PvrdmaResponse response;
+    PvrdmaResponse response = { 0 };
 
     g_assert_true(driver_try(driver, request, &response));
     return response;
@@ -217,7 +238,7 @@ Mr *mr_new(Owner owner, uint64_t length, uint32_t offset, uint32_t rights)
 
     mr->handle = response.create_mr.mr_handle;
     mr->key = response.create_mr.lkey;
-    g_assert_cmphex(response.create_mr.rkey, ==, mr->key);
+    mr->rkey = response.create_mr.rkey;
     return mr;
 }
 

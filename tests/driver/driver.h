@@ -60,6 +60,7 @@ typedef struct Mr {
     uint64_t length;
     uint32_t handle;
     uint32_t key;
+    uint32_t rkey;
 } Mr;
 
 /* A CQ or an SRQ. */
@@ -100,6 +101,9 @@ RdmaGid driver_gid(const SimNode *node, int index);
 /* Returns whether the command succeeded. The response may be NULL. */
 bool driver_try(Driver *driver, PvrdmaRequest request,
                 PvrdmaResponse *response);
+/* The two halves of that, for a command that has a response. */
+bool driver_start(Driver *driver, PvrdmaRequest request);
+bool driver_finish(Driver *driver, uint32_t command, PvrdmaResponse *response);
 PvrdmaResponse driver_run(Driver *driver, PvrdmaRequest request);
 bool driver_destroy(Driver *driver, uint32_t command, uint32_t handle);
 

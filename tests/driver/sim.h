@@ -1,6 +1,9 @@
 /*
- * A simulated host for two devices: their RAM, one clock, and a cable that can
- * lose, repeat and reorder frames. Everything replays from the seed.
+ * A host for two devices, in one of two worlds. The soft backend's has one
+ * clock, and a cable that can lose, repeat and reorder frames; everything
+ * replays from the seed. The verbs backend's is a real adapter, in real time.
+ *
+ * A test holds the devices' lock except while it steps or waits.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -10,7 +13,8 @@
 #include "hw/net/pvrdma/pvrdma.h"
 
 #define SIM_RAM_BASE 0x100000000ULL
-#define SIM_RAM_PAGES (1U << 19)
+#define SIM_SCATTERED_PAGES (1U << 19)
+#define SIM_RAM_BYTES (3ULL << 30)
 #define SIM_NOT_RAM 0xfee00000ULL
 #define SIM_MS 1000000LL
 
@@ -21,13 +25,16 @@ typedef struct SimNode {
     Pvrdma *pv;
     uint8_t *ram;
     uint32_t pages_used;
+    uint32_t ordered_pages_used;
+    uint32_t page_run; /* if set, new regions have runs this long */
     RdmaLinkState link;
     int64_t timer;
     bool scheduled;
     bool link_full;
     unsigned frames_in_flight;
     unsigned vectors[PVRDMA_VECTOR_COUNT]; /* raised and not yet taken */
-    unsigned warnings;
+    GPtrArray *warnings;
+    int announced_gids; /* bound, less unbound */
     uint64_t dma_accesses;
 
     /* The device works on a copy, which only dma_dirty writes back. */
@@ -37,7 +44,23 @@ typedef struct SimNode {
     bool mapping_writable;
 } SimNode;
 
+typedef struct SimWorld {
+    /* Also fills in the host operations that are the world's own. */
+    RdmaBackend *(*new_backend)(SimNode *node, RdmaHostOps *host_ops);
+    bool (*step)(Sim *sim, int64_t deadline);
+    void (*settle)(Sim *sim);
+} SimWorld;
+
+extern const SimWorld sim_cable_world, sim_adapter_world;
+
 struct Sim {
+    const SimWorld *world;
+    RdmaHostOps host_ops;
+    GMutex lock;
+    GCond stirred;
+    uint64_t activity; /* of the backends' threads */
+    int64_t start_us;
+
     GRand *rand;
     int64_t now;
     SimNode nodes[2];
@@ -53,6 +76,13 @@ struct Sim {
     GQueue recorded; /* of GBytes */
 };
 
+/*
+ * Whether PVRDMA_TEST_IBDEV names an adapter. Its interface must have both
+ * nodes' addresses, and PVRDMA_TEST_MUX must name rdmacm-mux's socket.
+ */
+bool sim_has_adapter(void);
+void sim_connect_mux(SimNode *node);
+
 PvrdmaConfig sim_default_config(void);
 Sim *sim_new(uint32_t seed, const PvrdmaConfig *config);
 void sim_free(Sim *sim);
@@ -61,6 +91,8 @@ void *sim_alloc(Sim *sim, size_t size);
 
 /* A zeroed page, far from the one before. */
 uint64_t sim_new_page(SimNode *node);
+/* One that is next to the one before. */
+uint64_t sim_next_page(SimNode *node);
 void *sim_ram(SimNode *node, uint64_t addr);
 
 /* Does the next thing due by the deadline. False if there is none. */
@@ -68,6 +100,7 @@ bool sim_step(Sim *sim, int64_t deadline);
 void sim_run_for(Sim *sim, int64_t ns);
 /* Runs until no frame is on its way and no device wants to run. */
 void sim_settle(Sim *sim);
+void sim_wait_for_jobs(SimNode *node);
 /* Returns whether the device took the frame. */
 bool sim_deliver(SimNode *node, const uint8_t *frame, size_t len);
 

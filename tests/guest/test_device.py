@@ -183,7 +183,7 @@ def test_dma_reaches_only_ram(guests):
 
 
 def test_migration_is_refused(two_devices, tmp_path):
-    with pytest.raises(LabError, match="non-migratable.*pvrdma"):
+    with pytest.raises(LabError, match="state cannot be saved"):
         two_devices[0].monitor.execute("migrate", uri=f"file:{tmp_path}/vm")
 
 

@@ -5,18 +5,18 @@
  */
 #include "fixture.h"
 
-#define PATIENCE_NS (60000 * SIM_MS)
-
 static struct {
     const char *path;
     GTestFunc run;
+    int backends;
 } tests[256];
 static size_t test_count;
 
-void fixture_add_test(const char *path, GTestFunc test)
+void fixture_add_test(const char *path, GTestFunc test, int backends)
 {
     g_assert(test_count < G_N_ELEMENTS(tests));
     tests[test_count].path = path;
+    tests[test_count].backends = backends;
     tests[test_count++].run = test;
 }
 
@@ -24,7 +24,9 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     for (size_t i = 0; i < test_count; i++) {
-        g_test_add_func(tests[i].path, tests[i].run);
+        if (tests[i].backends & (sim_has_adapter() ? ON_VERBS : ON_SOFT)) {
+            g_test_add_func(tests[i].path, tests[i].run);
+        }
     }
     return g_test_run();
 }
@@ -118,6 +120,9 @@ Pair *pair_new(Setup setup)
     setup.cq_depth = setup.cq_depth ?: END_DEPTH;
     pair->sim = sim;
     pair->setup = setup;
+    for (int i = 0; i < 2 && setup.type == PVRDMA_TYPE_GSI; i++) {
+        sim_connect_mux(&sim->nodes[i]);
+    }
     make_end(&pair->a, driver_probe(&sim->nodes[0], version), &setup);
     make_end(&pair->b,
              setup.loopback ? pair->a.driver :
@@ -150,10 +155,10 @@ PvrdmaSendWqe wqe_to(const End *peer, uint32_t opcode)
     if (opcode == PVRDMA_WQE_ATOMIC_CMP_AND_SWP ||
         opcode == PVRDMA_WQE_ATOMIC_FETCH_AND_ADD) {
         wqe.wr.atomic.remote_addr = peer->mr->iova;
-        wqe.wr.atomic.rkey = peer->mr->key;
+        wqe.wr.atomic.rkey = peer->mr->rkey;
     } else {
         wqe.wr.rdma.remote_addr = peer->mr->iova;
-        wqe.wr.rdma.rkey = peer->mr->key;
+        wqe.wr.rdma.rkey = peer->mr->rkey;
     }
     return wqe;
 }
@@ -244,6 +249,8 @@ void expect_event(Driver *driver, uint32_t type, uint32_t handle)
     PvrdmaAsyncEvent event;
 
     sim_settle(driver->node->sim);
+    expect_soon(driver->node->sim, driver->events.state->prod_tail !=
+                                       driver->events.state->cons_head);
     g_assert_true(driver_next_event(driver, &event));
     g_assert_cmpuint(event.type, ==, type);
     g_assert_cmpuint(event.info, ==, handle);
@@ -255,6 +262,11 @@ void expect_no_event(Driver *driver)
 
     sim_settle(driver->node->sim);
     g_assert_false(driver_next_event(driver, &event));
+}
+
+void expect_state(const End *end, uint32_t state)
+{
+    expect_soon(end->node->sim, qp_query(end->qp).qp_state == state);
 }
 
 size_t forge(const End *from, const End *to, RocePacket pkt, uint8_t *frame)

@@ -9,17 +9,31 @@
 #include "hw/rdma/soft/roce_wire.h"
 #include "tests/driver/driver.h"
 
-/* Defines the test /TEST_GROUP/name. */
-#define TEST(name) \
+enum {
+    ON_SOFT = 1,
+    ON_VERBS = 2,
+};
+
+/* Defines the test /TEST_GROUP/name, for those backends. */
+#define TEST_ON(backends, name) \
     static void test_##name(void); \
     __attribute__((constructor)) static void add_##name(void) \
     { \
-        fixture_add_test("/" TEST_GROUP "/" #name, test_##name); \
+        fixture_add_test("/" TEST_GROUP "/" #name, test_##name, backends); \
     } \
     static void test_##name(void)
 
-void fixture_add_test(const char *path, GTestFunc test);
+#define TEST(name) TEST_ON(ON_SOFT, name)
+#define VERBS_TEST(name) TEST_ON(ON_VERBS, name)
+/* What a guest may expect of any backend. */
+#define CONFORMANCE(name) TEST_ON(ON_SOFT | ON_VERBS, name)
 
+void fixture_add_test(const char *path, GTestFunc test, int backends);
+
+/* Where the two differ: the specification allows it, or Soft-RoCE strays. */
+#define SOFT_OR_RXE(soft, rxe) (sim_has_adapter() ? (rxe) : (soft))
+
+#define PATIENCE_NS (SOFT_OR_RXE(60000, 20000) * SIM_MS)
 #define END_BYTES 65536
 #define END_DEPTH 256
 #define SIGNALLED PVRDMA_WQE_FLAG_SIGNALED
@@ -101,10 +115,22 @@ PvrdmaCqe expect_cqe(Queue *cq, uint32_t status);
 void expect_no_cqe(Queue *cq);
 void expect_event(Driver *driver, uint32_t type, uint32_t handle);
 void expect_no_event(Driver *driver);
-#define expect_state(end, state) \
-    g_assert_cmpuint(qp_query((end)->qp).qp_state, ==, state)
+/* The simulation is exact. An adapter gets time to make it true. */
+#define expect_soon(sim, condition) \
+    do { \
+        int64_t deadline_ = (sim)->now + PATIENCE_NS; \
+\
+        while (sim_has_adapter() && !(condition) && \
+               sim_step(sim, deadline_)) { \
+        } \
+        g_assert_true(condition); \
+    } while (0)
+void expect_state(const End *end, uint32_t state);
 #define expect_stat(end, name, value) \
     g_assert_cmpuint(sim_stat((end)->node, name), ==, value)
+/* A counter of the RoCEv2 transport, which an adapter does not move. */
+#define expect_soft_stat(end, name, value) \
+    expect_stat(end, name, SOFT_OR_RXE(value, 0))
 
 /* Playing the peer by hand, over a cut cable. */
 #define FRAME_BYTES (ROCE_HEADROOM + 2 * RDMA_MAX_MTU)

@@ -19,7 +19,7 @@
         expect_stat(end, "bad_commands", before_ + 1); \
     } while (0)
 
-TEST(unknown_commands_and_handles)
+CONFORMANCE(unknown_commands_and_handles)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     PvrdmaRequest garbage;
@@ -32,7 +32,7 @@ TEST(unknown_commands_and_handles)
     g_assert_false(driver_destroy(p->a.driver, PVRDMA_COMMAND_DESTROY_UC, 0));
 }
 
-TEST(pkeys_and_gids)
+CONFORMANCE(pkeys_and_gids)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .unconnected = true });
     PvrdmaRequest pkey = { .cmd = PVRDMA_COMMAND_QUERY_PKEY,
@@ -56,7 +56,7 @@ TEST(pkeys_and_gids)
     g_assert_false(qp_modify(p->a.qp, RC_RTR_MASK, p->a.attr));
 }
 
-TEST(bad_contexts)
+CONFORMANCE(bad_contexts)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     PvrdmaRequest good = { .cmd = PVRDMA_COMMAND_CREATE_UC };
@@ -66,7 +66,7 @@ TEST(bad_contexts)
     expect_refusal(&p->a, good, doorbell_frame, DRIVER_DOORBELL_FRAME + 1024);
 }
 
-TEST(bad_regions)
+CONFORMANCE(bad_regions)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     Mr mr;
@@ -105,9 +105,10 @@ TEST(bad_regions)
     expect_refusal(&p->a, good, create_mr.access_flags, ALL_RIGHTS);
 }
 
-TEST(bad_cqs_and_srqs)
+CONFORMANCE(bad_cqs_and_srqs)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
+    uint32_t deepest = p->a.driver->shared->caps.max_cqe;
     Queue queue;
     PvrdmaRequest good = cq_request(p->a.owner, &queue, 128);
 
@@ -121,9 +122,9 @@ TEST(bad_cqs_and_srqs)
     expect_refusal(&p->a, good, create_cq.nchunks, 262145);
     expect_refusal(&p->a, good, create_cq.pdir_dma, SIM_NOT_RAM);
     driver_run(p->a.driver, good);
-    cq_new(p->a.owner, 262144);
-    g_assert_false(
-        driver_try(p->a.driver, cq_request(p->a.owner, &queue, 524288), NULL));
+    cq_new(p->a.owner, deepest);
+    g_assert_false(driver_try(
+        p->a.driver, cq_request(p->a.owner, &queue, 2 * deepest), NULL));
 
     good = srq_request(p->a.owner, &queue, 128, 1);
     expect_refusal(&p->a, good, create_srq.attrs.max_wr, 100);
@@ -133,7 +134,7 @@ TEST(bad_cqs_and_srqs)
     driver_run(p->a.driver, good);
 }
 
-TEST(bad_qps)
+CONFORMANCE(bad_qps)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     QpShape shape = { PVRDMA_TYPE_RC, 64,           3,   false,
@@ -166,7 +167,7 @@ TEST(bad_qps)
         driver_try(p->a.driver, qp_request(p->a.owner, &qp, shape), NULL));
 }
 
-TEST(bad_qp_attributes)
+CONFORMANCE(bad_qp_attributes)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .unconnected = true });
     PvrdmaRequest good = { .cmd = PVRDMA_COMMAND_MODIFY_QP,
@@ -206,7 +207,7 @@ TEST(bad_qp_attributes)
     driver_run(p->a.driver, good);
 }
 
-TEST(query_qp_returns_what_was_set)
+CONFORMANCE(query_qp_returns_what_was_set)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .psn = 77, .gid = GID_IPV6 });
     PvrdmaQpAttr found = qp_query(p->a.qp), set = p->a.attr;
@@ -218,7 +219,7 @@ TEST(query_qp_returns_what_was_set)
     g_assert_cmpmem(&found, sizeof(found), &set, sizeof(set));
 }
 
-TEST(freed_handles_come_back_last)
+CONFORMANCE(freed_handles_come_back_last)
 {
     PvrdmaConfig config = sim_default_config();
     g_autoptr(Pair) p = NULL;
@@ -258,7 +259,7 @@ TEST(crowded_context_goes_at_once)
     expect_stat(&p->a, "live_qps", 0);
 }
 
-TEST(orphans_go_with_their_parents)
+CONFORMANCE(orphans_go_with_their_parents)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .srq = true, .loopback = true });
     Driver *driver = p->a.driver;

@@ -22,13 +22,18 @@ static unsigned take_notifications(Driver *driver, const Queue *cq)
 
 static unsigned notifications_for_send(Pair *p, uint32_t flags)
 {
+    const Ring *ring = &p->b.recv_cq->ring;
+    uint32_t before = ring_count(ring);
+
     post_recv(&p->b, 0, 1);
     post(&p->a,
          (PvrdmaSendWqe){ .opcode = PVRDMA_WQE_SEND, .send_flags = flags }, 0);
+    sim_settle(p->sim);
+    expect_soon(p->sim, ring_count(ring) > before);
     return take_notifications(p->b.driver, p->b.recv_cq);
 }
 
-TEST(arming)
+CONFORMANCE(arming)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     Queue *cq = p->b.recv_cq;
@@ -43,9 +48,10 @@ TEST(arming)
                      0);
 
     cq_arm(cq, PVRDMA_DOORBELL_CQ_ARM_SOLICITED);
-    g_assert_cmpuint(notifications_for_send(p, 0), ==, 0);
+    /* A host's completion does not say whether it was solicited. */
+    g_assert_cmpuint(notifications_for_send(p, 0), ==, SOFT_OR_RXE(0, 1));
     g_assert_cmpuint(notifications_for_send(p, PVRDMA_WQE_FLAG_SOLICITED), ==,
-                     1);
+                     SOFT_OR_RXE(1, 0));
 
     cq_arm(cq, PVRDMA_DOORBELL_CQ_ARM_SOLICITED);
     post_recv(&p->b, 0, 1);
@@ -70,7 +76,7 @@ static void expect_completions(Queue *cq, uint64_t first, uint64_t count)
     }
 }
 
-TEST(full_cq_holds_back)
+CONFORMANCE(full_cq_holds_back)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .cq_depth = 4 });
 
@@ -85,7 +91,7 @@ TEST(full_cq_holds_back)
     expect_no_event(p->a.driver);
 }
 
-TEST(overrun_fails_the_cq_and_its_users)
+CONFORMANCE(overrun_fails_the_cq_and_its_users)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .cq_depth = 4 });
     Pair *other = pair_branch(p);
@@ -98,7 +104,7 @@ TEST(overrun_fails_the_cq_and_its_users)
     expect_event(p->b.driver, PVRDMA_ASYNC_QP_FATAL, other->b.qp->handle);
 }
 
-TEST(impossible_head_fails_the_cq)
+CONFORMANCE(impossible_head_fails_the_cq)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .cq_depth = 4 });
 
@@ -107,7 +113,7 @@ TEST(impossible_head_fails_the_cq)
     expect_event(p->a.driver, PVRDMA_ASYNC_CQ_ERR, p->a.recv_cq->handle);
 }
 
-TEST(purge_is_not_overwritten)
+CONFORMANCE(purge_is_not_overwritten)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .cq_depth = 4 });
     Pair *doomed = pair_branch(p);

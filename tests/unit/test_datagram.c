@@ -7,6 +7,8 @@
 
 #define TEST_GROUP "datagram"
 
+static const uint8_t cm_header[] = { 1, 7, 2, 3 };
+
 static void expect_header(Pair *p, int gid)
 {
     static const uint8_t zeroes[20];
@@ -18,7 +20,8 @@ static void expect_header(Pair *p, int gid)
         expect_bytes(p->b.mr, 32, from.raw + 12, 4);
         expect_bytes(p->b.mr, 36, to.raw + 12, 4);
     } else {
-        expect_bytes(p->b.mr, 0, "\x6a\xb1\x23\x45", 4);
+        /* Soft-RoCE sends no flow label. */
+        expect_bytes(p->b.mr, 0, "\x6a\xb1\x23\x45", SOFT_OR_RXE(4, 1));
         expect_bytes(p->b.mr, 6, "\x11\x40", 2);
         expect_bytes(p->b.mr, 8, &from, 16);
         expect_bytes(p->b.mr, 24, &to, 16);
@@ -31,6 +34,9 @@ static void send_datagram(Pair *p, int gid, uint32_t length, bool immediate)
     uint8_t *data = end_randomise(&p->a);
     PvrdmaCqe cqe;
 
+    /* rdmacm-mux carries only the connection manager's messages. */
+    memcpy(data, cm_header, sizeof(cm_header));
+    mr_write(p->a.mr, 0, cm_header, sizeof(cm_header));
     wqe.opcode += immediate;
     wqe.ex = 0x01020304;
     wqe.wr.ud.av.sl_tclass_flowlabel = 0xab12345;
@@ -43,12 +49,14 @@ static void send_datagram(Pair *p, int gid, uint32_t length, bool immediate)
     g_assert_cmphex(cqe.imm_data, ==, immediate ? wqe.ex : 0);
     g_assert_cmphex(cqe.wc_flags, ==,
                     1 | (immediate ? 2 : 0) | (p->setup.kernel ? 64 : 0));
-    g_assert_cmpuint(cqe.network_hdr_type, ==, gid == GID_IPV4 ? 1 : 2);
+    if (p->setup.kernel) {
+        g_assert_cmpuint(cqe.network_hdr_type, ==, gid == GID_IPV4 ? 1 : 2);
+    }
     expect_header(p, gid);
     expect_bytes(p->b.mr, 40, data, length);
 }
 
-TEST(sizes_families_and_headers)
+CONFORMANCE(sizes_families_and_headers)
 {
     static const uint32_t lengths[] = { 0, 1, 2, 3, 4095, 4096 };
 
@@ -64,7 +72,7 @@ TEST(sizes_families_and_headers)
     }
 }
 
-TEST(qp1)
+CONFORMANCE(qp1)
 {
     g_autoptr(Pair) p =
         pair_new((Setup){ .type = PVRDMA_TYPE_GSI, .kernel = true });
@@ -76,8 +84,14 @@ TEST(qp1)
     g_assert_false(
         driver_try(p->a.driver, qp_request(p->a.owner, &second, shape), NULL));
     send_datagram(p, GID_IPV4, 256, false);
+    send_datagram(p, GID_IPV6, 256, false);
+}
 
-    /* A long datagram is dropped, and the buffer serves the next. */
+TEST(qp1_keeps_its_buffer_from_a_long_datagram)
+{
+    g_autoptr(Pair) p =
+        pair_new((Setup){ .type = PVRDMA_TYPE_GSI, .kernel = true });
+
     post_recv(&p->b, 9, 296);
     post(&p->a, datagram_to(&p->b, GID_IPV6), 257);
     expect_no_cqe(p->b.recv_cq);
@@ -86,20 +100,21 @@ TEST(qp1)
     g_assert_cmpuint(expect_cqe(p->b.recv_cq, 0).wr_id, ==, 9);
 }
 
-TEST(qkeys_and_missing_buffers)
+CONFORMANCE(qkeys_and_missing_buffers)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .type = PVRDMA_TYPE_UD });
     PvrdmaSendWqe wqe = datagram_to(&p->b, GID_IPV4);
 
     post(&p->a, wqe, 1);
+    expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
     expect_no_cqe(p->b.recv_cq);
-    expect_stat(&p->b, "rx_drop_no_buffer", 1);
+    expect_soft_stat(&p->b, "rx_drop_no_buffer", 1);
 
     post_recv(&p->b, 1, 100);
     wqe.wr.ud.remote_qkey++;
     post(&p->a, wqe, 1);
     expect_no_cqe(p->b.recv_cq);
-    expect_stat(&p->b, "rx_drop_qkey", 1);
+    expect_soft_stat(&p->b, "rx_drop_qkey", 1);
     wqe.wr.ud.remote_qkey = 0x80000000; /* "use the QP's" */
     post(&p->a, wqe, 1);
     expect_cqe(p->b.recv_cq, PVRDMA_STATUS_SUCCESS);
@@ -116,7 +131,7 @@ TEST(long_datagram_fails_only_its_buffer)
     send_datagram(p, GID_IPV4, 10, false);
 }
 
-TEST(send_error_stops_only_the_send_queue)
+CONFORMANCE(send_error_stops_only_the_send_queue)
 {
     static const uint32_t statuses[] = {
         PVRDMA_STATUS_LOC_LEN_ERR,   PVRDMA_STATUS_LOC_PROT_ERR,

@@ -27,7 +27,7 @@ static void expect_failure(Pair *p, PvrdmaSendWqe wqe, const PvrdmaSge *sges,
     expect_stat(&p->a, "completions_failed", 1);
 }
 
-TEST(opcodes_that_the_owner_may_not_use)
+CONFORMANCE(opcodes_that_the_owner_may_not_use)
 {
     for (uint32_t opcode = 7; opcode < 18; opcode++) {
         for (int kernel = 0; kernel < 2; kernel++) {
@@ -42,7 +42,7 @@ TEST(opcodes_that_the_owner_may_not_use)
     }
 }
 
-TEST(too_many_sges)
+CONFORMANCE(too_many_sges)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     Pair *other = pair_branch(p);
@@ -55,7 +55,7 @@ TEST(too_many_sges)
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_REM_OP_ERR);
 }
 
-TEST(bad_lengths)
+CONFORMANCE(bad_lengths)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     g_autoptr(Pair) q = pair_new((Setup){ 0 });
@@ -80,43 +80,48 @@ typedef enum Spoil {
     SPOIL_COUNT,
 } Spoil;
 
-/* Eight bytes that this end must not let anyone change. */
-static PvrdmaSge spoiled(End *end, Spoil spoil)
+static PvrdmaSge eight_bytes(const Mr *mr, uint64_t offset, bool remote)
 {
-    PvrdmaSge sge = mr_sge(end->mr, 0, 8);
+    return (PvrdmaSge){ mr->iova + offset, 8, remote ? mr->rkey : mr->key };
+}
+
+/* Eight bytes that this end must not let anyone change. */
+static PvrdmaSge spoiled(End *end, Spoil spoil, bool remote)
+{
+    PvrdmaSge sge = eight_bytes(end->mr, 0, remote);
 
     switch (spoil) {
     case WRONG_KEY_BYTE:
         sge.lkey ^= 1;
         break;
     case UNKNOWN_KEY:
-        sge.lkey ^= 0x100;
+        sge.lkey ^= 0x10000000;
         break;
     case OTHER_PD:
-        return mr_sge(mr_new(owner_process(end->driver), 8, 0, ALL_RIGHTS), 0,
-                      8);
+        return eight_bytes(mr_new(owner_process(end->driver), 8, 0, ALL_RIGHTS),
+                           0, remote);
     case DEREGISTERED:
         g_assert_true(driver_destroy(end->driver, PVRDMA_COMMAND_DESTROY_MR,
                                      end->mr->handle));
         break;
     case BEFORE_START:
-        return mr_sge(mr_new(end->owner, 64, 1, ALL_RIGHTS), -1, 8);
+        return eight_bytes(mr_new(end->owner, 64, 1, ALL_RIGHTS), -1, remote);
     case PAST_END:
-        return mr_sge(mr_new(end->owner, 15, 0, ALL_RIGHTS), 8, 8);
+        return eight_bytes(mr_new(end->owner, 15, 0, ALL_RIGHTS), 8, remote);
     case WRAPPING:
         sge.addr = UINT64_MAX - 7;
         break;
     default:
-        return mr_sge(mr_new(end->owner, 8, 0, 0), 0, 8);
+        return eight_bytes(mr_new(end->owner, 8, 0, 0), 0, remote);
     }
     return sge;
 }
 
-TEST(bad_local_keys)
+CONFORMANCE(bad_local_keys)
 {
     for (Spoil spoil = 0; spoil < SPOIL_COUNT; spoil++) {
         g_autoptr(Pair) p = pair_new((Setup){ 0 });
-        PvrdmaSge sge = spoiled(&p->a, spoil);
+        PvrdmaSge sge = spoiled(&p->a, spoil, false);
 
         expect_failure(p,
                        wqe_to(&p->b, spoil == NO_RIGHTS ?
@@ -124,21 +129,23 @@ TEST(bad_local_keys)
                                          PVRDMA_WQE_RDMA_WRITE),
                        &sge, PVRDMA_STATUS_LOC_PROT_ERR);
         expect_stat(&p->a, "bad_local_keys", 1);
-        expect_stat(&p->a, "tx_packets", 1);
+        expect_soft_stat(&p->a, "tx_packets", 1);
     }
 }
 
-TEST(bad_receive_keys)
+CONFORMANCE(bad_receive_keys)
 {
     for (Spoil spoil = 0; spoil < SPOIL_COUNT; spoil++) {
         g_autoptr(Pair) p = pair_new((Setup){ 0 });
-        PvrdmaSge source = mr_sge(p->a.mr, 0, 8), sge = spoiled(&p->b, spoil);
+        PvrdmaSge source = mr_sge(p->a.mr, 0, 8),
+                  sge = spoiled(&p->b, spoil, false);
 
         end_randomise(&p->a);
         qp_post_recv(p->b.qp, 1, 1, &sge);
         expect_failure(p, wqe_to(&p->b, PVRDMA_WQE_SEND), &source,
                        PVRDMA_STATUS_REM_OP_ERR);
-        expect_cqe(p->b.recv_cq, PVRDMA_STATUS_LOC_PROT_ERR);
+        expect_cqe(p->b.recv_cq, SOFT_OR_RXE(PVRDMA_STATUS_LOC_PROT_ERR,
+                                             PVRDMA_STATUS_LOC_QP_OP_ERR));
         expect_state(&p->b, PVRDMA_STATE_ERR);
         expect_bytes(p->b.mr, 0, zeroes, END_BYTES);
     }
@@ -163,27 +170,33 @@ static void expect_remote_failure(Pair *p, uint32_t opcode, PvrdmaSge target,
     wqe.wr.rdma.remote_addr = target.addr;
     end_randomise(&p->a);
     expect_failure(p, wqe, &sge, status);
-    expect_event(p->b.driver, event, p->b.qp->handle);
-    expect_state(&p->b, PVRDMA_STATE_ERR);
-    expect_stat(&p->b, "tx_error_naks", 1);
+    /* Soft-RoCE raises no events about QPs. */
+    if (!sim_has_adapter()) {
+        expect_event(p->b.driver, event, p->b.qp->handle);
+    }
+    /* The verbs backend sends no misaligned atomic. */
+    if (sim_stat(p->a.node, "verbs_sends") != 1) {
+        expect_state(&p->b, PVRDMA_STATE_ERR);
+    }
+    expect_soft_stat(&p->b, "tx_error_naks", 1);
     expect_bytes(p->b.mr, 0, zeroes, END_BYTES);
 }
 
-TEST(bad_remote_keys)
+CONFORMANCE(bad_remote_keys)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(remote_opcodes); i++) {
         for (Spoil spoil = 0; spoil < SPOIL_COUNT; spoil++) {
             g_autoptr(Pair) p = pair_new((Setup){ .loopback = spoil % 2 });
 
-            expect_remote_failure(p, remote_opcodes[i], spoiled(&p->b, spoil),
-                                  PVRDMA_STATUS_REM_ACCESS_ERR,
-                                  PVRDMA_ASYNC_QP_ACCESS_ERR);
-            expect_stat(&p->b, "bad_remote_keys", 1);
+            expect_remote_failure(
+                p, remote_opcodes[i], spoiled(&p->b, spoil, true),
+                PVRDMA_STATUS_REM_ACCESS_ERR, PVRDMA_ASYNC_QP_ACCESS_ERR);
+            expect_soft_stat(&p->b, "bad_remote_keys", 1);
         }
     }
 }
 
-TEST(operation_that_the_qp_forbids)
+CONFORMANCE(operation_that_the_qp_forbids)
 {
     static const uint32_t rights[] = { PVRDMA_RIGHT_REMOTE_READ,
                                        PVRDMA_RIGHT_REMOTE_ATOMIC };
@@ -193,19 +206,19 @@ TEST(operation_that_the_qp_forbids)
 
         p->b.attr.qp_access_flags &= ~rights[i];
         pair_connect(p);
-        expect_remote_failure(p, remote_opcodes[i + 1], mr_sge(p->b.mr, 0, 8),
-                              PVRDMA_STATUS_REM_INV_REQ_ERR,
-                              PVRDMA_ASYNC_QP_REQ_ERR);
+        expect_remote_failure(
+            p, remote_opcodes[i + 1], eight_bytes(p->b.mr, 0, true),
+            PVRDMA_STATUS_REM_INV_REQ_ERR, PVRDMA_ASYNC_QP_REQ_ERR);
     }
 }
 
-TEST(misaligned_atomic)
+CONFORMANCE(misaligned_atomic)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
 
-    expect_remote_failure(p, PVRDMA_WQE_ATOMIC_FETCH_AND_ADD,
-                          mr_sge(p->b.mr, 4, 8), PVRDMA_STATUS_REM_INV_REQ_ERR,
-                          PVRDMA_ASYNC_QP_REQ_ERR);
+    expect_remote_failure(
+        p, PVRDMA_WQE_ATOMIC_FETCH_AND_ADD, eight_bytes(p->b.mr, 4, true),
+        PVRDMA_STATUS_REM_INV_REQ_ERR, PVRDMA_ASYNC_QP_REQ_ERR);
 }
 
 TEST(region_that_is_not_ram)
@@ -224,7 +237,7 @@ TEST(region_that_is_not_ram)
     }
 }
 
-TEST(receive_too_small)
+CONFORMANCE(receive_too_small)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     PvrdmaSge sge = mr_sge(p->a.mr, 0, 3001);
@@ -232,9 +245,11 @@ TEST(receive_too_small)
     end_randomise(&p->a);
     post_recv(&p->b, 1, 3000);
     post_recv(&p->b, 2, 4000);
-    expect_failure(p, wqe_to(&p->b, PVRDMA_WQE_SEND), &sge,
-                   PVRDMA_STATUS_REM_INV_REQ_ERR);
-    expect_cqe(p->b.recv_cq, PVRDMA_STATUS_LOC_LEN_ERR);
+    expect_failure(
+        p, wqe_to(&p->b, PVRDMA_WQE_SEND), &sge,
+        SOFT_OR_RXE(PVRDMA_STATUS_REM_INV_REQ_ERR, PVRDMA_STATUS_REM_OP_ERR));
+    expect_cqe(p->b.recv_cq, SOFT_OR_RXE(PVRDMA_STATUS_LOC_LEN_ERR,
+                                         PVRDMA_STATUS_LOC_QP_OP_ERR));
     expect_cqe(p->b.recv_cq, PVRDMA_STATUS_WR_FLUSH_ERR);
     expect_bytes(p->b.mr, 3000, zeroes, 1000);
 }
@@ -283,6 +298,6 @@ TEST(peer_with_our_mac)
     clash = pair_branch(p);
     post(&clash->a, wqe_to(&clash->b, PVRDMA_WQE_RDMA_WRITE), 5000);
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
-    g_assert_cmpuint(p->a.node->warnings, ==, 1);
-    g_assert_cmpuint(p->b.node->warnings, ==, 1);
+    g_assert_cmpuint(p->a.node->warnings->len, ==, 1);
+    g_assert_cmpuint(p->b.node->warnings->len, ==, 1);
 }

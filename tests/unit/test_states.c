@@ -12,11 +12,11 @@ static PvrdmaSendWqe unsignalled_write(uint64_t id)
     return (PvrdmaSendWqe){ .wr_id = id, .opcode = PVRDMA_WQE_RDMA_WRITE };
 }
 
-TEST(error_flushes_everything_in_order)
+CONFORMANCE(error_flushes_everything_in_order)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
 
-    p->sim->cut = true;
+    g_assert_true(qp_move(p->b.qp, PVRDMA_STATE_RESET));
     /* More than the window, so some were sent and some never fetched. */
     for (uint64_t id = 0; id < 200; id++) {
         qp_post_send(p->a.qp, unsignalled_write(id), NULL);
@@ -37,7 +37,7 @@ TEST(error_flushes_everything_in_order)
     expect_no_event(p->a.driver);
 }
 
-TEST(reset_discards_and_can_reconnect)
+CONFORMANCE(reset_discards_and_can_reconnect)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .depth = 4 });
 
@@ -50,27 +50,30 @@ TEST(reset_discards_and_can_reconnect)
         post_recv(&p->a, 2, 10);
         g_assert_true(qp_move(p->a.qp, PVRDMA_STATE_RESET));
         g_assert_true(qp_move(p->b.qp, PVRDMA_STATE_RESET));
-        sim_run_for(p->sim, 10000 * SIM_MS);
+        sim_run_for(p->sim, SOFT_OR_RXE(10000, 100) * SIM_MS);
         expect_no_cqe(p->a.send_cq);
         expect_no_cqe(p->a.recv_cq);
         pair_connect(p);
     }
 }
 
-TEST(send_queue_drains)
+CONFORMANCE(send_queue_drains)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     PvrdmaQpAttr drain = { .qp_state = PVRDMA_STATE_SQD,
                            .en_sqd_async_notify = 1 };
 
-    post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 5000);
+    post(&p->a, wqe_to(&p->b, PVRDMA_WQE_SEND), 5000);
     g_assert_true(qp_modify(
         p->a.qp, PVRDMA_MASK_STATE | PVRDMA_MASK_EN_SQD_ASYNC_NOTIFY, drain));
     post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 1);
     g_assert_true(qp_query(p->a.qp).sq_draining);
+    post_recv(&p->b, 1, 5000);
+    expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
     expect_event(p->a.driver, PVRDMA_ASYNC_SQ_DRAINED, p->a.qp->handle);
     g_assert_false(qp_query(p->a.qp).sq_draining);
-    expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+    drain.retry_cnt = 3;
+    g_assert_true(qp_modify(p->a.qp, PVRDMA_MASK_RETRY_CNT, drain));
     expect_no_cqe(p->a.send_cq);
     g_assert_true(qp_move(p->a.qp, PVRDMA_STATE_RTS));
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
@@ -79,13 +82,14 @@ TEST(send_queue_drains)
     expect_no_event(p->a.driver);
 }
 
-TEST(first_packet_in_rtr_is_announced)
+CONFORMANCE(first_packet_in_rtr_is_announced)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .unconnected = true });
 
     end_connect(&p->a, PVRDMA_TYPE_RC, PVRDMA_STATE_RTS);
     end_connect(&p->b, PVRDMA_TYPE_RC, PVRDMA_STATE_RTR);
-    post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 5000);
+    post_recv(&p->b, 1, 5000);
+    post(&p->a, wqe_to(&p->b, PVRDMA_WQE_SEND), 5000);
     expect_event(p->b.driver, PVRDMA_ASYNC_COMM_EST, p->b.qp->handle);
     expect_no_event(p->b.driver);
 }
@@ -112,7 +116,7 @@ static bool modify_srq(Queue *srq, uint32_t mask, uint32_t limit)
     return driver_try(srq->owner.driver, request, NULL);
 }
 
-TEST(srq_limit_and_last_wqe)
+CONFORMANCE(srq_limit_and_last_wqe)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .srq = true });
     Pair *other = pair_branch(p);
@@ -151,7 +155,7 @@ TEST(srq_limit_and_last_wqe)
     g_assert_cmpuint(expect_cqe(p->b.recv_cq, 0).wr_id, ==, 4);
 }
 
-TEST(impossible_ring_indices)
+CONFORMANCE(impossible_ring_indices)
 {
     static const uint32_t tails[] = { END_DEPTH + 1, 2 * END_DEPTH,
                                       UINT32_MAX };
@@ -171,11 +175,19 @@ TEST(impossible_ring_indices)
 
         (receiver->srq ? &receiver->srq->ring : &receiver->rq)
             ->state->prod_tail = tails[i];
+        doorbell(p->b.owner,
+                 receiver->srq ? PVRDMA_DOORBELL_SRQ : PVRDMA_DOORBELL_QP,
+                 receiver->srq ?
+                     PVRDMA_DOORBELL_SRQ_RECV | receiver->srq->handle :
+                     PVRDMA_DOORBELL_QP_RECV | receiver->handle);
         post(&other->a, wqe_to(&other->b, PVRDMA_WQE_SEND), 1);
         if (receiver->srq) {
             expect_event(p->b.driver, PVRDMA_ASYNC_SRQ_ERR,
                          receiver->srq->handle);
+            expect_event(p->b.driver, PVRDMA_ASYNC_QP_FATAL, p->b.qp->handle);
+        } else {
+            expect_event(p->b.driver, PVRDMA_ASYNC_QP_FATAL, receiver->handle);
         }
-        expect_event(p->b.driver, PVRDMA_ASYNC_QP_FATAL, receiver->handle);
+        expect_state(&other->b, PVRDMA_STATE_ERR);
     }
 }

@@ -74,7 +74,7 @@ static void transfer(Pair *p, uint32_t opcode, uint32_t length)
                           .opcode = opcode,
                           .send_flags = SIGNALLED,
                           .ex = IMMEDIATE,
-                          .wr.rdma = { remote.sges[0].addr, remote.mr->key } };
+                          .wr.rdma = { remote.sges[0].addr, remote.mr->rkey } };
     PvrdmaCqe cqe;
 
     if (send || immediate) {
@@ -110,8 +110,13 @@ static void transfer(Pair *p, uint32_t opcode, uint32_t length)
 static void transfer_everything(Setup setup, uint32_t large)
 {
     for (uint32_t mtu = 256; mtu <= 4096; mtu *= 2) {
-        const uint32_t lengths[] = { 0,       1,           mtu - 1, mtu,
-                                     mtu + 1, 2 * mtu + 1, large };
+        const uint32_t lengths[] = { 0,
+                                     1,
+                                     mtu - 1,
+                                     mtu,
+                                     mtu + 1,
+                                     2 * mtu + 1,
+                                     SOFT_OR_RXE(large, MIN(large, 70001)) };
         g_autoptr(Pair) p = NULL;
 
         setup.seed = setup.mtu = mtu;
@@ -130,22 +135,22 @@ static void transfer_everything(Setup setup, uint32_t large)
     }
 }
 
-TEST(ipv4)
+CONFORMANCE(ipv4)
 {
     transfer_everything((Setup){ .gid = GID_IPV4 }, (3 << 20) + 5);
 }
 
-TEST(ipv6)
+CONFORMANCE(ipv6)
 {
     transfer_everything((Setup){ .gid = GID_IPV6 }, 300001);
 }
 
-TEST(loopback)
+CONFORMANCE(loopback)
 {
     transfer_everything((Setup){ .loopback = true }, 300001);
 }
 
-TEST(through_srq)
+CONFORMANCE(through_srq)
 {
     transfer_everything((Setup){ .srq = true }, 20000);
 }
@@ -157,7 +162,7 @@ TEST(driver_without_qp_handles)
     transfer(p, PVRDMA_WQE_SEND, 5000);
 }
 
-TEST(qp_connected_to_itself)
+CONFORMANCE(qp_connected_to_itself)
 {
     g_autoptr(Pair) p =
         pair_new((Setup){ .loopback = true, .unconnected = true });
@@ -191,7 +196,7 @@ static uint64_t atomic(Pair *p, uint32_t opcode, uint64_t first, uint64_t swap)
     return original;
 }
 
-TEST(atomics)
+CONFORMANCE(atomics)
 {
     const uint32_t add = PVRDMA_WQE_ATOMIC_FETCH_AND_ADD;
     const uint32_t swap = PVRDMA_WQE_ATOMIC_CMP_AND_SWP;
@@ -216,13 +221,13 @@ TEST(end_of_a_gigabyte_region)
     uint8_t *data = end_randomise(&p->a);
 
     wqe.wr.rdma.remote_addr = huge->iova + huge->length - 9000;
-    wqe.wr.rdma.rkey = huge->key;
+    wqe.wr.rdma.rkey = huge->rkey;
     post(&p->a, wqe, 9000);
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
     expect_bytes(huge, huge->length - 9000, data, 9000);
 }
 
-TEST(unsignalled_work_frees_its_slots)
+CONFORMANCE(unsignalled_work_frees_its_slots)
 {
     for (int signal_all = 0; signal_all < 2; signal_all++) {
         g_autoptr(Pair) p =
@@ -233,13 +238,14 @@ TEST(unsignalled_work_frees_its_slots)
         for (int i = 0; i < 5; i++) {
             post(&p->a, wqe, 10);
             sim_settle(p->sim);
+            expect_soon(p->sim, !ring_count(&p->a.qp->sq));
         }
         g_assert_cmpuint(ring_count(&p->a.send_cq->ring), ==,
                          signal_all ? 5 : 0);
     }
 }
 
-TEST(fence_waits_for_the_read)
+CONFORMANCE(fence_waits_for_the_read)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     PvrdmaSendWqe write_back = wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE);
@@ -254,7 +260,7 @@ TEST(fence_waits_for_the_read)
     expect_bytes(p->b.mr, 30000, data, 20000);
 }
 
-TEST(one_doorbell_for_a_full_deep_queue)
+CONFORMANCE(one_doorbell_for_a_full_deep_queue)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .depth = 16384, .cq_depth = 16384 });
     PvrdmaSendWqe wqe = { .opcode = PVRDMA_WQE_SEND, .send_flags = SIGNALLED };

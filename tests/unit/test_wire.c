@@ -93,7 +93,8 @@ static void test_foreign_frames(void)
 __attribute__((constructor)) static void add_foreign_frames(void)
 {
     if (g_strcmp0(g_getenv("ROCE_VECTORS"), "") > 0) {
-        fixture_add_test("/" TEST_GROUP "/foreign_frames", test_foreign_frames);
+        fixture_add_test("/" TEST_GROUP "/foreign_frames", test_foreign_frames,
+                         ON_SOFT);
     } else {
         g_printerr("ROCE_VECTORS is not set: no captured frames are checked\n");
     }

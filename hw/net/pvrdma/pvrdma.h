@@ -38,18 +38,26 @@ typedef struct PvrdmaConfig {
 
 typedef struct Pvrdma Pvrdma;
 
-/* On failure, sets *error to a message that the caller frees. */
-Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackendFactory *new_backend,
+/*
+ * Takes the backend. On failure, sets *error to a message that the caller
+ * frees. pvrdma_free is called without the lock.
+ */
+Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackend *backend,
                    const RdmaHostOps *host_ops, void *host, char **error);
 void pvrdma_free(Pvrdma *pv);
-void pvrdma_reset(Pvrdma *pv);
+
+/*
+ * If this or pvrdma_register_write returns true, the work is still to be done:
+ * call rdma_device_wait before the guest goes on.
+ */
+bool pvrdma_reset(Pvrdma *pv);
 
 /* For running it, its link and its counters. */
 RdmaDevice *pvrdma_rdma(Pvrdma *pv);
 
 /* Accesses to the BARs, of any size. */
 uint32_t pvrdma_register_read(Pvrdma *pv, uint64_t offset, unsigned size);
-void pvrdma_register_write(Pvrdma *pv, uint64_t offset, uint32_t value,
+bool pvrdma_register_write(Pvrdma *pv, uint64_t offset, uint32_t value,
                            unsigned size);
 uint32_t pvrdma_doorbell_read(Pvrdma *pv, uint64_t offset);
 /* Returns true for a poll of a CQ that stays empty. */

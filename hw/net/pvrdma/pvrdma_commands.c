@@ -17,11 +17,13 @@ static int query_port(Pvrdma *pv, const PvrdmaRequest *request,
 {
     RdmaDevice *dev = &pv->rdma;
     PvrdmaPortAttr *port = &response->port;
-    bool up = rdma_port_link(dev).up;
+    bool up;
 
     if (request->query.port_num != RDMA_PORT_NUMBER) {
         return EINVAL;
     }
+    RDMA_BACKEND_CALL(dev, query_port, dev->backend);
+    up = rdma_port_link(dev).up;
     port->state = up ? PVRDMA_LINK_ACTIVE : PVRDMA_LINK_DOWN;
     port->phys_state = up ? PVRDMA_PHYSICAL_UP : PVRDMA_PHYSICAL_DISABLED;
     port->max_mtu = pvrdma_mtu_code(RDMA_MAX_MTU);
@@ -29,7 +31,7 @@ static int query_port(Pvrdma *pv, const PvrdmaRequest *request,
     port->gid_tbl_len = RDMA_GID_TABLE_LEN;
     port->pkey_tbl_len = 1;
     port->max_vl_num = 1;
-    port->max_msg_sz = RDMA_MAX_MESSAGE_BYTES;
+    port->max_msg_sz = dev->limits.max_message;
     port->bad_pkey_cntr = dev->stats[RDMA_STAT_rx_drop_pkey];
     port->qkey_viol_cntr = dev->stats[RDMA_STAT_rx_drop_qkey];
     port->active_width = PVRDMA_LINK_WIDTH_4X;
@@ -101,7 +103,8 @@ static int create_mr(Pvrdma *pv, const PvrdmaRequest *request,
     error = rdma_mr_create(pd, &init, &mr);
     if (!error) {
         response->create_mr.mr_handle = mr->handle;
-        response->create_mr.lkey = response->create_mr.rkey = mr->key;
+        response->create_mr.lkey = mr->key;
+        response->create_mr.rkey = mr->rkey;
     }
     return error;
 }
@@ -269,45 +272,66 @@ static int refuse(Pvrdma *pv, const char *name, int error)
     return error;
 }
 
-int pvrdma_run_command(Pvrdma *pv)
+int pvrdma_read_command(Pvrdma *pv, PvrdmaRequest *request)
 {
     RdmaDevice *dev = &pv->rdma;
-    const Command *command;
-    PvrdmaResponse response;
-    PvrdmaRequest request;
-    int error;
 
     dev->stats[RDMA_STAT_commands]++;
     if (!dev->active) {
         return refuse(pv, "a command before activation", ENODEV);
     }
-    if (!rdma_dma_read(dev, pv->shared.cmd_slot_dma, &request,
-                       sizeof(request))) {
+    if (!rdma_dma_read(dev, pv->shared.cmd_slot_dma, request,
+                       sizeof(*request))) {
         return refuse(pv, "reading the command", EFAULT);
     }
-    if (request.cmd >= G_N_ELEMENTS(commands) ||
-        !commands[request.cmd].handler) {
+    if (request->cmd >= G_N_ELEMENTS(commands) ||
+        !commands[request->cmd].handler) {
         return refuse(pv, "an unknown command", ENOSYS);
     }
+    return 0;
+}
 
-    command = &commands[request.cmd];
-    memset(&response, 0, sizeof(response));
-    error = command->handler(pv, &request, &response);
-    trace_pvrdma_command(command->name, error);
-    if (error) {
-        refuse(pv, command->name, error);
+/* A guest that a stray interrupt wakes must not find the last response. */
+bool pvrdma_detach_command(Pvrdma *pv, const PvrdmaRequest *request)
+{
+    static const PvrdmaResponse nothing;
+
+    return (request->cmd == PVRDMA_COMMAND_CREATE_MR ||
+            request->cmd == PVRDMA_COMMAND_MODIFY_QP) &&
+           rdma_dma_write(&pv->rdma, pv->shared.resp_slot_dma, &nothing,
+                          sizeof(nothing));
+}
+
+int pvrdma_run_command(Pvrdma *pv, const PvrdmaRequest *request,
+                       PvrdmaResponse *response)
+{
+    const Command *command = &commands[request->cmd];
+    int error = ENODEV; /* a reset was ahead of it in the queue */
+
+    memset(response, 0, sizeof(*response));
+    if (pv->rdma.active) {
+        error = command->handler(pv, request, response);
     }
+    trace_pvrdma_command(command->name, error);
+    return error ? refuse(pv, command->name, error) : 0;
+}
+
+int pvrdma_respond(Pvrdma *pv, const PvrdmaRequest *request,
+                   PvrdmaResponse *response, int error, bool late)
+{
     /* The guest reads an error from the response only for MODIFY_QP. */
-    if (!command->responds ||
-        (error && request.cmd != PVRDMA_COMMAND_MODIFY_QP)) {
+    bool unread_error = error && request->cmd != PVRDMA_COMMAND_MODIFY_QP;
+
+    if (!commands[request->cmd].responds || !pv->rdma.active ||
+        (unread_error && !late)) {
         return error;
     }
-
-    response.response = request.response;
-    response.ack = PVRDMA_RESPONSE_BIT | request.cmd;
-    response.err = error;
-    if (!rdma_dma_write(dev, pv->shared.resp_slot_dma, &response,
-                        sizeof(response))) {
+    response->response = request->response;
+    /* Once it has read the error register, only a wrong ack fails it. */
+    response->ack = unread_error ? 0 : PVRDMA_RESPONSE_BIT | request->cmd;
+    response->err = error;
+    if (!rdma_dma_write(&pv->rdma, pv->shared.resp_slot_dma, response,
+                        sizeof(*response))) {
         return refuse(pv, "writing the response", EFAULT);
     }
     pvrdma_interrupt(pv, PVRDMA_VECTOR_RESPONSE);

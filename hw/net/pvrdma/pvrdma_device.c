@@ -29,7 +29,7 @@ static char *check_limit(const char *name, uint64_t value, uint64_t lowest,
                            name, value, lowest, highest);
 }
 
-Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackendFactory *new_backend,
+Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackend *backend,
                    const RdmaHostOps *host_ops, void *host, char **error)
 {
     RdmaLimits limits = {
@@ -38,6 +38,8 @@ Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackendFactory *new_backend,
         .max_wr = MAX_WR,
         .max_sge = RDMA_MAX_SGE,
         .max_fast_reg_pages = PVRDMA_FAST_REG_MAX_PAGES,
+        .max_message = RDMA_MAX_MESSAGE_BYTES,
+        .atomics = true,
     };
     Pvrdma *pv;
 
@@ -50,6 +52,7 @@ Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackendFactory *new_backend,
     PVRDMA_LIMIT_PROPERTIES(TAKE_LIMIT)
 #undef TAKE_LIMIT
     if (*error) {
+        backend->ops->destroy(backend);
         return NULL;
     }
 
@@ -59,7 +62,7 @@ Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackendFactory *new_backend,
     pv->rdma.guest_ops = &pvrdma_guest_ops;
     pv->rdma.limits = limits;
     pv->mask = UINT32_MAX;
-    rdma_device_init(&pv->rdma, new_backend);
+    rdma_device_init(&pv->rdma, backend);
     return pv;
 }
 
@@ -74,7 +77,7 @@ static void close_event_rings(Pvrdma *pv)
     pvrdma_events_close(&pv->notifications);
 }
 
-void pvrdma_reset(Pvrdma *pv)
+void pvrdma_reset_now(Pvrdma *pv)
 {
     trace_pvrdma_reset();
     rdma_device_reset(&pv->rdma);
@@ -87,7 +90,9 @@ void pvrdma_reset(Pvrdma *pv)
 
 void pvrdma_free(Pvrdma *pv)
 {
+    pv->rdma.host_ops->lock(pv->rdma.host);
     pvrdma_reset(pv);
+    pv->rdma.host_ops->unlock(pv->rdma.host);
     rdma_device_destroy(&pv->rdma);
     g_free(pv);
 }
@@ -116,7 +121,7 @@ static void fill_caps(RdmaDevice *dev, PvrdmaCaps *caps)
     caps->device_cap_flags = PVRDMA_CAPS_SYS_IMAGE_GUID;
     caps->mode = PVRDMA_CAPS_MODE_ROCE;
     caps->gid_types = PVRDMA_CAPS_GID_ROCE_V2;
-    caps->atomic_ops = PVRDMA_CAPS_PLAIN_ATOMICS;
+    caps->atomic_ops = limits->atomics ? PVRDMA_CAPS_PLAIN_ATOMICS : 0;
     caps->bmme_flags =
         limits->max_fast_reg_pages ? PVRDMA_CAPS_FAST_REG_AND_INVALIDATE : 0;
     caps->page_size_cap = RDMA_PAGE_BYTES;
@@ -148,7 +153,7 @@ int pvrdma_load_shared_region(Pvrdma *pv, uint64_t address)
     const size_t guest_part = offsetof(PvrdmaSharedRegion, caps);
     PvrdmaSharedRegion *shared = &pv->shared;
 
-    pvrdma_reset(pv);
+    pvrdma_reset_now(pv);
     fill_caps(&pv->rdma, &shared->caps);
     if (address > UINT64_MAX - sizeof(*shared) ||
         !rdma_dma_read(&pv->rdma, address, shared, guest_part) ||
@@ -168,6 +173,7 @@ int pvrdma_activate(Pvrdma *pv)
         return 0;
     }
     if (!pv->has_shared ||
+        RDMA_BACKEND_TRY(&pv->rdma, open, pv->rdma.backend) ||
         !pvrdma_events_open(&pv->events, pv, PVRDMA_VECTOR_EVENT,
                             &pv->shared.async_ring_pages) ||
         !pvrdma_events_open(&pv->notifications, pv, PVRDMA_VECTOR_CQ,

@@ -31,7 +31,7 @@ static bool ring_qp(RdmaQp *qp, uint64_t context, uint32_t bits)
     return true;
 }
 
-static bool ring_cq(RdmaCq *cq, uint64_t context, uint32_t bits)
+static bool ring_cq(RdmaCq *cq, uint64_t context, uint32_t bits, bool *idle)
 {
     if (!cq || cq->context->handle != context ||
         !has_only(bits, PVRDMA_DOORBELL_CQ_POLL | PVRDMA_DOORBELL_CQ_ARM |
@@ -39,7 +39,7 @@ static bool ring_cq(RdmaCq *cq, uint64_t context, uint32_t bits)
         return false;
     }
     if (bits & PVRDMA_DOORBELL_CQ_POLL) {
-        rdma_cq_polled_empty(cq);
+        *idle = rdma_cq_polled_empty(cq);
     }
     if (bits & PVRDMA_DOORBELL_CQ_ARM) {
         rdma_cq_arm(cq, RDMA_ARM_ANY);
@@ -49,14 +49,17 @@ static bool ring_cq(RdmaCq *cq, uint64_t context, uint32_t bits)
     return true;
 }
 
-/* There is nothing to do: an SRQ is read when a message needs it. */
-static bool ring_srq(const RdmaSrq *srq, uint64_t context, uint32_t bits)
+static bool ring_srq(RdmaSrq *srq, uint64_t context, uint32_t bits)
 {
-    return srq && srq->pd->context->handle == context &&
-           bits == PVRDMA_DOORBELL_SRQ_RECV;
+    if (!srq || srq->pd->context->handle != context ||
+        bits != PVRDMA_DOORBELL_SRQ_RECV) {
+        return false;
+    }
+    rdma_srq_posted(srq);
+    return true;
 }
 
-static bool ring(RdmaDevice *dev, uint64_t offset, uint32_t value)
+static bool ring(RdmaDevice *dev, uint64_t offset, uint32_t value, bool *idle)
 {
     uint64_t context = offset >> RDMA_PAGE_SHIFT;
     uint32_t handle = value & PVRDMA_DOORBELL_HANDLE;
@@ -66,7 +69,7 @@ static bool ring(RdmaDevice *dev, uint64_t offset, uint32_t value)
     case PVRDMA_DOORBELL_QP:
         return ring_qp(rdma_table_get(&dev->qps, handle), context, bits);
     case PVRDMA_DOORBELL_CQ:
-        return ring_cq(rdma_table_get(&dev->cqs, handle), context, bits);
+        return ring_cq(rdma_table_get(&dev->cqs, handle), context, bits, idle);
     case PVRDMA_DOORBELL_SRQ:
         return ring_srq(rdma_table_get(&dev->srqs, handle), context, bits);
     default:
@@ -74,29 +77,18 @@ static bool ring(RdmaDevice *dev, uint64_t offset, uint32_t value)
     }
 }
 
-/* Polling is the hot path, and most often there is nothing to do. */
-static bool is_idle_poll(RdmaDevice *dev, uint64_t offset, uint32_t value)
-{
-    const RdmaCq *cq =
-        rdma_table_get(&dev->cqs, value ^ PVRDMA_DOORBELL_CQ_POLL);
-
-    return cq && !cq->held && !cq->backlog.length &&
-           offset == (uint64_t)cq->context->handle * RDMA_PAGE_BYTES +
-                         PVRDMA_DOORBELL_CQ;
-}
-
 bool pvrdma_doorbell_write(Pvrdma *pv, uint64_t offset, uint32_t value,
                            unsigned size)
 {
-    if (size == sizeof(value) && is_idle_poll(&pv->rdma, offset, value)) {
-        return true;
-    }
-    if (size != sizeof(value) || !ring(&pv->rdma, offset, value)) {
+    bool idle = false;
+
+    if (size != sizeof(value) || !pv->rdma.active ||
+        !ring(&pv->rdma, offset, value, &idle)) {
         rdma_stats_guest_error(&pv->rdma, RDMA_STAT_bad_doorbells,
                                "bad %u-byte doorbell 0x%08x at 0x%" PRIx64,
                                size, value, offset);
     }
-    return false;
+    return idle;
 }
 
 uint32_t pvrdma_doorbell_read(Pvrdma *pv, uint64_t offset)

@@ -19,6 +19,9 @@ struct Pvrdma {
     uint32_t mask;
     uint32_t masked_vectors; /* raised while the mask was set */
 
+    uint32_t jobs; /* register writes that have not taken effect yet */
+    uint32_t latest_job; /* only its result is of interest to the guest */
+
     bool has_shared;
     PvrdmaSharedRegion shared; /* our copy */
     PvrdmaEventRing events;
@@ -33,12 +36,20 @@ static inline Pvrdma *pvrdma_from_rdma(RdmaDevice *dev)
 /* pvrdma_registers.c */
 void pvrdma_interrupt(Pvrdma *pv, unsigned vector);
 
-/* pvrdma_device.c */
+/* pvrdma_device.c. These run in jobs. */
+void pvrdma_reset_now(Pvrdma *pv);
 int pvrdma_load_shared_region(Pvrdma *pv, uint64_t address);
 int pvrdma_activate(Pvrdma *pv);
 
-/* pvrdma_commands.c. Returns the value for the error register. */
-int pvrdma_run_command(Pvrdma *pv);
+/* pvrdma_commands.c. These return the value for the error register. */
+int pvrdma_read_command(Pvrdma *pv, PvrdmaRequest *request);
+int pvrdma_run_command(Pvrdma *pv, const PvrdmaRequest *request,
+                       PvrdmaResponse *response);
+/* `late`: the guest has been told that a response will come. */
+int pvrdma_respond(Pvrdma *pv, const PvrdmaRequest *request,
+                   PvrdmaResponse *response, int error, bool late);
+/* Whether the guest can go on while it runs. Prepares for that if so. */
+bool pvrdma_detach_command(Pvrdma *pv, const PvrdmaRequest *request);
 
 /* pvrdma_qp_commands.c */
 typedef int PvrdmaHandler(Pvrdma *pv, const PvrdmaRequest *request,

@@ -214,13 +214,14 @@ int pvrdma_modify_qp(Pvrdma *pv, const PvrdmaRequest *request,
 int pvrdma_query_qp(Pvrdma *pv, const PvrdmaRequest *request,
                     PvrdmaResponse *response)
 {
-    const RdmaQp *qp = rdma_table_get(&pv->rdma.qps, request->handle);
+    RdmaQp *qp = rdma_table_get(&pv->rdma.qps, request->handle);
     PvrdmaQpAttr *to = &response->qp_attr;
     const RdmaQpAttr *attr;
 
     if (!qp) {
         return EINVAL;
     }
+    RDMA_BACKEND_CALL(&pv->rdma, query_qp, qp);
     attr = &qp->attr;
     while (states[to->qp_state] != attr->state) {
         to->qp_state++;

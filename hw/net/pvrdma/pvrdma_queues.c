@@ -247,22 +247,41 @@ static RdmaQueueResult release_send(RdmaQp *qp)
     return pvrdma_ring_release(qp->send_queue);
 }
 
+typedef struct RecvCopy {
+    PvrdmaRecvWqe wqe;
+    PvrdmaSge sges[RDMA_MAX_SGE];
+} RecvCopy;
+
+static void decode_recv(const PvrdmaRing *ring, const RecvCopy *copy,
+                        RdmaRecvWr *wr)
+{
+    wr->id = copy->wqe.wr_id;
+    wr->status = decode_sges(copy->sges, copy->wqe.num_sge,
+                             ring->entry_bytes - sizeof(copy->wqe), &wr->data);
+}
+
 static RdmaQueueResult fetch_recv(void *queue, RdmaRecvWr *wr, uint32_t *left)
 {
-    PvrdmaRing *ring = queue;
-    struct {
-        PvrdmaRecvWqe wqe;
-        PvrdmaSge sges[RDMA_MAX_SGE];
-    } copy;
-    RdmaQueueResult result = pvrdma_ring_fetch(ring, &copy, left);
+    RecvCopy copy;
+    RdmaQueueResult result = pvrdma_ring_fetch(queue, &copy, left);
 
     if (result != RDMA_QUEUE_OK) {
         return result;
     }
-    wr->id = copy.wqe.wr_id;
-    wr->status = decode_sges(copy.sges, copy.wqe.num_sge,
-                             ring->entry_bytes - sizeof(copy.wqe), &wr->data);
-    return pvrdma_ring_release(ring);
+    decode_recv(queue, &copy, wr);
+    return pvrdma_ring_release(queue);
+}
+
+static RdmaQueueResult peek_recv(void *queue, uint32_t skip, RdmaRecvWr *wr)
+{
+    RecvCopy copy;
+    uint32_t left;
+    RdmaQueueResult result = pvrdma_ring_peek(queue, skip, &copy, &left);
+
+    if (result == RDMA_QUEUE_OK) {
+        decode_recv(queue, &copy, wr);
+    }
+    return result;
 }
 
 static void rewind_queue(void *queue)
@@ -290,9 +309,9 @@ static RdmaQueueResult push_completion(RdmaCq *cq, const RdmaCompletion *wc)
                                 PVRDMA_CQE_USER_WITH_INVALIDATE;
     }
     cqe.imm_data = cqe.wc_flags ? wc->extra_value : 0;
-    if (wc->network != RDMA_NETWORK_NONE) {
-        cqe.wc_flags |= PVRDMA_CQE_FLAG_GRH |
-                        (kernel ? PVRDMA_CQE_FLAG_WITH_NETWORK_HDR_TYPE : 0);
+    cqe.wc_flags |= wc->network == RDMA_NETWORK_NONE ? 0 : PVRDMA_CQE_FLAG_GRH;
+    if (wc->network == RDMA_NETWORK_IPV4 || wc->network == RDMA_NETWORK_IPV6) {
+        cqe.wc_flags |= kernel ? PVRDMA_CQE_FLAG_WITH_NETWORK_HDR_TYPE : 0;
         cqe.network_hdr_type = wc->network == RDMA_NETWORK_IPV4 ?
                                    PVRDMA_HEADER_IPV4 :
                                    PVRDMA_HEADER_IPV6;
@@ -360,6 +379,7 @@ const RdmaGuestOps pvrdma_guest_ops = {
     .fetch_send = fetch_send,
     .release_send = release_send,
     .fetch_recv = fetch_recv,
+    .peek_recv = peek_recv,
     .rewind = rewind_queue,
     .push_completion = push_completion,
     .hold_cq = hold_cq,

@@ -79,7 +79,7 @@ static int control(Pvrdma *pv, uint32_t action)
     } else if (action == PVRDMA_CONTROL_UNQUIESCE && pv->rdma.active) {
         error = 0;
     } else if (action == PVRDMA_CONTROL_RESET) {
-        pvrdma_reset(pv);
+        pvrdma_reset_now(pv);
         error = 0;
     }
     if (error) {
@@ -91,29 +91,93 @@ static int control(Pvrdma *pv, uint32_t action)
     return error;
 }
 
-void pvrdma_register_write(Pvrdma *pv, uint64_t offset, uint32_t value,
+/* A write to a register that sets the device to work. */
+typedef struct Job {
+    uint32_t serial;
+    uint32_t offset;
+    uint64_t value;
+    bool late; /* the guest does not wait in the write */
+    PvrdmaRequest request;
+} Job;
+
+static int run_command(Pvrdma *pv, const Job *job)
+{
+    PvrdmaResponse response;
+    int error = pvrdma_run_command(pv, &job->request, &response);
+
+    /* A signal can make the guest give up, and go on to its next command. */
+    if (job->serial != pv->latest_job) {
+        return error;
+    }
+    return pvrdma_respond(pv, &job->request, &response, error, job->late);
+}
+
+static void run_job(RdmaDevice *dev, void *data)
+{
+    Pvrdma *pv = pvrdma_from_rdma(dev);
+    g_autofree Job *job = data;
+    int error;
+
+    if (job->offset == PVRDMA_REGISTER_SHARED_HIGH) {
+        error = pvrdma_load_shared_region(pv, job->value);
+    } else if (job->offset == PVRDMA_REGISTER_CONTROL) {
+        error = control(pv, job->value);
+    } else {
+        error = run_command(pv, job);
+    }
+    if (!job->late) {
+        pv->error = error;
+    }
+    pv->jobs--;
+}
+
+/* Only one job can be late, so the queue has at most one more than vCPUs. */
+static bool start_job(Pvrdma *pv, uint32_t offset, uint64_t value)
+{
+    Job job = { .offset = offset, .value = value };
+
+    if (offset == PVRDMA_REGISTER_REQUEST) {
+        pv->error = pvrdma_read_command(pv, &job.request);
+        if (pv->error) {
+            return false;
+        }
+        job.late = pv->rdma.backend->ops->queue_job && !pv->jobs &&
+                   pvrdma_detach_command(pv, &job.request);
+    }
+    /* The guest does not take its command lock for this one. */
+    if (offset != PVRDMA_REGISTER_CONTROL ||
+        value != PVRDMA_CONTROL_UNQUIESCE) {
+        job.serial = ++pv->latest_job;
+    }
+    pv->jobs++;
+    return rdma_device_control(&pv->rdma, run_job,
+                               g_memdup2(&job, sizeof(job))) &&
+           !job.late;
+}
+
+bool pvrdma_reset(Pvrdma *pv)
+{
+    return start_job(pv, PVRDMA_REGISTER_CONTROL, PVRDMA_CONTROL_RESET);
+}
+
+bool pvrdma_register_write(Pvrdma *pv, uint64_t offset, uint32_t value,
                            unsigned size)
 {
     switch (size == sizeof(uint32_t) ? offset : NO_REGISTER) {
     case PVRDMA_REGISTER_SHARED_LOW:
         pv->shared_low = value;
-        break;
+        return false;
     case PVRDMA_REGISTER_SHARED_HIGH:
-        pv->error = pvrdma_load_shared_region(pv, (uint64_t)value << 32 |
-                                                      pv->shared_low);
-        break;
+        return start_job(pv, offset, (uint64_t)value << 32 | pv->shared_low);
     case PVRDMA_REGISTER_CONTROL:
-        pv->error = control(pv, value);
-        break;
     case PVRDMA_REGISTER_REQUEST:
-        pv->error = pvrdma_run_command(pv);
-        break;
+        return start_job(pv, offset, value);
     case PVRDMA_REGISTER_MASK:
         pv->mask = value;
         raise_unmasked(pv);
-        break;
+        return false;
     default:
         refuse(pv, "write", offset, size);
-        break;
+        return false;
     }
 }

@@ -86,7 +86,8 @@ static RdmaQueueResult publish_next(PvrdmaRing *ring, size_t which)
                RDMA_QUEUE_BROKEN;
 }
 
-RdmaQueueResult pvrdma_ring_fetch(PvrdmaRing *ring, void *entry, uint32_t *left)
+RdmaQueueResult pvrdma_ring_peek(PvrdmaRing *ring, uint32_t skip, void *entry,
+                                 uint32_t *left)
 {
     uint32_t in_flight = wrap(ring, ring->fetched - ring->published);
     uint32_t tail;
@@ -95,16 +96,24 @@ RdmaQueueResult pvrdma_ring_fetch(PvrdmaRing *ring, void *entry, uint32_t *left)
                           &tail)) {
         return RDMA_QUEUE_BROKEN;
     }
-    if (tail == ring->fetched) {
+    if (wrap(ring, tail - ring->fetched) <= skip) {
         return RDMA_QUEUE_WAIT;
     }
-    if (!rdma_dma_read(ring->dev, slot_address(ring, ring->fetched), entry,
-                       ring->entry_bytes)) {
-        return RDMA_QUEUE_BROKEN;
+    *left = wrap(ring, tail - ring->fetched) - skip - 1;
+    return rdma_dma_read(ring->dev, slot_address(ring, ring->fetched + skip),
+                         entry, ring->entry_bytes) ?
+               RDMA_QUEUE_OK :
+               RDMA_QUEUE_BROKEN;
+}
+
+RdmaQueueResult pvrdma_ring_fetch(PvrdmaRing *ring, void *entry, uint32_t *left)
+{
+    RdmaQueueResult result = pvrdma_ring_peek(ring, 0, entry, left);
+
+    if (result == RDMA_QUEUE_OK) {
+        ring->fetched = wrap(ring, ring->fetched + 1);
     }
-    ring->fetched = wrap(ring, ring->fetched + 1);
-    *left = wrap(ring, tail - ring->fetched);
-    return RDMA_QUEUE_OK;
+    return result;
 }
 
 RdmaQueueResult pvrdma_ring_release(PvrdmaRing *ring)

@@ -35,7 +35,13 @@ typedef struct PvrdmaRing {
 PvrdmaRing *pvrdma_ring_new(RdmaDevice *dev, const PvrdmaRingLayout *layout);
 void pvrdma_ring_rewind(PvrdmaRing *ring);
 
-/* Copies out entry_bytes, and says how many entries are behind this one. */
+/*
+ * Copies out the entry that is `skip` behind the next, and says how many are
+ * behind that one.
+ */
+RdmaQueueResult pvrdma_ring_peek(PvrdmaRing *ring, uint32_t skip, void *entry,
+                                 uint32_t *left);
+/* The same for the next entry, which it then passes. */
 RdmaQueueResult pvrdma_ring_fetch(PvrdmaRing *ring, void *entry,
                                   uint32_t *left);
 RdmaQueueResult pvrdma_ring_release(PvrdmaRing *ring);

@@ -126,12 +126,6 @@ static uint16_t ipv4_checksum(const uint8_t *header)
     return (uint16_t) ~(sum + (sum >> 16));
 }
 
-static void gid_from_ipv4(RdmaGid *gid, const uint8_t *address)
-{
-    *gid = (RdmaGid){ .raw[10] = 0xff, .raw[11] = 0xff };
-    memcpy(gid->raw + RDMA_GID_IPV4_OFFSET, address, 4);
-}
-
 bool roce_recognise(const uint8_t *frame, size_t len, RocePacket *pkt)
 {
     const uint8_t *ip = frame + ROCE_ETHERNET_BYTES;
@@ -143,8 +137,8 @@ bool roce_recognise(const uint8_t *frame, size_t len, RocePacket *pkt)
         !(peek16(ip + 6) & IPV4_FRAGMENT_MASK) &&
         peek16(ip + ROCE_IPV4_BYTES + 2) == ROCE_UDP_PORT) {
         *pkt = (RocePacket){ .ip_header = ip };
-        gid_from_ipv4(&pkt->sgid, ip + 12);
-        gid_from_ipv4(&pkt->dgid, ip + 16);
+        pkt->sgid = rdma_gid_from_ipv4(ip + 12);
+        pkt->dgid = rdma_gid_from_ipv4(ip + 16);
         return true;
     }
     if (len >= least + ROCE_IPV6_BYTES &&

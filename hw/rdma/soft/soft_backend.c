@@ -15,27 +15,9 @@ static SoftBackend *to_soft(RdmaBackend *backend)
     return (SoftBackend *)backend;
 }
 
-static void soft_clamp_limits(RdmaBackend *backend G_GNUC_UNUSED,
-                              RdmaLimits *limits)
-{
-    limits->max_sge = MIN(limits->max_sge, RDMA_MAX_SGE);
-}
-
 static void soft_destroy(RdmaBackend *backend)
 {
     g_free(to_soft(backend));
-}
-
-/* Random, so that knowing one key tells a peer nothing of the others. */
-static int soft_create_mr(RdmaBackend *backend, RdmaMr *mr)
-{
-    RdmaDevice *dev = backend->dev;
-
-    do {
-        mr->key = dev->host_ops->random(dev->host);
-    } while (!(mr->key >> RDMA_KEY_INDEX_SHIFT) ||
-             !rdma_mr_key_is_free(dev, mr->key));
-    return 0;
 }
 
 /* Counts on through resets, so that old packets find no new QP. */
@@ -81,23 +63,24 @@ static int soft_create_qp(RdmaBackend *backend, RdmaQp *qp)
     return 0;
 }
 
-static void soft_modify_qp(RdmaQp *qp, uint32_t mask)
+static int soft_modify_qp(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
 {
     SoftQp *sqp = qp->backend;
     SoftRequester *req = &sqp->requester;
 
     if (mask & RDMA_ATTR_ROUTE) {
-        sqp->lane = rdma_soft_is_loopback(qp->dev, &qp->attr.route) ?
+        sqp->lane = rdma_soft_is_loopback(qp->dev, &attr->route) ?
                         &sqp->soft->loopback :
                         &sqp->soft->link;
     }
     if (mask & RDMA_ATTR_RQ_PSN) {
-        sqp->responder.expected = roce_first_sequence(qp->attr.rq_psn);
+        sqp->responder.expected = roce_first_sequence(attr->rq_psn);
     }
     if (mask & RDMA_ATTR_SQ_PSN) {
         req->unacked = req->next = req->unsent = req->unassigned =
-            roce_first_sequence(qp->attr.sq_psn);
+            roce_first_sequence(attr->sq_psn);
     }
+    return 0;
 }
 
 /*
@@ -161,9 +144,7 @@ static void soft_link_ready(RdmaBackend *backend)
 }
 
 static const RdmaBackendOps soft_ops = {
-    .clamp_limits = soft_clamp_limits,
     .destroy = soft_destroy,
-    .create_mr = soft_create_mr,
     .create_qp = soft_create_qp,
     .modify_qp = soft_modify_qp,
     .stop_qp = soft_stop_qp,
@@ -174,11 +155,11 @@ static const RdmaBackendOps soft_ops = {
     .link_ready = soft_link_ready,
 };
 
-RdmaBackend *rdma_soft_new(RdmaDevice *dev)
+RdmaBackend *rdma_soft_new(void)
 {
     SoftBackend *soft = g_new0(SoftBackend, 1);
 
-    soft->base = (RdmaBackend){ .ops = &soft_ops, .dev = dev };
+    soft->base.ops = &soft_ops;
     soft->last_qpn = LOWEST_QPN - 1;
     return &soft->base;
 }

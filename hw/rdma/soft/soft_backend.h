@@ -8,6 +8,6 @@
 
 #include "hw/rdma/rdma_backend.h"
 
-RdmaBackend *rdma_soft_new(RdmaDevice *dev);
+RdmaBackend *rdma_soft_new(void);
 
 #endif

@@ -3,6 +3,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "hw/rdma/rdma_datagram.h"
 #include "soft_internal.h"
 
 bool rdma_soft_next_datagram(SoftQp *sqp, SoftOutput *out)
@@ -37,65 +38,22 @@ bool rdma_soft_next_datagram(SoftQp *sqp, SoftOutput *out)
     return true;
 }
 
-/* The IP header goes where the GRH would; IPv4's at the end (A17.4.5.2). */
-static RdmaStatus place(RdmaQp *qp, const RdmaRecvWr *wr, const RocePacket *pkt,
-                        RdmaNetwork network)
-{
-    size_t ip_bytes =
-        network == RDMA_NETWORK_IPV4 ? ROCE_IPV4_BYTES : ROCE_IPV6_BYTES;
-    uint8_t grh[RDMA_GRH_BYTES] = { 0 };
-    RdmaPd *pd = rdma_qp_recv_pd(qp);
-
-    if (wr->status != RDMA_STATUS_OK) {
-        return wr->status;
-    }
-    if (wr->data.length < sizeof(grh) + pkt->length) {
-        return RDMA_STATUS_LOCAL_LENGTH;
-    }
-    memcpy(grh + sizeof(grh) - ip_bytes, pkt->ip_header, ip_bytes);
-    if (!rdma_sg_write(pd, &wr->data, 0, grh, sizeof(grh)) ||
-        !rdma_sg_write(pd, &wr->data, sizeof(grh), pkt->payload, pkt->length)) {
-        return RDMA_STATUS_LOCAL_PROTECTION;
-    }
-    return RDMA_STATUS_OK;
-}
-
 void rdma_soft_receive_datagram(SoftQp *sqp, const RocePacket *pkt)
 {
-    RdmaQp *qp = sqp->qp;
     RdmaCompletion wc = {
-        .opcode = RDMA_OP_RECV,
-        .length = RDMA_GRH_BYTES + pkt->length,
+        .length = pkt->length,
         .extra = pkt->extra,
         .extra_value = pkt->extra_value,
         .source_qpn = pkt->source_qpn,
-        .network = rdma_gid_is_ipv4(&pkt->dgid) ? RDMA_NETWORK_IPV4 :
-                                                  RDMA_NETWORK_IPV6,
+        .network = rdma_network_of(&pkt->dgid),
         .solicited = pkt->solicited,
     };
-    const RdmaRecvWr *wr;
 
     if (pkt->length > RDMA_MAX_MTU) {
         rdma_soft_note(sqp, RDMA_STAT_rx_drop_malformed, pkt->length);
-        return;
-    }
-    if (pkt->qkey != qp->attr.qkey) {
+    } else if (pkt->qkey != sqp->qp->attr.qkey) {
         rdma_soft_note(sqp, RDMA_STAT_rx_drop_qkey, pkt->qkey);
-        return;
-    }
-    wr = rdma_qp_take_recv(qp);
-    if (wr) {
-        wc.status = place(qp, wr, pkt, wc.network);
-    }
-    /* Linux never posts a failed QP1 buffer again, so keep it for the next. */
-    if (!wr ||
-        (qp->type == RDMA_QP_GSI && wc.status == RDMA_STATUS_LOCAL_LENGTH)) {
-        rdma_soft_note(sqp, RDMA_STAT_rx_drop_no_buffer, pkt->length);
-        return;
-    }
-    rdma_qp_complete_recv(qp, &wc);
-    /* Anyone can send a long datagram; that must not end the QP. */
-    if (wc.status != RDMA_STATUS_OK && wc.status != RDMA_STATUS_LOCAL_LENGTH) {
-        rdma_qp_fail(qp, RDMA_EVENT_NONE);
+    } else {
+        rdma_datagram_receive(sqp->qp, pkt->ip_header, pkt->payload, wc);
     }
 }

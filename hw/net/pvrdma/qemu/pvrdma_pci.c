@@ -4,129 +4,21 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
+#include "hw/core/cpu.h"
+#include "hw/core/qdev-properties-system.h"
 #include "hw/core/qdev-properties.h"
 #include "hw/pci/msix.h"
 #include "hw/pci/pci_bus.h"
 #include "hw/rdma/soft/soft_backend.h"
-#include "migration/vmstate.h"
+#include "migration/blocker.h"
 #include "qapi/error.h"
 #include "qapi/visitor.h"
-#include "qemu/error-report.h"
-#include "qemu/guest-random.h"
-#include "qemu/log.h"
 #include "qemu/main-loop.h"
 #include "qemu/timer.h"
 #include "system/system.h"
 #include "pvrdma_pci.h"
 
 #define MAX_POLL_WAIT_US 1000
-
-bool pvrdma_pci_enter(PvrdmaPci *s)
-{
-    if (s->busy || !s->core) {
-        return false;
-    }
-    s->busy = true;
-    return true;
-}
-
-/* A message goes where the guest chose, so none is sent from inside the core.
- */
-void pvrdma_pci_leave(PvrdmaPci *s)
-{
-    pvrdma_pci_link_flush(s);
-    while (s->raised_vectors) {
-        unsigned vector = ctz32(s->raised_vectors);
-
-        s->raised_vectors &= ~BIT(vector);
-        if (msix_enabled(PCI_DEVICE(s))) {
-            msix_notify(PCI_DEVICE(s), vector);
-        }
-    }
-    if (s->reset_due) {
-        s->reset_due = false;
-        pvrdma_reset(s->core);
-    }
-    pvrdma_pci_poll_wake(&s->poll_rest, pvrdma_rdma(s->core));
-    s->busy = false;
-}
-
-static void *host_dma_map(void *host, uint64_t addr, size_t *len, bool write)
-{
-    return pvrdma_pci_dma_map(((PvrdmaPci *)host)->dma, addr, len, write);
-}
-
-static void host_dma_dirty(void *host, size_t len)
-{
-    pvrdma_pci_dma_dirty(((PvrdmaPci *)host)->dma, len);
-}
-
-static void host_raise_vector(void *host, unsigned vector)
-{
-    ((PvrdmaPci *)host)->raised_vectors |= BIT(vector);
-}
-
-static void host_cancel_vectors(void *host)
-{
-    ((PvrdmaPci *)host)->raised_vectors = 0;
-    for (int vector = 0; vector < PVRDMA_VECTOR_COUNT; vector++) {
-        msix_clr_pending(host, vector);
-    }
-}
-
-static int64_t host_now_ns(void *host G_GNUC_UNUSED)
-{
-    return qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
-}
-
-static void host_set_timer(void *host, int64_t deadline_ns)
-{
-    PvrdmaPci *s = host;
-
-    if (deadline_ns == RDMA_NEVER) {
-        timer_del(s->timer);
-    } else {
-        timer_mod(s->timer, deadline_ns);
-    }
-}
-
-static void host_schedule(void *host)
-{
-    qemu_bh_schedule(((PvrdmaPci *)host)->bh);
-}
-
-static uint32_t host_random(void *host G_GNUC_UNUSED)
-{
-    uint32_t value;
-
-    qemu_guest_getrandom_nofail(&value, sizeof(value));
-    return value;
-}
-
-static void host_log(void *host, RdmaLogKind kind, const char *message)
-{
-    const char *name = DEVICE(host)->id ?: TYPE_PVRDMA;
-
-    if (kind == RDMA_LOG_WARNING) {
-        warn_report("%s: %s", name, message);
-    } else {
-        qemu_log_mask(LOG_GUEST_ERROR, "%s: %s\n", name, message);
-    }
-}
-
-static const RdmaHostOps host_ops = {
-    .dma_map = host_dma_map,
-    .dma_dirty = host_dma_dirty,
-    .raise_vector = host_raise_vector,
-    .cancel_vectors = host_cancel_vectors,
-    .now_ns = host_now_ns,
-    .set_timer = host_set_timer,
-    .schedule = host_schedule,
-    .link_state = pvrdma_pci_link_state,
-    .send_frame = pvrdma_pci_link_send,
-    .random = host_random,
-    .log = host_log,
-};
 
 static void run(void *opaque)
 {
@@ -143,7 +35,38 @@ static void run_state_changed(void *opaque, bool running,
 {
     PvrdmaPci *s = opaque;
 
+    pvrdma_pci_lock(s);
     rdma_device_set_paused(pvrdma_rdma(s->core), !running);
+    pvrdma_pci_unlock(s);
+}
+
+static void wait_for_jobs(PvrdmaPci *s, bool let_others_run)
+{
+    if (let_others_run) {
+        bql_unlock();
+    }
+    rdma_device_wait(pvrdma_rdma(s->core));
+    if (let_others_run) {
+        bql_lock();
+    }
+    run(s);
+}
+
+/* Returns once the device, and any adapter, has left guest memory alone. */
+static void reset(PvrdmaPci *s)
+{
+    bool unfinished;
+
+    if (!pvrdma_pci_enter(s)) {
+        /* An IOMMU's fault message can reset our bus in the middle of DMA. */
+        s->reset_due = true;
+        return;
+    }
+    unfinished = pvrdma_reset(s->core);
+    pvrdma_pci_leave(s);
+    if (unfinished) {
+        wait_for_jobs(s, false);
+    }
 }
 
 static uint64_t registers_read(void *opaque, hwaddr offset, unsigned size)
@@ -158,15 +81,26 @@ static uint64_t registers_read(void *opaque, hwaddr offset, unsigned size)
     return value;
 }
 
-static void registers_write(void *opaque, hwaddr offset, uint64_t value,
-                            unsigned size)
+/* Another device's DMA can reach our BARs too, and it needs the big lock. */
+static bool may_release_bql(MemTxAttrs attrs)
+{
+    return current_cpu && !attrs.unspecified && !attrs.requester_id;
+}
+
+static MemTxResult registers_write(void *opaque, hwaddr offset, uint64_t value,
+                                   unsigned size, MemTxAttrs attrs)
 {
     PvrdmaPci *s = opaque;
+    bool unfinished = false;
 
     if (pvrdma_pci_enter(s)) {
-        pvrdma_register_write(s->core, offset, value, size);
+        unfinished = pvrdma_register_write(s->core, offset, value, size);
         pvrdma_pci_leave(s);
     }
+    if (unfinished) {
+        wait_for_jobs(s, may_release_bql(attrs));
+    }
+    return MEMTX_OK;
 }
 
 static uint64_t doorbells_read(void *opaque, hwaddr offset,
@@ -182,18 +116,22 @@ static uint64_t doorbells_read(void *opaque, hwaddr offset,
     return value;
 }
 
-static void doorbells_write(void *opaque, hwaddr offset, uint64_t value,
-                            unsigned size)
+static MemTxResult doorbells_write(void *opaque, hwaddr offset, uint64_t value,
+                                   unsigned size, MemTxAttrs attrs)
 {
     PvrdmaPci *s = opaque;
 
     if (pvrdma_pci_enter(s)) {
         bool empty_poll = pvrdma_doorbell_write(s->core, offset, value, size);
+        PvrdmaNap nap = pvrdma_pci_poll_doorbell(
+            &s->poll_rest, pvrdma_rdma(s->core), empty_poll);
 
         pvrdma_pci_leave(s);
-        pvrdma_pci_poll_doorbell(&s->poll_rest, pvrdma_rdma(s->core),
-                                 empty_poll);
+        if (may_release_bql(attrs)) {
+            pvrdma_pci_poll_rest(&s->poll_rest, nap);
+        }
     }
+    return MEMTX_OK;
 }
 
 /* The core sees every access as it was made, and counts the wrong ones. */
@@ -204,7 +142,7 @@ static void doorbells_write(void *opaque, hwaddr offset, uint64_t value,
 
 static const MemoryRegionOps register_ops = {
     .read = registers_read,
-    .write = registers_write,
+    .write_with_attrs = registers_write,
     .endianness = DEVICE_LITTLE_ENDIAN,
     .valid = ANY_ACCESS,
     .impl = ANY_ACCESS,
@@ -212,7 +150,7 @@ static const MemoryRegionOps register_ops = {
 
 static const MemoryRegionOps doorbell_ops = {
     .read = doorbells_read,
-    .write = doorbells_write,
+    .write_with_attrs = doorbells_write,
     .endianness = DEVICE_LITTLE_ENDIAN,
     .valid = ANY_ACCESS,
     .impl = ANY_ACCESS,
@@ -232,16 +170,23 @@ static void get_stats(Object *object, Visitor *visitor, const char *name,
         return;
     }
     if (s->core) {
+        pvrdma_pci_lock(s);
         rdma_stats_foreach(pvrdma_rdma(s->core), visit_stat, visitor);
+        pvrdma_pci_unlock(s);
     }
     visit_end_struct(visitor, NULL);
+}
+
+static bool attach(PvrdmaPci *s, Error **errp)
+{
+    return (!s->verbs.device || pvrdma_pci_verbs_check_machine(s, errp)) &&
+           pvrdma_pci_link_attach(s, errp);
 }
 
 static void attach_when_machine_done(Notifier *notifier,
                                      void *data G_GNUC_UNUSED)
 {
-    pvrdma_pci_link_attach(container_of(notifier, PvrdmaPci, machine_done),
-                           &error_fatal);
+    attach(container_of(notifier, PvrdmaPci, machine_done), &error_fatal);
 }
 
 /* Also undoes a realize that failed half-way. */
@@ -252,11 +197,14 @@ static void pvrdma_pci_exit(PCIDevice *pdev)
     if (s->machine_done.notify) {
         qemu_remove_machine_init_done_notifier(&s->machine_done);
     }
-    if (s->core) {
-        pvrdma_reset(s->core);
-    }
+    reset(s);
     pvrdma_pci_link_detach(s);
-    g_clear_pointer(&s->core, pvrdma_free);
+    pvrdma_pci_verbs_stop(s);
+    if (s->core) {
+        pvrdma_free(s->core);
+        s->core = NULL;
+    }
+    migrate_del_blocker(&s->migration_blocker);
     g_clear_pointer(&s->run_state, qemu_del_vm_change_state_handler);
     g_clear_pointer(&s->timer, timer_free);
     g_clear_pointer(&s->bh, qemu_bh_delete);
@@ -270,20 +218,66 @@ static void add_bars(PvrdmaPci *s)
 
     memory_region_init_io(&s->registers, OBJECT(s), &register_ops, s,
                           "pvrdma-registers", PVRDMA_REGISTER_BAR_BYTES);
+    /* Other vCPUs go on while one waits. pvrdma_pci_enter is the guard. */
+    s->registers.disable_reentrancy_guard = true;
     pci_register_bar(pdev, PVRDMA_BAR_REGISTERS, PCI_BASE_ADDRESS_SPACE_MEMORY,
                      &s->registers);
     memory_region_init_io(&s->doorbells, OBJECT(s), &doorbell_ops, s,
                           "pvrdma-doorbells", PVRDMA_DOORBELL_BAR_BYTES);
-    /* Other vCPUs ring while one rests. pvrdma_pci_enter is the guard. */
     s->doorbells.disable_reentrancy_guard = true;
     pci_register_bar(pdev, PVRDMA_BAR_DOORBELLS, PCI_BASE_ADDRESS_MEM_TYPE_64,
                      &s->doorbells);
 }
 
+static RdmaBackend *new_backend(PvrdmaPci *s, Error **errp)
+{
+    if (s->verbs.device) {
+        return pvrdma_pci_verbs_new(s, errp);
+    }
+    if (s->verbs.interface || s->verbs.gid_prefixes || s->verbs.port != 1 ||
+        qemu_chr_fe_backend_connected(&s->mad_chardev)) {
+        error_setg(errp, "ibport=, netdev=, gid-prefixes= and mad-chardev= are "
+                         "for a host adapter: add ibdev=NAME, or remove them");
+        return NULL;
+    }
+    return rdma_soft_new();
+}
+
+static bool start_core(PvrdmaPci *s, Error **errp)
+{
+    RdmaBackend *backend = new_backend(s, errp);
+    g_autofree char *message = NULL;
+
+    if (!backend) {
+        return false;
+    }
+    /* The backend's threads wait here until there is a core to call. */
+    pvrdma_pci_lock(s);
+    s->core =
+        pvrdma_new(&s->config, backend, &pvrdma_pci_host_ops, s, &message);
+    pvrdma_pci_unlock(s);
+    if (!s->core) {
+        error_setg(errp, "%s", message);
+        return false;
+    }
+    s->run_state = qemu_add_vm_change_state_handler(run_state_changed, s);
+    run_state_changed(s, runstate_is_running(), runstate_get());
+    return !s->verbs.device || pvrdma_pci_verbs_start(s, errp);
+}
+
+static bool block_migration(PvrdmaPci *s, Error **errp)
+{
+    error_setg(&s->migration_blocker, "%s: %s", pvrdma_pci_name(s),
+               s->verbs.device ?
+                   "with ibdev=, the guest's connections are in the host's "
+                   "adapter and cannot be saved or moved" :
+                   "the device's state cannot be saved");
+    return !migrate_add_blocker(&s->migration_blocker, errp);
+}
+
 static void pvrdma_pci_realize(PCIDevice *pdev, Error **errp)
 {
     PvrdmaPci *s = PVRDMA(pdev);
-    g_autofree char *message = NULL;
 
     if (s->poll_rest.limit_us > MAX_POLL_WAIT_US) {
         error_setg(errp, "poll-wait-us=%u is out of range: use 0 to %u",
@@ -294,64 +288,67 @@ static void pvrdma_pci_realize(PCIDevice *pdev, Error **errp)
                                 errp)) {
         return;
     }
-    s->core = pvrdma_new(&s->config, rdma_soft_new, &host_ops, s, &message);
-    if (!s->core) {
-        error_setg(errp, "%s", message);
-        pvrdma_pci_exit(pdev);
-        return;
-    }
     for (int vector = 0; vector < PVRDMA_VECTOR_COUNT; vector++) {
         msix_vector_use(pdev, vector);
     }
     add_bars(s);
-    s->dma = pvrdma_pci_dma_new(pci_get_address_space(pdev));
+    s->dma = pvrdma_pci_dma_new(pci_get_address_space(pdev), &s->lock);
     s->bh = qemu_bh_new_guarded(run, s, &DEVICE(s)->mem_reentrancy_guard);
     s->timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, run, s);
-    s->run_state = qemu_add_vm_change_state_handler(run_state_changed, s);
-    run_state_changed(s, runstate_is_running(), runstate_get());
 
-    /* On the command line, the vmxnet3 may come after us. */
-    if (PCI_FUNC(pdev->devfn) && !pci_get_function_0(pdev)) {
+    if (!start_core(s, errp) || !block_migration(s, errp)) {
+        pvrdma_pci_exit(pdev);
+    } else if (!phase_check(PHASE_MACHINE_READY) && PCI_FUNC(pdev->devfn)) {
+        /* On the command line, the vmxnet3 or an IOMMU may come after us. */
         s->machine_done.notify = attach_when_machine_done;
         qemu_add_machine_init_done_notifier(&s->machine_done);
-    } else if (!pvrdma_pci_link_attach(s, errp)) {
+    } else if (!attach(s, errp)) {
         pvrdma_pci_exit(pdev);
     }
 }
 
 static void pvrdma_pci_reset(Object *object, ResetType type G_GNUC_UNUSED)
 {
-    PvrdmaPci *s = PVRDMA(object);
+    reset(PVRDMA(object));
+}
 
-    /* An IOMMU's fault message can reset our bus in the middle of our DMA. */
-    s->reset_due = true;
-    if (pvrdma_pci_enter(s)) {
-        pvrdma_pci_leave(s);
+/* Nothing but destroying its objects stops an adapter's DMA. */
+static void pvrdma_pci_write_config(PCIDevice *pdev, uint32_t address,
+                                    uint32_t value, int len)
+{
+    PvrdmaPci *s = PVRDMA(pdev);
+    uint8_t before = pdev->config[PCI_COMMAND];
+
+    pci_default_write_config(pdev, address, value, len);
+    if (s->verbs.device &&
+        before & ~pdev->config[PCI_COMMAND] & PCI_COMMAND_MASTER) {
+        reset(s);
     }
 }
 
 static void pvrdma_pci_init(Object *object)
 {
+    qemu_rec_mutex_init(&PVRDMA(object)->lock);
     pvrdma_pci_poll_init(&PVRDMA(object)->poll_rest);
 }
 
 static void pvrdma_pci_finalize(Object *object)
 {
     pvrdma_pci_poll_destroy(&PVRDMA(object)->poll_rest);
+    qemu_rec_mutex_destroy(&PVRDMA(object)->lock);
 }
 
 #define LIMIT_PROPERTY(name, field, fallback, ...) \
     DEFINE_PROP_SIZE(name, PvrdmaPci, config.field, fallback),
 
 static const Property pvrdma_pci_properties[] = {
+    DEFINE_PROP_STRING("ibdev", PvrdmaPci, verbs.device),
+    DEFINE_PROP_UINT8("ibport", PvrdmaPci, verbs.port, 1),
+    DEFINE_PROP_STRING("netdev", PvrdmaPci, verbs.interface),
+    DEFINE_PROP_STRING("gid-prefixes", PvrdmaPci, verbs.gid_prefixes),
+    DEFINE_PROP_CHR("mad-chardev", PvrdmaPci, mad_chardev),
     DEFINE_PROP_UINT32("poll-wait-us", PvrdmaPci, poll_rest.limit_us, 100),
     PVRDMA_LIMIT_PROPERTIES(LIMIT_PROPERTY)
-};
-
-/* Refusing is honest: the device's state is not saved. */
-static const VMStateDescription pvrdma_pci_vmstate = {
-    .name = TYPE_PVRDMA,
-    .unmigratable = true,
 };
 
 static void pvrdma_pci_class_init(ObjectClass *klass,
@@ -362,6 +359,7 @@ static void pvrdma_pci_class_init(ObjectClass *klass,
 
     pc->realize = pvrdma_pci_realize;
     pc->exit = pvrdma_pci_exit;
+    pc->config_write = pvrdma_pci_write_config;
     pc->vendor_id = PVRDMA_PCI_VENDOR;
     pc->device_id = PVRDMA_PCI_DEVICE;
     pc->subsystem_vendor_id = PVRDMA_PCI_VENDOR;
@@ -370,7 +368,6 @@ static void pvrdma_pci_class_init(ObjectClass *klass,
     pc->class_id = PCI_CLASS_NETWORK_OTHER;
 
     dc->desc = "VMware paravirtual RDMA device";
-    dc->vmsd = &pvrdma_pci_vmstate;
     dc->hotpluggable = false;
     RESETTABLE_CLASS(klass)->phases.hold = pvrdma_pci_reset;
     set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);

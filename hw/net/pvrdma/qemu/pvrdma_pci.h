@@ -1,14 +1,18 @@
 /*
- * The PVRDMA PCI function. The big QEMU lock guards all of it, and is the one
- * lock that rdma_host.h asks for.
+ * The PVRDMA PCI function.
+ *
+ * Its lock is the one that rdma_host.h asks for. The big QEMU lock comes first,
+ * and a backend's threads never take that: the main loop sends their vectors.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_PCI_H
 #define PVRDMA_PCI_H
 
+#include "chardev/char-fe.h"
 #include "hw/net/pvrdma/pvrdma.h"
 #include "hw/pci/pci_device.h"
+#include "hw/rdma/verbs/verbs_backend.h"
 #include "pvrdma_pci_dma.h"
 #include "pvrdma_pci_poll.h"
 #include "system/runstate.h"
@@ -22,6 +26,12 @@ struct PvrdmaPci {
     PCIDevice parent_obj;
 
     PvrdmaConfig config;
+    RdmaVerbsConfig verbs;
+    CharFrontend mad_chardev;
+    bool pins_ram;
+    Error *migration_blocker;
+
+    QemuRecMutex lock; /* for the rest */
     Pvrdma *core;
     PvrdmaDma *dma;
     PvrdmaLink *link; /* NULL while there is no vmxnet3 with a netdev */
@@ -37,14 +47,33 @@ struct PvrdmaPci {
     bool busy; /* between pvrdma_pci_enter and pvrdma_pci_leave */
     bool reset_due;
     uint32_t raised_vectors;
+    bool vectors_cancelled;
 };
 
+static inline const char *pvrdma_pci_name(PvrdmaPci *s)
+{
+    return DEVICE(s)->id ?: TYPE_PVRDMA;
+}
+
+/* pvrdma_pci_host.c */
+extern const RdmaHostOps pvrdma_pci_host_ops;
 /*
- * Brackets a call into the core. Entering fails if one is under way: a frame or
- * an interrupt message can lead straight back to us.
+ * Brackets a call into the core, under the big lock. Entering fails if this
+ * thread is in one: a frame or an interrupt message can lead straight back.
  */
 bool pvrdma_pci_enter(PvrdmaPci *s);
 void pvrdma_pci_leave(PvrdmaPci *s);
+/* The lock alone, from any thread. */
+void pvrdma_pci_lock(void *host);
+void pvrdma_pci_unlock(void *host);
+
+/* pvrdma_pci_verbs.c */
+bool pvrdma_pci_verbs_check_machine(PvrdmaPci *s, Error **errp);
+RdmaBackend *pvrdma_pci_verbs_new(PvrdmaPci *s, Error **errp);
+bool pvrdma_pci_verbs_start(PvrdmaPci *s, Error **errp);
+void pvrdma_pci_verbs_stop(PvrdmaPci *s);
+void pvrdma_pci_verbs_announce(void *host, const char *interface,
+                               const RdmaGid *gid, bool bound);
 
 /* pvrdma_pci_link.c */
 bool pvrdma_pci_link_attach(PvrdmaPci *s, Error **errp);

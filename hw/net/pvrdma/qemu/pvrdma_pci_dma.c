@@ -2,12 +2,13 @@
  * The translation cache.
  *
  * Every change to the memory map, to bus mastering or to the IOMMU's tables
- * empties it. Those happen under the big QEMU lock, as all lookups do, so an
+ * empties it. That takes the device's lock, as all lookups do, so an
  * entry needs no reference to its region.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
+#include "qemu/lockable.h"
 #include "qemu/rcu.h"
 #include "system/address-spaces.h"
 #include "system/memory_cached.h"
@@ -38,6 +39,7 @@ typedef struct IommuWatch {
 
 struct PvrdmaDma {
     AddressSpace *as;
+    QemuRecMutex *lock;
     MemoryListener device_listener;
     MemoryListener system_listener; /* for what lies behind an IOMMU */
     QLIST_HEAD(, IommuWatch) iommus;
@@ -50,6 +52,7 @@ struct PvrdmaDma {
 
 static void flush(PvrdmaDma *dma)
 {
+    QEMU_LOCK_GUARD(dma->lock);
     dma->generation++;
 }
 
@@ -139,6 +142,7 @@ static void region_added(MemoryListener *listener, MemoryRegionSection *section)
     hwaddr first = section->offset_within_region;
     IommuWatch *watch;
 
+    QEMU_LOCK_GUARD(dma->lock);
     flush(dma);
     if (!memory_region_is_iommu(section->mr)) {
         return;
@@ -164,6 +168,7 @@ static void region_removed(MemoryListener *listener,
     PvrdmaDma *dma = container_of(listener, PvrdmaDma, device_listener);
     IommuWatch *watch;
 
+    QEMU_LOCK_GUARD(dma->lock);
     flush(dma);
     QLIST_FOREACH(watch, &dma->iommus, next) {
         if (watch->mr == section->mr &&
@@ -180,20 +185,28 @@ static void region_removed(MemoryListener *listener,
     }
 }
 
+/* Another thread may have used the old map since region_del. */
+static void device_memory_changed(MemoryListener *listener)
+{
+    flush(container_of(listener, PvrdmaDma, device_listener));
+}
+
 static void system_memory_changed(MemoryListener *listener)
 {
     flush(container_of(listener, PvrdmaDma, system_listener));
 }
 
-PvrdmaDma *pvrdma_pci_dma_new(AddressSpace *as)
+PvrdmaDma *pvrdma_pci_dma_new(AddressSpace *as, QemuRecMutex *lock)
 {
     PvrdmaDma *dma = g_new0(PvrdmaDma, 1);
 
     dma->as = as;
+    dma->lock = lock;
     dma->device_listener = (MemoryListener){
         .name = "pvrdma",
         .region_add = region_added,
         .region_del = region_removed,
+        .commit = device_memory_changed,
     };
     dma->system_listener = (MemoryListener){
         .name = "pvrdma-system",

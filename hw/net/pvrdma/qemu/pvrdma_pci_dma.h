@@ -10,7 +10,8 @@
 
 typedef struct PvrdmaDma PvrdmaDma;
 
-PvrdmaDma *pvrdma_pci_dma_new(AddressSpace *as);
+/* The lock is held for every lookup. */
+PvrdmaDma *pvrdma_pci_dma_new(AddressSpace *as, QemuRecMutex *lock);
 void pvrdma_pci_dma_free(PvrdmaDma *dma);
 
 /* As RdmaHostOps.dma_map and dma_dirty. */

@@ -37,9 +37,20 @@ struct PvrdmaLink {
     PvrdmaBatch batch; /* empty outside the core */
 };
 
-static RdmaBackend *backend_of(PvrdmaPci *s)
+static void report_room(PvrdmaPci *s)
 {
-    return pvrdma_rdma(s->core)->backend;
+    RdmaDevice *dev = pvrdma_rdma(s->core);
+
+    pvrdma_pci_lock(s);
+    RDMA_BACKEND_CALL(dev, link_ready, dev->backend);
+    pvrdma_pci_unlock(s);
+}
+
+static void set_link(PvrdmaPci *s, PvrdmaLink *link)
+{
+    pvrdma_pci_lock(s);
+    s->link = link;
+    pvrdma_pci_unlock(s);
 }
 
 void pvrdma_pci_link_state(void *host, RdmaLinkState *state)
@@ -83,7 +94,7 @@ static void frame_left_queue(NetClientState *nic, ssize_t len G_GNUC_UNUSED)
     }
     link = container_of(nic->info, PvrdmaLink, our_info);
     if (link->queued && --link->queued == 0) {
-        backend_of(link->owner)->ops->link_ready(backend_of(link->owner));
+        report_room(link->owner);
     }
 }
 
@@ -129,6 +140,7 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
     size_t len = iov_size(iov, iovcnt);
     g_autofree uint8_t *joined = NULL;
     const uint8_t *frame;
+    RdmaDevice *dev;
     bool taken;
 
     if (!s || len <= skip || !pvrdma_pci_enter(s)) {
@@ -140,8 +152,9 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
         frame = joined = g_malloc(len);
         iov_to_buf(iov, iovcnt, 0, joined, len);
     }
-    taken = backend_of(s)->ops->receive_frame(backend_of(s), frame + skip,
-                                              len - skip);
+    dev = pvrdma_rdma(s->core);
+    taken = RDMA_BACKEND_TRY(dev, receive_frame, dev->backend, frame + skip,
+                             len - skip);
     pvrdma_pci_leave(s);
     return taken ? len : 0;
 }
@@ -158,8 +171,8 @@ static void link_unparent(Object *object)
     set_carrier(link, false);
     link->nic->info = link->nic_info;
     link->owner = NULL;
-    s->link = NULL;
-    backend_of(s)->ops->link_ready(backend_of(s));
+    set_link(s, NULL);
+    report_room(s);
 }
 
 /* Unplugging destroys function 0 first. */
@@ -236,7 +249,7 @@ bool pvrdma_pci_link_attach(PvrdmaPci *s, Error **errp)
     if (!filter) {
         return false;
     }
-    link = s->link = PVRDMA_LINK(filter);
+    link = PVRDMA_LINK(filter);
     link->owner = s;
     link->vmxnet3 = vmxnet3;
     link->nic = nic;
@@ -245,6 +258,7 @@ bool pvrdma_pci_link_attach(PvrdmaPci *s, Error **errp)
     link->our_info.link_status_changed = link_status_changed;
     link->our_info.cleanup = nic_cleanup;
     nic->info = &link->our_info;
+    set_link(s, link);
     set_carrier(link, !nic->link_down);
     return true;
 }

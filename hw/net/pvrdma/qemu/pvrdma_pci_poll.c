@@ -34,31 +34,33 @@ static uint64_t count_results(const RdmaDevice *dev)
     return dev->stats[RDMA_STAT_completions] + dev->stats[RDMA_STAT_events];
 }
 
-static void sleep_until(PvrdmaPollRest *rest, int64_t deadline_us)
+void pvrdma_pci_poll_rest(PvrdmaPollRest *rest, PvrdmaNap nap)
 {
-    uint64_t results = rest->results;
-
-    rest->resting++;
+    if (!nap.deadline_us) {
+        return;
+    }
     bql_unlock();
     g_mutex_lock(&rest->lock);
-    while (rest->results == results &&
-           g_cond_wait_until(&rest->woken, &rest->lock, deadline_us)) {
+    rest->resting++;
+    while (rest->results == nap.results &&
+           g_cond_wait_until(&rest->woken, &rest->lock, nap.deadline_us)) {
     }
+    rest->resting--;
     g_mutex_unlock(&rest->lock);
     bql_lock();
-    rest->resting--;
 }
 
-void pvrdma_pci_poll_doorbell(PvrdmaPollRest *rest, const RdmaDevice *dev,
-                              bool empty_poll)
+PvrdmaNap pvrdma_pci_poll_doorbell(PvrdmaPollRest *rest, const RdmaDevice *dev,
+                                   bool empty_poll)
 {
+    PvrdmaNap nap = { .results = rest->results };
     uint64_t packets =
         dev->stats[RDMA_STAT_tx_packets] + dev->stats[RDMA_STAT_rx_packets];
     int64_t now;
 
     if (!empty_poll || !rest->limit_us) {
         rest->streak = 0;
-        return;
+        return nap;
     }
     now = g_get_monotonic_time();
     if (packets != rest->packets) {
@@ -70,8 +72,9 @@ void pvrdma_pci_poll_doorbell(PvrdmaPollRest *rest, const RdmaDevice *dev,
     rest->last_poll_us = now;
     if (rest->streak >= SPIN_POLLS &&
         now - rest->last_traffic_us < LINK_QUIET_US) {
-        sleep_until(rest, now + rest->limit_us);
+        nap.deadline_us = now + rest->limit_us;
     }
+    return nap;
 }
 
 void pvrdma_pci_poll_wake(PvrdmaPollRest *rest, const RdmaDevice *dev)
@@ -82,8 +85,8 @@ void pvrdma_pci_poll_wake(PvrdmaPollRest *rest, const RdmaDevice *dev)
     rest->streak = 0;
     g_mutex_lock(&rest->lock);
     rest->results = count_results(dev);
-    g_mutex_unlock(&rest->lock);
     if (rest->resting) {
         g_cond_broadcast(&rest->woken);
     }
+    g_mutex_unlock(&rest->lock);
 }

@@ -11,24 +11,31 @@
 typedef struct PvrdmaPollRest {
     uint32_t limit_us; /* 0: never rest */
 
-    /* Under the big lock. */
+    /* Under the device's lock. */
     unsigned streak;
-    unsigned resting;
     int64_t last_poll_us;
     int64_t last_traffic_us;
     uint64_t packets;
 
     GMutex lock;
     GCond woken;
+    unsigned resting;
     uint64_t results; /* written under both locks */
 } PvrdmaPollRest;
 
 void pvrdma_pci_poll_init(PvrdmaPollRest *rest);
 void pvrdma_pci_poll_destroy(PvrdmaPollRest *rest);
 
-/* After each doorbell, outside the core. May let go of the big lock. */
-void pvrdma_pci_poll_doorbell(PvrdmaPollRest *rest, const RdmaDevice *dev,
-                              bool empty_poll);
+typedef struct PvrdmaNap {
+    int64_t deadline_us; /* 0: none */
+    uint64_t results;
+} PvrdmaNap;
+
+/* After each doorbell, with the device's lock. */
+PvrdmaNap pvrdma_pci_poll_doorbell(PvrdmaPollRest *rest, const RdmaDevice *dev,
+                                   bool empty_poll);
+/* Then, without that lock. Lets go of the big one. */
+void pvrdma_pci_poll_rest(PvrdmaPollRest *rest, PvrdmaNap nap);
 /* After each call into the core: wakes the vCPUs if it has results. */
 void pvrdma_pci_poll_wake(PvrdmaPollRest *rest, const RdmaDevice *dev);
 

@@ -1,0 +1,60 @@
+/*
+ * Placing datagrams.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "rdma_datagram.h"
+
+#include "rdma_mr.h"
+#include "rdma_stats.h"
+#include "rdma_work.h"
+
+#define IPV4_HEADER_BYTES 20
+
+/* The IP header goes where the GRH would; IPv4's at the end (A17.4.5.2). */
+static RdmaStatus place(RdmaQp *qp, const RdmaRecvWr *wr,
+                        const uint8_t *ip_header, const uint8_t *payload,
+                        const RdmaCompletion *wc)
+{
+    size_t ip_bytes =
+        wc->network == RDMA_NETWORK_IPV4 ? IPV4_HEADER_BYTES : RDMA_GRH_BYTES;
+    uint8_t grh[RDMA_GRH_BYTES] = { 0 };
+    RdmaPd *pd = rdma_qp_recv_pd(qp);
+
+    if (wr->status != RDMA_STATUS_OK) {
+        return wr->status;
+    }
+    if (wr->data.length < sizeof(grh) + wc->length) {
+        return RDMA_STATUS_LOCAL_LENGTH;
+    }
+    memcpy(grh + sizeof(grh) - ip_bytes, ip_header, ip_bytes);
+    if (!rdma_sg_write(pd, &wr->data, 0, grh, sizeof(grh)) ||
+        !rdma_sg_write(pd, &wr->data, sizeof(grh), payload, wc->length)) {
+        return RDMA_STATUS_LOCAL_PROTECTION;
+    }
+    return RDMA_STATUS_OK;
+}
+
+void rdma_datagram_receive(RdmaQp *qp, const uint8_t *ip_header,
+                           const uint8_t *payload, RdmaCompletion wc)
+{
+    const RdmaRecvWr *wr = rdma_qp_take_recv(qp);
+
+    if (wr) {
+        wc.status = place(qp, wr, ip_header, payload, &wc);
+    }
+    /* Linux never posts a failed QP1 buffer again, so keep it for the next. */
+    if (!wr ||
+        (qp->type == RDMA_QP_GSI && wc.status == RDMA_STATUS_LOCAL_LENGTH)) {
+        rdma_stats_note(qp->dev, RDMA_STAT_rx_drop_no_buffer, qp->number,
+                        wc.length);
+        return;
+    }
+    wc.opcode = RDMA_OP_RECV;
+    wc.length += RDMA_GRH_BYTES;
+    rdma_qp_complete_recv(qp, &wc);
+    /* Anyone can send a long datagram; that must not end the QP. */
+    if (wc.status != RDMA_STATUS_OK && wc.status != RDMA_STATUS_LOCAL_LENGTH) {
+        rdma_qp_fail(qp, RDMA_EVENT_NONE);
+    }
+}

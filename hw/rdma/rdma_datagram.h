@@ -1,0 +1,18 @@
+/*
+ * Placing a datagram in a receive buffer, for backends that do so themselves.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_DATAGRAM_H
+#define RDMA_DATAGRAM_H
+
+#include "rdma_qp.h"
+
+/*
+ * wc has the payload's length, the network, and what the sender supplied. A
+ * datagram for which there is no buffer is dropped, and counted.
+ */
+void rdma_datagram_receive(RdmaQp *qp, const uint8_t *ip_header,
+                           const uint8_t *payload, RdmaCompletion wc);
+
+#endif

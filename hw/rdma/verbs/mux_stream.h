@@ -1,0 +1,31 @@
+/*
+ * Either end of a connection between a device and rdmacm-mux. It never blocks.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef MUX_STREAM_H
+#define MUX_STREAM_H
+
+#include "mux_protocol.h"
+
+/* Records that wait for the other end. MADs are dropped past the first... */
+#define RDMA_MUX_MAD_BACKLOG 1024
+/* ...and past the second, it is taken for dead. */
+#define RDMA_MUX_MAX_BACKLOG 4096
+
+typedef struct RdmaMuxStream RdmaMuxStream;
+
+/* Runs in the stream's context. The last call has no record: it has closed. */
+typedef void RdmaMuxHandler(void *opaque, RdmaMuxStream *stream,
+                            const RdmaMuxRecord *record);
+
+/* Takes the socket. Any thread may make these calls, and so may the handler. */
+RdmaMuxStream *rdma_mux_stream_new(int fd, GMainContext *context,
+                                   RdmaMuxHandler *handler, void *opaque);
+void rdma_mux_stream_free(RdmaMuxStream *stream);
+/* Returns false if the record was dropped. */
+bool rdma_mux_stream_send(RdmaMuxStream *stream, const RdmaMuxRecord *record);
+/* Ends the connection. The handler hears of it as of any other end. */
+void rdma_mux_stream_shut_down(RdmaMuxStream *stream);
+
+#endif

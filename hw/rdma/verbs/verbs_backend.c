@@ -1,0 +1,262 @@
+/*
+ * The verbs backend's life cycle, limits and messages.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "verbs_backend.h"
+
+#include <glib-unix.h>
+#include <inttypes.h>
+#include <sys/resource.h>
+
+#include "verbs_internal.h"
+
+/* A guest can make up any number of addresses to be warned about. */
+#define MAX_WARNINGS 64
+
+void rdma_verbs_warn(VerbsBackend *verbs, RdmaStat stat, const char *format,
+                     ...)
+{
+    RdmaDevice *dev = verbs->base.dev;
+    g_autofree char *message = NULL;
+    va_list args;
+
+    va_start(args, format);
+    message = g_strdup_vprintf(format, args);
+    va_end(args);
+
+    rdma_stats_guest_error(dev, stat, "%s", message);
+    if (g_hash_table_size(verbs->warnings) < MAX_WARNINGS &&
+        g_hash_table_add(verbs->warnings, g_strdup(message))) {
+        dev->host_ops->log(dev->host, RDMA_LOG_WARNING, message);
+    }
+}
+
+/* Adapters pin their queues as well as the guest's regions. */
+static char *explain(int error)
+{
+    struct rlimit locked;
+
+    if ((error == ENOMEM || error == EPERM) &&
+        !getrlimit(RLIMIT_MEMLOCK, &locked) &&
+        locked.rlim_cur != RLIM_INFINITY) {
+        return g_strdup_printf("%s; QEMU's locked-memory limit (ulimit -l) is "
+                               "%" PRIu64 " KiB, and must cover all that the "
+                               "guest registers",
+                               g_strerror(error),
+                               (uint64_t)locked.rlim_cur / 1024);
+    }
+    return g_strdup(g_strerror(error));
+}
+
+int rdma_verbs_host_error(VerbsBackend *verbs, const char *action, int error)
+{
+    g_autofree char *reason = NULL;
+
+    /* Providers differ: some return -1 or a negative errno. */
+    error = error == -1 ? errno : ABS(error);
+    error = error ?: EIO;
+    reason = explain(error);
+    rdma_verbs_warn(verbs, RDMA_STAT_verbs_errors, "%s cannot %s: %s",
+                    verbs->port.name, action, reason);
+    return error;
+}
+
+int rdma_verbs_host_access(uint32_t access)
+{
+    return (access & RDMA_ACCESS_LOCAL_WRITE ? IBV_ACCESS_LOCAL_WRITE : 0) |
+           (access & RDMA_ACCESS_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0) |
+           (access & RDMA_ACCESS_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0) |
+           (access & RDMA_ACCESS_REMOTE_ATOMIC ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+}
+
+static void lower(uint32_t *limit, int64_t host_limit)
+{
+    *limit = MIN(*limit, MAX(host_limit, 0));
+}
+
+/* The guest rounds these up after it has checked them. */
+static void lower_to_power_of_two(uint32_t *limit, int host_limit)
+{
+    lower(limit, 1LL << (g_bit_storage(MAX(host_limit, 1)) - 1));
+}
+
+static void lower_limits(const RdmaHostPort *port, RdmaLimits *limits)
+{
+    const struct ibv_device_attr *host = &port->device;
+
+    limits->max_mr_size = MIN(limits->max_mr_size, host->max_mr_size);
+    lower(&limits->max_pd, host->max_pd - 1);
+    lower(&limits->max_mr, host->max_mr - 1);
+    lower(&limits->max_cq, host->max_cq);
+    lower(&limits->max_qp, host->max_qp);
+    lower(&limits->max_srq, host->max_srq);
+    lower(&limits->max_ah, host->max_ah);
+    lower(&limits->max_rd_atomic, host->max_qp_init_rd_atom);
+    lower(&limits->max_dest_rd_atomic, host->max_qp_rd_atom);
+    lower(&limits->max_message, port->attr.max_msg_sz);
+    lower_to_power_of_two(&limits->max_cqe, host->max_cqe);
+    lower_to_power_of_two(&limits->max_wr, host->max_qp_wr);
+    lower_to_power_of_two(&limits->max_sge, host->max_sge);
+    if (host->max_sge_rd) {
+        lower_to_power_of_two(&limits->max_sge, host->max_sge_rd);
+    }
+    if (limits->max_srq) {
+        lower_to_power_of_two(&limits->max_wr, host->max_srq_wr);
+        lower_to_power_of_two(&limits->max_sge, host->max_srq_sge);
+    }
+    limits->max_fast_reg_pages = 0;
+    limits->atomics = host->atomic_cap != IBV_ATOMIC_NONE;
+}
+
+static void verbs_start(RdmaBackend *backend)
+{
+    VerbsBackend *verbs = (VerbsBackend *)backend;
+    VerbsLoop *loop = &verbs->completion_loop;
+
+    lower_limits(&verbs->port, &backend->dev->limits);
+    rdma_verbs_control_start(verbs);
+    rdma_verbs_ah_start(verbs);
+    rdma_verbs_loop_start(loop, "pvrdma-complete");
+    rdma_verbs_loop_watch(loop, verbs->channel->fd, rdma_verbs_channel_ready,
+                          verbs);
+    rdma_verbs_loop_watch(loop, verbs->port.context->async_fd,
+                          rdma_verbs_event_ready, verbs);
+    if (verbs->has_mux) {
+        rdma_verbs_loop_start(&verbs->mad_loop, "pvrdma-mad");
+    }
+}
+
+static int verbs_open(RdmaBackend *backend)
+{
+    if (backend->dev->qpn_is_handle) {
+        rdma_verbs_warn((VerbsBackend *)backend, RDMA_STAT_verbs_errors,
+                        "the guest's driver is too old to use a host "
+                        "adapter's QP numbers: it needs Linux 5.5 or later");
+        return ENOTSUP;
+    }
+    return 0;
+}
+
+static void verbs_destroy(RdmaBackend *backend)
+{
+    VerbsBackend *verbs = (VerbsBackend *)backend;
+
+    if (backend->dev) {
+        rdma_verbs_loop_stop(&verbs->completion_loop);
+        rdma_verbs_loop_stop(&verbs->mad_loop);
+        rdma_verbs_control_stop(verbs);
+        rdma_verbs_ah_stop(verbs);
+    }
+    g_clear_pointer(&verbs->mux, rdma_mux_stream_free);
+    g_clear_pointer(&verbs->completion_loop.context, g_main_context_unref);
+    g_clear_pointer(&verbs->mad_loop.context, g_main_context_unref);
+    if (verbs->poison) {
+        struct ibv_pd *pd = verbs->poison->pd;
+
+        ibv_dereg_mr(verbs->poison);
+        ibv_dealloc_pd(pd);
+    }
+    g_clear_pointer(&verbs->channel, ibv_destroy_comp_channel);
+    rdma_host_port_close(&verbs->port);
+    g_queue_clear_full(&verbs->granted, g_free);
+    g_hash_table_destroy(verbs->gids);
+    g_hash_table_destroy(verbs->warnings);
+    g_array_unref(verbs->prefixes);
+    g_free(verbs);
+}
+
+static const RdmaBackendOps verbs_ops = {
+    .start = verbs_start,
+    .destroy = verbs_destroy,
+    .queue_job = rdma_verbs_queue_job,
+    .wait_for_jobs = rdma_verbs_wait_for_jobs,
+    .open = verbs_open,
+    .query_port = rdma_verbs_query_port,
+    .bind_gid = rdma_verbs_bind_gid,
+    .unbind_gid = rdma_verbs_unbind_gid,
+    .create_pd = rdma_verbs_create_pd,
+    .destroy_pd = rdma_verbs_destroy_pd,
+    .create_mr = rdma_verbs_create_mr,
+    .destroy_mr = rdma_verbs_destroy_mr,
+    .create_cq = rdma_verbs_create_cq,
+    .destroy_cq = rdma_verbs_destroy_cq,
+    .create_srq = rdma_verbs_create_srq,
+    .destroy_srq = rdma_verbs_destroy_srq,
+    .create_qp = rdma_verbs_create_qp,
+    .modify_qp = rdma_verbs_modify_qp,
+    .query_qp = rdma_verbs_query_qp,
+    .stop_qp = rdma_verbs_stop_qp,
+    .destroy_qp = rdma_verbs_destroy_qp,
+    .kick_send = rdma_verbs_kick_send,
+    .kick_recv = rdma_verbs_kick_recv,
+    .kick_srq = rdma_verbs_kick_srq,
+    .poll_cq = rdma_verbs_poll_cq,
+    .arm_cq = rdma_verbs_arm_cq,
+    .run = rdma_verbs_run,
+    .limit_link = rdma_verbs_limit_link,
+};
+
+/* A receive with a bad key must fail when its message comes, not before. */
+static bool register_poison(VerbsBackend *verbs)
+{
+    static uint8_t byte;
+    struct ibv_pd *pd = ibv_alloc_pd(verbs->port.context);
+
+    verbs->poison = pd ? (ibv_reg_mr)(pd, &byte, 1, 0) : NULL;
+    if (pd && !verbs->poison) {
+        int error = errno;
+
+        ibv_dealloc_pd(pd);
+        errno = error;
+    }
+    return verbs->poison;
+}
+
+static char *open_host(VerbsBackend *verbs, const RdmaVerbsConfig *config)
+{
+    static const RdmaHostPortOptions options = { "ibdev=", "ibport=",
+                                                 "netdev=" };
+    g_autofree char *reason = NULL;
+    char *error;
+
+    if (config->gid_prefixes) {
+        reason = rdma_prefixes_parse(verbs->prefixes, config->gid_prefixes);
+    }
+    if (reason) {
+        return g_strdup_printf("gid-prefixes: %s", reason);
+    }
+    error = rdma_host_port_open(&verbs->port, config->device, config->port,
+                                config->interface, &options);
+    if (error) {
+        return error;
+    }
+    rdma_verbs_set_port(verbs, &verbs->port.attr);
+    verbs->channel = ibv_create_comp_channel(verbs->port.context);
+    if (!verbs->channel || !register_poison(verbs) ||
+        !g_unix_set_fd_nonblocking(verbs->channel->fd, true, NULL) ||
+        !g_unix_set_fd_nonblocking(verbs->port.context->async_fd, true, NULL)) {
+        reason = explain(errno);
+        return g_strdup_printf("cannot use %s: %s", config->device, reason);
+    }
+    return NULL;
+}
+
+RdmaBackend *rdma_verbs_new(const RdmaVerbsConfig *config, char **error)
+{
+    VerbsBackend *verbs = g_new0(VerbsBackend, 1);
+
+    verbs->base.ops = &verbs_ops;
+    verbs->has_mux = config->has_mux;
+    verbs->prefixes = g_array_new(false, false, sizeof(RdmaPrefix));
+    verbs->gids =
+        g_hash_table_new_full(rdma_gid_hash, rdma_gid_keys_equal, NULL, g_free);
+    verbs->warnings =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    *error = open_host(verbs, config);
+    if (*error) {
+        verbs_destroy(&verbs->base);
+        return NULL;
+    }
+    return &verbs->base;
+}

@@ -1,0 +1,28 @@
+/*
+ * The verbs backend: the guest's objects are a host adapter's.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef VERBS_BACKEND_H
+#define VERBS_BACKEND_H
+
+#include "hw/rdma/rdma_backend.h"
+
+typedef struct RdmaVerbsConfig {
+    char *device;
+    uint8_t port;
+    char *interface; /* NULL: the adapter's own */
+    char *gid_prefixes; /* NULL: any address that is not the host's */
+    bool has_mux;
+} RdmaVerbsConfig;
+
+/* On failure, sets *error to a message that the caller frees. */
+RdmaBackend *rdma_verbs_new(const RdmaVerbsConfig *config, char **error);
+
+/*
+ * Takes a new connection to rdmacm-mux, or -1 if the last has closed. The
+ * backend shuts the socket down when it wants another.
+ */
+void rdma_verbs_set_mux(RdmaBackend *backend, int fd);
+
+#endif

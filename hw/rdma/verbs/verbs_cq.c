@@ -1,0 +1,234 @@
+/*
+ * Host CQs, and moving their completions to the guest's.
+ *
+ * The completion thread does that when the host's CQ raises an event. A guest
+ * that polls does it itself, so the host's CQ then rests unarmed and no thread
+ * wakes.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "verbs_internal.h"
+
+#define REST_NS 10000000
+#define MIN_HOST_DEPTH 256
+
+static const RdmaStatus statuses[] = {
+    [IBV_WC_LOC_LEN_ERR] = RDMA_STATUS_LOCAL_LENGTH,
+    [IBV_WC_LOC_PROT_ERR] = RDMA_STATUS_LOCAL_PROTECTION,
+    [IBV_WC_WR_FLUSH_ERR] = RDMA_STATUS_FLUSHED,
+    [IBV_WC_MW_BIND_ERR] = RDMA_STATUS_MEMORY_MANAGEMENT,
+    [IBV_WC_BAD_RESP_ERR] = RDMA_STATUS_BAD_RESPONSE,
+    [IBV_WC_LOC_ACCESS_ERR] = RDMA_STATUS_LOCAL_ACCESS,
+    [IBV_WC_REM_INV_REQ_ERR] = RDMA_STATUS_REMOTE_INVALID_REQUEST,
+    [IBV_WC_REM_ACCESS_ERR] = RDMA_STATUS_REMOTE_ACCESS,
+    [IBV_WC_REM_OP_ERR] = RDMA_STATUS_REMOTE_OP,
+    [IBV_WC_RETRY_EXC_ERR] = RDMA_STATUS_RETRY_EXCEEDED,
+    [IBV_WC_RNR_RETRY_EXC_ERR] = RDMA_STATUS_RNR_RETRY_EXCEEDED,
+};
+
+static RdmaStatus status_of(const struct ibv_wc *wc)
+{
+    if (wc->status == IBV_WC_SUCCESS) {
+        return RDMA_STATUS_OK;
+    }
+    return wc->status < G_N_ELEMENTS(statuses) && statuses[wc->status] ?
+               statuses[wc->status] :
+               RDMA_STATUS_LOCAL_QP_OP;
+}
+
+/* Of a failed completion, only wr_id, status and qp_num are valid. */
+static void deliver(RdmaDevice *dev, const struct ibv_wc *wc)
+{
+    VerbsWorkId id = { wc->wr_id };
+    RdmaStatus status = status_of(wc);
+    RdmaSrq *srq = rdma_table_get(&dev->srqs, id.handle);
+    RdmaQp *qp = rdma_table_get(&dev->qps, id.handle);
+    VerbsSrq *vsrq = srq ? srq->backend : NULL;
+    VerbsQp *vqp = qp ? qp->backend : NULL;
+
+    if (id.kind == VERBS_WORK_SRQ) {
+        if (vsrq && vsrq->epoch == id.epoch) {
+            rdma_verbs_srq_completed(vsrq, id.index, wc, status);
+        }
+    } else if (!vqp || vqp->epoch != id.epoch) {
+        return;
+    } else if (status == RDMA_STATUS_FLUSHED) {
+        /* Hosts differ in what they flush, so the device does all of that. */
+        rdma_qp_fail(qp, RDMA_EVENT_NONE);
+    } else if (id.kind == VERBS_WORK_SEND) {
+        rdma_verbs_send_completed(vqp, id.index, status);
+    } else {
+        rdma_verbs_recv_completed(vqp, wc, status);
+    }
+}
+
+/* Returns true if there may be more. */
+static bool take_batch(VerbsCq *vcq)
+{
+    RdmaDevice *dev = vcq->verbs->base.dev;
+    struct ibv_wc wcs[VERBS_BATCH];
+    int count;
+
+    if (!vcq->cq || vcq->resizing) {
+        return false;
+    }
+    count = ibv_poll_cq(vcq->host, VERBS_BATCH, wcs);
+    if (count < 0) {
+        rdma_verbs_host_error(vcq->verbs, "poll a CQ", EIO);
+    }
+    /* A reset has begun, and the guest's rings are no longer ours. */
+    for (int i = 0; i < count && dev->active; i++) {
+        deliver(dev, &wcs[i]);
+    }
+    return count == VERBS_BATCH;
+}
+
+static int batches_in(const VerbsCq *vcq)
+{
+    return vcq->resizing ? 0 : vcq->host->cqe / VERBS_BATCH + 1;
+}
+
+void rdma_verbs_cq_drain(VerbsCq *vcq)
+{
+    for (int left = batches_in(vcq); left && take_batch(vcq); left--) {
+    }
+}
+
+/* Only later completions raise an event, so a drain must follow. */
+static void arm_host(VerbsCq *vcq)
+{
+    int error = ibv_req_notify_cq(vcq->host, 0);
+
+    if (error) {
+        rdma_verbs_host_error(vcq->verbs, "arm a CQ", error);
+    }
+    vcq->armed = true;
+    rdma_timer_stop(&vcq->rest);
+}
+
+static void rest_or_arm(VerbsCq *vcq)
+{
+    if (vcq->polled && vcq->cq->arm == RDMA_ARM_NONE) {
+        rdma_timer_start(vcq->verbs->base.dev, &vcq->rest, REST_NS);
+    } else {
+        arm_host(vcq);
+    }
+    vcq->polled = false;
+}
+
+static void rest_ended(void *opaque)
+{
+    rest_or_arm(opaque);
+    rdma_verbs_cq_drain(opaque);
+}
+
+void rdma_verbs_poll_cq(RdmaCq *cq)
+{
+    VerbsCq *vcq = cq->backend;
+
+    vcq->polled = true;
+    take_batch(vcq);
+}
+
+void rdma_verbs_arm_cq(RdmaCq *cq)
+{
+    VerbsCq *vcq = cq->backend;
+
+    vcq->polled = false;
+    if (!vcq->armed) {
+        arm_host(vcq);
+        rdma_verbs_cq_drain(vcq);
+    }
+}
+
+/* Destroying the host's CQ waits for the acknowledgement, so vcq lasts. */
+gboolean rdma_verbs_channel_ready(int fd G_GNUC_UNUSED, GIOCondition condition,
+                                  void *opaque)
+{
+    VerbsBackend *verbs = opaque;
+    struct ibv_cq *host;
+    void *context;
+    VerbsCq *vcq;
+
+    if (ibv_get_cq_event(verbs->channel, &host, &context)) {
+        return !(condition & (G_IO_HUP | G_IO_ERR)) && errno != EIO;
+    }
+    vcq = context;
+    rdma_verbs_lock(verbs);
+    if (vcq->cq) {
+        vcq->armed = false;
+        rest_or_arm(vcq);
+    }
+    for (int left = batches_in(vcq); left && take_batch(vcq); left--) {
+        rdma_verbs_unlock(verbs);
+        rdma_verbs_lock(verbs);
+    }
+    rdma_verbs_unlock(verbs);
+    ibv_ack_cq_events(host, 1);
+    return G_SOURCE_CONTINUE;
+}
+
+static int host_depth(const VerbsBackend *verbs, uint64_t wanted)
+{
+    return MIN(MAX(wanted, MIN_HOST_DEPTH),
+               (uint64_t)verbs->port.device.max_cqe);
+}
+
+int rdma_verbs_create_cq(RdmaBackend *backend, RdmaCq *cq)
+{
+    VerbsBackend *verbs = (VerbsBackend *)backend;
+    VerbsCq *vcq = g_new0(VerbsCq, 1);
+
+    vcq->host =
+        VERBS_UNLOCKED(verbs, ibv_create_cq(verbs->port.context,
+                                            host_depth(verbs, 2ULL * cq->depth),
+                                            vcq, verbs->channel, 0));
+    if (!vcq->host) {
+        int error = rdma_verbs_host_error(verbs, "create a CQ", errno);
+
+        g_free(vcq);
+        return error;
+    }
+    vcq->cq = cq;
+    vcq->verbs = verbs;
+    rdma_timer_init(&vcq->rest, rest_ended, vcq);
+    arm_host(vcq);
+    cq->backend = vcq;
+    return 0;
+}
+
+void rdma_verbs_destroy_cq(RdmaCq *cq)
+{
+    VerbsCq *vcq = cq->backend;
+    int error;
+
+    vcq->cq = NULL;
+    rdma_timer_destroy(&vcq->rest);
+    error = VERBS_UNLOCKED(vcq->verbs, ibv_destroy_cq(vcq->host));
+    if (error) {
+        /* Its events can still name vcq. */
+        rdma_verbs_host_error(vcq->verbs, "destroy a CQ", error);
+    } else {
+        g_free(vcq);
+    }
+}
+
+/*
+ * The host completes some requests that the guest left unsignalled, so the
+ * guest's depth may not do. Not every adapter can resize, though.
+ */
+void rdma_verbs_cq_reserve(VerbsCq *vcq, int64_t requests)
+{
+    int depth;
+
+    vcq->demand += requests;
+    depth = host_depth(vcq->verbs, 2 * vcq->demand);
+    if (requests < 0 || vcq->demand <= (uint64_t)vcq->host->cqe ||
+        depth <= vcq->host->cqe) {
+        return;
+    }
+    vcq->resizing = true;
+    VERBS_UNLOCKED(vcq->verbs, ibv_resize_cq(vcq->host, depth));
+    vcq->resizing = false;
+    rdma_verbs_cq_drain(vcq);
+}

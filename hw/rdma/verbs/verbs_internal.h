@@ -1,0 +1,319 @@
+/*
+ * The verbs backend's state, shared by its parts. The device's lock guards it,
+ * except where a field says otherwise. No host call that can block is made with
+ * that lock: VERBS_UNLOCKED lets go of it.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef VERBS_INTERNAL_H
+#define VERBS_INTERNAL_H
+
+#include "host_port.h"
+#include "hw/rdma/rdma_cq.h"
+#include "hw/rdma/rdma_device.h"
+#include "hw/rdma/rdma_mr.h"
+#include "hw/rdma/rdma_pd.h"
+#include "hw/rdma/rdma_srq.h"
+#include "hw/rdma/rdma_work.h"
+#include "mux_stream.h"
+
+/* Requests or completions in one host call. */
+#define VERBS_BATCH 32
+
+/* A thread that sleeps on descriptors. */
+typedef struct VerbsLoop {
+    GMainContext *context;
+    GThread *thread;
+    int stop; /* atomic */
+} VerbsLoop;
+
+/* The thread for jobs. */
+typedef struct VerbsControl {
+    GThreadPool *thread;
+    GMutex lock; /* for the rest; taken after the device's */
+    GCond changed;
+    uint64_t queued;
+    uint64_t done;
+    uint32_t milestones_seen;
+    uint32_t milestones_missed;
+} VerbsControl;
+
+typedef struct VerbsAhCache {
+    GHashTable *entries;
+    GQueue idle; /* the least recently used first */
+    GQueue waiting_for_room; /* of VerbsQp */
+    GThreadPool *workers;
+} VerbsAhCache;
+
+typedef struct VerbsBackend {
+    RdmaBackend base;
+
+    /* These do not change. */
+    RdmaHostPort port;
+    struct ibv_comp_channel *channel;
+    struct ibv_mr *poison; /* its key works on no QP of the guest's */
+    GArray *prefixes;
+    bool has_mux;
+
+    VerbsControl control;
+    VerbsLoop completion_loop;
+    VerbsLoop mad_loop;
+
+    bool port_up;
+    uint32_t port_mtu;
+    bool refresh_queued;
+    GHashTable *gids; /* of VerbsGid */
+    GQueue granted; /* of RdmaGid: once bound, and perhaps still on the host */
+    uint64_t gid_generation;
+
+    VerbsAhCache ah_cache;
+    GQueue ready; /* of VerbsQp, with sends for the next run */
+    uint32_t epoch;
+    RdmaMuxStream *mux;
+    GHashTable *warnings;
+} VerbsBackend;
+
+/* One of the guest's addresses. */
+typedef struct VerbsGid {
+    RdmaGid gid;
+    const char *refusal; /* why the device does not let the guest have it */
+    const char *mux_refusal;
+    int host_index; /* -1: the host lacks it */
+    uint64_t generation; /* changes with host_index */
+} VerbsGid;
+
+/* Counted with g_atomic_rc_box, as address handles outlive the guest's PD. */
+typedef struct VerbsPd {
+    struct ibv_pd *host;
+    GQueue handles;
+} VerbsPd;
+
+typedef struct VerbsCq {
+    RdmaCq *cq; /* NULL once the guest has destroyed it */
+    VerbsBackend *verbs;
+    struct ibv_cq *host;
+    uint64_t demand; /* the most that its QPs can have outstanding */
+    bool armed;
+    bool polled;
+    bool resizing;
+    RdmaTimer rest;
+} VerbsCq;
+
+typedef struct VerbsSrqSlot {
+    uint64_t id;
+    RdmaStatus status;
+    uint32_t sge_count;
+    uint32_t next_free;
+    bool posted;
+} VerbsSrqSlot;
+
+/* The host finishes these in any order, so each is kept to find its id. */
+typedef struct VerbsSrq {
+    RdmaSrq *srq; /* NULL once the guest has destroyed it */
+    struct ibv_srq *host;
+    uint32_t epoch;
+    uint32_t posted;
+    uint32_t first_free;
+    uint32_t sges_per_slot;
+    VerbsSrqSlot *slots;
+    struct ibv_sge *sges;
+} VerbsSrq;
+
+typedef struct VerbsQp {
+    RdmaQp *qp; /* NULL once the guest has destroyed it */
+    VerbsBackend *verbs;
+    struct ibv_qp *host; /* NULL for QP1 */
+    enum ibv_qp_state host_state; /* as last set */
+    uint32_t epoch; /* changes when its requests are taken back */
+    uint32_t milestones; /* events to wait for; guarded by control.lock */
+
+    uint32_t sends_posted;
+    uint32_t sends_completed;
+    RdmaSendWr *unposted; /* the newest, if the host does not have it */
+    uint32_t recvs_posted; /* they stay in the guest's ring until they end */
+
+    GList link;
+    GQueue *waits_in;
+} VerbsQp;
+
+typedef enum VerbsWorkKind {
+    VERBS_WORK_SEND,
+    VERBS_WORK_RECV,
+    VERBS_WORK_SRQ,
+} VerbsWorkKind;
+
+#define VERBS_EPOCH_MASK 0x3fffffU
+#define VERBS_INDEX_MASK 0xffffffU
+
+/* A host request's id. A completion can outlive its QP, so it is no pointer. */
+typedef union VerbsWorkId {
+    uint64_t value;
+    struct {
+        uint64_t kind : 2;
+        uint64_t handle : 16;
+        uint64_t epoch : 22;
+        uint64_t index : 24;
+    };
+} VerbsWorkId;
+
+static inline uint64_t rdma_verbs_work_id(VerbsWorkKind kind, uint32_t handle,
+                                          uint32_t epoch, uint32_t index)
+{
+    return (VerbsWorkId){
+        .kind = kind, .handle = handle, .epoch = epoch, .index = index
+    }
+        .value;
+}
+
+static inline uint32_t rdma_verbs_new_epoch(VerbsBackend *verbs)
+{
+    return ++verbs->epoch & VERBS_EPOCH_MASK;
+}
+
+static inline VerbsBackend *rdma_verbs_of(const RdmaDevice *dev)
+{
+    return (VerbsBackend *)dev->backend;
+}
+
+static inline void rdma_verbs_lock(VerbsBackend *verbs)
+{
+    verbs->base.dev->host_ops->lock(verbs->base.dev->host);
+}
+
+static inline void rdma_verbs_unlock(VerbsBackend *verbs)
+{
+    verbs->base.dev->host_ops->unlock(verbs->base.dev->host);
+}
+
+/* The value of an expression, worked out without the lock. Keeps errno. */
+#define VERBS_UNLOCKED(verbs, expression) \
+    ({ \
+        __auto_type result_ = (rdma_verbs_unlock(verbs), (expression)); \
+        int errno_ = errno; \
+\
+        rdma_verbs_lock(verbs); \
+        errno = errno_; \
+        result_; \
+    })
+
+/* verbs_backend.c */
+/* Counts it, and warns the user of it once. */
+void rdma_verbs_warn(VerbsBackend *verbs, RdmaStat stat, const char *format,
+                     ...) G_GNUC_PRINTF(3, 4);
+/* Reports a host call that failed, and returns a positive errno. */
+int rdma_verbs_host_error(VerbsBackend *verbs, const char *action, int error);
+int rdma_verbs_host_access(uint32_t access);
+
+/* verbs_threads.c */
+void rdma_verbs_loop_start(VerbsLoop *loop, const char *name);
+void rdma_verbs_loop_watch(VerbsLoop *loop, int fd,
+                           gboolean (*ready)(int, GIOCondition, void *),
+                           void *opaque);
+void rdma_verbs_loop_stop(VerbsLoop *loop);
+void rdma_verbs_control_start(VerbsBackend *verbs);
+void rdma_verbs_control_stop(VerbsBackend *verbs);
+void rdma_verbs_queue_job(RdmaBackend *backend, RdmaJob *job, void *data);
+void rdma_verbs_wait_for_jobs(RdmaBackend *backend);
+
+/* verbs_port.c */
+void rdma_verbs_set_port(VerbsBackend *verbs, const struct ibv_port_attr *attr);
+void rdma_verbs_query_port(RdmaBackend *backend);
+void rdma_verbs_limit_link(RdmaBackend *backend, RdmaLinkState *link);
+void rdma_verbs_refresh_gids(VerbsBackend *verbs);
+void rdma_verbs_refresh_later(VerbsBackend *verbs);
+void rdma_verbs_bind_gid(RdmaBackend *backend, const RdmaGid *gid);
+void rdma_verbs_unbind_gid(RdmaBackend *backend, const RdmaGid *gid);
+/* Returns NULL, and says why, if the guest cannot send from this address. */
+const VerbsGid *rdma_verbs_source(VerbsBackend *verbs, const RdmaGid *gid);
+struct ibv_ah_attr rdma_verbs_address(const VerbsBackend *verbs,
+                                      const RdmaRoute *route, int host_index);
+/* Without the lock. An index can pass to another address at any time. */
+bool rdma_verbs_index_holds(const VerbsBackend *verbs, int host_index,
+                            const RdmaGid *gid);
+
+/* verbs_mr.c */
+int rdma_verbs_create_pd(RdmaBackend *backend, RdmaPd *pd);
+void rdma_verbs_destroy_pd(RdmaPd *pd);
+/* Without the lock. */
+void rdma_verbs_release_pd(VerbsPd *vpd);
+int rdma_verbs_create_mr(RdmaBackend *backend, RdmaMr *mr);
+void rdma_verbs_destroy_mr(RdmaMr *mr);
+/* Returns how many SGEs it made, or -1 if a key is bad. */
+int rdma_verbs_translate(RdmaPd *pd, const RdmaSgList *list, uint32_t access,
+                         struct ibv_sge *sges);
+
+/* verbs_alias.c. Called from jobs. */
+/* Registers guest pages, as one range whose first byte is at iova. */
+int rdma_verbs_register(VerbsBackend *verbs, struct ibv_pd *pd,
+                        const uint64_t *pages, uint64_t iova, uint64_t length,
+                        int access, struct ibv_mr **registered);
+
+/* verbs_cq.c */
+int rdma_verbs_create_cq(RdmaBackend *backend, RdmaCq *cq);
+void rdma_verbs_destroy_cq(RdmaCq *cq);
+/* From a job. Makes room for that many more outstanding requests. */
+void rdma_verbs_cq_reserve(VerbsCq *vcq, int64_t requests);
+void rdma_verbs_poll_cq(RdmaCq *cq);
+void rdma_verbs_arm_cq(RdmaCq *cq);
+/* Takes all that the host's CQ holds now. */
+void rdma_verbs_cq_drain(VerbsCq *vcq);
+gboolean rdma_verbs_channel_ready(int fd, GIOCondition condition, void *opaque);
+
+/* verbs_events.c */
+gboolean rdma_verbs_event_ready(int fd, GIOCondition condition, void *opaque);
+/* Without the lock. Waits briefly for a last WQE, or a drained queue. */
+bool rdma_verbs_await(VerbsQp *vqp, enum ibv_event_type type);
+
+/* verbs_qp.c */
+int rdma_verbs_create_qp(RdmaBackend *backend, RdmaQp *qp);
+int rdma_verbs_modify_qp(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask);
+void rdma_verbs_query_qp(RdmaQp *qp);
+void rdma_verbs_stop_qp(RdmaQp *qp);
+void rdma_verbs_destroy_qp(RdmaQp *qp);
+
+/* verbs_send.c */
+void rdma_verbs_kick_send(RdmaQp *qp);
+void rdma_verbs_run(RdmaBackend *backend);
+/* Moves the QP to the back of this queue, or with NULL, out of any. */
+void rdma_verbs_wait_in(VerbsQp *vqp, GQueue *queue);
+/* Has each QP in the queue try again. */
+void rdma_verbs_wake_all(GQueue *queue);
+void rdma_verbs_send_completed(VerbsQp *vqp, uint32_t index, RdmaStatus status);
+void rdma_verbs_take_back_sends(VerbsQp *vqp);
+
+/* verbs_recv.c */
+int rdma_verbs_create_srq(RdmaBackend *backend, RdmaSrq *srq);
+void rdma_verbs_destroy_srq(RdmaSrq *srq);
+void rdma_verbs_kick_recv(RdmaQp *qp);
+void rdma_verbs_kick_srq(RdmaSrq *srq);
+void rdma_verbs_recv_completed(VerbsQp *vqp, const struct ibv_wc *wc,
+                               RdmaStatus status);
+void rdma_verbs_srq_completed(VerbsSrq *vsrq, uint32_t index,
+                              const struct ibv_wc *wc, RdmaStatus status);
+
+/* verbs_ah.c */
+typedef struct VerbsAh VerbsAh;
+typedef enum VerbsAhState {
+    VERBS_AH_READY,
+    VERBS_AH_PENDING,
+    VERBS_AH_UNREACHABLE,
+} VerbsAhState;
+
+void rdma_verbs_ah_start(VerbsBackend *verbs);
+void rdma_verbs_ah_stop(VerbsBackend *verbs);
+/* Returns a reference; or NULL, and the QP waits, if all are in flight. */
+VerbsAh *rdma_verbs_ah_get(VerbsQp *vqp, const VerbsGid *source,
+                           const RdmaRoute *route);
+void rdma_verbs_ah_put(VerbsAh *ah);
+/* The QP waits for a handle that is pending. */
+VerbsAhState rdma_verbs_ah_use(VerbsAh *ah, VerbsQp *vqp, struct ibv_ah **host);
+void rdma_verbs_ah_forget_pd(VerbsPd *vpd);
+/* Handles keep their GID's place in the host's table. */
+void rdma_verbs_ah_forget_source(VerbsBackend *verbs, const VerbsGid *source);
+
+/* verbs_mad.c */
+void rdma_verbs_tell_mux(VerbsBackend *verbs, uint32_t operation,
+                         const RdmaGid *gid);
+RdmaStatus rdma_verbs_send_mad(VerbsQp *vqp, const RdmaSendWr *wr);
+
+#endif

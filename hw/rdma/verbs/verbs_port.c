@@ -1,0 +1,223 @@
+/*
+ * The host port's state, and which addresses the guest may use on it.
+ *
+ * A GID works only while the host's interface has that address. The guest's
+ * bind always succeeds, since its driver would never try again.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "hw/rdma/rdma_port.h"
+#include "hw/rdma/trace.h"
+#include "verbs_internal.h"
+
+#define MAX_GRANTED 256
+
+void rdma_verbs_set_port(VerbsBackend *verbs, const struct ibv_port_attr *attr)
+{
+    verbs->port_up = attr->state == IBV_PORT_ACTIVE;
+    verbs->port_mtu = RDMA_MIN_MTU
+                      << (CLAMP(attr->active_mtu, IBV_MTU_256, IBV_MTU_4096) -
+                          IBV_MTU_256);
+}
+
+void rdma_verbs_query_port(RdmaBackend *backend)
+{
+    VerbsBackend *verbs = (VerbsBackend *)backend;
+    const RdmaHostPort *port = &verbs->port;
+    bool was_up = verbs->port_up;
+    struct ibv_port_attr attr;
+
+    if (VERBS_UNLOCKED(verbs,
+                       ibv_query_port(port->context, port->number, &attr))) {
+        verbs->port_up = false;
+    } else {
+        rdma_verbs_set_port(verbs, &attr);
+    }
+    if (verbs->port_up != was_up) {
+        rdma_port_link_changed(backend->dev);
+    }
+}
+
+void rdma_verbs_limit_link(RdmaBackend *backend, RdmaLinkState *link)
+{
+    const VerbsBackend *verbs = (VerbsBackend *)backend;
+
+    link->up &= verbs->port_up;
+    link->mtu = MIN(link->mtu, verbs->port_mtu + RDMA_HEADER_ALLOWANCE);
+}
+
+static void read_host_gids(VerbsBackend *verbs, RdmaHostGids *table)
+{
+    rdma_verbs_unlock(verbs);
+    rdma_host_port_read_gids(&verbs->port, table);
+    rdma_verbs_lock(verbs);
+}
+
+static void set_host_index(VerbsBackend *verbs, VerbsGid *vgid, int index)
+{
+    rdma_verbs_ah_forget_source(verbs, vgid);
+    vgid->host_index = index;
+    vgid->generation = ++verbs->gid_generation;
+    trace_rdma_verbs_gid(rdma_gid_text(&vgid->gid).text, index);
+}
+
+void rdma_verbs_refresh_gids(VerbsBackend *verbs)
+{
+    GHashTableIter iter;
+    RdmaHostGids table;
+    void *value;
+
+    read_host_gids(verbs, &table);
+    g_hash_table_iter_init(&iter, verbs->gids);
+    while (g_hash_table_iter_next(&iter, NULL, &value)) {
+        VerbsGid *vgid = value;
+        int index = rdma_host_gids_find(&table, &vgid->gid);
+
+        if (index != vgid->host_index) {
+            set_host_index(verbs, vgid, index);
+        }
+    }
+}
+
+static void refresh_job(RdmaDevice *dev, void *data G_GNUC_UNUSED)
+{
+    rdma_verbs_of(dev)->refresh_queued = false;
+    rdma_verbs_refresh_gids(rdma_verbs_of(dev));
+    rdma_verbs_query_port(dev->backend);
+}
+
+void rdma_verbs_refresh_later(VerbsBackend *verbs)
+{
+    if (!verbs->refresh_queued) {
+        verbs->refresh_queued = true;
+        rdma_device_control(verbs->base.dev, refresh_job, NULL);
+    }
+}
+
+static int compare_gids(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(RdmaGid));
+}
+
+static void remember_grant(VerbsBackend *verbs, const RdmaGid *gid)
+{
+    if (!g_queue_find_custom(&verbs->granted, gid, compare_gids)) {
+        g_queue_push_tail(&verbs->granted, g_memdup2(gid, sizeof(*gid)));
+    }
+    if (verbs->granted.length > MAX_GRANTED) {
+        g_free(g_queue_pop_head(&verbs->granted));
+    }
+}
+
+/* Whoever adds the guest's addresses to the host does so after the bind. */
+static const char *judge(VerbsBackend *verbs, const RdmaGid *gid,
+                         bool in_host_table)
+{
+    const RdmaPrefix *prefix = rdma_prefixes_match(verbs->prefixes, gid);
+
+    if (!rdma_gid_is_unicast(gid)) {
+        return "it is not a unicast address";
+    }
+    if (verbs->prefixes->len && !prefix) {
+        return "it is outside gid-prefixes=";
+    }
+    if ((prefix && prefix->bits == RDMA_GID_BITS) ||
+        g_queue_find_custom(&verbs->granted, gid, compare_gids)) {
+        return NULL;
+    }
+    if (in_host_table || VERBS_UNLOCKED(verbs, rdma_host_has_address(gid))) {
+        return "the host had it first; if it is there for this guest, name "
+               "it alone in gid-prefixes=";
+    }
+    return NULL;
+}
+
+static void announce(VerbsBackend *verbs, const RdmaGid *gid, bool bound)
+{
+    RdmaDevice *dev = verbs->base.dev;
+
+    rdma_verbs_tell_mux(
+        verbs, bound ? RDMA_MUX_REGISTER_GID : RDMA_MUX_UNREGISTER_GID, gid);
+    dev->host_ops->announce_gid(dev->host, verbs->port.interface, gid, bound);
+}
+
+static void warn_of_refusal(VerbsBackend *verbs, const VerbsGid *vgid)
+{
+    rdma_verbs_warn(verbs, RDMA_STAT_gids_refused,
+                    "the guest may not use the address %s: %s",
+                    rdma_gid_text(&vgid->gid).text,
+                    vgid->refusal ?: vgid->mux_refusal);
+}
+
+void rdma_verbs_bind_gid(RdmaBackend *backend, const RdmaGid *gid)
+{
+    VerbsBackend *verbs = (VerbsBackend *)backend;
+    VerbsGid *vgid = g_new0(VerbsGid, 1);
+    RdmaHostGids table;
+
+    read_host_gids(verbs, &table);
+    vgid->gid = *gid;
+    set_host_index(verbs, vgid, rdma_host_gids_find(&table, gid));
+    vgid->refusal = judge(verbs, gid, vgid->host_index >= 0);
+    g_hash_table_insert(verbs->gids, &vgid->gid, vgid);
+    if (!vgid->refusal) {
+        remember_grant(verbs, gid);
+        announce(verbs, gid, true);
+    }
+}
+
+void rdma_verbs_unbind_gid(RdmaBackend *backend, const RdmaGid *gid)
+{
+    VerbsBackend *verbs = (VerbsBackend *)backend;
+    const VerbsGid *vgid = g_hash_table_lookup(verbs->gids, gid);
+
+    if (!vgid->refusal) {
+        announce(verbs, gid, false);
+    }
+    rdma_verbs_ah_forget_source(verbs, vgid);
+    g_hash_table_remove(verbs->gids, gid);
+}
+
+const VerbsGid *rdma_verbs_source(VerbsBackend *verbs, const RdmaGid *gid)
+{
+    const VerbsGid *vgid = g_hash_table_lookup(verbs->gids, gid);
+
+    if (vgid && (vgid->refusal || vgid->mux_refusal)) {
+        warn_of_refusal(verbs, vgid);
+        return NULL;
+    }
+    if (!vgid || vgid->host_index < 0) {
+        rdma_verbs_warn(verbs, RDMA_STAT_gids_missing,
+                        "the guest's address %s is not a GID of %s: add it to "
+                        "%s, or run rdmacm-mux with --add-addresses",
+                        rdma_gid_text(gid).text, verbs->port.name,
+                        verbs->port.interface);
+        return NULL;
+    }
+    return vgid;
+}
+
+struct ibv_ah_attr rdma_verbs_address(const VerbsBackend *verbs,
+                                      const RdmaRoute *route, int host_index)
+{
+    struct ibv_ah_attr attr = {
+        .grh.flow_label = route->flow_label,
+        .grh.sgid_index = host_index,
+        .grh.hop_limit = route->hop_limit,
+        .grh.traffic_class = route->traffic_class,
+        .is_global = true,
+        .port_num = verbs->port.number,
+    };
+
+    memcpy(&attr.grh.dgid, &route->dgid, sizeof(attr.grh.dgid));
+    return attr;
+}
+
+bool rdma_verbs_index_holds(const VerbsBackend *verbs, int host_index,
+                            const RdmaGid *gid)
+{
+    RdmaGid found;
+
+    return rdma_host_port_gid_at(&verbs->port, host_index, &found) &&
+           rdma_gid_equal(&found, gid);
+}

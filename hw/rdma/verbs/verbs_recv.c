@@ -1,0 +1,240 @@
+/*
+ * Passing receive requests to the host, from QPs' queues and from SRQs.
+ *
+ * The device reads ahead in the guest's ring, and takes one request from it for
+ * each completion. So the ring is as full as the host's queue, and the device
+ * can flush it and watch an SRQ's limit as it does with any backend.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "verbs_internal.h"
+
+/* A bad request gets a key that fails when a message comes for it. */
+static int translate(RdmaPd *pd, const RdmaRecvWr *wr, struct ibv_sge *sges)
+{
+    const struct ibv_mr *poison = rdma_verbs_of(pd->context->dev)->poison;
+    int count =
+        wr->status == RDMA_STATUS_OK ?
+            rdma_verbs_translate(pd, &wr->data, RDMA_ACCESS_LOCAL_WRITE, sges) :
+            -1;
+
+    if (count < 0) {
+        sges[0] = (struct ibv_sge){ (uintptr_t)poison->addr,
+                                    RDMA_MAX_MESSAGE_BYTES, poison->lkey };
+    }
+    return count < 0 ? 1 : count;
+}
+
+void rdma_verbs_kick_recv(RdmaQp *qp)
+{
+    VerbsQp *vqp = qp->backend;
+    RdmaRecvWr wr;
+
+    while (vqp->host && !qp->srq &&
+           rdma_qp_peek_recv(qp, vqp->recvs_posted, &wr)) {
+        struct ibv_sge sges[RDMA_MAX_SGE];
+        struct ibv_recv_wr *bad, host = {
+            .wr_id =
+                rdma_verbs_work_id(VERBS_WORK_RECV, qp->handle, vqp->epoch, 0),
+            .sg_list = sges,
+            .num_sge = translate(qp->pd, &wr, sges),
+        };
+        int error = ibv_post_recv(vqp->host, &host, &bad);
+
+        if (error) {
+            rdma_verbs_host_error(vqp->verbs, "post a receive", error);
+            rdma_qp_fail(qp, RDMA_EVENT_QP_FATAL);
+            return;
+        }
+        vqp->recvs_posted++;
+    }
+}
+
+static RdmaCompletion describe(const RdmaQp *qp, const struct ibv_wc *wc)
+{
+    bool rc = qp->type == RDMA_QP_RC;
+
+    return (RdmaCompletion){
+        .opcode = wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM ?
+                      RDMA_OP_RECV_WRITE_IMM :
+                      RDMA_OP_RECV,
+        .length = wc->byte_len,
+        .extra = wc->wc_flags & IBV_WC_WITH_IMM ? RDMA_EXTRA_IMMEDIATE :
+                 wc->wc_flags & IBV_WC_WITH_INV ? RDMA_EXTRA_INVALIDATE :
+                                                  RDMA_EXTRA_NONE,
+        .extra_value = wc->invalidated_rkey, /* or the immediate data */
+        .source_qpn = rc ? qp->attr.dest_qpn : wc->src_qp,
+        .network = rc ? RDMA_NETWORK_NONE : RDMA_NETWORK_EITHER,
+        /* The host does not say; a needless wake-up is the lesser evil. */
+        .solicited = true,
+    };
+}
+
+/* The QP has taken a request, and it says what was wrong with the guest's. */
+static void complete(RdmaQp *qp, const struct ibv_wc *wc, RdmaStatus status)
+{
+    RdmaCompletion completion = { .opcode = RDMA_OP_RECV,
+                                  .status = qp->recv.status ?: status };
+
+    if (completion.status == RDMA_STATUS_OK) {
+        completion = describe(qp, wc);
+        qp->dev->stats[RDMA_STAT_verbs_receives]++;
+        qp->dev->stats[RDMA_STAT_verbs_receive_bytes] += wc->byte_len;
+    }
+    if (qp->type == RDMA_QP_RC) {
+        rdma_qp_heard_peer(qp);
+    }
+    rdma_qp_complete_recv(qp, &completion);
+    /* If a long datagram ends the host's QP, a flush will tell. */
+    if (completion.status != RDMA_STATUS_OK &&
+        (qp->type == RDMA_QP_RC ||
+         completion.status != RDMA_STATUS_LOCAL_LENGTH)) {
+        rdma_qp_fail(qp, RDMA_EVENT_NONE);
+    }
+}
+
+/* The request is missing only if the guest has moved its tail back. */
+static bool take(RdmaQp *qp)
+{
+    if (!rdma_qp_take_recv(qp)) {
+        rdma_qp_fail(qp, RDMA_EVENT_QP_FATAL);
+    }
+    return qp->has_recv;
+}
+
+void rdma_verbs_recv_completed(VerbsQp *vqp, const struct ibv_wc *wc,
+                               RdmaStatus status)
+{
+    if (vqp->recvs_posted) {
+        vqp->recvs_posted--;
+        if (take(vqp->qp)) {
+            complete(vqp->qp, wc, status);
+        }
+    }
+}
+
+static void free_srq(VerbsSrq *vsrq)
+{
+    g_free(vsrq->slots);
+    g_free(vsrq->sges);
+    g_free(vsrq);
+}
+
+int rdma_verbs_create_srq(RdmaBackend *backend, RdmaSrq *srq)
+{
+    VerbsBackend *verbs = (VerbsBackend *)backend;
+    const VerbsPd *vpd = srq->pd->backend;
+    VerbsSrq *vsrq = g_new0(VerbsSrq, 1);
+    struct ibv_srq_init_attr init = {
+        .srq_context = vsrq,
+        .attr = { .max_wr = srq->max_wr, .max_sge = MAX(srq->max_sge, 1) },
+    };
+
+    vsrq->sges_per_slot = init.attr.max_sge;
+    vsrq->slots = g_try_new0(VerbsSrqSlot, srq->max_wr);
+    vsrq->sges = g_try_new(struct ibv_sge, srq->max_wr * vsrq->sges_per_slot);
+    if (vsrq->slots && vsrq->sges) {
+        vsrq->host = VERBS_UNLOCKED(verbs, ibv_create_srq(vpd->host, &init));
+    }
+    if (!vsrq->host) {
+        int error = rdma_verbs_host_error(verbs, "create an SRQ", errno);
+
+        free_srq(vsrq);
+        return error;
+    }
+    for (uint32_t i = 0; i < srq->max_wr; i++) {
+        vsrq->slots[i].next_free = i + 1;
+    }
+    vsrq->srq = srq;
+    vsrq->epoch = rdma_verbs_new_epoch(verbs);
+    srq->backend = vsrq;
+    return 0;
+}
+
+void rdma_verbs_destroy_srq(RdmaSrq *srq)
+{
+    VerbsBackend *verbs = rdma_verbs_of(srq->pd->context->dev);
+    VerbsSrq *vsrq = srq->backend;
+    int error;
+
+    vsrq->srq = NULL;
+    error = VERBS_UNLOCKED(verbs, ibv_destroy_srq(vsrq->host));
+    if (error) {
+        /* Its events can still name vsrq. */
+        rdma_verbs_host_error(verbs, "destroy an SRQ", error);
+    } else {
+        free_srq(vsrq);
+    }
+}
+
+static struct ibv_sge *slot_sges(const VerbsSrq *vsrq, uint32_t index)
+{
+    return &vsrq->sges[index * vsrq->sges_per_slot];
+}
+
+static void post_slot(VerbsSrq *vsrq, uint32_t index)
+{
+    RdmaSrq *srq = vsrq->srq;
+    struct ibv_recv_wr *bad, host = {
+        .wr_id =
+            rdma_verbs_work_id(VERBS_WORK_SRQ, srq->handle, vsrq->epoch, index),
+        .sg_list = slot_sges(vsrq, index),
+        .num_sge = vsrq->slots[index].sge_count,
+    };
+    int error = ibv_post_srq_recv(vsrq->host, &host, &bad);
+
+    if (error) {
+        rdma_verbs_host_error(rdma_verbs_of(srq->pd->context->dev),
+                              "post to an SRQ", error);
+        rdma_srq_fail(srq);
+    }
+}
+
+/* The ring holds no more than max_wr, so a slot is always free. */
+void rdma_verbs_kick_srq(RdmaSrq *srq)
+{
+    VerbsSrq *vsrq = srq->backend;
+    RdmaRecvWr wr;
+
+    while (vsrq && rdma_srq_peek(srq, vsrq->posted, &wr)) {
+        uint32_t index = vsrq->first_free;
+
+        vsrq->first_free = vsrq->slots[index].next_free;
+        vsrq->slots[index] = (VerbsSrqSlot){
+            .id = wr.id,
+            .status = wr.status,
+            .sge_count = translate(srq->pd, &wr, slot_sges(vsrq, index)),
+            .posted = true,
+        };
+        vsrq->posted++;
+        post_slot(vsrq, index);
+    }
+}
+
+void rdma_verbs_srq_completed(VerbsSrq *vsrq, uint32_t index,
+                              const struct ibv_wc *wc, RdmaStatus status)
+{
+    RdmaSrq *srq = vsrq->srq;
+    RdmaQp *qp = rdma_qp_find(srq->pd->context->dev, wc->qp_num);
+    VerbsSrqSlot *slot;
+
+    if (index >= srq->max_wr || !vsrq->slots[index].posted) {
+        return;
+    }
+    /* The QP will report no more, so its SRQ's other QPs get the buffer. */
+    if (!qp || qp->srq != srq || qp->attr.state == RDMA_QP_RESET ||
+        (qp->attr.state == RDMA_QP_ERROR && !qp->stopping)) {
+        post_slot(vsrq, index);
+        return;
+    }
+    slot = &vsrq->slots[index];
+    slot->posted = false;
+    slot->next_free = vsrq->first_free;
+    vsrq->first_free = index;
+    vsrq->posted--;
+    if (take(qp)) {
+        qp->recv.id = slot->id;
+        qp->recv.status = slot->status;
+        complete(qp, wc, status);
+    }
+}

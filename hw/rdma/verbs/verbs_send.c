@@ -1,0 +1,306 @@
+/*
+ * Passing send requests to the host, and completing them in order.
+ *
+ * A request that the host must not see (a bad one, a MAD, a datagram to
+ * nowhere) waits as `unposted` until those before it have ended. The last
+ * request of each batch is signalled on the host, so that the device always
+ * learns of that.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "verbs_internal.h"
+
+/* Bounds the time that one call holds the lock. */
+#define BATCHES_PER_TURN 8
+
+typedef struct Batch {
+    int count;
+    struct ibv_send_wr wrs[VERBS_BATCH];
+    struct ibv_sge sges[VERBS_BATCH][RDMA_MAX_SGE];
+} Batch;
+
+typedef enum Fate {
+    TO_HOST,
+    TO_WAIT, /* the QP is in a queue, and will be woken */
+    TO_END_HERE,
+} Fate;
+
+void rdma_verbs_wait_in(VerbsQp *vqp, GQueue *queue)
+{
+    if (vqp->waits_in) {
+        g_queue_unlink(vqp->waits_in, &vqp->link);
+    }
+    vqp->waits_in = queue;
+    if (queue) {
+        vqp->link.data = vqp;
+        g_queue_push_tail_link(queue, &vqp->link);
+    }
+}
+
+static void wake(VerbsQp *vqp)
+{
+    rdma_verbs_wait_in(vqp, &vqp->verbs->ready);
+    rdma_device_schedule(vqp->verbs->base.dev);
+}
+
+void rdma_verbs_wake_all(GQueue *queue)
+{
+    while (queue->head) {
+        wake(queue->head->data);
+    }
+}
+
+static Fate fail(RdmaSendWr *wr, RdmaStatus status)
+{
+    wr->status = status;
+    return TO_END_HERE;
+}
+
+static Fate address_datagram(VerbsQp *vqp, RdmaSendWr *wr,
+                             struct ibv_send_wr *host)
+{
+    if (!wr->resource) {
+        const VerbsGid *source =
+            rdma_verbs_source(vqp->verbs, &wr->ud.route.sgid);
+
+        if (!source) {
+            return fail(wr, RDMA_STATUS_LOCAL_QP_OP);
+        }
+        wr->resource = rdma_verbs_ah_get(vqp, source, &wr->ud.route);
+    }
+    if (!wr->resource) {
+        return TO_WAIT;
+    }
+    host->wr.ud.remote_qpn = wr->ud.qpn;
+    host->wr.ud.remote_qkey = wr->ud.qkey;
+    switch (rdma_verbs_ah_use(wr->resource, vqp, &host->wr.ud.ah)) {
+    case VERBS_AH_READY:
+        return TO_HOST;
+    case VERBS_AH_PENDING:
+        return TO_WAIT;
+    default:
+        return TO_END_HERE;
+    }
+}
+
+/* Adapters want exactly eight bytes, and some refuse to send a bad address. */
+static Fate set_atomic(RdmaSendWr *wr, struct ibv_send_wr *host)
+{
+    bool add = wr->opcode == RDMA_OP_FETCH_ADD;
+    uint32_t left = RDMA_ATOMIC_BYTES;
+
+    if (wr->remote.addr % RDMA_ATOMIC_BYTES) {
+        return fail(wr, RDMA_STATUS_REMOTE_INVALID_REQUEST);
+    }
+    for (host->num_sge = 0; left; host->num_sge++) {
+        struct ibv_sge *sge = &host->sg_list[host->num_sge];
+
+        sge->length = MIN(sge->length, left);
+        left -= sge->length;
+    }
+    wr->data.length = RDMA_ATOMIC_BYTES;
+    host->opcode =
+        add ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP;
+    host->wr.atomic.remote_addr = wr->remote.addr;
+    host->wr.atomic.rkey = wr->remote.rkey;
+    host->wr.atomic.compare_add =
+        add ? wr->remote.swap_or_add : wr->remote.compare;
+    host->wr.atomic.swap = wr->remote.swap_or_add;
+    return TO_HOST;
+}
+
+static Fate set_operation(VerbsQp *vqp, RdmaSendWr *wr,
+                          struct ibv_send_wr *host)
+{
+    static const enum ibv_wr_opcode sends[] = {
+        [RDMA_EXTRA_NONE] = IBV_WR_SEND,
+        [RDMA_EXTRA_IMMEDIATE] = IBV_WR_SEND_WITH_IMM,
+        [RDMA_EXTRA_INVALIDATE] = IBV_WR_SEND_WITH_INV,
+    };
+
+    switch (wr->opcode) {
+    case RDMA_OP_SEND:
+        host->opcode = sends[wr->extra];
+        return vqp->qp->type == RDMA_QP_RC ? TO_HOST :
+                                             address_datagram(vqp, wr, host);
+    case RDMA_OP_WRITE:
+    case RDMA_OP_READ:
+        host->opcode = wr->opcode == RDMA_OP_READ ? IBV_WR_RDMA_READ :
+                       wr->extra                  ? IBV_WR_RDMA_WRITE_WITH_IMM :
+                                                    IBV_WR_RDMA_WRITE;
+        host->wr.rdma.remote_addr = wr->remote.addr;
+        host->wr.rdma.rkey = wr->remote.rkey;
+        return TO_HOST;
+    case RDMA_OP_COMPARE_SWAP:
+    case RDMA_OP_FETCH_ADD:
+        return set_atomic(wr, host);
+    default:
+        return fail(wr, RDMA_STATUS_MEMORY_MANAGEMENT);
+    }
+}
+
+static Fate prepare(VerbsQp *vqp, RdmaSendWr *wr, struct ibv_send_wr *host,
+                    struct ibv_sge *sges)
+{
+    const RdmaQp *qp = vqp->qp;
+    bool writes =
+        wr->opcode == RDMA_OP_READ || rdma_opcode_is_atomic(wr->opcode);
+
+    if (wr->status != RDMA_STATUS_OK || !vqp->host) {
+        return TO_END_HERE;
+    }
+    *host = (struct ibv_send_wr){
+        .wr_id = rdma_verbs_work_id(VERBS_WORK_SEND, qp->handle, vqp->epoch,
+                                    vqp->sends_posted),
+        .sg_list = sges,
+        .num_sge = rdma_verbs_translate(
+            qp->pd, &wr->data,
+            writes ? RDMA_ACCESS_LOCAL_WRITE : RDMA_ACCESS_LOCAL_READ, sges),
+        .send_flags =
+            (wr->signalled || qp->signal_all ? IBV_SEND_SIGNALED : 0) |
+            (wr->solicited ? IBV_SEND_SOLICITED : 0) |
+            (wr->fenced && qp->type == RDMA_QP_RC ? IBV_SEND_FENCE : 0),
+        .invalidate_rkey = wr->extra_value, /* or the immediate data */
+    };
+    return host->num_sge < 0 ? fail(wr, RDMA_STATUS_LOCAL_PROTECTION) :
+                               set_operation(vqp, wr, host);
+}
+
+static void post(VerbsQp *vqp, Batch *batch)
+{
+    struct ibv_send_wr *bad;
+    int error;
+
+    if (!batch->count) {
+        return;
+    }
+    for (int i = 1; i < batch->count; i++) {
+        batch->wrs[i - 1].next = &batch->wrs[i];
+    }
+    batch->wrs[batch->count - 1].send_flags |= IBV_SEND_SIGNALED;
+    error = ibv_post_send(vqp->host, batch->wrs, &bad);
+    if (error) {
+        rdma_verbs_host_error(vqp->verbs, "post a send", error);
+        rdma_qp_fail(vqp->qp, RDMA_EVENT_QP_FATAL);
+    }
+}
+
+static void release(RdmaSendWr *wr)
+{
+    g_clear_pointer(&wr->resource, rdma_verbs_ah_put);
+}
+
+static void complete_oldest(VerbsQp *vqp, RdmaStatus status)
+{
+    release(vqp->qp->oldest_send);
+    rdma_qp_complete_send(vqp->qp, status);
+}
+
+static void end_here(VerbsQp *vqp)
+{
+    const RdmaSendWr *wr = g_steal_pointer(&vqp->unposted);
+    RdmaStatus status = wr->status;
+
+    if (status == RDMA_STATUS_OK && !vqp->host) {
+        status = rdma_verbs_send_mad(vqp, wr);
+    } else if (status == RDMA_STATUS_OK) {
+        rdma_stats_note(vqp->qp->dev, RDMA_STAT_tx_drop_unreachable,
+                        vqp->qp->number, wr->ud.qpn);
+    }
+    complete_oldest(vqp, status);
+}
+
+/* Returns true if more can be done at once. */
+static bool post_batch(VerbsQp *vqp)
+{
+    RdmaQp *qp = vqp->qp;
+    Fate fate = TO_HOST;
+    Batch batch;
+
+    if (qp->attr.state != RDMA_QP_RTS && qp->attr.state != RDMA_QP_SQD) {
+        return false;
+    }
+    for (batch.count = 0; batch.count < VERBS_BATCH; batch.count++) {
+        RdmaSendWr *wr = vqp->unposted ?: rdma_qp_next_send(qp);
+
+        if (!wr) {
+            break;
+        }
+        fate =
+            prepare(vqp, wr, &batch.wrs[batch.count], batch.sges[batch.count]);
+        vqp->unposted = fate == TO_HOST ? NULL : wr;
+        if (vqp->unposted) {
+            break;
+        }
+        vqp->sends_posted++;
+        qp->dev->stats[RDMA_STAT_verbs_sends]++;
+        qp->dev->stats[RDMA_STAT_verbs_send_bytes] += wr->data.length;
+    }
+    post(vqp, &batch);
+    if (fate == TO_END_HERE && qp->oldest_send == vqp->unposted) {
+        end_here(vqp);
+        return true;
+    }
+    return batch.count == VERBS_BATCH;
+}
+
+static void take_turn(VerbsQp *vqp)
+{
+    rdma_verbs_wait_in(vqp, NULL);
+    for (int i = 0; i < BATCHES_PER_TURN; i++) {
+        if (!post_batch(vqp)) {
+            return;
+        }
+    }
+    wake(vqp);
+}
+
+/* The guest's kernel skips a receive doorbell when a chain fails half-way. */
+void rdma_verbs_kick_send(RdmaQp *qp)
+{
+    rdma_verbs_kick_recv(qp);
+    take_turn(qp->backend);
+}
+
+void rdma_verbs_run(RdmaBackend *backend)
+{
+    GQueue *ready = &((VerbsBackend *)backend)->ready;
+
+    if (ready->head && backend->dev->active) {
+        take_turn(ready->head->data);
+        if (ready->head) {
+            rdma_device_schedule(backend->dev);
+        }
+    }
+}
+
+void rdma_verbs_send_completed(VerbsQp *vqp, uint32_t index, RdmaStatus status)
+{
+    uint32_t before = (index - vqp->sends_completed) & VERBS_INDEX_MASK;
+
+    if (before >= vqp->sends_posted - vqp->sends_completed) {
+        return;
+    }
+    vqp->sends_completed += before + 1;
+    while (before--) {
+        complete_oldest(vqp, RDMA_STATUS_OK);
+    }
+    /* Even a datagram's error: hosts differ in what state that leaves. */
+    if (status != RDMA_STATUS_OK) {
+        rdma_qp_fail(vqp->qp, RDMA_EVENT_NONE);
+    }
+    complete_oldest(vqp, status);
+    if (vqp->unposted && vqp->unposted == vqp->qp->oldest_send) {
+        take_turn(vqp);
+    }
+}
+
+void rdma_verbs_take_back_sends(VerbsQp *vqp)
+{
+    rdma_verbs_wait_in(vqp, NULL);
+    for (RdmaSendWr *wr = vqp->qp->oldest_send; wr; wr = wr->next) {
+        release(wr);
+    }
+    vqp->unposted = NULL;
+    vqp->sends_posted = vqp->sends_completed = 0;
+}

@@ -1,0 +1,102 @@
+/*
+ * The backend's threads: loops that sleep on descriptors, and the job queue.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include <glib-unix.h>
+
+#include "verbs_internal.h"
+
+typedef struct QueuedJob {
+    RdmaJob *run;
+    void *data;
+} QueuedJob;
+
+static void *run_loop(void *opaque)
+{
+    VerbsLoop *loop = opaque;
+
+    while (!g_atomic_int_get(&loop->stop)) {
+        g_main_context_iteration(loop->context, true);
+    }
+    return NULL;
+}
+
+void rdma_verbs_loop_start(VerbsLoop *loop, const char *name)
+{
+    loop->context = g_main_context_new();
+    loop->thread = g_thread_new(name, run_loop, loop);
+}
+
+void rdma_verbs_loop_watch(VerbsLoop *loop, int fd,
+                           gboolean (*ready)(int, GIOCondition, void *),
+                           void *opaque)
+{
+    GSource *source = g_unix_fd_source_new(fd, G_IO_IN);
+
+    g_source_set_callback(source, G_SOURCE_FUNC(ready), opaque, NULL);
+    g_source_attach(source, loop->context);
+    g_source_unref(source);
+}
+
+void rdma_verbs_loop_stop(VerbsLoop *loop)
+{
+    if (loop->thread) {
+        g_atomic_int_set(&loop->stop, true);
+        g_main_context_wakeup(loop->context);
+        g_thread_join(loop->thread);
+    }
+}
+
+static void run_job(void *data, void *opaque)
+{
+    g_autofree QueuedJob *job = data;
+    VerbsBackend *verbs = opaque;
+    VerbsControl *control = &verbs->control;
+
+    rdma_verbs_lock(verbs);
+    job->run(verbs->base.dev, job->data);
+    rdma_verbs_unlock(verbs);
+
+    g_mutex_lock(&control->lock);
+    control->done++;
+    g_cond_broadcast(&control->changed);
+    g_mutex_unlock(&control->lock);
+}
+
+void rdma_verbs_control_start(VerbsBackend *verbs)
+{
+    g_mutex_init(&verbs->control.lock);
+    g_cond_init(&verbs->control.changed);
+    verbs->control.thread = g_thread_pool_new(run_job, verbs, 1, true, NULL);
+}
+
+void rdma_verbs_control_stop(VerbsBackend *verbs)
+{
+    g_thread_pool_free(verbs->control.thread, false, true);
+    g_cond_clear(&verbs->control.changed);
+    g_mutex_clear(&verbs->control.lock);
+}
+
+void rdma_verbs_queue_job(RdmaBackend *backend, RdmaJob *job, void *data)
+{
+    VerbsControl *control = &((VerbsBackend *)backend)->control;
+    QueuedJob queued = { job, data };
+
+    g_mutex_lock(&control->lock);
+    control->queued++;
+    g_mutex_unlock(&control->lock);
+    g_thread_pool_push(control->thread, g_memdup2(&queued, sizeof(queued)),
+                       NULL);
+}
+
+void rdma_verbs_wait_for_jobs(RdmaBackend *backend)
+{
+    VerbsControl *control = &((VerbsBackend *)backend)->control;
+
+    g_mutex_lock(&control->lock);
+    for (uint64_t last = control->queued; control->done < last;) {
+        g_cond_wait(&control->changed, &control->lock);
+    }
+    g_mutex_unlock(&control->lock);
+}

@@ -1,0 +1,110 @@
+/*
+ * The verbs backend's world: a real adapter, real threads and real time.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include <sys/un.h>
+
+#include "hw/rdma/verbs/verbs_backend.h"
+#include "sim.h"
+
+/* Nothing tells of a remote WRITE, so a test looks again this often. */
+#define NAP_US 2000
+#define QUIET_NAPS 3
+
+bool sim_has_adapter(void)
+{
+    return g_getenv("PVRDMA_TEST_IBDEV");
+}
+
+void sim_connect_mux(SimNode *node)
+{
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    int fd;
+
+    if (!sim_has_adapter()) {
+        return;
+    }
+    g_strlcpy(address.sun_path, g_getenv("PVRDMA_TEST_MUX") ?: "",
+              sizeof(address.sun_path));
+    fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    g_assert_no_errno(
+        connect(fd, (struct sockaddr *)&address, sizeof(address)));
+    rdma_verbs_set_mux(pvrdma_rdma(node->pv)->backend, fd);
+}
+
+static void *dma_map(void *host, uint64_t addr, size_t *len,
+                     bool write G_GNUC_UNUSED)
+{
+    SimNode *node = host;
+
+    node->dma_accesses++;
+    if (addr - SIM_RAM_BASE >= SIM_RAM_BYTES) {
+        return NULL;
+    }
+    *len = MIN(*len, SIM_RAM_BYTES - (addr - SIM_RAM_BASE));
+    return sim_ram(node, addr);
+}
+
+static void dma_dirty(void *host G_GNUC_UNUSED, size_t len G_GNUC_UNUSED)
+{
+}
+
+static void hold_ram(void *host G_GNUC_UNUSED, bool hold G_GNUC_UNUSED)
+{
+}
+
+static void announce_gid(void *host, const char *interface,
+                         const RdmaGid *gid G_GNUC_UNUSED, bool bound)
+{
+    g_assert_nonnull(interface);
+    ((SimNode *)host)->announced_gids += bound ? 1 : -1;
+}
+
+static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
+{
+    int number = 1 + (int)(node - node->sim->nodes);
+    g_autofree char *device = g_strdup(g_getenv("PVRDMA_TEST_IBDEV"));
+    g_autofree char *prefixes =
+        g_strdup_printf("192.0.2.%d+2001:db8::%d+192.0.2.0/25", number, number);
+    RdmaVerbsConfig config = { device, 1, NULL, prefixes, true };
+    char *error;
+    RdmaBackend *backend = rdma_verbs_new(&config, &error);
+
+    g_assert_cmpstr(error, ==, NULL);
+    host_ops->dma_map = dma_map;
+    host_ops->dma_dirty = dma_dirty;
+    host_ops->hold_ram = hold_ram;
+    host_ops->announce_gid = announce_gid;
+    return backend;
+}
+
+static bool step(Sim *sim, int64_t deadline)
+{
+    sim->now = (g_get_monotonic_time() - sim->start_us) * 1000;
+    for (SimNode *node = sim->nodes; node < sim->nodes + 2; node++) {
+        if (node->scheduled || node->timer <= sim->now) {
+            node->scheduled = false;
+            node->timer = node->timer <= sim->now ? RDMA_NEVER : node->timer;
+            sim->activity++;
+            rdma_device_run(pvrdma_rdma(node->pv));
+            return true;
+        }
+    }
+    g_cond_wait_until(&sim->stirred, &sim->lock,
+                      g_get_monotonic_time() + NAP_US);
+    return sim->now < deadline;
+}
+
+/* Only a guess, so tests use it before expecting that nothing has happened. */
+static void settle(Sim *sim)
+{
+    for (int quiet = 0; quiet < QUIET_NAPS;) {
+        uint64_t activity = sim->activity;
+
+        step(sim, RDMA_NEVER);
+        quiet = activity == sim->activity ? quiet + 1 : 0;
+    }
+}
+
+const SimWorld sim_adapter_world = { new_backend, step, settle };

@@ -1,0 +1,168 @@
+/*
+ * The soft backend's world: a simulated clock, and a cable.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "hw/rdma/soft/soft_backend.h"
+#include "sim.h"
+
+#define CABLE_NS 1000
+#define MAX_REORDER_NS 20000
+
+typedef struct Frame {
+    int64_t arrival;
+    SimNode *from;
+    size_t len;
+    uint8_t data[];
+} Frame;
+
+/* Exactly sized and freed at once, so that ASan sees overruns and stale use. */
+static void *dma_map(void *host, uint64_t addr, size_t *len, bool write)
+{
+    SimNode *node = host;
+    size_t misalignment = addr % sizeof(uint64_t);
+
+    node->dma_accesses++;
+    g_assert_cmpuint(*len, >, 0);
+    g_clear_pointer(&node->mapping, g_free);
+    if (addr - SIM_RAM_BASE >= SIM_RAM_BYTES) {
+        return NULL;
+    }
+    *len = MIN(*len, RDMA_PAGE_BYTES - (addr & RDMA_PAGE_MASK));
+    node->mapping = g_malloc(misalignment + *len);
+    node->mapping_addr = addr;
+    node->mapping_len = *len;
+    node->mapping_writable = write;
+    return memcpy(node->mapping + misalignment, sim_ram(node, addr), *len);
+}
+
+static void dma_dirty(void *host, size_t len)
+{
+    SimNode *node = host;
+
+    g_assert_true(node->mapping_writable);
+    g_assert_cmpuint(len, <=, node->mapping_len);
+    memcpy(sim_ram(node, node->mapping_addr),
+           node->mapping + node->mapping_addr % sizeof(uint64_t), len);
+}
+
+static bool chance(Sim *sim, double probability)
+{
+    return probability > 0 && g_rand_double(sim->rand) < probability;
+}
+
+/* Frames with one arrival time keep their order. */
+static int compare_frames(const void *a, const void *b,
+                          void *unused G_GNUC_UNUSED)
+{
+    const Frame *left = a, *right = b;
+
+    return (left->arrival > right->arrival) - (left->arrival < right->arrival);
+}
+
+static void launch(SimNode *node, const uint8_t *data, size_t len)
+{
+    Sim *sim = node->sim;
+    Frame *frame = g_malloc(sizeof(*frame) + len);
+
+    *frame = (Frame){ sim->now + CABLE_NS, node, len };
+    memcpy(frame->data, data, len);
+    if (chance(sim, sim->reordering)) {
+        frame->arrival += g_rand_int_range(sim->rand, 1, MAX_REORDER_NS);
+    }
+    g_sequence_insert_sorted(sim->cable, frame, compare_frames, NULL);
+    node->frames_in_flight++;
+}
+
+static bool send_frame(void *host, const uint8_t *data, size_t len)
+{
+    SimNode *node = host;
+    Sim *sim = node->sim;
+
+    if (sim->recording || sim->cut) {
+        g_queue_push_tail(&sim->recorded, g_bytes_new(data, len));
+    }
+    if (!sim->cut && !chance(sim, sim->loss)) {
+        launch(node, data, len);
+        if (chance(sim, sim->duplication)) {
+            launch(node, data, len);
+        }
+    }
+    node->link_full = node->frames_in_flight >= sim->link_capacity;
+    return !node->link_full;
+}
+
+bool sim_deliver(SimNode *node, const uint8_t *frame, size_t len)
+{
+    RdmaBackend *backend = pvrdma_rdma(node->pv)->backend;
+
+    return backend->ops->receive_frame(backend, frame, len);
+}
+
+static void land(Sim *sim, GSequenceIter *place)
+{
+    Frame *frame = g_sequence_get(place);
+    SimNode *from = frame->from;
+
+    sim->now = MAX(sim->now, frame->arrival);
+    sim_deliver(&sim->nodes[from == sim->nodes], frame->data, frame->len);
+    g_sequence_remove(place);
+    if (--from->frames_in_flight < sim->link_capacity && from->link_full) {
+        RdmaBackend *backend = pvrdma_rdma(from->pv)->backend;
+
+        from->link_full = false;
+        backend->ops->link_ready(backend);
+    }
+}
+
+static bool step(Sim *sim, int64_t deadline)
+{
+    GSequenceIter *first = g_sequence_get_begin_iter(sim->cable);
+    int64_t arrival = g_sequence_iter_is_end(first) ?
+                          RDMA_NEVER :
+                          ((Frame *)g_sequence_get(first))->arrival;
+    SimNode *timed = &sim->nodes[sim->nodes[1].timer < sim->nodes[0].timer];
+
+    /* Like a socket, this hands over all that has arrived in one go. */
+    if (arrival <= sim->now) {
+        land(sim, first);
+        return true;
+    }
+    for (SimNode *node = sim->nodes; node < sim->nodes + 2; node++) {
+        if (node->scheduled) {
+            node->scheduled = false;
+            rdma_device_run(pvrdma_rdma(node->pv));
+            return true;
+        }
+    }
+    if (MIN(arrival, timed->timer) > deadline) {
+        return false;
+    }
+    if (arrival <= timed->timer) {
+        land(sim, first);
+    } else {
+        sim->now = MAX(sim->now, timed->timer);
+        timed->timer = RDMA_NEVER;
+        timed->scheduled = true;
+    }
+    return true;
+}
+
+static void settle(Sim *sim)
+{
+    while (step(sim, sim->now + (g_sequence_is_empty(sim->cable) ?
+                                     0 :
+                                     CABLE_NS + MAX_REORDER_NS))) {
+    }
+}
+
+static RdmaBackend *new_backend(SimNode *node G_GNUC_UNUSED,
+                                RdmaHostOps *host_ops)
+{
+    host_ops->dma_map = dma_map;
+    host_ops->dma_dirty = dma_dirty;
+    host_ops->send_frame = send_frame;
+    return rdma_soft_new();
+}
+
+const SimWorld sim_cable_world = { new_backend, step, settle };
