@@ -14,9 +14,10 @@ export QEMU_SRC ROCE_VECTORS
 # The steps share the processors and the package manager.
 .NOTPARALLEL:
 
-all: ## Build QEMU with the device, into build/bin (QEMU_SRC=DIR: from that tree)
+all: ## Build QEMU with the device, and rdmacm-mux, into build/bin (QEMU_SRC=DIR: from that tree)
 	@$(NEED) unit qemu guest
 	@scripts/build-qemu.sh
+	@$(MAKE) -s -f contrib/rdmacm-mux/Makefile
 	@ln -sfr lab/pvrdma-lab build/bin/pvrdma-lab
 
 demo: all ## Boot two guests and show RDMA between them
@@ -42,7 +43,7 @@ lint: all ## Check the style of all code, and analyse it
 
 format: ## Reformat the C code
 	@$(NEED) lint
-	@find hw lab tests -name '*.[ch]' -exec clang-format -i {} +
+	@find contrib hw lab tests -name '*.[ch]' -exec clang-format -i {} +
 
 clean: ## Remove build/ (the cache stays)
 	rm -rf build

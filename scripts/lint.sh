@@ -8,7 +8,7 @@ cd "$TOP"
 GLUE=hw/net/pvrdma/qemu
 
 c_files() {
-    find hw lab tests -name "$1" "${@:2}"
+    find contrib hw lab tests -name "$1" "${@:2}"
 }
 
 # tidy FLAGS...: analyses the files named on standard input.

@@ -1,0 +1,219 @@
+/*
+ * Putting the guests' addresses on the host's interface, which makes them GIDs.
+ *
+ * Each carries a mark. So a daemon that starts under running VMs can tell them
+ * from the host's own, and leaves them for their guests to claim again.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include <errno.h>
+#include <libmnl/libmnl.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+
+#include "mux.h"
+
+/* It is the metric of the route to the prefix, and these have no such route. */
+#define MARK 4791
+#define UNCLAIMED_SECONDS 30
+#define MESSAGE_BYTES 32768
+
+struct MuxAddresses {
+    struct mnl_socket *netlink;
+    unsigned sequence;
+    const char *interface;
+    GArray *prefixes;
+    GHashTable *claimed;
+    GHashTable *unclaimed; /* found at the start */
+    unsigned sweep;
+};
+
+static struct nlmsghdr *begin(MuxAddresses *addresses, void *buffer,
+                              uint16_t type, uint16_t flags)
+{
+    struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
+
+    message->nlmsg_type = type;
+    message->nlmsg_flags = NLM_F_REQUEST | flags;
+    message->nlmsg_seq = ++addresses->sequence;
+    mnl_nlmsg_put_extra_header(message, sizeof(struct ifaddrmsg));
+    return message;
+}
+
+/* The answers overwrite the message. Returns an errno. */
+static int exchange(MuxAddresses *addresses, struct nlmsghdr *message,
+                    mnl_cb_t answer)
+{
+    struct mnl_socket *netlink = addresses->netlink;
+    ssize_t result = mnl_socket_sendto(netlink, message, message->nlmsg_len);
+
+    while (result > 0) {
+        result = mnl_socket_recvfrom(netlink, message, MESSAGE_BYTES);
+        if (result > 0) {
+            result =
+                mnl_cb_run(message, result, addresses->sequence,
+                           mnl_socket_get_portid(netlink), answer, addresses);
+        }
+    }
+    return result < 0 ? errno : 0;
+}
+
+static int change(MuxAddresses *addresses, const RdmaGid *gid, bool add)
+{
+    /* Deprecated, so that the host does not send from it. */
+    static const struct ifa_cacheinfo lifetime = { .ifa_valid = UINT32_MAX };
+    g_autofree void *buffer = g_malloc(MESSAGE_BYTES);
+    struct nlmsghdr *message =
+        begin(addresses, buffer, add ? RTM_NEWADDR : RTM_DELADDR,
+              NLM_F_ACK | (add ? NLM_F_CREATE | NLM_F_EXCL : 0));
+    bool ipv4 = rdma_gid_is_ipv4(gid);
+    size_t skip = ipv4 ? RDMA_GID_IPV4_OFFSET : 0;
+
+    *(struct ifaddrmsg *)mnl_nlmsg_get_payload(message) = (struct ifaddrmsg){
+        .ifa_family = ipv4 ? AF_INET : AF_INET6,
+        .ifa_prefixlen = RDMA_GID_BITS - 8 * skip,
+        .ifa_index = if_nametoindex(addresses->interface),
+    };
+    mnl_attr_put(message, IFA_LOCAL, sizeof(*gid) - skip, gid->raw + skip);
+    if (add) {
+        /* The guest has it too, so duplicate detection would find one. */
+        mnl_attr_put_u32(message, IFA_FLAGS,
+                         IFA_F_NOPREFIXROUTE | (ipv4 ? 0 : IFA_F_NODAD));
+        mnl_attr_put_u32(message, IFA_RT_PRIORITY, MARK);
+        mnl_attr_put(message, IFA_CACHEINFO, sizeof(lifetime), &lifetime);
+    }
+    return exchange(addresses, message, NULL);
+}
+
+static void add_to(GHashTable *set, const RdmaGid *gid)
+{
+    g_hash_table_add(set, g_memdup2(gid, sizeof(*gid)));
+}
+
+static int note_if_ours(const struct nlmsghdr *message, void *opaque)
+{
+    const struct ifaddrmsg *header = mnl_nlmsg_get_payload(message);
+    MuxAddresses *addresses = opaque;
+    const struct nlattr *attribute;
+    RdmaGid gid = { 0 };
+    bool marked = false;
+
+    mnl_attr_for_each(attribute, message, sizeof(*header)) {
+        const void *value = mnl_attr_get_payload(attribute);
+        size_t len = mnl_attr_get_payload_len(attribute);
+        uint16_t type = mnl_attr_get_type(attribute);
+
+        if (type == IFA_RT_PRIORITY) {
+            marked = mnl_attr_get_u32(attribute) == MARK;
+        } else if (type == IFA_ADDRESS && len == sizeof(gid)) {
+            memcpy(&gid, value, len);
+        } else if (type == IFA_ADDRESS && len == sizeof(uint32_t)) {
+            gid = rdma_gid_from_ipv4(value);
+        }
+    }
+    if (marked && header->ifa_index == if_nametoindex(addresses->interface) &&
+        rdma_prefixes_match(addresses->prefixes, &gid)) {
+        add_to(addresses->unclaimed, &gid);
+    }
+    return MNL_CB_OK;
+}
+
+static gboolean remove_address(void *gid, void *value G_GNUC_UNUSED,
+                               void *opaque)
+{
+    MuxAddresses *addresses = opaque;
+    int error = change(addresses, gid, false);
+
+    if (error && error != EADDRNOTAVAIL) {
+        mux_log("cannot remove %s from %s: %s", rdma_gid_text(gid).text,
+                addresses->interface, g_strerror(error));
+    }
+    return true;
+}
+
+static gboolean remove_unclaimed(void *opaque)
+{
+    MuxAddresses *addresses = opaque;
+
+    addresses->sweep = 0;
+    g_hash_table_foreach_remove(addresses->unclaimed, remove_address,
+                                addresses);
+    return G_SOURCE_REMOVE;
+}
+
+char *mux_addresses_open(MuxAddresses **opened, const char *interface,
+                         GArray *prefixes)
+{
+    static const RdmaGid nobodys = { { 0x01, 0x00 } }; /* for discarding */
+    MuxAddresses *addresses = *opened = g_new0(MuxAddresses, 1);
+    g_autofree void *buffer = g_malloc(MESSAGE_BYTES);
+    int error;
+
+    addresses->interface = interface;
+    addresses->prefixes = g_array_ref(prefixes);
+    addresses->claimed =
+        g_hash_table_new_full(rdma_gid_hash, rdma_gid_keys_equal, g_free, NULL);
+    addresses->unclaimed =
+        g_hash_table_new_full(rdma_gid_hash, rdma_gid_keys_equal, g_free, NULL);
+    addresses->netlink = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
+    if (!addresses->netlink ||
+        mnl_socket_bind(addresses->netlink, 0, MNL_SOCKET_AUTOPID)) {
+        return g_strdup_printf("cannot use netlink: %s", g_strerror(errno));
+    }
+    if (change(addresses, &nobodys, false) == EPERM) {
+        return g_strdup("--add-addresses needs root, or CAP_NET_ADMIN");
+    }
+    error =
+        exchange(addresses, begin(addresses, buffer, RTM_GETADDR, NLM_F_DUMP),
+                 note_if_ours);
+    if (error) {
+        return g_strdup_printf("cannot list the host's addresses: %s",
+                               g_strerror(error));
+    }
+    addresses->sweep =
+        g_timeout_add_seconds(UNCLAIMED_SECONDS, remove_unclaimed, addresses);
+    return NULL;
+}
+
+void mux_addresses_close(MuxAddresses *addresses, bool keep)
+{
+    g_clear_handle_id(&addresses->sweep, g_source_remove);
+    if (!keep) {
+        remove_unclaimed(addresses);
+        g_hash_table_foreach_remove(addresses->claimed, remove_address,
+                                    addresses);
+    }
+    g_clear_pointer(&addresses->netlink, mnl_socket_close);
+    g_hash_table_destroy(addresses->claimed);
+    g_hash_table_destroy(addresses->unclaimed);
+    g_array_unref(addresses->prefixes);
+    g_free(addresses);
+}
+
+bool mux_addresses_claim(MuxAddresses *addresses, const RdmaGid *gid)
+{
+    int error = 0;
+
+    if (!rdma_prefixes_match(addresses->prefixes, gid)) {
+        return true;
+    }
+    if (!g_hash_table_remove(addresses->unclaimed, gid)) {
+        error =
+            rdma_host_has_address(gid) ? EEXIST : change(addresses, gid, true);
+    }
+    if (error) {
+        mux_log("cannot add %s to %s: %s", rdma_gid_text(gid).text,
+                addresses->interface,
+                error == EEXIST ? "it is the host's own" : g_strerror(error));
+        return false;
+    }
+    add_to(addresses->claimed, gid);
+    return true;
+}
+
+void mux_addresses_release(MuxAddresses *addresses, const RdmaGid *gid)
+{
+    if (g_hash_table_remove(addresses->claimed, gid)) {
+        remove_address((void *)gid, NULL, addresses);
+    }
+}

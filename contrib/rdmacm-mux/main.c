@@ -1,0 +1,186 @@
+/*
+ * rdmacm-mux: its options, start and end.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include <glib-unix.h>
+#include <stdlib.h>
+
+#include "mux.h"
+
+#define DEFAULT_PATH "/var/run/rdmacm-mux"
+#define DEFAULT_MODE "660"
+#define EXIT_USAGE 2
+
+static struct {
+    char *device;
+    int port;
+    char *path;
+    char *interface;
+    char *owner;
+    char *mode;
+    char *allow;
+    char *add_addresses;
+    gboolean verbose;
+} options = { .port = 1 };
+
+static const GOptionEntry option_entries[] = {
+    { "device", 'd', 0, G_OPTION_ARG_STRING, &options.device,
+      "The RDMA adapter, such as rxe0 (required)", "DEVICE" },
+    { "port", 'p', 0, G_OPTION_ARG_INT, &options.port, "Its port (default 1)",
+      "PORT" },
+    { "socket", 's', 0, G_OPTION_ARG_FILENAME, &options.path,
+      "Listen on PATH-DEVICE-PORT (default " DEFAULT_PATH ")", "PATH" },
+    { "interface", 'i', 0, G_OPTION_ARG_STRING, &options.interface,
+      "The guests' addresses are on this (default: the adapter's)", "NAME" },
+    { "owner", 'o', 0, G_OPTION_ARG_STRING, &options.owner,
+      "The socket's owner", "[USER][:GROUP]" },
+    { "mode", 'm', 0, G_OPTION_ARG_STRING, &options.mode,
+      "The socket's mode (default " DEFAULT_MODE ")", "OCTAL" },
+    { "allow", 0, 0, G_OPTION_ARG_STRING, &options.allow,
+      "Let clients register only these addresses", "PREFIXES" },
+    { "add-addresses", 0, 0, G_OPTION_ARG_STRING, &options.add_addresses,
+      "Keep these on the interface while they are registered", "PREFIXES" },
+    { "verbose", 'v', 0, G_OPTION_ARG_NONE, &options.verbose,
+      "Log every message", NULL },
+    { 0 },
+};
+
+typedef struct Daemon {
+    GMainLoop *loop;
+    MuxRouter router;
+    MuxListener *listener;
+    GArray *managed;
+    bool keep_addresses;
+    int status;
+} Daemon;
+
+static char *parse_prefixes(GArray *prefixes, const char *option,
+                            const char *list)
+{
+    g_autofree char *error = list ? rdma_prefixes_parse(prefixes, list) : NULL;
+
+    return error ? g_strdup_printf("%s: %s", option, error) : NULL;
+}
+
+static char *parse_options(Daemon *daemon, int argc, char **argv)
+{
+    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    g_autoptr(GError) error = NULL;
+
+    g_option_context_set_summary(
+        context, "Shares an RDMA adapter's connection manager between VMs that "
+                 "have the pvrdma\ndevice. The host's own kernel cannot use it "
+                 "meanwhile.");
+    g_option_context_set_description(
+        context, "PREFIXES is a list such as 192.0.2.0/24+2001:db8::/64.\n"
+                 "It stays in the foreground. SIGTERM ends it; SIGUSR1 does "
+                 "too, but leaves the\naddresses that it added, for a restart "
+                 "under running VMs.");
+    g_option_context_add_main_entries(context, option_entries, NULL);
+    if (!g_option_context_parse(context, &argc, &argv, &error)) {
+        return g_strdup(error->message);
+    }
+    if (argc > 1) {
+        return g_strdup_printf("unexpected argument '%s'", argv[1]);
+    }
+    if (!options.device) {
+        return g_strdup("name the RDMA adapter with -d");
+    }
+    mux_log_set_verbose(options.verbose);
+    return parse_prefixes(daemon->router.allowed, "--allow", options.allow) ?:
+               parse_prefixes(daemon->managed, "--add-addresses",
+                              options.add_addresses);
+}
+
+static gboolean quit(void *opaque)
+{
+    g_main_loop_quit(((Daemon *)opaque)->loop);
+    return G_SOURCE_CONTINUE;
+}
+
+static gboolean quit_for_restart(void *opaque)
+{
+    ((Daemon *)opaque)->keep_addresses = true;
+    return quit(opaque);
+}
+
+static void mad_received(void *opaque, RdmaMuxRecord *record)
+{
+    Daemon *daemon = opaque;
+
+    if (record) {
+        mux_router_deliver(&daemon->router, record);
+    } else {
+        daemon->status = EXIT_FAILURE;
+        quit(daemon);
+    }
+}
+
+static char *start(Daemon *daemon)
+{
+    static const RdmaHostPortOptions names = { "-d", "-p", "-i" };
+    MuxRouter *router = &daemon->router;
+    g_autofree char *path = g_strdup_printf(
+        "%s-%s-%d", options.path ?: DEFAULT_PATH, options.device, options.port);
+    char *error = rdma_host_port_open(&router->port, options.device,
+                                      options.port, options.interface, &names);
+
+    error = error ?:
+                mux_adapter_open(&router->adapter, &router->port, mad_received,
+                                 daemon);
+    if (!error && daemon->managed->len) {
+        error = mux_addresses_open(&router->addresses, router->port.interface,
+                                   daemon->managed);
+    }
+    error = error ?:
+                    mux_listener_open(&daemon->listener, path, options.owner,
+                                  options.mode ?: DEFAULT_MODE,
+                                      mux_router_add_client, router);
+    if (!error) {
+        mux_log("listening on %s", path);
+    }
+    return error;
+}
+
+static void stop(Daemon *daemon)
+{
+    MuxRouter *router = &daemon->router;
+
+    g_clear_pointer(&daemon->listener, mux_listener_close);
+    if (router->addresses) {
+        mux_addresses_close(g_steal_pointer(&router->addresses),
+                            daemon->keep_addresses);
+    }
+    mux_router_destroy(router);
+    g_clear_pointer(&router->adapter, mux_adapter_close);
+    rdma_host_port_close(&router->port);
+    g_array_unref(daemon->managed);
+    g_main_loop_unref(daemon->loop);
+}
+
+int main(int argc, char **argv)
+{
+    Daemon daemon = {
+        .loop = g_main_loop_new(NULL, false),
+        .managed = g_array_new(false, false, sizeof(RdmaPrefix)),
+    };
+    g_autofree char *error = NULL;
+
+    mux_router_init(&daemon.router);
+    g_unix_signal_add(SIGINT, quit, &daemon);
+    g_unix_signal_add(SIGTERM, quit, &daemon);
+    g_unix_signal_add(SIGUSR1, quit_for_restart, &daemon);
+    if ((error = parse_options(&daemon, argc, argv))) {
+        mux_log("%s (see --help)", error);
+        daemon.status = EXIT_USAGE;
+    } else if ((error = start(&daemon))) {
+        mux_log("%s", error);
+        daemon.status = EXIT_FAILURE;
+        daemon.keep_addresses = true;
+    } else {
+        g_main_loop_run(daemon.loop);
+    }
+    stop(&daemon);
+    return daemon.status;
+}

@@ -1,0 +1,78 @@
+/*
+ * rdmacm-mux shares a host adapter's connection manager between VMs.
+ *
+ * Everything runs in the main loop, except the calls that send a MAD to the
+ * network. A function that returns char * gives NULL, or a message to free.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef MUX_H
+#define MUX_H
+
+#include "hw/rdma/verbs/host_port.h"
+#include "hw/rdma/verbs/mux_stream.h"
+
+/* log.c. Clients cause most lines, so their rate is limited. */
+void mux_log(const char *format, ...) G_GNUC_PRINTF(1, 2);
+void mux_log_set_verbose(bool verbose);
+void mux_log_mad(const RdmaGid *from, const RdmaGid *to, const uint8_t *mad,
+                 const char *fate);
+
+/* listener.c */
+typedef struct MuxListener MuxListener;
+char *mux_listener_open(MuxListener **opened, const char *path,
+                        const char *owner, const char *mode,
+                        void (*accepted)(void *opaque, int fd), void *opaque);
+void mux_listener_close(MuxListener *listener);
+
+/* adapter.c: the host's QP1. A record names the guest's GID and its peer's. */
+typedef struct MuxAdapter MuxAdapter;
+/* `received` gets NULL if the adapter is removed. */
+char *mux_adapter_open(MuxAdapter **opened, const RdmaHostPort *port,
+                       void (*received)(void *opaque, RdmaMuxRecord *record),
+                       void *opaque);
+void mux_adapter_close(MuxAdapter *adapter);
+/* Sends from another thread, then calls back in the main loop with an errno. */
+void mux_adapter_send(MuxAdapter *adapter, const RdmaMuxRecord *record,
+                      void (*sent)(void *opaque, const RdmaMuxRecord *record,
+                                   int error),
+                      void *opaque);
+
+static inline const RdmaGid *mux_peer_of(const RdmaMuxRecord *record)
+{
+    return (const RdmaGid *)record->umad.addr.gid;
+}
+
+/* outbox.c: one client's MADs, on their way to the network. */
+typedef struct MuxOutbox MuxOutbox;
+MuxOutbox *mux_outbox_new(MuxAdapter *adapter);
+/* What it holds is still sent. */
+void mux_outbox_free(MuxOutbox *outbox);
+/* Returns false if it is full. */
+bool mux_outbox_add(MuxOutbox *outbox, const RdmaMuxRecord *record);
+
+/* addresses.c: the guests' addresses on the host's interface. */
+typedef struct MuxAddresses MuxAddresses;
+char *mux_addresses_open(MuxAddresses **opened, const char *interface,
+                         GArray *prefixes);
+void mux_addresses_close(MuxAddresses *addresses, bool keep);
+/* Returns false if the guest cannot have it. Ignores other prefixes. */
+bool mux_addresses_claim(MuxAddresses *addresses, const RdmaGid *gid);
+void mux_addresses_release(MuxAddresses *addresses, const RdmaGid *gid);
+
+/* router.c: the clients, and which GIDs are whose. */
+typedef struct MuxRouter {
+    RdmaHostPort port;
+    MuxAdapter *adapter;
+    MuxAddresses *addresses; /* NULL unless asked for */
+    GArray *allowed; /* of RdmaPrefix; empty: any */
+    GHashTable *owners; /* each registered GID's client */
+    GQueue clients;
+} MuxRouter;
+
+void mux_router_init(MuxRouter *router);
+void mux_router_destroy(MuxRouter *router);
+void mux_router_add_client(void *router, int fd);
+void mux_router_deliver(MuxRouter *router, RdmaMuxRecord *record);
+
+#endif
