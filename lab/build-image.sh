@@ -11,18 +11,9 @@ SUITE=bookworm
 PACKAGES=(busybox-static ibverbs-providers ibverbs-utils rdmacm-utils perftest
     iproute2)
 MODULES=(virtio_pci virtio_console vmxnet3 vmw_pvrdma rdma_rxe rdma_ucm
-    crc32_generic crc32c_generic nvme_rdma nvmet_rdma brd)
+    crc32_generic crc32c_generic nvme_rdma nvmet_rdma brd
+    virtio_net ib_umad kvm_amd tun 9p 9pnet_virtio)
 DRIVER=drivers/infiniband/hw/vmw_pvrdma
-
-open_suite() {
-    local mirror security
-    mirror=$(debian_mirror)
-    security=$(system_mirror Debian-Security)
-    apt_open "$SUITE" <<LIST
-deb $mirror $SUITE main
-${security:+deb $security $SUITE-security main}
-LIST
-}
 
 # The linux-* packages that these packages depend on directly.
 kernel_dependencies() {
@@ -59,11 +50,8 @@ build_kernel() {
 }
 
 build_userland() {
-    local closure
     say "Fetching the guest's packages: ${PACKAGES[*]}"
-    mapfile -t closure < <(private_apt get --simulate install "${PACKAGES[@]}" |
-        awk '$1 == "Inst" { print $2 }')
-    apt_unpack "$1" "${closure[@]}"
+    apt_unpack_all "$1" "${PACKAGES[@]}"
     rm -rf "$1"/usr/share/{doc,man,locale,info} "$1"/usr/lib/*/{gconv,perl*}
 }
 
@@ -74,7 +62,7 @@ build_image() {
     mkdir -p "$root"/{dev,proc,sys,tmp,run}
     install -m 755 "$TOP/lab/guest/init" "$root/init"
     install -m 755 -t "$root/usr/bin" "$TOP"/lab/guest/lab-*
-    cc -Wall -Wextra -Werror -shared -fPIC -o "$root/usr/lib/late-connect.so" \
+    cc -D_GNU_SOURCE -Wall -Wextra -Werror -shared -fPIC -o "$root/usr/lib/late-connect.so" \
         "$TOP/lab/guest/late-connect.c"
     release=$(ls "$kernel/root/lib/modules")
     modprobe -C /dev/null -d "$kernel/root" -S "$release" --show-depends -a "${MODULES[@]}" |
@@ -93,7 +81,7 @@ cached() {
     [ ! -d "$1" ] || return 0
     rm -rf "$1.partial"
     mkdir "$1.partial"
-    [ -n "${APT_DIR:-}" ] || open_suite
+    [ -n "${APT_DIR:-}" ] || open_suite "$SUITE"
     "$2" "$1.partial"
     mv "$1.partial" "$1"
 }

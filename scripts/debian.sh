@@ -63,3 +63,22 @@ apt_unpack() {
     done
     rm -rf "$downloads"
 }
+
+# apt_unpack_all DIR PACKAGE...: unpacks these packages and all that they need.
+apt_unpack_all() {
+    local closure
+    mapfile -t closure < <(private_apt get --simulate install "${@:2}" |
+        awk '$1 == "Inst" { print $2 }')
+    apt_unpack "$1" "${closure[@]}"
+}
+
+# open_suite SUITE: a private apt for a release and its security updates.
+open_suite() {
+    local mirror security
+    mirror=$(debian_mirror)
+    security=$(system_mirror Debian-Security)
+    apt_open "$1" <<LIST
+deb $mirror $1 main
+${security:+deb $security $1-security main}
+LIST
+}

@@ -67,12 +67,15 @@ class Monitor:
     def __init__(self, connection: socket.socket) -> None:
         connection.settimeout(60)
         self.stream = connection.makefile("rw")
+        self.events: list[Any] = []
         self.wait_for("QMP")
         self.execute("qmp_capabilities")
 
     def wait_for(self, *keys: str) -> Any:
         while line := self.stream.readline():
             message = json.loads(line)
+            if "event" in message:
+                self.events.append(message)
             if any(key in message or message.get("event") == key
                    for key in keys):
                 return message

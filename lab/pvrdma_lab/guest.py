@@ -21,55 +21,57 @@ KERNEL_ARGUMENTS = ("console=ttyS0 quiet panic=-1 mitigations=off "
 
 
 @functools.cache
-def image() -> Path:
-    """The folder with the guest's kernel and initramfs, built if need be."""
-    built = subprocess.run([TOP / "lab/build-image.sh"], text=True,
+def cached_folder(script: str, *arguments: str) -> Path:
+    """What a script prints, once it has filled that folder."""
+    built = subprocess.run([TOP / script, *arguments], text=True,
                            stdout=subprocess.PIPE)
     if built.returncode:
-        raise LabError("could not build the guest image")
+        raise LabError(f"{script} failed")
     return Path(built.stdout.strip())
 
 
-class Guest:
+def image() -> Path:
+    """The folder with the guest's kernel and initramfs."""
+    return cached_folder("lab/build-image.sh")
+
+
+class Machine:
     """Guest number n has the addresses 192.0.2.n and 2001:db8::n."""
 
-    def __init__(self, number: int, folder: Path, netdev: str, *,
-                 pvrdma: bool = True, options: Sequence[str] = (),
-                 kernel_arguments: str = "",
-                 pass_fds: Sequence[int] = ()) -> None:
-        if not QEMU.exists():
-            raise LabError(f"{QEMU} is missing: run make")
+    nic = "vmxnet3"
+
+    def __init__(self, number: int, folder: Path,
+                 connections: Sequence[socket.socket]) -> None:
+        """The connections lead to its monitor, and then its shells."""
         self.number = number
-        self.ipv4 = f"192.0.2.{number}"
+        self.ipv4 = self.tcp_address = f"192.0.2.{number}"
         self.ipv6 = f"2001:db8::{number}"
         self.log = folder / f"guest{number}.log"
+        self.connections = connections
+        self.shells = [Shell(each) for each in connections[1:]]
 
-        pairs = [socket.socketpair() for _ in range(SHELLS + 1)]
-        command = [
-            str(QEMU), "-M", "q35", "-accel", "tcg", "-m", "1G", "-nodefaults",
-            "-display", "none", "-serial", "stdio", "-d", "guest_errors",
+    def arguments(self, netdev: str, device: str | None,
+                  channels: Sequence[str], options: Sequence[str],
+                  kernel_arguments: str = "") -> list[str]:
+        """QEMU's, given a chardev for the far end of each connection."""
+        arguments = [
+            "-M", "q35", "-m", "1G", "-nodefaults", "-display", "none",
+            "-serial", "stdio", "-d", "guest_errors",
             "-kernel", str(image() / "vmlinuz"),
             "-initrd", str(image() / "initramfs.cpio"),
             "-append", f"{KERNEL_ARGUMENTS} {kernel_arguments}", *options,
             "-netdev", f"{netdev},id=net0",
-            "-device", "vmxnet3,netdev=net0,addr=10.0,multifunction=on,"
-                       f"mac=52:54:00:00:00:{number:02x}",
-            *(["-device", "pvrdma,id=rdma0,addr=10.1"] if pvrdma else []),
+            "-device", f"{self.nic},netdev=net0,addr=10.0,multifunction=on,"
+                       f"mac=52:54:00:00:00:{self.number:02x}",
+            *(["-device", f"{device},id=rdma0,addr=10.1"] if device else []),
             "-device", "virtio-serial", "-mon", "channel0,mode=control",
         ]
-        for i, (_, theirs) in enumerate(pairs):
-            command += ["-chardev",
-                        f"socket,id=channel{i},fd={theirs.fileno()}"]
-        for i in range(1, SHELLS + 1):
-            command += ["-device", f"virtserialport,chardev=channel{i},nr={i}"]
-        with self.log.open("w") as log:
-            self.process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                pass_fds=[*pass_fds, *(end.fileno() for _, end in pairs)])
-        for _, theirs in pairs:
-            theirs.close()
-        self.connections = [ours for ours, _ in pairs]
-        self.shells = [Shell(ours) for ours in self.connections[1:]]
+        for i, channel in enumerate(channels):
+            arguments += ["-chardev", f"{channel},id=channel{i}"]
+        for i in range(1, len(channels)):
+            arguments += ["-device",
+                          f"virtserialport,chardev=channel{i},nr={i}"]
+        return arguments
 
     @functools.cached_property
     def monitor(self) -> Monitor:
@@ -98,11 +100,35 @@ class Guest:
 
     def configure(self, driver: str, mtu: int) -> None:
         """Brings up the network with the driver "pvrdma" or "rxe"."""
-        self.run(f"lab-network {driver} {self.number} {mtu}")
+        second = self.tcp_address if self.tcp_address != self.ipv4 else ""
+        self.run(f"lab-network {driver} {self.number} {mtu} {second}")
 
     def stats(self) -> dict[str, int]:
         return dict(self.monitor.execute("qom-get", path="rdma0",
                                          property="stats"))
+
+
+class Guest(Machine):
+    """A VM on this host."""
+
+    def __init__(self, number: int, folder: Path, netdev: str, *,
+                 device: str | None = "pvrdma", options: Sequence[str] = (),
+                 kernel_arguments: str = "", ports: Sequence[str] = (),
+                 pass_fds: Sequence[int] = ()) -> None:
+        """The ports are chardevs for serial ports after the shells'."""
+        if not QEMU.exists():
+            raise LabError(f"{QEMU} is missing: run make")
+        ours, theirs = zip(*(socket.socketpair() for _ in range(SHELLS + 1)))
+        super().__init__(number, folder, ours)
+        channels = [f"socket,fd={end.fileno()}" for end in theirs]
+        command = [str(QEMU), "-accel", "tcg", *self.arguments(
+            netdev, device, [*channels, *ports], options, kernel_arguments)]
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                pass_fds=[*pass_fds, *(end.fileno() for end in theirs)])
+        for end in theirs:
+            end.close()
 
     def stop(self) -> None:
         self.process.terminate()

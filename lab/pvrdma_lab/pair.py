@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .channel import LabError
-from .guest import COMMAND_SECONDS, Guest
+from .guest import COMMAND_SECONDS, Guest, Machine
 
 
 def tcp_pair() -> tuple[socket.socket, socket.socket]:
@@ -59,7 +59,7 @@ def boot_pair(kind: str, first: dict[str, Any] | None = None,
         yield guests
 
 
-def exchange(server: Guest, server_command: str, client: Guest,
+def exchange(server: Machine, server_command: str, client: Machine,
              client_command: str,
              seconds: int = COMMAND_SECONDS) -> tuple[str, str]:
     """Runs a server, then its client. Returns their outputs if both pass."""

@@ -4,7 +4,7 @@
 import re
 
 from .channel import LabError
-from .guest import Guest
+from .guest import Machine
 from .pair import exchange
 
 RESULT_ROW = re.compile(r"^ *(\d+ +\d+(?: +[\d.]+){3,})\s*$", re.MULTILINE)
@@ -15,15 +15,16 @@ TYPICAL_LATENCY = 4
 MEGABYTES_PER_MEBIBYTE = 2**20 / 10**6
 
 
-def measure(server: Guest, client: Guest, command: str) -> float:
+def measure(server: Machine, client: Machine, command: str) -> float:
     """MB/s for an ib_*_bw command, or microseconds for an ib_*_lat one."""
     # -F: an emulated CPU has no frequency governor to check.
     command += " -F"
+    address = server.ipv4 if " -R" in command else server.tcp_address
     if " -R" in command:
         calling = f"env LD_PRELOAD=/usr/lib/late-connect.so {command}"
     else:
         calling = command = f"{command} -x {IPV4_GID}"
-    _, output = exchange(server, command, client, f"{calling} {server.ipv4}")
+    _, output = exchange(server, command, client, f"{calling} {address}")
     row = RESULT_ROW.search(output.replace("\t", " "))
     if not row:
         raise LabError(f"'{command}' printed no figures:\n{output}")

@@ -1,21 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Guests that the tests share, as booting is slow."""
 
-import re
-
 import pytest
+from programs import check_kernel
+from pvrdma_lab.nested import boot_host_and_peer
 from pvrdma_lab.pair import boot_pair
-
-KERNEL_TROUBLE = re.compile(r"BUG:|WARNING:|Oops|Call Trace|ring state invalid"
-                            r"|unknown response|completion timeout")
 
 
 def checked(guests):
     yield guests
     for guest in guests:
         assert guest.process.poll() is None, guest.log.read_text()
-        messages = guest.run("dmesg")
-        assert not KERNEL_TROUBLE.search(messages), messages
+        check_kernel(guest)
 
 
 @pytest.fixture(scope="module")
@@ -26,5 +22,11 @@ def two_devices():
 
 @pytest.fixture(scope="module")
 def device_and_rxe():
-    with boot_pair("dgram", second={"pvrdma": False}) as guests:
+    with boot_pair("dgram", second={"device": None}) as guests:
+        yield from checked(guests)
+
+
+@pytest.fixture(scope="module")
+def host_and_peer():
+    with boot_host_and_peer() as guests:
         yield from checked(guests)

@@ -4,6 +4,7 @@
 import functools
 import re
 
+from pvrdma_lab.nested import NestedGuest
 from pvrdma_lab.pair import exchange
 from pvrdma_lab.perftest import measure
 
@@ -11,11 +12,20 @@ from pvrdma_lab.perftest import measure
 FAULTS = re.compile(r"bad_.*|.*_failures|completions_failed|.*_error_naks|"
                     r"rx_(invalid_requests|bad_responses)|retries_exhausted|"
                     r"rx_drop_(malformed|icrc|opcode|pkey|qkey|wrong_peer)|"
-                    r"tx_drop_over_mtu|duplicate_mac")
+                    r"tx_drop_over_mtu|duplicate_mac|verbs_errors|gids_.*|"
+                    r".._drop_mads|tx_drop_unreachable")
+KERNEL_TROUBLE = re.compile(r"BUG:|WARNING:|Oops|Call Trace|ring state invalid"
+                            r"|unknown response|completion timeout")
+
+
+def check_kernel(guest):
+    messages = guest.run("dmesg")
+    assert not KERNEL_TROUBLE.search(messages), messages
 
 
 def pingpong(command, server, client):
-    outputs = exchange(server, command, client, f"{command} {server.ipv4}")
+    outputs = exchange(server, command, client,
+                       f"{command} {server.tcp_address}")
     for output in outputs:
         assert re.search(r"\d+ iters in", output), output
         assert "invalid data" not in output, output
@@ -78,5 +88,10 @@ def run_through_devices(check, server, client, devices):
         moved = {name: value - old[name]
                  for name, value in guest.stats().items()
                  if value != old[name]}
-        assert moved["tx_packets"] and moved["rx_packets"]
+        if isinstance(guest, NestedGuest):
+            # The target of a WRITE or READ sees nothing of it.
+            assert moved["commands"] and "tx_packets" not in moved
+            assert guest is server or moved["verbs_sends"]
+        else:
+            assert moved["tx_packets"] and moved["rx_packets"]
         assert not list(filter(FAULTS.fullmatch, moved)), moved

@@ -7,11 +7,15 @@ import subprocess
 
 import pytest
 from pvrdma_lab.guest import QEMU, TOP
+from pvrdma_lab.nested import MUX
 
 NETDEV = "-netdev hubport,id=net0,hubid=0"
 VMXNET3 = "-device vmxnet3,addr=10.0,multifunction=on"
 NIC = f"{NETDEV} {VMXNET3},netdev=net0"
 PVRDMA = "-device pvrdma,id=rdma0,addr=10.1"
+VERBS = f"{PVRDMA},ibdev=absent0"
+SHARED = ("-m 128M -object memory-backend-memfd,id=ram,size=128M,share=on "
+          "-machine memory-backend=ram")
 
 
 def start(arguments, machine="q35"):
@@ -55,6 +59,15 @@ def test_accepted(arguments, machine):
     (f"{NIC} {PVRDMA},dev-caps-max-mr-size=2G", "use 4096 to 1073741824"),
     (f"{NIC} {PVRDMA},dev-caps-qp-rd-atom=256", "use 1 to 255"),
     (f"{NIC} {PVRDMA},poll-wait-us=1001", "use 0 to 1000"),
+    (f"{NIC} {PVRDMA},netdev=eth0", "add ibdev=NAME"),
+    (f"{NIC} {VERBS}", "memory-backend-memfd,id=ram,size=SIZE,share=on"),
+    (f"{SHARED} -object memory-backend-ram,id=more,size=1M {NIC} {VERBS}",
+     "'more' is private"),
+    (f"{SHARED} -device intel-iommu {NIC} {VERBS}", "bypass_iommu=on"),
+    (f"{SHARED} {NIC} {VERBS}", "no RDMA device 'absent0'"),
+    (f"{SHARED} {NIC} {VERBS},gid-prefixes=192.0.2.0/33", "not an address"),
+    (f"{SHARED} -chardev null,id=mux {NIC} {VERBS},mad-chardev=mux",
+     "-chardev socket,id=ID,path="),
 ])
 def test_refused_in_one_line(arguments, fix):
     qemu = start(arguments)
@@ -69,3 +82,15 @@ def test_every_counter_is_documented():
     first_column = re.findall(r"^\|([^|]*)", page, re.MULTILINE)
     documented = re.findall(r"`(\w+)`", "".join(first_column))
     assert sorted(documented) == sorted(stats(start(f"{NIC} {PVRDMA}")))
+
+
+@pytest.mark.parametrize("arguments, status, text", [
+    ("--help", 0, "--add-addresses=PREFIXES"),
+    ("", 2, "name the RDMA adapter with -d"),
+    ("-d absent0 --allow 192.0.2.0/", 2, "not an address or a prefix"),
+    ("-d absent0", 1, "no RDMA device 'absent0'"),
+])
+def test_multiplexer_options(arguments, status, text):
+    mux = subprocess.run([MUX, *arguments.split()], text=True, timeout=60,
+                         stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    assert mux.returncode == status and text in mux.stdout, mux.stdout

@@ -1,0 +1,190 @@
+"""An RDMA host where there is no adapter: a guest with Soft-RoCE and KVM.
+
+It sees this machine's files, read-only, and runs our QEMU and rdmacm-mux from
+them. Its own guests are routed through taps. The host takes all traffic for an
+address that is a GID, so everyone has a second one, for TCP.
+"""
+
+import contextlib
+import shlex
+import socket
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from .channel import LabError, Result
+from .guest import (COMMAND_SECONDS, QEMU, SHELLS, Guest, Machine,
+                    cached_folder)
+from .pair import cable
+
+MUX = QEMU.with_name("rdmacm-mux")
+MUX_SOCKET = "/run/mux-rxe0-1"
+RDMA_PREFIXES = "192.0.2.0/25+2001:db8::/64+fe80::/64"
+MTU = 9000
+FIRST_NESTED = 11
+MAX_NESTED = 5
+# Its monitor, its shells and its log.
+PORTS_PER_NESTED = SHELLS + 2
+
+PREPARE = """
+modprobe -a virtio_net 9p 9pnet_virtio ib_umad tun kvm_amd; mkdir /host;
+mount -t 9p -o trans=virtio,ro,cache=loose,msize=512000 host /host;
+for each in dev proc sys; do mount --rbind /$each /host/$each; done;
+mount -t tmpfs run /host/run; cd /proc/sys/net;
+echo 1 >ipv4/conf/all/forwarding; echo 1 >ipv6/conf/all/forwarding;
+echo 1 >ipv4/conf/all/proxy_arp; echo 1 >ipv6/conf/all/proxy_ndp;
+echo 1 >ipv4/conf/all/accept_local
+"""
+ADD_TAP = """
+/bin/ip tuntap add {tap} mode tap; ip link set {tap} mtu {mtu} up;
+ip route replace {tcp_address} dev {tap};
+echo 0 >/proc/sys/net/ipv4/neigh/{tap}/proxy_delay;
+echo 1 >/proc/sys/net/ipv6/conf/{tap}/proxy_ndp;
+/bin/ip neighbour add proxy 2001:db8::2 dev {tap}
+"""
+
+
+def script(text: str) -> str:
+    return "set -e;" + text.replace("\n", " ")
+
+
+def old_qemu() -> list[str]:
+    """Debian's QEMU 7.2, whose own pvrdma is a client of the same daemon."""
+    root = cached_folder("scripts/fetch-peer.sh", "qemu-system-x86")
+    return ["/usr/bin/env", f"LD_LIBRARY_PATH={root}/usr/lib/x86_64-linux-gnu",
+            f"{root}/usr/bin/qemu-system-x86_64",
+            "-L", str(QEMU.parents[1] / "share/qemu")]
+
+
+def give_tcp_address(machine: Machine) -> None:
+    machine.tcp_address = f"192.0.2.{128 + machine.number}"
+
+
+class RdmaHost(Guest):
+    """Guest 1, with the adapter rxe0."""
+
+    # vmxnet3 drops jumbo frames once forwarding has turned its LRO off.
+    nic = "virtio-net"
+
+    def __init__(self, folder: Path, netdev: str,
+                 pass_fds: Sequence[int] = ()) -> None:
+        self.folder = folder
+        self.mux_pid: str | None = None
+        self.spare_connections = []
+        self.nested_count = 0
+        ports, theirs = [], []
+        for number in range(FIRST_NESTED, FIRST_NESTED + MAX_NESTED):
+            pairs = [socket.socketpair() for _ in range(SHELLS + 1)]
+            self.spare_connections.append([ours for ours, _ in pairs])
+            theirs += [end for _, end in pairs]
+            ports += [f"socket,fd={end.fileno()}" for _, end in pairs]
+            ports.append(f"file,path={folder}/guest{number}.log")
+        super().__init__(
+            1, folder, netdev, device=None, ports=ports,
+            pass_fds=[*pass_fds, *(end.fileno() for end in theirs)],
+            options=["-cpu", "EPYC,+svm,+npt", "-m", "3G",
+                     "-fsdev", "local,id=host,path=/,security_model=none,"
+                               "readonly=on,multidevs=remap",
+                     # After the serial ports, whose names count devices.
+                     "-device", "virtio-9p,fsdev=host,mount_tag=host,addr=11"])
+        for end in theirs:
+            end.close()
+        give_tcp_address(self)
+
+    def prepare(self) -> None:
+        self.run(script(PREPARE))
+        self.configure("rxe", MTU)
+
+    def release_connection_manager(self) -> None:
+        self.run("[ ! -e /sys/module/ib_cm ] || rmmod rdma_ucm rdma_cm ib_cm")
+
+    def outside(self, command: str, seconds: int = COMMAND_SECONDS) -> Result:
+        """Runs a shell command among this machine's files."""
+        return self.start(f"exec chroot /host /bin/sh -c {shlex.quote(command)}",
+                          seconds).wait(seconds + 30)
+
+    def spawn(self, command: str, log: str) -> str:
+        """Starts one of this machine's programs. Returns its process id."""
+        return self.run(f"ulimit -l unlimited; chroot /host {command} "
+                        f">{log} 2>&1 & echo $!").strip()
+
+    def end(self, pid: str, signal: str = "TERM") -> None:
+        self.run(f"kill -{signal} {pid}; while grep -qs '^State:.[^Z]' "
+                 f"/proc/{pid}/status; do sleep 0.05; done")
+
+    def start_mux(self, options: str = f"--add-addresses {RDMA_PREFIXES}"
+                  ) -> None:
+        self.stop_mux()
+        self.release_connection_manager()
+        self.run(": >/tmp/mux.log")
+        self.mux_pid = self.spawn(f"{MUX} -d rxe0 -s /run/mux {options}",
+                                  "/tmp/mux.log")
+        self.run("until grep -q listening /tmp/mux.log; do sleep 0.05; "
+                 f"kill -0 {self.mux_pid} || {{ cat /tmp/mux.log; exit 1; }}; "
+                 "done")
+
+    def stop_mux(self, signal: str = "TERM") -> None:
+        if self.mux_pid:
+            self.end(self.mux_pid, signal)
+            self.mux_pid = None
+
+    def stop(self) -> None:
+        super().stop()
+        for connections in self.spare_connections:
+            for connection in connections:
+                connection.close()
+
+
+class NestedGuest(Machine):
+    """A VM under the RDMA host's KVM, whose pvrdma uses the host's adapter."""
+
+    def __init__(self, host: RdmaHost, *, properties: str = "",
+                 mux: bool = True, ram: str = "memory-backend-memfd",
+                 qemu: Sequence[str] = (str(QEMU),)) -> None:
+        slot = host.nested_count
+        if slot == MAX_NESTED:
+            raise LabError(f"an RDMA host serves only {MAX_NESTED} guests")
+        host.nested_count += 1
+        super().__init__(FIRST_NESTED + slot, host.folder,
+                         host.spare_connections[slot])
+        give_tcp_address(self)
+        self.host = host
+        tap = f"tap{self.number}"
+        host.run(script(ADD_TAP.format(tap=tap, mtu=MTU,
+                                       tcp_address=self.tcp_address)))
+
+        first = SHELLS + 1 + slot * PORTS_PER_NESTED
+        *channels, log = (f"/dev/vport0p{first + i}"
+                          for i in range(PORTS_PER_NESTED))
+        options = ["-accel", "kvm", "-cpu", "host", "-m", "768M",
+                   "-object", f"{ram},id=ram,size=768M,share=on",
+                   "-machine", "memory-backend=ram"]
+        if mux:
+            options += ["-chardev", f"socket,id=mux,path={MUX_SOCKET}"]
+            properties += ",mad-chardev=mux"
+        self.pid = host.spawn(shlex.join([*qemu, *self.arguments(
+            f"tap,ifname={tap},script=no,downscript=no",
+            f"pvrdma,ibdev=rxe0{properties}",
+            [f"pipe,path={path}" for path in channels], options)]), log)
+
+    def stop(self) -> None:
+        self.host.end(self.pid)
+
+
+@contextlib.contextmanager
+def boot_host_and_peer() -> Iterator[tuple[RdmaHost, Guest]]:
+    """An RDMA host, cabled to guest 2, which has only Soft-RoCE."""
+    with contextlib.ExitStack() as running:
+        folder = Path(running.enter_context(
+            tempfile.TemporaryDirectory(prefix="pvrdma-")))
+        near, far = running.enter_context(cable("stream", folder))
+        host = RdmaHost(folder, **near)
+        running.callback(host.stop)
+        peer = Guest(2, folder, device=None, **far)
+        running.callback(peer.stop)
+        give_tcp_address(peer)
+        for guest in (host, peer):
+            guest.wait_for_boot()
+        host.prepare()
+        peer.configure("rxe", MTU)
+        yield host, peer

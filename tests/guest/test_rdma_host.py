@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""What runs directly on an RDMA host: the driver model and rdmacm-mux."""
+
+import pytest
+from pvrdma_lab.guest import QEMU, TOP
+from pvrdma_lab.nested import MUX, MUX_SOCKET
+
+DEVICE = (f"{QEMU} -M q35,memory-backend=ram -m 64M -nodefaults -display none "
+          "-object memory-backend-memfd,id=ram,size=64M,share=on -S "
+          "-netdev hubport,id=net0,hubid=0 "
+          "-device vmxnet3,netdev=net0,addr=10.0,multifunction=on "
+          "-device pvrdma,addr=10.1")
+
+
+@pytest.fixture(scope="module")
+def host(host_and_peer):
+    return host_and_peer[0]
+
+
+def test_kernel_has_the_connection_manager(host):
+    host.stop_mux()
+    host.run("modprobe ib_cm")
+    refused = host.outside(f"{MUX} -d rxe0")
+    host.run("modprobe rdma_ucm")
+    assert refused.status == 1
+    assert "ib_cm module already has" in refused.output
+    assert "modprobe -r" in refused.output
+
+
+@pytest.mark.parametrize("command, fix", [
+    (f"{DEVICE},ibdev=mlx5_0", "give ibdev= one of: rxe0"),
+    (f"{DEVICE},ibdev=rxe0,ibport=2", "give ibport= a number from 1 to 1"),
+    (f"{DEVICE},ibdev=rxe0,netdev=eth9", "leave netdev= out"),
+    (f"{DEVICE},ibdev=rxe0 -device intel-iommu", "bypass_iommu=on"),
+    (f"{DEVICE},ibdev=rxe0 -object memory-backend-memfd,id=huge,size=2M,"
+     "hugetlb=on,share=on", "without hugetlb=on"),
+    (f"{MUX} -d rxe0 -p 2", "give -p a number from 1 to 1"),
+    (f"{MUX} -d rxe0", "another rdmacm-mux"),
+], ids=lambda text: text[-28:])
+def test_refusal_names_the_fix(host, command, fix):
+    host.run("echo 1 >/proc/sys/vm/nr_hugepages")
+    if not host.mux_pid:
+        host.start_mux()
+    refused = host.outside(command)
+    assert refused.status == 1 and fix in refused.output, refused.output
+
+
+def test_multiplexer(host):
+    host.stop_mux()
+    host.release_connection_manager()
+    host.outside(f"cd {TOP} && TMPDIR=/run /usr/bin/python3 -B -m pytest -q "
+                 "-p no:cacheprovider tests/mux/on_rdma_host.py", 300).check()
+
+
+@pytest.mark.parametrize("group", [
+    "commands", "completions", "datagram", "states",
+    *(pytest.param(name, marks=pytest.mark.slow)
+      for name in ("errors", "transfer", "verbs"))])
+def test_driver_model(host, group):
+    """Both of its devices are on rxe0, so the host has the peer's address."""
+    host.start_mux("")
+    host.run("/bin/ip address replace 192.0.2.2/32 dev eth0; "
+             "/bin/ip address replace 2001:db8::2/128 dev eth0")
+    output = host.outside(
+        f"ulimit -l unlimited; PVRDMA_TEST_IBDEV=rxe0 G_SLICE=always-malloc "
+        f"PVRDMA_TEST_MUX={MUX_SOCKET} setpriv --bounding-set -ipc_lock "
+        f"{TOP}/build/unit/tests/run -p /{group}", 300).check()
+    assert f"\nok 1 /{group}/" in output

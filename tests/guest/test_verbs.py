@@ -1,0 +1,213 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Real guests on the verbs backend, under KVM in an RDMA host."""
+
+import contextlib
+import ipaddress
+import struct
+
+import pytest
+from programs import (PROGRAMS, check_kernel, perftest, rping,
+                      run_through_devices)
+from pvrdma_lab.channel import LabError
+from pvrdma_lab.nested import MTU, NestedGuest, old_qemu
+
+QUICK = ["ibv_rc_pingpong -g 1 -c -n 200 -e", "rping ipv4",
+         "ibv_ud_pingpong -g 1 -c -n 200 -s 1000",
+         "ib_read_bw -n 200 -s 10000"]
+PORT = "/sys/class/infiniband/*/ports/1"
+
+
+@contextlib.contextmanager
+def nested(host, **arguments):
+    guest = NestedGuest(host, **arguments)
+    try:
+        guest.wait_for_boot()
+        guest.monitor.execute("query-status")
+        guest.configure("pvrdma", MTU)
+        yield guest
+        check_kernel(guest)
+    finally:
+        guest.stop()
+
+
+@pytest.fixture(scope="module")
+def host(host_and_peer):
+    host_and_peer[0].start_mux()
+    return host_and_peer[0]
+
+
+@pytest.fixture(scope="module")
+def peer(host_and_peer):
+    return host_and_peer[1]
+
+
+@pytest.fixture(scope="module")
+def guest(host):
+    with nested(host) as booted:
+        yield booted
+
+
+@pytest.fixture(scope="module")
+def neighbour(host, guest):
+    """A second VM behind the same daemon, with its RAM in a file."""
+    with nested(host, ram="memory-backend-file,mem-path=/run") as booted:
+        yield booted
+
+
+def until(machine, condition):
+    machine.run(f"until {condition}; do sleep 0.1; done", 30)
+
+
+def wait_for_mux(host, *guests):
+    for guest in guests:
+        until(host, f"grep -q 'has {guest.ipv4}$' /tmp/mux.log")
+
+
+def test_devinfo(guest):
+    assert "PORT_ACTIVE" in guest.run("ibv_devinfo")
+    assert guest.monitor.execute("query-kvm")["enabled"]
+
+
+@pytest.mark.parametrize("role", ["server", "client"])
+@pytest.mark.parametrize("program", [
+    name if name in QUICK else pytest.param(name, marks=pytest.mark.slow)
+    for name in PROGRAMS])
+def test_program(guest, peer, program, role):
+    server, client = (guest, peer) if role == "server" else (peer, guest)
+    run_through_devices(PROGRAMS[program], server, client, devices=[guest])
+
+
+def test_gid_events(guest):
+    def last_event():
+        guest.monitor.execute("query-status")
+        data = guest.monitor.events[-1]["data"]
+        raw = struct.pack("=QQ", data["subnet-prefix"], data["interface-id"])
+        return (data["netdev"], data["gid-status"],
+                str(ipaddress.IPv6Address(raw).ipv4_mapped))
+
+    guest.run("ip address add 192.0.2.60/25 dev eth0")
+    until(guest, f"grep -q c000:023c {PORT}/gids/4")
+    assert last_event() == ("eth0", True, "192.0.2.60")
+    guest.run("ip address del 192.0.2.60/25 dev eth0")
+    until(guest, f"! grep -q c000:023c {PORT}/gids/4")
+    assert last_event() == ("eth0", False, "192.0.2.60")
+
+
+def test_migration_is_refused(guest):
+    with pytest.raises(LabError, match="in the host's adapter"):
+        guest.monitor.execute("migrate", uri="file:/run/vm")
+
+
+def test_daemon_is_killed_and_restarted(host, guest, peer):
+    command = f"rping -V -C 200 -a {peer.ipv4}"
+    before = guest.stats()
+    serving = peer.start(f"exec {command} -s")
+    peer.run("lab-await-listener")
+    calling = guest.start(f"exec {command} -c -v")
+    while guest.stats()["verbs_receives"] == before["verbs_receives"]:
+        guest.run("pidof rping")
+    peer.run("killall -STOP rping")
+    host.stop_mux("KILL")
+    host.start_mux()
+    wait_for_mux(host, guest)
+    peer.run("killall -CONT rping")
+    # The new daemon carries the end of a connection that it never saw begin.
+    assert calling.wait(150).check().count("ping data") == 200
+    assert "DISCONNECT" in serving.wait(150).check()
+    assert guest.stats()["mux_connections"] == before["mux_connections"] + 1
+    rping("ipv4", guest, peer)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("role", ["server", "client"])
+def test_region_of_256_mib(guest, peer, role):
+    """perftest registers twice the size for each QP, as one region."""
+    server, client = (guest, peer) if role == "server" else (peer, guest)
+    perftest("ib_write_bw -s 8388608 -q 16 -n 5 -t 1", server, client)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("program", ["rping ipv4", "udaddy", "ucmatose -c 3",
+                                     "ib_write_bw -n 200 -s 10000 -R"])
+def test_two_vms_behind_one_daemon(guest, neighbour, peer, program):
+    for server, client in ((guest, neighbour), (neighbour, guest),
+                           (neighbour, peer), (peer, neighbour),
+                           (guest, peer)):
+        PROGRAMS[program](server, client)
+
+
+@pytest.mark.slow
+def test_addresses_of_others_are_refused(host, guest, neighbour, peer):
+    for address in (host.ipv4, neighbour.ipv4):
+        guest.run(f"ip address add {address}/32 dev eth0")
+        with pytest.raises(LabError):
+            guest.run(f"rping -c -C 1 -I {address} -a {peer.ipv4}")
+        guest.run(f"ip address del {address}/32 dev eth0")
+        assert f"may not use the address {address}" in guest.log.read_text()
+    rping("ipv4", neighbour, peer)
+
+
+@pytest.mark.slow
+def test_address_leaves_and_returns_on_the_host(host, guest, peer):
+    pingpong = PROGRAMS["ibv_ud_pingpong -g 1 -c -n 200 -s 1000"]
+    pingpong(guest, peer)
+    host.stop_mux()
+    with pytest.raises(LabError):
+        guest.run(f"rping -c -C 1 -a {peer.ipv4}")
+    assert f"{guest.ipv4} is not a GID of rxe0" in guest.log.read_text()
+    # This takes the index that the guest's address had.
+    host.run("ip address add 192.0.2.77/32 dev eth0")
+    host.start_mux()
+    wait_for_mux(host, guest)
+    pingpong(guest, peer)
+    rping("ipv4", peer, guest)
+
+
+@pytest.mark.slow
+def test_port_follows_the_hosts(host, guest):
+    for change, state in (("down", "DOWN"), ("up", "ACTIVE")):
+        host.run("echo 1 >/proc/sys/net/ipv6/conf/eth0/keep_addr_on_down; "
+                 f"ip link set eth0 {change}")
+        until(guest, f"grep -q {state} {PORT}/state")
+
+
+@pytest.mark.slow
+def test_reset_frees_the_hosts_objects(host, guest, peer):
+    def held():
+        return sum(f"pid {guest.pid} " in line or "comm qemu" in line
+                   for line in host.run("rdma resource show qp").splitlines())
+
+    shell = guest.start("exec ibv_rc_pingpong -g 1")
+    guest.run("lab-await-listener")
+    assert held() == 1
+    guest.monitor.execute("system_reset")
+    shell.command = None
+    guest.wait_for_boot()
+    assert held() == 0
+    guest.configure("pvrdma", MTU)
+    rping("ipv4", guest, peer)
+
+
+@pytest.mark.slow
+def test_without_the_daemon(host, peer):
+    """Anonymous shared RAM, and an address that was put there by hand."""
+    address = f"192.0.2.{11 + host.nested_count}"
+    host.run(f"ip address add {address}/32 dev eth0")
+    with nested(host, mux=False, ram="memory-backend-ram",
+                properties=f",gid-prefixes={address}") as guest:
+        PROGRAMS["ibv_rc_pingpong -g 1 -c -n 200"](guest, peer)
+        with pytest.raises(LabError):
+            guest.run(f"rping -c -C 1 -a {peer.ipv4}")
+        assert "give the device mad-chardev=" in guest.log.read_text()
+
+
+@pytest.mark.slow
+def test_qemu_7_2_registers_its_gids(host):
+    guest = NestedGuest(host, qemu=old_qemu(), properties=",netdev=eth0")
+    try:
+        guest.wait_for_boot()
+        guest.configure("pvrdma", MTU)
+        wait_for_mux(host, guest)
+    finally:
+        guest.stop()
+    until(host, f"grep -q 'gave up {guest.ipv4}$' /tmp/mux.log")
