@@ -1,25 +1,36 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-# The device without QEMU, linked with the driver model and the unit tests.
+# The device without QEMU, linked with the driver model and either the unit
+# tests or, with BENCH=1, the benchmark.
 
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 
+SOURCES := $(wildcard hw/rdma/*.c hw/rdma/*/*.c hw/net/pvrdma/*.c tests/driver/*.c)
+ifdef BENCH
+OUT := build/bench
+SOURCES += tests/unit/fixture.c $(wildcard tests/bench/*.c)
+# As QEMU compiles the device.
+BUILD := -O2 -fPIE -fno-strict-aliasing -fwrapv \
+         -ftrivial-auto-var-init=zero -fzero-call-used-regs=used-gpr
+else
 OUT := build/unit
-SOURCES := $(wildcard hw/rdma/*.c hw/rdma/*/*.c hw/net/pvrdma/*.c \
-                      tests/driver/*.c tests/unit/*.c)
+SOURCES += $(wildcard tests/unit/*.c)
+BUILD := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+endif
 OBJECTS := $(SOURCES:%.c=$(OUT)/%.o)
 TRACE_HEADERS := $(OUT)/trace/trace-hw_rdma.h $(OUT)/trace/trace-hw_net_pvrdma.h
 
 LIBRARIES := glib-2.0 libisal libibverbs zlib
-SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
-FLAGS := -std=gnu11 -O1 -g -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes \
+FLAGS := -std=gnu11 -g -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes \
          -I. -I$(OUT) -D_GNU_SOURCE -DCONFIG_ISAL \
          $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
 
-.PHONY: run headers flags
+.PHONY: run program headers flags
 
 run: $(OUT)/tests/run
 	G_SLICE=always-malloc $< $(UNIT_ARGS) | awk -f tests/summarise-tap.awk
+
+program: $(OUT)/tests/run
 
 headers: $(TRACE_HEADERS)
 
@@ -27,11 +38,11 @@ flags:
 	@echo $(FLAGS)
 
 $(OUT)/tests/run: $(OBJECTS)
-	$(CC) $(SANITIZE) -o $@ $^ $(shell pkg-config --libs $(LIBRARIES))
+	$(CC) $(BUILD) -o $@ $^ $(shell pkg-config --libs $(LIBRARIES))
 
 $(OUT)/%.o: %.c tests/unit.mk | $(TRACE_HEADERS)
 	mkdir -p $(@D)
-	$(CC) $(FLAGS) $(SANITIZE) -MMD -MP -c -o $@ $<
+	$(CC) $(FLAGS) $(BUILD) -MMD -MP -c -o $@ $<
 
 # In place of QEMU's tracing: functions that check their arguments' types.
 $(OUT)/trace/trace-hw_rdma.h: hw/rdma/trace-events

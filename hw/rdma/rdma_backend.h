@@ -63,6 +63,8 @@ typedef struct RdmaBackendOps {
     /* Does a bounded amount of work, and schedules the device if more waits. */
     void (*run)(RdmaBackend *backend);
 
+    /* The link may have changed, or the device started, stopped or paused. */
+    void (*state_changed)(RdmaBackend *backend);
     /* Lowers the Ethernet link's state to what the backend can carry. */
     void (*limit_link)(RdmaBackend *backend, RdmaLinkState *link);
     /* Returns false for a frame that is the guest's Ethernet driver's. */

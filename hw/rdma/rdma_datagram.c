@@ -13,7 +13,7 @@
 
 /* The IP header goes where the GRH would; IPv4's at the end (A17.4.5.2). */
 static RdmaStatus place(RdmaQp *qp, const RdmaRecvWr *wr,
-                        const uint8_t *ip_header, const uint8_t *payload,
+                        const uint8_t *ip_header, RdmaReader payload,
                         const RdmaCompletion *wc)
 {
     size_t ip_bytes =
@@ -28,15 +28,17 @@ static RdmaStatus place(RdmaQp *qp, const RdmaRecvWr *wr,
         return RDMA_STATUS_LOCAL_LENGTH;
     }
     memcpy(grh + sizeof(grh) - ip_bytes, ip_header, ip_bytes);
-    if (!rdma_sg_write(pd, &wr->data, 0, grh, sizeof(grh)) ||
-        !rdma_sg_write(pd, &wr->data, sizeof(grh), payload, wc->length)) {
+    if (!rdma_sg_write(pd, &wr->data, 0,
+                       &(RdmaReader){ .at = grh, .left = sizeof(grh) },
+                       sizeof(grh)) ||
+        !rdma_sg_write(pd, &wr->data, sizeof(grh), &payload, wc->length)) {
         return RDMA_STATUS_LOCAL_PROTECTION;
     }
     return RDMA_STATUS_OK;
 }
 
 void rdma_datagram_receive(RdmaQp *qp, const uint8_t *ip_header,
-                           const uint8_t *payload, RdmaCompletion wc)
+                           RdmaReader payload, RdmaCompletion wc)
 {
     const RdmaRecvWr *wr = rdma_qp_take_recv(qp);
 

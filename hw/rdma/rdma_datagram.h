@@ -13,6 +13,6 @@
  * datagram for which there is no buffer is dropped, and counted.
  */
 void rdma_datagram_receive(RdmaQp *qp, const uint8_t *ip_header,
-                           const uint8_t *payload, RdmaCompletion wc);
+                           RdmaReader payload, RdmaCompletion wc);
 
 #endif

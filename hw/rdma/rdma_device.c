@@ -37,6 +37,7 @@ void rdma_device_reset(RdmaDevice *dev)
                             &dev->cqs,      &dev->srqs, &dev->qps };
 
     dev->active = false;
+    RDMA_BACKEND_CALL(dev, state_changed, dev->backend);
     rdma_context_destroy_all(dev);
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
         rdma_table_destroy(tables[i]);
@@ -84,6 +85,7 @@ void rdma_device_run(RdmaDevice *dev)
 void rdma_device_set_paused(RdmaDevice *dev, bool paused)
 {
     dev->paused = paused;
+    RDMA_BACKEND_CALL(dev, state_changed, dev->backend);
     if (!paused) {
         rdma_device_schedule(dev);
     }

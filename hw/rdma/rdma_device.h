@@ -18,6 +18,7 @@
 #include "rdma_timer.h"
 
 #define RDMA_GID_TABLE_LEN 128
+#define RDMA_RECENT_OBJECTS 256
 
 struct RdmaDevice {
     const RdmaHostOps *host_ops;
@@ -38,6 +39,9 @@ struct RdmaDevice {
     RdmaTable qps;
     GHashTable *mrs_by_key; /* by the upper 24 bits */
     GHashTable *qps_by_number;
+    /* In front of those two, by the low bits: most lookups end here. */
+    RdmaMr *recent_mrs[RDMA_RECENT_OBJECTS];
+    RdmaQp *recent_qps[RDMA_RECENT_OBJECTS];
     RdmaGid gids[RDMA_GID_TABLE_LEN]; /* all zero: not bound */
 
     GQueue failing_qps;
@@ -69,6 +73,16 @@ void rdma_device_reset(RdmaDevice *dev);
 /* For the host to call when its timer expires or it was asked to schedule. */
 void rdma_device_run(RdmaDevice *dev);
 void rdma_device_set_paused(RdmaDevice *dev, bool paused);
+
+static inline void rdma_device_lock(RdmaDevice *dev)
+{
+    dev->host_ops->lock(dev->host);
+}
+
+static inline void rdma_device_unlock(RdmaDevice *dev)
+{
+    dev->host_ops->unlock(dev->host);
+}
 
 static inline void rdma_device_schedule(RdmaDevice *dev)
 {

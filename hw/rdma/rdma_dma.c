@@ -18,7 +18,7 @@ static void *refuse(RdmaDevice *dev, uint64_t addr, bool write)
 }
 
 /* Maps the start of a range that is not empty. */
-static void *map(RdmaDevice *dev, uint64_t addr, size_t *len, bool write)
+static inline void *map(RdmaDevice *dev, uint64_t addr, size_t *len, bool write)
 {
     void *ram = NULL;
 
@@ -28,7 +28,8 @@ static void *map(RdmaDevice *dev, uint64_t addr, size_t *len, bool write)
     return ram ? ram : refuse(dev, addr, write);
 }
 
-static void *map_word(RdmaDevice *dev, uint64_t addr, size_t size, bool write)
+static inline void *map_word(RdmaDevice *dev, uint64_t addr, size_t size,
+                             bool write)
 {
     size_t len = size;
     void *ram = map(dev, addr, &len, write);
@@ -39,47 +40,80 @@ static void *map_word(RdmaDevice *dev, uint64_t addr, size_t size, bool write)
     return ram;
 }
 
-bool rdma_dma_read(RdmaDevice *dev, uint64_t addr, void *data, size_t len)
+static inline bool gather(RdmaDevice *dev, uint64_t addr, RdmaSink *to,
+                          size_t len)
 {
-    for (size_t done = 0, part; done < len; done += part) {
-        const void *ram;
+    for (size_t part; (part = len); addr += part, len -= part) {
+        void *ram = map(dev, addr, &part, false);
 
-        part = len - done;
-        ram = map(dev, addr + done, &part, false);
-        if (!ram) {
+        if (ram && to->at) {
+            to->at = mempcpy(to->at, ram, part);
+        } else if (ram && to->piece < to->pieces_end) {
+            *to->piece++ = (struct iovec){ ram, part };
+        } else {
             return false;
         }
-        memcpy((uint8_t *)data + done, ram, part);
     }
     return true;
 }
 
-/* memcpy stores in any order. The last word is not split, nor stored early. */
-static void copy_in_order(uint8_t *to, const uint8_t *from, size_t len)
+bool rdma_dma_gather(RdmaDevice *dev, uint64_t addr, RdmaSink *to, size_t len)
+{
+    return gather(dev, addr, to, len);
+}
+
+bool rdma_dma_read(RdmaDevice *dev, uint64_t addr, void *data, size_t len)
+{
+    return gather(dev, addr, &(RdmaSink){ .at = data }, len);
+}
+
+/* A guest can send from the very bytes that it receives into. */
+static inline void copy_from(uint8_t *to, RdmaReader *from, size_t len)
+{
+    for (size_t part; (part = len); to += part, len -= part) {
+        const uint8_t *bytes = rdma_reader_take(from, &part);
+
+        memmove(to, bytes, part);
+    }
+}
+
+/* memmove stores in any order. The last word is not split, nor stored early. */
+static inline void copy_in_order(uint8_t *to, RdmaReader *from, size_t len)
 {
     size_t body = len > sizeof(uint64_t) ? len - sizeof(uint64_t) : 0;
 
-    memcpy(to, from, body);
+    copy_from(to, from, body);
     /* Pairs with the load of the guest that spins on the last byte. */
     __atomic_thread_fence(__ATOMIC_RELEASE);
-    memcpy(to + body, from + body, len - body);
+    copy_from(to + body, from, len - body);
+}
+
+static inline bool scatter(RdmaDevice *dev, uint64_t addr, RdmaReader *from,
+                           size_t len, bool ends)
+{
+    for (size_t part; (part = len); addr += part, len -= part) {
+        void *ram = map(dev, addr, &part, true);
+
+        if (!ram) {
+            return false;
+        }
+        (ends && part == len ? copy_in_order : copy_from)(ram, from, part);
+        dev->host_ops->dma_dirty(dev->host, part);
+    }
+    return true;
+}
+
+bool rdma_dma_scatter(RdmaDevice *dev, uint64_t addr, RdmaReader *from,
+                      size_t len, bool ends)
+{
+    return scatter(dev, addr, from, len, ends);
 }
 
 bool rdma_dma_write(RdmaDevice *dev, uint64_t addr, const void *data,
                     size_t len)
 {
-    for (size_t done = 0, part; done < len; done += part) {
-        void *ram;
-
-        part = len - done;
-        ram = map(dev, addr + done, &part, true);
-        if (!ram) {
-            return false;
-        }
-        copy_in_order(ram, (const uint8_t *)data + done, part);
-        dev->host_ops->dma_dirty(dev->host, part);
-    }
-    return true;
+    return scatter(dev, addr, &(RdmaReader){ .at = data, .left = len }, len,
+                   false);
 }
 
 bool rdma_dma_load_index(RdmaDevice *dev, uint64_t addr, uint32_t *value)

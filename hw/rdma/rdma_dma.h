@@ -13,9 +13,14 @@
 
 bool rdma_dma_read(RdmaDevice *dev, uint64_t addr, void *data, size_t len);
 
-/* The last bytes land last: programs spin on them to see a WRITE arrive. */
 bool rdma_dma_write(RdmaDevice *dev, uint64_t addr, const void *data,
                     size_t len);
+
+/* The same for payload. */
+bool rdma_dma_gather(RdmaDevice *dev, uint64_t addr, RdmaSink *to, size_t len);
+/* If it `ends`, its last bytes land last: programs spin on those of a WRITE. */
+bool rdma_dma_scatter(RdmaDevice *dev, uint64_t addr, RdmaReader *from,
+                      size_t len, bool ends);
 
 /* Ring indices: a load acquires the guest's entries, a store releases ours. */
 bool rdma_dma_load_index(RdmaDevice *dev, uint64_t addr, uint32_t *value);

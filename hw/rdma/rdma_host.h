@@ -24,6 +24,7 @@ typedef struct RdmaLinkState {
     bool up;
     uint32_t mtu; /* Ethernet payload bytes */
     uint8_t mac[RDMA_MAC_BYTES];
+    bool mac_changed; /* by the guest, from the one that it was given */
 } RdmaLinkState;
 
 typedef enum RdmaLogKind {
@@ -38,11 +39,12 @@ typedef struct RdmaHostOps {
 
     /*
      * Returns the RAM at a DMA address, or NULL if there is none, and shortens
-     * *len to the part that is contiguous. The pointer lasts until the next
-     * dma_map. After writing through it, call dma_dirty.
+     * *len to the part that is contiguous. A pointer for reading lasts while
+     * the lock is held. One for writing lasts until the next; call dma_dirty
+     * after.
      */
     void *(*dma_map)(void *host, uint64_t addr, size_t *len, bool write);
-    /* Marks the first len bytes of the latest mapping as written. */
+    /* Marks the first len bytes of the latest such mapping as written. */
     void (*dma_dirty)(void *host, size_t len);
     /* While a thread holds RAM, its mappings last even without the lock. */
     void (*hold_ram)(void *host, bool hold);
@@ -59,6 +61,8 @@ typedef struct RdmaHostOps {
     void (*schedule)(void *host);
 
     void (*link_state)(void *host, RdmaLinkState *state);
+    /* If this thread may not send frames, the host runs one that may. */
+    bool (*may_send)(void *host);
     /*
      * Always takes the frame. Returns false if the link is now full; the host
      * then says when it has room again.

@@ -32,13 +32,22 @@ static uint32_t new_key(RdmaDevice *dev)
     return key;
 }
 
+static RdmaMr **recent_slot(RdmaDevice *dev, uint32_t key)
+{
+    return &dev->recent_mrs[(key >> RDMA_KEY_INDEX_SHIFT) %
+                            RDMA_RECENT_OBJECTS];
+}
+
 /* Ignores the key's low byte. */
 static RdmaMr *find(const RdmaPd *pd, uint32_t key)
 {
-    RdmaMr *mr =
-        g_hash_table_lookup(pd->context->dev->mrs_by_key, key_index(key));
+    RdmaDevice *dev = pd->context->dev;
+    RdmaMr **recent = recent_slot(dev, key);
 
-    return mr && mr->pd == pd ? mr : NULL;
+    if (!*recent || key_index((*recent)->key) != key_index(key)) {
+        *recent = g_hash_table_lookup(dev->mrs_by_key, key_index(key));
+    }
+    return *recent && (*recent)->pd == pd ? *recent : NULL;
 }
 
 /* Remote changes need local write access too (IBA 10.6.3.1). */
@@ -122,6 +131,7 @@ void rdma_mr_destroy(RdmaMr *mr)
 {
     RdmaDevice *dev = mr->pd->context->dev;
 
+    *recent_slot(dev, mr->key) = NULL;
     g_hash_table_remove(dev->mrs_by_key, key_index(mr->key));
     rdma_table_remove(&dev->mrs, mr->handle);
     RDMA_BACKEND_CALL(dev, destroy_mr, mr);
@@ -201,33 +211,46 @@ uint64_t rdma_mr_dma_address(const RdmaMr *mr, uint64_t addr)
            (addr & RDMA_PAGE_MASK);
 }
 
-/* Reads into `to`, or if that is NULL, writes from `from`. */
-static bool mr_copy(const RdmaMr *mr, uint64_t addr, uint8_t *to,
-                    const uint8_t *from, size_t len)
+/* Shortens *len to the pages that are next to each other for DMA. */
+static uint64_t next_run(const RdmaMr *mr, uint64_t addr, size_t *len)
+{
+    size_t run = RDMA_PAGE_BYTES - (addr & RDMA_PAGE_MASK);
+    uint64_t start = rdma_mr_dma_address(mr, addr);
+
+    while (run < *len && rdma_mr_dma_address(mr, addr + run) == start + run) {
+        run += RDMA_PAGE_BYTES;
+    }
+    *len = MIN(*len, run);
+    return start;
+}
+
+bool rdma_mr_read(const RdmaMr *mr, uint64_t addr, RdmaSink *to, size_t len)
 {
     RdmaDevice *dev = mr->pd->context->dev;
 
-    for (size_t done = 0, part; done < len; done += part) {
-        uint64_t dma = rdma_mr_dma_address(mr, addr + done);
+    for (size_t part; (part = len); addr += part, len -= part) {
+        uint64_t dma = next_run(mr, addr, &part);
 
-        part = MIN(len - done, RDMA_PAGE_BYTES - (dma & RDMA_PAGE_MASK));
-        if (to ? !rdma_dma_read(dev, dma, to + done, part) :
-                 !rdma_dma_write(dev, dma, from + done, part)) {
+        if (!rdma_dma_gather(dev, dma, to, part)) {
             return false;
         }
     }
     return true;
 }
 
-bool rdma_mr_read(const RdmaMr *mr, uint64_t addr, void *data, size_t len)
-{
-    return mr_copy(mr, addr, data, NULL, len);
-}
-
-bool rdma_mr_write(const RdmaMr *mr, uint64_t addr, const void *data,
+bool rdma_mr_write(const RdmaMr *mr, uint64_t addr, RdmaReader *from,
                    size_t len)
 {
-    return mr_copy(mr, addr, NULL, data, len);
+    RdmaDevice *dev = mr->pd->context->dev;
+
+    for (size_t part; (part = len); addr += part, len -= part) {
+        uint64_t dma = next_run(mr, addr, &part);
+
+        if (!rdma_dma_scatter(dev, dma, from, part, part == len)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 static RdmaMr *check_sge(RdmaPd *pd, const RdmaSge *sge, uint32_t access)
@@ -245,8 +268,9 @@ bool rdma_sg_check(RdmaPd *pd, const RdmaSgList *list, uint32_t access)
     return true;
 }
 
-static bool sg_copy(RdmaPd *pd, const RdmaSgList *list, uint64_t offset,
-                    uint8_t *to, const uint8_t *from, size_t len)
+/* Reads into `to`, or if that is NULL, writes from `from`. */
+static inline bool sg_copy(RdmaPd *pd, const RdmaSgList *list, uint64_t offset,
+                           RdmaSink *to, RdmaReader *from, size_t len)
 {
     size_t done = 0;
 
@@ -262,8 +286,8 @@ static bool sg_copy(RdmaPd *pd, const RdmaSgList *list, uint64_t offset,
         part = MIN(len - done, sge->length - offset);
         mr = check_sge(pd, sge,
                        to ? RDMA_ACCESS_LOCAL_READ : RDMA_ACCESS_LOCAL_WRITE);
-        if (!mr || !mr_copy(mr, sge->addr + offset, to ? to + done : NULL,
-                            to ? NULL : from + done, part)) {
+        if (!mr || !(to ? rdma_mr_read(mr, sge->addr + offset, to, part) :
+                          rdma_mr_write(mr, sge->addr + offset, from, part))) {
             return false;
         }
         done += part;
@@ -273,13 +297,13 @@ static bool sg_copy(RdmaPd *pd, const RdmaSgList *list, uint64_t offset,
 }
 
 bool rdma_sg_read(RdmaPd *pd, const RdmaSgList *list, uint64_t offset,
-                  void *data, size_t len)
+                  RdmaSink *to, size_t len)
 {
-    return sg_copy(pd, list, offset, data, NULL, len);
+    return sg_copy(pd, list, offset, to, NULL, len);
 }
 
 bool rdma_sg_write(RdmaPd *pd, const RdmaSgList *list, uint64_t offset,
-                   const void *data, size_t len)
+                   RdmaReader *from, size_t len)
 {
-    return sg_copy(pd, list, offset, NULL, data, len);
+    return sg_copy(pd, list, offset, NULL, from, len);
 }

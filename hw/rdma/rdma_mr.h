@@ -62,16 +62,16 @@ RdmaMr *rdma_mr_check(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
                       uint32_t access);
 
 /* These take a range that rdma_mr_check has just allowed. */
-bool rdma_mr_read(const RdmaMr *mr, uint64_t addr, void *data, size_t len);
-bool rdma_mr_write(const RdmaMr *mr, uint64_t addr, const void *data,
+bool rdma_mr_read(const RdmaMr *mr, uint64_t addr, RdmaSink *to, size_t len);
+bool rdma_mr_write(const RdmaMr *mr, uint64_t addr, RdmaReader *from,
                    size_t len);
 uint64_t rdma_mr_dma_address(const RdmaMr *mr, uint64_t addr);
 
 /* Local access through a request's list; offset + len is within its length. */
 bool rdma_sg_check(RdmaPd *pd, const RdmaSgList *list, uint32_t access);
 bool rdma_sg_read(RdmaPd *pd, const RdmaSgList *list, uint64_t offset,
-                  void *data, size_t len);
+                  RdmaSink *to, size_t len);
 bool rdma_sg_write(RdmaPd *pd, const RdmaSgList *list, uint64_t offset,
-                   const void *data, size_t len);
+                   RdmaReader *from, size_t len);
 
 #endif

@@ -35,6 +35,7 @@ void rdma_port_link_changed(RdmaDevice *dev)
     bool up = rdma_port_link(dev).up;
 
     trace_rdma_port_link(up);
+    RDMA_BACKEND_CALL(dev, state_changed, dev->backend);
     if (dev->active) {
         dev->guest_ops->raise_event(
             dev, up ? RDMA_EVENT_PORT_UP : RDMA_EVENT_PORT_DOWN,

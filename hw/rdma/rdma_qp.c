@@ -138,7 +138,13 @@ int rdma_qp_create(RdmaPd *pd, const RdmaQpInit *init, RdmaQp **created)
 
 RdmaQp *rdma_qp_find(RdmaDevice *dev, uint32_t number)
 {
-    return g_hash_table_lookup(dev->qps_by_number, GUINT_TO_POINTER(number));
+    RdmaQp **recent = &dev->recent_qps[number % RDMA_RECENT_OBJECTS];
+
+    if (!*recent || (*recent)->number != number) {
+        *recent =
+            g_hash_table_lookup(dev->qps_by_number, GUINT_TO_POINTER(number));
+    }
+    return *recent;
 }
 
 static void set_state(RdmaQp *qp, RdmaQpState state)
@@ -216,6 +222,7 @@ void rdma_qp_destroy(RdmaQp *qp)
     RdmaDevice *dev = qp->dev;
 
     enter_reset(qp);
+    dev->recent_qps[qp->number % RDMA_RECENT_OBJECTS] = NULL;
     g_hash_table_remove(dev->qps_by_number, GUINT_TO_POINTER(qp->number));
     rdma_table_remove(&dev->qps, qp->handle);
     dev->backend->ops->destroy_qp(qp);

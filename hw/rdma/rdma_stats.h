@@ -32,6 +32,15 @@
     X(rx_bytes) \
     X(loopback_packets) \
     X(loopback_bytes) \
+    X(fabric_tx_packets) \
+    X(fabric_tx_bytes) \
+    X(fabric_rx_packets) \
+    X(fabric_rx_bytes) \
+    X(fabric_full) \
+    X(fabric_wakeups) \
+    X(fabric_joins) \
+    X(fabric_leaves) \
+    X(fabric_failures) \
     X(tx_link_full) \
     X(tx_retransmits) \
     X(tx_acks) \

@@ -6,7 +6,15 @@
 #ifndef RDMA_TYPES_H
 #define RDMA_TYPES_H
 
+#include "rdma_bytes.h"
 #include "rdma_host.h"
+
+/* QEMU has the compiler zero every local. This exempts a large, hot one. */
+#if __has_attribute(uninitialized)
+#define RDMA_UNINITIALIZED __attribute__((uninitialized))
+#else
+#define RDMA_UNINITIALIZED
+#endif
 
 #define RDMA_PAGE_SHIFT 12
 #define RDMA_PAGE_BYTES 4096U

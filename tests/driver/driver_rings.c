@@ -20,9 +20,20 @@ static uint32_t index_mask(const Ring *ring)
     return 2 * ring->depth - 1;
 }
 
+static uint32_t load(const uint32_t *index)
+{
+    return __atomic_load_n(index, __ATOMIC_ACQUIRE);
+}
+
+static void advance(const Ring *ring, uint32_t *index)
+{
+    __atomic_store_n(index, (*index + 1) & index_mask(ring), __ATOMIC_RELEASE);
+}
+
 uint32_t ring_count(const Ring *ring)
 {
-    return (ring->state->prod_tail - ring->state->cons_head) & index_mask(ring);
+    return (load(&ring->state->prod_tail) - load(&ring->state->cons_head)) &
+           index_mask(ring);
 }
 
 static void produce(Ring *ring, const void *header, size_t header_bytes,
@@ -37,27 +48,36 @@ static void produce(Ring *ring, const void *header, size_t header_bytes,
                          ring->stride);
         memcpy(slot + header_bytes, sges, count * sizeof(*sges));
     }
-    ring->state->prod_tail = (ring->state->prod_tail + 1) & index_mask(ring);
+    advance(ring, &ring->state->prod_tail);
 }
 
 static bool consume(Ring *ring, void *entry)
 {
     PvrdmaRingState *state = ring->state;
+    uint32_t tail = load(&state->prod_tail);
 
-    g_assert_cmphex(state->prod_tail & ~index_mask(ring), ==, 0);
-    if (state->prod_tail == state->cons_head) {
+    g_assert_cmphex(tail & ~index_mask(ring), ==, 0);
+    if (tail == state->cons_head) {
         return false;
     }
     memcpy(entry, ring_slot(ring, state->cons_head), ring->stride);
-    state->cons_head = (state->cons_head + 1) & index_mask(ring);
+    advance(ring, &state->cons_head);
     return true;
 }
 
 void doorbell(Owner owner, uint32_t offset, uint32_t value)
 {
-    pvrdma_doorbell_write(owner.driver->node->pv,
-                          (uint64_t)owner.context * RDMA_PAGE_BYTES + offset,
-                          value, 4);
+    SimNode *node = owner.driver->node;
+    bool unlocked = node->sim->unlocked;
+
+    if (unlocked) {
+        g_mutex_lock(&node->sim->lock);
+    }
+    pvrdma_doorbell_write(
+        node->pv, (uint64_t)owner.context * RDMA_PAGE_BYTES + offset, value, 4);
+    if (unlocked) {
+        g_mutex_unlock(&node->sim->lock);
+    }
 }
 
 /* Shortens *len to what the page holds. */

@@ -73,6 +73,11 @@ static void schedule(void *host)
     ((SimNode *)host)->scheduled = true;
 }
 
+static bool may_send(void *host G_GNUC_UNUSED)
+{
+    return true;
+}
+
 static void link_state(void *host, RdmaLinkState *state)
 {
     *state = ((SimNode *)host)->link;
@@ -100,6 +105,7 @@ static const RdmaHostOps host_ops = {
     .set_timer = set_timer,
     .schedule = schedule,
     .link_state = link_state,
+    .may_send = may_send,
     .random = random_word,
     .log = log_message,
 };
@@ -111,7 +117,8 @@ PvrdmaConfig sim_default_config(void)
 #undef DEFAULT
 }
 
-Sim *sim_new(uint32_t seed, const PvrdmaConfig *config)
+Sim *sim_new(const SimWorld *world, uint32_t seed, const PvrdmaConfig *config,
+             const char *fabric)
 {
     PvrdmaConfig defaults = sim_default_config();
     Sim *sim = g_new0(Sim, 1);
@@ -120,7 +127,8 @@ Sim *sim_new(uint32_t seed, const PvrdmaConfig *config)
     sim->cable = g_sequence_new(g_free);
     sim->allocations = g_ptr_array_new_with_free_func(g_free);
     sim->link_capacity = 48;
-    sim->world = sim_has_adapter() ? &sim_adapter_world : &sim_cable_world;
+    sim->world = world;
+    sim->fabric = fabric;
     sim->host_ops = host_ops;
     sim->start_us = g_get_monotonic_time();
     g_mutex_init(&sim->lock);
@@ -133,8 +141,9 @@ Sim *sim_new(uint32_t seed, const PvrdmaConfig *config)
         node->sim = sim;
         node->timer = RDMA_NEVER;
         node->warnings = g_ptr_array_new_with_free_func(g_free);
-        node->link =
-            (RdmaLinkState){ true, 9000, { 0x52, 0x54, 0, 0, 0, i + 1 } };
+        node->link = (RdmaLinkState){
+            true, 9000, { 0x52, 0x54, 0, 0, 0, i + 1 }, false
+        };
         node->ram = mmap(NULL, SIM_RAM_BYTES, PROT_READ | PROT_WRITE,
                          (sim_has_adapter() ? MAP_SHARED : MAP_PRIVATE) |
                              MAP_ANONYMOUS | MAP_NORESERVE,
@@ -151,11 +160,16 @@ Sim *sim_new(uint32_t seed, const PvrdmaConfig *config)
 
 void sim_free(Sim *sim)
 {
+    sim_leave(&sim->nodes[0]);
+    sim_leave(&sim->nodes[1]);
     g_mutex_unlock(&sim->lock);
     for (int i = 0; i < 2; i++) {
         pvrdma_free(sim->nodes[i].pv);
         munmap(sim->nodes[i].ram, SIM_RAM_BYTES);
         g_free(sim->nodes[i].mapping);
+        for (int view = 0; view < SIM_VIEWS; view++) {
+            g_free(sim->nodes[i].views[view]);
+        }
         g_ptr_array_unref(sim->nodes[i].warnings);
     }
     g_cond_clear(&sim->stirred);

@@ -1,7 +1,7 @@
 /*
- * A host for two devices, in one of two worlds. The soft backend's has one
- * clock, and a cable that can lose, repeat and reorder frames; everything
- * replays from the seed. The verbs backend's is a real adapter, in real time.
+ * A host for two devices. The simulated world has one clock, and a cable that
+ * can lose, repeat and reorder; everything replays from the seed. The other has
+ * real time and threads, for a fabric directory or a host adapter.
  *
  * A test holds the devices' lock except while it steps or waits.
  *
@@ -16,9 +16,11 @@
 #define SIM_SCATTERED_PAGES (1U << 19)
 #define SIM_RAM_BYTES (3ULL << 30)
 #define SIM_NOT_RAM 0xfee00000ULL
+#define SIM_VIEWS 128
 #define SIM_MS 1000000LL
 
 typedef struct Sim Sim;
+typedef struct SimRings SimRings;
 
 typedef struct SimNode {
     Sim *sim;
@@ -28,6 +30,7 @@ typedef struct SimNode {
     uint32_t ordered_pages_used;
     uint32_t page_run; /* if set, new regions have runs this long */
     RdmaLinkState link;
+    SimRings *rings;
     int64_t timer;
     bool scheduled;
     bool link_full;
@@ -41,7 +44,8 @@ typedef struct SimNode {
     uint8_t *mapping;
     uint64_t mapping_addr;
     size_t mapping_len;
-    bool mapping_writable;
+    uint8_t *views[SIM_VIEWS]; /* the latest copies for reading */
+    unsigned view_count;
 } SimNode;
 
 typedef struct SimWorld {
@@ -51,7 +55,7 @@ typedef struct SimWorld {
     void (*settle)(Sim *sim);
 } SimWorld;
 
-extern const SimWorld sim_cable_world, sim_adapter_world;
+extern const SimWorld sim_simulated_world, sim_real_world;
 
 struct Sim {
     const SimWorld *world;
@@ -60,6 +64,8 @@ struct Sim {
     GCond stirred;
     uint64_t activity; /* of the backends' threads */
     int64_t start_us;
+    const char *fabric;
+    bool unlocked; /* the user has let go, so each doorbell takes the lock */
 
     GRand *rand;
     int64_t now;
@@ -84,7 +90,8 @@ bool sim_has_adapter(void);
 void sim_connect_mux(SimNode *node);
 
 PvrdmaConfig sim_default_config(void);
-Sim *sim_new(uint32_t seed, const PvrdmaConfig *config);
+Sim *sim_new(const SimWorld *world, uint32_t seed, const PvrdmaConfig *config,
+             const char *fabric);
 void sim_free(Sim *sim);
 /* Zeroed memory that lasts as long as the simulation. */
 void *sim_alloc(Sim *sim, size_t size);
@@ -103,6 +110,14 @@ void sim_settle(Sim *sim);
 void sim_wait_for_jobs(SimNode *node);
 /* Returns whether the device took the frame. */
 bool sim_deliver(SimNode *node, const uint8_t *frame, size_t len);
+
+/* The same through the node's ring, if it has one. */
+bool sim_inject(SimNode *node, const uint8_t *frame, size_t len);
+
+/* In the simulated world: gives a node rings to the other, or takes them. */
+void sim_join(SimNode *node);
+void sim_leave(SimNode *node);
+struct FabricMemory *sim_ring_memory(SimNode *node, bool to_device);
 
 uint64_t sim_stat(SimNode *node, const char *name);
 

@@ -1,10 +1,10 @@
 /*
- * The soft backend's world: a simulated clock, and a cable.
+ * The simulated world: a simulated clock, and a cable.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "hw/rdma/soft/soft_backend.h"
-#include "sim.h"
+#include "sim_internal.h"
 
 #define CABLE_NS 1000
 #define MAX_REORDER_NS 20000
@@ -13,34 +13,37 @@ typedef struct Frame {
     int64_t arrival;
     SimNode *from;
     size_t len;
+    SimRun run; /* no packets: a frame */
     uint8_t data[];
 } Frame;
 
-/* Exactly sized and freed at once, so that ASan sees overruns and stale use. */
+/* Exactly sized and soon freed, so that ASan sees overruns and stale use. */
 static void *dma_map(void *host, uint64_t addr, size_t *len, bool write)
 {
     SimNode *node = host;
     size_t misalignment = addr % sizeof(uint64_t);
+    uint8_t **copy =
+        write ? &node->mapping : &node->views[node->view_count++ % SIM_VIEWS];
 
     node->dma_accesses++;
     g_assert_cmpuint(*len, >, 0);
-    g_clear_pointer(&node->mapping, g_free);
+    g_clear_pointer(copy, g_free);
     if (addr - SIM_RAM_BASE >= SIM_RAM_BYTES) {
         return NULL;
     }
     *len = MIN(*len, RDMA_PAGE_BYTES - (addr & RDMA_PAGE_MASK));
-    node->mapping = g_malloc(misalignment + *len);
-    node->mapping_addr = addr;
-    node->mapping_len = *len;
-    node->mapping_writable = write;
-    return memcpy(node->mapping + misalignment, sim_ram(node, addr), *len);
+    *copy = g_malloc(misalignment + *len);
+    if (write) {
+        node->mapping_addr = addr;
+        node->mapping_len = *len;
+    }
+    return memcpy(*copy + misalignment, sim_ram(node, addr), *len);
 }
 
 static void dma_dirty(void *host, size_t len)
 {
     SimNode *node = host;
 
-    g_assert_true(node->mapping_writable);
     g_assert_cmpuint(len, <=, node->mapping_len);
     memcpy(sim_ram(node, node->mapping_addr),
            node->mapping + node->mapping_addr % sizeof(uint64_t), len);
@@ -60,12 +63,17 @@ static int compare_frames(const void *a, const void *b,
     return (left->arrival > right->arrival) - (left->arrival < right->arrival);
 }
 
-static void launch(SimNode *node, const uint8_t *data, size_t len)
+static void launch(SimNode *node, const SimRun *run, const uint8_t *data,
+                   size_t len)
 {
     Sim *sim = node->sim;
     Frame *frame = g_malloc(sizeof(*frame) + len);
 
-    *frame = (Frame){ sim->now + CABLE_NS, node, len };
+    *frame =
+        (Frame){ .arrival = sim->now + CABLE_NS, .from = node, .len = len };
+    if (run) {
+        frame->run = *run;
+    }
     memcpy(frame->data, data, len);
     if (chance(sim, sim->reordering)) {
         frame->arrival += g_rand_int_range(sim->rand, 1, MAX_REORDER_NS);
@@ -74,20 +82,28 @@ static void launch(SimNode *node, const uint8_t *data, size_t len)
     node->frames_in_flight++;
 }
 
-static bool send_frame(void *host, const uint8_t *data, size_t len)
+void sim_cable_carry(SimNode *from, const SimRun *run, const uint8_t *data,
+                     size_t len)
+{
+    Sim *sim = from->sim;
+
+    if (!sim->cut && !chance(sim, sim->loss)) {
+        launch(from, run, data, len);
+        if (chance(sim, sim->duplication)) {
+            launch(from, run, data, len);
+        }
+    }
+}
+
+bool sim_cable_send(void *host, const uint8_t *frame, size_t len)
 {
     SimNode *node = host;
     Sim *sim = node->sim;
 
     if (sim->recording || sim->cut) {
-        g_queue_push_tail(&sim->recorded, g_bytes_new(data, len));
+        g_queue_push_tail(&sim->recorded, g_bytes_new(frame, len));
     }
-    if (!sim->cut && !chance(sim, sim->loss)) {
-        launch(node, data, len);
-        if (chance(sim, sim->duplication)) {
-            launch(node, data, len);
-        }
-    }
+    sim_cable_carry(node, NULL, frame, len);
     node->link_full = node->frames_in_flight >= sim->link_capacity;
     return !node->link_full;
 }
@@ -99,13 +115,22 @@ bool sim_deliver(SimNode *node, const uint8_t *frame, size_t len)
     return backend->ops->receive_frame(backend, frame, len);
 }
 
-static void land(Sim *sim, GSequenceIter *place)
+bool sim_cable_land(Sim *sim, int64_t deadline)
 {
-    Frame *frame = g_sequence_get(place);
-    SimNode *from = frame->from;
+    GSequenceIter *place = g_sequence_get_begin_iter(sim->cable);
+    Frame *frame = g_sequence_iter_is_end(place) ? NULL : g_sequence_get(place);
+    SimNode *from;
 
+    if (!frame || frame->arrival > deadline) {
+        return false;
+    }
+    from = frame->from;
     sim->now = MAX(sim->now, frame->arrival);
-    sim_deliver(&sim->nodes[from == sim->nodes], frame->data, frame->len);
+    if (frame->run.pkt.packets) {
+        sim_rings_put(sim_other(from), &frame->run, frame->data);
+    } else {
+        sim_deliver(sim_other(from), frame->data, frame->len);
+    }
     g_sequence_remove(place);
     if (--from->frames_in_flight < sim->link_capacity && from->link_full) {
         RdmaBackend *backend = pvrdma_rdma(from->pv)->backend;
@@ -113,19 +138,21 @@ static void land(Sim *sim, GSequenceIter *place)
         from->link_full = false;
         backend->ops->link_ready(backend);
     }
+    return true;
 }
 
 static bool step(Sim *sim, int64_t deadline)
 {
-    GSequenceIter *first = g_sequence_get_begin_iter(sim->cable);
-    int64_t arrival = g_sequence_iter_is_end(first) ?
-                          RDMA_NEVER :
-                          ((Frame *)g_sequence_get(first))->arrival;
     SimNode *timed = &sim->nodes[sim->nodes[1].timer < sim->nodes[0].timer];
 
+    for (SimNode *node = sim->nodes; node < sim->nodes + 2; node++) {
+        sim_rings_collect(node);
+        if (sim_rings_serve(node)) {
+            return true;
+        }
+    }
     /* Like a socket, this hands over all that has arrived in one go. */
-    if (arrival <= sim->now) {
-        land(sim, first);
+    if (sim_cable_land(sim, sim->now)) {
         return true;
     }
     for (SimNode *node = sim->nodes; node < sim->nodes + 2; node++) {
@@ -135,24 +162,23 @@ static bool step(Sim *sim, int64_t deadline)
             return true;
         }
     }
-    if (MIN(arrival, timed->timer) > deadline) {
+    if (sim_cable_land(sim, MIN(deadline, timed->timer))) {
+        return true;
+    }
+    if (timed->timer > deadline) {
         return false;
     }
-    if (arrival <= timed->timer) {
-        land(sim, first);
-    } else {
-        sim->now = MAX(sim->now, timed->timer);
-        timed->timer = RDMA_NEVER;
-        timed->scheduled = true;
-    }
+    sim->now = MAX(sim->now, timed->timer);
+    timed->timer = RDMA_NEVER;
+    timed->scheduled = true;
     return true;
 }
 
 static void settle(Sim *sim)
 {
-    while (step(sim, sim->now + (g_sequence_is_empty(sim->cable) ?
-                                     0 :
-                                     CABLE_NS + MAX_REORDER_NS))) {
+    while (step(sim, sim->now) ||
+           (!g_sequence_is_empty(sim->cable) &&
+            step(sim, sim->now + CABLE_NS + MAX_REORDER_NS))) {
     }
 }
 
@@ -161,8 +187,8 @@ static RdmaBackend *new_backend(SimNode *node G_GNUC_UNUSED,
 {
     host_ops->dma_map = dma_map;
     host_ops->dma_dirty = dma_dirty;
-    host_ops->send_frame = send_frame;
-    return rdma_soft_new();
+    host_ops->send_frame = sim_cable_send;
+    return rdma_soft_new(NULL, NULL);
 }
 
-const SimWorld sim_cable_world = { new_backend, step, settle };
+const SimWorld sim_simulated_world = { new_backend, step, settle };

@@ -174,8 +174,7 @@ def test_port_follows_the_hosts(host, guest):
 @pytest.mark.slow
 def test_reset_frees_the_hosts_objects(host, guest, peer):
     def held():
-        return sum(f"pid {guest.pid} " in line or "comm qemu" in line
-                   for line in host.run("rdma resource show qp").splitlines())
+        return host.run("rdma resource show qp").count("type RC")
 
     shell = guest.start("exec ibv_rc_pingpong -g 1")
     guest.run("lab-await-listener")

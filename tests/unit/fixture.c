@@ -5,40 +5,16 @@
  */
 #include "fixture.h"
 
-static struct {
-    const char *path;
-    GTestFunc run;
-    int backends;
-} tests[256];
-static size_t test_count;
+bool fixture_on_rings;
 
-void fixture_add_test(const char *path, GTestFunc test, int backends)
-{
-    g_assert(test_count < G_N_ELEMENTS(tests));
-    tests[test_count].path = path;
-    tests[test_count].backends = backends;
-    tests[test_count++].run = test;
-}
-
-int main(int argc, char **argv)
-{
-    g_test_init(&argc, &argv, NULL);
-    for (size_t i = 0; i < test_count; i++) {
-        if (tests[i].backends & (sim_has_adapter() ? ON_VERBS : ON_SOFT)) {
-            g_test_add_func(tests[i].path, tests[i].run);
-        }
-    }
-    return g_test_run();
-}
-
-static void make_qp(End *end, const Setup *setup, Queue *srq)
+void end_new_qp(End *end, const Setup *setup, Queue *srq)
 {
     end->qp = qp_new(end->owner, (QpShape){ setup->type, setup->depth,
-                                            RDMA_MAX_SGE, setup->signal_all,
+                                            setup->max_sge, setup->signal_all,
                                             end->send_cq, end->recv_cq, srq });
 }
 
-static void make_end(End *end, Driver *driver, const Setup *setup)
+void end_init(End *end, Driver *driver, const Setup *setup)
 {
     end->node = driver->node;
     end->driver = driver;
@@ -46,12 +22,12 @@ static void make_end(End *end, Driver *driver, const Setup *setup)
     end->send_cq = cq_new(end->owner, setup->cq_depth);
     end->recv_cq = cq_new(end->owner, setup->cq_depth);
     end->mr = mr_new(end->owner, END_BYTES, 1000, ALL_RIGHTS);
-    make_qp(end, setup,
-            setup->srq ? srq_new(end->owner, setup->depth, RDMA_MAX_SGE) :
-                         NULL);
+    end_new_qp(end, setup,
+               setup->srq ? srq_new(end->owner, setup->depth, setup->max_sge) :
+                            NULL);
 }
 
-static void aim(End *end, const End *peer, const Setup *setup)
+void end_aim(End *end, const End *peer, const Setup *setup)
 {
     RdmaGid gid = driver_gid(peer->node, setup->gid);
 
@@ -100,8 +76,8 @@ void pair_connect(Pair *pair)
 
 static Pair *introduce(Pair *pair)
 {
-    aim(&pair->a, &pair->b, &pair->setup);
-    aim(&pair->b, &pair->a, &pair->setup);
+    end_aim(&pair->a, &pair->b, &pair->setup);
+    end_aim(&pair->b, &pair->a, &pair->setup);
     if (!pair->setup.unconnected) {
         pair_connect(pair);
     }
@@ -110,21 +86,27 @@ static Pair *introduce(Pair *pair)
 
 Pair *pair_new(Setup setup)
 {
-    Sim *sim = sim_new(setup.seed, setup.config);
+    Sim *sim = sim_new(setup.fabric || sim_has_adapter() ? &sim_real_world :
+                                                           &sim_simulated_world,
+                       setup.seed, setup.config, setup.fabric);
     Pair *pair = sim_alloc(sim, sizeof(*pair));
     uint32_t version = setup.driver_version ?: PVRDMA_ABI_VERSION;
 
     setup.type = setup.type ?: PVRDMA_TYPE_RC;
     setup.mtu = setup.mtu ?: 1024;
     setup.depth = setup.depth ?: END_DEPTH;
+    setup.max_sge = setup.max_sge ?: RDMA_MAX_SGE;
     setup.cq_depth = setup.cq_depth ?: END_DEPTH;
     pair->sim = sim;
     pair->setup = setup;
+    for (int i = 0; i < 2 && fixture_on_rings && !setup.loopback; i++) {
+        sim_join(&sim->nodes[i]);
+    }
     for (int i = 0; i < 2 && setup.type == PVRDMA_TYPE_GSI; i++) {
         sim_connect_mux(&sim->nodes[i]);
     }
-    make_end(&pair->a, driver_probe(&sim->nodes[0], version), &setup);
-    make_end(&pair->b,
+    end_init(&pair->a, driver_probe(&sim->nodes[0], version), &setup);
+    end_init(&pair->b,
              setup.loopback ? pair->a.driver :
                               driver_probe(&sim->nodes[1], version),
              &setup);
@@ -136,8 +118,8 @@ Pair *pair_branch(Pair *pair)
     Pair *branch = sim_alloc(pair->sim, sizeof(*branch));
 
     *branch = *pair;
-    make_qp(&branch->a, &pair->setup, pair->a.qp->srq);
-    make_qp(&branch->b, &pair->setup, pair->b.qp->srq);
+    end_new_qp(&branch->a, &pair->setup, pair->a.qp->srq);
+    end_new_qp(&branch->b, &pair->setup, pair->b.qp->srq);
     return introduce(branch);
 }
 
@@ -292,7 +274,7 @@ void inject(const End *from, const End *to, RocePacket pkt)
 {
     uint8_t frame[FRAME_BYTES];
 
-    g_assert_true(sim_deliver(to->node, frame, forge(from, to, pkt, frame)));
+    g_assert_true(sim_inject(to->node, frame, forge(from, to, pkt, frame)));
 }
 
 RocePacket expect_packet(Sim *sim, RoceKind kind, uint32_t psn)

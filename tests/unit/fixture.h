@@ -10,25 +10,30 @@
 #include "tests/driver/driver.h"
 
 enum {
-    ON_SOFT = 1,
-    ON_VERBS = 2,
+    ON_NETDEV = 1,
+    ON_RINGS = 2, /* the same-host link; these are named /rings/... */
+    ON_VERBS = 4,
+    ON_SOFT = ON_NETDEV | ON_RINGS,
 };
 
-/* Defines the test /TEST_GROUP/name, for those backends. */
-#define TEST_ON(backends, name) \
+/* Defines the test /TEST_GROUP/name, to run there. */
+#define TEST_ON(where, name) \
     static void test_##name(void); \
     __attribute__((constructor)) static void add_##name(void) \
     { \
-        fixture_add_test("/" TEST_GROUP "/" #name, test_##name, backends); \
+        fixture_add_test("/" TEST_GROUP "/" #name, test_##name, where); \
     } \
     static void test_##name(void)
 
 #define TEST(name) TEST_ON(ON_SOFT, name)
+#define NETDEV_TEST(name) TEST_ON(ON_NETDEV, name)
+#define RINGS_TEST(name) TEST_ON(ON_RINGS, name)
 #define VERBS_TEST(name) TEST_ON(ON_VERBS, name)
 /* What a guest may expect of any backend. */
 #define CONFORMANCE(name) TEST_ON(ON_SOFT | ON_VERBS, name)
 
-void fixture_add_test(const char *path, GTestFunc test, int backends);
+void fixture_add_test(const char *path, GTestFunc test, int where);
+extern bool fixture_on_rings;
 
 /* Where the two differ: the specification allows it, or Soft-RoCE strays. */
 #define SOFT_OR_RXE(soft, rxe) (sim_has_adapter() ? (rxe) : (soft))
@@ -57,11 +62,13 @@ typedef struct Setup {
     uint32_t seed;
     uint32_t driver_version;
     const PvrdmaConfig *config;
+    const char *fabric; /* a directory, for real threads */
     uint8_t type;
     uint32_t mtu;
     uint32_t psn;
     uint32_t depth;
     uint32_t cq_depth;
+    uint32_t max_sge;
     int gid;
     bool loopback;
     bool kernel;
@@ -87,6 +94,11 @@ typedef struct Pair {
     End a;
     End b;
 } Pair;
+
+/* The steps of pair_new. They take a set-up with no defaults left. */
+void end_init(End *end, Driver *driver, const Setup *setup);
+void end_new_qp(End *end, const Setup *setup, Queue *srq);
+void end_aim(End *end, const End *peer, const Setup *setup);
 
 Pair *pair_new(Setup setup);
 void pair_free(Pair *pair);
@@ -115,12 +127,12 @@ PvrdmaCqe expect_cqe(Queue *cq, uint32_t status);
 void expect_no_cqe(Queue *cq);
 void expect_event(Driver *driver, uint32_t type, uint32_t handle);
 void expect_no_event(Driver *driver);
-/* The simulation is exact. An adapter gets time to make it true. */
+/* The simulation is exact. Real threads get time to make it true. */
 #define expect_soon(sim, condition) \
     do { \
         int64_t deadline_ = (sim)->now + PATIENCE_NS; \
 \
-        while (sim_has_adapter() && !(condition) && \
+        while ((sim)->world == &sim_real_world && !(condition) && \
                sim_step(sim, deadline_)) { \
         } \
         g_assert_true(condition); \
@@ -128,6 +140,7 @@ void expect_no_event(Driver *driver);
 void expect_state(const End *end, uint32_t state);
 #define expect_stat(end, name, value) \
     g_assert_cmpuint(sim_stat((end)->node, name), ==, value)
+#define PACKETS_SENT (fixture_on_rings ? "fabric_tx_packets" : "tx_packets")
 /* A counter of the RoCEv2 transport, which an adapter does not move. */
 #define expect_soft_stat(end, name, value) \
     expect_stat(end, name, SOFT_OR_RXE(value, 0))

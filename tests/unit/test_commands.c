@@ -235,7 +235,7 @@ CONFORMANCE(freed_handles_come_back_last)
 }
 
 /* Work that grew as the square of these counts would hang the guest. */
-TEST(crowded_context_goes_at_once)
+NETDEV_TEST(crowded_context_goes_at_once)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .depth = 1, .cq_depth = 65536 });
     QpShape shape = { PVRDMA_TYPE_RC, 1,   1, false, p->a.send_cq,

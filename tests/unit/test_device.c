@@ -49,7 +49,7 @@ static uint32_t count_creations(Driver *driver, PvrdmaRequest request)
     return count;
 }
 
-TEST(default_limits_can_be_reached)
+NETDEV_TEST(default_limits_can_be_reached)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     const PvrdmaCaps *caps = &p->a.driver->shared->caps;
@@ -82,13 +82,14 @@ TEST(default_limits_can_be_reached)
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
 }
 
-TEST(limit_out_of_range)
+NETDEV_TEST(limit_out_of_range)
 {
     PvrdmaConfig config = sim_default_config();
     g_autofree char *error = NULL;
 
     config.max_qp = 65536;
-    g_assert_null(pvrdma_new(&config, rdma_soft_new(), NULL, NULL, &error));
+    g_assert_null(
+        pvrdma_new(&config, rdma_soft_new(NULL, NULL), NULL, NULL, &error));
     g_assert_cmpstr(error, ==,
                     "dev-caps-max-qp=65536 is out of range: use 3 to 65535");
 }
@@ -183,7 +184,7 @@ TEST(reset_under_traffic_touches_no_memory)
     }
 }
 
-TEST(paused_device_touches_no_memory)
+NETDEV_TEST(paused_device_touches_no_memory)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     RdmaDevice *dev = pvrdma_rdma(p->b.node->pv);

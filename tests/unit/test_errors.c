@@ -129,7 +129,7 @@ CONFORMANCE(bad_local_keys)
                                          PVRDMA_WQE_RDMA_WRITE),
                        &sge, PVRDMA_STATUS_LOC_PROT_ERR);
         expect_stat(&p->a, "bad_local_keys", 1);
-        expect_soft_stat(&p->a, "tx_packets", 1);
+        expect_soft_stat(&p->a, PACKETS_SENT, 1);
     }
 }
 
@@ -271,7 +271,9 @@ TEST(deregistration_in_mid_message)
         g_autoptr(Pair) p = pair_new((Setup){ .mtu = 256 });
         End *end = cases[i].remote ? &p->b : &p->a;
 
-        post(&p->a, wqe_to(&p->b, cases[i].opcode), END_BYTES);
+        p->a.mr = mr_new(p->a.owner, 4 << 20, 0, ALL_RIGHTS);
+        p->b.mr = mr_new(p->b.owner, 4 << 20, 0, ALL_RIGHTS);
+        post(&p->a, wqe_to(&p->b, cases[i].opcode), 4 << 20);
         sim_run_for(p->sim, 2000);
         g_assert_true(driver_destroy(end->driver, PVRDMA_COMMAND_DESTROY_MR,
                                      end->mr->handle));
@@ -289,7 +291,7 @@ TEST(path_mtu_above_the_links)
     expect_stat(&p->a, "tx_drop_over_mtu", 8);
 }
 
-TEST(peer_with_our_mac)
+NETDEV_TEST(peer_with_our_mac)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     Pair *clash;

@@ -57,7 +57,7 @@ static void replay_damaged(Pair *p)
         frame = g_bytes_unref_to_data(recorded, &len);
         damage(p, frame + bth, MIN(len - bth, 40));
         roce_seal(frame, len);
-        sim_deliver(&p->sim->nodes[frame[5] == 2], frame, len);
+        sim_inject(&p->sim->nodes[frame[5] == 2], frame, len);
     }
 }
 

@@ -166,6 +166,20 @@ static void finish(Flow *flow)
     expect_no_event(flow->to->driver);
 }
 
+/* The two ends do not learn of a change at the same moment. */
+static void change_links(Sim *sim)
+{
+    SimNode *node = &sim->nodes[g_rand_int(sim->rand) % 2];
+    SimNode *other = &sim->nodes[node == sim->nodes];
+
+    if (g_rand_int(sim->rand) % (!node->rings == !other->rings ? 100 : 4) ==
+        0) {
+        (node->rings ? sim_leave : sim_join)(node);
+    }
+}
+
+static bool links_change;
+
 static Pair *simulate(uint32_t seed, double loss, double disorder)
 {
     Pair *p = pair_new((Setup){ .seed = seed,
@@ -184,6 +198,9 @@ static Pair *simulate(uint32_t seed, double loss, double disorder)
     while (there->completed < MESSAGES || back->completed < MESSAGES) {
         flow_advance(there, p->sim->rand);
         flow_advance(back, p->sim->rand);
+        if (links_change) {
+            change_links(p->sim);
+        }
         if (!sim_step(p->sim, RDMA_NEVER - 1)) {
             g_assert_cmpuint(there->completed + back->completed, ==,
                              there->posted + back->posted);
@@ -228,7 +245,17 @@ TEST(duplication_and_reordering)
 
 TEST(everything)
 {
-    simulate_seeds(3000, 0.03, 0.05,
-                   (const char *[]){ "timeouts", "rx_rnr_naks", "tx_link_full",
-                                     "tx_retransmits", NULL });
+    simulate_seeds(
+        3000, 0.03, 0.05,
+        (const char *[]){ "timeouts", "rx_rnr_naks", "tx_retransmits",
+                          fixture_on_rings ? NULL : "tx_link_full", NULL });
+}
+
+RINGS_TEST(links_come_and_go)
+{
+    links_change = true;
+    simulate_seeds(4000, 0, 0,
+                   (const char *[]){ "fabric_leaves", "fabric_rx_packets",
+                                     "rx_packets", "tx_retransmits", NULL });
+    links_change = false;
 }

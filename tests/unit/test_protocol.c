@@ -128,7 +128,7 @@ TEST(duplicate_read_resumes_and_acks_wait_behind_it)
     to_b(p, again);
     found = expect_packet(p->sim, ROCE_READ_RESPONSE, 1);
     g_assert_cmpuint(found.position, ==, ROCE_FIRST);
-    g_assert_cmpmem(found.payload, found.length, data + MTU, MTU);
+    g_assert_cmpmem(found.payload.at, found.length, data + MTU, MTU);
     g_assert_cmpuint(expect_packet(p->sim, ROCE_READ_RESPONSE, 2).length, ==,
                      7);
 
@@ -215,7 +215,7 @@ TEST(invalid_requests)
     }
 }
 
-TEST(window_and_sequence_nak)
+NETDEV_TEST(window_and_sequence_nak)
 {
     g_autoptr(Pair) p = connected(cut_pair());
 
@@ -235,7 +235,7 @@ TEST(window_and_sequence_nak)
     expect_no_cqe(p->a.send_cq);
 }
 
-TEST(full_link_stops_the_sender)
+NETDEV_TEST(full_link_stops_the_sender)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
 
@@ -247,7 +247,7 @@ TEST(full_link_stops_the_sender)
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
 }
 
-TEST(loopback_does_not_wait_for_the_link)
+NETDEV_TEST(loopback_does_not_wait_for_the_link)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     Pair *local;

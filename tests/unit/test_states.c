@@ -94,7 +94,7 @@ CONFORMANCE(first_packet_in_rtr_is_announced)
     expect_no_event(p->b.driver);
 }
 
-TEST(last_ack_outlives_its_qp)
+NETDEV_TEST(last_ack_outlives_its_qp)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
 

@@ -280,12 +280,14 @@ TEST(small_message_passes_a_bulk_stream)
     g_autoptr(Pair) bulk = pair_new((Setup){ .mtu = 256 });
     Pair *small = pair_branch(bulk);
 
-    for (int i = 0; i < 8; i++) {
+    for (int i = 0; i < 32; i++) {
         post(&bulk->a, wqe_to(&bulk->b, PVRDMA_WQE_RDMA_WRITE), END_BYTES);
     }
     post(&small->a, wqe_to(&small->b, PVRDMA_WQE_RDMA_WRITE), 1);
-    g_assert_cmpuint(expect_cqe(bulk->a.send_cq, 0).qp, ==,
-                     small->a.qp->handle);
+    /* It cannot pass what the ring holds already. */
+    for (int ahead = 0; expect_cqe(bulk->a.send_cq, 0).qp != small->a.qp->handle; ahead++) {
+        g_assert_cmpint(ahead, <, fixture_on_rings ? 9 : 0);
+    }
 }
 
 TEST(idle_device_asks_for_nothing)

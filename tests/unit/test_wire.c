@@ -25,7 +25,7 @@ static void verify_foreign_frame(uint8_t *frame, size_t len)
         route.sgid = pkt.sgid;
         route.dgid = pkt.dgid;
         bth = IPV4_BTH + (rdma_gid_is_ipv4(&pkt.dgid) ? 0 : 20);
-        memcpy(buffer + ROCE_HEADROOM, pkt.payload, pkt.length);
+        memcpy(buffer + ROCE_HEADROOM, pkt.payload.at, pkt.length);
         ours = roce_encode(&pkt, &route, route.dmac, buffer + ROCE_HEADROOM,
                            &our_len);
         ours[bth + 1] = (ours[bth + 1] & ~0x40) | (frame[bth + 1] & 0x40);
@@ -94,7 +94,7 @@ __attribute__((constructor)) static void add_foreign_frames(void)
 {
     if (g_strcmp0(g_getenv("ROCE_VECTORS"), "") > 0) {
         fixture_add_test("/" TEST_GROUP "/foreign_frames", test_foreign_frames,
-                         ON_SOFT);
+                         ON_NETDEV);
     } else {
         g_printerr("ROCE_VECTORS is not set: no captured frames are checked\n");
     }
@@ -112,7 +112,7 @@ static size_t good_write(Pair *p, uint8_t *frame)
     return forge(&p->a, &p->b, pkt, frame);
 }
 
-TEST(each_drop_is_counted)
+NETDEV_TEST(each_drop_is_counted)
 {
     /* Offsets are from the BTH. A NULL counter: the frame is the guest's. */
     static const struct {
@@ -155,7 +155,7 @@ TEST(each_drop_is_counted)
     }
 }
 
-TEST(strangers_and_early_packets)
+NETDEV_TEST(strangers_and_early_packets)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .unconnected = true });
     RocePacket empty = { .kind = ROCE_WRITE, .position = ROCE_ONLY };
@@ -168,7 +168,7 @@ TEST(strangers_and_early_packets)
     expect_stat(&p->b, "rx_drop_wrong_peer", 1);
 }
 
-TEST(truncated_and_padded_frames)
+NETDEV_TEST(truncated_and_padded_frames)
 {
     for (int gid = GID_IPV4; gid <= GID_IPV6; gid++) {
         g_autoptr(Pair) p = pair_new((Setup){ .gid = gid });

@@ -90,9 +90,9 @@ void pvrdma_reset_now(Pvrdma *pv)
 
 void pvrdma_free(Pvrdma *pv)
 {
-    pv->rdma.host_ops->lock(pv->rdma.host);
+    rdma_device_lock(&pv->rdma);
     pvrdma_reset(pv);
-    pv->rdma.host_ops->unlock(pv->rdma.host);
+    rdma_device_unlock(&pv->rdma);
     rdma_device_destroy(&pv->rdma);
     g_free(pv);
 }

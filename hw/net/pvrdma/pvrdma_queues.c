@@ -212,7 +212,7 @@ static const WqeMeaning *find_meaning(const RdmaQp *qp, uint32_t opcode)
 static RdmaQueueResult fetch_send(RdmaQp *qp, RdmaSendWr *wr)
 {
     PvrdmaRing *ring = qp->send_queue;
-    struct {
+    RDMA_UNINITIALIZED struct {
         PvrdmaSendWqe wqe;
         PvrdmaSge sges[RDMA_MAX_SGE];
     } copy;
@@ -262,7 +262,7 @@ static void decode_recv(const PvrdmaRing *ring, const RecvCopy *copy,
 
 static RdmaQueueResult fetch_recv(void *queue, RdmaRecvWr *wr, uint32_t *left)
 {
-    RecvCopy copy;
+    RDMA_UNINITIALIZED RecvCopy copy;
     RdmaQueueResult result = pvrdma_ring_fetch(queue, &copy, left);
 
     if (result != RDMA_QUEUE_OK) {
@@ -274,7 +274,7 @@ static RdmaQueueResult fetch_recv(void *queue, RdmaRecvWr *wr, uint32_t *left)
 
 static RdmaQueueResult peek_recv(void *queue, uint32_t skip, RdmaRecvWr *wr)
 {
-    RecvCopy copy;
+    RDMA_UNINITIALIZED RecvCopy copy;
     uint32_t left;
     RdmaQueueResult result = pvrdma_ring_peek(queue, skip, &copy, &left);
 

@@ -82,6 +82,7 @@ static int control(Pvrdma *pv, uint32_t action)
         pvrdma_reset_now(pv);
         error = 0;
     }
+    RDMA_BACKEND_CALL(&pv->rdma, state_changed, pv->rdma.backend);
     if (error) {
         rdma_stats_guest_error(&pv->rdma, RDMA_STAT_bad_registers,
                                "control value %u is unknown, or the shared "

@@ -77,6 +77,32 @@ static const OpcodeInfo opcode_info[UINT8_MAX + 1] = { OPCODES(BY_OPCODE) };
 static const uint8_t opcode_for[][ROCE_ONLY + 1][INVALIDATE + 1] = { OPCODES(
     BY_MEANING) };
 
+uint8_t roce_opcode_of(const RocePacket *pkt)
+{
+    return opcode_for[pkt->kind][pkt->position][pkt->extra];
+}
+
+void roce_set_opcode(RocePacket *pkt, uint8_t opcode)
+{
+    pkt->opcode = opcode;
+    pkt->kind = opcode_info[opcode].kind;
+    pkt->position = opcode_info[opcode].position;
+    pkt->extra = opcode_info[opcode].extra;
+}
+
+bool roce_skip_packets(RocePacket *pkt, uint64_t count, uint32_t mtu)
+{
+    if (count >= pkt->packets || count * mtu >= pkt->length) {
+        return false;
+    }
+    rdma_reader_skip(&pkt->payload, count * mtu);
+    pkt->psn = (pkt->psn + count) & RDMA_PSN_MASK;
+    pkt->packets -= count;
+    pkt->length -= count * mtu;
+    pkt->position &= ~ROCE_FIRST;
+    return true;
+}
+
 /* Big-endian fields, through a cursor that moves past them. */
 static inline uint64_t take(const uint8_t **cursor, size_t bytes)
 {
@@ -198,18 +224,16 @@ static RoceVerdict decode_transport(const uint8_t *bth, size_t len,
     if (bth[1] & BTH_VERSION_MASK || len % 4 || len < headers + pad) {
         return ROCE_MALFORMED;
     }
-    pkt->opcode = bth[0];
-    pkt->kind = info->kind;
-    pkt->position = info->position;
-    pkt->extra = info->extra;
+    roce_set_opcode(pkt, bth[0]);
     pkt->solicited = bth[1] & BTH_SOLICITED;
     pkt->pkey = take(&at, 2);
     pkt->dest_qpn = take(&at, 4) & RDMA_QPN_MASK;
     pkt->ack_request = take(&at, 1) & BTH_ACK_REQUEST;
     pkt->psn = take(&at, 3);
     decode_extended_headers(at, info->headers, pkt);
-    pkt->payload = bth + headers;
     pkt->length = len - headers - pad;
+    pkt->payload = (RdmaReader){ .at = bth + headers, .left = pkt->length };
+    pkt->packets = 1;
     return ROCE_VALID;
 }
 
@@ -315,24 +339,41 @@ static void encode_transport(uint8_t *at, const RocePacket *pkt, size_t pad)
     }
 }
 
+static size_t udp_header_bytes(const RocePacket *pkt)
+{
+    return ROCE_UDP_BYTES +
+           transport_header_bytes(&opcode_info[roce_opcode_of(pkt)]);
+}
+
+static size_t udp_total_bytes(const RocePacket *pkt)
+{
+    return udp_header_bytes(pkt) + pkt->length + -pkt->length % 4 +
+           ROCE_ICRC_BYTES;
+}
+
+void roce_encode_ip(const RocePacket *pkt, const RdmaRoute *route,
+                    uint8_t *header)
+{
+    (rdma_gid_is_ipv4(&route->dgid) ? encode_ipv4 : encode_ipv6)(
+        &header, route, udp_total_bytes(pkt));
+}
+
 uint8_t *roce_encode(RocePacket *pkt, const RdmaRoute *route,
                      const uint8_t *source_mac, uint8_t *payload, size_t *len)
 {
-    uint8_t opcode = opcode_for[pkt->kind][pkt->position][pkt->extra];
+    uint8_t opcode = roce_opcode_of(pkt);
     bool ipv4 = rdma_gid_is_ipv4(&route->dgid);
     size_t before_udp =
         ROCE_ETHERNET_BYTES + (ipv4 ? ROCE_IPV4_BYTES : ROCE_IPV6_BYTES);
-    size_t udp_headers =
-        ROCE_UDP_BYTES + transport_header_bytes(&opcode_info[opcode]);
-    size_t pad = -pkt->length % 4;
-    size_t udp_bytes = udp_headers + pkt->length + pad + ROCE_ICRC_BYTES;
-    uint8_t *frame = payload - udp_headers - before_udp;
+    size_t udp_bytes = udp_total_bytes(pkt);
+    uint8_t *frame = payload - udp_header_bytes(pkt) - before_udp;
     uint8_t *at = frame;
 
     pkt->opcode = opcode;
     pkt->pkey = RDMA_DEFAULT_PKEY;
     pkt->psn &= RDMA_PSN_MASK;
-    pkt->payload = payload;
+    pkt->payload = (RdmaReader){ .at = payload, .left = pkt->length };
+    pkt->packets = 1;
     pkt->sgid = route->sgid;
     pkt->dgid = route->dgid;
     pkt->ip_header = frame + ROCE_ETHERNET_BYTES;
@@ -345,7 +386,7 @@ uint8_t *roce_encode(RocePacket *pkt, const RdmaRoute *route,
     put(&at, 2, ROCE_UDP_PORT);
     put(&at, 2, udp_bytes);
     put(&at, 2, 0); /* no checksum, over IPv6 too: the ICRC covers it */
-    encode_transport(at, pkt, pad);
+    encode_transport(at, pkt, -pkt->length % 4);
     memset(payload + pkt->length, 0, 4);
 
     *len = before_udp + udp_bytes;

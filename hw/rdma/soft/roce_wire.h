@@ -78,8 +78,10 @@ typedef struct RocePacket {
     uint64_t swap_or_add;
     uint64_t original;
 
-    const uint8_t *payload;
+    RdmaReader payload;
     uint32_t length;
+    /* Off the wire, a run of full packets can go as one that is longer. */
+    uint32_t packets;
 
     RdmaGid sgid;
     RdmaGid dgid;
@@ -92,6 +94,11 @@ typedef enum RoceVerdict {
     ROCE_BAD_ICRC,
 } RoceVerdict;
 
+uint8_t roce_opcode_of(const RocePacket *pkt);
+void roce_set_opcode(RocePacket *pkt, uint8_t opcode);
+/* Drops a run's first packets. Returns false if it has not that many more. */
+bool roce_skip_packets(RocePacket *pkt, uint64_t count, uint32_t mtu);
+
 /* Whether a frame is RoCEv2's. If so, clears pkt and sets its addresses. */
 bool roce_recognise(const uint8_t *frame, size_t len, RocePacket *pkt);
 /* Checks and decodes the rest of a recognised frame. */
@@ -100,10 +107,13 @@ RoceVerdict roce_decode(const uint8_t *frame, size_t len, RocePacket *pkt);
 /*
  * Builds a frame around the pkt->length bytes at payload, and returns its
  * start. Afterwards pkt is what decoding that frame would give. The ICRC is
- * left to roce_seal, as a frame that stays in the device needs none.
+ * left to roce_seal.
  */
 uint8_t *roce_encode(RocePacket *pkt, const RdmaRoute *route,
                      const uint8_t *source_mac, uint8_t *payload, size_t *len);
+/* Only the IP header that such a frame would have. */
+void roce_encode_ip(const RocePacket *pkt, const RdmaRoute *route,
+                    uint8_t *header);
 void roce_seal(uint8_t *frame, size_t len);
 
 /* The ICRC of the len bytes from an IP header up to the ICRC itself. */

@@ -5,7 +5,10 @@
  */
 #include "soft_backend.h"
 
-#include "soft_internal.h"
+#include "fabric.h"
+#include "hw/rdma/rdma_cq.h"
+#include "hw/rdma/rdma_pd.h"
+#include "soft_peers.h"
 
 #define LOWEST_QPN 0x11
 #define MULTICAST_QPN RDMA_QPN_MASK
@@ -15,9 +18,18 @@ static SoftBackend *to_soft(RdmaBackend *backend)
     return (SoftBackend *)backend;
 }
 
+static void soft_start(RdmaBackend *backend)
+{
+    rdma_fabric_start(to_soft(backend)->fabric);
+}
+
 static void soft_destroy(RdmaBackend *backend)
 {
-    g_free(to_soft(backend));
+    SoftBackend *soft = to_soft(backend);
+
+    rdma_fabric_free(soft->fabric);
+    g_ptr_array_unref(soft->peers);
+    g_free(soft);
 }
 
 /* Counts on through resets, so that old packets find no new QP. */
@@ -33,7 +45,7 @@ static uint32_t next_qpn(SoftBackend *soft)
 
 static void init_transport(SoftQp *sqp)
 {
-    sqp->lane = &sqp->soft->link;
+    sqp->lane = &sqp->soft->loopback;
     sqp->requester = (SoftRequester){
         .sender.sqp = sqp,
         .sender.next_packet = sqp->qp->type == RDMA_QP_RC ?
@@ -69,9 +81,8 @@ static int soft_modify_qp(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
     SoftRequester *req = &sqp->requester;
 
     if (mask & RDMA_ATTR_ROUTE) {
-        sqp->lane = rdma_soft_is_loopback(qp->dev, &attr->route) ?
-                        &sqp->soft->loopback :
-                        &sqp->soft->link;
+        rdma_soft_follow_link(sqp->soft);
+        rdma_soft_set_lane(sqp, rdma_soft_lane_to(sqp->soft, &attr->route));
     }
     if (mask & RDMA_ATTR_RQ_PSN) {
         sqp->responder.expected = roce_first_sequence(attr->rq_psn);
@@ -95,7 +106,7 @@ static void send_parting_ack(SoftQp *sqp)
         resp->reply_cursor = resp->reply_count;
         resp->nak_due = 0;
         resp->failing = false;
-        rdma_soft_send_next(&resp->sender);
+        rdma_soft_send_last_ack(&resp->sender);
     }
 }
 
@@ -122,13 +133,44 @@ static void soft_kick_send(RdmaQp *qp)
 {
     SoftQp *sqp = qp->backend;
 
+    rdma_soft_begin_pass(sqp->soft);
+    /* Its next datagram may be for a lane that has room. */
+    if (qp->type != RDMA_QP_RC && sqp->lane->full) {
+        rdma_soft_set_lane(sqp, &sqp->soft->loopback);
+    }
     rdma_soft_enqueue(&sqp->requester.sender, &sqp->lane->turns);
-    rdma_soft_take_turns(sqp->soft);
+    rdma_soft_end_pass(sqp->soft, true);
+}
+
+static void soft_poll_cq(RdmaCq *cq)
+{
+    SoftBackend *soft = to_soft(cq->context->dev->backend);
+
+    rdma_soft_serve(soft);
+    rdma_fabric_guest_polled(soft->fabric);
+}
+
+static void soft_arm_cq(RdmaCq *cq)
+{
+    rdma_fabric_guest_armed(to_soft(cq->context->dev->backend)->fabric);
 }
 
 static void soft_run(RdmaBackend *backend)
 {
-    rdma_soft_take_turns(to_soft(backend));
+    rdma_soft_begin_pass(to_soft(backend));
+    rdma_soft_end_pass(to_soft(backend), true);
+}
+
+static void soft_state_changed(RdmaBackend *backend)
+{
+    rdma_soft_follow_link(to_soft(backend));
+}
+
+/* The guest binds a new link-local address when its MAC changes. */
+static void soft_bind_gid(RdmaBackend *backend,
+                          const RdmaGid *gid G_GNUC_UNUSED)
+{
+    soft_state_changed(backend);
 }
 
 static bool soft_receive_frame(RdmaBackend *backend, const uint8_t *frame,
@@ -144,22 +186,34 @@ static void soft_link_ready(RdmaBackend *backend)
 }
 
 static const RdmaBackendOps soft_ops = {
+    .start = soft_start,
     .destroy = soft_destroy,
+    .bind_gid = soft_bind_gid,
     .create_qp = soft_create_qp,
     .modify_qp = soft_modify_qp,
     .stop_qp = soft_stop_qp,
     .destroy_qp = soft_destroy_qp,
     .kick_send = soft_kick_send,
+    .poll_cq = soft_poll_cq,
+    .arm_cq = soft_arm_cq,
     .run = soft_run,
+    .state_changed = soft_state_changed,
     .receive_frame = soft_receive_frame,
     .link_ready = soft_link_ready,
 };
 
-RdmaBackend *rdma_soft_new(void)
+RdmaBackend *rdma_soft_new(const char *fabric, char **error)
 {
     SoftBackend *soft = g_new0(SoftBackend, 1);
 
     soft->base.ops = &soft_ops;
     soft->last_qpn = LOWEST_QPN - 1;
+    soft->link = (SoftLane){ .ops = &rdma_soft_link_ops, .soft = soft };
+    soft->loopback = (SoftLane){ .ops = &rdma_soft_loopback_ops, .soft = soft };
+    soft->peers = g_ptr_array_new();
+    if (fabric && !(soft->fabric = rdma_fabric_new(soft, fabric, error))) {
+        soft_destroy(&soft->base);
+        return NULL;
+    }
     return &soft->base;
 }

@@ -8,6 +8,10 @@
 
 #include "hw/rdma/rdma_backend.h"
 
-RdmaBackend *rdma_soft_new(void);
+/*
+ * `fabric` is the same-host link's directory, or NULL. Only with one can this
+ * fail; it then sets *error to a message that the caller frees.
+ */
+RdmaBackend *rdma_soft_new(const char *fabric, char **error);
 
 #endif

@@ -119,6 +119,17 @@ static void retry(SoftQp *sqp)
     rdma_soft_resume(sqp);
 }
 
+void rdma_soft_resend(SoftQp *sqp)
+{
+    SoftRequester *req = &sqp->requester;
+
+    if (req->unacked != req->unsent && !req->rnr_waiting) {
+        req->recovering = true;
+        rewind_to_unacked(sqp);
+        rdma_soft_resume(sqp);
+    }
+}
+
 /* One loss shows in many packets; answer only the first. */
 static void recover(SoftQp *sqp)
 {
@@ -221,7 +232,7 @@ static void receive_nak(SoftQp *sqp, const RocePacket *pkt)
 }
 
 /* The packet is the next one of the oldest request. */
-static void receive_reply(SoftQp *sqp, const RocePacket *pkt)
+static void receive_reply(SoftQp *sqp, RocePacket *pkt)
 {
     SoftRequester *req = &sqp->requester;
     RdmaQp *qp = sqp->qp;
@@ -230,36 +241,46 @@ static void receive_reply(SoftQp *sqp, const RocePacket *pkt)
     uint64_t offset = (uint64_t)index * qp->attr.mtu;
     bool read = pkt->kind == ROCE_READ_RESPONSE;
     uint32_t length = read ? pkt->length : RDMA_ATOMIC_BYTES;
-    bool last = index + 1 == rdma_soft_read_end(wr, index);
+    uint32_t left = rdma_soft_read_end(wr, index) - index;
+    bool last = pkt->packets == left;
+    RdmaReader original = { .at = (uint8_t *)&pkt->original, .left = length };
 
     if (!rdma_soft_awaits_reply(wr) || read != (wr->opcode == RDMA_OP_READ) ||
         pkt->syndrome & ROCE_SYNDROME_TYPE ||
-        last != !!(pkt->position & ROCE_LAST) ||
-        length != MIN(qp->attr.mtu, wr->data.length - offset)) {
+        last != !!(pkt->position & ROCE_LAST) || pkt->packets > left ||
+        length != MIN((uint64_t)pkt->packets * qp->attr.mtu,
+                      wr->data.length - offset)) {
         reject_response(sqp, pkt);
         return;
     }
     if (!rdma_sg_write(qp->pd, &wr->data, offset,
-                       read ? (const void *)pkt->payload : &pkt->original,
-                       length)) {
+                       read ? &pkt->payload : &original, length)) {
         rdma_qp_complete_send(qp, RDMA_STATUS_LOCAL_PROTECTION);
         return;
     }
     req->awaited_replies -= last;
-    advance(sqp, req->unacked + 1);
+    advance(sqp, req->unacked + pkt->packets);
 }
 
-void rdma_soft_receive_response(SoftQp *sqp, const RocePacket *pkt)
+void rdma_soft_receive_response(SoftQp *sqp, RocePacket *pkt)
 {
     SoftRequester *req = &sqp->requester;
     uint64_t sequence = roce_unwrap_psn(pkt->psn, req->unacked);
 
+    if (sequence < req->unacked && pkt->kind == ROCE_READ_RESPONSE &&
+        roce_skip_packets(pkt, req->unacked - sequence, sqp->qp->attr.mtu)) {
+        sequence = req->unacked;
+    }
     if (sequence < req->unacked || sequence >= req->unsent) {
         rdma_soft_note(sqp, RDMA_STAT_rx_drop_stale, pkt->psn);
     } else if (pkt->kind == ROCE_ACK &&
                (pkt->syndrome & ROCE_SYNDROME_TYPE) == ROCE_TYPE_ACK) {
         acknowledge_before(sqp, sequence + 1);
-    } else if (acknowledge_before(sqp, sequence)) {
-        (pkt->kind == ROCE_ACK ? receive_nak : receive_reply)(sqp, pkt);
+    } else if (!acknowledge_before(sqp, sequence)) {
+        return;
+    } else if (pkt->kind == ROCE_ACK) {
+        receive_nak(sqp, pkt);
+    } else {
+        receive_reply(sqp, pkt);
     }
 }

@@ -9,22 +9,27 @@
 bool rdma_soft_next_datagram(SoftQp *sqp, SoftOutput *out)
 {
     RdmaQp *qp = sqp->qp;
-    RdmaSendWr *wr = rdma_qp_next_send(qp);
+    SoftRequester *req = &sqp->requester;
+    RdmaSendWr *wr = g_steal_pointer(&req->current) ?: rdma_qp_next_send(qp);
     RocePacket *pkt = &out->pkt;
+    SoftLane *lane;
 
     if (!wr) {
         return false;
-    }
-    if (wr->status == RDMA_STATUS_OK &&
-        !rdma_sg_read(qp->pd, &wr->data, 0, out->payload, wr->data.length)) {
-        wr->status = RDMA_STATUS_LOCAL_PROTECTION;
     }
     if (wr->status != RDMA_STATUS_OK) {
         rdma_qp_complete_send(qp, wr->status);
         return false;
     }
+    lane = rdma_soft_lane_to(sqp->soft, &wr->ud.route);
+    if (lane != sqp->lane) {
+        req->current = wr;
+        rdma_soft_set_lane(sqp, lane);
+        return false;
+    }
 
-    out->route = wr->ud.route;
+    out->datagram_route = wr->ud.route;
+    out->route = &out->datagram_route;
     pkt->kind = ROCE_DATAGRAM;
     pkt->position = ROCE_ONLY;
     pkt->extra = wr->extra;
@@ -32,8 +37,13 @@ bool rdma_soft_next_datagram(SoftQp *sqp, SoftOutput *out)
     pkt->solicited = wr->solicited;
     pkt->dest_qpn = wr->ud.qpn;
     pkt->qkey = wr->ud.qkey;
-    pkt->psn = sqp->requester.next++;
+    pkt->psn = req->next++;
     pkt->length = wr->data.length;
+    if (!rdma_sg_read(qp->pd, &wr->data, 0, rdma_soft_payload(out),
+                      pkt->length)) {
+        rdma_qp_complete_send(qp, RDMA_STATUS_LOCAL_PROTECTION);
+        return false;
+    }
     rdma_qp_complete_send(qp, RDMA_STATUS_OK);
     return true;
 }

@@ -1,8 +1,8 @@
 /*
  * The soft backend's state, shared by its parts.
  *
- * Receiving only changes state and wakes senders. Packets leave from
- * rdma_soft_take_turns, which asks one sender at a time for its next.
+ * Receiving only changes state and wakes senders. Packets leave at the end of a
+ * pass, when each lane asks one sender at a time for its next.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -22,15 +22,26 @@
 /* Packets that a sender may send before the next has its turn. */
 #define SOFT_TURN_PACKETS 32U
 
+/* Memory loses nothing, so there a window only bounds what an RNR wastes. */
+#define SOFT_RELIABLE_WINDOW_SCALE 16U
+#define SOFT_LOOPBACK_RUN_BYTES (128U * 1024)
+#define SOFT_MAX_PIECES \
+    (SOFT_LOOPBACK_RUN_BYTES / RDMA_PAGE_BYTES + 2 * RDMA_MAX_SGE)
+
+typedef struct Fabric Fabric;
+typedef struct SoftBackend SoftBackend;
+typedef struct SoftLane SoftLane;
 typedef struct SoftQp SoftQp;
 
-/* The packet that a sender is making. Its payload goes straight in the frame.
- */
+/* The packet, or run of them, that a sender is making. */
 typedef struct SoftOutput {
     RocePacket pkt;
-    RdmaRoute route;
-    uint8_t *payload;
-    bool ends_turn;
+    SoftLane *lane;
+    const RdmaRoute *route;
+    uint32_t mtu;
+    RdmaSink sink;
+    RdmaRoute datagram_route;
+    struct iovec pieces[SOFT_MAX_PIECES];
 } SoftOutput;
 
 typedef struct SoftSender {
@@ -42,21 +53,38 @@ typedef struct SoftSender {
     uint32_t turn_left;
 } SoftSender;
 
-/* The senders that wait for one way out. */
-typedef struct SoftLane {
+typedef struct SoftLaneOps {
+    /* A QP that is going cannot wait to send its last ACK. */
+    bool (*has_room)(SoftLane *lane, bool last_ack);
+    /* Sets out->sink, so that the payload is read straight into place. */
+    void (*open_payload)(SoftLane *lane, SoftOutput *out);
+    void (*transmit)(SoftLane *lane, SoftOutput *out);
+    uint32_t run_bytes; /* 0: one packet at a time */
+    uint32_t window_scale;
+} SoftLaneOps;
+
+/* One way out, and the senders that wait for it. */
+struct SoftLane {
+    const SoftLaneOps *ops;
+    SoftBackend *soft;
     GQueue acks; /* senders with only an ACK or NAK; these go first */
     GQueue turns;
     bool full;
-} SoftLane;
+};
 
-typedef struct SoftBackend {
+struct SoftBackend {
     RdmaBackend base;
     SoftLane link;
-    SoftLane loopback; /* never full */
+    SoftLane loopback;
+    GPtrArray *peers; /* of SoftPeer */
+    Fabric *fabric;
+    bool peers_usable;
+    bool in_pass;
     bool warned_of_mac;
+    uint32_t link_mtu;
     uint32_t last_qpn;
     uint8_t frame[ROCE_HEADROOM + RDMA_MAX_MTU + ROCE_TAILROOM];
-} SoftBackend;
+};
 
 /* Sequence numbers: unacked <= next <= unsent <= unassigned. */
 typedef struct SoftRequester {
@@ -145,26 +173,68 @@ static inline uint32_t rdma_soft_read_end(const RdmaSendWr *wr, uint32_t index)
                (index / SOFT_READ_PACKETS + 1) * SOFT_READ_PACKETS);
 }
 
+static inline bool rdma_soft_has_senders(const SoftLane *lane)
+{
+    return lane->acks.head || lane->turns.head;
+}
+
+/* How many of the packets that are wanted can go as one run. */
+static inline uint32_t rdma_soft_run_packets(const SoftOutput *out,
+                                             uint64_t wanted)
+{
+    return wanted == 1 ? 1 :
+                         CLAMP(out->lane->ops->run_bytes / out->mtu, 1, wanted);
+}
+
+/* out->pkt has its kind and length. */
+static inline RdmaSink *rdma_soft_payload(SoftOutput *out)
+{
+    out->lane->ops->open_payload(out->lane, out);
+    return &out->sink;
+}
+
 /* soft_scheduler.c */
 void rdma_soft_enqueue(SoftSender *sender, GQueue *queue);
 void rdma_soft_dequeue(SoftSender *sender);
-/* Enqueues, and has the host run the device. */
+/* Enqueues, and unless a pass is under way, has the host run the device. */
 void rdma_soft_wake(SoftSender *sender, GQueue *queue);
-void rdma_soft_take_turns(SoftBackend *soft);
-/* Sends one packet at once, even to a full link. */
-bool rdma_soft_send_next(SoftSender *sender);
+void rdma_soft_begin_pass(SoftBackend *soft);
+void rdma_soft_end_pass(SoftBackend *soft, bool use_netdev);
+void rdma_soft_run_lane(SoftLane *lane);
+void rdma_soft_send_last_ack(SoftSender *sender);
+SoftLane *rdma_soft_lane_to(SoftBackend *soft, const RdmaRoute *route);
+void rdma_soft_set_lane(SoftQp *sqp, SoftLane *lane);
+/* Peers have come or gone. */
+void rdma_soft_choose_lanes(SoftBackend *soft);
 
 /* soft_link.c */
-bool rdma_soft_is_loopback(RdmaDevice *dev, const RdmaRoute *route);
-void rdma_soft_transmit(SoftBackend *soft, SoftOutput *out);
+extern const SoftLaneOps rdma_soft_link_ops;
 bool rdma_soft_receive_frame(SoftBackend *soft, const uint8_t *frame,
                              size_t len);
+void rdma_soft_drop_over_mtu(SoftBackend *soft, const RocePacket *pkt,
+                             uint32_t link_mtu);
+
+/* soft_loopback.c */
+extern const SoftLaneOps rdma_soft_loopback_ops;
+
+/* soft_peers.c */
+SoftLane *rdma_soft_peer_lane(SoftBackend *soft, const uint8_t *mac);
+void rdma_soft_run_peers(SoftBackend *soft);
+void rdma_soft_follow_link(SoftBackend *soft);
+
+/* soft_deliver.c. Receiving uses the packet up. */
+void rdma_soft_deliver(RdmaDevice *dev, RocePacket *pkt);
+/* For one that came in no frame. */
+void rdma_soft_deliver_run(RdmaDevice *dev, RocePacket *pkt,
+                           const RdmaRoute *route);
 
 /* soft_requester.c */
 bool rdma_soft_next_request(SoftQp *sqp, SoftOutput *out);
 
 /* soft_completer.c */
-void rdma_soft_receive_response(SoftQp *sqp, const RocePacket *pkt);
+void rdma_soft_receive_response(SoftQp *sqp, RocePacket *pkt);
+/* Sends again all that is unacknowledged, without counting a retry. */
+void rdma_soft_resend(SoftQp *sqp);
 /* Completes finished requests. Returns false if that failed the QP. */
 bool rdma_soft_retire(SoftQp *sqp);
 void rdma_soft_start_ack_timer(SoftQp *sqp);
@@ -172,7 +242,7 @@ void rdma_soft_timer_expired(void *opaque);
 void rdma_soft_resume(void *opaque);
 
 /* soft_responder.c */
-void rdma_soft_receive_request(SoftQp *sqp, const RocePacket *pkt);
+void rdma_soft_receive_request(SoftQp *sqp, RocePacket *pkt);
 
 /* soft_replies.c */
 bool rdma_soft_next_reply(SoftQp *sqp, SoftOutput *out);

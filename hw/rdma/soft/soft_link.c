@@ -1,69 +1,14 @@
 /*
- * Packets to and from the Ethernet link, and loopback.
+ * The lane through the Ethernet link.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "hw/rdma/rdma_port.h"
-#include "hw/rdma/trace.h"
 #include "soft_internal.h"
-
-#define PKEY_PARTITION_MASK 0x7fff
-
-static void deliver_connected(SoftQp *sqp, const RocePacket *pkt)
-{
-    const RdmaRoute *route = &sqp->qp->attr.route;
-
-    if (!rdma_gid_equal(&pkt->sgid, &route->dgid) ||
-        !rdma_gid_equal(&pkt->dgid, &route->sgid)) {
-        rdma_soft_note(sqp, RDMA_STAT_rx_drop_wrong_peer, pkt->psn);
-    } else if (pkt->kind == ROCE_ACK || pkt->kind == ROCE_ATOMIC_ACK ||
-               pkt->kind == ROCE_READ_RESPONSE) {
-        rdma_soft_receive_response(sqp, pkt);
-    } else {
-        rdma_soft_receive_request(sqp, pkt);
-    }
-}
-
-/* The checks of IBA 9.6.1; a packet that fails one is dropped in silence. */
-static void deliver(RdmaDevice *dev, const RocePacket *pkt)
-{
-    RdmaQp *qp = rdma_qp_find(dev, pkt->dest_qpn);
-
-    trace_rdma_soft_receive(pkt->dest_qpn, pkt->opcode, pkt->psn, pkt->length);
-    if (!qp) {
-        rdma_stats_note(dev, RDMA_STAT_rx_drop_no_qp, pkt->dest_qpn, pkt->psn);
-    } else if ((pkt->pkey ^ RDMA_DEFAULT_PKEY) & PKEY_PARTITION_MASK) {
-        rdma_soft_note(qp->backend, RDMA_STAT_rx_drop_pkey, pkt->pkey);
-    } else if (!rdma_qp_can_receive(qp)) {
-        rdma_soft_note(qp->backend, RDMA_STAT_rx_drop_qp_state, qp->attr.state);
-    } else if (pkt->kind == ROCE_CONGESTION_NOTICE) {
-        rdma_soft_note(qp->backend, RDMA_STAT_rx_congestion_notices, 0);
-    } else if (qp->type == RDMA_QP_RC && roce_opcode_is_rc(pkt->opcode)) {
-        deliver_connected(qp->backend, pkt);
-    } else if (qp->type != RDMA_QP_RC && pkt->kind == ROCE_DATAGRAM) {
-        rdma_soft_receive_datagram(qp->backend, pkt);
-    } else {
-        rdma_soft_note(qp->backend, RDMA_STAT_rx_drop_opcode, pkt->opcode);
-    }
-}
 
 static bool is_own_mac(const RdmaLinkState *link, const uint8_t *mac)
 {
     return memcmp(link->mac, mac, RDMA_MAC_BYTES) == 0;
-}
-
-/* A QP keeps its source address even after the guest has unbound it. */
-static bool has_local_address(RdmaDevice *dev, const RdmaRoute *route)
-{
-    return rdma_gid_equal(&route->dgid, &route->sgid) ||
-           rdma_port_has_gid(dev, &route->dgid);
-}
-
-bool rdma_soft_is_loopback(RdmaDevice *dev, const RdmaRoute *route)
-{
-    RdmaLinkState link = rdma_port_link(dev);
-
-    return is_own_mac(&link, route->dmac) && has_local_address(dev, route);
 }
 
 static void note_duplicate_mac(SoftBackend *soft)
@@ -79,23 +24,38 @@ static void note_duplicate_mac(SoftBackend *soft)
     }
 }
 
-void rdma_soft_transmit(SoftBackend *soft, SoftOutput *out)
+static bool link_has_room(SoftLane *lane, bool last_ack)
 {
+    RdmaDevice *dev = lane->soft->base.dev;
+
+    return (last_ack || !lane->full) && dev->host_ops->may_send(dev->host);
+}
+
+static void link_open_payload(SoftLane *lane, SoftOutput *out)
+{
+    out->sink.at = lane->soft->frame + ROCE_HEADROOM;
+}
+
+void rdma_soft_drop_over_mtu(SoftBackend *soft, const RocePacket *pkt,
+                             uint32_t link_mtu)
+{
+    rdma_stats_guest_error(soft->base.dev, RDMA_STAT_tx_drop_over_mtu,
+                           "QP 0x%x: its path MTU is too large for the "
+                           "Ethernet MTU of %u",
+                           pkt->source_qpn, link_mtu);
+}
+
+static void link_transmit(SoftLane *lane, SoftOutput *out)
+{
+    SoftBackend *soft = lane->soft;
     RdmaDevice *dev = soft->base.dev;
     RdmaLinkState link = rdma_port_link(dev);
     RocePacket *pkt = &out->pkt;
     size_t len;
-    uint8_t *frame =
-        roce_encode(pkt, &out->route, link.mac, out->payload, &len);
+    uint8_t *frame = roce_encode(pkt, out->route, link.mac,
+                                 soft->frame + ROCE_HEADROOM, &len);
 
-    trace_rdma_soft_send(pkt->dest_qpn, pkt->opcode, pkt->psn, pkt->length);
-    if (is_own_mac(&link, out->route.dmac)) {
-        if (has_local_address(dev, &out->route)) {
-            dev->stats[RDMA_STAT_loopback_packets]++;
-            dev->stats[RDMA_STAT_loopback_bytes] += len;
-            deliver(dev, pkt);
-            return;
-        }
+    if (is_own_mac(&link, out->route->dmac)) {
         note_duplicate_mac(soft);
     }
     if (!link.up) {
@@ -103,10 +63,7 @@ void rdma_soft_transmit(SoftBackend *soft, SoftOutput *out)
         return;
     }
     if (len - ROCE_ETHERNET_BYTES > link.mtu) {
-        rdma_stats_guest_error(dev, RDMA_STAT_tx_drop_over_mtu,
-                               "QP 0x%x: its path MTU is too large for the "
-                               "Ethernet MTU of %u",
-                               pkt->source_qpn, link.mtu);
+        rdma_soft_drop_over_mtu(soft, pkt, link.mtu);
         return;
     }
 
@@ -119,12 +76,19 @@ void rdma_soft_transmit(SoftBackend *soft, SoftOutput *out)
     }
 }
 
+const SoftLaneOps rdma_soft_link_ops = {
+    .has_room = link_has_room,
+    .open_payload = link_open_payload,
+    .transmit = link_transmit,
+    .window_scale = 1,
+};
+
 bool rdma_soft_receive_frame(SoftBackend *soft, const uint8_t *frame,
                              size_t len)
 {
     RdmaDevice *dev = soft->base.dev;
     RdmaLinkState link;
-    RocePacket pkt;
+    RDMA_UNINITIALIZED RocePacket pkt;
 
     /* Unclaimed addresses stay the guest's: it may route, or run Soft-RoCE. */
     if (!roce_recognise(frame, len, &pkt) ||
@@ -153,7 +117,7 @@ bool rdma_soft_receive_frame(SoftBackend *soft, const uint8_t *frame,
         if (is_own_mac(&link, frame + RDMA_MAC_BYTES)) {
             note_duplicate_mac(soft);
         }
-        deliver(dev, &pkt);
+        rdma_soft_deliver(dev, &pkt);
         break;
     }
     return true;

@@ -161,9 +161,11 @@ static uint8_t read_reply_data(SoftQp *sqp, const SoftReply *reply,
     if (!mr) {
         return ROCE_NAK_ACCESS;
     }
-    out->pkt.length = MIN(mtu, reply->length - offset);
-    return rdma_mr_read(mr, reply->addr_or_original + offset, out->payload,
-                        out->pkt.length) ?
+    out->pkt.packets = rdma_soft_run_packets(out, reply->end - reply->next);
+    out->pkt.length =
+        MIN((uint64_t)out->pkt.packets * mtu, reply->length - offset);
+    return rdma_mr_read(mr, reply->addr_or_original + offset,
+                        rdma_soft_payload(out), out->pkt.length) ?
                0 :
                ROCE_NAK_OPERATION;
 }
@@ -177,6 +179,7 @@ static bool make_reply_packet(SoftQp *sqp, SoftReply *reply, SoftOutput *out)
 
     if (nak) {
         pkt->length = 0;
+        pkt->packets = 1;
         /* A late duplicate may name a region that has rightly gone. */
         if (reply->answered) {
             reply->next = reply->end;
@@ -189,12 +192,13 @@ static bool make_reply_packet(SoftQp *sqp, SoftReply *reply, SoftOutput *out)
     }
     pkt->kind = reply->atomic ? ROCE_ATOMIC_ACK : ROCE_READ_RESPONSE;
     pkt->position = roce_position(reply->next == reply->from,
-                                  reply->next + 1 == reply->end);
+                                  reply->next + pkt->packets == reply->end);
     pkt->psn = reply->first + reply->next;
     pkt->syndrome = ROCE_ACK_NO_CREDITS;
     pkt->msn = reply->msn;
     pkt->original = reply->addr_or_original;
-    if (++reply->next == reply->end) {
+    reply->next += pkt->packets;
+    if (reply->next == reply->end) {
         reply->answered = true;
     }
     return true;

@@ -62,6 +62,15 @@ static void start(SoftQp *sqp, RdmaSendWr *wr)
     req->unassigned += wr->sequence.count;
 }
 
+/* How many more packets may be unacknowledged. */
+static uint64_t window_left(const SoftQp *sqp)
+{
+    const SoftRequester *req = &sqp->requester;
+    uint64_t window = (uint64_t)req->window * sqp->lane->ops->window_scale;
+
+    return window - MIN(window, req->next - req->unacked);
+}
+
 /* Returns the request that holds the next packet, if that may go now. */
 static RdmaSendWr *sendable_request(SoftQp *sqp)
 {
@@ -72,8 +81,7 @@ static RdmaSendWr *sendable_request(SoftQp *sqp)
         RdmaSendWr *wr = req->current ?: rdma_qp_next_send(sqp->qp);
 
         req->current = wr;
-        if (!wr || req->rnr_waiting ||
-            req->next - req->unacked >= req->window) {
+        if (!wr || req->rnr_waiting || !window_left(sqp)) {
             return NULL;
         }
         if (wr->status == RDMA_STATUS_OK && !wr->sequence.started) {
@@ -105,11 +113,14 @@ static bool make_data_packet(SoftQp *sqp, const RdmaSendWr *wr, uint32_t index,
     RocePacket *pkt = &out->pkt;
     uint32_t mtu = sqp->qp->attr.mtu;
     uint64_t offset = (uint64_t)index * mtu;
-    bool last = index + 1 == wr->sequence.count;
+    uint32_t packets = rdma_soft_run_packets(
+        out, MIN(wr->sequence.count - index, window_left(sqp)));
+    bool last = index + packets == wr->sequence.count;
 
     pkt->kind = wr->opcode == RDMA_OP_SEND ? ROCE_SEND : ROCE_WRITE;
     pkt->position = roce_position(index == 0, last);
-    pkt->length = MIN(mtu, wr->data.length - offset);
+    pkt->packets = packets;
+    pkt->length = MIN((uint64_t)packets * mtu, wr->data.length - offset);
     pkt->dma_length = wr->data.length;
     if (last) {
         pkt->extra = wr->extra;
@@ -117,7 +128,7 @@ static bool make_data_packet(SoftQp *sqp, const RdmaSendWr *wr, uint32_t index,
         pkt->solicited = wr->solicited && (pkt->kind == ROCE_SEND ||
                                            wr->extra != RDMA_EXTRA_NONE);
     }
-    return rdma_sg_read(sqp->qp->pd, &wr->data, offset, out->payload,
+    return rdma_sg_read(sqp->qp->pd, &wr->data, offset, rdma_soft_payload(out),
                         pkt->length);
 }
 
@@ -148,7 +159,7 @@ bool rdma_soft_next_request(SoftQp *sqp, SoftOutput *out)
     RdmaSendWr *wr = sendable_request(sqp);
     RocePacket *pkt = &out->pkt;
     bool fresh = req->next == req->unsent;
-    uint32_t index, span = 1;
+    uint32_t index, span;
 
     if (!wr) {
         return false;
@@ -163,7 +174,9 @@ bool rdma_soft_next_request(SoftQp *sqp, SoftOutput *out)
         }
         req->awaited_replies += fresh;
         span = make_reply_request(sqp, wr, index, pkt);
-    } else if (!make_data_packet(sqp, wr, index, out)) {
+    } else if (make_data_packet(sqp, wr, index, out)) {
+        span = pkt->packets;
+    } else {
         wr->status = RDMA_STATUS_LOCAL_PROTECTION;
         rdma_soft_retire(sqp);
         return false;
@@ -178,8 +191,9 @@ bool rdma_soft_next_request(SoftQp *sqp, SoftOutput *out)
         req->current = wr->next;
     }
     /* Ask before every pause, so that the timer never waits on us. */
-    pkt->ack_request = pkt->position & ROCE_LAST || out->ends_turn ||
-                       req->next - req->unacked >= req->window;
+    pkt->ack_request = pkt->position & ROCE_LAST ||
+                       pkt->packets >= req->sender.turn_left ||
+                       !window_left(sqp);
     if (!rdma_timer_is_running(&req->timer)) {
         rdma_soft_start_ack_timer(sqp);
     }

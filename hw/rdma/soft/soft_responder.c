@@ -49,7 +49,7 @@ static const RdmaRecvWr *take_recv(SoftQp *sqp)
 static bool fits_message(const SoftQp *sqp, const RocePacket *pkt)
 {
     const SoftResponder *resp = &sqp->responder;
-    uint32_t mtu = sqp->qp->attr.mtu;
+    uint64_t mtu = sqp->qp->attr.mtu, full = pkt->packets * mtu;
 
     if (pkt->position & ROCE_FIRST ?
             resp->in_message :
@@ -57,13 +57,13 @@ static bool fits_message(const SoftQp *sqp, const RocePacket *pkt)
         return false;
     }
     if (pkt->kind != ROCE_SEND && pkt->kind != ROCE_WRITE) {
-        return pkt->length == 0;
+        return pkt->length == 0 && pkt->packets == 1;
     }
     if (pkt->position & ROCE_LAST) {
-        return pkt->length <= mtu &&
-               (pkt->length || pkt->position == ROCE_ONLY);
+        return pkt->length ? pkt->length <= full && pkt->length > full - mtu :
+                             pkt->position == ROCE_ONLY && pkt->packets == 1;
     }
-    return pkt->length == mtu;
+    return pkt->length == full;
 }
 
 static bool allows(const SoftQp *sqp, uint32_t access)
@@ -85,7 +85,7 @@ static void complete_recv(SoftQp *sqp, const RocePacket *pkt, RdmaOpcode opcode)
     rdma_qp_complete_recv(sqp->qp, &wc);
 }
 
-static bool execute_send(SoftQp *sqp, const RocePacket *pkt)
+static bool execute_send(SoftQp *sqp, RocePacket *pkt)
 {
     RdmaQp *qp = sqp->qp;
     uint64_t offset = sqp->responder.received;
@@ -97,7 +97,7 @@ static bool execute_send(SoftQp *sqp, const RocePacket *pkt)
     if (offset + pkt->length > MIN(wr->data.length, RDMA_MAX_MESSAGE_BYTES)) {
         return nak(sqp, ROCE_NAK_INVALID_REQUEST, RDMA_STATUS_LOCAL_LENGTH);
     }
-    if (!rdma_sg_write(rdma_qp_recv_pd(qp), &wr->data, offset, pkt->payload,
+    if (!rdma_sg_write(rdma_qp_recv_pd(qp), &wr->data, offset, &pkt->payload,
                        pkt->length)) {
         return nak(sqp, ROCE_NAK_OPERATION, RDMA_STATUS_LOCAL_PROTECTION);
     }
@@ -112,7 +112,7 @@ static bool execute_send(SoftQp *sqp, const RocePacket *pkt)
     return true;
 }
 
-static bool execute_write(SoftQp *sqp, const RocePacket *pkt)
+static bool execute_write(SoftQp *sqp, RocePacket *pkt)
 {
     SoftResponder *resp = &sqp->responder;
     bool immediate = pkt->extra == RDMA_EXTRA_IMMEDIATE;
@@ -143,7 +143,7 @@ static bool execute_write(SoftQp *sqp, const RocePacket *pkt)
             return nak(sqp, ROCE_NAK_ACCESS,
                        immediate ? RDMA_STATUS_LOCAL_ACCESS : RDMA_STATUS_OK);
         }
-        if (!rdma_mr_write(mr, resp->write_addr + resp->received, pkt->payload,
+        if (!rdma_mr_write(mr, resp->write_addr + resp->received, &pkt->payload,
                            pkt->length)) {
             return memory_failure(sqp);
         }
@@ -202,10 +202,10 @@ static bool execute_atomic(SoftQp *sqp, const RocePacket *pkt)
     return true;
 }
 
-static void receive_expected(SoftQp *sqp, const RocePacket *pkt)
+static void receive_expected(SoftQp *sqp, RocePacket *pkt)
 {
     SoftResponder *resp = &sqp->responder;
-    uint32_t packets = 1;
+    uint32_t packets = pkt->packets;
     bool done;
 
     resp->nak_due = 0;
@@ -254,7 +254,7 @@ static void receive_duplicate(SoftQp *sqp, const RocePacket *pkt,
     }
 }
 
-void rdma_soft_receive_request(SoftQp *sqp, const RocePacket *pkt)
+void rdma_soft_receive_request(SoftQp *sqp, RocePacket *pkt)
 {
     SoftResponder *resp = &sqp->responder;
     uint64_t sequence = roce_unwrap_psn(pkt->psn, resp->expected);
@@ -264,7 +264,11 @@ void rdma_soft_receive_request(SoftQp *sqp, const RocePacket *pkt)
         return;
     }
     rdma_qp_heard_peer(sqp->qp);
-    if (sequence == resp->expected) {
+    /* A run that is sent again need not start where it did before. */
+    if (sequence == resp->expected ||
+        (sequence < resp->expected &&
+         roce_skip_packets(pkt, resp->expected - sequence,
+                           sqp->qp->attr.mtu))) {
         receive_expected(sqp, pkt);
     } else if (sequence < resp->expected) {
         receive_duplicate(sqp, pkt, sequence);

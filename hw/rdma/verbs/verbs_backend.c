@@ -5,7 +5,6 @@
  */
 #include "verbs_backend.h"
 
-#include <glib-unix.h>
 #include <inttypes.h>
 #include <sys/resource.h>
 
@@ -112,18 +111,17 @@ static void lower_limits(const RdmaHostPort *port, RdmaLimits *limits)
 static void verbs_start(RdmaBackend *backend)
 {
     VerbsBackend *verbs = (VerbsBackend *)backend;
-    VerbsLoop *loop = &verbs->completion_loop;
+    RdmaLoop *loop = &verbs->completion_loop;
 
     lower_limits(&verbs->port, &backend->dev->limits);
     rdma_verbs_control_start(verbs);
     rdma_verbs_ah_start(verbs);
-    rdma_verbs_loop_start(loop, "pvrdma-complete");
-    rdma_verbs_loop_watch(loop, verbs->channel->fd, rdma_verbs_channel_ready,
-                          verbs);
-    rdma_verbs_loop_watch(loop, verbs->port.context->async_fd,
-                          rdma_verbs_event_ready, verbs);
+    rdma_loop_start(loop, "pvrdma-complete");
+    rdma_loop_watch(loop, verbs->channel->fd, rdma_verbs_channel_ready, verbs);
+    rdma_loop_watch(loop, verbs->port.context->async_fd, rdma_verbs_event_ready,
+                    verbs);
     if (verbs->has_mux) {
-        rdma_verbs_loop_start(&verbs->mad_loop, "pvrdma-mad");
+        rdma_loop_start(&verbs->mad_loop, "pvrdma-mad");
     }
 }
 
@@ -143,14 +141,14 @@ static void verbs_destroy(RdmaBackend *backend)
     VerbsBackend *verbs = (VerbsBackend *)backend;
 
     if (backend->dev) {
-        rdma_verbs_loop_stop(&verbs->completion_loop);
-        rdma_verbs_loop_stop(&verbs->mad_loop);
+        rdma_loop_stop(&verbs->completion_loop);
+        rdma_loop_stop(&verbs->mad_loop);
         rdma_verbs_control_stop(verbs);
         rdma_verbs_ah_stop(verbs);
     }
     g_clear_pointer(&verbs->mux, rdma_mux_stream_free);
-    g_clear_pointer(&verbs->completion_loop.context, g_main_context_unref);
-    g_clear_pointer(&verbs->mad_loop.context, g_main_context_unref);
+    rdma_loop_destroy(&verbs->completion_loop);
+    rdma_loop_destroy(&verbs->mad_loop);
     if (verbs->poison) {
         struct ibv_pd *pd = verbs->poison->pd;
 

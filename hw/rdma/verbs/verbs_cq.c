@@ -66,7 +66,7 @@ static void deliver(RdmaDevice *dev, const struct ibv_wc *wc)
 static bool take_batch(VerbsCq *vcq)
 {
     RdmaDevice *dev = vcq->verbs->base.dev;
-    struct ibv_wc wcs[VERBS_BATCH];
+    RDMA_UNINITIALIZED struct ibv_wc wcs[VERBS_BATCH];
     int count;
 
     if (!vcq->cq || vcq->resizing) {

@@ -11,6 +11,7 @@
 #include "host_port.h"
 #include "hw/rdma/rdma_cq.h"
 #include "hw/rdma/rdma_device.h"
+#include "hw/rdma/rdma_loop.h"
 #include "hw/rdma/rdma_mr.h"
 #include "hw/rdma/rdma_pd.h"
 #include "hw/rdma/rdma_srq.h"
@@ -19,13 +20,6 @@
 
 /* Requests or completions in one host call. */
 #define VERBS_BATCH 32
-
-/* A thread that sleeps on descriptors. */
-typedef struct VerbsLoop {
-    GMainContext *context;
-    GThread *thread;
-    int stop; /* atomic */
-} VerbsLoop;
 
 /* The thread for jobs. */
 typedef struct VerbsControl {
@@ -56,8 +50,8 @@ typedef struct VerbsBackend {
     bool has_mux;
 
     VerbsControl control;
-    VerbsLoop completion_loop;
-    VerbsLoop mad_loop;
+    RdmaLoop completion_loop;
+    RdmaLoop mad_loop;
 
     bool port_up;
     uint32_t port_mtu;
@@ -177,12 +171,12 @@ static inline VerbsBackend *rdma_verbs_of(const RdmaDevice *dev)
 
 static inline void rdma_verbs_lock(VerbsBackend *verbs)
 {
-    verbs->base.dev->host_ops->lock(verbs->base.dev->host);
+    rdma_device_lock(verbs->base.dev);
 }
 
 static inline void rdma_verbs_unlock(VerbsBackend *verbs)
 {
-    verbs->base.dev->host_ops->unlock(verbs->base.dev->host);
+    rdma_device_unlock(verbs->base.dev);
 }
 
 /* The value of an expression, worked out without the lock. Keeps errno. */
@@ -204,12 +198,7 @@ void rdma_verbs_warn(VerbsBackend *verbs, RdmaStat stat, const char *format,
 int rdma_verbs_host_error(VerbsBackend *verbs, const char *action, int error);
 int rdma_verbs_host_access(uint32_t access);
 
-/* verbs_threads.c */
-void rdma_verbs_loop_start(VerbsLoop *loop, const char *name);
-void rdma_verbs_loop_watch(VerbsLoop *loop, int fd,
-                           gboolean (*ready)(int, GIOCondition, void *),
-                           void *opaque);
-void rdma_verbs_loop_stop(VerbsLoop *loop);
+/* verbs_control.c */
 void rdma_verbs_control_start(VerbsBackend *verbs);
 void rdma_verbs_control_stop(VerbsBackend *verbs);
 void rdma_verbs_queue_job(RdmaBackend *backend, RdmaJob *job, void *data);

@@ -53,7 +53,8 @@ RdmaStatus rdma_verbs_send_mad(VerbsQp *vqp, const RdmaSendWr *wr)
     if (wr->ud.qpn != RDMA_GSI_QPN || !rdma_verbs_source(verbs, &route->sgid)) {
         return RDMA_STATUS_LOCAL_QP_OP;
     }
-    if (!rdma_sg_read(vqp->qp->pd, &wr->data, 0, record.mad, wr->data.length)) {
+    if (!rdma_sg_read(vqp->qp->pd, &wr->data, 0,
+                      &(RdmaSink){ .at = record.mad }, wr->data.length)) {
         return RDMA_STATUS_LOCAL_PROTECTION;
     }
     if (verbs->mux && rdma_mux_stream_send(verbs->mux, &record)) {
@@ -71,20 +72,20 @@ RdmaStatus rdma_verbs_send_mad(VerbsQp *vqp, const RdmaSendWr *wr)
 static void deliver(RdmaQp *qp, const RdmaRoute *route,
                     const RdmaMuxRecord *record)
 {
-    uint8_t frame[ROCE_HEADROOM + RDMA_MUX_MAD_BYTES + ROCE_TAILROOM];
     RocePacket pkt = { .kind = ROCE_DATAGRAM,
                        .position = ROCE_ONLY,
                        .length = record->mad_length };
     RdmaCompletion wc = { .length = record->mad_length,
                           .source_qpn = RDMA_GSI_QPN,
                           .network = rdma_network_of(&route->dgid) };
-    size_t len;
+    uint8_t ip_header[ROCE_IPV6_BYTES];
 
-    memcpy(frame + ROCE_HEADROOM, record->mad, record->mad_length);
-    roce_encode(&pkt, route, route->dmac, frame + ROCE_HEADROOM, &len);
+    roce_encode_ip(&pkt, route, ip_header);
     qp->dev->stats[RDMA_STAT_rx_mads]++;
     trace_mad(route, record->mad_length);
-    rdma_datagram_receive(qp, pkt.ip_header, pkt.payload, wc);
+    rdma_datagram_receive(qp, ip_header,
+                          (RdmaReader){ .at = record->mad, .left = wc.length },
+                          wc);
 }
 
 static void receive_mad(VerbsBackend *verbs, const RdmaMuxRecord *record)

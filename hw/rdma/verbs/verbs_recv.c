@@ -28,11 +28,11 @@ static int translate(RdmaPd *pd, const RdmaRecvWr *wr, struct ibv_sge *sges)
 void rdma_verbs_kick_recv(RdmaQp *qp)
 {
     VerbsQp *vqp = qp->backend;
-    RdmaRecvWr wr;
+    RDMA_UNINITIALIZED RdmaRecvWr wr;
 
     while (vqp->host && !qp->srq &&
            rdma_qp_peek_recv(qp, vqp->recvs_posted, &wr)) {
-        struct ibv_sge sges[RDMA_MAX_SGE];
+        RDMA_UNINITIALIZED struct ibv_sge sges[RDMA_MAX_SGE];
         struct ibv_recv_wr *bad, host = {
             .wr_id =
                 rdma_verbs_work_id(VERBS_WORK_RECV, qp->handle, vqp->epoch, 0),
@@ -194,7 +194,7 @@ static void post_slot(VerbsSrq *vsrq, uint32_t index)
 void rdma_verbs_kick_srq(RdmaSrq *srq)
 {
     VerbsSrq *vsrq = srq->backend;
-    RdmaRecvWr wr;
+    RDMA_UNINITIALIZED RdmaRecvWr wr;
 
     while (vsrq && rdma_srq_peek(srq, vsrq->posted, &wr)) {
         uint32_t index = vsrq->first_free;

@@ -215,7 +215,7 @@ static bool post_batch(VerbsQp *vqp)
 {
     RdmaQp *qp = vqp->qp;
     Fate fate = TO_HOST;
-    Batch batch;
+    RDMA_UNINITIALIZED Batch batch;
 
     if (qp->attr.state != RDMA_QP_RTS && qp->attr.state != RDMA_QP_SQD) {
         return false;

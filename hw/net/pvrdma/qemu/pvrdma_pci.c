@@ -20,16 +20,6 @@
 
 #define MAX_POLL_WAIT_US 1000
 
-static void run(void *opaque)
-{
-    PvrdmaPci *s = opaque;
-
-    if (pvrdma_pci_enter(s)) {
-        rdma_device_run(pvrdma_rdma(s->core));
-        pvrdma_pci_leave(s);
-    }
-}
-
 static void run_state_changed(void *opaque, bool running,
                               RunState state G_GNUC_UNUSED)
 {
@@ -49,7 +39,7 @@ static void wait_for_jobs(PvrdmaPci *s, bool let_others_run)
     if (let_others_run) {
         bql_lock();
     }
-    run(s);
+    pvrdma_pci_run(s);
 }
 
 /* Returns once the device, and any adapter, has left guest memory alone. */
@@ -224,13 +214,21 @@ static void add_bars(PvrdmaPci *s)
                      &s->registers);
     memory_region_init_io(&s->doorbells, OBJECT(s), &doorbell_ops, s,
                           "pvrdma-doorbells", PVRDMA_DOORBELL_BAR_BYTES);
-    s->doorbells.disable_reentrancy_guard = true;
+    memory_region_enable_lockless_io(&s->doorbells);
     pci_register_bar(pdev, PVRDMA_BAR_DOORBELLS, PCI_BASE_ADDRESS_MEM_TYPE_64,
                      &s->doorbells);
 }
 
 static RdmaBackend *new_backend(PvrdmaPci *s, Error **errp)
 {
+    g_autofree char *message = NULL;
+    RdmaBackend *backend;
+
+    if (s->verbs.device && s->fabric) {
+        error_setg(errp,
+                   "fabric= does not work with ibdev=: remove one of them");
+        return NULL;
+    }
     if (s->verbs.device) {
         return pvrdma_pci_verbs_new(s, errp);
     }
@@ -240,7 +238,11 @@ static RdmaBackend *new_backend(PvrdmaPci *s, Error **errp)
                          "for a host adapter: add ibdev=NAME, or remove them");
         return NULL;
     }
-    return rdma_soft_new();
+    backend = rdma_soft_new(s->fabric, &message);
+    if (!backend) {
+        error_setg(errp, "%s", message);
+    }
+    return backend;
 }
 
 static bool start_core(PvrdmaPci *s, Error **errp)
@@ -293,8 +295,9 @@ static void pvrdma_pci_realize(PCIDevice *pdev, Error **errp)
     }
     add_bars(s);
     s->dma = pvrdma_pci_dma_new(pci_get_address_space(pdev), &s->lock);
-    s->bh = qemu_bh_new_guarded(run, s, &DEVICE(s)->mem_reentrancy_guard);
-    s->timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, run, s);
+    s->bh = qemu_bh_new_guarded(pvrdma_pci_run, s,
+                                &DEVICE(s)->mem_reentrancy_guard);
+    s->timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, pvrdma_pci_run, s);
 
     if (!start_core(s, errp) || !block_migration(s, errp)) {
         pvrdma_pci_exit(pdev);
@@ -342,6 +345,7 @@ static void pvrdma_pci_finalize(Object *object)
     DEFINE_PROP_SIZE(name, PvrdmaPci, config.field, fallback),
 
 static const Property pvrdma_pci_properties[] = {
+    DEFINE_PROP_STRING("fabric", PvrdmaPci, fabric),
     DEFINE_PROP_STRING("ibdev", PvrdmaPci, verbs.device),
     DEFINE_PROP_UINT8("ibport", PvrdmaPci, verbs.port, 1),
     DEFINE_PROP_STRING("netdev", PvrdmaPci, verbs.interface),

@@ -26,6 +26,7 @@ struct PvrdmaPci {
     PCIDevice parent_obj;
 
     PvrdmaConfig config;
+    char *fabric;
     RdmaVerbsConfig verbs;
     CharFrontend mad_chardev;
     bool pins_ram;
@@ -46,6 +47,7 @@ struct PvrdmaPci {
 
     bool busy; /* between pvrdma_pci_enter and pvrdma_pci_leave */
     bool reset_due;
+    bool frames_due; /* a thread without the big lock could not send them */
     uint32_t raised_vectors;
     bool vectors_cancelled;
 };
@@ -58,11 +60,12 @@ static inline const char *pvrdma_pci_name(PvrdmaPci *s)
 /* pvrdma_pci_host.c */
 extern const RdmaHostOps pvrdma_pci_host_ops;
 /*
- * Brackets a call into the core, under the big lock. Entering fails if this
+ * Brackets a call into the core from a thread of QEMU's. Entering fails if this
  * thread is in one: a frame or an interrupt message can lead straight back.
  */
 bool pvrdma_pci_enter(PvrdmaPci *s);
 void pvrdma_pci_leave(PvrdmaPci *s);
+void pvrdma_pci_run(void *opaque);
 /* The lock alone, from any thread. */
 void pvrdma_pci_lock(void *host);
 void pvrdma_pci_unlock(void *host);

@@ -117,11 +117,13 @@ void *pvrdma_pci_dma_map(PvrdmaDma *dma, uint64_t addr, size_t *len, bool write)
     }
     skip = addr - entry->start;
     *len = MIN(*len, entry->len - skip);
-    dma->latest.ptr = entry->ram + skip;
-    dma->latest.xlat = entry->offset + skip;
-    dma->latest.mrs.mr = entry->mr;
-    dma->latest.is_write = write;
-    return dma->latest.ptr;
+    if (write) {
+        dma->latest.ptr = entry->ram + skip;
+        dma->latest.xlat = entry->offset + skip;
+        dma->latest.mrs.mr = entry->mr;
+        dma->latest.is_write = true;
+    }
+    return entry->ram + skip;
 }
 
 /* Unlike memory_region_set_dirty, this also drops TCG's translated code. */

@@ -43,8 +43,42 @@ static void send_vectors(PvrdmaPci *s)
     }
 }
 
+static bool needs_bql(const PvrdmaPci *s)
+{
+    return s->raised_vectors || s->vectors_cancelled || s->frames_due;
+}
+
+/* Under KVM a doorbell comes without the big lock, and seldom needs it. */
+static void leave_without_bql(PvrdmaPci *s)
+{
+    bool unfinished = needs_bql(s);
+
+    pvrdma_pci_poll_wake(&s->poll_rest, pvrdma_rdma(s->core));
+    s->busy = false;
+    qemu_rec_mutex_unlock(&s->lock);
+    if (unfinished) {
+        BQL_LOCK_GUARD();
+        pvrdma_pci_run(s);
+    }
+}
+
+void pvrdma_pci_run(void *opaque)
+{
+    PvrdmaPci *s = opaque;
+
+    if (pvrdma_pci_enter(s)) {
+        s->frames_due = false;
+        rdma_device_run(pvrdma_rdma(s->core));
+        pvrdma_pci_leave(s);
+    }
+}
+
 void pvrdma_pci_leave(PvrdmaPci *s)
 {
+    if (!bql_locked()) {
+        leave_without_bql(s);
+        return;
+    }
     pvrdma_pci_link_flush(s);
     send_vectors(s);
     if (s->reset_due) {
@@ -78,7 +112,7 @@ void pvrdma_pci_unlock(void *host)
 {
     PvrdmaPci *s = host;
 
-    if (s->raised_vectors || s->vectors_cancelled) {
+    if (needs_bql(s)) {
         qemu_bh_schedule(s->bh);
     }
     if (s->core) {
@@ -137,7 +171,18 @@ static void host_set_timer(void *host, int64_t deadline_ns)
 
 static void host_schedule(void *host)
 {
-    qemu_bh_schedule(((PvrdmaPci *)host)->bh);
+    PvrdmaPci *s = host;
+
+    /* Whoever set that runs the device next, without waking the main loop. */
+    if (!s->frames_due || bql_locked()) {
+        qemu_bh_schedule(s->bh);
+    }
+}
+
+static bool host_may_send(void *host)
+{
+    ((PvrdmaPci *)host)->frames_due |= !bql_locked();
+    return bql_locked();
 }
 
 static uint32_t host_random(void *host G_GNUC_UNUSED)
@@ -170,6 +215,7 @@ const RdmaHostOps pvrdma_pci_host_ops = {
     .set_timer = host_set_timer,
     .schedule = host_schedule,
     .link_state = pvrdma_pci_link_state,
+    .may_send = host_may_send,
     .send_frame = pvrdma_pci_link_send,
     .announce_gid = pvrdma_pci_verbs_announce,
     .random = host_random,

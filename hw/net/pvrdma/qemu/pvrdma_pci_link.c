@@ -62,6 +62,8 @@ void pvrdma_pci_link_state(void *host, RdmaLinkState *state)
         state->up = link->carrier && link->vmxnet3->device_active;
         state->mtu = link->vmxnet3->mtu ?: ETH_MTU;
         memcpy(state->mac, link->vmxnet3->conf.macaddr.a, sizeof(state->mac));
+        state->mac_changed = memcmp(state->mac, link->vmxnet3->perm_mac.a,
+                                    sizeof(state->mac)) != 0;
     }
 }
 

@@ -36,10 +36,15 @@ static uint64_t count_results(const RdmaDevice *dev)
 
 void pvrdma_pci_poll_rest(PvrdmaPollRest *rest, PvrdmaNap nap)
 {
+    bool had_bql;
+
     if (!nap.deadline_us) {
         return;
     }
-    bql_unlock();
+    had_bql = bql_locked();
+    if (had_bql) {
+        bql_unlock();
+    }
     g_mutex_lock(&rest->lock);
     rest->resting++;
     while (rest->results == nap.results &&
@@ -47,7 +52,9 @@ void pvrdma_pci_poll_rest(PvrdmaPollRest *rest, PvrdmaNap nap)
     }
     rest->resting--;
     g_mutex_unlock(&rest->lock);
-    bql_lock();
+    if (had_bql) {
+        bql_lock();
+    }
 }
 
 PvrdmaNap pvrdma_pci_poll_doorbell(PvrdmaPollRest *rest, const RdmaDevice *dev,
@@ -58,7 +65,8 @@ PvrdmaNap pvrdma_pci_poll_doorbell(PvrdmaPollRest *rest, const RdmaDevice *dev,
         dev->stats[RDMA_STAT_tx_packets] + dev->stats[RDMA_STAT_rx_packets];
     int64_t now;
 
-    if (!empty_poll || !rest->limit_us) {
+    if (!empty_poll || !rest->limit_us ||
+        (packets == rest->packets && !rest->last_traffic_us)) {
         rest->streak = 0;
         return nap;
     }
@@ -66,6 +74,11 @@ PvrdmaNap pvrdma_pci_poll_doorbell(PvrdmaPollRest *rest, const RdmaDevice *dev,
     if (packets != rest->packets) {
         rest->packets = packets;
         rest->last_traffic_us = now;
+    }
+    /* On the same-host link, it is the polling that moves the packets. */
+    if (dev->stats[RDMA_STAT_fabric_rx_packets] != rest->fabric_packets) {
+        rest->fabric_packets = dev->stats[RDMA_STAT_fabric_rx_packets];
+        rest->last_traffic_us = 0;
     }
     rest->streak =
         now - rest->last_poll_us > SPIN_GAP_US ? 1 : rest->streak + 1;

@@ -16,6 +16,7 @@ typedef struct PvrdmaPollRest {
     int64_t last_poll_us;
     int64_t last_traffic_us;
     uint64_t packets;
+    uint64_t fabric_packets;
 
     GMutex lock;
     GCond woken;

@@ -1,52 +1,14 @@
 /*
- * The backend's threads: loops that sleep on descriptors, and the job queue.
+ * The control thread, which runs the device's jobs in order.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include <glib-unix.h>
-
 #include "verbs_internal.h"
 
 typedef struct QueuedJob {
     RdmaJob *run;
     void *data;
 } QueuedJob;
-
-static void *run_loop(void *opaque)
-{
-    VerbsLoop *loop = opaque;
-
-    while (!g_atomic_int_get(&loop->stop)) {
-        g_main_context_iteration(loop->context, true);
-    }
-    return NULL;
-}
-
-void rdma_verbs_loop_start(VerbsLoop *loop, const char *name)
-{
-    loop->context = g_main_context_new();
-    loop->thread = g_thread_new(name, run_loop, loop);
-}
-
-void rdma_verbs_loop_watch(VerbsLoop *loop, int fd,
-                           gboolean (*ready)(int, GIOCondition, void *),
-                           void *opaque)
-{
-    GSource *source = g_unix_fd_source_new(fd, G_IO_IN);
-
-    g_source_set_callback(source, G_SOURCE_FUNC(ready), opaque, NULL);
-    g_source_attach(source, loop->context);
-    g_source_unref(source);
-}
-
-void rdma_verbs_loop_stop(VerbsLoop *loop)
-{
-    if (loop->thread) {
-        g_atomic_int_set(&loop->stop, true);
-        g_main_context_wakeup(loop->context);
-        g_thread_join(loop->thread);
-    }
-}
 
 static void run_job(void *data, void *opaque)
 {

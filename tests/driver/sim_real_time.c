@@ -1,12 +1,13 @@
 /*
- * The verbs backend's world: a real adapter, real threads and real time.
+ * The world of real threads and real time: a host adapter, or a fabric.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include <sys/un.h>
 
+#include "hw/rdma/soft/soft_backend.h"
 #include "hw/rdma/verbs/verbs_backend.h"
-#include "sim.h"
+#include "sim_internal.h"
 
 /* Nothing tells of a remote WRITE, so a test looks again this often. */
 #define NAP_US 2000
@@ -68,12 +69,14 @@ static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
     g_autofree char *prefixes =
         g_strdup_printf("192.0.2.%d+2001:db8::%d+192.0.2.0/25", number, number);
     RdmaVerbsConfig config = { device, 1, NULL, prefixes, true };
-    char *error;
-    RdmaBackend *backend = rdma_verbs_new(&config, &error);
+    char *error = NULL;
+    RdmaBackend *backend = device ? rdma_verbs_new(&config, &error) :
+                                    rdma_soft_new(node->sim->fabric, &error);
 
     g_assert_cmpstr(error, ==, NULL);
     host_ops->dma_map = dma_map;
     host_ops->dma_dirty = dma_dirty;
+    host_ops->send_frame = sim_cable_send;
     host_ops->hold_ram = hold_ram;
     host_ops->announce_gid = announce_gid;
     return backend;
@@ -82,6 +85,9 @@ static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
 static bool step(Sim *sim, int64_t deadline)
 {
     sim->now = (g_get_monotonic_time() - sim->start_us) * 1000;
+    if (sim_cable_land(sim, RDMA_NEVER)) {
+        return true;
+    }
     for (SimNode *node = sim->nodes; node < sim->nodes + 2; node++) {
         if (node->scheduled || node->timer <= sim->now) {
             node->scheduled = false;
@@ -107,4 +113,4 @@ static void settle(Sim *sim)
     }
 }
 
-const SimWorld sim_adapter_world = { new_backend, step, settle };
+const SimWorld sim_real_world = { new_backend, step, settle };

@@ -1,0 +1,78 @@
+/*
+ * The same-host link's thread, shared by its two jobs: finding peers, and
+ * serving them when the guest does not. Only that thread adds or removes peers.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef FABRIC_INTERNAL_H
+#define FABRIC_INTERNAL_H
+
+#include "fabric.h"
+#include "hw/rdma/rdma_loop.h"
+#include "soft_peers.h"
+
+#define FABRIC_MAX_PEERS 255
+
+typedef enum FabricActivity {
+    FABRIC_AWAKE,
+    FABRIC_NAPPING, /* the guest polls; the thread looks in now and then */
+    FABRIC_ASLEEP, /* peers have been asked to ring */
+} FabricActivity;
+
+struct Fabric {
+    SoftBackend *soft;
+    char *path;
+    int directory;
+    RdmaLoop loop;
+    GSource *worker;
+
+    /* Under the device's lock. */
+    bool wanted;
+    bool left; /* at some time since the thread last looked */
+    bool bound; /* the directory has our socket */
+    uint8_t mac[RDMA_MAC_BYTES];
+    FabricActivity activity;
+    bool untidy;
+    bool polled;
+    bool armed;
+
+    /* The thread's own. */
+    GQueue connections;
+    int listener;
+    GSource *listener_source;
+    GSource *retry;
+    unsigned failed_listings;
+    bool warned_of_peer;
+    uint64_t packets_seen;
+    int64_t doubt_us;
+    int64_t doubt_until_us;
+};
+
+static inline void rdma_fabric_lock(Fabric *fabric)
+{
+    rdma_device_lock(fabric->soft->base.dev);
+}
+
+static inline void rdma_fabric_unlock(Fabric *fabric)
+{
+    rdma_device_unlock(fabric->soft->base.dev);
+}
+
+/* fabric_worker.c. Called without the lock. */
+void rdma_fabric_work(Fabric *fabric);
+
+/* fabric_directory.c. Called without the lock. */
+/* Joins or leaves as wanted, and drops the peers that have failed. */
+void rdma_fabric_tidy(Fabric *fabric);
+void rdma_fabric_leave(Fabric *fabric);
+/* Looks through the directory again a little later. */
+void rdma_fabric_retry_later(Fabric *fabric);
+
+/* fabric_connection.c. Called without the lock. */
+/* Takes the socket. The MAC is the one dialled, or NULL if it dialled us. */
+void rdma_fabric_connect(Fabric *fabric, int fd, const uint8_t *dialled);
+bool rdma_fabric_is_connected(const Fabric *fabric, const uint8_t *mac);
+/* All connections, or only those whose peer has failed. */
+void rdma_fabric_disconnect(Fabric *fabric, bool all);
+
+#endif

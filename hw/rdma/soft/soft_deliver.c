@@ -1,0 +1,60 @@
+/*
+ * From any lane to the packet's QP.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "hw/rdma/trace.h"
+#include "soft_internal.h"
+
+#define PKEY_PARTITION_MASK 0x7fff
+
+static void deliver_connected(SoftQp *sqp, RocePacket *pkt)
+{
+    const RdmaRoute *route = &sqp->qp->attr.route;
+
+    if (!rdma_gid_equal(&pkt->sgid, &route->dgid) ||
+        !rdma_gid_equal(&pkt->dgid, &route->sgid)) {
+        rdma_soft_note(sqp, RDMA_STAT_rx_drop_wrong_peer, pkt->psn);
+    } else if (pkt->kind == ROCE_ACK || pkt->kind == ROCE_ATOMIC_ACK ||
+               pkt->kind == ROCE_READ_RESPONSE) {
+        rdma_soft_receive_response(sqp, pkt);
+    } else {
+        rdma_soft_receive_request(sqp, pkt);
+    }
+}
+
+/* The checks of IBA 9.6.1; a packet that fails one is dropped in silence. */
+void rdma_soft_deliver(RdmaDevice *dev, RocePacket *pkt)
+{
+    RdmaQp *qp = rdma_qp_find(dev, pkt->dest_qpn);
+
+    trace_rdma_soft_receive(pkt->dest_qpn, pkt->opcode, pkt->psn, pkt->length);
+    if (!qp) {
+        rdma_stats_note(dev, RDMA_STAT_rx_drop_no_qp, pkt->dest_qpn, pkt->psn);
+    } else if ((pkt->pkey ^ RDMA_DEFAULT_PKEY) & PKEY_PARTITION_MASK) {
+        rdma_soft_note(qp->backend, RDMA_STAT_rx_drop_pkey, pkt->pkey);
+    } else if (!rdma_qp_can_receive(qp)) {
+        rdma_soft_note(qp->backend, RDMA_STAT_rx_drop_qp_state, qp->attr.state);
+    } else if (pkt->kind == ROCE_CONGESTION_NOTICE) {
+        rdma_soft_note(qp->backend, RDMA_STAT_rx_congestion_notices, 0);
+    } else if (qp->type == RDMA_QP_RC && roce_opcode_is_rc(pkt->opcode)) {
+        deliver_connected(qp->backend, pkt);
+    } else if (qp->type != RDMA_QP_RC && pkt->kind == ROCE_DATAGRAM) {
+        rdma_soft_receive_datagram(qp->backend, pkt);
+    } else {
+        rdma_soft_note(qp->backend, RDMA_STAT_rx_drop_opcode, pkt->opcode);
+    }
+}
+
+void rdma_soft_deliver_run(RdmaDevice *dev, RocePacket *pkt,
+                           const RdmaRoute *route)
+{
+    uint8_t ip_header[ROCE_IPV6_BYTES];
+
+    if (pkt->kind == ROCE_DATAGRAM) {
+        roce_encode_ip(pkt, route, ip_header);
+        pkt->ip_header = ip_header;
+    }
+    rdma_soft_deliver(dev, pkt);
+    pkt->ip_header = NULL;
+}

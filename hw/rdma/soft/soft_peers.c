@@ -1,0 +1,250 @@
+/*
+ * The lanes to other devices on this host.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "soft_peers.h"
+
+#include "fabric.h"
+#include "hw/rdma/rdma_port.h"
+
+/* A peer that takes nothing from a full ring for this long is given up. */
+#define STALL_NS 500000000
+#define RUNS_PER_PASS 32
+#define BYTES_PER_PASS (4 * FABRIC_RUN_BYTES)
+/* The least that a packet's headers add to its payload. */
+#define LEAST_HEADER_BYTES \
+    (ROCE_IPV4_BYTES + ROCE_UDP_BYTES + ROCE_BTH_BYTES + ROCE_ICRC_BYTES)
+
+static bool is_set(uint32_t *flag)
+{
+    return __atomic_load_n(flag, __ATOMIC_RELAXED) &&
+           __atomic_exchange_n(flag, 0, __ATOMIC_RELAXED);
+}
+
+static void wake_if_asleep(SoftPeer *peer)
+{
+    peer->moved = false;
+    /* Pairs with the fence between a sleeper's flags and its last look. */
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    if (is_set(&peer->writer.memory->reader_asleep) ||
+        is_set(&peer->reader.memory->writer_asleep)) {
+        peer->lane.soft->base.dev->stats[RDMA_STAT_fabric_wakeups]++;
+        send(peer->bell, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    }
+}
+
+static void start_stall_timer(SoftPeer *peer)
+{
+    peer->consumed_before_stall = peer->writer.consumed;
+    rdma_timer_start(peer->lane.soft->base.dev, &peer->stall, STALL_NS);
+}
+
+static void check_stall(void *opaque)
+{
+    SoftPeer *peer = opaque;
+
+    if (rdma_fabric_has_room(&peer->writer, false)) {
+        return;
+    }
+    if (peer->writer.consumed == peer->consumed_before_stall) {
+        peer->stalled = true;
+        rdma_fabric_attend(peer->lane.soft->fabric, FABRIC_NOW);
+    } else {
+        start_stall_timer(peer);
+    }
+}
+
+static bool peer_has_room(SoftLane *lane, bool last_ack)
+{
+    SoftPeer *peer = (SoftPeer *)lane;
+
+    if (rdma_fabric_has_room(&peer->writer, last_ack)) {
+        lane->full = false;
+        return true;
+    }
+    lane->soft->base.dev->stats[RDMA_STAT_fabric_full] += !lane->full;
+    lane->full = true;
+    if (!rdma_timer_is_running(&peer->stall)) {
+        start_stall_timer(peer);
+    }
+    return false;
+}
+
+static void peer_open_payload(SoftLane *lane, SoftOutput *out)
+{
+    out->sink.at = rdma_fabric_payload(&((SoftPeer *)lane)->writer, out->route,
+                                       out->pkt.length);
+}
+
+static void peer_transmit(SoftLane *lane, SoftOutput *out)
+{
+    SoftPeer *peer = (SoftPeer *)lane;
+    RdmaDevice *dev = lane->soft->base.dev;
+    const RocePacket *pkt = &out->pkt;
+
+    /* What the netdev could not carry must not seem to work until it has to. */
+    if (MIN(pkt->length, out->mtu) + LEAST_HEADER_BYTES >
+        lane->soft->link_mtu) {
+        rdma_soft_drop_over_mtu(lane->soft, pkt, lane->soft->link_mtu);
+        return;
+    }
+    rdma_fabric_write(&peer->writer, out->route, pkt);
+    dev->stats[RDMA_STAT_fabric_tx_packets] += pkt->packets;
+    dev->stats[RDMA_STAT_fabric_tx_bytes] += pkt->length;
+    peer->moved = true;
+    /* The peer copies this out while we copy the next in. */
+    if (pkt->packets > 1 || !lane->soft->in_pass) {
+        wake_if_asleep(peer);
+    }
+}
+
+static const SoftLaneOps peer_ops = {
+    .has_room = peer_has_room,
+    .open_payload = peer_open_payload,
+    .transmit = peer_transmit,
+    .run_bytes = FABRIC_RUN_BYTES,
+    .window_scale = SOFT_RELIABLE_WINDOW_SCALE,
+};
+
+static void deliver(SoftPeer *peer, RocePacket *pkt)
+{
+    RdmaDevice *dev = peer->lane.soft->base.dev;
+
+    dev->stats[RDMA_STAT_fabric_rx_packets] += pkt->packets;
+    dev->stats[RDMA_STAT_fabric_rx_bytes] += pkt->length;
+    if (pkt->kind == ROCE_DATAGRAM && !rdma_port_has_gid(dev, &pkt->dgid)) {
+        rdma_stats_note(dev, RDMA_STAT_rx_drop_wrong_peer, pkt->dest_qpn, 0);
+    } else {
+        rdma_soft_deliver_run(dev, pkt, &peer->reader.route);
+    }
+}
+
+static void receive(SoftPeer *peer, uint32_t runs, uint32_t bytes)
+{
+    uint32_t before = peer->reader.consumed;
+    RDMA_UNINITIALIZED RocePacket pkt;
+
+    for (uint32_t done = 0;
+         runs-- && done < bytes && rdma_fabric_read(&peer->reader, &pkt);
+         done += pkt.length) {
+        deliver(peer, &pkt);
+        if (pkt.packets > 1) {
+            rdma_fabric_release(&peer->reader);
+        }
+    }
+    if (peer->reader.consumed != before) {
+        rdma_fabric_release(&peer->reader);
+        peer->moved = true;
+    }
+}
+
+void rdma_soft_peer_receive(SoftPeer *peer)
+{
+    if (peer->lane.soft->peers_usable) {
+        receive(peer, FABRIC_SLOTS, FABRIC_DATA_BYTES);
+    }
+}
+
+bool rdma_soft_peer_is_ready(SoftPeer *peer)
+{
+    return peer->lane.soft->peers_usable &&
+           (rdma_fabric_is_readable(&peer->reader) ||
+            (rdma_soft_has_senders(&peer->lane) &&
+             rdma_fabric_has_room(&peer->writer, false)));
+}
+
+void rdma_soft_run_peers(SoftBackend *soft)
+{
+    for (unsigned i = 0; i < soft->peers->len; i++) {
+        SoftPeer *peer = soft->peers->pdata[i];
+
+        if (rdma_soft_has_senders(&peer->lane)) {
+            rdma_soft_run_lane(&peer->lane);
+        }
+        if (peer->moved) {
+            wake_if_asleep(peer);
+        }
+        if (rdma_soft_peer_has_failed(peer)) {
+            rdma_fabric_attend(soft->fabric, FABRIC_NOW);
+        } else if (rdma_soft_has_senders(&peer->lane)) {
+            rdma_fabric_attend(soft->fabric, FABRIC_UNLESS_POLLED);
+        }
+    }
+}
+
+void rdma_soft_serve(SoftBackend *soft)
+{
+    bool any = rdma_soft_has_senders(&soft->loopback);
+
+    for (unsigned i = 0; i < soft->peers->len && !any; i++) {
+        any = rdma_soft_peer_is_ready(soft->peers->pdata[i]);
+    }
+    if (!any || soft->base.dev->paused) {
+        return;
+    }
+    rdma_soft_begin_pass(soft);
+    for (unsigned i = 0; i < soft->peers->len && soft->peers_usable; i++) {
+        receive(soft->peers->pdata[i], RUNS_PER_PASS, BYTES_PER_PASS);
+    }
+    rdma_soft_end_pass(soft, false);
+}
+
+SoftLane *rdma_soft_peer_lane(SoftBackend *soft, const uint8_t *mac)
+{
+    for (unsigned i = 0; i < soft->peers->len && soft->peers_usable; i++) {
+        SoftPeer *peer = soft->peers->pdata[i];
+
+        if (memcmp(peer->mac, mac, RDMA_MAC_BYTES) == 0) {
+            return &peer->lane;
+        }
+    }
+    return NULL;
+}
+
+/* Peers know a VM by the MAC on its command line, and only while it runs. */
+void rdma_soft_follow_link(SoftBackend *soft)
+{
+    RdmaDevice *dev = soft->base.dev;
+    RdmaLinkState link = rdma_port_link(dev);
+    bool usable = link.up && !link.mac_changed && dev->active && !dev->paused;
+
+    soft->link_mtu = link.mtu;
+    if (usable != soft->peers_usable) {
+        soft->peers_usable = usable;
+        rdma_soft_choose_lanes(soft);
+        rdma_fabric_set_listed(soft->fabric, usable ? link.mac : NULL);
+    }
+}
+
+SoftPeer *rdma_soft_add_peer(SoftBackend *soft, const uint8_t *mac,
+                             FabricMemory *out, FabricMemory *in, int bell)
+{
+    SoftPeer *peer = g_new0(SoftPeer, 1);
+
+    peer->lane = (SoftLane){ .ops = &peer_ops, .soft = soft };
+    memcpy(peer->mac, mac, sizeof(peer->mac));
+    peer->bell = bell;
+    peer->writer.memory = out;
+    peer->reader.memory = in;
+    rdma_timer_init(&peer->stall, check_stall, peer);
+    g_ptr_array_add(soft->peers, peer);
+    soft->base.dev->stats[RDMA_STAT_fabric_joins]++;
+    rdma_soft_choose_lanes(soft);
+    return peer;
+}
+
+/* What the peer wrote before it left still counts: its last ACKs, say. */
+void rdma_soft_remove_peer(SoftPeer *peer)
+{
+    SoftBackend *soft = peer->lane.soft;
+    RdmaDevice *dev = soft->base.dev;
+
+    rdma_soft_peer_receive(peer);
+    dev->stats[RDMA_STAT_fabric_leaves]++;
+    dev->stats[RDMA_STAT_fabric_failures] += rdma_soft_peer_has_failed(peer);
+    g_ptr_array_remove_fast(soft->peers, peer);
+    rdma_soft_choose_lanes(soft);
+    rdma_timer_destroy(&peer->stall);
+    g_free(peer);
+}

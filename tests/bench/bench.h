@@ -1,0 +1,90 @@
+/*
+ * The device level of "make bench": the driver model drives the real device, in
+ * as many processes as there would be VMs. Results are "name value" lines.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef BENCH_H
+#define BENCH_H
+
+#include "tests/unit/fixture.h"
+
+#define MEBIBYTE (1U << 20)
+/* A WRITE's middle packet of 4096 bytes, over IPv4. */
+#define FULL_FRAME_BYTES 4154
+
+typedef enum Link {
+    LINK_FABRIC,
+    LINK_LOOPBACK,
+    LINK_SOCKET,
+} Link;
+
+typedef struct Options {
+    Link link;
+    uint32_t opcode;
+    int size;
+    int senders;
+    int busy_qps;
+    int idle_qps;
+    gboolean beside_bulk;
+    char *directory;
+} Options;
+
+/* main.c */
+int64_t bench_now_ns(void);
+void bench_report(const char *name, double value);
+/* How many messages of this size take a fraction of a second. */
+uint64_t bench_count(const Options *options, uint64_t most);
+/* The child runs the function and exits. Returns the socket to it. */
+int bench_fork(void (*run)(const Options *options, int index, int parent),
+               const Options *options, int index);
+void bench_tell(int socket, const void *data, size_t len);
+void bench_hear(int socket, void *data, size_t len);
+void bench_meet(int socket);
+
+/* host.c. A VM's index is 0 for the receiver, and from 1 for the senders. */
+void host_make_cable(void);
+Driver *host_start(const Options *options, int index);
+/* From here on the fabric's thread has the lock when it wants it. */
+void host_begin(Driver *driver, unsigned peers);
+/* What QEMU's main loop would do. */
+void host_service(SimNode *node);
+/* An idle guest, until the socket has something. */
+void host_idle(SimNode *node, int socket);
+/* Fails unless the bytes took the link that was asked for. */
+void host_check_link(SimNode *node, Link link);
+
+/* connection.c */
+typedef struct Connection {
+    End end;
+    Mr *mr; /* holds `slots` messages */
+    uint32_t slots;
+    uint32_t size;
+    uint32_t window;
+    uint32_t signal_every;
+    PvrdmaSendWqe wqe;
+    uint64_t remote_iova;
+    GPtrArray *qps;
+    uint64_t posted;
+    uint64_t completed;
+    uint64_t received;
+} Connection;
+
+/* The other end calls it too, on the same socket. */
+Connection *connection_open(Driver *driver, const Options *options, int socket);
+void connection_open_loopback(Driver *driver, const Options *options,
+                              Connection **sender, Connection **receiver);
+void connection_fill(Connection *c);
+void connection_check(Connection *c);
+void connection_offer_receives(Connection *c);
+/* These do one step, and return false if they have to wait. */
+bool connection_post(Connection *c, bool last);
+bool connection_reap(Connection *c);
+bool connection_receive(Connection *c);
+
+/* traffic.c, costs.c and baselines.c */
+typedef void Work(const Options *options);
+Work work_stream, work_latency, work_costs;
+Work baseline_memcpy, baseline_ring, baseline_socket;
+
+#endif

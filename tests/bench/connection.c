@@ -1,0 +1,223 @@
+/*
+ * One end of a stream of messages, over one or more QPs.
+ *
+ * Small messages each have a slot and a number, which the receiver checks.
+ * Large ones share a buffer, as in perftest, whose every byte is checked at the
+ * end.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "bench.h"
+
+#define DEPTH 1024
+#define NUMBERED_UP_TO 4096
+#define SMALL_WINDOW 256
+#define LARGE_WINDOW 16
+#define SIGNAL_EVERY 32
+
+typedef struct Card {
+    uint64_t iova;
+    uint32_t rkey;
+    uint32_t qpn;
+    uint8_t mac[RDMA_MAC_BYTES];
+    uint8_t node;
+} Card;
+
+static Setup setup_for(uint32_t depth)
+{
+    return (Setup){ .type = PVRDMA_TYPE_RC,
+                    .mtu = RDMA_MAX_MTU,
+                    .depth = depth,
+                    .cq_depth = 16 * DEPTH,
+                    .max_sge = 1 };
+}
+
+static Connection *connection_new(Driver *driver, const Options *options)
+{
+    Connection *c = g_new0(Connection, 1);
+    bool numbered = options->size <= NUMBERED_UP_TO;
+    Setup setup = setup_for(1);
+
+    end_init(&c->end, driver, &setup);
+    c->size = options->size;
+    c->window = numbered ? SMALL_WINDOW : LARGE_WINDOW;
+    c->slots = numbered ? DEPTH * options->busy_qps : 1;
+    c->signal_every = numbered ? SIGNAL_EVERY : 1;
+    c->mr = mr_new(c->end.owner, 2ULL * c->slots * c->size, 0, ALL_RIGHTS);
+    c->wqe = (PvrdmaSendWqe){ .opcode = options->opcode, .num_sge = 1 };
+    c->qps = g_ptr_array_new();
+    return c;
+}
+
+/* The busy QPs are spread among the idle ones. */
+static Card add_qp(Connection *c, const Options *options, int index)
+{
+    int spacing = 1 + options->idle_qps / options->busy_qps;
+    Setup setup = setup_for(index % spacing ? 1 : DEPTH);
+    SimNode *node = c->end.node;
+    Card card = { c->mr->iova, c->mr->rkey, 0, { 0 }, node - node->sim->nodes };
+
+    end_new_qp(&c->end, &setup, NULL);
+    if (index % spacing == 0) {
+        g_ptr_array_add(c->qps, c->end.qp);
+    }
+    card.qpn = c->end.qp->number;
+    memcpy(card.mac, node->link.mac, sizeof(card.mac));
+    return card;
+}
+
+static void connect_to(Connection *c, const Card *card)
+{
+    Setup setup = setup_for(1);
+    Qp qp = { .number = card->qpn };
+    End peer = { .node = &c->end.node->sim->nodes[card->node], .qp = &qp };
+
+    memcpy(peer.node->link.mac, card->mac, sizeof(card->mac));
+    end_aim(&c->end, &peer, &setup);
+    c->end.attr.min_rnr_timer = 1;
+    end_connect(&c->end, PVRDMA_TYPE_RC, PVRDMA_STATE_RTS);
+    c->remote_iova = card->iova;
+    c->wqe.wr.rdma.rkey = card->rkey;
+}
+
+Connection *connection_open(Driver *driver, const Options *options, int socket)
+{
+    Connection *c = connection_new(driver, options);
+
+    for (int i = 0; i < options->busy_qps + options->idle_qps; i++) {
+        Card card = add_qp(c, options, i);
+
+        bench_tell(socket, &card, sizeof(card));
+        bench_hear(socket, &card, sizeof(card));
+        connect_to(c, &card);
+    }
+    return c;
+}
+
+void connection_open_loopback(Driver *driver, const Options *options,
+                              Connection **sender, Connection **receiver)
+{
+    Card cards[2];
+
+    *sender = connection_new(driver, options);
+    *receiver = connection_new(driver, options);
+    cards[0] = add_qp(*sender, options, 0);
+    cards[1] = add_qp(*receiver, options, 0);
+    connect_to(*sender, &cards[1]);
+    connect_to(*receiver, &cards[0]);
+}
+
+/* Messages leave from the region's first half, and arrive in its second. */
+static uint64_t offset_of(const Connection *c, uint64_t message, bool arriving)
+{
+    return (message % c->slots + (arriving ? c->slots : 0)) * c->size;
+}
+
+static uint8_t *pattern(size_t len)
+{
+    uint8_t *bytes = g_malloc(len);
+
+    for (size_t i = 0; i < len; i++) {
+        bytes[i] = 1 + i % 251;
+    }
+    return bytes;
+}
+
+void connection_fill(Connection *c)
+{
+    g_autofree uint8_t *bytes = pattern(c->size);
+
+    for (uint32_t slot = 0; slot < c->slots; slot++) {
+        mr_write(c->mr, offset_of(c, slot, false), bytes, c->size);
+    }
+}
+
+void connection_check(Connection *c)
+{
+    g_autofree uint8_t *bytes = pattern(c->size);
+    size_t number = c->slots > 1 ? sizeof(uint64_t) : 0;
+
+    for (uint32_t slot = 0; slot < c->slots; slot++) {
+        expect_bytes(c->mr, offset_of(c, slot, true) + number, bytes + number,
+                     c->size - number);
+    }
+}
+
+static Qp *qp_for(const Connection *c, uint64_t message)
+{
+    return c->qps->pdata[c->qps->len == 1 ? 0 : message % c->qps->len];
+}
+
+static void offer(Connection *c, uint64_t message)
+{
+    PvrdmaSge sge = mr_sge(c->mr, offset_of(c, message, true), c->size);
+
+    qp_post_recv(qp_for(c, message), message, 1, &sge);
+}
+
+void connection_offer_receives(Connection *c)
+{
+    for (uint64_t i = 0; i < (uint64_t)DEPTH * c->qps->len; i++) {
+        offer(c, i);
+    }
+}
+
+bool connection_post(Connection *c, bool last)
+{
+    bool read = c->wqe.opcode == PVRDMA_WQE_RDMA_READ;
+    uint64_t message = c->posted;
+    PvrdmaSge sge = mr_sge(c->mr, offset_of(c, message, read), c->size);
+
+    if (c->posted - c->completed >= c->window) {
+        return false;
+    }
+    if (c->slots > 1 && !read) {
+        mr_write(c->mr, offset_of(c, message, false), &message,
+                 sizeof(message));
+    }
+    c->wqe.wr_id = ++c->posted;
+    c->wqe.send_flags =
+        last || c->posted % c->signal_every == 0 ? SIGNALLED : 0;
+    c->wqe.wr.rdma.remote_addr = c->remote_iova + offset_of(c, message, !read);
+    qp_post_send(qp_for(c, message), c->wqe, &sge);
+    return true;
+}
+
+static bool poll_once(Queue *cq, PvrdmaCqe *cqe)
+{
+    if (!cq_poll(cq, cqe)) {
+        host_service(cq->ring.node);
+        return false;
+    }
+    g_assert_cmpuint(cqe->status, ==, PVRDMA_STATUS_SUCCESS);
+    return true;
+}
+
+bool connection_reap(Connection *c)
+{
+    PvrdmaCqe cqe;
+
+    if (!poll_once(c->end.send_cq, &cqe)) {
+        return false;
+    }
+    c->completed = MAX(c->completed, cqe.wr_id);
+    return true;
+}
+
+bool connection_receive(Connection *c)
+{
+    uint64_t number;
+    PvrdmaCqe cqe;
+
+    if (!poll_once(c->end.recv_cq, &cqe)) {
+        return false;
+    }
+    g_assert_cmpuint(cqe.byte_len, ==, c->size);
+    if (c->slots > 1) {
+        mr_read(c->mr, offset_of(c, cqe.wr_id, true), &number, sizeof(number));
+        g_assert_cmpuint(number, ==, cqe.wr_id);
+    }
+    c->received++;
+    offer(c, cqe.wr_id + (uint64_t)DEPTH * c->qps->len);
+    return true;
+}

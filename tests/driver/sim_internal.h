@@ -1,0 +1,36 @@
+/*
+ * What the parts of the host share.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef SIM_INTERNAL_H
+#define SIM_INTERNAL_H
+
+#include "hw/rdma/soft/roce_wire.h"
+#include "sim.h"
+
+/* A run of packets from a ring. Its payload goes beside it. */
+typedef struct SimRun {
+    RocePacket pkt;
+    RdmaRoute route;
+} SimRun;
+
+static inline SimNode *sim_other(SimNode *node)
+{
+    return &node->sim->nodes[node == node->sim->nodes];
+}
+
+/* sim_cable.c. With no run, the data is a frame. */
+void sim_cable_carry(SimNode *from, const SimRun *run, const uint8_t *data,
+                     size_t len);
+bool sim_cable_send(void *host, const uint8_t *frame, size_t len);
+/* Delivers the first thing on the cable, if it is due by then. */
+bool sim_cable_land(Sim *sim, int64_t deadline);
+
+/* sim_rings.c */
+void sim_rings_collect(SimNode *node);
+/* Stands in for the fabric's thread. False if it has nothing to do. */
+bool sim_rings_serve(SimNode *node);
+void sim_rings_put(SimNode *node, const SimRun *run, const uint8_t *payload);
+
+#endif

@@ -1,0 +1,161 @@
+/*
+ * The same-host link in the simulated world. The host sits between the devices'
+ * rings, so runs cross the same cable as frames, and it cuts them where it
+ * likes.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "hw/rdma/soft/soft_peers.h"
+#include "sim_internal.h"
+
+struct SimRings {
+    SoftPeer *peer;
+    FabricReader from_device;
+    FabricWriter to_device;
+};
+
+static FabricMemory *new_memory(void)
+{
+    return g_aligned_alloc0(1, sizeof(FabricMemory), RDMA_PAGE_BYTES);
+}
+
+void sim_join(SimNode *node)
+{
+    SimRings *rings = node->rings = g_new0(SimRings, 1);
+
+    rings->from_device.memory = new_memory();
+    rings->to_device.memory = new_memory();
+    rings->peer =
+        rdma_soft_add_peer((SoftBackend *)pvrdma_rdma(node->pv)->backend,
+                           sim_other(node)->link.mac, rings->from_device.memory,
+                           rings->to_device.memory, -1);
+}
+
+void sim_leave(SimNode *node)
+{
+    g_autofree SimRings *rings = g_steal_pointer(&node->rings);
+
+    if (rings) {
+        rdma_soft_remove_peer(rings->peer);
+        g_aligned_free(rings->from_device.memory);
+        g_aligned_free(rings->to_device.memory);
+    }
+}
+
+FabricMemory *sim_ring_memory(SimNode *node, bool to_device)
+{
+    return to_device ? node->rings->to_device.memory :
+                       node->rings->from_device.memory;
+}
+
+/* Takes the first packets off a run. */
+static RocePacket cut(RocePacket *run, uint32_t packets)
+{
+    RocePacket head = *run;
+    uint32_t mtu = RDMA_MIN_MTU;
+
+    if (packets == run->packets) {
+        run->packets = 0;
+        return head;
+    }
+    while (mtu * run->packets < run->length) {
+        mtu *= 2;
+    }
+    g_assert_true(roce_skip_packets(run, packets, mtu));
+    head.packets = packets;
+    head.length = packets * mtu;
+    head.position &= ~ROCE_LAST;
+    head.extra = RDMA_EXTRA_NONE;
+    head.ack_request = head.solicited = false;
+    return head;
+}
+
+static void record_as_frames(SimNode *node, RocePacket run, RdmaRoute route)
+{
+    uint8_t buffer[ROCE_HEADROOM + RDMA_MAX_MTU + ROCE_TAILROOM], *frame;
+    size_t len;
+
+    memcpy(route.dmac, sim_other(node)->link.mac, RDMA_MAC_BYTES);
+    while (run.packets) {
+        RocePacket pkt = cut(&run, 1);
+
+        memcpy(buffer + ROCE_HEADROOM, pkt.payload.at, pkt.length);
+        frame = roce_encode(&pkt, &route, node->link.mac,
+                            buffer + ROCE_HEADROOM, &len);
+        roce_seal(frame, len);
+        g_queue_push_tail(&node->sim->recorded, g_bytes_new(frame, len));
+    }
+}
+
+static void forward(SimNode *node, RocePacket run, const RdmaRoute *route)
+{
+    Sim *sim = node->sim;
+    bool rough = sim->loss > 0 || sim->reordering > 0;
+
+    if (sim->recording || sim->cut) {
+        record_as_frames(node, run, *route);
+    }
+    while (run.packets) {
+        SimRun head = { cut(&run, rough && g_rand_boolean(sim->rand) ?
+                                      1 + g_rand_int(sim->rand) % run.packets :
+                                      run.packets),
+                        *route };
+
+        sim_cable_carry(node, &head, head.pkt.payload.at, head.pkt.length);
+    }
+}
+
+void sim_rings_collect(SimNode *node)
+{
+    SimRings *rings = node->rings;
+    RocePacket run;
+
+    while (rings && node->frames_in_flight < node->sim->link_capacity &&
+           rdma_fabric_read(&rings->from_device, &run)) {
+        forward(node, run, &rings->from_device.route);
+        rdma_fabric_release(&rings->from_device);
+    }
+}
+
+bool sim_rings_serve(SimNode *node)
+{
+    SoftPeer *peer = node->rings ? node->rings->peer : NULL;
+
+    if (peer && rdma_soft_peer_has_failed(peer)) {
+        sim_leave(node);
+    } else if (peer && rdma_soft_peer_is_ready(peer)) {
+        rdma_soft_serve(peer->lane.soft);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+void sim_rings_put(SimNode *node, const SimRun *run, const uint8_t *payload)
+{
+    FabricWriter *writer = node->rings ? &node->rings->to_device : NULL;
+
+    if (writer && rdma_fabric_has_room(writer, false)) {
+        memcpy(rdma_fabric_payload(writer, &run->route, run->pkt.length),
+               payload, run->pkt.length);
+        rdma_fabric_write(writer, &run->route, &run->pkt);
+    }
+}
+
+bool sim_inject(SimNode *node, const uint8_t *frame, size_t len)
+{
+    SimRun run = { 0 };
+
+    if (!node->rings) {
+        return sim_deliver(node, frame, len);
+    }
+    if (!roce_recognise(frame, len, &run.pkt) ||
+        roce_decode(frame, len, &run.pkt) != ROCE_VALID) {
+        return false;
+    }
+    run.route.sgid = run.pkt.sgid;
+    run.route.dgid = run.pkt.dgid;
+    sim_rings_put(node, &run, run.pkt.payload.at);
+    rdma_soft_peer_receive(node->rings->peer);
+    return true;
+}
