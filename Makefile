@@ -10,7 +10,7 @@ UNIT := $(MAKE) -s -j$(shell nproc) -f tests/unit.mk
 ROCE_VECTORS ?= $(wildcard ../shared/vectors)
 export QEMU_SRC ROCE_VECTORS
 
-.PHONY: all demo test test-unit test-all lint format clean help
+.PHONY: all demo test test-unit test-all bench lint format clean help
 # The steps share the processors and the package manager.
 .NOTPARALLEL:
 
@@ -35,6 +35,11 @@ test: test-unit all ## Also test it in QEMU, with real guests
 test-all: test ## Also run the slow tests
 	@$(UNIT) run UNIT_ARGS='-m thorough'
 	@$(PYTEST) -m slow
+
+bench: all ## Measure the device and its baselines (LEVELS='device guest nested')
+	@$(NEED) test bench
+	@$(UNIT) BENCH=1 program
+	@PYTHONPATH=lab $(PYTHON) tests/bench/run.py $(LEVELS)
 
 lint: all ## Check the style of all code, and analyse it
 	@$(NEED) lint test

@@ -64,6 +64,8 @@ build_image() {
     install -m 755 -t "$root/usr/bin" "$TOP"/lab/guest/lab-*
     cc -D_GNU_SOURCE -Wall -Wextra -Werror -shared -fPIC -o "$root/usr/lib/late-connect.so" \
         "$TOP/lab/guest/late-connect.c"
+    cc -Wall -Wextra -Werror -o "$root/usr/bin/lab-time-register" \
+        "$TOP/lab/guest/time-register.c" -libverbs
     release=$(ls "$kernel/root/lib/modules")
     modprobe -C /dev/null -d "$kernel/root" -S "$release" --show-depends -a "${MODULES[@]}" |
         awk '$1 == "insmod" { print $2 }' | sort -u |

@@ -10,7 +10,7 @@ ifdef BENCH
 OUT := build/bench
 SOURCES += tests/unit/fixture.c $(wildcard tests/bench/*.c)
 # As QEMU compiles the device.
-BUILD := -O2 -fPIE -fno-strict-aliasing -fwrapv \
+BUILD := -O2 -flto=auto -fPIE -fno-strict-aliasing -fwrapv \
          -ftrivial-auto-var-init=zero -fzero-call-used-regs=used-gpr
 else
 OUT := build/unit

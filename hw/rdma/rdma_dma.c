@@ -97,7 +97,11 @@ static inline bool scatter(RdmaDevice *dev, uint64_t addr, RdmaReader *from,
         if (!ram) {
             return false;
         }
-        (ends && part == len ? copy_in_order : copy_from)(ram, from, part);
+        if (ends && part == len) {
+            copy_in_order(ram, from, part);
+        } else {
+            copy_from(ram, from, part);
+        }
         dev->host_ops->dma_dirty(dev->host, part);
     }
     return true;

@@ -17,7 +17,7 @@ typedef enum RdmaQueueResult {
 
 typedef struct RdmaGuestOps {
     /* Copies the next WQE. Its slot stays taken until release_send. */
-    RdmaQueueResult (*fetch_send)(RdmaQp *qp, RdmaSendWr *wr);
+    RdmaQueueResult (*fetch_send)(RdmaQp *qp, RdmaSendWr *wr, uint32_t *left);
     /* Gives the oldest fetched slot back to the guest. */
     RdmaQueueResult (*release_send)(RdmaQp *qp);
     /* Copies the next WQE, frees its slot, and says how many are left. */

@@ -201,27 +201,27 @@ RdmaMr *rdma_mr_check(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
     return NULL;
 }
 
-uint64_t rdma_mr_dma_address(const RdmaMr *mr, uint64_t addr)
+/* Shortens *len to the pages that are next to each other for DMA. */
+static inline uint64_t next_run(const RdmaMr *mr, uint64_t addr, size_t *len)
 {
+    size_t run = RDMA_PAGE_BYTES - (addr & RDMA_PAGE_MASK);
+    const uint64_t *first, *page;
+
     if (mr->kind == RDMA_MR_DMA) {
         return addr;
     }
-    return mr->pages[(addr >> RDMA_PAGE_SHIFT) -
-                     (mr->iova >> RDMA_PAGE_SHIFT)] +
-           (addr & RDMA_PAGE_MASK);
-}
-
-/* Shortens *len to the pages that are next to each other for DMA. */
-static uint64_t next_run(const RdmaMr *mr, uint64_t addr, size_t *len)
-{
-    size_t run = RDMA_PAGE_BYTES - (addr & RDMA_PAGE_MASK);
-    uint64_t start = rdma_mr_dma_address(mr, addr);
-
-    while (run < *len && rdma_mr_dma_address(mr, addr + run) == start + run) {
+    first = page =
+        &mr->pages[(addr >> RDMA_PAGE_SHIFT) - (mr->iova >> RDMA_PAGE_SHIFT)];
+    for (; run < *len && page[1] == page[0] + RDMA_PAGE_BYTES; page++) {
         run += RDMA_PAGE_BYTES;
     }
     *len = MIN(*len, run);
-    return start;
+    return *first + (addr & RDMA_PAGE_MASK);
+}
+
+uint64_t rdma_mr_dma_address(const RdmaMr *mr, uint64_t addr)
+{
+    return next_run(mr, addr, &(size_t){ 1 });
 }
 
 bool rdma_mr_read(const RdmaMr *mr, uint64_t addr, RdmaSink *to, size_t len)

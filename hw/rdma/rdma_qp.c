@@ -331,7 +331,7 @@ int rdma_qp_modify(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
     qp->attr = merged;
     rdma_work_check_drained(qp);
     if (to == RDMA_QP_RTS) {
-        qp->dev->backend->ops->kick_send(qp);
+        rdma_qp_send_posted(qp);
     }
     return 0;
 }

@@ -108,6 +108,7 @@ struct RdmaQp {
     /* Fetched and not yet completed, oldest first. */
     RdmaSendWr *oldest_send;
     RdmaSendWr *newest_send;
+    bool sends_fetched; /* all that were there at the last doorbell */
     bool has_recv;
     RdmaRecvWr recv;
 

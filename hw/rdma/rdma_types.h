@@ -139,6 +139,12 @@ typedef struct RdmaFastReg {
     uint32_t key;
 } RdmaFastReg;
 
+typedef struct RdmaSequence {
+    uint64_t first;
+    uint32_t count;
+    bool started;
+} RdmaSequence;
+
 /* The device's own copy of a send WQE. */
 typedef struct RdmaSendWr RdmaSendWr;
 struct RdmaSendWr {
@@ -167,11 +173,7 @@ struct RdmaSendWr {
     };
     /* The backend's notes; zero when it gets the request. */
     union {
-        struct {
-            uint64_t first;
-            uint32_t count;
-            bool started;
-        } sequence;
+        RdmaSequence sequence;
         void *resource;
     };
     RdmaSgList data;

@@ -57,9 +57,17 @@ static bool queue_succeeded(RdmaQp *qp, RdmaQueueResult result)
 static RdmaSendWr *fetch_send(RdmaQp *qp)
 {
     RdmaSendWr *wr = new_wr(qp->dev);
+    RdmaQueueResult result;
+    uint32_t left = 0;
 
-    memset(wr, 0, offsetof(RdmaSendWr, data.sge));
-    if (!queue_succeeded(qp, qp->dev->guest_ops->fetch_send(qp, wr))) {
+    /* In parts that are each a few stores; one long memset starts slowly. */
+    memset(wr, 0, offsetof(RdmaSendWr, ud));
+    memset(&wr->ud, 0, sizeof(wr->ud));
+    wr->sequence = (RdmaSequence){ 0 };
+    wr->data.length = wr->data.count = 0;
+    result = qp->dev->guest_ops->fetch_send(qp, wr, &left);
+    qp->sends_fetched = !left;
+    if (!queue_succeeded(qp, result)) {
         recycle_wr(qp->dev, wr);
         return NULL;
     }
@@ -113,7 +121,9 @@ static RdmaStatus check_connected(const RdmaQp *qp, const RdmaSendWr *wr)
 
 RdmaSendWr *rdma_qp_next_send(RdmaQp *qp)
 {
-    RdmaSendWr *wr = qp->attr.state == RDMA_QP_RTS ? fetch_send(qp) : NULL;
+    RdmaSendWr *wr = qp->attr.state == RDMA_QP_RTS && !qp->sends_fetched ?
+                         fetch_send(qp) :
+                         NULL;
 
     if (!wr) {
         return NULL;
@@ -284,6 +294,7 @@ static bool is_flushing(const RdmaQp *qp)
 
 void rdma_qp_send_posted(RdmaQp *qp)
 {
+    qp->sends_fetched = false;
     if (qp->attr.state == RDMA_QP_RTS) {
         qp->dev->backend->ops->kick_send(qp);
     } else if (is_flushing(qp) || qp->attr.state == RDMA_QP_SQE) {

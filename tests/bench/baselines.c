@@ -10,7 +10,8 @@
 #define RING_SLOTS 8
 #define RING_SLOT_BYTES 65536
 #define SLOTS_PER_MESSAGE (MEBIBYTE / RING_SLOT_BYTES)
-#define MESSAGES 4096
+#define MESSAGES 8192
+#define FLAG_TRIPS 40000
 #define DATAGRAMS 150000
 
 static uint8_t *new_buffer(int fill)
@@ -43,53 +44,116 @@ static struct {
     uint8_t slots[RING_SLOTS][RING_SLOT_BYTES] __attribute__((aligned(4096)));
 } * shared_ring;
 
-static uint8_t *part_of(uint8_t *message, uint32_t slot)
+static void map_ring(void)
 {
-    return message + slot % SLOTS_PER_MESSAGE * RING_SLOT_BYTES;
+    shared_ring = mmap(NULL, sizeof(*shared_ring), PROT_READ | PROT_WRITE,
+                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    g_assert_true(shared_ring != MAP_FAILED);
 }
 
-static void empty_ring(const Options *options G_GNUC_UNUSED,
-                       int index G_GNUC_UNUSED, int parent)
+/* A message's pages: in a row, or as far apart as the driver model's. */
+typedef struct Message {
+    uint8_t *pages[MEBIBYTE / RDMA_PAGE_BYTES];
+    size_t step;
+} Message;
+
+static Message new_message(const Options *options, int fill)
 {
-    uint8_t *to = new_buffer(0);
+    SimNode node = { .ram =
+                         g_aligned_alloc(1, SIM_RAM_BYTES, RDMA_PAGE_BYTES) };
+    Message message = { .step = options->scattered ? RDMA_PAGE_BYTES :
+                                                     RING_SLOT_BYTES };
+
+    madvise(node.ram, SIM_RAM_BYTES, MADV_NOHUGEPAGE);
+    for (size_t i = 0; i < G_N_ELEMENTS(message.pages); i++) {
+        message.pages[i] =
+            memset(sim_ram(&node, options->scattered ? sim_new_page(&node) :
+                                                       sim_next_page(&node)),
+                   fill, RDMA_PAGE_BYTES);
+    }
+    return message;
+}
+
+static void copy_slot(const Message *message, uint32_t index, bool into_ring)
+{
+    uint8_t *slot = shared_ring->slots[index % RING_SLOTS];
+
+    for (size_t at = 0; at < RING_SLOT_BYTES; at += message->step) {
+        uint8_t *own =
+            message->pages[(index % SLOTS_PER_MESSAGE * RING_SLOT_BYTES + at) /
+                           RDMA_PAGE_BYTES];
+
+        memcpy(into_ring ? slot + at : own, into_ring ? own : slot + at,
+               message->step);
+    }
+}
+
+static void empty_ring(const Options *options, int index G_GNUC_UNUSED,
+                       int parent)
+{
+    Message to = new_message(options, 0);
 
     bench_meet(parent);
     for (uint32_t i = 0; i < MESSAGES * SLOTS_PER_MESSAGE; i++) {
         while (__atomic_load_n(&shared_ring->produced, __ATOMIC_ACQUIRE) == i) {
         }
-        memcpy(part_of(to, i), shared_ring->slots[i % RING_SLOTS],
-               RING_SLOT_BYTES);
+        copy_slot(&to, i, false);
         __atomic_store_n(&shared_ring->consumed, i + 1, __ATOMIC_RELEASE);
     }
     bench_meet(parent);
-    g_assert_cmpmem(to, MEBIBYTE, new_buffer(1), MEBIBYTE);
+    for (size_t i = 0; i < G_N_ELEMENTS(to.pages); i++) {
+        g_assert_cmpuint(to.pages[i][RDMA_PAGE_MASK], ==, 1);
+    }
 }
 
 void baseline_ring(const Options *options)
 {
     const uint32_t warm_up = MESSAGES / 10 * SLOTS_PER_MESSAGE;
-    uint8_t *from;
+    Message from;
     int64_t start = 0;
     int child;
 
-    shared_ring = mmap(NULL, sizeof(*shared_ring), PROT_READ | PROT_WRITE,
-                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    g_assert_true(shared_ring != MAP_FAILED);
+    map_ring();
     child = bench_fork(empty_ring, options, 1);
-    from = new_buffer(1);
+    from = new_message(options, 1);
     bench_meet(child);
     for (uint32_t i = 0; i < MESSAGES * SLOTS_PER_MESSAGE; i++) {
         start = i == warm_up ? bench_now_ns() : start;
         while (i - __atomic_load_n(&shared_ring->consumed, __ATOMIC_ACQUIRE) ==
                RING_SLOTS) {
         }
-        memcpy(shared_ring->slots[i % RING_SLOTS], part_of(from, i),
-               RING_SLOT_BYTES);
+        copy_slot(&from, i, true);
         __atomic_store_n(&shared_ring->produced, i + 1, __ATOMIC_RELEASE);
     }
     bench_meet(child);
     report(start,
            (double)(MESSAGES * SLOTS_PER_MESSAGE - warm_up) * RING_SLOT_BYTES);
+}
+
+static void echo_flag(const Options *options G_GNUC_UNUSED,
+                      int index G_GNUC_UNUSED, int parent G_GNUC_UNUSED)
+{
+    for (uint32_t i = 0; i < FLAG_TRIPS; i++) {
+        while (__atomic_load_n(&shared_ring->produced, __ATOMIC_ACQUIRE) == i) {
+        }
+        __atomic_store_n(&shared_ring->consumed, i + 1, __ATOMIC_RELEASE);
+    }
+}
+
+/* How far apart the two processors are just now. */
+void baseline_flag(const Options *options)
+{
+    int64_t start = 0;
+
+    map_ring();
+    bench_fork(echo_flag, options, 1);
+    for (uint32_t i = 0; i < FLAG_TRIPS; i++) {
+        start = i == FLAG_TRIPS / 2 ? bench_now_ns() : start;
+        __atomic_store_n(&shared_ring->produced, i + 1, __ATOMIC_RELEASE);
+        while (__atomic_load_n(&shared_ring->consumed, __ATOMIC_ACQUIRE) == i) {
+        }
+    }
+    bench_report("latency", (bench_now_ns() - start) / 1e9 / FLAG_TRIPS);
 }
 
 static int datagram_ends[2];

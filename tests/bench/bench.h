@@ -27,6 +27,8 @@ typedef struct Options {
     int busy_qps;
     int idle_qps;
     gboolean beside_bulk;
+    gboolean scattered; /* the bare ring copies page by page too */
+    gboolean brief;
     char *directory;
 } Options;
 
@@ -85,6 +87,6 @@ bool connection_receive(Connection *c);
 /* traffic.c, costs.c and baselines.c */
 typedef void Work(const Options *options);
 Work work_stream, work_latency, work_costs;
-Work baseline_memcpy, baseline_ring, baseline_socket;
+Work baseline_memcpy, baseline_ring, baseline_socket, baseline_flag;
 
 #endif

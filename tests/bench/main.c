@@ -9,7 +9,7 @@
 
 #include "bench.h"
 
-#define BYTES_PER_RUN (4ULL << 30)
+#define BYTES_PER_RUN (8ULL << 30)
 #define PATIENCE_SECONDS 120
 
 int64_t bench_now_ns(void)
@@ -27,9 +27,10 @@ void bench_report(const char *name, double value)
 
 uint64_t bench_count(const Options *options, uint64_t most)
 {
-    uint64_t slowness = options->link == LINK_SOCKET ? 8 : options->senders;
+    uint64_t slowness = options->link == LINK_SOCKET ? 16 : options->senders;
 
-    return MIN(BYTES_PER_RUN / options->size, most) / slowness;
+    return MIN(BYTES_PER_RUN / options->size, most) / slowness /
+           (options->brief ? 4 : 1);
 }
 
 int bench_fork(void (*run)(const Options *options, int index, int parent),
@@ -81,10 +82,11 @@ static int choose(const char *word, const char *const *words)
 static Work *parse(int argc, char **argv, Options *options)
 {
     static const char *const names[] = { "stream", "latency", "costs", "memcpy",
-                                         "ring",   "socket",  NULL };
+                                         "ring",   "socket",  "flag",  NULL };
     static Work *const works[] = { work_stream,   work_latency,
                                    work_costs,    baseline_memcpy,
-                                   baseline_ring, baseline_socket };
+                                   baseline_ring, baseline_socket,
+                                   baseline_flag };
     static const uint32_t opcodes[] = { PVRDMA_WQE_SEND, PVRDMA_WQE_RDMA_WRITE,
                                         PVRDMA_WQE_RDMA_READ };
     g_autofree char *link = NULL, *operation = NULL;
@@ -99,12 +101,15 @@ static Work *parse(int argc, char **argv, Options *options)
         { "idle-qps", 0, 0, G_OPTION_ARG_INT, &options->idle_qps, NULL, "N" },
         { "beside-bulk", 0, 0, G_OPTION_ARG_NONE, &options->beside_bulk, NULL,
           NULL },
+        { "scattered", 0, 0, G_OPTION_ARG_NONE, &options->scattered, NULL,
+          NULL },
+        { "brief", 0, 0, G_OPTION_ARG_NONE, &options->brief, NULL, NULL },
         { "fabric", 0, 0, G_OPTION_ARG_FILENAME, &options->directory, NULL,
           "DIR" },
         { 0 },
     };
     g_autoptr(GOptionContext) context =
-        g_option_context_new("stream|latency|costs|memcpy|ring|socket");
+        g_option_context_new("stream|latency|costs|memcpy|ring|socket|flag");
     GError *error = NULL;
 
     g_option_context_add_main_entries(context, entries, NULL);

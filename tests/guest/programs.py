@@ -80,7 +80,7 @@ PROGRAMS = {
 }
 
 
-def run_through_devices(check, server, client, devices):
+def run_through_devices(check, server, client, devices, link=""):
     """Runs a check, which must use the devices and show them no fault."""
     before = [guest.stats() for guest in devices]
     check(server, client)
@@ -93,5 +93,5 @@ def run_through_devices(check, server, client, devices):
             assert moved["commands"] and "tx_packets" not in moved
             assert guest is server or moved["verbs_sends"]
         else:
-            assert moved["tx_packets"] and moved["rx_packets"]
+            assert moved[f"{link}tx_packets"] and moved[f"{link}rx_packets"]
         assert not list(filter(FAULTS.fullmatch, moved)), moved

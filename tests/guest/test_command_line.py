@@ -59,6 +59,8 @@ def test_accepted(arguments, machine):
     (f"{NIC} {PVRDMA},dev-caps-max-mr-size=2G", "use 4096 to 1073741824"),
     (f"{NIC} {PVRDMA},dev-caps-qp-rd-atom=256", "use 1 to 255"),
     (f"{NIC} {PVRDMA},poll-wait-us=1001", "use 0 to 1000"),
+    (f"{NIC} {PVRDMA},fabric=/dev/null", "a directory that QEMU can write"),
+    (f"{NIC} {VERBS},fabric=.", "remove one of them"),
     (f"{NIC} {PVRDMA},netdev=eth0", "add ibdev=NAME"),
     (f"{NIC} {VERBS}", "memory-backend-memfd,id=ram,size=SIZE,share=on"),
     (f"{SHARED} -object memory-backend-ram,id=more,size=1M {NIC} {VERBS}",

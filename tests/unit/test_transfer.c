@@ -285,7 +285,8 @@ TEST(small_message_passes_a_bulk_stream)
     }
     post(&small->a, wqe_to(&small->b, PVRDMA_WQE_RDMA_WRITE), 1);
     /* It cannot pass what the ring holds already. */
-    for (int ahead = 0; expect_cqe(bulk->a.send_cq, 0).qp != small->a.qp->handle; ahead++) {
+    for (int ahead = 0;
+         expect_cqe(bulk->a.send_cq, 0).qp != small->a.qp->handle; ahead++) {
         g_assert_cmpint(ahead, <, fixture_on_rings ? 9 : 0);
     }
 }

@@ -2,6 +2,9 @@
 
 pvrdma_isal = dependency('libisal', required: false)
 
+# A message passes through many small functions, in several files.
+pvrdma_lto = cc.get_id() == 'gcc' ? ['-flto=auto'] : []
+
 # The portable part includes no QEMU header, but its trace points need osdep.h.
 pvrdma_core = static_library('pvrdma', genh + files(
   'pvrdma_commands.c',
@@ -60,13 +63,13 @@ pvrdma_core = static_library('pvrdma', genh + files(
   '../../rdma/verbs/verbs_recv.c',
   '../../rdma/verbs/verbs_send.c',
   ),
-  c_args: ['-include', 'qemu/osdep.h', '-Werror'] +
+  c_args: ['-include', 'qemu/osdep.h', '-Werror'] + pvrdma_lto +
           (pvrdma_isal.found() ? ['-DCONFIG_ISAL'] : []),
   dependencies: [glib, zlib, pvrdma_isal, dependency('libibverbs')],
   build_by_default: false)
 
 system_ss.add(when: 'CONFIG_VMXNET3_PCI', if_true: [
-  declare_dependency(link_with: pvrdma_core),
+  declare_dependency(link_with: pvrdma_core, link_args: pvrdma_lto),
   files(
     'qemu/pvrdma_pci.c',
     'qemu/pvrdma_pci_batch.c',

@@ -209,7 +209,7 @@ static const WqeMeaning *find_meaning(const RdmaQp *qp, uint32_t opcode)
     return &wqe_meanings[opcode];
 }
 
-static RdmaQueueResult fetch_send(RdmaQp *qp, RdmaSendWr *wr)
+static RdmaQueueResult fetch_send(RdmaQp *qp, RdmaSendWr *wr, uint32_t *left)
 {
     PvrdmaRing *ring = qp->send_queue;
     RDMA_UNINITIALIZED struct {
@@ -217,8 +217,7 @@ static RdmaQueueResult fetch_send(RdmaQp *qp, RdmaSendWr *wr)
         PvrdmaSge sges[RDMA_MAX_SGE];
     } copy;
     const WqeMeaning *meaning;
-    uint32_t left;
-    RdmaQueueResult result = pvrdma_ring_fetch(ring, &copy, &left);
+    RdmaQueueResult result = pvrdma_ring_fetch(ring, &copy, left);
 
     if (result != RDMA_QUEUE_OK) {
         return result;

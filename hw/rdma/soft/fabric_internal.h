@@ -44,6 +44,7 @@ struct Fabric {
     unsigned failed_listings;
     bool warned_of_peer;
     uint64_t packets_seen;
+    int64_t watch_until_us;
     int64_t doubt_us;
     int64_t doubt_until_us;
 };

@@ -10,6 +10,7 @@
 #define SLOTS_PER_RUN 2
 /* For the last ACKs of QPs that are going, which cannot wait. */
 #define SPARE_SLOTS 16
+#define CLAIM_AHEAD 3
 
 /* A payload is never split at the end of the data. */
 static uint32_t next_data(const FabricWriter *writer)
@@ -51,16 +52,31 @@ static FabricSlot *next_slot(const FabricWriter *writer)
     return &writer->memory->slots[writer->produced % FABRIC_SLOTS];
 }
 
+/* Taking a cache line from the reader is slow, so that starts early. */
+static inline void claim_cache_line(const void *address)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw %0" : : "m"(*(const char *)address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 /* The reader watches the header's cache line, so it is written in one go. */
 static inline void publish(FabricWriter *writer, const FabricHeader *header)
 {
     const size_t skip = sizeof(header->stamp);
     FabricHeader *shared = &next_slot(writer)->header;
+    const FabricSlot *later;
 
     writer->data_ends[writer->produced++ % FABRIC_SLOTS] = writer->data_head;
     memcpy((uint8_t *)shared + skip, (const uint8_t *)header + skip,
            sizeof(*header) - skip);
     __atomic_store_n(&shared->stamp, writer->produced, __ATOMIC_RELEASE);
+    later =
+        &writer->memory->slots[(writer->produced + CLAIM_AHEAD) % FABRIC_SLOTS];
+    claim_cache_line(&later->header);
+    claim_cache_line(later->payload);
 }
 
 static void set_route(FabricWriter *writer, const RdmaRoute *route)

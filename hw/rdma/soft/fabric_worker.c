@@ -13,6 +13,8 @@
 #include "fabric_internal.h"
 
 #define WATCH_US 30
+/* Long enough for the host to move this thread off a sender's processor. */
+#define BULK_WATCH_US 1000
 #define NAP_US 1000
 /* Then the sockets have their turn. */
 #define SHIFT_US 500
@@ -118,10 +120,17 @@ static bool should_nap(Fabric *fabric, int64_t now_us, bool polled)
     return polled && busy && !armed && now_us >= fabric->doubt_until_us;
 }
 
+static uint64_t bytes_moved(const Fabric *fabric)
+{
+    const uint64_t *stats = fabric->soft->base.dev->stats;
+
+    return stats[RDMA_STAT_fabric_tx_bytes] + stats[RDMA_STAT_fabric_rx_bytes];
+}
+
 /* Returns when to look again: 0 at once, -1 when woken. */
 static int64_t work_a_shift(Fabric *fabric)
 {
-    int64_t now = g_get_monotonic_time(), end = now + SHIFT_US, watch_until = 0;
+    int64_t now = g_get_monotonic_time(), end = now + SHIFT_US;
 
     for (; now < end; now = g_get_monotonic_time()) {
         bool polled = fabric->polled;
@@ -136,13 +145,21 @@ static int64_t work_a_shift(Fabric *fabric)
             return now + NAP_US;
         }
         if (any_ready(fabric)) {
+            uint64_t bytes = bytes_moved(fabric);
+
             rdma_soft_serve(fabric->soft);
+            bytes = bytes_moved(fabric) - bytes;
             /* This also sends the guest's interrupts on their way. */
             rdma_fabric_unlock(fabric);
             rdma_fabric_lock(fabric);
-            watch_until = polled ? 0 : g_get_monotonic_time() + WATCH_US;
-        } else if (now < watch_until) {
-            watch_rings(fabric, watch_until);
+            fabric->watch_until_us =
+                polled ? 0 :
+                         MAX(fabric->watch_until_us,
+                             g_get_monotonic_time() +
+                                 (bytes >= FABRIC_RUN_BYTES ? BULK_WATCH_US :
+                                                              WATCH_US));
+        } else if (now < fabric->watch_until_us) {
+            watch_rings(fabric, MIN(fabric->watch_until_us, end));
         } else {
             fabric->activity = FABRIC_ASLEEP;
             ask_to_be_rung(fabric, true);

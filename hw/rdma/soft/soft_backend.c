@@ -59,6 +59,7 @@ static void init_transport(SoftQp *sqp)
         .sender.sqp = sqp,
         .sender.next_packet = rdma_soft_next_reply,
     };
+    rdma_timer_init(&sqp->responder.late_ack, rdma_soft_pay_ack, sqp);
 }
 
 static int soft_create_qp(RdmaBackend *backend, RdmaQp *qp)
@@ -102,6 +103,7 @@ static void send_parting_ack(SoftQp *sqp)
 {
     SoftResponder *resp = &sqp->responder;
 
+    resp->ack_due |= resp->ack_owed;
     if (sqp->qp->dev->active && resp->ack_due) {
         resp->reply_cursor = resp->reply_count;
         resp->nak_due = 0;
@@ -119,6 +121,7 @@ static void soft_stop_qp(RdmaQp *qp)
     rdma_soft_dequeue(&sqp->responder.sender);
     rdma_timer_destroy(&sqp->requester.timer);
     rdma_timer_destroy(&sqp->requester.resume);
+    rdma_timer_destroy(&sqp->responder.late_ack);
     g_free(sqp->responder.replies);
     init_transport(sqp);
 }

@@ -61,6 +61,7 @@ typedef struct SoftLaneOps {
     void (*transmit)(SoftLane *lane, SoftOutput *out);
     uint32_t run_bytes; /* 0: one packet at a time */
     uint32_t window_scale;
+    bool acks_unasked; /* the other end is known to be one of ours */
 } SoftLaneOps;
 
 /* One way out, and the senders that wait for it. */
@@ -70,6 +71,7 @@ struct SoftLane {
     GQueue acks; /* senders with only an ACK or NAK; these go first */
     GQueue turns;
     bool full;
+    SoftOutput output; /* holds nothing but what went this way before */
 };
 
 struct SoftBackend {
@@ -140,6 +142,8 @@ typedef struct SoftResponder {
     uint64_t reply_cursor; /* none before this has packets left */
 
     bool ack_due;
+    bool ack_owed; /* for a message that did not ask; it goes a little later */
+    RdmaTimer late_ack;
     uint8_t nak_due; /* a syndrome, or 0 */
     bool nak_sent; /* stay silent until `expected` arrives */
     /* A fatal NAK waits behind earlier replies; the QP fails as it leaves. */
@@ -246,6 +250,8 @@ void rdma_soft_receive_request(SoftQp *sqp, RocePacket *pkt);
 
 /* soft_replies.c */
 bool rdma_soft_next_reply(SoftQp *sqp, SoftOutput *out);
+void rdma_soft_owe_ack(SoftQp *sqp);
+void rdma_soft_pay_ack(void *opaque);
 void rdma_soft_wake_responder(SoftQp *sqp);
 bool rdma_soft_reserve_reply(SoftQp *sqp);
 /* Makes the reply to the expected request, in the slot just reserved. */

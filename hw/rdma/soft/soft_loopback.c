@@ -32,9 +32,7 @@ static void loopback_transmit(SoftLane *lane, SoftOutput *out)
     RdmaDevice *dev = lane->soft->base.dev;
     RocePacket *pkt = &out->pkt;
 
-    pkt->opcode = roce_opcode_of(pkt);
     pkt->pkey = RDMA_DEFAULT_PKEY;
-    pkt->psn &= RDMA_PSN_MASK;
     pkt->sgid = out->route->sgid;
     pkt->dgid = out->route->dgid;
     dev->stats[RDMA_STAT_loopback_packets] += pkt->packets;
@@ -48,4 +46,5 @@ const SoftLaneOps rdma_soft_loopback_ops = {
     .transmit = loopback_transmit,
     .run_bytes = SOFT_LOOPBACK_RUN_BYTES,
     .window_scale = SOFT_RELIABLE_WINDOW_SCALE,
+    .acks_unasked = true,
 };

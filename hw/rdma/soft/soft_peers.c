@@ -105,6 +105,7 @@ static const SoftLaneOps peer_ops = {
     .transmit = peer_transmit,
     .run_bytes = FABRIC_RUN_BYTES,
     .window_scale = SOFT_RELIABLE_WINDOW_SCALE,
+    .acks_unasked = true,
 };
 
 static void deliver(SoftPeer *peer, RocePacket *pkt)

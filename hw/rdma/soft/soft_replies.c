@@ -8,6 +8,8 @@
 
 /* As adapters do, put up with a peer that asks for a few more than agreed. */
 #define MIN_REPLY_SLOTS 16
+/* Well within the shortest ACK timeout. */
+#define LATE_ACK_NS 4000000
 
 static uint32_t ring_size(const SoftQp *sqp)
 {
@@ -145,6 +147,24 @@ void rdma_soft_wake_responder(SoftQp *sqp)
     }
 }
 
+void rdma_soft_owe_ack(SoftQp *sqp)
+{
+    SoftResponder *resp = &sqp->responder;
+
+    resp->ack_owed = true;
+    if (!rdma_timer_is_running(&resp->late_ack)) {
+        rdma_timer_start(sqp->qp->dev, &resp->late_ack, LATE_ACK_NS);
+    }
+}
+
+void rdma_soft_pay_ack(void *opaque)
+{
+    SoftQp *sqp = opaque;
+
+    sqp->responder.ack_due |= sqp->responder.ack_owed;
+    rdma_soft_wake_responder(sqp);
+}
+
 /* Returns 0, or the NAK that says why the data cannot be had. */
 static uint8_t read_reply_data(SoftQp *sqp, const SoftReply *reply,
                                SoftOutput *out)
@@ -237,7 +257,7 @@ static bool make_ack(SoftQp *sqp, RocePacket *pkt)
     pkt->syndrome = nak ?: ROCE_ACK_NO_CREDITS;
     pkt->psn = nak ? resp->expected : resp->expected - 1;
     pkt->msn = resp->msn;
-    resp->ack_due = false;
+    resp->ack_due = resp->ack_owed = false;
     resp->nak_due = 0;
 
     if (!nak) {

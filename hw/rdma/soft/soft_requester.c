@@ -3,6 +3,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "hw/rdma/rdma_pd.h"
 #include "soft_internal.h"
 
 static bool is_local(const RdmaSendWr *wr)
@@ -153,6 +154,26 @@ static uint32_t make_reply_request(const SoftQp *sqp, const RdmaSendWr *wr,
     return end - index;
 }
 
+/* The kernel's local requests can wait on earlier ones, so it always may. */
+static bool guest_may_wait_for(const SoftQp *sqp, const RdmaSendWr *wr)
+{
+    const SoftRequester *req = &sqp->requester;
+    const RdmaQp *qp = sqp->qp;
+
+    return wr->signalled || qp->signal_all ||
+           2 * (req->next - req->unacked) >= qp->cap.max_send_wr ||
+           rdma_context_is_kernel(qp->pd->context);
+}
+
+/* Ask before every pause, so that the timer never waits on us. */
+static bool wants_ack(const SoftQp *sqp, const RdmaSendWr *wr,
+                      const RocePacket *pkt)
+{
+    return (pkt->position & ROCE_LAST &&
+            (!sqp->lane->ops->acks_unasked || guest_may_wait_for(sqp, wr))) ||
+           pkt->packets >= sqp->requester.sender.turn_left || !window_left(sqp);
+}
+
 bool rdma_soft_next_request(SoftQp *sqp, SoftOutput *out)
 {
     SoftRequester *req = &sqp->requester;
@@ -190,10 +211,7 @@ bool rdma_soft_next_request(SoftQp *sqp, SoftOutput *out)
     if (index + span == wr->sequence.count) {
         req->current = wr->next;
     }
-    /* Ask before every pause, so that the timer never waits on us. */
-    pkt->ack_request = pkt->position & ROCE_LAST ||
-                       pkt->packets >= req->sender.turn_left ||
-                       !window_left(sqp);
+    pkt->ack_request = wants_ack(sqp, wr, pkt);
     if (!rdma_timer_is_running(&req->timer)) {
         rdma_soft_start_ack_timer(sqp);
     }

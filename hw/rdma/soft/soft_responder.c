@@ -239,8 +239,13 @@ static void receive_expected(SoftQp *sqp, RocePacket *pkt)
     resp->received = resp->in_message ? resp->received + pkt->length : 0;
     resp->msn += !resp->in_message;
     /* A reply acknowledges everything before it. */
-    resp->ack_due = (pkt->kind == ROCE_SEND || pkt->kind == ROCE_WRITE) &&
-                    (resp->ack_due || pkt->ack_request);
+    if (pkt->kind != ROCE_SEND && pkt->kind != ROCE_WRITE) {
+        resp->ack_due = resp->ack_owed = false;
+    } else if (pkt->ack_request) {
+        resp->ack_due = true;
+    } else if (!resp->in_message) {
+        rdma_soft_owe_ack(sqp);
+    }
 }
 
 static void receive_duplicate(SoftQp *sqp, const RocePacket *pkt,

@@ -47,18 +47,24 @@ static bool send_next(SoftSender *sender, SoftOutput *out)
 {
     SoftQp *sqp = sender->sqp;
     const RdmaQp *qp = sqp->qp;
+    RocePacket *pkt = &out->pkt;
 
-    out->pkt = (RocePacket){ .dest_qpn = qp->attr.dest_qpn,
-                             .source_qpn = qp->number,
-                             .packets = 1 };
+    /* The other fields count only for kinds of packet that set them. */
+    pkt->dest_qpn = qp->attr.dest_qpn;
+    pkt->source_qpn = qp->number;
+    pkt->packets = 1;
+    pkt->length = pkt->syndrome = 0;
+    pkt->extra = RDMA_EXTRA_NONE;
+    pkt->solicited = pkt->ack_request = false;
     out->lane = sqp->lane;
     out->route = &qp->attr.route;
     out->mtu = qp->attr.mtu ?: RDMA_MAX_MTU;
     if (!sender->next_packet(sqp, out)) {
         return false;
     }
-    trace_rdma_soft_send(out->pkt.dest_qpn, roce_opcode_of(&out->pkt),
-                         out->pkt.psn & RDMA_PSN_MASK, out->pkt.length);
+    pkt->opcode = roce_opcode_of(pkt);
+    pkt->psn &= RDMA_PSN_MASK;
+    trace_rdma_soft_send(pkt->dest_qpn, pkt->opcode, pkt->psn, pkt->length);
     out->lane->ops->transmit(out->lane, out);
     return true;
 }
@@ -66,7 +72,7 @@ static bool send_next(SoftSender *sender, SoftOutput *out)
 void rdma_soft_send_last_ack(SoftSender *sender)
 {
     SoftLane *lane = sender->sqp->lane;
-    RDMA_UNINITIALIZED SoftOutput out;
+    SoftOutput out = { 0 }; /* the lane's own may be in use */
 
     if (lane->ops->has_room(lane, true)) {
         send_next(sender, &out);
@@ -83,7 +89,7 @@ static SoftSender *first_sender(const SoftLane *lane)
 void rdma_soft_run_lane(SoftLane *lane)
 {
     uint32_t bytes = 0;
-    RDMA_UNINITIALIZED SoftOutput out;
+    SoftOutput *out = &lane->output;
 
     for (int step = 0; step < STEPS_PER_RUN && bytes < BYTES_PER_RUN; step++) {
         SoftSender *sender = first_sender(lane);
@@ -91,16 +97,18 @@ void rdma_soft_run_lane(SoftLane *lane)
         if (!sender || !lane->ops->has_room(lane, false)) {
             return;
         }
-        if (!send_next(sender, &out)) {
+        if (!send_next(sender, out)) {
             /* Unless it has moved to the lane of its next datagram. */
             if (sender->sqp->lane == lane) {
                 rdma_soft_dequeue(sender);
             }
             continue;
         }
-        bytes += out.pkt.length;
-        if (sender->turn_left > out.pkt.packets) {
-            sender->turn_left -= out.pkt.packets;
+        bytes += out->pkt.length;
+        if (out->pkt.kind == ROCE_ACK && sender->queue == &lane->acks) {
+            rdma_soft_dequeue(sender);
+        } else if (sender->turn_left > out->pkt.packets) {
+            sender->turn_left -= out->pkt.packets;
         } else if (sender->queue) {
             rdma_soft_dequeue(sender);
             rdma_soft_enqueue(sender, &lane->turns);

@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The verbs backend, beside its host's own Soft-RoCE and QEMU 7.2's device."""
+
+from pvrdma_lab import perftest
+from pvrdma_lab.nested import MTU, NestedGuest, boot_host_and_peer, old_qemu
+from results import ROUNDS, say
+
+WRITES = "ib_write_bw -s 1048576 -t 16 -n 60"
+SENDS = "ib_send_lat -s 64 -n 200"
+REGION_BYTES = 64 << 20
+
+
+def measure(results):
+    say("Nested level: booting an RDMA host with two guests")
+    with boot_host_and_peer() as (host, peer):
+        host.start_mux()
+        ours = NestedGuest(host)
+        old = NestedGuest(host, qemu=old_qemu(), properties=",netdev=eth0")
+        for guest in (ours, old):
+            guest.wait_for_boot()
+            guest.configure("pvrdma", MTU)
+        for _ in range(ROUNDS):
+            results.compare("verbs_bw_vs_host", *(
+                results.add(f"{name}_write.bandwidth",
+                            perftest.measure(peer, client, WRITES) * 1e6)
+                for name, client in (("verbs", ours), ("host_rxe", host))))
+            both = (("verbs", ours), ("qemu_7_2", old))
+            results.compare("verbs_lat_vs_qemu_7_2", *(
+                results.add(f"{name}_64b.latency",
+                            perftest.measure(peer, client, SENDS) / 1e6)
+                for name, client in both), lower_is_better=True)
+            results.compare("verbs_register_vs_qemu_7_2", *(
+                results.add(f"{name}.register_64mib", float(
+                    guest.run(f"lab-time-register {REGION_BYTES}")))
+                for name, guest in both), lower_is_better=True)

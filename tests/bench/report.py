@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The benchmark's table and plots."""
+
+import matplotlib
+from matplotlib.figure import Figure
+
+TARGETS = {
+    "fabric_bw_vs_ring": 0.9,
+    "fabric_bw_vs_ucx": 1.15,
+    "fabric_lat_vs_ucx": 0.6,
+    "fabric_rate_vs_ucx": 0.75,
+    "loopback_bw_vs_memcpy": 0.85,
+    "roce_bw_vs_socket": 0.85,
+    "rate_10k_qps_vs_10": 0.67,
+    "verbs_bw_vs_host": 0.95,
+    "guest_netdev_bw_vs_rxe": 40,
+    "guest_netdev_lat_vs_rxe": 5,
+    "guest_fabric_bw_vs_rxe": 300,
+    "guest_fabric_lat_vs_rxe": 30,
+    "verbs_lat_vs_qemu_7_2": 1,
+    "verbs_register_vs_qemu_7_2": 1,
+}
+# By the start of the figure's last word.
+UNITS = {"bandwidth": (1e-9, "GB/s"), "latency": (1e6, "us"),
+         "rate": (1e-6, "M/s"), "empty_poll": (1e9, "ns"),
+         "register": (1e3, "ms"), "bytes": (1, "B")}
+
+
+def unit_of(name):
+    return next(unit for start, unit in UNITS.items()
+                if name.rpartition(".")[2].startswith(start))
+
+
+def print_table(summary):
+    print(f"{'Figure':44}{'median':>10}")
+    for name, value in sorted(summary["figures"].items()):
+        scale, unit = unit_of(name)
+        print(f"{name:44}{value * scale:10.4g} {unit}")
+    print(f"\n{'Ratio (higher is better)':32}{'median':>8}{'lowest':>8}"
+          f"{'highest':>8}{'target':>8}")
+    for name, value in summary["ratios"].items():
+        values, target = summary["ratio_samples"][name], TARGETS.get(name, "")
+        print(f"{name:32}{value:8.3g}{min(values):8.3g}{max(values):8.3g}"
+              f"{target:8}{'  missed' if target and value < target else ''}")
+
+
+def size_label(size):
+    return next(f"{size // unit} {name}" for unit, name in
+                ((2**20, "MiB"), (2**10, "KiB"), (1, "B")) if size >= unit)
+
+
+def draw(curves, folder):
+    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "0"})
+    for name, lines in curves.items():
+        scale, unit = unit_of(name)
+        figure = Figure(figsize=(6.4, 3.6), layout="tight")
+        axes = figure.subplots()
+        for label, points in lines.items():
+            axes.loglog(list(points), [y * scale for y in points.values()],
+                        marker="o", label=label)
+            axes.set_xticks(list(points), map(size_label, points))
+        axes.minorticks_off()
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.set(xlabel="SEND size", ylabel=f"{name.capitalize()}, {unit}")
+        axes.grid(alpha=0.3)
+        axes.legend()
+        figure.savefig(folder / f"{name}.svg",
+                       metadata=dict.fromkeys(["Date", "Creator", "Format",
+                                               "Type"]))

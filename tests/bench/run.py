@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""make bench: measures the levels named as arguments, or all of them."""
+
+import json
+import sys
+
+import device_level
+import guest_level
+import nested_level
+import report
+from pvrdma_lab.guest import TOP
+from results import Results
+
+LEVELS = {"device": device_level, "guest": guest_level, "nested": nested_level}
+
+
+def main(names):
+    if not set(names) <= set(LEVELS):
+        sys.exit(f"The levels are: {' '.join(LEVELS)}")
+    results = Results()
+    for name in names:
+        LEVELS[name].measure(results)
+    summary = results.summary()
+    (TOP / "build/bench.json").write_text(json.dumps(summary, indent=1) + "\n")
+    report.draw(summary["curves"], TOP / "build/bench")
+    report.print_table(summary)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or list(LEVELS))
