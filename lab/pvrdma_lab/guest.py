@@ -64,7 +64,9 @@ class Machine:
             "-device", f"{self.nic},netdev=net0,addr=10.0,multifunction=on,"
                        f"mac=52:54:00:00:00:{self.number:02x}",
             *(["-device", f"{device},id=rdma0,addr=10.1"] if device else []),
-            "-device", "virtio-serial", "-mon", "channel0,mode=control",
+            # Its 64 eventfds would slow every turn of QEMU's main loop.
+            "-device", "virtio-serial,ioeventfd=off",
+            "-mon", "channel0,mode=control",
         ]
         for i, channel in enumerate(channels):
             arguments += ["-chardev", f"{channel},id=channel{i}"]

@@ -77,6 +77,7 @@ system_ss.add(when: 'CONFIG_VMXNET3_PCI', if_true: [
     'qemu/pvrdma_pci_host.c',
     'qemu/pvrdma_pci_link.c',
     'qemu/pvrdma_pci_poll.c',
+    'qemu/pvrdma_pci_pull.c',
     'qemu/pvrdma_pci_verbs.c',
   ),
 ])

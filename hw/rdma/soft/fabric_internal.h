@@ -8,6 +8,7 @@
 #define FABRIC_INTERNAL_H
 
 #include "fabric.h"
+#include "hw/rdma/rdma_doubt.h"
 #include "hw/rdma/rdma_loop.h"
 #include "soft_peers.h"
 
@@ -45,8 +46,7 @@ struct Fabric {
     bool warned_of_peer;
     uint64_t packets_seen;
     int64_t watch_until_us;
-    int64_t doubt_us;
-    int64_t doubt_until_us;
+    RdmaDoubt doubt;
 };
 
 static inline void rdma_fabric_lock(Fabric *fabric)

@@ -15,10 +15,8 @@
 #define WATCH_US 30
 /* Long enough for the host to move this thread off a sender's processor. */
 #define BULK_WATCH_US 1000
-#define NAP_US 1000
 /* Then the sockets have their turn. */
 #define SHIFT_US 500
-#define MAX_DOUBT_US 128000
 
 typedef struct Watched {
     const uint32_t *word;
@@ -98,10 +96,6 @@ static void watch_rings(Fabric *fabric, int64_t deadline_us)
     rdma_fabric_lock(fabric);
 }
 
-/*
- * A program may poll and then spin on memory, for a WRITE that a nap holds up.
- * Each time that happens, polls are doubted for twice as long.
- */
 static bool should_nap(Fabric *fabric, int64_t now_us, bool polled)
 {
     const uint64_t *stats = fabric->soft->base.dev->stats;
@@ -111,13 +105,12 @@ static bool should_nap(Fabric *fabric, int64_t now_us, bool polled)
 
     fabric->packets_seen = packets;
     fabric->armed = false;
-    if (fabric->activity == FABRIC_NAPPING && !polled && any_ready(fabric)) {
-        fabric->doubt_us = CLAMP(2 * fabric->doubt_us, NAP_US, MAX_DOUBT_US);
-        fabric->doubt_until_us = now_us + fabric->doubt_us;
-    } else if (fabric->activity == FABRIC_NAPPING) {
-        fabric->doubt_us -= fabric->doubt_us / 4;
+    if (fabric->activity == FABRIC_NAPPING) {
+        rdma_doubt_look_in(&fabric->doubt, !polled && any_ready(fabric),
+                           now_us);
     }
-    return polled && busy && !armed && now_us >= fabric->doubt_until_us;
+    return polled && busy && !armed &&
+           rdma_doubt_trusts(&fabric->doubt, now_us);
 }
 
 static uint64_t bytes_moved(const Fabric *fabric)
@@ -142,7 +135,7 @@ static int64_t work_a_shift(Fabric *fabric)
         }
         fabric->activity = nap ? FABRIC_NAPPING : FABRIC_AWAKE;
         if (nap) {
-            return now + NAP_US;
+            return now + RDMA_LOOK_IN_US;
         }
         if (any_ready(fabric)) {
             uint64_t bytes = bytes_moved(fabric);

@@ -117,7 +117,8 @@ static MemTxResult doorbells_write(void *opaque, hwaddr offset, uint64_t value,
             &s->poll_rest, pvrdma_rdma(s->core), empty_poll);
 
         pvrdma_pci_leave(s);
-        if (may_release_bql(attrs)) {
+        if (empty_poll && may_release_bql(attrs) &&
+            !pvrdma_pci_link_pull(s, nap)) {
             pvrdma_pci_poll_rest(&s->poll_rest, nap);
         }
     }

@@ -15,6 +15,7 @@
 #include "hw/rdma/verbs/verbs_backend.h"
 #include "pvrdma_pci_dma.h"
 #include "pvrdma_pci_poll.h"
+#include "pvrdma_pci_pull.h"
 #include "system/runstate.h"
 
 #define TYPE_PVRDMA "pvrdma"
@@ -31,6 +32,8 @@ struct PvrdmaPci {
     CharFrontend mad_chardev;
     bool pins_ram;
     Error *migration_blocker;
+    PvrdmaPull pull;
+    bool pulling; /* in a vCPU, which runs the device afterwards */
 
     QemuRecMutex lock; /* for the rest */
     Pvrdma *core;
@@ -82,6 +85,8 @@ void pvrdma_pci_verbs_announce(void *host, const char *interface,
 bool pvrdma_pci_link_attach(PvrdmaPci *s, Error **errp);
 void pvrdma_pci_link_detach(PvrdmaPci *s);
 void pvrdma_pci_link_state(void *host, RdmaLinkState *state);
+/* For a vCPU that found a CQ empty. False if it had better rest. */
+bool pvrdma_pci_link_pull(PvrdmaPci *s, PvrdmaNap nap);
 void pvrdma_pci_link_flush(PvrdmaPci *s);
 bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len);
 

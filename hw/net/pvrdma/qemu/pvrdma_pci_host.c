@@ -173,8 +173,8 @@ static void host_schedule(void *host)
 {
     PvrdmaPci *s = host;
 
-    /* Whoever set that runs the device next, without waking the main loop. */
-    if (!s->frames_due || bql_locked()) {
+    /* Whoever set these runs the device next, without waking the main loop. */
+    if (!(bql_locked() ? s->pulling : s->frames_due)) {
         qemu_bh_schedule(s->bh);
     }
 }

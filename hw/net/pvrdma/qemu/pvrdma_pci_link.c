@@ -16,6 +16,7 @@
 #include "net/vhost_net.h"
 #include "qapi/error.h"
 #include "qemu/iov.h"
+#include "qemu/main-loop.h"
 #include "standard-headers/linux/virtio_net.h"
 #include "pvrdma_pci.h"
 #include "pvrdma_pci_batch.h"
@@ -132,6 +133,31 @@ bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len)
     return !link->queued;
 }
 
+bool pvrdma_pci_link_pull(PvrdmaPci *s, PvrdmaNap nap)
+{
+    bool arrived;
+
+    if (!qatomic_read(&s->pull.nic) && (!nap.deadline_us || nap.bulk)) {
+        return false;
+    }
+    BQL_LOCK_GUARD();
+    /* Bulk data is faster with a thread to itself. */
+    if (nap.bulk) {
+        pvrdma_pci_pull_stop(&s->pull);
+    }
+    if (nap.bulk || !s->link ||
+        !pvrdma_pci_pull_start(&s->pull, s->link->nic)) {
+        return false;
+    }
+    s->pulling = true;
+    arrived = pvrdma_pci_pull(&s->pull);
+    s->pulling = false;
+    if (arrived) {
+        pvrdma_pci_run(s);
+    }
+    return true;
+}
+
 /* Returns 0 to let the frame go on to the guest. */
 static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
                             unsigned flags, const struct iovec *iov, int iovcnt,
@@ -170,6 +196,7 @@ static void link_unparent(Object *object)
     if (!s) {
         return;
     }
+    pvrdma_pci_pull_stop(&s->pull);
     set_carrier(link, false);
     link->nic->info = link->nic_info;
     link->owner = NULL;

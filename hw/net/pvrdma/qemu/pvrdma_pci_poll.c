@@ -16,6 +16,8 @@
 #define SPIN_POLLS 4
 #define SPIN_GAP_US 5
 #define LINK_QUIET_US 5000
+/* Between two empty polls. */
+#define BULK_BYTES 32768
 
 void pvrdma_pci_poll_init(PvrdmaPollRest *rest)
 {
@@ -72,6 +74,13 @@ PvrdmaNap pvrdma_pci_poll_doorbell(PvrdmaPollRest *rest, const RdmaDevice *dev,
     }
     now = g_get_monotonic_time();
     if (packets != rest->packets) {
+        uint64_t bytes =
+            dev->stats[RDMA_STAT_tx_bytes] + dev->stats[RDMA_STAT_rx_bytes];
+
+        if (bytes - rest->bytes >= BULK_BYTES) {
+            rest->last_bulk_us = now;
+        }
+        rest->bytes = bytes;
         rest->packets = packets;
         rest->last_traffic_us = now;
     }
@@ -83,6 +92,7 @@ PvrdmaNap pvrdma_pci_poll_doorbell(PvrdmaPollRest *rest, const RdmaDevice *dev,
     rest->streak =
         now - rest->last_poll_us > SPIN_GAP_US ? 1 : rest->streak + 1;
     rest->last_poll_us = now;
+    nap.bulk = now - rest->last_bulk_us < LINK_QUIET_US;
     if (rest->streak >= SPIN_POLLS &&
         now - rest->last_traffic_us < LINK_QUIET_US) {
         nap.deadline_us = now + rest->limit_us;
@@ -92,14 +102,17 @@ PvrdmaNap pvrdma_pci_poll_doorbell(PvrdmaPollRest *rest, const RdmaDevice *dev,
 
 void pvrdma_pci_poll_wake(PvrdmaPollRest *rest, const RdmaDevice *dev)
 {
+    bool resting;
+
     if (count_results(dev) == rest->results) {
         return;
     }
     rest->streak = 0;
     g_mutex_lock(&rest->lock);
     rest->results = count_results(dev);
-    if (rest->resting) {
+    resting = rest->resting;
+    g_mutex_unlock(&rest->lock);
+    if (resting) {
         g_cond_broadcast(&rest->woken);
     }
-    g_mutex_unlock(&rest->lock);
 }

@@ -16,7 +16,9 @@ typedef struct PvrdmaPollRest {
     int64_t last_poll_us;
     int64_t last_traffic_us;
     uint64_t packets;
+    uint64_t bytes;
     uint64_t fabric_packets;
+    int64_t last_bulk_us;
 
     GMutex lock;
     GCond woken;
@@ -30,6 +32,7 @@ void pvrdma_pci_poll_destroy(PvrdmaPollRest *rest);
 typedef struct PvrdmaNap {
     int64_t deadline_us; /* 0: none */
     uint64_t results;
+    bool bulk; /* much has been moving */
 } PvrdmaNap;
 
 /* After each doorbell, with the device's lock. */
