@@ -43,11 +43,12 @@ typedef struct Sending {
 
 static void close_agent(void *data)
 {
-    g_autofree Agent *agent = data;
+    Agent *agent = data;
 
     if (agent->fd >= 0) {
         umad_close_port(agent->fd);
     }
+    g_free(agent);
 }
 
 /* Its fd is negative if there is no port, and its id if that is taken. */

@@ -26,12 +26,13 @@ struct MuxAddresses {
     GHashTable *claimed;
     GHashTable *unclaimed; /* found at the start */
     unsigned sweep;
+    uint32_t buffer[MESSAGE_BYTES / sizeof(uint32_t)];
 };
 
-static struct nlmsghdr *begin(MuxAddresses *addresses, void *buffer,
-                              uint16_t type, uint16_t flags)
+static struct nlmsghdr *begin(MuxAddresses *addresses, uint16_t type,
+                              uint16_t flags)
 {
-    struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
+    struct nlmsghdr *message = mnl_nlmsg_put_header(addresses->buffer);
 
     message->nlmsg_type = type;
     message->nlmsg_flags = NLM_F_REQUEST | flags;
@@ -62,9 +63,8 @@ static int change(MuxAddresses *addresses, const RdmaGid *gid, bool add)
 {
     /* Deprecated, so that the host does not send from it. */
     static const struct ifa_cacheinfo lifetime = { .ifa_valid = UINT32_MAX };
-    g_autofree void *buffer = g_malloc(MESSAGE_BYTES);
     struct nlmsghdr *message =
-        begin(addresses, buffer, add ? RTM_NEWADDR : RTM_DELADDR,
+        begin(addresses, add ? RTM_NEWADDR : RTM_DELADDR,
               NLM_F_ACK | (add ? NLM_F_CREATE | NLM_F_EXCL : 0));
     bool ipv4 = rdma_gid_is_ipv4(gid);
     size_t skip = ipv4 ? RDMA_GID_IPV4_OFFSET : 0;
@@ -146,7 +146,6 @@ char *mux_addresses_open(MuxAddresses **opened, const char *interface,
 {
     static const RdmaGid nobodys = { { 0x01, 0x00 } }; /* for discarding */
     MuxAddresses *addresses = *opened = g_new0(MuxAddresses, 1);
-    g_autofree void *buffer = g_malloc(MESSAGE_BYTES);
     int error;
 
     addresses->interface = interface;
@@ -163,9 +162,8 @@ char *mux_addresses_open(MuxAddresses **opened, const char *interface,
     if (change(addresses, &nobodys, false) == EPERM) {
         return g_strdup("--add-addresses needs root, or CAP_NET_ADMIN");
     }
-    error =
-        exchange(addresses, begin(addresses, buffer, RTM_GETADDR, NLM_F_DUMP),
-                 note_if_ours);
+    error = exchange(addresses, begin(addresses, RTM_GETADDR, NLM_F_DUMP),
+                     note_if_ours);
     if (error) {
         return g_strdup_printf("cannot list the host's addresses: %s",
                                g_strerror(error));

@@ -155,7 +155,7 @@ static uint32_t route_mad(Client *client, const RdmaMuxRecord *record)
 static void remove_client(Client *client)
 {
     while (client->gids.head) {
-        unregister_gid(client, client->gids.head->data);
+        unregister_gid(client, g_queue_peek_head(&client->gids));
     }
     g_queue_remove(&client->router->clients, client);
     rdma_mux_stream_free(client->stream);
@@ -221,7 +221,7 @@ void mux_router_add_client(void *opaque, int fd)
 void mux_router_destroy(MuxRouter *router)
 {
     while (router->clients.head) {
-        remove_client(router->clients.head->data);
+        remove_client(g_queue_peek_head(&router->clients));
     }
     g_hash_table_destroy(router->owners);
     g_array_unref(router->allowed);

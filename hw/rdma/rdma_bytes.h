@@ -23,6 +23,7 @@ static inline const uint8_t *rdma_reader_take(RdmaReader *reader, size_t *len)
     const uint8_t *bytes;
 
     if (!reader->left) {
+        g_assert(reader->next);
         reader->at = reader->next->iov_base;
         reader->left = reader->next++->iov_len;
     }

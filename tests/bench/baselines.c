@@ -108,7 +108,7 @@ static void empty_ring(const Options *options, int index G_GNUC_UNUSED,
 
 void baseline_ring(const Options *options)
 {
-    const uint32_t warm_up = MESSAGES / 10 * SLOTS_PER_MESSAGE;
+    const uint32_t slots = MESSAGES * SLOTS_PER_MESSAGE, warm_up = slots / 10;
     Message from;
     int64_t start = 0;
     int child;
@@ -117,7 +117,7 @@ void baseline_ring(const Options *options)
     child = bench_fork(empty_ring, options, 1);
     from = new_message(options, 1);
     bench_meet(child);
-    for (uint32_t i = 0; i < MESSAGES * SLOTS_PER_MESSAGE; i++) {
+    for (uint32_t i = 0; i < slots; i++) {
         start = i == warm_up ? bench_now_ns() : start;
         while (i - __atomic_load_n(&shared_ring->consumed, __ATOMIC_ACQUIRE) ==
                RING_SLOTS) {
@@ -126,8 +126,7 @@ void baseline_ring(const Options *options)
         __atomic_store_n(&shared_ring->produced, i + 1, __ATOMIC_RELEASE);
     }
     bench_meet(child);
-    report(start,
-           (double)(MESSAGES * SLOTS_PER_MESSAGE - warm_up) * RING_SLOT_BYTES);
+    report(start, (double)(slots - warm_up) * RING_SLOT_BYTES);
 }
 
 static void echo_flag(const Options *options G_GNUC_UNUSED,

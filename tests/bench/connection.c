@@ -113,11 +113,11 @@ static uint64_t offset_of(const Connection *c, uint64_t message, bool arriving)
     return (message % c->slots + (arriving ? c->slots : 0)) * c->size;
 }
 
-static uint8_t *pattern(size_t len)
+static uint8_t *pattern(const Connection *c)
 {
-    uint8_t *bytes = g_malloc(len);
+    uint8_t *bytes = sim_alloc(c->end.node->sim, c->size);
 
-    for (size_t i = 0; i < len; i++) {
+    for (size_t i = 0; i < c->size; i++) {
         bytes[i] = 1 + i % 251;
     }
     return bytes;
@@ -125,7 +125,7 @@ static uint8_t *pattern(size_t len)
 
 void connection_fill(Connection *c)
 {
-    g_autofree uint8_t *bytes = pattern(c->size);
+    const uint8_t *bytes = pattern(c);
 
     for (uint32_t slot = 0; slot < c->slots; slot++) {
         mr_write(c->mr, offset_of(c, slot, false), bytes, c->size);
@@ -134,7 +134,7 @@ void connection_fill(Connection *c)
 
 void connection_check(Connection *c)
 {
-    g_autofree uint8_t *bytes = pattern(c->size);
+    const uint8_t *bytes = pattern(c);
     size_t number = c->slots > 1 ? sizeof(uint64_t) : 0;
 
     for (uint32_t slot = 0; slot < c->slots; slot++) {

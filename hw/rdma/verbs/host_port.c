@@ -104,8 +104,7 @@ void rdma_host_port_close(RdmaHostPort *port)
 void rdma_host_port_read_gids(const RdmaHostPort *port, RdmaHostGids *gids)
 {
     size_t room = (size_t)port->attr.gid_tbl_len * port->device.phys_port_cnt;
-    g_autofree struct ibv_gid_entry *entries =
-        g_new(struct ibv_gid_entry, room);
+    struct ibv_gid_entry *entries = g_new(struct ibv_gid_entry, room);
     ssize_t count = ibv_query_gid_table(port->context, entries, room, 0);
     unsigned interface = if_nametoindex(port->interface);
 
@@ -120,6 +119,7 @@ void rdma_host_port_read_gids(const RdmaHostPort *port, RdmaHostGids *gids)
             memcpy(&gids->gid[entry->gid_index], &entry->gid, sizeof(RdmaGid));
         }
     }
+    g_free(entries);
 }
 
 int rdma_host_gids_find(const RdmaHostGids *gids, const RdmaGid *gid)

@@ -135,16 +135,12 @@ static int register_at(Registration *reg, uint8_t *first_page)
     return reg->mr ? 0 : errno ?: EIO;
 }
 
-static int register_runs(Registration *reg, const GArray *runs)
+static int register_alias(Registration *reg, const GArray *runs)
 {
-    g_autoptr(GMutexLocker) locker = NULL;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&alias_lock);
     uint8_t *alias = NULL;
     int error;
 
-    if (runs->len == 1) {
-        return register_at(reg, g_array_index(runs, Run, 0).ram);
-    }
-    locker = g_mutex_locker_new(&alias_lock);
     errno = ENOMEM;
     if (mappings_suffice(runs->len)) {
         alias = map_alias(runs, reg->bytes);
@@ -159,6 +155,12 @@ static int register_runs(Registration *reg, const GArray *runs)
     error = register_at(reg, alias);
     munmap(alias, reg->bytes);
     return error;
+}
+
+static int register_runs(Registration *reg, const GArray *runs)
+{
+    return runs->len == 1 ? register_at(reg, g_array_index(runs, Run, 0).ram) :
+                            register_alias(reg, runs);
 }
 
 int rdma_verbs_register(VerbsBackend *verbs, struct ibv_pd *pd,
