@@ -9,6 +9,8 @@
 #include <time.h>
 
 #define RUNS 3
+/* QEMU 7.2 registers only whole pages. */
+#define PAGE_BYTES 4096
 
 static double now(void)
 {
@@ -31,7 +33,7 @@ int main(int argc, char **argv)
         devices && *devices ? ibv_open_device(*devices) : NULL;
     struct ibv_pd *pd = context ? ibv_alloc_pd(context) : NULL;
     size_t bytes = argc == 2 ? strtoul(argv[1], NULL, 0) : 0;
-    char *memory = pd && bytes ? malloc(bytes) : NULL;
+    char *memory = pd && bytes ? aligned_alloc(PAGE_BYTES, bytes) : NULL;
     double seconds[RUNS];
 
     if (!memory) {

@@ -64,8 +64,8 @@ class Machine:
             "-device", f"{self.nic},netdev=net0,addr=10.0,multifunction=on,"
                        f"mac=52:54:00:00:00:{self.number:02x}",
             *(["-device", f"{device},id=rdma0,addr=10.1"] if device else []),
-            # Its 64 eventfds would slow every turn of QEMU's main loop.
-            "-device", "virtio-serial,ioeventfd=off",
+            # Each port's eventfds slow every turn of QEMU's main loop.
+            "-device", f"virtio-serial,max_ports={len(channels)}",
             "-mon", "channel0,mode=control",
         ]
         for i, channel in enumerate(channels):

@@ -11,6 +11,7 @@ import socket
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from .channel import LabError, Result
 from .guest import (COMMAND_SECONDS, QEMU, SHELLS, Guest, Machine,
@@ -48,12 +49,15 @@ def script(text: str) -> str:
     return "set -e;" + text.replace("\n", " ")
 
 
-def old_qemu() -> list[str]:
-    """Debian's QEMU 7.2, whose own pvrdma is a client of the same daemon."""
+def old_qemu() -> dict[str, Any]:
+    """NestedGuest's arguments for Debian's QEMU 7.2 and its own pvrdma."""
     root = cached_folder("scripts/fetch-peer.sh", "qemu-system-x86")
-    return ["/usr/bin/env", f"LD_LIBRARY_PATH={root}/usr/lib/x86_64-linux-gnu",
-            f"{root}/usr/bin/qemu-system-x86_64",
-            "-L", str(QEMU.parents[1] / "share/qemu")]
+    libraries = ":".join(f"{root}/{folder}/x86_64-linux-gnu"
+                         for folder in ("usr/lib", "lib"))
+    return {"qemu": ["/usr/bin/env", f"LD_LIBRARY_PATH={libraries}",
+                     f"{root}/usr/bin/qemu-system-x86_64",
+                     "-L", str(QEMU.parents[1] / "share/qemu")],
+            "ram": "memory-backend-ram", "properties": ",netdev=eth0"}
 
 
 def give_tcp_address(machine: Machine) -> None:
@@ -100,8 +104,8 @@ class RdmaHost(Guest):
 
     def outside(self, command: str, seconds: int = COMMAND_SECONDS) -> Result:
         """Runs a shell command among this machine's files."""
-        return self.start(f"exec chroot /host /bin/sh -c {shlex.quote(command)}",
-                          seconds).wait(seconds + 30)
+        command = f"exec chroot /host /bin/sh -c {shlex.quote(command)}"
+        return self.start(command, seconds).wait(seconds + 30)
 
     def spawn(self, command: str, log: str) -> str:
         """Starts one of this machine's programs. Returns its process id."""

@@ -71,7 +71,8 @@ COMPARISONS = [
     ("fabric_bw_vs_scattered_ring", "fabric_write", "scattered_ring",
      "bandwidth"),
     ("fabric_bw_vs_ucx", "fabric_write", "ucx_1mib", "bandwidth"),
-    ("fabric_lat_vs_ucx", "fabric_64b_pingpong", "ucx_64b_pingpong", "latency"),
+    ("fabric_lat_vs_ucx", "fabric_64b_pingpong", "ucx_64b_pingpong",
+     "latency"),
     ("fabric_rate_vs_ucx", "fabric_64b_send", "ucx_64b", "rate"),
     ("loopback_bw_vs_memcpy", "loopback_write", "memcpy", "bandwidth"),
     ("roce_bw_vs_socket", "roce_write", "socket", "bandwidth"),
@@ -99,8 +100,9 @@ def compare(results):
     for _ in range(PAIRS):
         results.add("polled_flag.latency", run("flag")["latency"])
         for ratio, *sides, figure in COMPARISONS:
-            ours, theirs = (results.add(f"{side}.{figure}", WORK[side]()[figure])
-                            for side in sides)
+            ours, theirs = (
+                results.add(f"{side}.{figure}", WORK[side]()[figure])
+                for side in sides)
             results.compare(ratio, ours, theirs, figure == "latency")
 
 

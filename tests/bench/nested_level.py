@@ -15,7 +15,7 @@ def measure(results):
     with boot_host_and_peer() as (host, peer):
         host.start_mux()
         ours = NestedGuest(host)
-        old = NestedGuest(host, qemu=old_qemu(), properties=",netdev=eth0")
+        old = NestedGuest(host, **old_qemu())
         for guest in (ours, old):
             guest.wait_for_boot()
             guest.configure("pvrdma", MTU)

@@ -10,7 +10,8 @@ from programs import PROGRAMS, check_kernel, rping, run_through_devices
 from pvrdma_lab.pair import boot_pair
 from test_fast_registration import store_and_load
 
-QUICK = ["ibv_rc_pingpong -g 1 -c -n 200 -e", "ibv_srq_pingpong -g 1 -c -n 200",
+QUICK = ["ibv_rc_pingpong -g 1 -c -n 200 -e",
+         "ibv_srq_pingpong -g 1 -c -n 200",
          "ibv_ud_pingpong -g 1 -c -n 200 -s 1000", "rping ipv6", "udaddy",
          "ib_write_lat -n 20", "ib_atomic_bw -n 200 -R",
          "ib_read_bw -n 20 -s 1048576 -t 4"]

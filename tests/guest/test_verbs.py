@@ -202,7 +202,7 @@ def test_without_the_daemon(host, peer):
 
 @pytest.mark.slow
 def test_qemu_7_2_registers_its_gids(host):
-    guest = NestedGuest(host, qemu=old_qemu(), properties=",netdev=eth0")
+    guest = NestedGuest(host, **old_qemu())
     try:
         guest.wait_for_boot()
         guest.configure("pvrdma", MTU)

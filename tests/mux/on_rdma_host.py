@@ -136,7 +136,8 @@ def send_from_the_host(source, destination, mad):
 
 def expect_mad(client, attribute, source, destination):
     record = client.next_mad()
-    assert (record.type, record.operation, record.length) == (REQUEST, MAD, 256)
+    assert (record.type, record.operation) == (REQUEST, MAD)
+    assert record.length == 256
     assert (attribute_of(record), record.peer, record.gid) == (
         attribute, gid(source), gid(destination))
 
@@ -194,7 +195,8 @@ def test_clients_with_the_same_ids_each_get_their_answers(mux):
     clients = [Client(address) for address in addresses]
     wait_for_gids(*addresses)
     for client, address in zip(clients, addresses):
-        client.socket.sendall(request(MAD, address, PEER, cm_message(DREQ)) * 5)
+        message = request(MAD, address, PEER, cm_message(DREQ))
+        client.socket.sendall(message * 5)
     for client, address in zip(clients, addresses):
         assert [client.answer() for _ in range(5)] == [OK] * 5
         for _ in range(5):

@@ -159,7 +159,10 @@ NETDEV_TEST(threads_move_traffic_and_then_sleep)
     Pair *p = real_pair(&directory);
     uint64_t activity;
 
+    /* Both call at once, and settle on one call without trying the other. */
     expect_peers(p, 1);
+    expect_stat(&p->a, "fabric_joins", 1);
+    expect_stat(&p->b, "fabric_joins", 1);
     for (int i = 0; i < 100; i++) {
         post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_READ), END_BYTES);
         post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), END_BYTES);

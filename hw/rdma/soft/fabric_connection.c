@@ -180,13 +180,13 @@ static bool read_greeting(Connection *connection)
 }
 
 static Connection *find(const Fabric *fabric, const uint8_t *mac,
-                        bool established)
+                        const Connection *except)
 {
     for (GList *link = fabric->connections.head; link; link = link->next) {
         Connection *connection = link->data;
 
         if (!memcmp(connection->mac, mac, RDMA_MAC_BYTES) &&
-            (connection->peer || !established)) {
+            connection != except) {
             return connection;
         }
     }
@@ -195,7 +195,7 @@ static Connection *find(const Fabric *fabric, const uint8_t *mac,
 
 bool rdma_fabric_is_connected(const Fabric *fabric, const uint8_t *mac)
 {
-    return find(fabric, mac, false);
+    return find(fabric, mac, NULL);
 }
 
 /* When two VMs call each other at once, both keep the lower MAC's call. */
@@ -208,9 +208,10 @@ static bool is_lowers_call(const Connection *connection)
 static bool establish(Connection *connection)
 {
     Fabric *fabric = connection->fabric;
-    Connection *other = find(fabric, connection->mac, true);
+    Connection *other = find(fabric, connection->mac, connection);
 
-    if (other && is_lowers_call(other) && !is_lowers_call(connection)) {
+    if ((other && is_lowers_call(other) && !is_lowers_call(connection)) ||
+        (!connection->we_called && !greet(connection))) {
         return false;
     }
     if (other) {
@@ -262,7 +263,8 @@ void rdma_fabric_connect(Fabric *fabric, int fd, const uint8_t *dialled)
     rdma_fabric_lock(fabric);
     memcpy(connection->own_mac, fabric->mac, RDMA_MAC_BYTES);
     rdma_fabric_unlock(fabric);
-    if (fabric->connections.length == FABRIC_MAX_PEERS || !greet(connection)) {
+    if (fabric->connections.length == FABRIC_MAX_PEERS ||
+        (dialled && !greet(connection))) {
         close_connection(connection);
         return;
     }

@@ -10,6 +10,7 @@
 #include "verbs_internal.h"
 
 #define REST_NS 10000000
+#define RESTING_CQS_PER_POLL 4
 #define MIN_HOST_DEPTH 256
 
 static const RdmaStatus statuses[] = {
@@ -94,6 +95,23 @@ void rdma_verbs_cq_drain(VerbsCq *vcq)
     }
 }
 
+static void stop_resting(VerbsCq *vcq)
+{
+    rdma_timer_stop(&vcq->rest);
+    if (vcq->resting.data) {
+        g_queue_unlink(&vcq->verbs->resting_cqs, &vcq->resting);
+        vcq->resting.data = NULL;
+    }
+}
+
+static void rest(VerbsCq *vcq)
+{
+    stop_resting(vcq);
+    vcq->resting.data = vcq;
+    g_queue_push_tail_link(&vcq->verbs->resting_cqs, &vcq->resting);
+    rdma_timer_start(vcq->verbs->base.dev, &vcq->rest, REST_NS);
+}
+
 /* Only later completions raise an event, so a drain must follow. */
 static void arm_host(VerbsCq *vcq)
 {
@@ -103,13 +121,13 @@ static void arm_host(VerbsCq *vcq)
         rdma_verbs_host_error(vcq->verbs, "arm a CQ", error);
     }
     vcq->armed = true;
-    rdma_timer_stop(&vcq->rest);
+    stop_resting(vcq);
 }
 
 static void rest_or_arm(VerbsCq *vcq)
 {
     if (vcq->polled && vcq->cq->arm == RDMA_ARM_NONE) {
-        rdma_timer_start(vcq->verbs->base.dev, &vcq->rest, REST_NS);
+        rest(vcq);
     } else {
         arm_host(vcq);
     }
@@ -122,12 +140,25 @@ static void rest_ended(void *opaque)
     rdma_verbs_cq_drain(opaque);
 }
 
+void rdma_verbs_poll_resting(VerbsBackend *verbs)
+{
+    GQueue *resting = &verbs->resting_cqs;
+
+    for (unsigned i = 0; i < MIN(resting->length, RESTING_CQS_PER_POLL); i++) {
+        GList *link = g_queue_pop_head_link(resting);
+
+        g_queue_push_tail_link(resting, link);
+        take_batch(link->data);
+    }
+}
+
 void rdma_verbs_poll_cq(RdmaCq *cq)
 {
     VerbsCq *vcq = cq->backend;
 
     vcq->polled = true;
     take_batch(vcq);
+    rdma_verbs_poll_resting(vcq->verbs);
 }
 
 void rdma_verbs_arm_cq(RdmaCq *cq)
@@ -203,6 +234,7 @@ void rdma_verbs_destroy_cq(RdmaCq *cq)
     int error;
 
     vcq->cq = NULL;
+    stop_resting(vcq);
     rdma_timer_destroy(&vcq->rest);
     error = VERBS_UNLOCKED(vcq->verbs, ibv_destroy_cq(vcq->host));
     if (error) {

@@ -62,6 +62,7 @@ typedef struct VerbsBackend {
 
     VerbsAhCache ah_cache;
     GQueue ready; /* of VerbsQp, with sends for the next run */
+    GQueue resting_cqs;
     uint32_t epoch;
     RdmaMuxStream *mux;
     GHashTable *warnings;
@@ -91,6 +92,7 @@ typedef struct VerbsCq {
     bool polled;
     bool resizing;
     RdmaTimer rest;
+    GList resting; /* in the backend's queue while data is set */
 } VerbsCq;
 
 typedef struct VerbsSrqSlot {
@@ -243,6 +245,8 @@ void rdma_verbs_destroy_cq(RdmaCq *cq);
 /* From a job. Makes room for that many more outstanding requests. */
 void rdma_verbs_cq_reserve(VerbsCq *vcq, int64_t requests);
 void rdma_verbs_poll_cq(RdmaCq *cq);
+/* Fills the other CQs that the guest polls, which spares it an exit. */
+void rdma_verbs_poll_resting(VerbsBackend *verbs);
 void rdma_verbs_arm_cq(RdmaCq *cq);
 /* Takes all that the host's CQ holds now. */
 void rdma_verbs_cq_drain(VerbsCq *vcq);

@@ -260,6 +260,7 @@ void rdma_verbs_kick_send(RdmaQp *qp)
 {
     rdma_verbs_kick_recv(qp);
     take_turn(qp->backend);
+    rdma_verbs_poll_resting(rdma_verbs_of(qp->dev));
 }
 
 void rdma_verbs_run(RdmaBackend *backend)
