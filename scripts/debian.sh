@@ -72,13 +72,31 @@ apt_unpack_all() {
     apt_unpack "$1" "${closure[@]}"
 }
 
-# open_suite SUITE: a private apt for a release and its security updates.
+# open_suite SUITE: a private apt for a release and its security updates, or
+# for a release with its backports preferred.
 open_suite() {
-    local mirror security
+    local mirror more
     mirror=$(debian_mirror)
-    security=$(system_mirror Debian-Security)
+    more=$(system_mirror Debian-Security)
+    more=${more:+deb $more $1-security main}
+    [ "$1" = "${1%-backports}" ] || more="deb $mirror ${1%-backports} main"
     apt_open "$1" <<LIST
 deb $mirror $1 main
-${security:+deb $security $1-security main}
+$more
 LIST
+    [ "$1" = "${1%-backports}" ] ||
+        echo "APT::Default-Release \"$1\";" >>"$APT_DIR/apt.conf"
+}
+
+# cached DIR SUITE FUNCTION: has FUNCTION fill DIR from that suite, if any,
+# unless it did so before. Prints DIR.
+cached() {
+    if [ ! -d "$1" ]; then
+        rm -rf "$1.partial"
+        mkdir "$1.partial"
+        [ -z "$2" ] || open_suite "$2"
+        "$3" "$1.partial" >&2
+        mv "$1.partial" "$1"
+    fi
+    echo "$1"
 }

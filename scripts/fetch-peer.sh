@@ -8,14 +8,12 @@
 # shellcheck source=scripts/debian.sh
 . "$TOP/scripts/debian.sh"
 
-target=$CACHE/peer-${1:?usage: $0 PACKAGE}
+PACKAGE=${1:?usage: $0 PACKAGE}
+
+fetch_peer() {
+    say "Fetching Debian 12's $PACKAGE"
+    apt_unpack_all "$1" "$PACKAGE"
+}
 
 lock_cache guest
-if [ ! -d "$target" ]; then
-    say "Fetching Debian 12's $1"
-    rm -rf "$target.partial"
-    open_suite bookworm
-    apt_unpack_all "$target.partial" "$1"
-    mv "$target.partial" "$target"
-fi
-echo "$target"
+cached "$CACHE/peer-$PACKAGE" bookworm fetch_peer

@@ -12,7 +12,7 @@ declare -A GROUP=(
         rsync xz-utils python3 python3-venv python3-pip python3-distlib
         python3-wheel python3-setuptools"
     [guest]="gcc-12 binutils cpio kmod libelf-dev"
-    [test]="python3-pytest tshark iproute2 ibverbs-providers"
+    [test]="squashfs-tools python3-pytest tshark iproute2 ibverbs-providers"
     [bench]="python3-matplotlib"
     [lint]="clang-format clang-tidy flake8 mypy shellcheck git"
 )

@@ -50,4 +50,5 @@ cc -fsyntax-only "${flags[@]}" -UCONFIG_ISAL hw/rdma/soft/roce_icrc.c
 say "flake8, mypy and shellcheck"
 /usr/bin/python3 -m flake8 lab tests
 /usr/bin/python3 -m mypy lab/pvrdma_lab
-shellcheck -x .ci/run scripts/*.sh lab/*.sh lab/pvrdma-lab lab/guest/{init,lab-*}
+shellcheck -x .ci/run scripts/*.sh lab/*.sh lab/pvrdma-lab lab/guest/{init,lab-*} \
+    tests/guest/payload/remote-shell

@@ -16,56 +16,25 @@
 /* It is the metric of the route to the prefix, and these have no such route. */
 #define MARK 4791
 #define UNCLAIMED_SECONDS 30
-#define MESSAGE_BYTES 32768
 
 struct MuxAddresses {
-    struct mnl_socket *netlink;
-    unsigned sequence;
+    MuxNetlink *netlink;
+    bool steering;
     const char *interface;
     GArray *prefixes;
     GHashTable *claimed;
     GHashTable *unclaimed; /* found at the start */
     unsigned sweep;
-    uint32_t buffer[MESSAGE_BYTES / sizeof(uint32_t)];
 };
-
-static struct nlmsghdr *begin(MuxAddresses *addresses, uint16_t type,
-                              uint16_t flags)
-{
-    struct nlmsghdr *message = mnl_nlmsg_put_header(addresses->buffer);
-
-    message->nlmsg_type = type;
-    message->nlmsg_flags = NLM_F_REQUEST | flags;
-    message->nlmsg_seq = ++addresses->sequence;
-    mnl_nlmsg_put_extra_header(message, sizeof(struct ifaddrmsg));
-    return message;
-}
-
-/* The answers overwrite the message. Returns an errno. */
-static int exchange(MuxAddresses *addresses, struct nlmsghdr *message,
-                    mnl_cb_t answer)
-{
-    struct mnl_socket *netlink = addresses->netlink;
-    ssize_t result = mnl_socket_sendto(netlink, message, message->nlmsg_len);
-
-    while (result > 0) {
-        result = mnl_socket_recvfrom(netlink, message, MESSAGE_BYTES);
-        if (result > 0) {
-            result =
-                mnl_cb_run(message, result, addresses->sequence,
-                           mnl_socket_get_portid(netlink), answer, addresses);
-        }
-    }
-    return result < 0 ? errno : 0;
-}
 
 static int change(MuxAddresses *addresses, const RdmaGid *gid, bool add)
 {
     /* Deprecated, so that the host does not send from it. */
     static const struct ifa_cacheinfo lifetime = { .ifa_valid = UINT32_MAX };
     struct nlmsghdr *message =
-        begin(addresses, add ? RTM_NEWADDR : RTM_DELADDR,
-              NLM_F_ACK | (add ? NLM_F_CREATE | NLM_F_EXCL : 0));
+        mux_netlink_begin(addresses->netlink, add ? RTM_NEWADDR : RTM_DELADDR,
+                          NLM_F_ACK | (add ? NLM_F_CREATE | NLM_F_EXCL : 0),
+                          sizeof(struct ifaddrmsg));
     bool ipv4 = rdma_gid_is_ipv4(gid);
     size_t skip = ipv4 ? RDMA_GID_IPV4_OFFSET : 0;
 
@@ -82,7 +51,7 @@ static int change(MuxAddresses *addresses, const RdmaGid *gid, bool add)
         mnl_attr_put_u32(message, IFA_RT_PRIORITY, MARK);
         mnl_attr_put(message, IFA_CACHEINFO, sizeof(lifetime), &lifetime);
     }
-    return exchange(addresses, message, NULL);
+    return mux_netlink_exchange(addresses->netlink, NULL, NULL);
 }
 
 static void add_to(GHashTable *set, const RdmaGid *gid)
@@ -142,10 +111,11 @@ static gboolean remove_unclaimed(void *opaque)
 }
 
 char *mux_addresses_open(MuxAddresses **opened, const char *interface,
-                         GArray *prefixes)
+                         GArray *prefixes, bool steer)
 {
     static const RdmaGid nobodys = { { 0x01, 0x00 } }; /* for discarding */
     MuxAddresses *addresses = *opened = g_new0(MuxAddresses, 1);
+    char *problem;
     int error;
 
     addresses->interface = interface;
@@ -154,23 +124,24 @@ char *mux_addresses_open(MuxAddresses **opened, const char *interface,
         g_hash_table_new_full(rdma_gid_hash, rdma_gid_keys_equal, g_free, NULL);
     addresses->unclaimed =
         g_hash_table_new_full(rdma_gid_hash, rdma_gid_keys_equal, g_free, NULL);
-    addresses->netlink = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
-    if (!addresses->netlink ||
-        mnl_socket_bind(addresses->netlink, 0, MNL_SOCKET_AUTOPID)) {
-        return g_strdup_printf("cannot use netlink: %s", g_strerror(errno));
+    problem = mux_netlink_open(&addresses->netlink);
+    if (problem) {
+        return problem;
     }
     if (change(addresses, &nobodys, false) == EPERM) {
         return g_strdup("--add-addresses needs root, or CAP_NET_ADMIN");
     }
-    error = exchange(addresses, begin(addresses, RTM_GETADDR, NLM_F_DUMP),
-                     note_if_ours);
+    mux_netlink_begin(addresses->netlink, RTM_GETADDR, NLM_F_DUMP,
+                      sizeof(struct ifaddrmsg));
+    error = mux_netlink_exchange(addresses->netlink, note_if_ours, addresses);
     if (error) {
         return g_strdup_printf("cannot list the host's addresses: %s",
                                g_strerror(error));
     }
     addresses->sweep =
         g_timeout_add_seconds(UNCLAIMED_SECONDS, remove_unclaimed, addresses);
-    return NULL;
+    addresses->steering = steer;
+    return steer ? mux_steering_add(addresses->netlink, prefixes) : NULL;
 }
 
 void mux_addresses_close(MuxAddresses *addresses, bool keep)
@@ -181,7 +152,10 @@ void mux_addresses_close(MuxAddresses *addresses, bool keep)
         g_hash_table_foreach_remove(addresses->claimed, remove_address,
                                     addresses);
     }
-    g_clear_pointer(&addresses->netlink, mnl_socket_close);
+    if (!keep && addresses->steering) {
+        mux_steering_remove(addresses->netlink, addresses->prefixes);
+    }
+    mux_netlink_close(addresses->netlink);
     g_hash_table_destroy(addresses->claimed);
     g_hash_table_destroy(addresses->unclaimed);
     g_array_unref(addresses->prefixes);

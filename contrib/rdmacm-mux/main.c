@@ -21,6 +21,7 @@ static struct {
     char *mode;
     char *allow;
     char *add_addresses;
+    gboolean steer;
     gboolean verbose;
 } options = { .port = 1 };
 
@@ -41,6 +42,8 @@ static const GOptionEntry option_entries[] = {
       "Let clients register only these addresses", "PREFIXES" },
     { "add-addresses", 0, 0, G_OPTION_ARG_STRING, &options.add_addresses,
       "Keep these on the interface while they are registered", "PREFIXES" },
+    { "steer", 0, 0, G_OPTION_ARG_NONE, &options.steer,
+      "Route their other IPv4 traffic on to the guests", NULL },
     { "verbose", 'v', 0, G_OPTION_ARG_NONE, &options.verbose,
       "Log every message", NULL },
     { 0 },
@@ -87,6 +90,9 @@ static char *parse_options(Daemon *daemon, int argc, char **argv)
     if (!options.device) {
         return g_strdup("name the RDMA adapter with -d");
     }
+    if (options.steer && !options.add_addresses) {
+        return g_strdup("--steer needs --add-addresses");
+    }
     mux_log_set_verbose(options.verbose);
     return parse_prefixes(daemon->router.allowed, "--allow", options.allow) ?:
                parse_prefixes(daemon->managed, "--add-addresses",
@@ -131,7 +137,7 @@ static char *start(Daemon *daemon)
                                  daemon);
     if (!error && daemon->managed->len) {
         error = mux_addresses_open(&router->addresses, router->port.interface,
-                                   daemon->managed);
+                                   daemon->managed, options.steer);
     }
     error = error ?:
                     mux_listener_open(&daemon->listener, path, options.owner,

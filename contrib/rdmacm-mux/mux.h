@@ -51,10 +51,26 @@ void mux_outbox_free(MuxOutbox *outbox);
 /* Returns false if it is full. */
 bool mux_outbox_add(MuxOutbox *outbox, const RdmaMuxRecord *record);
 
+/* netlink.c. It must be closed even if opening fails. */
+struct nlmsghdr;
+typedef struct MuxNetlink MuxNetlink;
+char *mux_netlink_open(MuxNetlink **opened);
+void mux_netlink_close(MuxNetlink *netlink);
+struct nlmsghdr *mux_netlink_begin(MuxNetlink *netlink, uint16_t type,
+                                   uint16_t flags, size_t header_bytes);
+/* Sends that message, which the answers overwrite. Returns an errno. */
+int mux_netlink_exchange(MuxNetlink *netlink,
+                         int (*answer)(const struct nlmsghdr *, void *),
+                         void *opaque);
+
+/* steering.c */
+char *mux_steering_add(MuxNetlink *netlink, const GArray *prefixes);
+void mux_steering_remove(MuxNetlink *netlink, const GArray *prefixes);
+
 /* addresses.c: the guests' addresses on the host's interface. */
 typedef struct MuxAddresses MuxAddresses;
 char *mux_addresses_open(MuxAddresses **opened, const char *interface,
-                         GArray *prefixes);
+                         GArray *prefixes, bool steer);
 void mux_addresses_close(MuxAddresses *addresses, bool keep);
 /* Returns false if the guest cannot have it. Ignores other prefixes. */
 bool mux_addresses_claim(MuxAddresses *addresses, const RdmaGid *gid);

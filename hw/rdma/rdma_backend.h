@@ -36,7 +36,7 @@ typedef struct RdmaBackendOps {
     void (*unbind_gid)(RdmaBackend *backend, const RdmaGid *gid);
     int (*create_pd)(RdmaBackend *backend, RdmaPd *pd);
     void (*destroy_pd)(RdmaPd *pd);
-    /* mr->key and mr->rkey are one random key. This may change the latter. */
+    /* mr->key and mr->rkey are one random key. This may change either. */
     int (*create_mr)(RdmaBackend *backend, RdmaMr *mr);
     void (*destroy_mr)(RdmaMr *mr);
     int (*create_cq)(RdmaBackend *backend, RdmaCq *cq);
@@ -72,6 +72,10 @@ typedef struct RdmaBackendOps {
                           size_t len);
     /* The link has room again. */
     void (*link_ready)(RdmaBackend *backend);
+
+    /* Saved state, if the backend has any. The QP can receive. */
+    void (*archive)(RdmaBackend *backend, RdmaArchive *ar);
+    void (*archive_qp)(RdmaQp *qp, RdmaArchive *ar);
 } RdmaBackendOps;
 
 struct RdmaBackend {

@@ -11,14 +11,14 @@
 
 /* A completion that waits for room, in its CQ's order and in its QP's list. */
 typedef struct Waiting {
-    RdmaCompletion wc;
+    RdmaCompletion wc; /* first: see RdmaCq.backlog */
     RdmaCq *cq;
     RdmaQp *qp;
     GList cq_link;
     GList qp_link;
 } Waiting;
 
-static void add_waiting(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
+void rdma_cq_add_to_backlog(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
 {
     Waiting *waiting = g_new(Waiting, 1);
 
@@ -124,8 +124,8 @@ bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
         result = dev->guest_ops->push_completion(cq, wc);
     }
     if (result == RDMA_QUEUE_WAIT &&
-        cq->backlog.length < MAX(cq->depth, RDMA_CQ_MIN_BACKLOG)) {
-        add_waiting(cq, qp, wc);
+        cq->backlog.length < rdma_cq_max_backlog(cq)) {
+        rdma_cq_add_to_backlog(cq, qp, wc);
         dev->stats[RDMA_STAT_completions_backlogged]++;
     } else if (result != RDMA_QUEUE_OK) {
         rdma_cq_fail(cq);

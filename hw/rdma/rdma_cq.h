@@ -27,8 +27,13 @@ struct RdmaCq {
     RdmaArm arm;
     bool held; /* see RdmaGuestOps.hold_cq */
     bool failed;
-    GQueue backlog; /* completions that wait for room in the ring */
+    GQueue backlog; /* of RdmaCompletion, waiting for room in the ring */
 };
+
+static inline uint32_t rdma_cq_max_backlog(const RdmaCq *cq)
+{
+    return MAX(cq->depth, RDMA_CQ_MIN_BACKLOG);
+}
 
 int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
                    RdmaCq **created);
@@ -36,6 +41,7 @@ void rdma_cq_destroy(RdmaCq *cq);
 
 /* Returns false if the CQ has failed, and the completion is lost. */
 bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
+void rdma_cq_add_to_backlog(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
 void rdma_cq_fail(RdmaCq *cq);
 void rdma_cq_arm(RdmaCq *cq, RdmaArm arm);
 /* The guest has locked the CQ and found it empty. True if it stays so. */

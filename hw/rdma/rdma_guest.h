@@ -15,6 +15,17 @@ typedef enum RdmaQueueResult {
     RDMA_QUEUE_BROKEN, /* an impossible index, or not RAM; already counted */
 } RdmaQueueResult;
 
+typedef struct RdmaQueueShape {
+    enum {
+        RDMA_QUEUE_SEND,
+        RDMA_QUEUE_RECV,
+        RDMA_QUEUE_CQ,
+    } kind;
+    uint32_t depth;
+    uint32_t max_sge;
+    uint32_t fetched; /* and not yet released */
+} RdmaQueueShape;
+
 typedef struct RdmaGuestOps {
     /* Copies the next WQE. Its slot stays taken until release_send. */
     RdmaQueueResult (*fetch_send)(RdmaQp *qp, RdmaSendWr *wr, uint32_t *left);
@@ -43,6 +54,12 @@ typedef struct RdmaGuestOps {
     void (*forget_cq)(RdmaCq *cq);
     void (*forget_srq)(RdmaSrq *srq);
     void (*forget_qp)(RdmaQp *qp);
+
+    /* Saves a queue, or makes one from saved state. */
+    void (*archive_queue)(RdmaDevice *dev, void **queue, RdmaQueueShape shape,
+                          RdmaArchive *ar);
+    /* For one that no object took. It may be NULL. */
+    void (*free_queue)(void *queue);
 } RdmaGuestOps;
 
 #endif

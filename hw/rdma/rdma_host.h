@@ -48,6 +48,8 @@ typedef struct RdmaHostOps {
     void (*dma_dirty)(void *host, size_t len);
     /* While a thread holds RAM, its mappings last even without the lock. */
     void (*hold_ram)(void *host, bool hold);
+    /* Changes whenever a DMA address may have come to mean other RAM. */
+    uint64_t (*ram_generation)(void *host);
 
     void (*raise_vector)(void *host, unsigned vector);
     /* Forgets the vectors that were raised but have not reached the guest. */
@@ -68,6 +70,8 @@ typedef struct RdmaHostOps {
      * then says when it has room again.
      */
     bool (*send_frame)(void *host, const uint8_t *frame, size_t len);
+    /* Sends at once or never, and never once the guest may be elsewhere. */
+    bool (*send_while_paused)(void *host, const uint8_t *frame, size_t len);
 
     /* A host interface should gain or lose one of the guest's addresses. */
     void (*announce_gid)(void *host, const char *interface, const RdmaGid *gid,

@@ -20,6 +20,12 @@ static void *key_index(uint32_t key)
     return GUINT_TO_POINTER(key >> RDMA_KEY_INDEX_SHIFT);
 }
 
+bool rdma_mr_key_is_free(const RdmaDevice *dev, uint32_t key)
+{
+    return key_index(key) &&
+           !g_hash_table_contains(dev->mrs_by_key, key_index(key));
+}
+
 /* Random, so that knowing one key tells a peer nothing of the others. */
 static uint32_t new_key(RdmaDevice *dev)
 {
@@ -27,8 +33,7 @@ static uint32_t new_key(RdmaDevice *dev)
 
     do {
         key = dev->host_ops->random(dev->host);
-    } while (!key_index(key) ||
-             g_hash_table_contains(dev->mrs_by_key, key_index(key)));
+    } while (!rdma_mr_key_is_free(dev, key));
     return key;
 }
 
@@ -38,8 +43,7 @@ static RdmaMr **recent_slot(RdmaDevice *dev, uint32_t key)
                             RDMA_RECENT_OBJECTS];
 }
 
-/* Ignores the key's low byte. */
-static RdmaMr *find(const RdmaPd *pd, uint32_t key)
+RdmaMr *rdma_mr_find(const RdmaPd *pd, uint32_t key)
 {
     RdmaDevice *dev = pd->context->dev;
     RdmaMr **recent = recent_slot(dev, key);
@@ -83,48 +87,99 @@ static bool init_is_valid(const RdmaPd *pd, const RdmaMrInit *init)
     return false;
 }
 
+/* Returns NULL with *error set. The region has no pages or key yet. */
+static RdmaMr *allocate(RdmaPd *pd, const RdmaMrInit *init, int *error)
+{
+    uint32_t capacity = init->kind == RDMA_MR_DMA ? 0 : init->page_count;
+    RdmaMr *mr = NULL;
+
+    *error = init_is_valid(pd, init) ? ENOMEM : EINVAL;
+    if (*error == ENOMEM && !rdma_table_is_full(&pd->context->dev->mrs)) {
+        mr = g_try_malloc(sizeof(*mr) + capacity * sizeof(mr->pages[0]));
+    }
+    if (mr) {
+        *mr = (RdmaMr){
+            .pd = pd,
+            .kind = init->kind,
+            .valid = init->kind != RDMA_MR_FAST_REG,
+            .access = init->access,
+            .page_capacity = capacity,
+            .iova = init->iova,
+            .length = init->length,
+        };
+    }
+    return mr;
+}
+
+/* Takes the region. */
+static int add(RdmaMr *mr, uint32_t key)
+{
+    RdmaDevice *dev = mr->pd->context->dev;
+    int error;
+
+    mr->key = mr->rkey = key;
+    error = RDMA_BACKEND_TRY(dev, create_mr, dev->backend, mr);
+    if (error) {
+        g_free(mr);
+        return error;
+    }
+    mr->handle = rdma_table_add(&dev->mrs, mr);
+    g_hash_table_insert(dev->mrs_by_key, key_index(mr->key), mr);
+    mr->pd->users++;
+    return 0;
+}
+
 int rdma_mr_create(RdmaPd *pd, const RdmaMrInit *init, RdmaMr **created)
 {
     RdmaDevice *dev = pd->context->dev;
-    uint32_t capacity = init->kind == RDMA_MR_DMA ? 0 : init->page_count;
-    g_autofree RdmaMr *mr = NULL;
     int error;
+    RdmaMr *mr = allocate(pd, init, &error);
 
-    if (!init_is_valid(pd, init)) {
-        return EINVAL;
-    }
-    if (rdma_table_is_full(&dev->mrs)) {
-        return ENOMEM;
-    }
-    mr = g_try_malloc(sizeof(*mr) + capacity * sizeof(mr->pages[0]));
     if (!mr) {
-        return ENOMEM;
-    }
-    *mr = (RdmaMr){
-        .pd = pd,
-        .kind = init->kind,
-        .valid = init->kind != RDMA_MR_FAST_REG,
-        .access = init->access,
-        .page_capacity = capacity,
-        .iova = init->iova,
-        .length = init->length,
-    };
-    if (init->kind == RDMA_MR_USER &&
-        !dev->guest_ops->read_page_list(dev, init->page_list, capacity,
-                                        mr->pages)) {
-        return EFAULT;
-    }
-    mr->key = mr->rkey = new_key(dev);
-    error = RDMA_BACKEND_TRY(dev, create_mr, dev->backend, mr);
-    if (error) {
         return error;
     }
+    if (init->kind == RDMA_MR_USER &&
+        !dev->guest_ops->read_page_list(dev, init->page_list, init->page_count,
+                                        mr->pages)) {
+        g_free(mr);
+        return EFAULT;
+    }
+    error = add(mr, new_key(dev));
+    *created = error ? NULL : mr;
+    return error;
+}
 
-    mr->handle = rdma_table_add(&dev->mrs, mr);
-    g_hash_table_insert(dev->mrs_by_key, key_index(mr->key), mr);
-    pd->users++;
-    *created = g_steal_pointer(&mr);
-    return 0;
+static bool registration_is_valid(uint64_t iova, uint32_t length,
+                                  uint32_t access, uint32_t pages)
+{
+    return pages >= rdma_pages_spanned(iova, length) &&
+           !range_wraps(iova, length) && access_is_valid(access);
+}
+
+int rdma_mr_restore(const RdmaMr *saved, const void *pages)
+{
+    RdmaMrInit init = { saved->kind, saved->access,
+                        saved->iova, saved->length,
+                        0,           saved->page_capacity };
+    RdmaMr *mr;
+    int error;
+
+    if (!rdma_mr_key_is_free(saved->pd->context->dev, saved->key) ||
+        (saved->kind != RDMA_MR_FAST_REG ?
+             !saved->valid :
+             saved->valid && (saved->length > UINT32_MAX ||
+                              !registration_is_valid(saved->iova, saved->length,
+                                                     saved->access,
+                                                     saved->page_capacity)))) {
+        return EINVAL;
+    }
+    mr = allocate(saved->pd, &init, &error);
+    if (!mr) {
+        return error;
+    }
+    mr->valid = saved->valid;
+    memcpy(mr->pages, pages, rdma_mr_pages_in_use(mr) * sizeof(mr->pages[0]));
+    return add(mr, saved->key);
 }
 
 void rdma_mr_destroy(RdmaMr *mr)
@@ -142,14 +197,12 @@ void rdma_mr_destroy(RdmaMr *mr)
 bool rdma_mr_fast_register(RdmaPd *pd, const RdmaFastReg *request)
 {
     RdmaDevice *dev = pd->context->dev;
-    RdmaMr *mr = find(pd, request->key);
+    RdmaMr *mr = rdma_mr_find(pd, request->key);
 
     if (!mr || mr->kind != RDMA_MR_FAST_REG || mr->valid ||
         request->page_count > mr->page_capacity ||
-        request->page_count <
-            rdma_pages_spanned(request->iova, request->length) ||
-        range_wraps(request->iova, request->length) ||
-        !access_is_valid(request->access) ||
+        !registration_is_valid(request->iova, request->length, request->access,
+                               request->page_count) ||
         !dev->guest_ops->read_page_list(dev, request->page_list,
                                         request->page_count, mr->pages)) {
         return false;
@@ -164,7 +217,7 @@ bool rdma_mr_fast_register(RdmaPd *pd, const RdmaFastReg *request)
 
 bool rdma_mr_invalidate(RdmaPd *pd, uint32_t key)
 {
-    RdmaMr *mr = find(pd, key);
+    RdmaMr *mr = rdma_mr_find(pd, key);
 
     /* Linux invalidates regions that it never registered, with any key byte. */
     if (!mr || mr->kind != RDMA_MR_FAST_REG || (mr->valid && mr->key != key)) {
@@ -186,7 +239,7 @@ static bool covers(const RdmaMr *mr, uint64_t addr, uint64_t length)
 RdmaMr *rdma_mr_check(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
                       uint32_t access)
 {
-    RdmaMr *mr = find(pd, key);
+    RdmaMr *mr = rdma_mr_find(pd, key);
 
     if (mr && mr->valid && mr->key == key && (mr->access & access) == access &&
         covers(mr, addr, length)) {

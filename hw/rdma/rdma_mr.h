@@ -51,8 +51,22 @@ static inline uint64_t rdma_pages_spanned(uint64_t iova, uint64_t length)
            RDMA_PAGE_SHIFT;
 }
 
+static inline uint32_t rdma_mr_pages_in_use(const RdmaMr *mr)
+{
+    return mr->valid && mr->kind != RDMA_MR_DMA ?
+               MIN(rdma_pages_spanned(mr->iova, mr->length),
+                   mr->page_capacity) :
+               0;
+}
+
 int rdma_mr_create(RdmaPd *pd, const RdmaMrInit *init, RdmaMr **created);
+/* Makes one from saved fields and pages, with the same checks. */
+int rdma_mr_restore(const RdmaMr *saved, const void *pages);
 void rdma_mr_destroy(RdmaMr *mr);
+
+/* Both ignore the key's low byte. */
+bool rdma_mr_key_is_free(const RdmaDevice *dev, uint32_t key);
+RdmaMr *rdma_mr_find(const RdmaPd *pd, uint32_t key);
 
 bool rdma_mr_fast_register(RdmaPd *pd, const RdmaFastReg *request);
 bool rdma_mr_invalidate(RdmaPd *pd, uint32_t key);

@@ -91,5 +91,5 @@ bool rdma_port_resolve_route(const RdmaDevice *dev, RdmaRoute *route)
     }
     route->sgid = dev->gids[route->sgid_index];
     return !rdma_gid_equal(&route->sgid, &no_gid) &&
-           rdma_gid_is_ipv4(&route->sgid) == rdma_gid_is_ipv4(&route->dgid);
+           rdma_route_is_of_one_family(route);
 }

@@ -116,7 +116,7 @@ int rdma_qp_create(RdmaPd *pd, const RdmaQpInit *init, RdmaQp **created)
         rdma_table_put(&dev->qps, qp->handle, qp);
     } else {
         qp->handle = rdma_table_add(&dev->qps, qp);
-        qp->number = dev->qpn_is_handle ? qp->handle : 0;
+        qp->number = dev->qpn_is_handle ? qp->handle : init->number;
     }
     error = dev->backend->ops->create_qp(dev->backend, qp);
     if (error) {
@@ -281,6 +281,17 @@ static void merge_attributes(RdmaQpAttr *to, const RdmaQpAttr *from,
     to->sq_psn &= RDMA_PSN_MASK;
 }
 
+static bool are_in_range(const RdmaDevice *dev, const RdmaQpAttr *attr)
+{
+    return attr->pkey_index == 0 && attr->dest_qpn <= RDMA_QPN_MASK &&
+           attr->timeout <= MAX_TIMER_CODE &&
+           attr->min_rnr_timer <= MAX_TIMER_CODE &&
+           attr->retry_count <= MAX_RETRY_COUNT &&
+           attr->rnr_retry <= MAX_RETRY_COUNT &&
+           attr->max_rd_atomic <= dev->limits.max_rd_atomic &&
+           attr->max_dest_rd_atomic <= dev->limits.max_dest_rd_atomic;
+}
+
 static bool attributes_are_valid(const RdmaDevice *dev, RdmaQpAttr *attr,
                                  uint32_t mask)
 {
@@ -288,13 +299,19 @@ static bool attributes_are_valid(const RdmaDevice *dev, RdmaQpAttr *attr,
         return false;
     }
     return (!(mask & RDMA_ATTR_PORT) || attr->port == RDMA_PORT_NUMBER) &&
-           (!(mask & RDMA_ATTR_MTU) || attr->mtu) && attr->pkey_index == 0 &&
-           attr->dest_qpn <= RDMA_QPN_MASK && attr->timeout <= MAX_TIMER_CODE &&
-           attr->min_rnr_timer <= MAX_TIMER_CODE &&
-           attr->retry_count <= MAX_RETRY_COUNT &&
-           attr->rnr_retry <= MAX_RETRY_COUNT &&
-           attr->max_rd_atomic <= dev->limits.max_rd_atomic &&
-           attr->max_dest_rd_atomic <= dev->limits.max_dest_rd_atomic;
+           (!(mask & RDMA_ATTR_MTU) || attr->mtu) && are_in_range(dev, attr);
+}
+
+bool rdma_qp_is_possible(const RdmaQp *qp)
+{
+    const RdmaQpAttr *attr = &qp->attr;
+    bool rc = qp->type == RDMA_QP_RC;
+
+    return are_in_range(qp->dev, attr) && !(rc && attr->state == RDMA_QP_SQE) &&
+           rdma_route_is_of_one_family(&attr->route) &&
+           (attr->mtu ? rc && attr->mtu >= RDMA_MIN_MTU &&
+                            !(attr->mtu & (attr->mtu - 1)) :
+                        !rc || !rdma_qp_can_receive(qp));
 }
 
 /* The guest's idea of the current state is ignored: it misses our errors. */
@@ -355,11 +372,8 @@ void rdma_qp_fail_sends(RdmaQp *qp)
     rdma_work_flush_sends(qp);
 }
 
-void rdma_qp_fail(RdmaQp *qp, RdmaEvent event)
+static void fail(RdmaQp *qp, RdmaEvent event)
 {
-    if (qp->attr.state == RDMA_QP_ERROR) {
-        return;
-    }
     rdma_stats_note(qp->dev, RDMA_STAT_qp_failures, qp->number, event);
     if (event != RDMA_EVENT_NONE) {
         rdma_qp_raise_event(qp, event);
@@ -368,13 +382,28 @@ void rdma_qp_fail(RdmaQp *qp, RdmaEvent event)
     rdma_device_control(qp->dev, stop_job, GUINT_TO_POINTER(qp->handle));
 }
 
+void rdma_qp_fail(RdmaQp *qp, RdmaEvent event)
+{
+    if (qp->attr.state != RDMA_QP_ERROR) {
+        fail(qp, event);
+    }
+}
+
 void rdma_qp_fail_later(RdmaQp *qp)
 {
-    if (!qp->failing.data && qp->attr.state != RDMA_QP_ERROR) {
+    if (!qp->failing.data &&
+        (qp->attr.state != RDMA_QP_ERROR || qp->stopping)) {
         qp->failing.data = qp;
         g_queue_push_tail_link(&qp->dev->failing_qps, &qp->failing);
         rdma_device_schedule(qp->dev);
     }
+}
+
+void rdma_qp_cut_off(RdmaQp *qp)
+{
+    start_stopping(qp);
+    qp->dev->backend->ops->stop_qp(qp);
+    rdma_qp_fail_later(qp);
 }
 
 /* One at a time, as each may have two full rings to flush. */
@@ -387,7 +416,9 @@ void rdma_qp_fail_pending(RdmaDevice *dev)
         RdmaQp *qp = dev->failing_qps.head->data;
 
         cancel_failure(qp);
-        if (qp->attr.state != RDMA_QP_RESET) {
+        if (qp->stopping) {
+            fail(qp, RDMA_EVENT_QP_FATAL);
+        } else if (qp->attr.state != RDMA_QP_RESET) {
             rdma_qp_fail(qp, RDMA_EVENT_QP_FATAL);
         }
     }

@@ -84,6 +84,7 @@ typedef struct RdmaQpInit {
     void *recv_queue; /* NULL with an SRQ */
     RdmaQpCap cap;
     bool signal_all;
+    uint32_t number; /* 0, unless it comes from saved state */
 } RdmaQpInit;
 
 struct RdmaQp {
@@ -119,6 +120,8 @@ struct RdmaQp {
 int rdma_qp_create(RdmaPd *pd, const RdmaQpInit *init, RdmaQp **created);
 void rdma_qp_destroy(RdmaQp *qp);
 int rdma_qp_modify(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask);
+/* Whether some run of commands could have given it its attributes. */
+bool rdma_qp_is_possible(const RdmaQp *qp);
 RdmaQp *rdma_qp_find(RdmaDevice *dev, uint32_t number);
 
 static inline bool rdma_qp_can_receive(const RdmaQp *qp)
@@ -137,6 +140,8 @@ void rdma_qp_fail_sends(RdmaQp *qp);
 void rdma_qp_fail(RdmaQp *qp, RdmaEvent event);
 /* The same with a fatal event, once the backend holds no request. */
 void rdma_qp_fail_later(RdmaQp *qp);
+/* The same while loading: it hears and sends nothing in the meantime. */
+void rdma_qp_cut_off(RdmaQp *qp);
 void rdma_qp_fail_pending(RdmaDevice *dev);
 
 #endif

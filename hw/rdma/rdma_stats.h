@@ -56,7 +56,10 @@
     X(rx_invalid_requests) \
     X(rx_bad_responses) \
     X(rx_missed_responses) \
+    X(rx_congestion_marks) \
     X(rx_congestion_notices) \
+    X(tx_congestion_notices) \
+    X(tx_congestion_pauses) \
     X(rx_drop_malformed) \
     X(rx_drop_icrc) \
     X(rx_drop_opcode) \
@@ -80,6 +83,11 @@
     X(ah_cache_hits) \
     X(ah_cache_misses) \
     X(ah_cache_evictions) \
+    X(pin_cache_hits) \
+    X(pin_cache_misses) \
+    X(pin_cache_miss_us) \
+    X(pin_cache_evictions) \
+    X(pin_cache_full) \
     X(tx_drop_unreachable) \
     X(gids_refused) \
     X(gids_missing) \

@@ -26,7 +26,7 @@ bool rdma_table_is_full(const RdmaTable *table)
     return table->fresh >= table->limit && table->free_count == 0;
 }
 
-static void store(RdmaTable *table, uint32_t handle, void *object)
+static void make_slot(RdmaTable *table, uint32_t handle)
 {
     if (handle >= table->slot_count) {
         uint32_t count = MIN(2 * (handle + 8), table->limit);
@@ -36,6 +36,11 @@ static void store(RdmaTable *table, uint32_t handle, void *object)
                (count - table->slot_count) * sizeof(*table->slots));
         table->slot_count = count;
     }
+}
+
+static void store(RdmaTable *table, uint32_t handle, void *object)
+{
+    make_slot(table, handle);
     g_assert(!table->slots[handle].object);
     table->slots[handle].object = object;
     table->count++;
@@ -63,10 +68,8 @@ void rdma_table_put(RdmaTable *table, uint32_t handle, void *object)
     store(table, handle, object);
 }
 
-void rdma_table_remove(RdmaTable *table, uint32_t handle)
+static void release(RdmaTable *table, uint32_t handle)
 {
-    table->slots[handle].object = NULL;
-    table->count--;
     if (handle < table->reserved) {
         return;
     }
@@ -76,4 +79,24 @@ void rdma_table_remove(RdmaTable *table, uint32_t handle)
         table->free_head = handle;
     }
     table->free_tail = handle;
+}
+
+void rdma_table_remove(RdmaTable *table, uint32_t handle)
+{
+    table->slots[handle].object = NULL;
+    table->count--;
+    release(table, handle);
+}
+
+void rdma_table_restore(RdmaTable *table, uint32_t fresh, uint32_t first_free)
+{
+    table->fresh = fresh;
+    for (uint32_t i = 0; i < fresh; i++) {
+        uint32_t handle = (first_free + i) % fresh;
+
+        make_slot(table, handle);
+        if (!table->slots[handle].object) {
+            release(table, handle);
+        }
+    }
 }

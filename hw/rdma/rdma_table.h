@@ -37,6 +37,8 @@ uint32_t rdma_table_add(RdmaTable *table, void *object);
 /* The handle must be reserved and empty. */
 void rdma_table_put(RdmaTable *table, uint32_t handle, void *object);
 void rdma_table_remove(RdmaTable *table, uint32_t handle);
+/* After loading: every empty handle below `fresh` is free, from first_free. */
+void rdma_table_restore(RdmaTable *table, uint32_t fresh, uint32_t first_free);
 
 static inline void *rdma_table_get(const RdmaTable *table, uint32_t handle)
 {

@@ -34,6 +34,7 @@
 #define RDMA_PSN_MASK 0xffffffU
 #define RDMA_FLOW_LABEL_MASK 0xfffffU
 
+typedef struct RdmaArchive RdmaArchive;
 typedef struct RdmaBackend RdmaBackend;
 typedef struct RdmaContext RdmaContext;
 typedef struct RdmaCq RdmaCq;
@@ -53,6 +54,11 @@ typedef struct RdmaRoute {
     uint8_t hop_limit;
     uint8_t traffic_class;
 } RdmaRoute;
+
+static inline bool rdma_route_is_of_one_family(const RdmaRoute *route)
+{
+    return rdma_gid_is_ipv4(&route->sgid) == rdma_gid_is_ipv4(&route->dgid);
+}
 
 enum {
     RDMA_ACCESS_LOCAL_READ = 0, /* every region allows it */
@@ -137,6 +143,7 @@ typedef struct RdmaFastReg {
     uint32_t length;
     uint32_t access;
     uint32_t key;
+    bool begun; /* for a backend that has to come back to it */
 } RdmaFastReg;
 
 typedef struct RdmaSequence {
@@ -174,7 +181,10 @@ struct RdmaSendWr {
     /* The backend's notes; zero when it gets the request. */
     union {
         RdmaSequence sequence;
-        void *resource;
+        struct {
+            void *resource;
+            GSList *pins;
+        };
     };
     RdmaSgList data;
 };

@@ -54,6 +54,22 @@ static bool queue_succeeded(RdmaQp *qp, RdmaQueueResult result)
     return result == RDMA_QUEUE_OK;
 }
 
+static RdmaSendWr *append_send(RdmaQp *qp, RdmaSendWr *wr)
+{
+    if (qp->oldest_send) {
+        qp->newest_send->next = wr;
+    } else {
+        qp->oldest_send = wr;
+    }
+    qp->newest_send = wr;
+    return wr;
+}
+
+RdmaSendWr *rdma_work_add_send(RdmaQp *qp)
+{
+    return append_send(qp, g_new0(RdmaSendWr, 1));
+}
+
 static RdmaSendWr *fetch_send(RdmaQp *qp)
 {
     RdmaSendWr *wr = new_wr(qp->dev);
@@ -63,7 +79,7 @@ static RdmaSendWr *fetch_send(RdmaQp *qp)
     /* In parts that are each a few stores; one long memset starts slowly. */
     memset(wr, 0, offsetof(RdmaSendWr, ud));
     memset(&wr->ud, 0, sizeof(wr->ud));
-    wr->sequence = (RdmaSequence){ 0 };
+    memset(&wr->sequence, 0, sizeof(wr->sequence));
     wr->data.length = wr->data.count = 0;
     result = qp->dev->guest_ops->fetch_send(qp, wr, &left);
     qp->sends_fetched = !left;
@@ -71,13 +87,7 @@ static RdmaSendWr *fetch_send(RdmaQp *qp)
         recycle_wr(qp->dev, wr);
         return NULL;
     }
-    if (qp->oldest_send) {
-        qp->newest_send->next = wr;
-    } else {
-        qp->oldest_send = wr;
-    }
-    qp->newest_send = wr;
-    return wr;
+    return append_send(qp, wr);
 }
 
 static void drop_oldest_send(RdmaQp *qp)
@@ -88,11 +98,15 @@ static void drop_oldest_send(RdmaQp *qp)
     recycle_wr(qp->dev, wr);
 }
 
+static bool is_datagram(const RdmaSendWr *wr)
+{
+    return wr->opcode == RDMA_OP_SEND && wr->extra != RDMA_EXTRA_INVALIDATE &&
+           wr->ud.qpn <= RDMA_QPN_MASK;
+}
+
 static RdmaStatus check_datagram(RdmaQp *qp, RdmaSendWr *wr)
 {
-    if (wr->opcode != RDMA_OP_SEND || wr->extra == RDMA_EXTRA_INVALIDATE ||
-        wr->ud.qpn > RDMA_QPN_MASK ||
-        !rdma_port_resolve_route(qp->dev, &wr->ud.route)) {
+    if (!is_datagram(wr) || !rdma_port_resolve_route(qp->dev, &wr->ud.route)) {
         return RDMA_STATUS_LOCAL_QP_OP;
     }
     if (wr->ud.qkey & QKEY_FROM_QP) {
@@ -103,20 +117,32 @@ static RdmaStatus check_datagram(RdmaQp *qp, RdmaSendWr *wr)
                RDMA_STATUS_OK;
 }
 
+static bool length_fits(const RdmaQp *qp, const RdmaSendWr *wr)
+{
+    return wr->data.length <= qp->dev->limits.max_message &&
+           (!rdma_opcode_is_atomic(wr->opcode) ||
+            wr->data.length >= RDMA_ATOMIC_BYTES);
+}
+
 static RdmaStatus check_connected(const RdmaQp *qp, const RdmaSendWr *wr)
 {
-    const RdmaLimits *limits = &qp->dev->limits;
     bool atomic = rdma_opcode_is_atomic(wr->opcode);
 
     if (((atomic || wr->opcode == RDMA_OP_READ) && !qp->attr.max_rd_atomic) ||
-        (atomic && !limits->atomics)) {
+        (atomic && !qp->dev->limits.atomics)) {
         return RDMA_STATUS_LOCAL_QP_OP;
     }
-    if (wr->data.length > limits->max_message ||
-        (atomic && wr->data.length < RDMA_ATOMIC_BYTES)) {
-        return RDMA_STATUS_LOCAL_LENGTH;
-    }
-    return RDMA_STATUS_OK;
+    return length_fits(qp, wr) ? RDMA_STATUS_OK : RDMA_STATUS_LOCAL_LENGTH;
+}
+
+/* The port and the attributes may have changed since it passed its checks. */
+bool rdma_work_is_possible(const RdmaQp *qp, const RdmaSendWr *wr)
+{
+    return wr->status != RDMA_STATUS_OK ||
+           (qp->type == RDMA_QP_RC ?
+                length_fits(qp, wr) :
+                is_datagram(wr) && wr->data.length <= RDMA_MAX_MTU &&
+                    rdma_route_is_of_one_family(&wr->ud.route));
 }
 
 RdmaSendWr *rdma_qp_next_send(RdmaQp *qp)

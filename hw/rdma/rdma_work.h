@@ -40,4 +40,8 @@ void rdma_work_discard(RdmaQp *qp);
 void rdma_work_check_drained(RdmaQp *qp);
 void rdma_work_free_spares(RdmaDevice *dev);
 
+/* For loading. The new request is zeroed. */
+RdmaSendWr *rdma_work_add_send(RdmaQp *qp);
+bool rdma_work_is_possible(const RdmaQp *qp, const RdmaSendWr *wr);
+
 #endif

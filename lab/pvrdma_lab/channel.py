@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The two ways to talk to a VM: a shell in the guest, and QEMU's monitor."""
 
+import contextlib
 import json
 import re
 import socket
@@ -34,6 +35,15 @@ class Shell:
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
         self.command: str | None = None
+        self.unread = b""
+
+    def reconnect(self, connection: socket.socket) -> None:
+        """Keeps what came through the old connection, which is closing."""
+        self.connection.settimeout(60)
+        with contextlib.suppress(ConnectionError):
+            while more := self.connection.recv(65536):
+                self.unread += more
+        self.connection = connection
 
     def start(self, command: str) -> None:
         if "\n" in command:
@@ -44,7 +54,7 @@ class Shell:
     def wait(self, seconds: float) -> Result:
         assert self.command is not None
         deadline = time.monotonic() + seconds
-        received = b""
+        received, self.unread = self.unread, b""
         while not (end := self.END.search(received)):
             self.connection.settimeout(max(deadline - time.monotonic(), 0.01))
             try:

@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """One virtual machine."""
 
+import base64
 import functools
 import shlex
 import socket
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .channel import LabError, Monitor, Shell
@@ -13,6 +14,8 @@ from .channel import LabError, Monitor, Shell
 TOP = Path(__file__).resolve().parents[2]
 QEMU = TOP / "build/bin/qemu-system-x86_64"
 
+# The Debian suite whose kernel the guests run.
+KERNEL = "bookworm"
 SHELLS = 3
 BOOT_SECONDS = 300
 COMMAND_SECONDS = 120
@@ -30,15 +33,25 @@ def cached_folder(script: str, *arguments: str) -> Path:
     return Path(built.stdout.strip())
 
 
-def image() -> Path:
+def image(kernel: str = KERNEL) -> Path:
     """The folder with the guest's kernel and initramfs."""
-    return cached_folder("lab/build-image.sh")
+    return cached_folder("lab/build-image.sh", kernel)
+
+
+def tools_disk() -> list[str]:
+    """QEMU's options for the disk with storage tools, MPI and Python."""
+    disk = cached_folder("lab/build-tools.sh") / "tools.squashfs"
+    # After the serial ports, whose names count devices.
+    return ["-drive", f"file={disk},format=raw,readonly=on,if=none,id=tools",
+            "-device", "virtio-blk,drive=tools,addr=12"]
 
 
 class Machine:
     """Guest number n has the addresses 192.0.2.n and 2001:db8::n."""
 
     nic = "vmxnet3"
+    kernel = KERNEL
+    has_device = False
 
     def __init__(self, number: int, folder: Path,
                  connections: Sequence[socket.socket]) -> None:
@@ -47,6 +60,9 @@ class Machine:
         self.ipv4 = self.tcp_address = f"192.0.2.{number}"
         self.ipv6 = f"2001:db8::{number}"
         self.log = folder / f"guest{number}.log"
+        self.connect(connections)
+
+    def connect(self, connections: Sequence[socket.socket]) -> None:
         self.connections = connections
         self.shells = [Shell(each) for each in connections[1:]]
 
@@ -54,11 +70,12 @@ class Machine:
                   channels: Sequence[str], options: Sequence[str],
                   kernel_arguments: str = "") -> list[str]:
         """QEMU's, given a chardev for the far end of each connection."""
+        self.has_device = device is not None
         arguments = [
             "-M", "q35", "-m", "1G", "-nodefaults", "-display", "none",
             "-serial", "stdio", "-d", "guest_errors",
-            "-kernel", str(image() / "vmlinuz"),
-            "-initrd", str(image() / "initramfs.cpio"),
+            "-kernel", str(image(self.kernel) / "vmlinuz"),
+            "-initrd", str(image(self.kernel) / "initramfs.cpio"),
             "-append", f"{KERNEL_ARGUMENTS} {kernel_arguments}", *options,
             "-netdev", f"{netdev},id=net0",
             "-device", f"{self.nic},netdev=net0,addr=10.0,multifunction=on,"
@@ -100,6 +117,13 @@ class Machine:
         """Returns the output of a command that must succeed."""
         return self.start(command, seconds).wait(seconds + 30).check()
 
+    def put(self, file: Path) -> str:
+        """Copies a small file to the guest. Returns its path there."""
+        path = f"/tmp/{file.name}"
+        encoded = base64.b64encode(file.read_bytes()).decode()
+        self.run(f"echo {encoded} | base64 -d >{path}; chmod +x {path}")
+        return path
+
     def configure(self, driver: str, mtu: int) -> None:
         """Brings up the network with the driver "pvrdma" or "rxe"."""
         second = self.tcp_address if self.tcp_address != self.ipv4 else ""
@@ -110,24 +134,21 @@ class Machine:
                                          property="stats"))
 
 
-class Guest(Machine):
-    """A VM on this host."""
+class Qemu:
+    """A process, and the connections to its monitor and its guest's shells."""
 
-    def __init__(self, number: int, folder: Path, netdev: str, *,
-                 device: str | None = "pvrdma", options: Sequence[str] = (),
-                 kernel_arguments: str = "", ports: Sequence[str] = (),
-                 pass_fds: Sequence[int] = ()) -> None:
-        """The ports are chardevs for serial ports after the shells'."""
+    def __init__(self, arguments: Callable[[list[str]], list[str]], log: Path,
+                 pass_fds: Sequence[int]) -> None:
+        """`arguments` gets a chardev for each connection."""
         if not QEMU.exists():
             raise LabError(f"{QEMU} is missing: run make")
-        ours, theirs = zip(*(socket.socketpair() for _ in range(SHELLS + 1)))
-        super().__init__(number, folder, ours)
+        self.connections, theirs = zip(*(socket.socketpair()
+                                         for _ in range(SHELLS + 1)))
         channels = [f"socket,fd={end.fileno()}" for end in theirs]
-        command = [str(QEMU), "-accel", "tcg", *self.arguments(
-            netdev, device, [*channels, *ports], options, kernel_arguments)]
-        with self.log.open("w") as log:
+        with log.open("a") as output:
             self.process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                [str(QEMU), "-accel", "tcg", *arguments(channels)],
+                stdin=subprocess.DEVNULL, stdout=output, stderr=output,
                 pass_fds=[*pass_fds, *(end.fileno() for end in theirs)])
         for end in theirs:
             end.close()
@@ -141,3 +162,43 @@ class Guest(Machine):
             self.process.wait()
         for connection in self.connections:
             connection.close()
+
+
+class Guest(Machine):
+    """A VM on this host."""
+
+    def __init__(self, number: int, folder: Path, netdev: str, *,
+                 device: str | None = "pvrdma", options: Sequence[str] = (),
+                 kernel: str = KERNEL, kernel_arguments: str = "",
+                 tools: bool = False, ports: Sequence[str] = (),
+                 pass_fds: Sequence[int] = ()) -> None:
+        """The ports are chardevs for serial ports after the shells'."""
+        super().__init__(number, folder, [])
+        self.kernel = kernel
+        options = [*options, *(tools_disk() if tools else [])]
+
+        def launch(*more: str) -> Qemu:
+            return Qemu(lambda channels: [*self.arguments(
+                netdev, device, [*channels, *ports], options,
+                kernel_arguments), *more], self.log, pass_fds)
+
+        self.launch = launch
+        self.qemu = launch()
+        self.connect(self.qemu.connections)
+
+    @property
+    def process(self) -> "subprocess.Popen[bytes]":
+        return self.qemu.process
+
+    def move_to(self, qemu: Qemu, monitor: Monitor) -> None:
+        """Ends this QEMU, as the guest now runs in that one."""
+        old, self.qemu = self.qemu, qemu
+        old.process.terminate()
+        for shell, connection in zip(self.shells, qemu.connections[1:]):
+            shell.reconnect(connection)
+        old.stop()
+        self.connections = qemu.connections
+        self.monitor = monitor
+
+    def stop(self) -> None:
+        self.qemu.stop()

@@ -15,7 +15,7 @@ from typing import Any
 
 from .channel import LabError, Result
 from .guest import (COMMAND_SECONDS, QEMU, SHELLS, Guest, Machine,
-                    cached_folder)
+                    cached_folder, tools_disk)
 from .pair import cable
 
 MUX = QEMU.with_name("rdmacm-mux")
@@ -143,7 +143,8 @@ class NestedGuest(Machine):
     """A VM under the RDMA host's KVM, whose pvrdma uses the host's adapter."""
 
     def __init__(self, host: RdmaHost, *, properties: str = "",
-                 mux: bool = True, ram: str = "memory-backend-memfd",
+                 mux: bool = True, tools: bool = False,
+                 ram: str = "memory-backend-memfd",
                  qemu: Sequence[str] = (str(QEMU),)) -> None:
         slot = host.nested_count
         if slot == MAX_NESTED:
@@ -163,6 +164,8 @@ class NestedGuest(Machine):
         options = ["-accel", "kvm", "-cpu", "host", "-m", "768M",
                    "-object", f"{ram},id=ram,size=768M,share=on",
                    "-machine", "memory-backend=ram"]
+        if tools:
+            options += tools_disk()
         if mux:
             options += ["-chardev", f"socket,id=mux,path={MUX_SOCKET}"]
             properties += ",mad-chardev=mux"
@@ -176,7 +179,8 @@ class NestedGuest(Machine):
 
 
 @contextlib.contextmanager
-def boot_host_and_peer() -> Iterator[tuple[RdmaHost, Guest]]:
+def boot_host_and_peer(
+        tools: bool = False) -> Iterator[tuple[RdmaHost, Guest]]:
     """An RDMA host, cabled to guest 2, which has only Soft-RoCE."""
     with contextlib.ExitStack() as running:
         folder = Path(running.enter_context(
@@ -184,7 +188,7 @@ def boot_host_and_peer() -> Iterator[tuple[RdmaHost, Guest]]:
         near, far = running.enter_context(cable("stream", folder))
         host = RdmaHost(folder, **near)
         running.callback(host.stop)
-        peer = Guest(2, folder, device=None, **far)
+        peer = Guest(2, folder, device=None, tools=tools, **far)
         running.callback(peer.stop)
         give_tcp_address(peer)
         for guest in (host, peer):

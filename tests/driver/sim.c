@@ -3,9 +3,9 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "sim.h"
-
 #include <sys/mman.h>
+
+#include "sim_internal.h"
 
 /* Odd, so that stepping by it visits every page once. */
 #define PAGE_STRIDE 40503U
@@ -78,6 +78,12 @@ static bool may_send(void *host G_GNUC_UNUSED)
     return true;
 }
 
+static bool send_while_paused(void *host, const uint8_t *frame, size_t len)
+{
+    sim_cable_send(host, frame, len);
+    return true;
+}
+
 static void link_state(void *host, RdmaLinkState *state)
 {
     *state = ((SimNode *)host)->link;
@@ -106,6 +112,7 @@ static const RdmaHostOps host_ops = {
     .schedule = schedule,
     .link_state = link_state,
     .may_send = may_send,
+    .send_while_paused = send_while_paused,
     .random = random_word,
     .log = log_message,
 };
@@ -117,10 +124,22 @@ PvrdmaConfig sim_default_config(void)
 #undef DEFAULT
 }
 
+void sim_new_device(SimNode *node, const PvrdmaConfig *config)
+{
+    PvrdmaConfig defaults = sim_default_config();
+    Sim *sim = node->sim;
+    char *error;
+
+    node->timer = RDMA_NEVER;
+    node->pv = pvrdma_new(config ?: &defaults,
+                          sim->world->new_backend(node, &sim->host_ops),
+                          &sim->host_ops, node, &error);
+    g_assert_null(error);
+}
+
 Sim *sim_new(const SimWorld *world, uint32_t seed, const PvrdmaConfig *config,
              const char *fabric)
 {
-    PvrdmaConfig defaults = sim_default_config();
     Sim *sim = g_new0(Sim, 1);
 
     sim->rand = g_rand_new_with_seed(seed);
@@ -136,10 +155,8 @@ Sim *sim_new(const SimWorld *world, uint32_t seed, const PvrdmaConfig *config,
     g_mutex_lock(&sim->lock);
     for (int i = 0; i < 2; i++) {
         SimNode *node = &sim->nodes[i];
-        char *error;
 
         node->sim = sim;
-        node->timer = RDMA_NEVER;
         node->warnings = g_ptr_array_new_with_free_func(g_free);
         node->link = (RdmaLinkState){
             true, 9000, { 0x52, 0x54, 0, 0, 0, i + 1 }, false
@@ -150,10 +167,7 @@ Sim *sim_new(const SimWorld *world, uint32_t seed, const PvrdmaConfig *config,
                          -1, 0);
         g_assert_true(node->ram != MAP_FAILED);
         madvise(node->ram, SIM_RAM_BYTES, MADV_NOHUGEPAGE);
-        node->pv = pvrdma_new(config ?: &defaults,
-                              sim->world->new_backend(node, &sim->host_ops),
-                              &sim->host_ops, node, &error);
-        g_assert_null(error);
+        sim_new_device(node, config);
     }
     return sim;
 }

@@ -88,6 +88,8 @@ struct Sim {
  */
 bool sim_has_adapter(void);
 void sim_connect_mux(SimNode *node);
+/* For the devices that are made from now on. */
+extern uint64_t sim_pin_cache_bytes;
 
 PvrdmaConfig sim_default_config(void);
 Sim *sim_new(const SimWorld *world, uint32_t seed, const PvrdmaConfig *config,
@@ -118,6 +120,15 @@ bool sim_inject(SimNode *node, const uint8_t *frame, size_t len);
 void sim_join(SimNode *node);
 void sim_leave(SimNode *node);
 struct FabricMemory *sim_ring_memory(SimNode *node, bool to_device);
+
+/* In the simulated world. Saving and loading leave the device paused. */
+GBytes *sim_save(SimNode *node);
+/* Into a new device. Returns NULL, or a message to free. */
+char *sim_load(SimNode *node, GBytes *state, const PvrdmaConfig *config,
+               bool rolling_back);
+void sim_resume(SimNode *node);
+/* All three, and checks that the new device would save the same. */
+void sim_migrate(SimNode *node);
 
 uint64_t sim_stat(SimNode *node, const char *name);
 

@@ -20,6 +20,9 @@ static inline SimNode *sim_other(SimNode *node)
     return &node->sim->nodes[node == node->sim->nodes];
 }
 
+/* sim.c */
+void sim_new_device(SimNode *node, const PvrdmaConfig *config);
+
 /* sim_cable.c. With no run, the data is a frame. */
 void sim_cable_carry(SimNode *from, const SimRun *run, const uint8_t *data,
                      size_t len);

@@ -13,6 +13,8 @@
 #define NAP_US 2000
 #define QUIET_NAPS 3
 
+uint64_t sim_pin_cache_bytes = RDMA_VERBS_DEFAULT_PIN_CACHE;
+
 bool sim_has_adapter(void)
 {
     return g_getenv("PVRDMA_TEST_IBDEV");
@@ -55,6 +57,11 @@ static void hold_ram(void *host G_GNUC_UNUSED, bool hold G_GNUC_UNUSED)
 {
 }
 
+static uint64_t ram_generation(void *host G_GNUC_UNUSED)
+{
+    return 0;
+}
+
 static void announce_gid(void *host, const char *interface,
                          const RdmaGid *gid G_GNUC_UNUSED, bool bound)
 {
@@ -68,7 +75,8 @@ static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
     g_autofree char *device = g_strdup(g_getenv("PVRDMA_TEST_IBDEV"));
     g_autofree char *prefixes =
         g_strdup_printf("192.0.2.%d+2001:db8::%d+192.0.2.0/25", number, number);
-    RdmaVerbsConfig config = { device, 1, NULL, prefixes, true };
+    RdmaVerbsConfig config = { device,   1,    NULL,
+                               prefixes, true, sim_pin_cache_bytes };
     char *error = NULL;
     RdmaBackend *backend = device ? rdma_verbs_new(&config, &error) :
                                     rdma_soft_new(node->sim->fabric, &error);
@@ -78,6 +86,7 @@ static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
     host_ops->dma_dirty = dma_dirty;
     host_ops->send_frame = sim_cable_send;
     host_ops->hold_ram = hold_ram;
+    host_ops->ram_generation = ram_generation;
     host_ops->announce_gid = announce_gid;
     return backend;
 }

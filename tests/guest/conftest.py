@@ -3,6 +3,7 @@
 
 import pytest
 from programs import check_kernel
+from pvrdma_lab.cluster import SOFT_ROCE, boot_cluster
 from pvrdma_lab.nested import boot_host_and_peer
 from pvrdma_lab.pair import boot_pair
 
@@ -30,3 +31,11 @@ def device_and_rxe():
 def host_and_peer():
     with boot_host_and_peer() as guests:
         yield from checked(guests)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Two devices and Soft-RoCE, with the tools disk; and their switch."""
+    with boot_cluster({}, {}, SOFT_ROCE, tools=True) as (guests, switch):
+        for _ in checked(guests):
+            yield guests, switch

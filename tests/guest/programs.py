@@ -1,13 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """rdma-core's and perftest's programs, each as a check of (server, client)."""
 
+import contextlib
 import functools
 import re
+import time
+from pathlib import Path
 
 from pvrdma_lab.nested import NestedGuest
 from pvrdma_lab.pair import exchange
 from pvrdma_lab.perftest import measure
 
+PAYLOAD = Path(__file__).with_name("payload")
 # A healthy exchange never moves these.
 FAULTS = re.compile(r"bad_.*|.*_failures|completions_failed|.*_error_naks|"
                     r"rx_(invalid_requests|bad_responses)|retries_exhausted|"
@@ -21,6 +25,63 @@ KERNEL_TROUBLE = re.compile(r"BUG:|WARNING:|Oops|Call Trace|ring state invalid"
 def check_kernel(guest):
     messages = guest.run("dmesg")
     assert not KERNEL_TROUBLE.search(messages), messages
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def expect_traffic(guest, counter, amount=10**6):
+    before = guest.stats()[counter]
+    eventually(lambda: guest.stats()[counter] > before + amount)
+
+
+def live_objects(guest):
+    return {name: count for name, count in guest.stats().items()
+            if name.startswith("live_")}
+
+
+def heap_bytes(guest):
+    """QEMU's resident memory, less guest RAM and translated code."""
+    smaps = Path(f"/proc/{guest.process.pid}/smaps").read_text()
+    areas = re.findall(r"^Size: +(\d+).*?^Anonymous: +(\d+)", smaps,
+                       re.M | re.S)
+    return sum(1024 * int(used) for size, used in areas
+               if int(size) < 500 * 1024)
+
+
+@contextlib.contextmanager
+def moved_by(guest):
+    """Afterwards, holds how far each counter moved."""
+    moved, before = {}, guest.stats()
+    yield moved
+    moved.update((name, value - before[name])
+                 for name, value in guest.stats().items())
+
+
+@contextlib.contextmanager
+def checked_traffic(server, client, counter="rx_bytes"):
+    """An rping that checks its data, and must still run at the end."""
+    command = f"rping -V -S 60000 -a {server.ipv4}"
+    watched = server if server.has_device else client
+    shells = [server.start(f"exec {command} -s", 900)]
+    server.run("until /usr/bin/rdma resource show cm_id | "
+               "grep -q 'LISTEN.*rping'; do sleep 0.05; done")
+    shells.append(client.start(f"exec {command} -c", 900))
+    try:
+        expect_traffic(watched, counter)
+        yield
+        expect_traffic(watched, counter)
+        for guest in (server, client):
+            guest.run("pidof rping")
+    finally:
+        for guest in (client, server):
+            guest.run("killall -q -KILL rping || true")
+        outputs = [shell.wait(60).output for shell in shells]
+    assert "mismatch" not in "".join(outputs), outputs
 
 
 def pingpong(command, server, client):

@@ -7,7 +7,6 @@ import subprocess
 
 import pytest
 from programs import PROGRAMS, perftest, rping
-from pvrdma_lab.channel import LabError
 from pvrdma_lab.pair import boot_pair
 
 FUNCTION = "/sys/bus/pci/devices/0000:00:10.1"
@@ -84,20 +83,6 @@ def test_killed_processes_leave_nothing(guests):
     for guest, shell in zip(guests, start_endless_writes(*guests)):
         kill_writes(guest, shell)
     assert live() == before
-
-
-def test_stopped_guest_is_left_alone(guests):
-    server, client = guests
-    shells = start_endless_writes(server, client)
-    server.monitor.execute("stop")
-    before = server.stats()
-    assert "error" in shells[1].wait(60).output.lower()
-    after = server.stats()
-    server.monitor.execute("cont")
-    kill_writes(server, shells[0])
-    assert after["rx_packets"] == before["rx_packets"]
-    assert after["tx_packets"] == before["tx_packets"]
-    rping("ipv4", *guests)
 
 
 def test_stream_survives_a_stop_while_it_is_full(guests):
@@ -180,11 +165,6 @@ def test_dma_reaches_only_ram(guests):
             ("bad_dma", "bad_registers", "bad_doorbells")] == [6, 1, 1]
     guest.configure("pvrdma", 1500)
     rping("ipv4", *guests)
-
-
-def test_migration_is_refused(two_devices, tmp_path):
-    with pytest.raises(LabError, match="state cannot be saved"):
-        two_devices[0].monitor.execute("migrate", uri=f"file:{tmp_path}/vm")
 
 
 def test_tshark_decodes_our_traffic(guests, tmp_path):

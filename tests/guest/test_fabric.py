@@ -2,13 +2,13 @@
 """Real guests on the same-host link, and its giving way to the netdev."""
 
 import signal
-import time
 from pathlib import Path
 
 import pytest
-from programs import PROGRAMS, check_kernel, rping, run_through_devices
+from programs import (PROGRAMS, check_kernel, eventually, expect_traffic,
+                      rping, run_through_devices)
 from pvrdma_lab.pair import boot_pair
-from test_fast_registration import store_and_load
+from storage import NVME, NVME_PORT
 
 QUICK = ["ibv_rc_pingpong -g 1 -c -n 200 -e",
          "ibv_srq_pingpong -g 1 -c -n 200",
@@ -18,24 +18,12 @@ QUICK = ["ibv_rc_pingpong -g 1 -c -n 200 -e",
 
 
 def on_fabric(folder):
-    return {"device": f"pvrdma,fabric={folder}"}
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+    return {"device": f"pvrdma,fabric={folder}", "tools": True}
 
 
 def peers(guest):
     stats = guest.stats()
     return stats["fabric_joins"] - stats["fabric_leaves"]
-
-
-def expect_traffic(guest, counter):
-    before = guest.stats()[counter]
-    eventually(lambda: guest.stats()[counter] > before + 10**6)
 
 
 @pytest.fixture(scope="module")
@@ -71,8 +59,8 @@ def test_program(guests, program):
 
 
 def test_nvme(guests):
-    run_on_rings(store_and_load, guests)
-    guests[0].run("rm /sys/kernel/config/nvmet/ports/1/subsystems/lab")
+    run_on_rings(NVME.check, guests)
+    guests[0].run(f"rm {NVME_PORT}/subsystems/lab")
 
 
 def test_idle_thread_never_wakes(guests):

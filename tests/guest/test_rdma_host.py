@@ -55,7 +55,7 @@ def test_multiplexer(host):
 @pytest.mark.parametrize("group", [
     "commands", "completions", "datagram", "states",
     *(pytest.param(name, marks=pytest.mark.slow)
-      for name in ("errors", "transfer", "verbs"))])
+      for name in ("errors", "fast_reg", "pins", "transfer", "verbs"))])
 def test_driver_model(host, group):
     """Both of its devices are on rxe0, so the host has the peer's address."""
     host.start_mux("")

@@ -176,6 +176,42 @@ void post_recv(End *end, uint64_t id, uint32_t length)
     qp_post_recv(end->qp, id, 1, &sge);
 }
 
+static uint32_t new_key(End *end, uint32_t kind, uint32_t pages)
+{
+    PvrdmaRequest request = {
+        .cmd = PVRDMA_COMMAND_CREATE_MR,
+        .create_mr = { .pd_handle = end->owner.pd,
+                       .flags = kind,
+                       .nchunks = pages,
+                       .access_flags = kind == PVRDMA_REGION_DMA },
+    };
+
+    return driver_run(end->driver, request).create_mr.lkey;
+}
+
+uint32_t dma_key(End *end)
+{
+    return new_key(end, PVRDMA_REGION_DMA, 0);
+}
+
+Mr fast_mr(End *end)
+{
+    return (Mr){ .node = end->node,
+                 .pages = pages_new(end->node, 3),
+                 .iova = FAST_IOVA,
+                 .length = FAST_BYTES,
+                 .key = new_key(end, PVRDMA_REGION_FAST_REG, 3) ^ 0x5a };
+}
+
+PvrdmaSendWqe registration(const Mr *mr)
+{
+    return (PvrdmaSendWqe){
+        .opcode = PVRDMA_WQE_FAST_REG_MR,
+        .wr.fast_reg = { mr->iova, mr->pages.directory, 12, mr->pages.count,
+                         mr->length, ALL_RIGHTS, mr->key },
+    };
+}
+
 void fill_random(Sim *sim, void *data, size_t len)
 {
     uint64_t state = g_rand_int(sim->rand) | 1;
@@ -256,7 +292,8 @@ size_t forge(const End *from, const End *to, RocePacket pkt, uint8_t *frame)
     int gid = from->attr.ah_attr.grh.sgid_index;
     RdmaRoute route = { .sgid = driver_gid(from->node, gid),
                         .dgid = driver_gid(to->node, gid),
-                        .hop_limit = 64 };
+                        .hop_limit = 64,
+                        .traffic_class = from->attr.ah_attr.grh.traffic_class };
     uint8_t buffer[FRAME_BYTES], *start;
     size_t len;
 

@@ -42,6 +42,7 @@ extern bool fixture_on_rings;
 #define END_BYTES 65536
 #define END_DEPTH 256
 #define SIGNALLED PVRDMA_WQE_FLAG_SIGNALED
+#define LIBIBVERBS_SEND_WITH_INV 9
 /* The default ACK timeout, code 14. */
 #define TIMEOUT_NS (4096LL << 14)
 
@@ -116,6 +117,14 @@ PvrdmaSendWqe datagram_to(const End *peer, int gid);
 /* These use the start of the end's own region. */
 void post(End *end, PvrdmaSendWqe wqe, uint32_t length);
 void post_recv(End *end, uint64_t id, uint32_t length);
+
+/* The kernel's regions. NFS puts its own number in an address's upper half. */
+#define FAST_IOVA 0xabcdef0100000123ULL
+#define FAST_BYTES 10000
+uint32_t dma_key(End *end);
+/* An unregistered region, with a key byte of the guest's choice. */
+Mr fast_mr(End *end);
+PvrdmaSendWqe registration(const Mr *mr);
 
 void fill_random(Sim *sim, void *data, size_t len);
 /* Gives the end's region random contents, and returns a copy. */

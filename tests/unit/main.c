@@ -11,7 +11,7 @@ typedef struct Test {
     int where;
 } Test;
 
-static Test tests[256];
+static Test tests[512];
 static size_t test_count;
 
 void fixture_add_test(const char *path, GTestFunc test, int where)

@@ -6,46 +6,18 @@
 #include "fixture.h"
 
 #define TEST_GROUP "fast_reg"
-/* NFS puts its own number in the upper half. */
-#define IOVA 0xabcdef0100000123ULL
-#define LENGTH 10000
-
-static uint32_t new_key(End *end, uint32_t kind, uint32_t pages)
-{
-    PvrdmaRequest request = {
-        .cmd = PVRDMA_COMMAND_CREATE_MR,
-        .create_mr = { .pd_handle = end->owner.pd,
-                       .flags = kind,
-                       .nchunks = pages,
-                       .access_flags = kind == PVRDMA_REGION_DMA },
-    };
-
-    return driver_run(end->driver, request).create_mr.lkey;
-}
-
-/* An unregistered region, with a key byte of the guest's choice. */
-static Mr fast_mr(End *end)
-{
-    return (Mr){ .node = end->node,
-                 .pages = pages_new(end->node, 3),
-                 .iova = IOVA,
-                 .length = LENGTH,
-                 .key = new_key(end, PVRDMA_REGION_FAST_REG, 3) ^ 0x5a };
-}
-
-static PvrdmaSendWqe registration(const Mr *mr)
-{
-    return (PvrdmaSendWqe){
-        .opcode = PVRDMA_WQE_FAST_REG_MR,
-        .wr.fast_reg = { mr->iova, mr->pages.directory, 12, mr->pages.count,
-                         mr->length, ALL_RIGHTS, mr->key },
-    };
-}
 
 static PvrdmaSendWqe invalidation(uint32_t opcode, uint32_t key)
 {
     return (
         PvrdmaSendWqe){ .opcode = opcode, .send_flags = SIGNALLED, .ex = key };
+}
+
+static void run(End *end, PvrdmaSendWqe wqe)
+{
+    wqe.send_flags = SIGNALLED;
+    qp_post_send(end->qp, wqe, NULL);
+    expect_cqe(end->send_cq, PVRDMA_STATUS_SUCCESS);
 }
 
 static void write_to(Pair *p, const Mr *mr, uint32_t status)
@@ -58,13 +30,11 @@ static void write_to(Pair *p, const Mr *mr, uint32_t status)
     expect_cqe(p->a.send_cq, status);
 }
 
-TEST(dma_region_is_local_only)
+CONFORMANCE(dma_region_is_local_only)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .kernel = true });
-    PvrdmaSge from = { sim_new_page(p->a.node) + 5, 6,
-                       new_key(&p->a, PVRDMA_REGION_DMA, 0) };
-    PvrdmaSge to = { sim_new_page(p->b.node) + 9, 6,
-                     new_key(&p->b, PVRDMA_REGION_DMA, 0) };
+    PvrdmaSge from = { sim_new_page(p->a.node) + 5, 6, dma_key(&p->a) };
+    PvrdmaSge to = { sim_new_page(p->b.node) + 9, 6, dma_key(&p->b) };
 
     memcpy(sim_ram(p->a.node, from.addr), "hello", 6);
     qp_post_recv(p->b.qp, 1, 1, &to);
@@ -75,7 +45,7 @@ TEST(dma_region_is_local_only)
              PVRDMA_STATUS_REM_ACCESS_ERR);
 }
 
-TEST(register_use_and_invalidate_locally)
+CONFORMANCE(register_use_and_invalidate_locally)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .kernel = true });
     Mr mr = fast_mr(&p->b);
@@ -89,29 +59,31 @@ TEST(register_use_and_invalidate_locally)
                          PVRDMA_CQE_LOCAL_INV);
         mr.key ^= round;
         mr.pages = pages_new(p->b.node, 3);
-        qp_post_send(p->b.qp, registration(&mr), NULL);
+        run(&p->b, registration(&mr));
         /* The device has its own copy of the list by now. */
         memset(sim_ram(p->b.node, mr.pages.directory), 0xff, 8);
         write_to(p, &mr, PVRDMA_STATUS_SUCCESS);
-        expect_bytes(&mr, 0, data, LENGTH);
+        expect_bytes(&mr, 0, data, FAST_BYTES);
     }
-    qp_post_send(p->b.qp, invalidation(PVRDMA_WQE_LOCAL_INV, mr.key), NULL);
+    run(&p->b, invalidation(PVRDMA_WQE_LOCAL_INV, mr.key));
     write_to(p, &mr, PVRDMA_STATUS_REM_ACCESS_ERR);
 }
 
-TEST(remote_invalidation)
+CONFORMANCE(remote_invalidation)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .kernel = true });
     Mr mr = fast_mr(&p->b);
     PvrdmaCqe cqe;
 
-    qp_post_send(p->b.qp, registration(&mr), NULL);
+    run(&p->b, registration(&mr));
     post_recv(&p->b, 1, 0);
     qp_post_send(p->a.qp, invalidation(PVRDMA_WQE_SEND_WITH_INV, mr.key), NULL);
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
     cqe = expect_cqe(p->b.recv_cq, PVRDMA_STATUS_SUCCESS);
     g_assert_cmphex(cqe.wc_flags, ==, PVRDMA_CQE_FLAG_WITH_INVALIDATE);
     g_assert_cmphex(cqe.imm_data, ==, mr.key);
+    /* NFS does so when it gives up on a call just as the reply comes. */
+    run(&p->b, invalidation(PVRDMA_WQE_LOCAL_INV, mr.key));
     write_to(p, &mr, PVRDMA_STATUS_REM_ACCESS_ERR);
 }
 
@@ -130,10 +102,10 @@ TEST(retransmission_between_registration_and_invalidation)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .kernel = true });
     Mr mr = fast_mr(&p->a);
-    PvrdmaSge sge = mr_sge(&mr, 0, LENGTH);
+    PvrdmaSge sge = mr_sge(&mr, 0, FAST_BYTES);
     uint8_t *data = end_randomise(&p->a);
 
-    mr_write(&mr, 0, data, LENGTH);
+    mr_write(&mr, 0, data, FAST_BYTES);
     p->sim->cut = true;
     qp_queue_send(p->a.qp, (PvrdmaSendWqe){ 0 }, NULL);
     qp_queue_send(p->a.qp, registration(&mr), NULL);
@@ -142,10 +114,10 @@ TEST(retransmission_between_registration_and_invalidation)
     p->sim->cut = false;
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
-    expect_bytes(p->b.mr, 0, data, LENGTH);
+    expect_bytes(p->b.mr, 0, data, FAST_BYTES);
 }
 
-TEST(long_run_of_local_requests)
+CONFORMANCE(long_run_of_local_requests)
 {
     g_autoptr(Pair) p =
         pair_new((Setup){ .kernel = true, .depth = 1024, .cq_depth = 1024 });
@@ -155,10 +127,10 @@ TEST(long_run_of_local_requests)
         (i == 999 ? qp_post_send : qp_queue_send)(p->a.qp, wqe, NULL);
     }
     sim_settle(p->sim);
-    g_assert_cmpuint(ring_count(&p->a.send_cq->ring), ==, 1000);
+    expect_soon(p->sim, ring_count(&p->a.send_cq->ring) == 1000);
 }
 
-TEST(bad_registrations)
+CONFORMANCE(bad_registrations)
 {
     for (int spoil = 0; spoil < 8; spoil++) {
         g_autoptr(Pair) p = pair_new((Setup){ .kernel = true });
@@ -184,4 +156,66 @@ TEST(bad_registrations)
         expect_cqe(p->a.send_cq, PVRDMA_STATUS_MW_BIND_ERR);
         expect_stat(&p->a, "bad_wqes", 1);
     }
+}
+
+CONFORMANCE(one_chain_registers_sends_and_invalidates)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .kernel = true });
+    Mr mr = fast_mr(&p->a);
+    uint8_t *data = end_randomise(&p->a);
+
+    mr_write(&mr, 0, data, FAST_BYTES);
+    for (int round = 0; round < 3; round++) {
+        PvrdmaSge sge;
+
+        mr.key ^= 1;
+        sge = mr_sge(&mr, 0, FAST_BYTES);
+        qp_queue_send(p->a.qp, registration(&mr), NULL);
+        qp_queue_send(p->a.qp, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), &sge);
+        qp_post_send(p->a.qp, invalidation(PVRDMA_WQE_LOCAL_INV, mr.key), NULL);
+    }
+    for (int i = 0; i < 6; i++) {
+        g_assert_cmpuint(expect_cqe(p->a.send_cq, 0).opcode, ==,
+                         i % 2 ? PVRDMA_CQE_LOCAL_INV : PVRDMA_CQE_RDMA_WRITE);
+    }
+    expect_bytes(p->b.mr, 0, data, FAST_BYTES);
+    expect_stat(&p->a, "pin_cache_misses", SOFT_OR_RXE(0, 1));
+}
+
+/* As Linux does it: the error state, then one more request in each queue. */
+CONFORMANCE(drain_and_teardown_with_a_region_still_valid)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .kernel = true });
+    Mr mr = fast_mr(&p->a), late = fast_mr(&p->a);
+    PvrdmaSge inbox = { sim_new_page(p->a.node), 100, dma_key(&p->a) };
+
+    run(&p->a, registration(&mr));
+    qp_post_recv(p->a.qp, 1, 1, &inbox);
+    post(&p->a, wqe_to(&p->b, PVRDMA_WQE_SEND), 1);
+    qp_post_send(p->a.qp, registration(&late), NULL);
+    g_assert_true(qp_move(p->a.qp, PVRDMA_STATE_ERR));
+    qp_post_send(p->a.qp, invalidation(PVRDMA_WQE_LOCAL_INV, mr.key), NULL);
+    qp_post_recv(p->a.qp, 2, 0, NULL);
+    for (int i = 0; i < 5; i++) {
+        expect_cqe(i < 3 ? p->a.send_cq : p->a.recv_cq,
+                   PVRDMA_STATUS_WR_FLUSH_ERR);
+    }
+    g_assert_true(
+        driver_destroy(p->a.driver, PVRDMA_COMMAND_DESTROY_PD, p->a.owner.pd));
+    expect_stat(&p->a, "live_mrs", 0);
+    expect_stat(&p->a, "verbs_errors", 0);
+}
+
+/* SPDK's target posts it, and the initiator then invalidates its key itself. */
+CONFORMANCE(process_that_sends_with_invalidate_sends_plainly)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ 0 });
+    PvrdmaCqe cqe;
+
+    post_recv(&p->b, 1, 100);
+    post(&p->a, wqe_to(&p->b, LIBIBVERBS_SEND_WITH_INV), 16);
+    g_assert_cmpuint(expect_cqe(p->a.send_cq, 0).opcode, ==, PVRDMA_CQE_SEND);
+    cqe = expect_cqe(p->b.recv_cq, PVRDMA_STATUS_SUCCESS);
+    g_assert_cmpuint(cqe.byte_len, ==, 16);
+    g_assert_cmphex(cqe.wc_flags, ==, 0);
 }

@@ -178,7 +178,7 @@ static void change_links(Sim *sim)
     }
 }
 
-static bool links_change;
+static bool links_change, devices_move;
 
 static Pair *simulate(uint32_t seed, double loss, double disorder)
 {
@@ -200,6 +200,9 @@ static Pair *simulate(uint32_t seed, double loss, double disorder)
         flow_advance(back, p->sim->rand);
         if (links_change) {
             change_links(p->sim);
+        }
+        if (devices_move && g_rand_int(p->sim->rand) % 50 == 0) {
+            sim_migrate(&p->sim->nodes[g_rand_boolean(p->sim->rand)]);
         }
         if (!sim_step(p->sim, RDMA_NEVER - 1)) {
             g_assert_cmpuint(there->completed + back->completed, ==,
@@ -258,4 +261,13 @@ RINGS_TEST(links_come_and_go)
                    (const char *[]){ "fabric_leaves", "fabric_rx_packets",
                                      "rx_packets", "tx_retransmits", NULL });
     links_change = false;
+}
+
+TEST(devices_are_saved_and_loaded_between_any_two_packets)
+{
+    devices_move = true;
+    simulate_seeds(5000, 0.01, 0.02,
+                   (const char *[]){ "rx_rnr_naks", "tx_retransmits",
+                                     "rx_duplicate_requests", NULL });
+    devices_move = false;
 }

@@ -370,3 +370,19 @@ TEST(bad_responses)
         expect_bytes(p->a.mr, 0, "\0\0\0\0\0\0\0\0\0\0\0", 12);
     }
 }
+
+/* Soft-RoCE would complete the READ, though its data had been lost. */
+TEST(duplicate_send_is_not_acknowledged_with_a_later_reads_psn)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ 0 });
+    RocePacket write = { .kind = ROCE_WRITE, .position = ROCE_ONLY };
+
+    p->sim->cut = true;
+    inject(&p->a, &p->b, write);
+    inject(&p->a, &p->b,
+           (RocePacket){
+               .kind = ROCE_READ_REQUEST, .position = ROCE_ONLY, .psn = 1 });
+    expect_packet(p->sim, ROCE_READ_RESPONSE, 1);
+    inject(&p->a, &p->b, write);
+    expect_packet(p->sim, ROCE_ACK, 0);
+}

@@ -10,6 +10,18 @@
 #define PCAP_RECORD_BYTES 16
 #define IPV4_BTH (ROCE_ETHERNET_BYTES + ROCE_IPV4_BYTES + ROCE_UDP_BYTES)
 
+/* The notice is addressed anew, to a connection of ours. */
+static void expect_notice_to_slow_us(RocePacket notice)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ 0 });
+
+    notice.dest_qpn = p->a.qp->number;
+    inject(&p->b, &p->a, notice);
+    post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), END_BYTES);
+    expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+    g_assert_cmpuint(sim_stat(p->a.node, "tx_congestion_pauses"), >, 0);
+}
+
 static void verify_foreign_frame(uint8_t *frame, size_t len)
 {
     uint8_t buffer[FRAME_BYTES], *ours;
@@ -21,7 +33,7 @@ static void verify_foreign_frame(uint8_t *frame, size_t len)
     g_assert_cmpint(roce_decode(frame, len, &pkt), ==, ROCE_VALID);
 
     /* Encoding what we decoded gives the same transport headers and data. */
-    if (pkt.kind != ROCE_UNSUPPORTED && pkt.kind != ROCE_CONGESTION_NOTICE) {
+    if (pkt.kind != ROCE_UNSUPPORTED) {
         route.sgid = pkt.sgid;
         route.dgid = pkt.dgid;
         bth = IPV4_BTH + (rdma_gid_is_ipv4(&pkt.dgid) ? 0 : 20);
@@ -31,6 +43,9 @@ static void verify_foreign_frame(uint8_t *frame, size_t len)
         ours[bth + 1] = (ours[bth + 1] & ~0x40) | (frame[bth + 1] & 0x40);
         g_assert_cmpuint(our_len, ==, len);
         g_assert_cmpmem(ours + bth, len - bth - 4, frame + bth, len - bth - 4);
+    }
+    if (pkt.kind == ROCE_CONGESTION_NOTICE) {
+        expect_notice_to_slow_us(pkt);
     }
     frame[len - 5] ^= 1;
     g_assert_cmpint(roce_decode(frame, len, &pkt), ==, ROCE_BAD_ICRC);

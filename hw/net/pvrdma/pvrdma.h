@@ -52,6 +52,14 @@ void pvrdma_free(Pvrdma *pv);
  */
 bool pvrdma_reset(Pvrdma *pv);
 
+/* Both need the device paused, and leave guest memory alone. */
+GBytes *pvrdma_save(Pvrdma *pv, char **error);
+/*
+ * Loads into a device that is reset. On failure it stays so, and this returns a
+ * message that the caller frees. `rolling_back` fails remote connections.
+ */
+char *pvrdma_load(Pvrdma *pv, const void *state, size_t len, bool rolling_back);
+
 /* For running it, its link and its counters. */
 RdmaDevice *pvrdma_rdma(Pvrdma *pv);
 

@@ -3,6 +3,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "hw/rdma/rdma_archive.h"
 #include "pvrdma_internal.h"
 
 /* No doorbell tells us that the guest has made room. */
@@ -45,12 +46,32 @@ static void deliver_waiting(void *opaque)
     }
 }
 
+static uint32_t entry_bytes_for(unsigned vector)
+{
+    return vector == PVRDMA_VECTOR_CQ ? sizeof(uint32_t) :
+                                        sizeof(PvrdmaAsyncEvent);
+}
+
+static bool adopt(PvrdmaEventRing *events, Pvrdma *pv, unsigned vector,
+                  PvrdmaRing *ring)
+{
+    if (!ring) {
+        return false;
+    }
+    *events = (PvrdmaEventRing){
+        .pv = pv,
+        .ring = ring,
+        .vector = vector,
+        .waiting_links = g_hash_table_new(NULL, NULL),
+    };
+    rdma_timer_init(&events->retry, deliver_waiting, events);
+    return true;
+}
+
 bool pvrdma_events_open(PvrdmaEventRing *events, Pvrdma *pv, unsigned vector,
                         const PvrdmaRingPages *pages)
 {
-    uint32_t entry_bytes = vector == PVRDMA_VECTOR_CQ ?
-                               sizeof(uint32_t) :
-                               sizeof(PvrdmaAsyncEvent);
+    uint32_t entry_bytes = entry_bytes_for(vector);
     uint32_t slots = (pages->num_pages - 1) * (RDMA_PAGE_BYTES / entry_bytes);
     /*
      * The guest masks its indices as if the slot count were a power of two.
@@ -63,19 +84,8 @@ bool pvrdma_events_open(PvrdmaEventRing *events, Pvrdma *pv, unsigned vector,
         .depth = slots & -slots,
         .entry_bytes = entry_bytes,
     };
-    PvrdmaRing *ring = pvrdma_ring_new(&pv->rdma, &layout);
 
-    if (!ring) {
-        return false;
-    }
-    *events = (PvrdmaEventRing){
-        .pv = pv,
-        .ring = ring,
-        .vector = vector,
-        .waiting_links = g_hash_table_new(NULL, NULL),
-    };
-    rdma_timer_init(&events->retry, deliver_waiting, events);
-    return true;
+    return adopt(events, pv, vector, pvrdma_ring_new(&pv->rdma, &layout));
 }
 
 void pvrdma_events_close(PvrdmaEventRing *events)
@@ -116,5 +126,45 @@ void pvrdma_events_post(PvrdmaEventRing *events, uint32_t type, uint32_t handle)
     dev->stats[RDMA_STAT_events_deferred]++;
     if (!rdma_timer_is_running(&events->retry)) {
         rdma_timer_start(dev, &events->retry, RETRY_NS);
+    }
+}
+
+void pvrdma_events_archive(PvrdmaEventRing *events, Pvrdma *pv, unsigned vector,
+                           RdmaArchive *ar)
+{
+    RdmaQueueShape shape = { .kind = RDMA_QUEUE_CQ,
+                             .depth = events->ring ? events->ring->depth : 0 };
+    PvrdmaRing *ring;
+
+    RDMA_ARCHIVE(ar, shape.depth, UINT32_MAX);
+    ring = pvrdma_ring_archive(&pv->rdma, events->ring, shape,
+                               entry_bytes_for(vector), ar);
+    if (!ar->saved) {
+        adopt(events, pv, vector, ring);
+    }
+}
+
+/* The device is paused, so posting them again only makes them wait. */
+void pvrdma_events_archive_waiting(PvrdmaEventRing *events, RdmaArchive *ar)
+{
+    uint32_t count = events->waiting.length;
+
+    RDMA_ARCHIVE(ar, count, UINT32_MAX);
+    for (GList *link = events->waiting.head; link; link = link->next) {
+        rdma_archive_number(ar, GPOINTER_TO_UINT(link->data), UINT32_MAX, "");
+    }
+    while (rdma_archive_is_loading(ar) && count--) {
+        RdmaDevice *dev = &events->pv->rdma;
+        uint32_t key = rdma_archive_number(ar, 0, UINT32_MAX, "event");
+        uint32_t type = key >> TYPE_SHIFT,
+                 handle = key & PVRDMA_DOORBELL_HANDLE;
+
+        if (rdma_archive_check(ar,
+                               events->vector == PVRDMA_VECTOR_CQ ?
+                                   !type && rdma_table_get(&dev->cqs, handle) :
+                                   pvrdma_event_is_possible(dev, type, handle),
+                               "event")) {
+            pvrdma_events_post(events, type, handle);
+        }
     }
 }

@@ -36,4 +36,9 @@ void pvrdma_events_post(PvrdmaEventRing *events, uint32_t type,
 void pvrdma_events_cancel(PvrdmaEventRing *events, uint32_t type,
                           uint32_t handle);
 
+/* Loading opens the ring. What waits comes later, after its objects. */
+void pvrdma_events_archive(PvrdmaEventRing *events, Pvrdma *pv, unsigned vector,
+                           RdmaArchive *ar);
+void pvrdma_events_archive_waiting(PvrdmaEventRing *events, RdmaArchive *ar);
+
 #endif

@@ -61,6 +61,7 @@ uint32_t pvrdma_mtu_code(uint32_t bytes);
 extern const RdmaGuestOps pvrdma_guest_ops;
 uint32_t pvrdma_access_from_guest(uint32_t flags);
 uint32_t pvrdma_access_to_guest(uint32_t access);
+bool pvrdma_event_is_possible(RdmaDevice *dev, uint32_t type, uint32_t handle);
 /* Return NULL if the sizes are past the limits, or do not fit the pages. */
 PvrdmaRing *pvrdma_work_ring_new(Pvrdma *pv, PvrdmaRingLayout layout,
                                  uint32_t max_sge);

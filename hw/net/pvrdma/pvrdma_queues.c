@@ -9,6 +9,9 @@
 #include "pvrdma_internal.h"
 #include "pvrdma_pages.h"
 
+/* rdma-core passes libibverbs' own number on, and leaves the key behind. */
+#define USER_SEND_WITH_INV 9
+
 typedef struct WqeMeaning {
     enum {
         NOBODY,
@@ -115,6 +118,12 @@ uint32_t pvrdma_access_to_guest(uint32_t access)
     return flags;
 }
 
+static uint32_t wqe_bytes(bool send, uint32_t max_sge)
+{
+    return (send ? sizeof(PvrdmaSendWqe) : sizeof(PvrdmaRecvWqe)) +
+           max_sge * sizeof(PvrdmaSge);
+}
+
 PvrdmaRing *pvrdma_work_ring_new(Pvrdma *pv, PvrdmaRingLayout layout,
                                  uint32_t max_sge)
 {
@@ -122,9 +131,7 @@ PvrdmaRing *pvrdma_work_ring_new(Pvrdma *pv, PvrdmaRingLayout layout,
         max_sge > pv->rdma.limits.max_sge) {
         return NULL;
     }
-    layout.entry_bytes =
-        (layout.is_send_queue ? sizeof(PvrdmaSendWqe) : sizeof(PvrdmaRecvWqe)) +
-        max_sge * sizeof(PvrdmaSge);
+    layout.entry_bytes = wqe_bytes(layout.is_send_queue, max_sge);
     return pvrdma_ring_new(&pv->rdma, &layout);
 }
 
@@ -202,6 +209,10 @@ static const WqeMeaning *find_meaning(const RdmaQp *qp, uint32_t opcode)
 {
     bool kernel = rdma_context_is_kernel(qp->pd->context);
 
+    /* Storage protocols let the receiver invalidate its key itself. */
+    if (!kernel && opcode == USER_SEND_WITH_INV && qp->type == RDMA_QP_RC) {
+        opcode = PVRDMA_WQE_SEND;
+    }
     if (opcode >= G_N_ELEMENTS(wqe_meanings) ||
         wqe_meanings[opcode].allowed < (kernel ? KERNEL_ONLY : ANYONE)) {
         return NULL;
@@ -374,6 +385,34 @@ static void forget_qp(RdmaQp *qp)
     g_free(qp->recv_queue);
 }
 
+static void archive_queue(RdmaDevice *dev, void **queue, RdmaQueueShape shape,
+                          RdmaArchive *ar)
+{
+    *queue = pvrdma_ring_archive(
+        dev, *queue, shape,
+        shape.kind == RDMA_QUEUE_CQ ?
+            sizeof(PvrdmaCqe) :
+            wqe_bytes(shape.kind == RDMA_QUEUE_SEND, shape.max_sge),
+        ar);
+}
+
+bool pvrdma_event_is_possible(RdmaDevice *dev, uint32_t type, uint32_t handle)
+{
+    RdmaEvent event = RDMA_EVENT_PORT_DOWN;
+
+    while (event != RDMA_EVENT_NONE && event_types[event] != type) {
+        event--;
+    }
+    if (event >= RDMA_EVENT_PORT_UP) {
+        return handle == RDMA_PORT_NUMBER;
+    }
+    return event != RDMA_EVENT_NONE &&
+           rdma_table_get(event == RDMA_EVENT_CQ_ERROR  ? &dev->cqs :
+                          event >= RDMA_EVENT_SRQ_ERROR ? &dev->srqs :
+                                                          &dev->qps,
+                          handle);
+}
+
 const RdmaGuestOps pvrdma_guest_ops = {
     .fetch_send = fetch_send,
     .release_send = release_send,
@@ -388,4 +427,6 @@ const RdmaGuestOps pvrdma_guest_ops = {
     .forget_cq = forget_cq,
     .forget_srq = forget_srq,
     .forget_qp = forget_qp,
+    .archive_queue = archive_queue,
+    .free_queue = g_free,
 };

@@ -5,6 +5,7 @@
  */
 #include "pvrdma_ring.h"
 
+#include "hw/rdma/rdma_archive.h"
 #include "hw/rdma/rdma_dma.h"
 #include "hw/rdma/rdma_stats.h"
 #include "pvrdma_abi.h"
@@ -13,31 +14,49 @@
 #define TAIL offsetof(PvrdmaRingState, prod_tail)
 #define HEAD offsetof(PvrdmaRingState, cons_head)
 
+static uint32_t count_pages(const PvrdmaRing *ring)
+{
+    return ((uint64_t)ring->depth * ring->stride + RDMA_PAGE_MASK) >>
+           RDMA_PAGE_SHIFT;
+}
+
+/* A ring without its addresses, or NULL if it does not fit so many pages. */
+static PvrdmaRing *allocate(RdmaDevice *dev, uint32_t depth,
+                            uint32_t entry_bytes, uint32_t max_pages)
+{
+    PvrdmaRing shape = { .dev = dev,
+                         .depth = depth,
+                         .entry_bytes = entry_bytes,
+                         .stride = 1U << g_bit_storage(entry_bytes - 1) };
+    PvrdmaRing *ring;
+
+    g_assert(shape.stride <= RDMA_PAGE_BYTES);
+    if (!depth || depth & (depth - 1) || count_pages(&shape) > max_pages) {
+        return NULL;
+    }
+    ring = g_malloc(sizeof(*ring) + count_pages(&shape) * sizeof(uint64_t));
+    *ring = shape;
+    return ring;
+}
+
 PvrdmaRing *pvrdma_ring_new(RdmaDevice *dev, const PvrdmaRingLayout *layout)
 {
-    uint32_t stride = 1U << g_bit_storage(layout->entry_bytes - 1);
-    uint64_t pages =
-        ((uint64_t)layout->depth * stride + RDMA_PAGE_MASK) >> RDMA_PAGE_SHIFT;
-    g_autofree PvrdmaRing *ring = NULL;
+    PvrdmaRing *ring = NULL;
 
-    g_assert(stride <= RDMA_PAGE_BYTES);
-    if (!layout->depth || layout->depth & (layout->depth - 1) ||
-        layout->end_page > PVRDMA_DIRECTORY_MAX_PAGES ||
-        layout->first_page + pages > layout->end_page) {
+    if (layout->end_page <= PVRDMA_DIRECTORY_MAX_PAGES &&
+        layout->first_page < layout->end_page) {
+        ring = allocate(dev, layout->depth, layout->entry_bytes,
+                        layout->end_page - layout->first_page);
+    }
+    if (!ring ||
+        !pvrdma_pages_read(dev, layout->directory, 0, 1, &ring->state) ||
+        !pvrdma_pages_read(dev, layout->directory, layout->first_page,
+                           count_pages(ring), ring->pages)) {
+        g_free(ring);
         return NULL;
     }
-    ring = g_malloc0(sizeof(*ring) + pages * sizeof(ring->pages[0]));
-    if (!pvrdma_pages_read(dev, layout->directory, 0, 1, &ring->state) ||
-        !pvrdma_pages_read(dev, layout->directory, layout->first_page, pages,
-                           ring->pages)) {
-        return NULL;
-    }
-    ring->dev = dev;
     ring->state += layout->is_send_queue ? 0 : sizeof(PvrdmaRingState);
-    ring->depth = layout->depth;
-    ring->entry_bytes = layout->entry_bytes;
-    ring->stride = stride;
-    return g_steal_pointer(&ring);
+    return ring;
 }
 
 void pvrdma_ring_rewind(PvrdmaRing *ring)
@@ -154,4 +173,38 @@ void pvrdma_ring_hold(PvrdmaRing *ring, bool hold)
         refresh_head(ring);
     }
     ring->held = hold;
+}
+
+PvrdmaRing *pvrdma_ring_archive(RdmaDevice *dev, PvrdmaRing *ring,
+                                RdmaQueueShape shape, uint32_t entry_bytes,
+                                RdmaArchive *ar)
+{
+    const void *pages;
+
+    if (rdma_archive_is_loading(ar)) {
+        ring = allocate(dev, shape.depth, entry_bytes,
+                        PVRDMA_DIRECTORY_MAX_PAGES - 1);
+    }
+    if (!rdma_archive_check(ar, ring, "ring size")) {
+        return ring;
+    }
+    RDMA_ARCHIVE(ar, ring->state, UINT64_MAX);
+    RDMA_ARCHIVE(ar, ring->published, 2 * ring->depth - 1);
+    if (shape.kind == RDMA_QUEUE_CQ) {
+        RDMA_ARCHIVE(ar, ring->guest_head, 2 * ring->depth - 1);
+        RDMA_ARCHIVE(ar, ring->held, true);
+    }
+    pages = rdma_archive_pages(ar, ring->pages, count_pages(ring));
+    rdma_archive_check(
+        ar,
+        (ring->state & RDMA_PAGE_MASK) ==
+                (shape.kind == RDMA_QUEUE_SEND ? 0 : sizeof(PvrdmaRingState)) &&
+            (shape.kind != RDMA_QUEUE_CQ ||
+             wrap(ring, ring->published - ring->guest_head) <= ring->depth),
+        "ring state");
+    if (rdma_archive_is_loading(ar)) {
+        memcpy(ring->pages, pages, count_pages(ring) * sizeof(uint64_t));
+        ring->fetched = wrap(ring, ring->published + shape.fetched);
+    }
+    return ring;
 }

@@ -50,4 +50,9 @@ RdmaQueueResult pvrdma_ring_push(PvrdmaRing *ring, const void *entry);
 /* While held, the ring ignores room that the guest frees. */
 void pvrdma_ring_hold(PvrdmaRing *ring, bool hold);
 
+/* Saves the ring, or returns a new one. Any that we fill counts as a CQ. */
+PvrdmaRing *pvrdma_ring_archive(RdmaDevice *dev, PvrdmaRing *ring,
+                                RdmaQueueShape shape, uint32_t entry_bytes,
+                                RdmaArchive *ar);
+
 #endif

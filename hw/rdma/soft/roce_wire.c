@@ -19,6 +19,7 @@
 #define BTH_PAD_SHIFT 4
 #define BTH_VERSION_MASK 0x0f
 #define BTH_ACK_REQUEST 0x80
+#define BTH_BACKWARD_CONGESTION 0x40
 
 /* The extended headers, in the order that they follow the BTH. */
 enum {
@@ -307,7 +308,9 @@ static void encode_transport(uint8_t *at, const RocePacket *pkt, size_t pad)
         (pkt->solicited ? BTH_SOLICITED : 0) | BTH_MIGRATED |
             pad << BTH_PAD_SHIFT);
     put(&at, 2, pkt->pkey);
-    put(&at, 4, pkt->dest_qpn);
+    put(&at, 1,
+        pkt->kind == ROCE_CONGESTION_NOTICE ? BTH_BACKWARD_CONGESTION : 0);
+    put(&at, 3, pkt->dest_qpn);
     put(&at, 1, pkt->ack_request ? BTH_ACK_REQUEST : 0);
     put(&at, 3, pkt->psn);
     if (headers & DETH) {

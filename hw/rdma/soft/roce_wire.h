@@ -55,6 +55,18 @@ enum {
     ROCE_NAK_OPERATION = 0x63,
 };
 
+/* The low bits of the traffic class (RFC 3168). */
+enum {
+    ROCE_ECN_CAPABLE = 2,
+    ROCE_ECN_CONGESTED = 3,
+};
+
+static inline unsigned roce_ecn_of(const uint8_t *ip_header)
+{
+    return (ip_header[0] >> 4 == 4 ? ip_header[1] : ip_header[1] >> 4) &
+           ROCE_ECN_CONGESTED;
+}
+
 /* A packet in host order. Which fields count depends on its kind. */
 typedef struct RocePacket {
     RoceKind kind;

@@ -60,6 +60,8 @@ static void init_transport(SoftQp *sqp)
         .sender.next_packet = rdma_soft_next_reply,
     };
     rdma_timer_init(&sqp->responder.late_ack, rdma_soft_pay_ack, sqp);
+    sqp->congestion = (SoftCongestion){ 0 };
+    rdma_timer_init(&sqp->congestion.pause, rdma_soft_end_pause, sqp);
 }
 
 static int soft_create_qp(RdmaBackend *backend, RdmaQp *qp)
@@ -87,6 +89,7 @@ static int soft_modify_qp(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
     }
     if (mask & RDMA_ATTR_RQ_PSN) {
         sqp->responder.expected = roce_first_sequence(attr->rq_psn);
+        sqp->responder.ack_psn = (attr->rq_psn - 1) & RDMA_PSN_MASK;
     }
     if (mask & RDMA_ATTR_SQ_PSN) {
         req->unacked = req->next = req->unsent = req->unassigned =
@@ -107,7 +110,7 @@ static void send_parting_ack(SoftQp *sqp)
     if (sqp->qp->dev->active && resp->ack_due) {
         resp->reply_cursor = resp->reply_count;
         resp->nak_due = 0;
-        resp->failing = false;
+        resp->failing = sqp->congestion.notice_due = false;
         rdma_soft_send_last_ack(&resp->sender);
     }
 }
@@ -122,6 +125,7 @@ static void soft_stop_qp(RdmaQp *qp)
     rdma_timer_destroy(&sqp->requester.timer);
     rdma_timer_destroy(&sqp->requester.resume);
     rdma_timer_destroy(&sqp->responder.late_ack);
+    rdma_timer_destroy(&sqp->congestion.pause);
     g_free(sqp->responder.replies);
     init_transport(sqp);
 }
@@ -166,7 +170,13 @@ static void soft_run(RdmaBackend *backend)
 
 static void soft_state_changed(RdmaBackend *backend)
 {
-    rdma_soft_follow_link(to_soft(backend));
+    SoftBackend *soft = to_soft(backend);
+
+    rdma_soft_follow_link(soft);
+    if (soft->was_paused && !backend->dev->paused) {
+        rdma_soft_restart(soft);
+    }
+    soft->was_paused = backend->dev->paused;
 }
 
 /* The guest binds a new link-local address when its MAC changes. */
@@ -203,6 +213,8 @@ static const RdmaBackendOps soft_ops = {
     .state_changed = soft_state_changed,
     .receive_frame = soft_receive_frame,
     .link_ready = soft_link_ready,
+    .archive = rdma_soft_archive,
+    .archive_qp = rdma_soft_archive_qp,
 };
 
 RdmaBackend *rdma_soft_new(const char *fabric, char **error)

@@ -103,7 +103,8 @@ static void give_up(SoftQp *sqp, RdmaStatus status)
     rdma_qp_complete_send(sqp->qp, status);
 }
 
-static void retry(SoftQp *sqp)
+/* After a timeout nothing is on its way, so the next NAK is news. */
+static void retry(SoftQp *sqp, bool timed_out)
 {
     SoftRequester *req = &sqp->requester;
 
@@ -112,7 +113,7 @@ static void retry(SoftQp *sqp)
         return;
     }
     req->retries++;
-    req->recovering = true;
+    req->recovering = !timed_out;
     req->window = MAX(req->window / 2, SOFT_MIN_WINDOW);
     rewind_to_unacked(sqp);
     rdma_soft_start_ack_timer(sqp);
@@ -134,7 +135,7 @@ void rdma_soft_resend(SoftQp *sqp)
 static void recover(SoftQp *sqp)
 {
     if (!sqp->requester.recovering && !sqp->requester.rnr_waiting) {
-        retry(sqp);
+        retry(sqp, false);
     }
 }
 
@@ -148,7 +149,7 @@ void rdma_soft_timer_expired(void *opaque)
         rdma_soft_resume(sqp);
     } else {
         rdma_soft_note(sqp, RDMA_STAT_timeouts, req->unacked & RDMA_PSN_MASK);
-        retry(sqp);
+        retry(sqp, true);
     }
 }
 
@@ -271,7 +272,11 @@ void rdma_soft_receive_response(SoftQp *sqp, RocePacket *pkt)
         roce_skip_packets(pkt, req->unacked - sequence, sqp->qp->attr.mtu)) {
         sequence = req->unacked;
     }
-    if (sequence < req->unacked || sequence >= req->unsent) {
+    /* A peer that was stopped says what it expects, which may be nothing. */
+    if (sequence == req->unsent && pkt->kind == ROCE_ACK &&
+        pkt->syndrome == ROCE_NAK_SEQUENCE) {
+        acknowledge_before(sqp, sequence);
+    } else if (sequence < req->unacked || sequence >= req->unsent) {
         rdma_soft_note(sqp, RDMA_STAT_rx_drop_stale, pkt->psn);
     } else if (pkt->kind == ROCE_ACK &&
                (pkt->syndrome & ROCE_SYNDROME_TYPE) == ROCE_TYPE_ACK) {

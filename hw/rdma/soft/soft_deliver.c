@@ -10,13 +10,19 @@
 
 static void deliver_connected(SoftQp *sqp, RocePacket *pkt)
 {
-    const RdmaRoute *route = &sqp->qp->attr.route;
-
-    if (!rdma_gid_equal(&pkt->sgid, &route->dgid) ||
-        !rdma_gid_equal(&pkt->dgid, &route->sgid)) {
+    if (!rdma_soft_is_from_peer(sqp->qp, pkt)) {
         rdma_soft_note(sqp, RDMA_STAT_rx_drop_wrong_peer, pkt->psn);
-    } else if (pkt->kind == ROCE_ACK || pkt->kind == ROCE_ATOMIC_ACK ||
-               pkt->kind == ROCE_READ_RESPONSE) {
+        return;
+    }
+    if (pkt->kind == ROCE_CONGESTION_NOTICE) {
+        rdma_soft_receive_notice(sqp);
+        return;
+    }
+    if (pkt->ip_header && roce_ecn_of(pkt->ip_header) == ROCE_ECN_CONGESTED) {
+        rdma_soft_receive_mark(sqp);
+    }
+    if (pkt->kind == ROCE_ACK || pkt->kind == ROCE_ATOMIC_ACK ||
+        pkt->kind == ROCE_READ_RESPONSE) {
         rdma_soft_receive_response(sqp, pkt);
     } else {
         rdma_soft_receive_request(sqp, pkt);
@@ -35,9 +41,9 @@ void rdma_soft_deliver(RdmaDevice *dev, RocePacket *pkt)
         rdma_soft_note(qp->backend, RDMA_STAT_rx_drop_pkey, pkt->pkey);
     } else if (!rdma_qp_can_receive(qp)) {
         rdma_soft_note(qp->backend, RDMA_STAT_rx_drop_qp_state, qp->attr.state);
-    } else if (pkt->kind == ROCE_CONGESTION_NOTICE) {
-        rdma_soft_note(qp->backend, RDMA_STAT_rx_congestion_notices, 0);
-    } else if (qp->type == RDMA_QP_RC && roce_opcode_is_rc(pkt->opcode)) {
+    } else if (qp->type == RDMA_QP_RC &&
+               (roce_opcode_is_rc(pkt->opcode) ||
+                pkt->kind == ROCE_CONGESTION_NOTICE)) {
         deliver_connected(qp->backend, pkt);
     } else if (qp->type != RDMA_QP_RC && pkt->kind == ROCE_DATAGRAM) {
         rdma_soft_receive_datagram(qp->backend, pkt);

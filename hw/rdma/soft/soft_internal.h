@@ -24,6 +24,10 @@
 
 /* Memory loses nothing, so there a window only bounds what an RNR wastes. */
 #define SOFT_RELIABLE_WINDOW_SCALE 16U
+#define SOFT_MAX_IN_FLIGHT \
+    (SOFT_MAX_WINDOW * SOFT_RELIABLE_WINDOW_SCALE + SOFT_READ_PACKETS)
+/* The longest ACK timeout, after its backoff. */
+#define SOFT_LONGEST_TIMER_NS (4096LL << 33)
 #define SOFT_LOOPBACK_RUN_BYTES (128U * 1024)
 #define SOFT_MAX_PIECES \
     (SOFT_LOOPBACK_RUN_BYTES / RDMA_PAGE_BYTES + 2 * RDMA_MAX_SGE)
@@ -81,6 +85,7 @@ struct SoftBackend {
     GPtrArray *peers; /* of SoftPeer */
     Fabric *fabric;
     bool peers_usable;
+    bool was_paused;
     bool in_pass;
     bool warned_of_mac;
     uint32_t link_mtu;
@@ -122,9 +127,18 @@ typedef struct SoftReply {
     uint64_t addr_or_original;
 } SoftReply;
 
+/* The requests that have come while the VM is stopped. */
+typedef struct SoftHoldOff {
+    uint64_t first; /* of the peer's latest try */
+    uint64_t latest;
+    uint32_t arrivals; /* of `first` */
+} SoftHoldOff;
+
 typedef struct SoftResponder {
     SoftSender sender;
     uint64_t expected;
+    uint32_t ack_psn; /* of the latest SEND or WRITE packet */
+    SoftHoldOff hold_off;
     uint32_t msn;
 
     /* The message that is arriving. */
@@ -151,18 +165,35 @@ typedef struct SoftResponder {
     RdmaStatus failure_status; /* for the receive request, if not OK */
 } SoftResponder;
 
+typedef struct SoftCongestion {
+    int64_t next_notice_ns;
+    uint32_t pause_ns; /* 0: none is needed */
+    uint32_t burst; /* packets since the last pause */
+    bool noticed; /* in this burst */
+    bool notice_due;
+    RdmaTimer pause;
+} SoftCongestion;
+
 struct SoftQp {
     RdmaQp *qp;
     SoftBackend *soft;
     SoftLane *lane;
     SoftRequester requester;
     SoftResponder responder;
+    SoftCongestion congestion;
 };
 
 static inline void rdma_soft_note(const SoftQp *sqp, RdmaStat stat,
                                   uint64_t value)
 {
     rdma_stats_note(sqp->qp->dev, stat, sqp->qp->number, value);
+}
+
+static inline bool rdma_soft_is_from_peer(const RdmaQp *qp,
+                                          const RocePacket *pkt)
+{
+    return rdma_gid_equal(&pkt->sgid, &qp->attr.route.dgid) &&
+           rdma_gid_equal(&pkt->dgid, &qp->attr.route.sgid);
 }
 
 static inline bool rdma_soft_awaits_reply(const RdmaSendWr *wr)
@@ -206,6 +237,7 @@ void rdma_soft_begin_pass(SoftBackend *soft);
 void rdma_soft_end_pass(SoftBackend *soft, bool use_netdev);
 void rdma_soft_run_lane(SoftLane *lane);
 void rdma_soft_send_last_ack(SoftSender *sender);
+bool rdma_soft_is_loopback(RdmaDevice *dev, const RdmaRoute *route);
 SoftLane *rdma_soft_lane_to(SoftBackend *soft, const RdmaRoute *route);
 void rdma_soft_set_lane(SoftQp *sqp, SoftLane *lane);
 /* Peers have come or gone. */
@@ -264,5 +296,21 @@ void rdma_soft_fail_responder(SoftQp *sqp, uint8_t syndrome, RdmaStatus status);
 /* soft_datagram.c */
 bool rdma_soft_next_datagram(SoftQp *sqp, SoftOutput *out);
 void rdma_soft_receive_datagram(SoftQp *sqp, const RocePacket *pkt);
+
+/* soft_congestion.c */
+void rdma_soft_receive_mark(SoftQp *sqp);
+void rdma_soft_receive_notice(SoftQp *sqp);
+bool rdma_soft_make_notice(SoftQp *sqp, SoftOutput *out);
+/* Counts packets while pause_ns is set. Returns true if a pause follows. */
+bool rdma_soft_pace(SoftQp *sqp, uint32_t packets);
+void rdma_soft_end_pause(void *opaque);
+
+/* soft_pause.c */
+void rdma_soft_hold_off(RdmaDevice *dev, const RocePacket *pkt);
+void rdma_soft_restart(SoftBackend *soft);
+
+/* soft_saved.c */
+void rdma_soft_archive(RdmaBackend *backend, RdmaArchive *ar);
+void rdma_soft_archive_qp(RdmaQp *qp, RdmaArchive *ar);
 
 #endif

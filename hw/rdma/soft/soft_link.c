@@ -51,9 +51,17 @@ static void link_transmit(SoftLane *lane, SoftOutput *out)
     RdmaDevice *dev = soft->base.dev;
     RdmaLinkState link = rdma_port_link(dev);
     RocePacket *pkt = &out->pkt;
+    RdmaRoute route = *out->route;
+    uint8_t *frame;
     size_t len;
-    uint8_t *frame = roce_encode(pkt, out->route, link.mac,
-                                 soft->frame + ROCE_HEADROOM, &len);
+
+    /* A connection slows down when asked, so switches may mark, not drop. */
+    if (roce_opcode_is_rc(pkt->opcode) && pkt->kind != ROCE_ACK) {
+        route.traffic_class &= ~ROCE_ECN_CONGESTED;
+        route.traffic_class |= ROCE_ECN_CAPABLE;
+    }
+    frame =
+        roce_encode(pkt, &route, link.mac, soft->frame + ROCE_HEADROOM, &len);
 
     if (is_own_mac(&link, out->route->dmac)) {
         note_duplicate_mac(soft);
@@ -101,6 +109,9 @@ bool rdma_soft_receive_frame(SoftBackend *soft, const uint8_t *frame,
     }
     if (dev->paused) {
         rdma_stats_note(dev, RDMA_STAT_rx_drop_paused, 0, len);
+        if (roce_decode(frame, len, &pkt) == ROCE_VALID) {
+            rdma_soft_hold_off(dev, &pkt);
+        }
         return true;
     }
 

@@ -142,7 +142,7 @@ void rdma_soft_wake_responder(SoftQp *sqp)
 
     if (pending_reply(sqp)) {
         rdma_soft_wake(&resp->sender, &sqp->lane->turns);
-    } else if (resp->ack_due || resp->nak_due) {
+    } else if (resp->ack_due || resp->nak_due || sqp->congestion.notice_due) {
         rdma_soft_wake(&resp->sender, &sqp->lane->acks);
     }
 }
@@ -255,7 +255,8 @@ static bool make_ack(SoftQp *sqp, RocePacket *pkt)
     pkt->kind = ROCE_ACK;
     pkt->position = ROCE_ONLY;
     pkt->syndrome = nak ?: ROCE_ACK_NO_CREDITS;
-    pkt->psn = nak ? resp->expected : resp->expected - 1;
+    /* Soft-RoCE would take an ACK with a READ's PSN for the READ's data. */
+    pkt->psn = nak ? resp->expected : resp->ack_psn;
     pkt->msn = resp->msn;
     resp->ack_due = resp->ack_owed = false;
     resp->nak_due = 0;
@@ -278,8 +279,17 @@ bool rdma_soft_next_reply(SoftQp *sqp, SoftOutput *out)
 {
     SoftReply *reply;
 
+    if (sqp->congestion.notice_due && rdma_soft_make_notice(sqp, out)) {
+        return true;
+    }
     while ((reply = pending_reply(sqp))) {
+        if (rdma_timer_is_running(&sqp->congestion.pause)) {
+            return false;
+        }
         if (make_reply_packet(sqp, reply, out)) {
+            if (sqp->congestion.pause_ns) {
+                rdma_soft_pace(sqp, out->pkt.packets);
+            }
             return true;
         }
     }

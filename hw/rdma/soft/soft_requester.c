@@ -82,7 +82,8 @@ static RdmaSendWr *sendable_request(SoftQp *sqp)
         RdmaSendWr *wr = req->current ?: rdma_qp_next_send(sqp->qp);
 
         req->current = wr;
-        if (!wr || req->rnr_waiting || !window_left(sqp)) {
+        if (!wr || req->rnr_waiting || !window_left(sqp) ||
+            rdma_timer_is_running(&sqp->congestion.pause)) {
             return NULL;
         }
         if (wr->status == RDMA_STATUS_OK && !wr->sequence.started) {
@@ -211,7 +212,9 @@ bool rdma_soft_next_request(SoftQp *sqp, SoftOutput *out)
     if (index + span == wr->sequence.count) {
         req->current = wr->next;
     }
-    pkt->ack_request = wants_ack(sqp, wr, pkt);
+    pkt->ack_request =
+        (sqp->congestion.pause_ns && rdma_soft_pace(sqp, pkt->packets)) ||
+        wants_ack(sqp, wr, pkt);
     if (!rdma_timer_is_running(&req->timer)) {
         rdma_soft_start_ack_timer(sqp);
     }

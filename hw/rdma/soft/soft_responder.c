@@ -241,7 +241,10 @@ static void receive_expected(SoftQp *sqp, RocePacket *pkt)
     /* A reply acknowledges everything before it. */
     if (pkt->kind != ROCE_SEND && pkt->kind != ROCE_WRITE) {
         resp->ack_due = resp->ack_owed = false;
-    } else if (pkt->ack_request) {
+        return;
+    }
+    resp->ack_psn = (resp->expected - 1) & RDMA_PSN_MASK;
+    if (pkt->ack_request) {
         resp->ack_due = true;
     } else if (!resp->in_message) {
         rdma_soft_owe_ack(sqp);

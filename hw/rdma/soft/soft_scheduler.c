@@ -141,7 +141,7 @@ void rdma_soft_end_pass(SoftBackend *soft, bool use_netdev)
 }
 
 /* A QP keeps its source address even after the guest has unbound it. */
-static bool is_loopback(RdmaDevice *dev, const RdmaRoute *route)
+bool rdma_soft_is_loopback(RdmaDevice *dev, const RdmaRoute *route)
 {
     RdmaLinkState link = rdma_port_link(dev);
 
@@ -152,7 +152,7 @@ static bool is_loopback(RdmaDevice *dev, const RdmaRoute *route)
 
 SoftLane *rdma_soft_lane_to(SoftBackend *soft, const RdmaRoute *route)
 {
-    if (is_loopback(soft->base.dev, route)) {
+    if (rdma_soft_is_loopback(soft->base.dev, route)) {
         return &soft->loopback;
     }
     return rdma_soft_peer_lane(soft, route->dmac) ?: &soft->link;

@@ -104,7 +104,13 @@ static void lower_limits(const RdmaHostPort *port, RdmaLimits *limits)
         lower_to_power_of_two(&limits->max_wr, host->max_srq_wr);
         lower_to_power_of_two(&limits->max_sge, host->max_srq_sge);
     }
-    limits->max_fast_reg_pages = 0;
+    if (host->max_mw > 0 &&
+        host->device_cap_flags &
+            (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)) {
+        lower(&limits->max_mr, host->max_mw);
+    } else {
+        limits->max_fast_reg_pages = 0;
+    }
     limits->atomics = host->atomic_cap != IBV_ATOMIC_NONE;
 }
 
@@ -114,8 +120,15 @@ static void verbs_start(RdmaBackend *backend)
     RdmaLoop *loop = &verbs->completion_loop;
 
     lower_limits(&verbs->port, &backend->dev->limits);
+    if (!backend->dev->limits.max_fast_reg_pages) {
+        backend->dev->host_ops->log(
+            backend->dev->host, RDMA_LOG_WARNING,
+            "the adapter has no type 2 memory windows, so the guest gets no "
+            "fast registration, which storage initiators need");
+    }
     rdma_verbs_control_start(verbs);
     rdma_verbs_ah_start(verbs);
+    rdma_verbs_pin_start(verbs);
     rdma_loop_start(loop, "pvrdma-complete");
     rdma_loop_watch(loop, verbs->channel->fd, rdma_verbs_channel_ready, verbs);
     rdma_loop_watch(loop, verbs->port.context->async_fd, rdma_verbs_event_ready,
@@ -145,6 +158,7 @@ static void verbs_destroy(RdmaBackend *backend)
         rdma_loop_stop(&verbs->mad_loop);
         rdma_verbs_control_stop(verbs);
         rdma_verbs_ah_stop(verbs);
+        rdma_verbs_pin_stop(verbs);
     }
     g_clear_pointer(&verbs->mux, rdma_mux_stream_free);
     rdma_loop_destroy(&verbs->completion_loop);
@@ -246,6 +260,7 @@ RdmaBackend *rdma_verbs_new(const RdmaVerbsConfig *config, char **error)
 
     verbs->base.ops = &verbs_ops;
     verbs->has_mux = config->has_mux;
+    verbs->pin_cache.limit = config->pin_cache_bytes;
     verbs->prefixes = g_array_new(false, false, sizeof(RdmaPrefix));
     verbs->gids =
         g_hash_table_new_full(rdma_gid_hash, rdma_gid_keys_equal, NULL, g_free);

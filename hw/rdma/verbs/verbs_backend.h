@@ -8,12 +8,15 @@
 
 #include "hw/rdma/rdma_backend.h"
 
+#define RDMA_VERBS_DEFAULT_PIN_CACHE (256ULL << 20)
+
 typedef struct RdmaVerbsConfig {
     char *device;
     uint8_t port;
     char *interface; /* NULL: the adapter's own */
     char *gid_prefixes; /* NULL: any address that is not the host's */
     bool has_mux;
+    uint64_t pin_cache_bytes;
 } RdmaVerbsConfig;
 
 /* On failure, sets *error to a message that the caller frees. */

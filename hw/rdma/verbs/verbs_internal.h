@@ -39,6 +39,15 @@ typedef struct VerbsAhCache {
     GThreadPool *workers;
 } VerbsAhCache;
 
+typedef struct VerbsPinCache {
+    GHashTable *entries;
+    GQueue idle; /* the least recently used first */
+    uint64_t bytes;
+    uint64_t idle_bytes;
+    uint64_t limit;
+    GThreadPool *workers;
+} VerbsPinCache;
+
 typedef struct VerbsBackend {
     RdmaBackend base;
 
@@ -61,6 +70,9 @@ typedef struct VerbsBackend {
     uint64_t gid_generation;
 
     VerbsAhCache ah_cache;
+    VerbsPinCache pin_cache;
+    unsigned receivers_waiting; /* QPs whose next receive waits for a pin */
+    GQueue behind_receivers; /* QP1, which must not announce those QPs yet */
     GQueue ready; /* of VerbsQp, with sends for the next run */
     GQueue resting_cqs;
     uint32_t epoch;
@@ -77,10 +89,11 @@ typedef struct VerbsGid {
     uint64_t generation; /* changes with host_index */
 } VerbsGid;
 
-/* Counted with g_atomic_rc_box, as address handles outlive the guest's PD. */
+/* Counted with g_atomic_rc_box, as handles and pins outlive the guest's PD. */
 typedef struct VerbsPd {
     struct ibv_pd *host;
     GQueue handles;
+    GQueue pins;
 } VerbsPd;
 
 typedef struct VerbsCq {
@@ -126,11 +139,26 @@ typedef struct VerbsQp {
     uint32_t sends_posted;
     uint32_t sends_completed;
     RdmaSendWr *unposted; /* the newest, if the host does not have it */
+    bool unposted_is_done; /* it only waits for its turn to complete */
+    bool may_invalidate;
     uint32_t recvs_posted; /* they stay in the guest's ring until they end */
 
+    GQueue recv_pins; /* a list for each of those, in the kernel's QPs */
+    GSList *next_recv_pins;
+    bool recv_waits;
+    GQueue windows;
     GList link;
     GQueue *waits_in;
 } VerbsQp;
+
+typedef struct VerbsPin VerbsPin;
+
+/* What becomes of a request. */
+typedef enum VerbsFate {
+    VERBS_TO_HOST,
+    VERBS_WAIT, /* the QP will have another turn */
+    VERBS_END_HERE,
+} VerbsFate;
 
 typedef enum VerbsWorkKind {
     VERBS_WORK_SEND,
@@ -229,11 +257,46 @@ void rdma_verbs_destroy_pd(RdmaPd *pd);
 void rdma_verbs_release_pd(VerbsPd *vpd);
 int rdma_verbs_create_mr(RdmaBackend *backend, RdmaMr *mr);
 void rdma_verbs_destroy_mr(RdmaMr *mr);
-/* Returns how many SGEs it made, or -1 if a key is bad. */
-int rdma_verbs_translate(RdmaPd *pd, const RdmaSgList *list, uint32_t access,
-                         struct ibv_sge *sges);
+/*
+ * Makes *count SGEs, unless a key is bad or the QP has to wait. *pins holds
+ * what they need, from one try to the next. An SRQ has neither a QP nor pins.
+ */
+VerbsFate rdma_verbs_translate(RdmaPd *pd, VerbsQp *vqp, GSList **pins,
+                               const RdmaSgList *list, uint32_t access,
+                               struct ibv_sge *sges, int *count);
+/* Replaces a request's pins. `full`: the cache had no room for one more. */
+VerbsFate rdma_verbs_await_pins(VerbsQp *vqp, GSList **held, GSList *pins,
+                                bool full);
 
-/* verbs_alias.c. Called from jobs. */
+/* verbs_pin.c */
+void rdma_verbs_pin_start(VerbsBackend *verbs);
+void rdma_verbs_pin_stop(VerbsBackend *verbs);
+void rdma_verbs_pin_forget_pd(VerbsPd *vpd);
+/* These return a reference, which may be pending; or NULL for lack of room. */
+VerbsPin *rdma_verbs_pin_range(const RdmaPd *pd, uint64_t addr,
+                               uint32_t length);
+VerbsPin *rdma_verbs_pin_region(const RdmaMr *mr);
+VerbsPin *rdma_verbs_pin_hold(VerbsPin *pin);
+void rdma_verbs_pin_put(VerbsPin *pin);
+void rdma_verbs_pins_put(GSList **pins);
+/* NULL unless it is ready. */
+struct ibv_mr *rdma_verbs_pin_host(const VerbsPin *pin);
+bool rdma_verbs_pins_failed(const GSList *pins);
+/* Returns true if one is pending. The QP then waits for it. */
+bool rdma_verbs_pins_await(const GSList *pins, VerbsQp *vqp);
+
+/* verbs_window.c */
+int rdma_verbs_window_create(VerbsBackend *verbs, RdmaMr *mr);
+void rdma_verbs_window_destroy(VerbsBackend *verbs, RdmaMr *mr);
+void rdma_verbs_free_windows(VerbsQp *vqp);
+VerbsPin *rdma_verbs_window_pin(const RdmaMr *mr);
+VerbsFate rdma_verbs_fast_register(VerbsQp *vqp, RdmaSendWr *wr,
+                                   struct ibv_send_wr *host);
+VerbsFate rdma_verbs_invalidate(VerbsQp *vqp, RdmaSendWr *wr,
+                                struct ibv_send_wr *host);
+void rdma_verbs_invalidated_by_peer(RdmaPd *pd, uint32_t key);
+
+/* verbs_alias.c. Called from jobs and workers. */
 /* Registers guest pages, as one range whose first byte is at iova. */
 int rdma_verbs_register(VerbsBackend *verbs, struct ibv_pd *pd,
                         const uint64_t *pages, uint64_t iova, uint64_t length,
@@ -278,6 +341,7 @@ void rdma_verbs_take_back_sends(VerbsQp *vqp);
 int rdma_verbs_create_srq(RdmaBackend *backend, RdmaSrq *srq);
 void rdma_verbs_destroy_srq(RdmaSrq *srq);
 void rdma_verbs_kick_recv(RdmaQp *qp);
+void rdma_verbs_take_back_recvs(VerbsQp *vqp);
 void rdma_verbs_kick_srq(RdmaSrq *srq);
 void rdma_verbs_recv_completed(VerbsQp *vqp, const struct ibv_wc *wc,
                                RdmaStatus status);

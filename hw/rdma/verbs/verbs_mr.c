@@ -38,6 +38,7 @@ void rdma_verbs_destroy_pd(RdmaPd *pd)
     VerbsBackend *verbs = rdma_verbs_of(pd->context->dev);
 
     rdma_verbs_ah_forget_pd(pd->backend);
+    rdma_verbs_pin_forget_pd(pd->backend);
     rdma_verbs_unlock(verbs);
     rdma_verbs_release_pd(pd->backend);
     rdma_verbs_lock(verbs);
@@ -50,9 +51,10 @@ int rdma_verbs_create_mr(RdmaBackend *backend, RdmaMr *mr)
     struct ibv_mr *host;
     int error;
 
-    /* Only QP1 can use a DMA region, and the device copies its MADs. */
-    if (mr->kind == RDMA_MR_DMA) {
-        return 0;
+    if (mr->kind != RDMA_MR_USER) {
+        return mr->kind == RDMA_MR_DMA ?
+                   0 :
+                   rdma_verbs_window_create((VerbsBackend *)backend, mr);
     }
     if (!backend->dev->limits.atomics) {
         access &= ~RDMA_ACCESS_REMOTE_ATOMIC;
@@ -70,19 +72,62 @@ int rdma_verbs_create_mr(RdmaBackend *backend, RdmaMr *mr)
 void rdma_verbs_destroy_mr(RdmaMr *mr)
 {
     VerbsBackend *verbs = rdma_verbs_of(mr->pd->context->dev);
-    int error =
-        mr->backend ? VERBS_UNLOCKED(verbs, ibv_dereg_mr(mr->backend)) : 0;
+    int error = 0;
 
+    if (mr->kind == RDMA_MR_FAST_REG) {
+        rdma_verbs_window_destroy(verbs, mr);
+    } else if (mr->kind == RDMA_MR_USER) {
+        error = VERBS_UNLOCKED(verbs, ibv_dereg_mr(mr->backend));
+    }
     if (error) {
         rdma_verbs_host_error(verbs, "deregister memory", error);
     }
 }
 
-int rdma_verbs_translate(RdmaPd *pd, const RdmaSgList *list, uint32_t access,
-                         struct ibv_sge *sges)
+VerbsFate rdma_verbs_await_pins(VerbsQp *vqp, GSList **held, GSList *pins,
+                                bool full)
 {
-    int count = 0;
+    bool failed = rdma_verbs_pins_failed(*held);
 
+    rdma_verbs_pins_put(held);
+    *held = pins;
+    if (failed) {
+        return VERBS_END_HERE;
+    }
+    if (!full) {
+        return rdma_verbs_pins_await(pins, vqp) ? VERBS_WAIT : VERBS_TO_HOST;
+    }
+    /* The QP's own sends will make room as they end. */
+    if (vqp->sends_posted != vqp->sends_completed) {
+        return VERBS_WAIT;
+    }
+    rdma_verbs_warn(vqp->verbs, RDMA_STAT_pin_cache_full,
+                    "the guest's kernel has more memory in flight than "
+                    "pin-cache-size= allows: raise it");
+    return VERBS_END_HERE;
+}
+
+/* Adds the kernel's region's pin to the list. NULL if it can have none now. */
+static VerbsPin *pin_for(const RdmaMr *mr, const RdmaSge *sge, GSList **pins)
+{
+    VerbsPin *pin = mr->kind == RDMA_MR_DMA ?
+                        rdma_verbs_pin_range(mr->pd, sge->addr, sge->length) :
+                        rdma_verbs_pin_hold(rdma_verbs_window_pin(mr));
+
+    if (pin) {
+        *pins = g_slist_prepend(*pins, pin);
+    }
+    return pin;
+}
+
+VerbsFate rdma_verbs_translate(RdmaPd *pd, VerbsQp *vqp, GSList **pins,
+                               const RdmaSgList *list, uint32_t access,
+                               struct ibv_sge *sges, int *count)
+{
+    GSList *needed = NULL;
+    bool full = false;
+
+    *count = 0;
     for (const RdmaSge *sge = list->sge; sge < list->sge + list->count; sge++) {
         const struct ibv_mr *host;
         const RdmaMr *mr;
@@ -92,11 +137,22 @@ int rdma_verbs_translate(RdmaPd *pd, const RdmaSgList *list, uint32_t access,
             continue;
         }
         mr = rdma_mr_check(pd, sge->lkey, sge->addr, sge->length, access);
-        host = mr ? mr->backend : NULL;
-        if (!host) {
-            return -1;
+        if (!mr || (mr->kind != RDMA_MR_USER && !vqp) ||
+            (mr->kind == RDMA_MR_FAST_REG && !rdma_verbs_window_pin(mr))) {
+            rdma_verbs_pins_put(&needed);
+            return VERBS_END_HERE;
         }
-        sges[count++] = (struct ibv_sge){ sge->addr, sge->length, host->lkey };
+        if (mr->kind == RDMA_MR_USER) {
+            host = mr->backend;
+        } else {
+            const VerbsPin *pin = pin_for(mr, sge, &needed);
+
+            full |= !pin;
+            host = pin ? rdma_verbs_pin_host(pin) : NULL;
+        }
+        sges[(*count)++] =
+            (struct ibv_sge){ sge->addr, sge->length, host ? host->lkey : 0 };
     }
-    return count;
+    return needed || full ? rdma_verbs_await_pins(vqp, pins, needed, full) :
+                            VERBS_TO_HOST;
 }

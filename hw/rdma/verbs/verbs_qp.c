@@ -270,12 +270,6 @@ void rdma_verbs_query_qp(RdmaQp *qp)
     }
 }
 
-static void take_back_requests(VerbsQp *vqp)
-{
-    vqp->epoch = rdma_verbs_new_epoch(vqp->verbs);
-    vqp->recvs_posted = 0;
-}
-
 /* What the host finished before it stopped is the guest's, unless it resets. */
 void rdma_verbs_stop_qp(RdmaQp *qp)
 {
@@ -283,7 +277,7 @@ void rdma_verbs_stop_qp(RdmaQp *qp)
     bool resetting = qp->attr.state == RDMA_QP_RESET;
 
     if (resetting) {
-        take_back_requests(vqp);
+        vqp->epoch = rdma_verbs_new_epoch(vqp->verbs);
     }
     /* A reset would lose the SRQ's buffers that the QP has taken. */
     if ((!resetting || qp->srq) && vqp->host_state != IBV_QPS_RESET &&
@@ -298,6 +292,8 @@ void rdma_verbs_stop_qp(RdmaQp *qp)
     if (resetting && vqp->host_state != IBV_QPS_RESET) {
         move_host(vqp, IBV_QPS_RESET);
     }
-    take_back_requests(vqp);
+    vqp->epoch = rdma_verbs_new_epoch(vqp->verbs);
+    rdma_verbs_free_windows(vqp);
+    rdma_verbs_take_back_recvs(vqp);
     rdma_verbs_take_back_sends(vqp);
 }

@@ -9,45 +9,99 @@
  */
 #include "verbs_internal.h"
 
-/* A bad request gets a key that fails when a message comes for it. */
-static int translate(RdmaPd *pd, const RdmaRecvWr *wr, struct ibv_sge *sges)
+/*
+ * Returns the number of SGEs, or -1 if the QP has to wait. A bad request gets a
+ * key that fails when a message comes for it.
+ */
+static int translate(RdmaPd *pd, VerbsQp *vqp, const RdmaRecvWr *wr,
+                     struct ibv_sge *sges)
 {
     const struct ibv_mr *poison = rdma_verbs_of(pd->context->dev)->poison;
-    int count =
-        wr->status == RDMA_STATUS_OK ?
-            rdma_verbs_translate(pd, &wr->data, RDMA_ACCESS_LOCAL_WRITE, sges) :
-            -1;
+    VerbsFate fate = VERBS_END_HERE;
+    int count = 0;
 
-    if (count < 0) {
+    if (wr->status == RDMA_STATUS_OK) {
+        fate = rdma_verbs_translate(pd, vqp, vqp ? &vqp->next_recv_pins : NULL,
+                                    &wr->data, RDMA_ACCESS_LOCAL_WRITE, sges,
+                                    &count);
+    }
+    if (fate == VERBS_END_HERE) {
         sges[0] = (struct ibv_sge){ (uintptr_t)poison->addr,
                                     RDMA_MAX_MESSAGE_BYTES, poison->lkey };
+        return 1;
     }
-    return count < 0 ? 1 : count;
+    return fate == VERBS_WAIT ? -1 : count;
+}
+
+/* Nothing that the guest sends later may tell a peer of this buffer. */
+static void set_waiting(VerbsQp *vqp, bool waiting)
+{
+    VerbsBackend *verbs = vqp->verbs;
+    bool released = vqp->recv_waits && !waiting;
+
+    verbs->receivers_waiting += waiting - vqp->recv_waits;
+    vqp->recv_waits = waiting;
+    if (released && !verbs->receivers_waiting) {
+        rdma_verbs_wake_all(&verbs->behind_receivers);
+    }
+}
+
+static bool post_next(VerbsQp *vqp, const RdmaRecvWr *wr)
+{
+    RdmaQp *qp = vqp->qp;
+    RDMA_UNINITIALIZED struct ibv_sge sges[RDMA_MAX_SGE];
+    struct ibv_recv_wr *bad, host = {
+        .wr_id = rdma_verbs_work_id(VERBS_WORK_RECV, qp->handle, vqp->epoch, 0),
+        .sg_list = sges,
+        .num_sge = translate(qp->pd, vqp, wr, sges),
+    };
+    int error;
+
+    if (host.num_sge < 0) {
+        return false;
+    }
+    error = ibv_post_recv(vqp->host, &host, &bad);
+    if (error) {
+        rdma_verbs_host_error(vqp->verbs, "post a receive", error);
+        rdma_qp_fail(qp, RDMA_EVENT_QP_FATAL);
+        return false;
+    }
+    vqp->recvs_posted++;
+    if (rdma_context_is_kernel(qp->pd->context)) {
+        g_queue_push_tail(&vqp->recv_pins,
+                          g_steal_pointer(&vqp->next_recv_pins));
+    }
+    return true;
 }
 
 void rdma_verbs_kick_recv(RdmaQp *qp)
 {
     VerbsQp *vqp = qp->backend;
     RDMA_UNINITIALIZED RdmaRecvWr wr;
+    bool posted = true;
 
-    while (vqp->host && !qp->srq &&
+    while (posted && vqp->host && !qp->srq &&
            rdma_qp_peek_recv(qp, vqp->recvs_posted, &wr)) {
-        RDMA_UNINITIALIZED struct ibv_sge sges[RDMA_MAX_SGE];
-        struct ibv_recv_wr *bad, host = {
-            .wr_id =
-                rdma_verbs_work_id(VERBS_WORK_RECV, qp->handle, vqp->epoch, 0),
-            .sg_list = sges,
-            .num_sge = translate(qp->pd, &wr, sges),
-        };
-        int error = ibv_post_recv(vqp->host, &host, &bad);
-
-        if (error) {
-            rdma_verbs_host_error(vqp->verbs, "post a receive", error);
-            rdma_qp_fail(qp, RDMA_EVENT_QP_FATAL);
-            return;
-        }
-        vqp->recvs_posted++;
+        posted = post_next(vqp, &wr);
     }
+    set_waiting(vqp, !posted);
+}
+
+static void release_oldest(VerbsQp *vqp)
+{
+    GSList *pins = g_queue_pop_head(&vqp->recv_pins);
+
+    rdma_verbs_pins_put(&pins);
+    vqp->recvs_posted--;
+}
+
+void rdma_verbs_take_back_recvs(VerbsQp *vqp)
+{
+    while (vqp->recvs_posted) {
+        release_oldest(vqp);
+    }
+    rdma_verbs_pins_put(&vqp->next_recv_pins);
+    set_waiting(vqp, false);
 }
 
 static RdmaCompletion describe(const RdmaQp *qp, const struct ibv_wc *wc)
@@ -81,6 +135,9 @@ static void complete(RdmaQp *qp, const struct ibv_wc *wc, RdmaStatus status)
         qp->dev->stats[RDMA_STAT_verbs_receives]++;
         qp->dev->stats[RDMA_STAT_verbs_receive_bytes] += wc->byte_len;
     }
+    if (completion.extra == RDMA_EXTRA_INVALIDATE) {
+        rdma_verbs_invalidated_by_peer(qp->pd, completion.extra_value);
+    }
     if (qp->type == RDMA_QP_RC) {
         rdma_qp_heard_peer(qp);
     }
@@ -106,7 +163,7 @@ void rdma_verbs_recv_completed(VerbsQp *vqp, const struct ibv_wc *wc,
                                RdmaStatus status)
 {
     if (vqp->recvs_posted) {
-        vqp->recvs_posted--;
+        release_oldest(vqp);
         if (take(vqp->qp)) {
             complete(vqp->qp, wc, status);
         }
@@ -203,7 +260,7 @@ void rdma_verbs_kick_srq(RdmaSrq *srq)
         vsrq->slots[index] = (VerbsSrqSlot){
             .id = wr.id,
             .status = wr.status,
-            .sge_count = translate(srq->pd, &wr, slot_sges(vsrq, index)),
+            .sge_count = translate(srq->pd, NULL, &wr, slot_sges(vsrq, index)),
             .posted = true,
         };
         vsrq->posted++;

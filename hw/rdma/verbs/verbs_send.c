@@ -19,12 +19,6 @@ typedef struct Batch {
     struct ibv_sge sges[VERBS_BATCH][RDMA_MAX_SGE];
 } Batch;
 
-typedef enum Fate {
-    TO_HOST,
-    TO_WAIT, /* the QP is in a queue, and will be woken */
-    TO_END_HERE,
-} Fate;
-
 void rdma_verbs_wait_in(VerbsQp *vqp, GQueue *queue)
 {
     if (vqp->waits_in) {
@@ -50,14 +44,14 @@ void rdma_verbs_wake_all(GQueue *queue)
     }
 }
 
-static Fate fail(RdmaSendWr *wr, RdmaStatus status)
+static VerbsFate fail(RdmaSendWr *wr, RdmaStatus status)
 {
     wr->status = status;
-    return TO_END_HERE;
+    return VERBS_END_HERE;
 }
 
-static Fate address_datagram(VerbsQp *vqp, RdmaSendWr *wr,
-                             struct ibv_send_wr *host)
+static VerbsFate address_datagram(VerbsQp *vqp, RdmaSendWr *wr,
+                                  struct ibv_send_wr *host)
 {
     if (!wr->resource) {
         const VerbsGid *source =
@@ -69,22 +63,22 @@ static Fate address_datagram(VerbsQp *vqp, RdmaSendWr *wr,
         wr->resource = rdma_verbs_ah_get(vqp, source, &wr->ud.route);
     }
     if (!wr->resource) {
-        return TO_WAIT;
+        return VERBS_WAIT;
     }
     host->wr.ud.remote_qpn = wr->ud.qpn;
     host->wr.ud.remote_qkey = wr->ud.qkey;
     switch (rdma_verbs_ah_use(wr->resource, vqp, &host->wr.ud.ah)) {
     case VERBS_AH_READY:
-        return TO_HOST;
+        return VERBS_TO_HOST;
     case VERBS_AH_PENDING:
-        return TO_WAIT;
+        return VERBS_WAIT;
     default:
-        return TO_END_HERE;
+        return VERBS_END_HERE;
     }
 }
 
 /* Adapters want exactly eight bytes, and some refuse to send a bad address. */
-static Fate set_atomic(RdmaSendWr *wr, struct ibv_send_wr *host)
+static VerbsFate set_atomic(RdmaSendWr *wr, struct ibv_send_wr *host)
 {
     bool add = wr->opcode == RDMA_OP_FETCH_ADD;
     uint32_t left = RDMA_ATOMIC_BYTES;
@@ -106,11 +100,11 @@ static Fate set_atomic(RdmaSendWr *wr, struct ibv_send_wr *host)
     host->wr.atomic.compare_add =
         add ? wr->remote.swap_or_add : wr->remote.compare;
     host->wr.atomic.swap = wr->remote.swap_or_add;
-    return TO_HOST;
+    return VERBS_TO_HOST;
 }
 
-static Fate set_operation(VerbsQp *vqp, RdmaSendWr *wr,
-                          struct ibv_send_wr *host)
+static VerbsFate set_operation(VerbsQp *vqp, RdmaSendWr *wr,
+                               struct ibv_send_wr *host)
 {
     static const enum ibv_wr_opcode sends[] = {
         [RDMA_EXTRA_NONE] = IBV_WR_SEND,
@@ -121,7 +115,7 @@ static Fate set_operation(VerbsQp *vqp, RdmaSendWr *wr,
     switch (wr->opcode) {
     case RDMA_OP_SEND:
         host->opcode = sends[wr->extra];
-        return vqp->qp->type == RDMA_QP_RC ? TO_HOST :
+        return vqp->qp->type == RDMA_QP_RC ? VERBS_TO_HOST :
                                              address_datagram(vqp, wr, host);
     case RDMA_OP_WRITE:
     case RDMA_OP_READ:
@@ -130,40 +124,65 @@ static Fate set_operation(VerbsQp *vqp, RdmaSendWr *wr,
                                                     IBV_WR_RDMA_WRITE;
         host->wr.rdma.remote_addr = wr->remote.addr;
         host->wr.rdma.rkey = wr->remote.rkey;
-        return TO_HOST;
+        return VERBS_TO_HOST;
     case RDMA_OP_COMPARE_SWAP:
     case RDMA_OP_FETCH_ADD:
         return set_atomic(wr, host);
+    case RDMA_OP_FAST_REG:
+        return rdma_verbs_fast_register(vqp, wr, host);
     default:
-        return fail(wr, RDMA_STATUS_MEMORY_MANAGEMENT);
+        return rdma_verbs_invalidate(vqp, wr, host);
     }
 }
 
-static Fate prepare(VerbsQp *vqp, RdmaSendWr *wr, struct ibv_send_wr *host,
-                    struct ibv_sge *sges)
+static VerbsFate prepare(VerbsQp *vqp, RdmaSendWr *wr, struct ibv_send_wr *host,
+                         struct ibv_sge *sges)
 {
     const RdmaQp *qp = vqp->qp;
     bool writes =
         wr->opcode == RDMA_OP_READ || rdma_opcode_is_atomic(wr->opcode);
 
-    if (wr->status != RDMA_STATUS_OK || !vqp->host) {
-        return TO_END_HERE;
+    VerbsFate fate = VERBS_TO_HOST;
+
+    if (!vqp->host && vqp->verbs->receivers_waiting) {
+        rdma_verbs_wait_in(vqp, &vqp->verbs->behind_receivers);
+        return VERBS_WAIT;
     }
+    if (wr->status != RDMA_STATUS_OK || !vqp->host || vqp->unposted_is_done) {
+        return VERBS_END_HERE;
+    }
+    /* An invalidation starts a turn, with the host's latest news. */
+    if (wr->opcode == RDMA_OP_LOCAL_INV && !vqp->may_invalidate) {
+        if (wr == qp->oldest_send) {
+            wake(vqp);
+        }
+        return VERBS_WAIT;
+    }
+    vqp->may_invalidate = false;
     *host = (struct ibv_send_wr){
         .wr_id = rdma_verbs_work_id(VERBS_WORK_SEND, qp->handle, vqp->epoch,
                                     vqp->sends_posted),
         .sg_list = sges,
-        .num_sge = rdma_verbs_translate(
-            qp->pd, &wr->data,
-            writes ? RDMA_ACCESS_LOCAL_WRITE : RDMA_ACCESS_LOCAL_READ, sges),
+
         .send_flags =
             (wr->signalled || qp->signal_all ? IBV_SEND_SIGNALED : 0) |
             (wr->solicited ? IBV_SEND_SOLICITED : 0) |
             (wr->fenced && qp->type == RDMA_QP_RC ? IBV_SEND_FENCE : 0),
         .invalidate_rkey = wr->extra_value, /* or the immediate data */
     };
-    return host->num_sge < 0 ? fail(wr, RDMA_STATUS_LOCAL_PROTECTION) :
-                               set_operation(vqp, wr, host);
+    if (wr->opcode != RDMA_OP_FAST_REG && wr->opcode != RDMA_OP_LOCAL_INV) {
+        fate = rdma_verbs_translate(qp->pd, vqp, &wr->pins, &wr->data,
+                                    writes ? RDMA_ACCESS_LOCAL_WRITE :
+                                             RDMA_ACCESS_LOCAL_READ,
+                                    sges, &host->num_sge);
+    }
+    if (fate != VERBS_TO_HOST) {
+        return fate == VERBS_WAIT ? fate :
+                                    fail(wr, RDMA_STATUS_LOCAL_PROTECTION);
+    }
+    fate = set_operation(vqp, wr, host);
+    vqp->unposted_is_done = fate == VERBS_END_HERE;
+    return fate;
 }
 
 static void post(VerbsQp *vqp, Batch *batch)
@@ -179,6 +198,12 @@ static void post(VerbsQp *vqp, Batch *batch)
     }
     batch->wrs[batch->count - 1].send_flags |= IBV_SEND_SIGNALED;
     error = ibv_post_send(vqp->host, batch->wrs, &bad);
+    /* libibverbs leaves this to us. */
+    for (int i = 0; i < batch->count; i++) {
+        if (batch->wrs[i].opcode == IBV_WR_BIND_MW) {
+            batch->wrs[i].bind_mw.mw->rkey = batch->wrs[i].bind_mw.rkey;
+        }
+    }
     if (error) {
         rdma_verbs_host_error(vqp->verbs, "post a send", error);
         rdma_qp_fail(vqp->qp, RDMA_EVENT_QP_FATAL);
@@ -188,6 +213,7 @@ static void post(VerbsQp *vqp, Batch *batch)
 static void release(RdmaSendWr *wr)
 {
     g_clear_pointer(&wr->resource, rdma_verbs_ah_put);
+    rdma_verbs_pins_put(&wr->pins);
 }
 
 static void complete_oldest(VerbsQp *vqp, RdmaStatus status)
@@ -201,9 +227,10 @@ static void end_here(VerbsQp *vqp)
     const RdmaSendWr *wr = g_steal_pointer(&vqp->unposted);
     RdmaStatus status = wr->status;
 
+    vqp->unposted_is_done = false;
     if (status == RDMA_STATUS_OK && !vqp->host) {
         status = rdma_verbs_send_mad(vqp, wr);
-    } else if (status == RDMA_STATUS_OK) {
+    } else if (status == RDMA_STATUS_OK && vqp->qp->type != RDMA_QP_RC) {
         rdma_stats_note(vqp->qp->dev, RDMA_STAT_tx_drop_unreachable,
                         vqp->qp->number, wr->ud.qpn);
     }
@@ -214,7 +241,7 @@ static void end_here(VerbsQp *vqp)
 static bool post_batch(VerbsQp *vqp)
 {
     RdmaQp *qp = vqp->qp;
-    Fate fate = TO_HOST;
+    VerbsFate fate = VERBS_TO_HOST;
     RDMA_UNINITIALIZED Batch batch;
 
     if (qp->attr.state != RDMA_QP_RTS && qp->attr.state != RDMA_QP_SQD) {
@@ -228,7 +255,7 @@ static bool post_batch(VerbsQp *vqp)
         }
         fate =
             prepare(vqp, wr, &batch.wrs[batch.count], batch.sges[batch.count]);
-        vqp->unposted = fate == TO_HOST ? NULL : wr;
+        vqp->unposted = fate == VERBS_TO_HOST ? NULL : wr;
         if (vqp->unposted) {
             break;
         }
@@ -237,7 +264,7 @@ static bool post_batch(VerbsQp *vqp)
         qp->dev->stats[RDMA_STAT_verbs_send_bytes] += wr->data.length;
     }
     post(vqp, &batch);
-    if (fate == TO_END_HERE && qp->oldest_send == vqp->unposted) {
+    if (fate == VERBS_END_HERE && qp->oldest_send == vqp->unposted) {
         end_here(vqp);
         return true;
     }
@@ -247,6 +274,14 @@ static bool post_batch(VerbsQp *vqp)
 static void take_turn(VerbsQp *vqp)
 {
     rdma_verbs_wait_in(vqp, NULL);
+    /* The guest's kernel skips a receive doorbell when a chain fails. */
+    if (vqp->qp->attr.state != RDMA_QP_RESET &&
+        vqp->qp->attr.state != RDMA_QP_ERROR) {
+        rdma_verbs_kick_recv(vqp->qp);
+    }
+    if (vqp->recv_waits) {
+        return;
+    }
     for (int i = 0; i < BATCHES_PER_TURN; i++) {
         if (!post_batch(vqp)) {
             return;
@@ -255,10 +290,8 @@ static void take_turn(VerbsQp *vqp)
     wake(vqp);
 }
 
-/* The guest's kernel skips a receive doorbell when a chain fails half-way. */
 void rdma_verbs_kick_send(RdmaQp *qp)
 {
-    rdma_verbs_kick_recv(qp);
     take_turn(qp->backend);
     rdma_verbs_poll_resting(rdma_verbs_of(qp->dev));
 }
@@ -268,7 +301,16 @@ void rdma_verbs_run(RdmaBackend *backend)
     GQueue *ready = &((VerbsBackend *)backend)->ready;
 
     if (ready->head && backend->dev->active) {
-        take_turn(ready->head->data);
+        VerbsQp *vqp = ready->head->data;
+        const RdmaSendWr *next = vqp->unposted;
+
+        vqp->may_invalidate = next && next == vqp->qp->oldest_send &&
+                              next->opcode == RDMA_OP_LOCAL_INV;
+        if (vqp->may_invalidate) {
+            rdma_verbs_cq_drain(vqp->qp->recv_cq->backend);
+        }
+        take_turn(vqp);
+        vqp->may_invalidate = false;
         if (ready->head) {
             rdma_device_schedule(backend->dev);
         }
@@ -291,7 +333,8 @@ void rdma_verbs_send_completed(VerbsQp *vqp, uint32_t index, RdmaStatus status)
         rdma_qp_fail(vqp->qp, RDMA_EVENT_NONE);
     }
     complete_oldest(vqp, status);
-    if (vqp->unposted && vqp->unposted == vqp->qp->oldest_send) {
+    if (vqp->recv_waits ||
+        (vqp->unposted && vqp->unposted == vqp->qp->oldest_send)) {
         take_turn(vqp);
     }
 }
@@ -303,5 +346,6 @@ void rdma_verbs_take_back_sends(VerbsQp *vqp)
         release(wr);
     }
     vqp->unposted = NULL;
+    vqp->unposted_is_done = false;
     vqp->sends_posted = vqp->sends_completed = 0;
 }

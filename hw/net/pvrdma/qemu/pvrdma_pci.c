@@ -10,7 +10,6 @@
 #include "hw/pci/msix.h"
 #include "hw/pci/pci_bus.h"
 #include "hw/rdma/soft/soft_backend.h"
-#include "migration/blocker.h"
 #include "qapi/error.h"
 #include "qapi/visitor.h"
 #include "qemu/main-loop.h"
@@ -25,25 +24,29 @@ static void run_state_changed(void *opaque, bool running,
 {
     PvrdmaPci *s = opaque;
 
-    pvrdma_pci_lock(s);
-    rdma_device_set_paused(pvrdma_rdma(s->core), !running);
-    pvrdma_pci_unlock(s);
+    /* Leaving also sends the last vectors, which no later state would hold. */
+    if (pvrdma_pci_enter(s)) {
+        rdma_device_set_paused(pvrdma_rdma(s->core), !running);
+        s->frames_held = 0;
+        pvrdma_pci_leave(s);
+    }
 }
 
 static void wait_for_jobs(PvrdmaPci *s, bool let_others_run)
 {
+    g_rw_lock_reader_lock(&s->waiters);
     if (let_others_run) {
         bql_unlock();
     }
     rdma_device_wait(pvrdma_rdma(s->core));
+    g_rw_lock_reader_unlock(&s->waiters);
     if (let_others_run) {
         bql_lock();
     }
     pvrdma_pci_run(s);
 }
 
-/* Returns once the device, and any adapter, has left guest memory alone. */
-static void reset(PvrdmaPci *s)
+void pvrdma_pci_reset_device(PvrdmaPci *s)
 {
     bool unfinished;
 
@@ -180,6 +183,32 @@ static void attach_when_machine_done(Notifier *notifier,
     attach(container_of(notifier, PvrdmaPci, machine_done), &error_fatal);
 }
 
+/* Hot-plugging adds function 0 last. Its arrival cannot be refused. */
+static void attach_when_plugged(DeviceListener *listener, DeviceState *dev)
+{
+    PvrdmaPci *s = container_of(listener, PvrdmaPci, plugging);
+    Error *error = NULL;
+
+    if (dev == DEVICE(pvrdma_pci_first_function(s)) && !s->link &&
+        !attach(s, &error)) {
+        warn_reportf_err(error, "%s has no link: ", pvrdma_pci_name(s));
+    }
+}
+
+/* vCPUs can be in a BAR without the big lock, even after it is unmapped. */
+static void free_core(PvrdmaPci *s)
+{
+    pvrdma_pci_lock(s);
+    s->unplugged = true;
+    pvrdma_pci_unlock(s);
+    g_rw_lock_writer_lock(&s->waiters);
+    if (s->core) {
+        pvrdma_free(s->core);
+        s->core = NULL;
+    }
+    g_rw_lock_writer_unlock(&s->waiters);
+}
+
 /* Also undoes a realize that failed half-way. */
 static void pvrdma_pci_exit(PCIDevice *pdev)
 {
@@ -188,14 +217,14 @@ static void pvrdma_pci_exit(PCIDevice *pdev)
     if (s->machine_done.notify) {
         qemu_remove_machine_init_done_notifier(&s->machine_done);
     }
-    reset(s);
+    if (s->plugging.realize) {
+        device_listener_unregister(&s->plugging);
+    }
+    pvrdma_pci_reset_device(s);
     pvrdma_pci_link_detach(s);
     pvrdma_pci_verbs_stop(s);
-    if (s->core) {
-        pvrdma_free(s->core);
-        s->core = NULL;
-    }
-    migrate_del_blocker(&s->migration_blocker);
+    free_core(s);
+    pvrdma_pci_migration_stop(s);
     g_clear_pointer(&s->run_state, qemu_del_vm_change_state_handler);
     g_clear_pointer(&s->timer, timer_free);
     g_clear_pointer(&s->bh, qemu_bh_delete);
@@ -268,16 +297,6 @@ static bool start_core(PvrdmaPci *s, Error **errp)
     return !s->verbs.device || pvrdma_pci_verbs_start(s, errp);
 }
 
-static bool block_migration(PvrdmaPci *s, Error **errp)
-{
-    error_setg(&s->migration_blocker, "%s: %s", pvrdma_pci_name(s),
-               s->verbs.device ?
-                   "with ibdev=, the guest's connections are in the host's "
-                   "adapter and cannot be saved or moved" :
-                   "the device's state cannot be saved");
-    return !migrate_add_blocker(&s->migration_blocker, errp);
-}
-
 static void pvrdma_pci_realize(PCIDevice *pdev, Error **errp)
 {
     PvrdmaPci *s = PVRDMA(pdev);
@@ -300,12 +319,15 @@ static void pvrdma_pci_realize(PCIDevice *pdev, Error **errp)
                                 &DEVICE(s)->mem_reentrancy_guard);
     s->timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, pvrdma_pci_run, s);
 
-    if (!start_core(s, errp) || !block_migration(s, errp)) {
+    if (!start_core(s, errp) || !pvrdma_pci_migration_start(s, errp)) {
         pvrdma_pci_exit(pdev);
     } else if (!phase_check(PHASE_MACHINE_READY) && PCI_FUNC(pdev->devfn)) {
         /* On the command line, the vmxnet3 or an IOMMU may come after us. */
         s->machine_done.notify = attach_when_machine_done;
         qemu_add_machine_init_done_notifier(&s->machine_done);
+    } else if (PCI_FUNC(pdev->devfn) && !pvrdma_pci_first_function(s)) {
+        s->plugging.realize = attach_when_plugged;
+        device_listener_register(&s->plugging);
     } else if (!attach(s, errp)) {
         pvrdma_pci_exit(pdev);
     }
@@ -313,7 +335,7 @@ static void pvrdma_pci_realize(PCIDevice *pdev, Error **errp)
 
 static void pvrdma_pci_reset(Object *object, ResetType type G_GNUC_UNUSED)
 {
-    reset(PVRDMA(object));
+    pvrdma_pci_reset_device(PVRDMA(object));
 }
 
 /* Nothing but destroying its objects stops an adapter's DMA. */
@@ -326,13 +348,14 @@ static void pvrdma_pci_write_config(PCIDevice *pdev, uint32_t address,
     pci_default_write_config(pdev, address, value, len);
     if (s->verbs.device &&
         before & ~pdev->config[PCI_COMMAND] & PCI_COMMAND_MASTER) {
-        reset(s);
+        pvrdma_pci_reset_device(s);
     }
 }
 
 static void pvrdma_pci_init(Object *object)
 {
     qemu_rec_mutex_init(&PVRDMA(object)->lock);
+    g_rw_lock_init(&PVRDMA(object)->waiters);
     pvrdma_pci_poll_init(&PVRDMA(object)->poll_rest);
 }
 
@@ -340,6 +363,7 @@ static void pvrdma_pci_finalize(Object *object)
 {
     pvrdma_pci_poll_destroy(&PVRDMA(object)->poll_rest);
     qemu_rec_mutex_destroy(&PVRDMA(object)->lock);
+    g_rw_lock_clear(&PVRDMA(object)->waiters);
 }
 
 #define LIMIT_PROPERTY(name, field, fallback, ...) \
@@ -351,8 +375,12 @@ static const Property pvrdma_pci_properties[] = {
     DEFINE_PROP_UINT8("ibport", PvrdmaPci, verbs.port, 1),
     DEFINE_PROP_STRING("netdev", PvrdmaPci, verbs.interface),
     DEFINE_PROP_STRING("gid-prefixes", PvrdmaPci, verbs.gid_prefixes),
+    DEFINE_PROP_SIZE("pin-cache-size", PvrdmaPci, verbs.pin_cache_bytes,
+                     RDMA_VERBS_DEFAULT_PIN_CACHE),
     DEFINE_PROP_CHR("mad-chardev", PvrdmaPci, mad_chardev),
     DEFINE_PROP_UINT32("poll-wait-us", PvrdmaPci, poll_rest.limit_us, 100),
+    DEFINE_PROP_BOOL("loadvm-keeps-connections", PvrdmaPci,
+                     loadvm_keeps_connections, false),
     PVRDMA_LIMIT_PROPERTIES(LIMIT_PROPERTY)
 };
 
@@ -373,7 +401,7 @@ static void pvrdma_pci_class_init(ObjectClass *klass,
     pc->class_id = PCI_CLASS_NETWORK_OTHER;
 
     dc->desc = "VMware paravirtual RDMA device";
-    dc->hotpluggable = false;
+    dc->vmsd = &pvrdma_pci_vmstate;
     RESETTABLE_CLASS(klass)->phases.hold = pvrdma_pci_reset;
     set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);
     device_class_set_props(dc, pvrdma_pci_properties);

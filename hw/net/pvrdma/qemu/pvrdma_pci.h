@@ -11,6 +11,7 @@
 
 #include "chardev/char-fe.h"
 #include "hw/net/pvrdma/pvrdma.h"
+#include "hw/pci/pci_bus.h"
 #include "hw/pci/pci_device.h"
 #include "hw/rdma/verbs/verbs_backend.h"
 #include "pvrdma_pci_dma.h"
@@ -32,6 +33,10 @@ struct PvrdmaPci {
     CharFrontend mad_chardev;
     bool pins_ram;
     Error *migration_blocker;
+    NotifierWithReturn migration_events;
+    bool loadvm_keeps_connections;
+    DeviceListener plugging;
+    GRWLock waiters; /* read while a vCPU waits for the core's jobs */
     PvrdmaPull pull;
     bool pulling; /* in a vCPU, which runs the device afterwards */
 
@@ -50,6 +55,8 @@ struct PvrdmaPci {
 
     bool busy; /* between pvrdma_pci_enter and pvrdma_pci_leave */
     bool reset_due;
+    bool unplugged;
+    unsigned frames_held; /* for the guest, since it stopped */
     bool frames_due; /* a thread without the big lock could not send them */
     uint32_t raised_vectors;
     bool vectors_cancelled;
@@ -59,6 +66,23 @@ static inline const char *pvrdma_pci_name(PvrdmaPci *s)
 {
     return DEVICE(s)->id ?: TYPE_PVRDMA;
 }
+
+/* Function 0 of its slot, or NULL. */
+static inline PCIDevice *pvrdma_pci_first_function(PvrdmaPci *s)
+{
+    PCIDevice *pdev = PCI_DEVICE(s);
+
+    return pci_get_bus(pdev)->devices[PCI_DEVFN(PCI_SLOT(pdev->devfn), 0)];
+}
+
+/* pvrdma_pci.c */
+/* Returns once the device, and any adapter, has left guest memory alone. */
+void pvrdma_pci_reset_device(PvrdmaPci *s);
+
+/* pvrdma_pci_migration.c */
+extern const VMStateDescription pvrdma_pci_vmstate;
+bool pvrdma_pci_migration_start(PvrdmaPci *s, Error **errp);
+void pvrdma_pci_migration_stop(PvrdmaPci *s);
 
 /* pvrdma_pci_host.c */
 extern const RdmaHostOps pvrdma_pci_host_ops;
@@ -89,5 +113,6 @@ void pvrdma_pci_link_state(void *host, RdmaLinkState *state);
 bool pvrdma_pci_link_pull(PvrdmaPci *s, PvrdmaNap nap);
 void pvrdma_pci_link_flush(PvrdmaPci *s);
 bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len);
+bool pvrdma_pci_link_send_paused(void *host, const uint8_t *frame, size_t len);
 
 #endif

@@ -37,6 +37,12 @@ bool pvrdma_pci_batch_possible(NetClientState *nic)
            QTAILQ_FIRST(&netdev->filters) == QTAILQ_LAST(&netdev->filters);
 }
 
+bool pvrdma_pci_batch_is_mid_frame(NetClientState *nic)
+{
+    return nic->peer->info->type == NET_CLIENT_DRIVER_STREAM &&
+           stream_of(nic)->send_index;
+}
+
 bool pvrdma_pci_batch_has_room(const PvrdmaBatch *batch, size_t len)
 {
     return PREFIX_BYTES + MAX(len, ETH_ZLEN) <=

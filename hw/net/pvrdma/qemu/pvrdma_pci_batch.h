@@ -22,6 +22,8 @@ typedef struct PvrdmaBatch {
 
 /* Whether frames can go around the net layer, with no one the wiser. */
 bool pvrdma_pci_batch_possible(NetClientState *nic);
+/* Whether the netdev is a stream that has written part of a frame. */
+bool pvrdma_pci_batch_is_mid_frame(NetClientState *nic);
 bool pvrdma_pci_batch_has_room(const PvrdmaBatch *batch, size_t len);
 void pvrdma_pci_batch_add(PvrdmaBatch *batch, const uint8_t *frame, size_t len);
 /* Returns how many frames the netdev queued; `sent` is called for each. */

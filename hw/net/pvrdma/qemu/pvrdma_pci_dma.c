@@ -132,6 +132,11 @@ void pvrdma_pci_dma_dirty(PvrdmaDma *dma, size_t len)
     address_space_cache_invalidate(&dma->latest, 0, len);
 }
 
+uint64_t pvrdma_pci_dma_generation(const PvrdmaDma *dma)
+{
+    return dma->generation;
+}
+
 static void iommu_unmapped(IOMMUNotifier *notifier,
                            IOMMUTLBEntry *unmapped G_GNUC_UNUSED)
 {

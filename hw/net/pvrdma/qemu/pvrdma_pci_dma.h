@@ -19,4 +19,6 @@ void *pvrdma_pci_dma_map(PvrdmaDma *dma, uint64_t addr, size_t *len,
                          bool write);
 void pvrdma_pci_dma_dirty(PvrdmaDma *dma, size_t len);
 
+uint64_t pvrdma_pci_dma_generation(const PvrdmaDma *dma);
+
 #endif

@@ -16,7 +16,7 @@
 bool pvrdma_pci_enter(PvrdmaPci *s)
 {
     qemu_rec_mutex_lock(&s->lock);
-    if (s->busy || !s->core) {
+    if (s->busy || s->unplugged || !s->core) {
         qemu_rec_mutex_unlock(&s->lock);
         return false;
     }
@@ -140,6 +140,11 @@ static void host_hold_ram(void *host G_GNUC_UNUSED, bool hold)
     }
 }
 
+static uint64_t host_ram_generation(void *host)
+{
+    return pvrdma_pci_dma_generation(((PvrdmaPci *)host)->dma);
+}
+
 static void host_raise_vector(void *host, unsigned vector)
 {
     ((PvrdmaPci *)host)->raised_vectors |= BIT(vector);
@@ -209,6 +214,7 @@ const RdmaHostOps pvrdma_pci_host_ops = {
     .dma_map = host_dma_map,
     .dma_dirty = host_dma_dirty,
     .hold_ram = host_hold_ram,
+    .ram_generation = host_ram_generation,
     .raise_vector = host_raise_vector,
     .cancel_vectors = host_cancel_vectors,
     .now_ns = host_now_ns,
@@ -217,6 +223,7 @@ const RdmaHostOps pvrdma_pci_host_ops = {
     .link_state = pvrdma_pci_link_state,
     .may_send = host_may_send,
     .send_frame = pvrdma_pci_link_send,
+    .send_while_paused = pvrdma_pci_link_send_paused,
     .announce_gid = pvrdma_pci_verbs_announce,
     .random = host_random,
     .log = host_log,

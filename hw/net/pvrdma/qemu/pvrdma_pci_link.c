@@ -9,7 +9,6 @@
  */
 #include "qemu/osdep.h"
 #include "hw/net/vmxnet3_defs.h"
-#include "hw/pci/pci_bus.h"
 #include "hw/rdma/rdma_port.h"
 #include "net/eth.h"
 #include "net/filter.h"
@@ -20,6 +19,9 @@
 #include "standard-headers/linux/virtio_net.h"
 #include "pvrdma_pci.h"
 #include "pvrdma_pci_batch.h"
+
+/* Ethernet frames that wait for a stopped guest. More are dropped. */
+#define MAX_FRAMES_HELD 256
 
 #define TYPE_PVRDMA_LINK "pvrdma-link"
 DECLARE_INSTANCE_CHECKER(PvrdmaLink, PVRDMA_LINK, TYPE_PVRDMA_LINK)
@@ -37,6 +39,8 @@ struct PvrdmaLink {
     unsigned queued; /* frames of ours that the netdev holds */
     PvrdmaBatch batch; /* empty outside the core */
 };
+
+static const struct virtio_net_hdr_v1_hash no_offloads;
 
 static void report_room(PvrdmaPci *s)
 {
@@ -113,7 +117,6 @@ void pvrdma_pci_link_flush(PvrdmaPci *s)
 
 bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len)
 {
-    static const struct virtio_net_hdr_v1_hash no_offloads;
     PvrdmaLink *link = ((PvrdmaPci *)host)->link;
     struct iovec iov[] = {
         { (void *)&no_offloads, link->nic->peer->vnet_hdr_len },
@@ -131,6 +134,28 @@ bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len)
         link->queued++;
     }
     return !link->queued;
+}
+
+/* The net layer would queue it until the VM runs, so this goes around that. */
+bool pvrdma_pci_link_send_paused(void *host, const uint8_t *frame, size_t len)
+{
+    NetClientState *nic = ((PvrdmaPci *)host)->link->nic, *netdev = nic->peer;
+    g_autofree uint8_t *packet = NULL;
+
+    /* From FINISH_MIGRATE on, the guest may be running somewhere else. */
+    if (runstate_check(RUN_STATE_FINISH_MIGRATE) ||
+        runstate_check(RUN_STATE_POSTMIGRATE) ||
+        runstate_check(RUN_STATE_INMIGRATE) || netdev->link_down ||
+        netdev->receive_disabled || !netdev->info->receive ||
+        pvrdma_pci_batch_is_mid_frame(nic)) {
+        return false;
+    }
+    packet = g_malloc0(netdev->vnet_hdr_len + len);
+    memcpy(packet + netdev->vnet_hdr_len, frame, len);
+    /* If it is full, the netdev clears this when it has room. */
+    netdev->receive_disabled =
+        !netdev->info->receive(netdev, packet, netdev->vnet_hdr_len + len);
+    return !netdev->receive_disabled;
 }
 
 bool pvrdma_pci_link_pull(PvrdmaPci *s, PvrdmaNap nap)
@@ -184,7 +209,15 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
     taken = RDMA_BACKEND_TRY(dev, receive_frame, dev->backend, frame + skip,
                              len - skip);
     pvrdma_pci_leave(s);
-    return taken ? len : 0;
+    if (taken || runstate_is_running()) {
+        return taken ? len : 0;
+    }
+    /* A netdev stops reading at the first frame that it has to queue itself. */
+    if (s->frames_held < MAX_FRAMES_HELD) {
+        s->frames_held++;
+        qemu_netfilter_pass_to_next(sender, flags, iov, iovcnt, nf);
+    }
+    return len;
 }
 
 /* Runs before the NIC or the netdev is freed, and when we leave them. */
@@ -216,7 +249,7 @@ static void nic_cleanup(NetClientState *nic)
 static VMXNET3State *find_vmxnet3(PCIDevice *pdev, Error **errp)
 {
     int slot = PCI_SLOT(pdev->devfn);
-    PCIDevice *first = pci_get_bus(pdev)->devices[PCI_DEVFN(slot, 0)];
+    PCIDevice *first = pvrdma_pci_first_function(PVRDMA(pdev));
 
     if (first == pdev) {
         error_setg(errp,

@@ -1,0 +1,83 @@
+/*
+ * RoCEv2's congestion management (IBA A17.9.3). A receiver answers ECN marks
+ * with notices. A sender that gets one pauses between short bursts: twice as
+ * long for each notice, and a little less for each burst without.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "soft_internal.h"
+
+#define NOTICE_GAP_NS 50000
+#define NOTICE_BYTES 16
+#define BURST_PACKETS 8
+#define SHORTEST_PAUSE_NS 16000
+/* Well within the shortest ACK timeout. */
+#define LONGEST_PAUSE_NS 2000000
+#define RECOVERY_BURSTS 16
+
+void rdma_soft_receive_mark(SoftQp *sqp)
+{
+    RdmaDevice *dev = sqp->qp->dev;
+    int64_t now = dev->host_ops->now_ns(dev->host);
+
+    dev->stats[RDMA_STAT_rx_congestion_marks]++;
+    if (now >= sqp->congestion.next_notice_ns) {
+        sqp->congestion.next_notice_ns = now + NOTICE_GAP_NS;
+        sqp->congestion.notice_due = true;
+        rdma_soft_wake_responder(sqp);
+    }
+}
+
+bool rdma_soft_make_notice(SoftQp *sqp, SoftOutput *out)
+{
+    sqp->congestion.notice_due = false;
+    if (out->lane != &sqp->soft->link) {
+        return false;
+    }
+    out->pkt.kind = ROCE_CONGESTION_NOTICE;
+    out->pkt.position = ROCE_ONLY;
+    out->pkt.psn = 0;
+    out->pkt.length = NOTICE_BYTES;
+    memset(rdma_soft_payload(out)->at, 0, NOTICE_BYTES);
+    rdma_soft_note(sqp, RDMA_STAT_tx_congestion_notices, 0);
+    return true;
+}
+
+void rdma_soft_receive_notice(SoftQp *sqp)
+{
+    SoftCongestion *congestion = &sqp->congestion;
+
+    rdma_soft_note(sqp, RDMA_STAT_rx_congestion_notices, congestion->pause_ns);
+    if (!congestion->noticed) {
+        congestion->noticed = true;
+        congestion->pause_ns = CLAMP(2 * congestion->pause_ns,
+                                     SHORTEST_PAUSE_NS, LONGEST_PAUSE_NS);
+    }
+}
+
+bool rdma_soft_pace(SoftQp *sqp, uint32_t packets)
+{
+    SoftCongestion *congestion = &sqp->congestion;
+
+    congestion->burst += packets;
+    if (congestion->burst < BURST_PACKETS) {
+        return false;
+    }
+    sqp->qp->dev->stats[RDMA_STAT_tx_congestion_pauses]++;
+    rdma_timer_start(sqp->qp->dev, &congestion->pause, congestion->pause_ns);
+    if (!congestion->noticed) {
+        congestion->pause_ns -= congestion->pause_ns / RECOVERY_BURSTS;
+    }
+    if (congestion->pause_ns < SHORTEST_PAUSE_NS / 2) {
+        congestion->pause_ns = 0;
+    }
+    congestion->noticed = false;
+    congestion->burst = 0;
+    return true;
+}
+
+void rdma_soft_end_pause(void *opaque)
+{
+    rdma_soft_resume(opaque);
+    rdma_soft_wake_responder(opaque);
+}

@@ -1,0 +1,115 @@
+/*
+ * Keeping connections alive while the VM is stopped, and getting them going
+ * again.
+ *
+ * Silence comes first: NFS allows no RNR retries, but waits seconds for an ACK.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "hw/rdma/rdma_port.h"
+#include "soft_internal.h"
+
+/* The request and four retries. Peers commonly allow six or seven. */
+#define SILENT_ARRIVALS 5
+/* 164 ms, which the peer may still be waiting out when the VM goes on. */
+#define RNR_TIMER_CODE 28
+
+/* Whether the peer has started again from this packet often enough. */
+static bool peer_is_impatient(SoftHoldOff *hold, uint64_t sequence)
+{
+    bool restart = !hold->arrivals || sequence <= hold->latest;
+
+    hold->latest = sequence;
+    if (!restart) {
+        return false;
+    }
+    hold->arrivals =
+        sequence == hold->first ? MIN(hold->arrivals + 1, SILENT_ARRIVALS) : 1;
+    hold->first = sequence;
+    return hold->arrivals == SILENT_ARRIVALS;
+}
+
+/* A requester takes a NAK in the middle of a READ's data for an error. */
+static bool is_partly_answered(const SoftResponder *resp, uint64_t sequence)
+{
+    for (uint32_t i = 0; i < MIN(resp->reply_count, resp->reply_slots); i++) {
+        const SoftReply *reply = &resp->replies[i];
+
+        if (sequence > reply->first && sequence - reply->first < reply->count) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void send_rnr_nak(SoftQp *sqp, uint32_t psn)
+{
+    const RdmaQp *qp = sqp->qp;
+    RdmaDevice *dev = qp->dev;
+    RdmaLinkState link = rdma_port_link(dev);
+    RocePacket pkt = { .kind = ROCE_ACK,
+                       .position = ROCE_ONLY,
+                       .syndrome = ROCE_TYPE_RNR | RNR_TIMER_CODE,
+                       .dest_qpn = qp->attr.dest_qpn,
+                       .source_qpn = qp->number,
+                       .psn = psn,
+                       .msn = sqp->responder.msn };
+    size_t len;
+    uint8_t *frame = roce_encode(&pkt, &qp->attr.route, link.mac,
+                                 sqp->soft->frame + ROCE_HEADROOM, &len);
+
+    roce_seal(frame, len);
+    if (dev->host_ops->send_while_paused(dev->host, frame, len)) {
+        rdma_soft_note(sqp, RDMA_STAT_tx_rnr_naks, psn);
+    }
+}
+
+void rdma_soft_hold_off(RdmaDevice *dev, const RocePacket *pkt)
+{
+    RdmaQp *qp = rdma_qp_find(dev, pkt->dest_qpn);
+    SoftResponder *resp;
+    uint64_t sequence;
+
+    if (!qp || qp->type != RDMA_QP_RC || !rdma_qp_can_receive(qp) ||
+        !rdma_soft_is_from_peer(qp, pkt) || pkt->kind < ROCE_SEND ||
+        pkt->kind > ROCE_FETCH_ADD) {
+        return;
+    }
+    resp = &((SoftQp *)qp->backend)->responder;
+    sequence = roce_unwrap_psn(pkt->psn, resp->expected);
+    if (peer_is_impatient(&resp->hold_off, sequence) && !resp->failing &&
+        sequence <= resp->expected && !is_partly_answered(resp, sequence)) {
+        send_rnr_nak(qp->backend, pkt->psn);
+    }
+}
+
+/*
+ * Packets were lost in both directions. The NAK has the peer send its own again
+ * without waiting for its timer, and shows the switches where we are.
+ */
+static void restart_connection(SoftQp *sqp)
+{
+    SoftResponder *resp = &sqp->responder;
+
+    resp->hold_off = (SoftHoldOff){ 0 };
+    if (!resp->nak_due && sqp->lane != &sqp->soft->loopback) {
+        resp->nak_due = ROCE_NAK_SEQUENCE;
+    }
+    rdma_soft_wake_responder(sqp);
+    rdma_soft_resend(sqp);
+}
+
+void rdma_soft_restart(SoftBackend *soft)
+{
+    RdmaQp *qp;
+
+    rdma_soft_choose_lanes(soft);
+    RDMA_TABLE_FOREACH(qp, &soft->base.dev->qps) {
+        if (qp->type == RDMA_QP_RC && rdma_qp_can_receive(qp)) {
+            restart_connection(qp->backend);
+        }
+        if (rdma_qp_can_receive(qp)) {
+            rdma_soft_resume(qp->backend);
+        }
+    }
+}

@@ -1,0 +1,326 @@
+/*
+ * The cache of registrations that stand in for the guest kernel's regions.
+ *
+ * libibverbs has no region that covers all of memory, and cannot re-key one. So
+ * the pages that requests name are registered as they come, by workers, and
+ * only the QPs that need them wait. None of these grants remote access by
+ * itself, which is what makes it safe to keep them after use.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "verbs_internal.h"
+
+#define MAX_WORKERS 2
+/* Neighbouring pages are likely to be wanted soon. */
+#define CHUNK_BYTES (256 * 1024ULL)
+
+/* Has no padding. Unless they are at their own addresses, the pages follow. */
+typedef struct PinKey {
+    VerbsPd *pd;
+    uint64_t ram_generation;
+    uint64_t iova;
+    uint64_t bytes;
+    uint64_t pages[];
+} PinKey;
+
+struct VerbsPin {
+    GBytes *key;
+    VerbsBackend *verbs;
+    struct ibv_mr *host; /* NULL while pending, or if that failed */
+    bool pending;
+    bool cached;
+    uint32_t users; /* requests, windows, and the worker that is making it */
+    GList idle_link;
+    GList pd_link;
+    GQueue waiting; /* of VerbsQp */
+};
+
+static const PinKey *key_of(const VerbsPin *pin)
+{
+    return g_bytes_get_data(pin->key, NULL);
+}
+
+static void hand_to_worker(VerbsPin *pin)
+{
+    g_thread_pool_push(pin->verbs->pin_cache.workers, pin, NULL);
+}
+
+static void set_idle(VerbsPin *pin, bool idle)
+{
+    VerbsPinCache *cache = &pin->verbs->pin_cache;
+
+    (idle ? g_queue_push_tail_link : g_queue_unlink)(&cache->idle,
+                                                     &pin->idle_link);
+    cache->idle_bytes += idle ? key_of(pin)->bytes : -key_of(pin)->bytes;
+}
+
+static void uncache(VerbsPin *pin)
+{
+    VerbsPinCache *cache = &pin->verbs->pin_cache;
+
+    g_hash_table_remove(cache->entries, pin->key);
+    g_queue_unlink(&key_of(pin)->pd->pins, &pin->pd_link);
+    cache->bytes -= key_of(pin)->bytes;
+    pin->cached = false;
+    if (!pin->users) {
+        set_idle(pin, false);
+        hand_to_worker(pin);
+    }
+}
+
+VerbsPin *rdma_verbs_pin_hold(VerbsPin *pin)
+{
+    if (!pin->users++) {
+        set_idle(pin, false);
+    }
+    return pin;
+}
+
+void rdma_verbs_pin_put(VerbsPin *pin)
+{
+    if (--pin->users) {
+        return;
+    }
+    if (pin->cached) {
+        set_idle(pin, true);
+    } else {
+        hand_to_worker(pin);
+    }
+}
+
+void rdma_verbs_pins_put(GSList **pins)
+{
+    for (GSList *each = *pins; each; each = each->next) {
+        rdma_verbs_pin_put(each->data);
+    }
+    g_clear_pointer(pins, g_slist_free);
+}
+
+/* Without the lock. */
+static void free_pin(VerbsPin *pin)
+{
+    g_clear_pointer(&pin->host, ibv_dereg_mr);
+    rdma_verbs_release_pd(key_of(pin)->pd);
+    g_bytes_unref(pin->key);
+    g_free(pin);
+}
+
+static void register_pages(VerbsPin *pin)
+{
+    VerbsBackend *verbs = pin->verbs;
+    RdmaDevice *dev = verbs->base.dev;
+    const PinKey *key = key_of(pin);
+    bool listed = g_bytes_get_size(pin->key) > sizeof(*key);
+    size_t count = key->bytes / RDMA_PAGE_BYTES;
+    uint64_t *pages = g_new(uint64_t, count);
+    int64_t start_us = g_get_monotonic_time();
+    struct ibv_mr *host = NULL;
+
+    for (size_t i = 0; i < count; i++) {
+        pages[i] = listed ? key->pages[i] : key->iova + i * RDMA_PAGE_BYTES;
+    }
+    rdma_verbs_register(
+        verbs, key->pd->host, pages, key->iova, key->bytes,
+        IBV_ACCESS_LOCAL_WRITE |
+            (dev->limits.max_fast_reg_pages ? IBV_ACCESS_MW_BIND : 0),
+        &host);
+    pin->host = host;
+    dev->stats[RDMA_STAT_pin_cache_miss_us] +=
+        g_get_monotonic_time() - start_us;
+    g_free(pages);
+}
+
+static void make(VerbsPin *pin)
+{
+    VerbsBackend *verbs = pin->verbs;
+
+    rdma_verbs_lock(verbs);
+    if (pin->cached) {
+        register_pages(pin);
+    }
+    if (pin->cached && !pin->host) {
+        uncache(pin);
+    }
+    pin->pending = false;
+    rdma_verbs_wake_all(&pin->waiting);
+    /* Its own pool may be shutting down, and take no more. */
+    if (pin->users > 1 || pin->cached) {
+        rdma_verbs_pin_put(g_steal_pointer(&pin));
+    }
+    rdma_verbs_unlock(verbs);
+    if (pin) {
+        free_pin(pin);
+    }
+}
+
+static void work(void *data, void *opaque G_GNUC_UNUSED)
+{
+    (((VerbsPin *)data)->pending ? make : free_pin)(data);
+}
+
+void rdma_verbs_pin_start(VerbsBackend *verbs)
+{
+    verbs->pin_cache.entries = g_hash_table_new(g_bytes_hash, g_bytes_equal);
+    verbs->pin_cache.workers =
+        g_thread_pool_new(work, NULL, MAX_WORKERS, false, NULL);
+}
+
+void rdma_verbs_pin_stop(VerbsBackend *verbs)
+{
+    g_thread_pool_free(verbs->pin_cache.workers, false, true);
+    g_hash_table_destroy(verbs->pin_cache.entries);
+}
+
+void rdma_verbs_pin_forget_pd(VerbsPd *vpd)
+{
+    while (vpd->pins.head) {
+        uncache(vpd->pins.head->data);
+    }
+}
+
+/* The range is of whole pages. */
+static GBytes *new_key(const RdmaPd *pd, uint64_t iova, uint64_t bytes,
+                       const uint64_t *pages)
+{
+    RdmaDevice *dev = pd->context->dev;
+    size_t list = pages ? bytes / RDMA_PAGE_BYTES * sizeof(*pages) : 0;
+    PinKey *key = g_malloc(sizeof(*key) + list);
+
+    *key = (PinKey){ pd->backend, dev->host_ops->ram_generation(dev->host),
+                     iova, bytes };
+    if (pages) {
+        memcpy(key->pages, pages, list);
+    }
+    return g_bytes_new_take(key, sizeof(*key) + list);
+}
+
+static VerbsPin *find(VerbsBackend *verbs, GBytes *key)
+{
+    VerbsPin *pin = g_hash_table_lookup(verbs->pin_cache.entries, key);
+
+    verbs->base.dev->stats[RDMA_STAT_pin_cache_hits] += pin != NULL;
+    return pin ? rdma_verbs_pin_hold(pin) : NULL;
+}
+
+/* Returns NULL if what is in use would then exceed `most`. */
+static VerbsPin *add(VerbsBackend *verbs, GBytes *key, uint64_t most)
+{
+    VerbsPinCache *cache = &verbs->pin_cache;
+    const PinKey *what = g_bytes_get_data(key, NULL);
+    VerbsPin *pin;
+
+    if (cache->bytes - cache->idle_bytes + what->bytes > most) {
+        return NULL;
+    }
+    while (cache->bytes + what->bytes > cache->limit) {
+        verbs->base.dev->stats[RDMA_STAT_pin_cache_evictions]++;
+        uncache(g_queue_peek_head(&cache->idle));
+    }
+    pin = g_new(VerbsPin, 1);
+    *pin = (VerbsPin){
+        .key = g_bytes_ref(key),
+        .verbs = verbs,
+        .pending = true,
+        .cached = true,
+        .users = 2,
+        .idle_link.data = pin,
+        .pd_link.data = pin,
+    };
+    g_atomic_rc_box_acquire(what->pd);
+    g_queue_push_tail_link(&what->pd->pins, &pin->pd_link);
+    g_hash_table_insert(cache->entries, key, pin);
+    cache->bytes += what->bytes;
+    verbs->base.dev->stats[RDMA_STAT_pin_cache_misses]++;
+    hand_to_worker(pin);
+    return pin;
+}
+
+static bool is_ram(RdmaDevice *dev, uint64_t addr, uint64_t bytes)
+{
+    for (size_t part; (part = bytes); addr += part, bytes -= part) {
+        if (!dev->host_ops->dma_map(dev->host, addr, &part, true)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static uint64_t span(uint64_t addr, uint64_t length, uint64_t unit)
+{
+    return (addr % unit + length + unit - 1) / unit * unit;
+}
+
+/*
+ * One registration covers all the chunks that the range touches, so an SGE is
+ * never split. When much is in use, only the pages that are needed are taken.
+ */
+VerbsPin *rdma_verbs_pin_range(const RdmaPd *pd, uint64_t addr, uint32_t length)
+{
+    VerbsBackend *verbs = rdma_verbs_of(pd->context->dev);
+    uint64_t start = addr - addr % CHUNK_BYTES;
+    uint64_t bytes = span(addr, length, CHUNK_BYTES);
+    g_autoptr(GBytes) chunks = new_key(pd, start, bytes, NULL);
+    g_autoptr(GBytes) pages = NULL;
+    VerbsPin *pin = find(verbs, chunks);
+
+    if (pin) {
+        return pin;
+    }
+    pages = new_key(pd, addr & ~RDMA_PAGE_MASK,
+                    span(addr, length, RDMA_PAGE_BYTES), NULL);
+    pin = find(verbs, pages);
+    if (!pin && bytes < verbs->pin_cache.limit &&
+        is_ram(verbs->base.dev, start, bytes)) {
+        pin = add(verbs, chunks, verbs->pin_cache.limit / 2);
+    }
+    return pin ?: add(verbs, pages, verbs->pin_cache.limit);
+}
+
+VerbsPin *rdma_verbs_pin_region(const RdmaMr *mr)
+{
+    VerbsBackend *verbs = rdma_verbs_of(mr->pd->context->dev);
+    uint64_t start = mr->iova & ~RDMA_PAGE_MASK;
+    uint32_t count = rdma_mr_pages_in_use(mr), in_place = 0;
+    g_autoptr(GBytes) key = NULL;
+
+    while (in_place < count &&
+           mr->pages[in_place] ==
+               start + (uint64_t)in_place * RDMA_PAGE_BYTES) {
+        in_place++;
+    }
+    if (in_place == count) {
+        return rdma_verbs_pin_range(mr->pd, mr->iova, mr->length);
+    }
+    key = new_key(mr->pd, start, (uint64_t)count * RDMA_PAGE_BYTES, mr->pages);
+    return find(verbs, key) ?: add(verbs, key, verbs->pin_cache.limit);
+}
+
+struct ibv_mr *rdma_verbs_pin_host(const VerbsPin *pin)
+{
+    return pin->host;
+}
+
+bool rdma_verbs_pins_failed(const GSList *pins)
+{
+    for (; pins; pins = pins->next) {
+        const VerbsPin *pin = pins->data;
+
+        if (!pin->pending && !pin->host) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool rdma_verbs_pins_await(const GSList *pins, VerbsQp *vqp)
+{
+    for (; pins; pins = pins->next) {
+        VerbsPin *pin = pins->data;
+
+        if (pin->pending) {
+            rdma_verbs_wait_in(vqp, &pin->waiting);
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,218 @@
+/*
+ * Fast registration. Each such region is a type 2 memory window, whose key's
+ * low byte its owner may choose, bound over pages from the pin cache.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "verbs_internal.h"
+
+/* The host's keys can clash with the device's own, but hardly ever twice. */
+#define MAX_CLASHES 8
+
+typedef struct VerbsWindow {
+    struct ibv_mw *host; /* NULL once it has gone with its QP */
+    VerbsPin *pin; /* while the region is valid */
+    VerbsQp *vqp; /* the one that it was last bound on */
+    GList link;
+    bool bound;
+    uint32_t invalidation; /* the latest, as a place in vqp's send queue */
+    bool invalidated; /* by that request, which may not have ended */
+} VerbsWindow;
+
+int rdma_verbs_window_create(VerbsBackend *verbs, RdmaMr *mr)
+{
+    struct ibv_pd *pd = ((VerbsPd *)mr->pd->backend)->host;
+    struct ibv_mw *clashes[MAX_CLASHES], *host = NULL;
+    VerbsWindow *window;
+    int count = 0, error = 0;
+
+    while (!host && !error) {
+        host = VERBS_UNLOCKED(verbs, ibv_alloc_mw(pd, IBV_MW_TYPE_2));
+        if (!host) {
+            error = rdma_verbs_host_error(verbs, "create a window", errno);
+        } else if (!rdma_mr_key_is_free(verbs->base.dev, host->rkey)) {
+            clashes[count++] = g_steal_pointer(&host);
+            error = count == MAX_CLASHES ? ENOMEM : 0;
+        }
+    }
+    while (count--) {
+        VERBS_UNLOCKED(verbs, ibv_dealloc_mw(clashes[count]));
+    }
+    if (error) {
+        return error;
+    }
+    mr->backend = window = g_new0(VerbsWindow, 1);
+    mr->key = mr->rkey = host->rkey;
+    window->host = host;
+    window->link.data = window;
+    return 0;
+}
+
+static bool may_be_bound(const VerbsWindow *window)
+{
+    return window->vqp &&
+           (window->bound ||
+            (window->invalidated &&
+             window->invalidation - window->vqp->sends_completed <
+                 window->vqp->sends_posted - window->vqp->sends_completed));
+}
+
+static void leave_qp(VerbsWindow *window)
+{
+    if (window->vqp) {
+        g_queue_unlink(&window->vqp->windows, &window->link);
+    }
+    window->vqp = NULL;
+    window->bound = window->invalidated = false;
+}
+
+/* Its pages stay registered for as long as the host may have it bound. */
+static void free_host(VerbsBackend *verbs, VerbsWindow *window)
+{
+    struct ibv_mw *host = g_steal_pointer(&window->host);
+    VerbsPin *pin = g_steal_pointer(&window->pin);
+    int error;
+
+    leave_qp(window);
+    error = host ? VERBS_UNLOCKED(verbs, ibv_dealloc_mw(host)) : 0;
+    if (error) {
+        rdma_verbs_host_error(verbs, "destroy a window", error);
+    }
+    g_clear_pointer(&pin, rdma_verbs_pin_put);
+}
+
+void rdma_verbs_window_destroy(VerbsBackend *verbs, RdmaMr *mr)
+{
+    free_host(verbs, mr->backend);
+    g_free(mr->backend);
+}
+
+/* A stopped QP invalidates nothing, and a bound window would keep it alive. */
+void rdma_verbs_free_windows(VerbsQp *vqp)
+{
+    while (vqp->windows.head) {
+        VerbsWindow *window = vqp->windows.head->data;
+
+        if (may_be_bound(window)) {
+            free_host(vqp->verbs, window);
+        } else {
+            leave_qp(window);
+        }
+    }
+}
+
+VerbsPin *rdma_verbs_window_pin(const RdmaMr *mr)
+{
+    return ((const VerbsWindow *)mr->backend)->pin;
+}
+
+/* Returns the region's window if this QP may change it. */
+static VerbsWindow *window_for(const VerbsQp *vqp, const RdmaMr *mr)
+{
+    VerbsWindow *window =
+        mr && mr->kind == RDMA_MR_FAST_REG ? mr->backend : NULL;
+
+    return window && (window->vqp == vqp || !may_be_bound(window)) ? window :
+                                                                     NULL;
+}
+
+static VerbsFate refuse(const VerbsQp *vqp, RdmaSendWr *wr)
+{
+    rdma_stats_guest_error(vqp->qp->dev, RDMA_STAT_bad_wqes,
+                           "QP 0x%x: bad registration or invalidation",
+                           vqp->qp->number);
+    wr->status = RDMA_STATUS_MEMORY_MANAGEMENT;
+    return VERBS_END_HERE;
+}
+
+static VerbsFate bind_window(VerbsQp *vqp, VerbsWindow *window,
+                             const RdmaMr *mr, struct ibv_send_wr *host)
+{
+    uint32_t unwanted =
+        RDMA_ACCESS_LOCAL_WRITE |
+        (vqp->qp->dev->limits.atomics ? 0 : RDMA_ACCESS_REMOTE_ATOMIC);
+
+    if (!(mr->access & ~unwanted)) {
+        return VERBS_END_HERE;
+    }
+    leave_qp(window);
+    window->vqp = vqp;
+    window->bound = true;
+    g_queue_push_tail_link(&vqp->windows, &window->link);
+    host->opcode = IBV_WR_BIND_MW;
+    host->bind_mw.mw = window->host;
+    host->bind_mw.rkey = mr->key;
+    host->bind_mw.bind_info = (struct ibv_mw_bind_info){
+        rdma_verbs_pin_host(window->pin), mr->iova, mr->length,
+        rdma_verbs_host_access(mr->access & ~unwanted)
+    };
+    return VERBS_TO_HOST;
+}
+
+VerbsFate rdma_verbs_fast_register(VerbsQp *vqp, RdmaSendWr *wr,
+                                   struct ibv_send_wr *host)
+{
+    RdmaPd *pd = vqp->qp->pd;
+    RdmaMr *mr = rdma_mr_find(pd, wr->fast_reg.key);
+    VerbsWindow *window = window_for(vqp, mr);
+    GSList *pins = NULL;
+    VerbsPin *pin;
+    VerbsFate fate;
+
+    /* The region may have changed hands while this waited for its pages. */
+    if (!window || !window->host || window->pin ||
+        !(wr->fast_reg.begun ? mr->valid :
+                               rdma_mr_fast_register(pd, &wr->fast_reg))) {
+        return refuse(vqp, wr);
+    }
+    wr->fast_reg.begun = true;
+    if (!mr->length) {
+        return VERBS_END_HERE;
+    }
+    pin = rdma_verbs_pin_region(mr);
+    pins = pin ? g_slist_prepend(NULL, pin) : NULL;
+    fate = rdma_verbs_await_pins(vqp, &wr->pins, pins, !pin);
+    if (fate != VERBS_TO_HOST) {
+        return fate == VERBS_WAIT ? fate : refuse(vqp, wr);
+    }
+    window->pin = rdma_verbs_pin_hold(pin);
+    return bind_window(vqp, window, mr, host);
+}
+
+/*
+ * Invalidating a window that is not bound crashes Soft-RoCE in Linux 6.1. So
+ * the caller has seen every remote invalidation that the host has reported.
+ */
+VerbsFate rdma_verbs_invalidate(VerbsQp *vqp, RdmaSendWr *wr,
+                                struct ibv_send_wr *host)
+{
+    RdmaPd *pd = vqp->qp->pd;
+    VerbsWindow *window = window_for(vqp, rdma_mr_find(pd, wr->extra_value));
+
+    if (!window || !rdma_mr_invalidate(pd, wr->extra_value)) {
+        return refuse(vqp, wr);
+    }
+    if (window->pin) {
+        wr->pins = g_slist_prepend(wr->pins, g_steal_pointer(&window->pin));
+    }
+    if (!window->bound) {
+        return VERBS_END_HERE;
+    }
+    window->bound = false;
+    window->invalidated = true;
+    window->invalidation = vqp->sends_posted;
+    host->opcode = IBV_WR_LOCAL_INV;
+    return VERBS_TO_HOST;
+}
+
+void rdma_verbs_invalidated_by_peer(RdmaPd *pd, uint32_t key)
+{
+    RdmaMr *mr = rdma_mr_find(pd, key);
+
+    if (rdma_mr_invalidate(pd, key)) {
+        VerbsWindow *window = mr->backend;
+
+        window->bound = false;
+        g_clear_pointer(&window->pin, rdma_verbs_pin_put);
+    }
+}

@@ -1,0 +1,71 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: GPL-2.0-or-later
+# build-kernel.sh SUITE: unpacks that Debian suite's kernel, builds vmw_pvrdma
+# for it, and prints the cached folder: vmlinuz, root/lib/modules, and driver/
+# (the driver's source).
+# shellcheck source=scripts/common.sh
+. "$(dirname "$0")/../scripts/common.sh"
+# shellcheck source=scripts/debian.sh
+. "$TOP/scripts/debian.sh"
+
+SUITE=${1:?usage: $0 SUITE}
+DRIVER=drivers/infiniband/hw/vmw_pvrdma
+
+# The linux-* packages that these packages depend on directly.
+kernel_dependencies() {
+    private_apt cache depends "$@" | sed -n 's/^ *Depends: \(linux-.*\)/\1/p' |
+        grep -v linux-compiler
+}
+
+# make_module ROOT RELEASE: builds ROOT/module against the headers in ROOT.
+make_module() {
+    local headers=/usr/src/linux-headers-$2 common
+    local goal=(-j"$(nproc)" CONFIG_INFINIBAND_VMWARE_PVRDMA=m
+        CONFIG_DEBUG_INFO_BTF_MODULES= modules)
+    if [ "$SUITE" = bookworm ]; then
+        common=$(echo "$1"/usr/src/linux-headers-*-common)
+        echo "include $common/Makefile" >"$1$headers/Makefile"
+        MAKEFLAGS='' quietly make -C "$1$headers" M="$1/module" "${goal[@]}"
+        return
+    fi
+    # Other kernels want their own suite's compiler and C library.
+    apt_unpack_all "$1" "linux-headers-$2" make bash dash coreutils sed grep \
+        findutils diffutils mawk
+    for folder in bin lib lib64; do
+        [ -e "$1/$folder" ] || ln -s "usr/$folder" "$1/$folder"
+    done
+    ln -s mawk "$1/usr/bin/awk"
+    mkdir -p "$1"/{dev,tmp}
+    : >"$1/dev/null"
+    MAKEFLAGS='' quietly unshare --map-root-user --root="$1" \
+        make -C "$headers" M=/module "${goal[@]}"
+}
+
+build_kernel() {
+    local work=$1/work image release source parts modules
+    image=$(kernel_dependencies linux-image-amd64 | grep ^linux-image-)
+    release=${image#linux-image-}
+    source=linux-source-$(cut -d. -f1,2 <<<"$release")
+    mapfile -t parts < <(kernel_dependencies "$image" "linux-headers-$release" | sort -u)
+
+    say "Fetching Linux $release and its source"
+    apt_unpack "$work" "$image" "linux-headers-$release" "$source" "${parts[@]}"
+    mkdir -p "$1"/{driver,root/lib}
+    tar -xf "$work/usr/src/$source.tar.xz" -C "$1/driver" --wildcards \
+        --transform='s|.*/||' "*/$DRIVER/?*" '*/uapi/rdma/vmw_pvrdma-abi.h'
+
+    say "Building the unmodified vmw_pvrdma driver"
+    cp -r "$1/driver" "$work/module"
+    make_module "$work" "$release"
+    find "$work" -type f -name 'vmlinuz*' -size +1M -exec cp {} "$1/vmlinuz" \;
+    modules=$(find "$work" -name modules.order -path "*/$release/*" -printf %h)
+    mv "$(dirname "$modules")" "$1/root/lib/modules"
+    strip --strip-debug "$work/module/vmw_pvrdma.ko"
+    install -D -m 644 -t "$1/root/lib/modules/$release/extra" \
+        "$work/module/vmw_pvrdma.ko"
+    depmod -b "$1/root" "$release"
+    rm -rf "$work"
+}
+
+lock_cache guest
+cached "$CACHE/guest-kernel-$SUITE" "$SUITE" build_kernel

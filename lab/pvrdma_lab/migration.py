@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Moves a guest on a switch to a new QEMU."""
+
+import time
+from typing import Any
+
+from .channel import LabError, Monitor
+from .guest import Guest
+
+PATIENCE_SECONDS = 300
+
+
+def outcome(monitor: Monitor) -> Any:
+    """What query-migrate says once the migration has ended."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        progress = monitor.execute("query-migrate")
+        if progress.get("status") in ("completed", "failed", "cancelled"):
+            return progress
+        time.sleep(0.02)
+    raise LabError(f"the migration does not end: {progress}")
+
+
+def send(guest: Guest, uri: str, downtime_ms: int = 300) -> Any:
+    guest.monitor.execute("migrate-set-parameters", **{
+        "max-bandwidth": 1 << 40, "downtime-limit": downtime_ms})
+    guest.monitor.execute("migrate", uri=uri)
+    return outcome(guest.monitor)
+
+
+def migrate(guest: Guest, downtime_ms: int = 300, *options: str) -> int:
+    """Returns the milliseconds for which the guest was stopped."""
+    uri = f"unix:{guest.log.with_suffix('.migration')}"
+    target = guest.launch("-incoming", uri, *options)
+    try:
+        monitor = Monitor(target.connections[0])
+        sent = send(guest, uri, downtime_ms)
+        if sent["status"] != "completed":
+            raise LabError(f"the migration failed: {sent.get('error-desc')}")
+        outcome(monitor)
+    except BaseException:
+        target.stop()
+        raise
+    guest.move_to(target, monitor)
+    return int(sent["downtime"])

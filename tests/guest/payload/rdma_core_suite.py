@@ -1,0 +1,46 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Runs rdma-core's own tests, and prints each one's outcome as JSON."""
+
+import json
+import random
+import sys
+import unittest
+from pathlib import Path
+
+
+def interface_of(device):
+    """The suite looks beside the RDMA function, but vmxnet3 is another."""
+    port = Path("/sys/class/infiniband", device, "ports/1")
+    return (port / "gid_attrs/ndevs/0").read_text().strip()
+
+
+class Outcomes(unittest.TestResult):
+    def __init__(self):
+        super().__init__()
+        self.passed = []
+
+    def startTest(self, test):
+        random.seed(test.id())
+        super().startTest(test)
+
+    def addSuccess(self, test):
+        self.passed.append(test.id())
+
+
+def main():
+    sys.path[:0] = ["/usr/share/rdma-core", "/usr/share/rdma-core/tests"]
+    import tests
+    from args_parser import parser
+    parser.parse_args()
+    tests.base.RDMATestCase.get_net_name = staticmethod(interface_of)
+    outcomes = Outcomes()
+    unittest.defaultTestLoader.loadTestsFromModule(tests).run(outcomes)
+    print("\n" + json.dumps({
+        "passed": outcomes.passed,
+        "skipped": {test.id(): why for test, why in outcomes.skipped},
+        "failed": {test.id(): why[-600:] for test, why in
+                   outcomes.failures + outcomes.errors}}))
+
+
+main()

@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Churn, changing addresses, and congestion."""
+
+import pytest
+from programs import (checked_traffic, eventually, expect_traffic,
+                      heap_bytes, live_objects, moved_by, pingpong)
+from pvrdma_lab.cluster import boot_cluster
+from pvrdma_lab.switch import Weather
+
+pytestmark = pytest.mark.slow
+GIDS = "/sys/class/infiniband/*/ports/1/gids"
+
+
+@pytest.fixture(scope="module")
+def four():
+    with boot_cluster({}, {}, {}, {}) as booted:
+        yield booted
+
+
+def test_every_gid_index(four):
+    server, client = four[0][:2]
+    for guest in (server, client):
+        guest.run(f"ip address add 192.0.2.{100 + guest.number}/24 dev eth0; "
+                  f"ip address add 2001:db8::a:{guest.number}/64 dev eth0")
+    listing = f"cd {GIDS} && grep -l '[1-9a-f]' $(seq 0 15) 2>&-; true"
+    eventually(lambda: all(len(guest.run(listing).split()) == 5
+                           for guest in (server, client)))
+    for index in server.run(listing).split():
+        pingpong(f"ibv_rc_pingpong -g {index} -c -n 20", server, client)
+
+
+def test_addresses_come_and_go_under_traffic(four):
+    server, client = four[0][:2]
+    with checked_traffic(server, client):
+        for guest in (server, client):
+            guest.run("set -e; for i in $(seq 200 215); do "
+                      "for how in add del; do "
+                      "ip address $how 192.0.2.$i/32 dev eth0; "
+                      "ip address $how 2001:db8::b:$i/128 dev eth0; "
+                      "done; done")
+
+
+def connect_and_disconnect(server, client, batches):
+    serving = server.start(f"exec cmtime -b {server.ipv4} >/dev/null", 900)
+    server.run("lab-await-listener")
+    output = client.run(f"for i in $(seq {batches}); do "
+                        f"cmtime -s {server.ipv4} -c 100 || exit; done", 900)
+    server.run("killall cmtime")
+    serving.wait(60)
+    assert output.count("disconnect ") == batches, output
+    assert "error" not in output and "fail" not in output, output
+
+
+def kill_under_traffic(server, client):
+    command = "ib_read_bw -F -x 1 -s 262144 -t 8 -q 4 -D 100"
+    shells = [server.start(f"exec {command}")]
+    server.run("lab-await-listener")
+    shells.append(client.start(f"exec {command} {server.ipv4}"))
+    expect_traffic(client, "rx_bytes")
+    for guest, shell in zip((server, client), shells):
+        guest.run("killall -q -KILL ib_read_bw || true")
+        shell.wait(60)
+
+
+def test_churn_leaves_nothing(four):
+    guests = four[0][:2]
+    before = [live_objects(guest) for guest in guests]
+    connect_and_disconnect(*guests, batches=10)
+    kill_under_traffic(*guests)
+    memory = [heap_bytes(guest) for guest in guests]
+    with moved_by(guests[1]) as moved:
+        connect_and_disconnect(*guests, batches=100)
+    assert moved["commands"] > 10000 * 5
+    for _ in range(5):
+        kill_under_traffic(*guests)
+        kill_under_traffic(*reversed(guests))
+    eventually(lambda: [live_objects(guest) for guest in guests] == before)
+    # Less than half of what 10,000 leaked QPs would take.
+    for guest, old in zip(guests, memory):
+        assert heap_bytes(guest) - old < 5 * 10**6
+
+
+@pytest.mark.parametrize("marking", [0, 0.01])
+def test_three_senders_into_one(four, marking):
+    (receiver, *senders), switch = four
+    switch.weather = Weather(marking=marking)
+    before = [guest.stats() for guest in senders]
+    command = "ib_write_bw -F -x 1 -s 1048576 -t 16 -D 100 -p 1800"
+    receiver.run("; ".join(
+        f"({command}{guest.number} >/dev/null 2>&1 &)" for guest in senders))
+    receiver.run("until [ $(cat /proc/net/tcp* | grep -c ' 0A ') = 3 ]; "
+                 "do sleep 0.1; done")
+    shells = [guest.start(f"exec {command}{guest.number} {receiver.ipv4}")
+              for guest in senders]
+    try:
+        for _ in range(10):
+            for guest in senders:
+                expect_traffic(guest, "tx_bytes", 5 * 10**6)
+        after = [guest.stats() for guest in senders]
+    finally:
+        switch.weather = Weather()
+        for guest in (*senders, receiver):
+            guest.run("killall -q -KILL ib_write_bw || true")
+        for shell in shells:
+            shell.wait(60)
+    for old, new in zip(before, after):
+        assert new["retries_exhausted"] == old["retries_exhausted"]
+        for name in ("rx_congestion_notices", "tx_congestion_pauses"):
+            assert (new[name] > old[name]) == bool(marking)

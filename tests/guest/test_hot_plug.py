@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Adding and removing the pair of functions, and kexec."""
+
+import os
+
+import pytest
+from programs import check_kernel, expect_traffic, heap_bytes, rping
+from pvrdma_lab.cluster import MTU, boot_cluster
+from pvrdma_lab.guest import image
+from pvrdma_lab.pair import boot
+
+pytestmark = pytest.mark.slow
+WRITES = "ib_write_bw -F -x 1 -b -s 262144 -t 8 -D 100"
+
+
+def start_writes(server, client):
+    shells = [server.start(f"exec {WRITES}")]
+    server.run("lab-await-listener")
+    shells.append(client.start(f"exec {WRITES} {server.ipv4}"))
+    expect_traffic(server, "rx_bytes")
+    return shells
+
+
+def end_writes(guest, shell):
+    guest.run("killall -q -KILL ib_write_bw || true")
+    shell.wait(60)
+
+
+def plug(guest, netdev):
+    kind, *options = netdev.split(",")
+    path = dict(option.split("=") for option in options)["addr.path"]
+    guest.monitor.execute("netdev_add", type=kind, id="net1",
+                          addr={"type": "unix", "path": path})
+    guest.monitor.execute("device_add", driver="pvrdma", id="rdma0",
+                          bus="port", addr="0.1")
+    guest.monitor.execute("device_add", driver="vmxnet3", id="nic", bus="port",
+                          addr="0.0", netdev="net1", multifunction=True,
+                          mac="52:54:00:00:00:01")
+    guest.run("until [ -e /sys/bus/pci/devices/0000:01:00.1 -a "
+              "-e /sys/class/net/eth0 ]; do sleep 0.05; done")
+    guest.configure("pvrdma", MTU)
+
+
+def await_removal(guest):
+    while not {"nic", "rdma0"} <= {
+            event["data"].get("device") for event in guest.monitor.events
+            if event["event"] == "DEVICE_DELETED"}:
+        guest.monitor.wait_for("DEVICE_DELETED")
+    guest.monitor.events.clear()
+    guest.monitor.execute("netdev_del", id="net1")
+
+
+def test_plug_and_unplug(tmp_path, monkeypatch):
+    # glibc then overwrites freed memory, so that a later use of it shows.
+    monkeypatch.setenv("MALLOC_PERTURB_", "165")
+    with boot_cluster({}, {}) as ((spare, peer), switch):
+        spare.stop()
+        with boot(tmp_path, {
+                "netdev": "hubport,hubid=0", "device": None,
+                "options": ["-device", "pcie-root-port,id=port,addr=13"]},
+                ) as (guest,):
+            guest.run("echo 1 >/sys/bus/pci/devices/0000:00:10.0/remove")
+            used = []
+            for cycle in range(12):
+                plug(guest, switch.netdev)
+                rping("ipv4", guest, peer)
+                shells = start_writes(guest, peer) if cycle % 2 else []
+                guest.monitor.execute("device_del", id="nic")
+                # The guest lets go only once its programs have.
+                for each, shell in zip((guest, peer), shells):
+                    end_writes(each, shell)
+                await_removal(guest)
+                used.append((heap_bytes(guest),
+                             len(os.listdir(f"/proc/{guest.process.pid}/fd"))))
+            check_kernel(guest)
+    assert used[-1][1] == used[3][1]
+    assert used[-1][0] - used[3][0] < 8 * 10**6
+
+
+def test_kexec_under_traffic():
+    files = [option for name in ("vmlinuz", "initramfs.cpio") for option in (
+        "-drive", f"file={image() / name},format=raw,readonly=on,if=none,"
+                  f"id={name[0]}",
+        "-device", f"virtio-blk,drive={name[0]},"
+                   f"addr={13 + (name != 'vmlinuz')}")]
+    with boot_cluster({"tools": True, "options": files}, {}) as (pair, _):
+        guest, peer = pair
+        guest.run("set -e; cat /dev/vdb >/tmp/kernel; cat /dev/vdc >/tmp/root;"
+                  "kexec -c -l /tmp/kernel --initrd /tmp/root --reuse-cmdline")
+        shells = start_writes(guest, peer)
+        guest.start("kexec -e -x")
+        guest.wait_for_boot()
+        end_writes(peer, shells[1])
+        guest.configure("pvrdma", MTU)
+        assert guest.stats()["live_qps"] == 1
+        rping("ipv4", guest, peer)
+        check_kernel(guest)

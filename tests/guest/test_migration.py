@@ -1,0 +1,225 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Live migration, pauses and snapshots, with connections alive."""
+
+import contextlib
+
+import pytest
+from programs import (check_kernel, checked_traffic, eventually,
+                      expect_traffic, moved_by, rping)
+from pvrdma_lab.channel import LabError, Monitor
+from pvrdma_lab.cluster import SOFT_ROCE, boot_cluster
+from pvrdma_lab.migration import migrate, outcome, send
+from storage import FIO, NFS, NVME, check_fio
+
+slow = pytest.mark.slow
+SMALL = {"options": ["-m", "512M"], "tools": True}
+# A busy emulated guest dirties its memory nearly as fast as it can be sent.
+DOWNTIME_MS = 600
+CONNECTION_TROUBLE = ("error recovery", "Reconnecting", "not responding",
+                      "failed with status")
+
+
+@pytest.fixture(scope="module")
+def guests():
+    with boot_cluster({}, {}, SOFT_ROCE, **SMALL) as (booted, _):
+        yield booted
+        for guest in booted:
+            check_kernel(guest)
+
+
+@contextlib.contextmanager
+def verifying_fio(target, initiator):
+    """Passes over NVMe-oF and NFS in turn, until the block ends."""
+    with NVME.attached(target, initiator) as disk, \
+            NFS.attached(target, initiator) as file:
+        passes = " && ".join(FIO.format(path=path, mebibytes=8)
+                             + " --randrepeat=0 | grep -e err= -e READ:"
+                             for path in (disk, file))
+        shell = initiator.start(
+            f"set -o pipefail; rm -f /tmp/enough; "
+            f"while {passes} || exit; [ ! -e /tmp/enough ]; do :; done", 900)
+        try:
+            yield
+        finally:
+            initiator.run("touch /tmp/enough")
+            result = shell.wait(300)
+        check_fio(result.check())
+    messages = initiator.run("dmesg")
+    assert not [text for text in CONNECTION_TROUBLE if text in messages]
+
+
+def move_under_load(mover, peer, serves, times):
+    server, client = (mover, peer) if serves else (peer, mover)
+    with verifying_fio(server, client), checked_traffic(server, client):
+        for _ in range(times):
+            migrate(mover, DOWNTIME_MS)
+            expect_traffic(mover, "rx_bytes")
+            assert mover.stats()["qp_failures"] == 0
+
+
+def test_one_move_under_load(guests):
+    move_under_load(guests[0], guests[2], serves=False, times=1)
+
+
+@slow
+@pytest.mark.parametrize("role", ["server", "client"])
+@pytest.mark.parametrize("peer", ["device", "rxe"])
+def test_twenty_moves_under_load(guests, peer, role):
+    move_under_load(guests[0], guests[1 if peer == "device" else 2],
+                    serves=role == "server", times=20)
+
+
+def test_pingpong_outlasts_a_stop(guests):
+    """Each end's Ethernet frames must not block its netdev meanwhile."""
+    server, client, _ = guests
+    command = "ibv_rc_pingpong -g 1 -c -n 1000000000"
+    shells = [server.start(f"exec {command}")]
+    server.run("until grep -q ':4853 .* 0A ' /proc/net/tcp*; do :; done")
+    shells.append(client.start(f"exec {command} {server.ipv4}"))
+    expect_traffic(server, "rx_bytes")
+    # Stopped at the wrong moment, the server leaves the client only waiting.
+    writes = "ib_write_bw -F -x 1 -p 4000 -D 100 -u 14"
+    shells.append(server.start(f"exec {writes}"))
+    server.run("until grep -q ':0FA0 .* 0A ' /proc/net/tcp*; do :; done")
+    shells.append(client.start(f"exec {writes} {server.ipv4}"))
+    expect_traffic(server, "rx_bytes", 5 * 10**7)
+    with moved_by(client) as theirs:
+        server.monitor.execute("stop")
+        with moved_by(server) as ours:
+            client.run(f"ping -c 5 -w 5 {server.ipv4}; sleep 0.1")
+        server.monitor.execute("cont")
+        server.run("killall -KILL ib_write_bw")
+    client.run("killall -q -KILL ib_write_bw || true")
+    expect_traffic(server, "completions", 1000)
+    for guest in (server, client):
+        guest.run("killall -KILL ibv_rc_pingpong")
+    for shell in shells:
+        shell.wait(60)
+    assert ours["tx_rnr_naks"] > 10 and theirs["rx_rnr_naks"] > 10
+    assert ours["completions"] == ours["events"] == ours["rx_bytes"] == 0
+
+
+@slow
+def test_failed_and_cancelled_moves_leave_the_source_running(guests, tmp_path):
+    mover, peer, _ = guests
+    uri = f"unix:{tmp_path}/socket"
+    with checked_traffic(peer, mover):
+        # QEMU has stopped the guest by the time it waits for the go-ahead.
+        pause = {"capability": "pause-before-switchover"}
+        mover.monitor.execute("migrate-set-capabilities",
+                              capabilities=[pause | {"state": True}])
+        mover.monitor.execute("migrate", uri=f"file:{tmp_path}/state")
+        eventually(lambda: mover.monitor.execute("query-migrate")["status"]
+                   == "pre-switchover")
+        mover.monitor.execute("migrate_cancel")
+        assert outcome(mover.monitor)["status"] == "cancelled"
+        mover.monitor.execute("migrate-set-capabilities",
+                              capabilities=[pause | {"state": False}])
+        expect_traffic(mover, "rx_bytes")
+
+        target = mover.launch("-incoming", uri, "-global",
+                              "pvrdma.dev-caps-max-qp=100")
+        try:
+            Monitor(target.connections[0])
+            send(mover, uri)
+            assert target.process.wait(60) == 1
+        finally:
+            target.stop()
+        assert "saved with dev-caps-max-qp=32768" in mover.log.read_text()
+        mover.monitor.execute("cont")
+
+
+def test_post_copy_is_refused(guests, tmp_path):
+    monitor = guests[0].monitor
+    postcopy = {"capability": "postcopy-ram"}
+    monitor.execute("migrate-set-capabilities",
+                    capabilities=[postcopy | {"state": True}])
+    with pytest.raises(LabError, match="turn postcopy-ram off"):
+        monitor.execute("migrate", uri=f"unix:{tmp_path}/nobody")
+    monitor.execute("migrate-set-capabilities",
+                    capabilities=[postcopy | {"state": False}])
+
+
+@slow
+def test_through_a_file(guests, tmp_path):
+    """Its peer is stopped too, as a VM that has left keeps nothing alive."""
+    mover, peer, _ = guests
+    uri = f"file:{tmp_path}/state"
+    with checked_traffic(peer, mover):
+        peer.monitor.execute("stop")
+        assert send(mover, uri)["status"] == "completed"
+        target = mover.launch("-incoming", uri)
+        monitor = Monitor(target.connections[0])
+        assert outcome(monitor)["status"] == "completed"
+        mover.move_to(target, monitor)
+        peer.monitor.execute("cont")
+
+
+@slow
+def test_same_host_link_returns_after_each_move(tmp_path):
+    device = {"device": f"pvrdma,fabric={tmp_path}"}
+    with boot_cluster(device, device) as ((mover, peer), _):
+        with checked_traffic(peer, mover, "fabric_rx_bytes"):
+            for _ in range(3):
+                migrate(mover, DOWNTIME_MS)
+                expect_traffic(mover, "fabric_rx_bytes")
+            # As if on another host.
+            migrate(mover, DOWNTIME_MS, "-set",
+                    f"device.rdma0.fabric={tmp_path}/elsewhere")
+            expect_traffic(mover, "rx_bytes")
+            assert mover.stats()["fabric_joins"] == 0
+            migrate(mover, DOWNTIME_MS)
+
+
+def add_snapshot_disk(guest, path):
+    path.touch()
+    execute = guest.monitor.execute
+    execute("blockdev-add", driver="file", filename=str(path),
+            **{"node-name": "file"})
+    execute("blockdev-create", options={"driver": "qcow2", "file": "file",
+                                        "size": 1 << 20}, **{"job-id": "make"})
+    eventually(lambda: execute("query-jobs")[0]["status"] == "concluded")
+    execute("blockdev-add", driver="qcow2", file="file",
+            **{"node-name": "snapshots"})
+
+
+def snapshot(guest, command):
+    assert guest.monitor.execute(
+        "human-monitor-command", **{"command-line": f"{command} one"}) == ""
+
+
+@slow
+@pytest.mark.parametrize("together", [False, True])
+def test_snapshots(tmp_path, together):
+    device = {"device": "pvrdma,loadvm-keeps-connections="
+                        + ("on" if together else "off")}
+    with boot_cluster(device, device, options=["-m", "512M"]) as (pair, _):
+        server, client = pair
+        for guest in pair:
+            add_snapshot_disk(guest, tmp_path / f"{guest.number}.qcow2")
+        if together:
+            with checked_traffic(server, client):
+                for command in ("savevm", "loadvm"):
+                    for guest in pair:
+                        guest.monitor.execute("stop")
+                    for guest in pair:
+                        snapshot(guest, command)
+                    for guest in pair:
+                        guest.monitor.execute("cont")
+                    expect_traffic(server, "rx_bytes")
+            return
+        command = f"rping -V -a {server.ipv4}"
+        server.start(f"exec {command} -s >/dev/null 2>&1")
+        server.run("lab-await-listener")
+        calling = client.start(f"exec {command} -c")
+        expect_traffic(client, "rx_packets", 100)
+        snapshot(client, "savevm")
+        expect_traffic(client, "rx_packets", 100)
+        with moved_by(client) as moved:
+            snapshot(client, "loadvm")
+            eventually(lambda: client.stats()["completions_flushed"])
+        assert moved["qp_failures"] == 1
+        client.run("killall -q -KILL rping || true")
+        assert "mismatch" not in calling.wait(60).output
+        server.run("killall -q -KILL rping || true")
+        rping("ipv4", client, server)

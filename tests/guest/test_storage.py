@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Kernel storage between two devices, and against Soft-RoCE in each role."""
+
+import functools
+
+import pytest
+from programs import eventually, live_objects, moved_by, run_through_devices
+from pvrdma_lab.switch import Weather
+from storage import (FIO, NFS, NVME, NVME_PORT, PROTOCOLS, check_fio,
+                     nfs_files, nvme_cycles)
+
+slow = pytest.mark.slow
+
+
+@pytest.fixture(params=["devices", "rxe initiator", "rxe target"])
+def ends(request, cluster):
+    """The target and the initiator."""
+    (first, second, rxe), _ = cluster
+    return {"devices": (first, second), "rxe initiator": (first, rxe),
+            "rxe target": (rxe, first)}[request.param]
+
+
+def through_devices(check, ends):
+    run_through_devices(check, *ends,
+                        devices=[guest for guest in ends if guest.has_device])
+
+
+@pytest.mark.parametrize("protocol", [
+    "nvme", *(pytest.param(name, marks=slow)
+              for name in ("nfs", "iser", "srp"))])
+def test_fio(ends, protocol):
+    through_devices(PROTOCOLS[protocol].check, ends)
+
+
+@slow
+def test_nfs_files(ends):
+    through_devices(nfs_files, ends)
+
+
+@slow
+def test_nvme_connection_cycles(ends):
+    devices = [guest for guest in ends if guest.has_device]
+    before = [live_objects(guest) for guest in devices]
+    through_devices(functools.partial(nvme_cycles, count=100), ends)
+    eventually(lambda: [live_objects(guest) for guest in devices] == before)
+
+
+@slow
+def test_nvme_target_goes_away(ends):
+    target, initiator = ends
+    with NVME.attached(target, initiator) as path:
+        initiator.run("dmesg -c")
+        fio = initiator.start(FIO.format(path=path, mebibytes=32)
+                              + " --loops=2", 240)
+        initiator.run("until grep -q '[1-9]' /sys/block/nvme*n1/inflight; "
+                      "do sleep 0.02; done")
+        target.run(f"rm {NVME_PORT}/subsystems/lab")
+        initiator.run("until dmesg | grep -q 'Failed reconnect'; "
+                      "do sleep 0.2; done")
+        target.run(f"cd {NVME_PORT}; ln -s ../../subsystems/lab subsystems")
+        check_fio(fio.wait(270).check())
+        assert "Successfully reconnected" in initiator.run("dmesg")
+
+
+@slow
+def test_programs_run_from_nfs(cluster):
+    """Each lands by RDMA in pages where another's translated code has run."""
+    (server, client, _), _ = cluster
+    programs = {"/bin/busybox": "expr 6 \\* 7", "/usr/bin/fio": "--version",
+                "/usr/bin/rdma": "-V", "/usr/sbin/nvme": "version",
+                "/usr/bin/python3.11": "-Sc 'print(7 ** 70)'"}
+    expected = client.run(";".join(f"{path} {arguments}"
+                                   for path, arguments in programs.items()))
+    each = ";".join(f"echo 1 >/proc/sys/vm/drop_caches; "
+                    f"/mnt/{path.split('/')[-1]} {arguments}"
+                    for path, arguments in programs.items())
+    with NFS.attached(server, client):
+        server.run(f"cp {' '.join(programs)} /export")
+        with moved_by(client) as moved:
+            assert client.run(f"for i in 1 2 3 4 5; do {each}; done",
+                              240) == 5 * expected
+    assert moved["rx_bytes"] > 5 * 5 * 10**6
+
+
+@slow
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_fio_in_bad_weather(cluster, ends, protocol):
+    switch = cluster[1]
+    PROTOCOLS[protocol].serve(ends[0])
+    switch.mistreated.clear()
+    with PROTOCOLS[protocol].attached(*ends) as path:
+        switch.weather = Weather(loss=0.01, duplication=0.01, reordering=0.01)
+        try:
+            check_fio(ends[1].run(FIO.format(path=path, mebibytes=4), 240))
+        finally:
+            switch.weather = Weather()
+    assert len(switch.mistreated) == 3

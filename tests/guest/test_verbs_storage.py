@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Kernel storage on the verbs backend, and one address for TCP and RDMA."""
+
+import re
+
+import pytest
+from programs import (PROGRAMS, check_kernel, eventually, moved_by,
+                      run_through_devices)
+from pvrdma_lab.nested import (MTU, RDMA_PREFIXES, NestedGuest,
+                               boot_host_and_peer)
+from storage import NFS, NVME, nfs_files, nvme_cycles
+
+pytestmark = pytest.mark.slow
+PIN_CACHE_MIB = 32
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with boot_host_and_peer(tools=True) as (host, peer):
+        host.start_mux(f"--add-addresses {RDMA_PREFIXES} --steer")
+        guest = NestedGuest(host, tools=True,
+                            properties=f",pin-cache-size={PIN_CACHE_MIB}M")
+        guest.wait_for_boot()
+        guest.configure("pvrdma", MTU)
+        yield host, guest, peer
+        for machine in (host, guest, peer):
+            check_kernel(machine)
+
+
+@pytest.fixture(params=["initiator", "target"])
+def ends(request, lab):
+    _, guest, peer = lab
+    return (guest, peer) if request.param == "target" else (peer, guest)
+
+
+def held(host, guest):
+    """The host's objects, and QEMU's mappings and pinned bytes."""
+    objects = dict(re.findall(r"(\w+) (\d+)", host.run(
+        "/usr/bin/rdma resource show")))
+    mappings, pinned = host.run(
+        f"wc -l </proc/{guest.pid}/maps; "
+        f"awk '/VmPin/ {{ print $2 }}' /proc/{guest.pid}/status").split()
+    return objects, int(mappings), 1024 * int(pinned)
+
+
+@pytest.mark.parametrize("protocol", [NVME, NFS], ids=["nvme", "nfs"])
+def test_fio(lab, ends, protocol):
+    host, guest, _ = lab
+    with moved_by(guest) as moved:
+        run_through_devices(lambda *both: protocol.check(*both, mebibytes=8),
+                            *ends, devices=[guest])
+    assert moved["pin_cache_misses"] and not moved["pin_cache_full"]
+    assert held(host, guest)[2] <= PIN_CACHE_MIB << 20
+
+
+def test_nfs_files(ends):
+    nfs_files(*ends, small_files=20, large_bytes=3000001)
+
+
+def test_connection_cycles_leave_nothing(lab, ends):
+    host, guest, _ = lab
+
+    def cycle(count):
+        nvme_cycles(*ends, count, "--queue-size 16")
+        eventually(lambda: guest.stats()["live_qps"] == 1)
+        eventually(lambda: held(host, guest)[2] == 0)
+        return held(host, guest)
+
+    objects, mappings, _ = cycle(3)
+    objects_after, mappings_after, _ = cycle(100)
+    assert objects_after == objects
+    # Threads of the pools come and go, each with a stack and an arena.
+    assert mappings_after <= mappings + 20
+
+
+def test_one_address_carries_tcp_too(lab):
+    """Last, as it ends the daemon."""
+    host, guest, peer = lab
+    host.run(f"ip route add {guest.ipv4} dev tap{guest.number}")
+    for machine in (guest, peer):
+        machine.tcp_address = machine.ipv4
+    for program in ("ibv_rc_pingpong -g 1 -c -n 200", "rping ipv4"):
+        PROGRAMS[program](guest, peer)
+        PROGRAMS[program](peer, guest)
+    peer.run(f"ping -c 1 {host.ipv4}")
+    host.stop_mux()
+    assert [line.split()[-1] for line in host.run(
+        "/bin/ip rule").splitlines()] == ["local", "main", "default"]
