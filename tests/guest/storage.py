@@ -104,15 +104,16 @@ iscsiadm -m node -T {IQN} -p IP -I iser -o new;
 iscsiadm -m node -T {IQN} -p IP -I iser --login;
 """ + SCSI_DISK, detach=f"iscsiadm -m node -T {IQN} -p IP -I iser --logout")
 
+# With rdma_cm, the target names each initiator by the address that it called.
 SRP_GUID = "0002c90300000001"
 SRP = Protocol(
     serve=DISKS + f"modprobe ib_srpt srpt_service_guid=0x{SRP_GUID};"
     + LIO_DISK.format(module="ib_srpt", disk="ram2") + """
 mkdir srpt; echo 5555 >srpt/discovery_auth/rdma_cm_port;
-group=srpt/0x$(tr -d : </sys/class/infiniband/$(ls /sys/class/infiniband)/ports/1/gids/0)/tpgt_1;
+group=srpt/$(cut -d: -f5- /sys/class/infiniband/*/ports/1/gids/0)/tpgt_1;
 mkdir -p $group/lun/lun_0; cd $group; ln -s $store lun/lun_0/disk;
-for n in 1 2 3; do mkdir -p acls/192.0.2.$n/lun_0;
-ln -s $PWD/lun/lun_0 acls/192.0.2.$n/lun_0/disk; done; echo 1 >enable
+mkdir -p acls/IP/lun_0; ln -s $PWD/lun/lun_0 acls/IP/lun_0/disk;
+echo 1 >enable
 """, attach=f"""
 modprobe -a ib_srp sd_mod;
 echo -n id_ext={SRP_GUID},ioc_guid={SRP_GUID},dest=IP:5555,queue_size=128
