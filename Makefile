@@ -36,10 +36,10 @@ test-all: test ## Also run the slow tests
 	@$(UNIT) run UNIT_ARGS='-m thorough'
 	@$(PYTEST) -m slow
 
-bench: all ## Measure the device and its baselines (LEVELS='device guest nested')
+bench: all ## Measure the device and its baselines (LEVELS='device guest nested migration')
 	@$(NEED) test bench
 	@$(UNIT) BENCH=1 program
-	@PYTHONPATH=lab $(PYTHON) tests/bench/run.py $(LEVELS)
+	@PYTHONPATH=lab:tests/guest $(PYTHON) tests/bench/run.py $(LEVELS)
 
 lint: all ## Check the style of all code, and analyse it
 	@$(NEED) lint test

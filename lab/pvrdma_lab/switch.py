@@ -36,7 +36,8 @@ def mark_congestion(frame: bytes) -> bytes:
     header = bytearray(frame[IP:IP + 20])
     header[1] |= 3
     header[10:12] = bytes(2)
-    header[10:12] = (-int.from_bytes(header, "big") % 0xffff).to_bytes(2, "big")
+    checksum = -int.from_bytes(header, "big") % 0xffff
+    header[10:12] = checksum.to_bytes(2, "big")
     return frame[:IP] + header + frame[IP + 20:]
 
 

@@ -1,20 +1,36 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The verbs backend, beside its host's own Soft-RoCE and QEMU 7.2's device."""
 
+from programs import moved_by
 from pvrdma_lab import perftest
 from pvrdma_lab.nested import MTU, NestedGuest, boot_host_and_peer, old_qemu
 from results import ROUNDS, say
+from storage import NVME
 
 WRITES = "ib_write_bw -s 1048576 -t 16 -n 60"
 SENDS = "ib_send_lat -s 64 -n 200"
+READS = ("fio --name=cost --rw=randread --bs=64k --size=16m --direct=1 "
+         "--ioengine=libaio --iodepth=16")
 REGION_BYTES = 64 << 20
+
+
+def fast_registration(results, guest, peer):
+    """What a host registration costs, and how many I/Os do without."""
+    with NVME.attached(peer, guest) as path:
+        for _ in range(ROUNDS):
+            with moved_by(guest) as moved:
+                guest.run(f"{READS} --filename={path}")
+            hits, misses = moved["pin_cache_hits"], moved["pin_cache_misses"]
+            results.add("verbs_nvme.register_on_miss",
+                        moved["pin_cache_miss_us"] / 1e6 / misses)
+            results.add("verbs_nvme.share_cached", hits / (hits + misses))
 
 
 def measure(results):
     say("Nested level: booting an RDMA host with two guests")
-    with boot_host_and_peer() as (host, peer):
+    with boot_host_and_peer(tools=True) as (host, peer):
         host.start_mux()
-        ours = NestedGuest(host)
+        ours = NestedGuest(host, tools=True)
         old = NestedGuest(host, **old_qemu())
         for guest in (ours, old):
             guest.wait_for_boot()
@@ -33,3 +49,4 @@ def measure(results):
                 results.add(f"{name}.register_64mib", float(
                     guest.run(f"lab-time-register {REGION_BYTES}")))
                 for name, guest in both), lower_is_better=True)
+        fast_registration(results, ours, peer)

@@ -19,11 +19,13 @@ TARGETS = {
     "guest_fabric_lat_vs_rxe": 30,
     "verbs_lat_vs_qemu_7_2": 1,
     "verbs_register_vs_qemu_7_2": 1,
+    "downtime_vs_allowed": 1,
 }
 # By the start of the figure's last word.
 UNITS = {"bandwidth": (1e-9, "GB/s"), "latency": (1e6, "us"),
          "rate": (1e-6, "M/s"), "empty_poll": (1e9, "ns"),
-         "register": (1e3, "ms"), "bytes": (1, "B")}
+         "register": (1e3, "ms"), "bytes": (1, "B"),
+         "downtime": (1e3, "ms"), "share": (100, "%")}
 
 
 def unit_of(name):

@@ -6,12 +6,14 @@ import sys
 
 import device_level
 import guest_level
+import migration_level
 import nested_level
 import report
 from pvrdma_lab.guest import TOP
 from results import Results
 
-LEVELS = {"device": device_level, "guest": guest_level, "nested": nested_level}
+LEVELS = {"device": device_level, "guest": guest_level,
+          "nested": nested_level, "migration": migration_level}
 
 
 def main(names):

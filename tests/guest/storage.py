@@ -140,8 +140,8 @@ nvme disconnect -n lab; done"""), 60 + 10 * count)
 def nfs_files(server, client, small_files=200, large_bytes=20000001):
     """The server and the client each check what the other wrote."""
     with NFS.attached(server, client):
-        for writer, there, reader, here in ((client, "/mnt", server, "/export"),
-                                            (server, "/export", client, "/mnt")):
+        ends = (client, "/mnt"), (server, "/export")
+        for (writer, there), (reader, here) in (ends, ends[::-1]):
             sums = "cat large; cat small/*"
             written = writer.run(script(f"""
 mkdir -p /tmp/files/small; cd /tmp/files;

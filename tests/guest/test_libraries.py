@@ -45,8 +45,9 @@ def rstream(server, client):
 def qperf(server, client):
     tests = ["rc_bw", "rc_lat", "rc_rdma_read_bw", "rc_rdma_write_bw",
              "ver_rc_fetch_add", "ver_rc_compare_swap"]
-    _, output = exchange(server, "qperf", client,
-                         f"qperf {server.ipv4} -cm1 -t 1 {' '.join(tests)} quit")
+    _, output = exchange(
+        server, "qperf", client,
+        f"qperf {server.ipv4} -cm1 -t 1 {' '.join(tests)} quit")
     assert len(re.findall(r"= +[1-9]", output)) == len(tests), output
 
 
@@ -74,8 +75,8 @@ def run_mpi(guests):
     for guest in guests:
         program = guest.put(PAYLOAD / "mpi_check.py")
     agent = guests[0].put(PAYLOAD / "remote-shell")
-    daemons = [guest.start("exec socat tcp-listen:514,reuseaddr exec:sh,stderr",
-                           600) for guest in guests[1:]]
+    daemon = "exec socat tcp-listen:514,reuseaddr exec:sh,stderr"
+    daemons = [guest.start(daemon, 600) for guest in guests[1:]]
     hosts = ",".join(f"{guest.ipv4}:2" for guest in guests)
     with moved_by(guests[0]) as moved:
         output = guests[0].run(
@@ -85,8 +86,8 @@ def run_mpi(guests):
             "--mca opal_common_ucx_tls any --mca opal_common_ucx_devices any "
             f"--mca mpi_yield_when_idle 1 -x {UCX.replace(' ', ' -x ')} "
             f"{program}", 600)
-    for daemon in daemons:
-        daemon.wait(60)
+    for shell in daemons:
+        shell.wait(60)
     for guest in guests:
         assert output.count(f"of 6 passed on guest{guest.number}") == 2, output
     assert min(moved["tx_bytes"], moved["rx_bytes"]) > 2 * 4 * 500000

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.slow
 
 SOME_PROGRAMS = ["ibv_srq_pingpong -g 1 -c -n 200 -e", "rping ipv6", "udaddy",
                  "ib_atomic_bw -n 200 -R"]
+CHECKS = [*map(PROGRAMS.get, SOME_PROGRAMS), NVME.check, NFS.check]
 # All but 256 MiB of its RAM is above 4 GiB.
 HIGH_RAM = ["-machine", "max-ram-below-4g=256M", "-m", "5G"]
 # Each pair is tested in both roles, with the kernel version that it must have.
@@ -31,7 +32,7 @@ def test_programs_and_storage(pair):
         for guest, least in zip(guests, versions):
             release = guest.run("uname -r").split(".")
             assert (int(release[0]), int(release[1])) >= least
-        for check in (*map(PROGRAMS.get, SOME_PROGRAMS), NVME.check, NFS.check):
+        for check in CHECKS:
             for ends in (guests, guests[::-1]):
                 run_through_devices(check, *ends, devices=guests)
         for guest in guests:
@@ -50,8 +51,8 @@ def test_two_devices_in_one_guest():
         guest.run("set -e; echo 0 >/proc/sys/net/ipv6/conf/eth1/accept_dad; "
                   "echo 0 >/proc/sys/net/ipv6/conf/eth2/accept_dad; "
                   "ip link set eth1 up; ip link set eth2 up")
-        names = guest.run("cd /sys/bus/pci/devices; ls 0000:00:1[34].1/infiniband"
-                          " | grep ^vmw").split()
+        names = guest.run("ls /sys/bus/pci/devices/0000:00:1[34].1/infiniband"
+                          " | grep -v /").split()
         command = "ibv_rc_pingpong -g 0 -c -n 200 -d"
         serving = guest.start(f"{command} {names[0]}")
         guest.run("lab-await-listener")

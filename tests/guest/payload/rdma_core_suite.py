@@ -9,10 +9,12 @@ import unittest
 from pathlib import Path
 
 
-def interface_of(device):
+def add_address(test, device, port, gid_index):
     """The suite looks beside the RDMA function, but vmxnet3 is another."""
-    port = Path("/sys/class/infiniband", device, "ports/1")
-    return (port / "gid_attrs/ndevs/0").read_text().strip()
+    interface = Path(f"/sys/class/infiniband/{device}/ports/{port}",
+                     "gid_attrs/ndevs/0").read_text().strip()
+    test.args.append([device, port, gid_index,
+                      *test.get_ip_mac_address(interface)])
 
 
 class Outcomes(unittest.TestResult):
@@ -33,7 +35,7 @@ def main():
     import tests
     from args_parser import parser
     parser.parse_args()
-    tests.base.RDMATestCase.get_net_name = staticmethod(interface_of)
+    tests.base.RDMATestCase._get_ip_mac = add_address
     outcomes = Outcomes()
     unittest.defaultTestLoader.loadTestsFromModule(tests).run(outcomes)
     print("\n" + json.dumps({
