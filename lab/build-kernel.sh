@@ -30,14 +30,16 @@ make_module() {
     fi
     # Other kernels want their own suite's compiler and C library.
     apt_unpack_all "$1" "linux-headers-$2" make bash dash coreutils sed grep \
-        findutils diffutils mawk
+        findutils diffutils mawk binutils
     for folder in bin lib lib64; do
         [ -e "$1/$folder" ] || ln -s "usr/$folder" "$1/$folder"
     done
     ln -s mawk "$1/usr/bin/awk"
     mkdir -p "$1"/{dev,tmp}
     : >"$1/dev/null"
-    MAKEFLAGS='' quietly unshare --map-root-user --root="$1" \
+    # shellcheck disable=SC2016 # for the inner shell
+    MAKEFLAGS='' quietly unshare --map-root-user --mount sh -c \
+        'mount --bind /dev/null "$0/dev/null" && unshare --root="$0" "$@"' "$1" \
         make -C "$headers" M=/module "${goal[@]}"
 }
 

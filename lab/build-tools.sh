@@ -19,6 +19,7 @@ build_tools() {
     rm -rf "$root"/usr/share/{doc,man,locale,info}
     # What the packages' own scripts would have done.
     ln -s orterun "$root/usr/bin/mpirun"
+    ln -sr "$root"/usr/lib/libpsm1/*.so.1.* "$root/usr/lib/libpsm_infinipath.so.1"
     /usr/bin/python3 -m compileall -qq -j0 --invalidation-mode unchecked-hash \
         "$root"/usr/lib/python3* "$root/usr/share/rdma-core" || true
     # An emulated guest would be slow to decompress it.

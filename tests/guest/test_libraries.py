@@ -10,7 +10,13 @@ from pvrdma_lab.cluster import boot_cluster
 from pvrdma_lab.pair import exchange
 
 pytestmark = pytest.mark.slow
-UCX = "UCX_TLS=rc_verbs,ud_verbs,self UCX_IB_GID_INDEX=1"
+
+
+def ucx_settings(guests):
+    """Soft-RoCE does not tell UCX which kind of header a datagram had."""
+    return ["UCX_TLS=rc_verbs,ud_verbs,self",
+            *["UCX_UD_VERBS_ETH_DGID_CHECK=n"
+              for guest in guests if not guest.has_device]]
 
 
 def rds(server, client):
@@ -23,7 +29,7 @@ def rds(server, client):
 
 
 def ucx_perftest(test, server, client):
-    command = f"env {UCX} ucx_perftest"
+    command = f"env {' '.join(ucx_settings([server, client]))} ucx_perftest"
     _, output = exchange(server, command, client,
                          f"{command} {server.ipv4} -t {test} -n 100 -w 10")
     assert re.search(r"Final: +100 ", output), output
@@ -74,7 +80,7 @@ def run_mpi(guests):
     """Two ranks on each guest. mpirun starts them through a bare shell."""
     for guest in guests:
         program = guest.put(PAYLOAD / "mpi_check.py")
-    agent = guests[0].put(PAYLOAD / "remote-shell")
+        agent = guest.put(PAYLOAD / "remote-shell")
     daemon = "exec socat tcp-listen:514,reuseaddr exec:sh,stderr"
     daemons = [guest.start(daemon, 600) for guest in guests[1:]]
     hosts = ",".join(f"{guest.ipv4}:2" for guest in guests)
@@ -84,8 +90,8 @@ def run_mpi(guests):
             f"--mca plm_rsh_agent {agent} --mca plm_rsh_no_tree_spawn 1 "
             "--mca pml ucx --mca osc ucx --mca btl self "
             "--mca opal_common_ucx_tls any --mca opal_common_ucx_devices any "
-            f"--mca mpi_yield_when_idle 1 -x {UCX.replace(' ', ' -x ')} "
-            f"{program}", 600)
+            "--mca mpi_yield_when_idle 1 "
+            f"-x {' -x '.join(ucx_settings(guests))} {program}", 600)
     for shell in daemons:
         shell.wait(60)
     for guest in guests:

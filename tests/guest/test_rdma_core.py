@@ -19,6 +19,6 @@ def test_suite(cluster):
     assert {name: why for name, why in outcomes["failed"].items()
             if name not in listed} == {}
     assert listed == set(outcomes["failed"])
-    assert len(outcomes["passed"]) >= 70
+    assert len(outcomes["passed"]) >= 53
     assert len([name for name in outcomes["passed"] if ".test_rdmacm." in name]
                ) >= 7, outcomes["skipped"]

@@ -302,7 +302,9 @@ typedef struct PvrdmaCqe {
     uint32_t wc_flags;
     uint32_t vendor_err;
     uint16_t pkey_index;
-    uint8_t unused_infiniband[4];
+    uint16_t unused_slid;
+    uint8_t sl;
+    uint8_t unused_path_bits;
     uint8_t port_num;
     uint8_t unused_smac[6];
     uint8_t network_hdr_type;

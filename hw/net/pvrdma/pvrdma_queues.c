@@ -11,6 +11,9 @@
 
 /* rdma-core passes libibverbs' own number on, and leaves the key behind. */
 #define USER_SEND_WITH_INV 9
+/* A process has no header type, so UCX reads one from the SL, as on ConnectX. */
+#define USER_SL_IPV6 1
+#define USER_SL_IPV4 2
 
 typedef struct WqeMeaning {
     enum {
@@ -321,10 +324,14 @@ static RdmaQueueResult push_completion(RdmaCq *cq, const RdmaCompletion *wc)
     cqe.imm_data = cqe.wc_flags ? wc->extra_value : 0;
     cqe.wc_flags |= wc->network == RDMA_NETWORK_NONE ? 0 : PVRDMA_CQE_FLAG_GRH;
     if (wc->network == RDMA_NETWORK_IPV4 || wc->network == RDMA_NETWORK_IPV6) {
-        cqe.wc_flags |= kernel ? PVRDMA_CQE_FLAG_WITH_NETWORK_HDR_TYPE : 0;
-        cqe.network_hdr_type = wc->network == RDMA_NETWORK_IPV4 ?
-                                   PVRDMA_HEADER_IPV4 :
-                                   PVRDMA_HEADER_IPV6;
+        bool ipv4 = wc->network == RDMA_NETWORK_IPV4;
+
+        cqe.network_hdr_type = ipv4 ? PVRDMA_HEADER_IPV4 : PVRDMA_HEADER_IPV6;
+        if (kernel) {
+            cqe.wc_flags |= PVRDMA_CQE_FLAG_WITH_NETWORK_HDR_TYPE;
+        } else {
+            cqe.sl = ipv4 ? USER_SL_IPV4 : USER_SL_IPV6;
+        }
     }
     return pvrdma_ring_push(cq->queue, &cqe);
 }
