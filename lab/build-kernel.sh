@@ -35,12 +35,13 @@ make_module() {
         [ -e "$1/$folder" ] || ln -s "usr/$folder" "$1/$folder"
     done
     ln -s mawk "$1/usr/bin/awk"
-    mkdir -p "$1"/{dev,tmp}
+    mkdir -p "$1"/{dev,proc,tmp}
     : >"$1/dev/null"
     # shellcheck disable=SC2016 # for the inner shell
-    MAKEFLAGS='' quietly unshare --map-root-user --mount sh -c \
-        'mount --bind /dev/null "$0/dev/null" && unshare --root="$0" "$@"' "$1" \
-        make -C "$headers" M=/module "${goal[@]}"
+    MAKEFLAGS='' quietly unshare --map-root-user --mount sh -ec '
+        mount --bind /dev/null "$0/dev/null"
+        mount --rbind /proc "$0/proc"
+        unshare --root="$0" "$@"' "$1" make -C "$headers" M=/module "${goal[@]}"
 }
 
 build_kernel() {

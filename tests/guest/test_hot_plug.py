@@ -10,6 +10,7 @@ from pvrdma_lab.guest import image
 from pvrdma_lab.pair import boot
 
 pytestmark = pytest.mark.slow
+ROOT_PORT = "pcie-root-port,id=slot0,addr=13,mem-reserve=8M"
 WRITES = "ib_write_bw -F -x 1 -b -s 262144 -t 8 -D 100"
 
 
@@ -32,8 +33,8 @@ def plug(guest, netdev):
     guest.monitor.execute("netdev_add", type=kind, id="net1",
                           addr={"type": "unix", "path": path})
     guest.monitor.execute("device_add", driver="pvrdma", id="rdma0",
-                          bus="port", addr="0.1")
-    guest.monitor.execute("device_add", driver="vmxnet3", id="nic", bus="port",
+                          bus="slot0", addr="0.1")
+    guest.monitor.execute("device_add", driver="vmxnet3", id="nic", bus="slot0",
                           addr="0.0", netdev="net1", multifunction=True,
                           mac="52:54:00:00:00:01")
     guest.run("until [ -e /sys/bus/pci/devices/0000:01:00.1 -a "
@@ -57,7 +58,7 @@ def test_plug_and_unplug(tmp_path, monkeypatch):
         spare.stop()
         with boot(tmp_path, {
                 "netdev": "hubport,hubid=0", "device": None,
-                "options": ["-device", "pcie-root-port,id=port,addr=13"]},
+                "options": ["-device", ROOT_PORT]},
                 ) as (guest,):
             guest.run("echo 1 >/sys/bus/pci/devices/0000:00:10.0/remove")
             used = []

@@ -2,11 +2,12 @@
 """Live migration, pauses and snapshots, with connections alive."""
 
 import contextlib
+import socket
 
 import pytest
 from programs import (check_kernel, checked_traffic, eventually,
                       expect_traffic, moved_by, rping)
-from pvrdma_lab.channel import LabError, Monitor
+from pvrdma_lab.channel import Monitor
 from pvrdma_lab.cluster import SOFT_ROCE, boot_cluster
 from pvrdma_lab.migration import migrate, outcome, send
 from storage import FIO, NFS, NVME, check_fio
@@ -134,10 +135,11 @@ def test_post_copy_is_refused(guests, tmp_path):
     postcopy = {"capability": "postcopy-ram"}
     monitor.execute("migrate-set-capabilities",
                     capabilities=[postcopy | {"state": True}])
-    with pytest.raises(LabError, match="turn postcopy-ram off"):
-        monitor.execute("migrate", uri=f"unix:{tmp_path}/nobody")
+    with socket.create_server(f"{tmp_path}/socket", family=socket.AF_UNIX):
+        sent = send(guests[0], f"unix:{tmp_path}/socket")
     monitor.execute("migrate-set-capabilities",
                     capabilities=[postcopy | {"state": False}])
+    assert "turn postcopy-ram off" in sent["error-desc"]
 
 
 @slow

@@ -33,7 +33,8 @@ CONFORMANCE(opcodes_that_the_owner_may_not_use)
         for (int kernel = 0; kernel < 2; kernel++) {
             g_autoptr(Pair) p = pair_new((Setup){ .kernel = kernel });
 
-            if (kernel ? opcode != 8 && opcode != 10 && opcode != 11 : opcode != LIBIBVERBS_SEND_WITH_INV) {
+            if (kernel ? opcode != 8 && opcode != 10 && opcode != 11 :
+                         opcode != LIBIBVERBS_SEND_WITH_INV) {
                 expect_failure(p, (PvrdmaSendWqe){ .opcode = opcode }, NULL,
                                PVRDMA_STATUS_LOC_QP_OP_ERR);
                 expect_stat(&p->a, "bad_wqes", 1);

@@ -107,6 +107,9 @@ void rdma_verbs_take_back_recvs(VerbsQp *vqp)
 static RdmaCompletion describe(const RdmaQp *qp, const struct ibv_wc *wc)
 {
     bool rc = qp->type == RDMA_QP_RC;
+    /* Soft-RoCE gives the kernel's flag, which here is only for datagrams. */
+    bool invalidated =
+        rc && wc->wc_flags & (IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK);
 
     return (RdmaCompletion){
         .opcode = wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM ?
@@ -114,7 +117,7 @@ static RdmaCompletion describe(const RdmaQp *qp, const struct ibv_wc *wc)
                       RDMA_OP_RECV,
         .length = wc->byte_len,
         .extra = wc->wc_flags & IBV_WC_WITH_IMM ? RDMA_EXTRA_IMMEDIATE :
-                 wc->wc_flags & IBV_WC_WITH_INV ? RDMA_EXTRA_INVALIDATE :
+                 invalidated                    ? RDMA_EXTRA_INVALIDATE :
                                                   RDMA_EXTRA_NONE,
         .extra_value = wc->invalidated_rkey, /* or the immediate data */
         .source_qpn = rc ? qp->attr.dest_qpn : wc->src_qp,
