@@ -59,6 +59,7 @@ class Machine:
         self.number = number
         self.ipv4 = self.tcp_address = f"192.0.2.{number}"
         self.ipv6 = f"2001:db8::{number}"
+        self.mac = bytes([0x52, 0x54, 0, 0, 0, number])
         self.log = folder / f"guest{number}.log"
         self.connect(connections)
 
@@ -79,7 +80,7 @@ class Machine:
             "-append", f"{KERNEL_ARGUMENTS} {kernel_arguments}", *options,
             "-netdev", f"{netdev},id=net0",
             "-device", f"{self.nic},netdev=net0,addr=10.0,multifunction=on,"
-                       f"mac=52:54:00:00:00:{self.number:02x}",
+                       f"mac={self.mac.hex(':')}",
             *(["-device", f"{device},id=rdma0,addr=10.1"] if device else []),
             # Each port's eventfds slow every turn of QEMU's main loop.
             "-device", f"virtio-serial,max_ports={len(channels)}",

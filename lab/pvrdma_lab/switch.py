@@ -20,6 +20,8 @@ REORDER_SECONDS = 0.002
 ROCE_PORT = (4791).to_bytes(2, "big")
 IPV4, IPV6, UDP = b"\x08\x00", b"\x86\xdd", 17
 IP = 14  # the header's place in a frame
+UDP_BYTES = 8
+RESPONSES = range(0x0d, 0x13)
 
 
 def is_roce(frame: bytes) -> bool:
@@ -27,6 +29,13 @@ def is_roce(frame: bytes) -> bool:
         return frame[IP + 22:IP + 24] == ROCE_PORT and frame[IP + 9] == UDP
     return (frame[12:IP] == IPV6 and frame[IP + 42:IP + 44] == ROCE_PORT
             and frame[IP + 6] == UDP)
+
+
+def is_own_request_or_its_ack(frame: bytes, mac: bytes) -> bool:
+    opcode = frame[IP + (20 if frame[12:IP] == IPV4 else 40) + UDP_BYTES]
+    if frame[:6] == mac:
+        return opcode in RESPONSES
+    return frame[6:12] == mac and opcode not in RESPONSES
 
 
 def mark_congestion(frame: bytes) -> bytes:
@@ -48,6 +57,8 @@ class Weather:
     duplication: float = 0
     reordering: float = 0
     marking: float = 0
+    # The MAC of a guest that must never have to send a request again.
+    sheltered: bytes = b""
 
 
 @dataclass(eq=False)
@@ -118,7 +129,8 @@ class Switch:
         for port in [known] if known else self.ports:
             if port is source:
                 continue
-            if calm or not is_roce(frame):
+            if (calm or not is_roce(frame) or
+                    is_own_request_or_its_ack(frame, self.weather.sheltered)):
                 port.enqueue(frame)
             else:
                 self.mistreat(frame, port)

@@ -56,6 +56,11 @@ class Protocol:
                                                mebibytes=mebibytes), 240))
 
 
+def can_resend(initiator):
+    """Soft-RoCE repeats queued registrations too, which fails its own QP."""
+    return initiator.has_device
+
+
 def check_fio(output):
     assert "err= 0" in output and "READ: bw=" in output, output
 
@@ -146,7 +151,8 @@ def nfs_files(server, client, small_files=200, large_bytes=20000001):
             written = writer.run(script(f"""
 mkdir -p /tmp/files/small; cd /tmp/files;
 head -c {large_bytes} /dev/urandom >large;
-head -c {small_files * 1500} /dev/urandom | split -b 1500 -a 3 - small/;
+for i in $(seq {small_files}); do head -c $((i * 23)) /dev/urandom >small/$i;
+done;
 cp -r . {there}/from{writer.number}; sync; ({sums}) | md5sum; rm -r /tmp/files
 """), 240)
             assert written == reader.run(

@@ -10,14 +10,15 @@ from programs import (check_kernel, checked_traffic, eventually,
 from pvrdma_lab.channel import Monitor
 from pvrdma_lab.cluster import SOFT_ROCE, boot_cluster
 from pvrdma_lab.migration import migrate, outcome, send
-from storage import FIO, NFS, NVME, check_fio
+from storage import FIO, NFS, NVME, can_resend, check_fio
 
 slow = pytest.mark.slow
 SMALL = {"options": ["-m", "512M"], "tools": True}
 # A busy emulated guest dirties its memory nearly as fast as it can be sent.
 DOWNTIME_MS = 600
+ONE_AT_A_TIME = "--iodepth=1 --bssplit=4k/30:36k/30:256k/40"
 CONNECTION_TROUBLE = ("error recovery", "Reconnecting", "not responding",
-                      "failed with status")
+                      "failed with status", "not free")
 
 
 @pytest.fixture(scope="module")
@@ -33,9 +34,11 @@ def verifying_fio(target, initiator):
     """Passes over NVMe-oF and NFS in turn, until the block ends."""
     with NVME.attached(target, initiator) as disk, \
             NFS.attached(target, initiator) as file:
-        passes = " && ".join(FIO.format(path=path, mebibytes=8)
-                             + " --randrepeat=0 | grep -e err= -e READ:"
-                             for path in (disk, file))
+        options = "" if can_resend(initiator) else ONE_AT_A_TIME
+        passes = " && ".join(
+            FIO.format(path=path, mebibytes=8)
+            + f" --randrepeat=0 {options} | grep -e err= -e READ:"
+            for path in (disk, file))
         shell = initiator.start(
             f"set -o pipefail; rm -f /tmp/enough; "
             f"while {passes} || exit; [ ! -e /tmp/enough ]; do :; done", 900)

@@ -6,8 +6,8 @@ import functools
 import pytest
 from programs import eventually, live_objects, moved_by, run_through_devices
 from pvrdma_lab.switch import Weather
-from storage import (FIO, NFS, NVME, NVME_PORT, PROTOCOLS, check_fio,
-                     nfs_files, nvme_cycles)
+from storage import (FIO, NFS, NVME, NVME_PORT, PROTOCOLS, can_resend,
+                     check_fio, nfs_files, nvme_cycles)
 
 slow = pytest.mark.slow
 
@@ -89,7 +89,9 @@ def test_fio_in_bad_weather(cluster, ends, protocol):
     PROTOCOLS[protocol].serve(ends[0])
     switch.mistreated.clear()
     with PROTOCOLS[protocol].attached(*ends) as path:
-        switch.weather = Weather(loss=0.01, duplication=0.01, reordering=0.01)
+        switch.weather = Weather(
+            loss=0.01, duplication=0.01, reordering=0.01,
+            sheltered=b"" if can_resend(ends[1]) else ends[1].mac)
         try:
             check_fio(ends[1].run(FIO.format(path=path, mebibytes=4), 240))
         finally:

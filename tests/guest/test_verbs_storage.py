@@ -8,10 +8,12 @@ from programs import (PROGRAMS, check_kernel, eventually, moved_by,
                       run_through_devices)
 from pvrdma_lab.nested import (MTU, RDMA_PREFIXES, NestedGuest,
                                boot_host_and_peer)
-from storage import NFS, NVME, nfs_files, nvme_cycles
+from storage import FIO, NFS, NVME, check_fio, nfs_files, nvme_cycles
 
 pytestmark = pytest.mark.slow
 PIN_CACHE_MIB = 32
+# The device keeps one page registered for itself.
+OWN_PINNED_BYTES = 4096
 
 
 @pytest.fixture(scope="module")
@@ -46,11 +48,15 @@ def held(host, guest):
 @pytest.mark.parametrize("protocol", [NVME, NFS], ids=["nvme", "nfs"])
 def test_fio(lab, ends, protocol):
     host, guest, _ = lab
+
+    def check(target, initiator):
+        with protocol.attached(target, initiator) as path:
+            check_fio(initiator.run(FIO.format(path=path, mebibytes=16), 240))
+            assert 1 << 20 < held(host, guest)[2] <= (PIN_CACHE_MIB + 1) << 20
+
     with moved_by(guest) as moved:
-        run_through_devices(lambda *both: protocol.check(*both, mebibytes=8),
-                            *ends, devices=[guest])
+        run_through_devices(check, *ends, devices=[guest])
     assert moved["pin_cache_misses"] and not moved["pin_cache_full"]
-    assert held(host, guest)[2] <= PIN_CACHE_MIB << 20
 
 
 def test_nfs_files(ends):
@@ -63,7 +69,7 @@ def test_connection_cycles_leave_nothing(lab, ends):
     def cycle(count):
         nvme_cycles(*ends, count, "--queue-size 16")
         eventually(lambda: guest.stats()["live_qps"] == 1)
-        eventually(lambda: held(host, guest)[2] == 0)
+        eventually(lambda: held(host, guest)[2] == OWN_PINNED_BYTES)
         return held(host, guest)
 
     objects, mappings, _ = cycle(3)
