@@ -34,9 +34,9 @@ def plug(guest, netdev):
                           addr={"type": "unix", "path": path})
     guest.monitor.execute("device_add", driver="pvrdma", id="rdma0",
                           bus="slot0", addr="0.1")
-    guest.monitor.execute("device_add", driver="vmxnet3", id="nic", bus="slot0",
-                          addr="0.0", netdev="net1", multifunction=True,
-                          mac="52:54:00:00:00:01")
+    guest.monitor.execute("device_add", driver="vmxnet3", id="nic",
+                          bus="slot0", addr="0.0", netdev="net1",
+                          multifunction=True, mac=guest.mac.hex(":"))
     guest.run("until [ -e /sys/bus/pci/devices/0000:01:00.1 -a "
               "-e /sys/class/net/eth0 ]; do sleep 0.05; done")
     guest.configure("pvrdma", MTU)

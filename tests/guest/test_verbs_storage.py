@@ -11,6 +11,7 @@ from pvrdma_lab.nested import (MTU, RDMA_PREFIXES, NestedGuest,
 from storage import FIO, NFS, NVME, check_fio, nfs_files, nvme_cycles
 
 pytestmark = pytest.mark.slow
+MUX_OPTIONS = f"--add-addresses {RDMA_PREFIXES} --steer"
 PIN_CACHE_MIB = 32
 # The device keeps one page registered for itself.
 OWN_PINNED_BYTES = 4096
@@ -19,7 +20,7 @@ OWN_PINNED_BYTES = 4096
 @pytest.fixture(scope="module")
 def lab():
     with boot_host_and_peer(tools=True) as (host, peer):
-        host.start_mux(f"--add-addresses {RDMA_PREFIXES} --steer")
+        host.start_mux(MUX_OPTIONS)
         guest = NestedGuest(host, tools=True,
                             properties=f",pin-cache-size={PIN_CACHE_MIB}M")
         guest.wait_for_boot()
@@ -43,6 +44,23 @@ def held(host, guest):
         f"wc -l </proc/{guest.pid}/maps; "
         f"awk '/VmPin/ {{ print $2 }}' /proc/{guest.pid}/status").split()
     return objects, int(mappings), 1024 * int(pinned)
+
+
+def test_one_address_carries_tcp_too(lab):
+    """First, as the storage servers would pass for these programs' own."""
+    host, guest, peer = lab
+    host.run(f"ip route add {guest.ipv4} dev tap{guest.number}")
+    for machine in (guest, peer):
+        machine.tcp_address = machine.ipv4
+    for program in ("ibv_rc_pingpong -g 1 -c -n 200", "rping ipv4"):
+        PROGRAMS[program](guest, peer)
+        PROGRAMS[program](peer, guest)
+    peer.run(f"ping -c 1 {host.ipv4}")
+    host.stop_mux()
+    rules = host.run("/bin/ip rule").splitlines()
+    host.start_mux(MUX_OPTIONS)
+    eventually(lambda: guest.ipv4 + "/" in host.run("ip address"))
+    assert [rule.split()[-1] for rule in rules] == ["local", "main", "default"]
 
 
 @pytest.mark.parametrize("protocol", [NVME, NFS], ids=["nvme", "nfs"])
@@ -77,18 +95,3 @@ def test_connection_cycles_leave_nothing(lab, ends):
     assert objects_after == objects
     # Threads of the pools come and go, each with a stack and an arena.
     assert mappings_after <= mappings + 20
-
-
-def test_one_address_carries_tcp_too(lab):
-    """Last, as it ends the daemon."""
-    host, guest, peer = lab
-    host.run(f"ip route add {guest.ipv4} dev tap{guest.number}")
-    for machine in (guest, peer):
-        machine.tcp_address = machine.ipv4
-    for program in ("ibv_rc_pingpong -g 1 -c -n 200", "rping ipv4"):
-        PROGRAMS[program](guest, peer)
-        PROGRAMS[program](peer, guest)
-    peer.run(f"ping -c 1 {host.ipv4}")
-    host.stop_mux()
-    assert [line.split()[-1] for line in host.run(
-        "/bin/ip rule").splitlines()] == ["local", "main", "default"]
