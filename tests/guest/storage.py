@@ -76,7 +76,8 @@ echo 1 >subsystems/lab/namespaces/1/enable; cd {NVME_PORT};
 echo rdma >addr_trtype; echo ipv4 >addr_adrfam; echo IP >addr_traddr;
 echo 4420 >addr_trsvcid; ln -s ../../subsystems/lab subsystems/lab
 """, attach="""
-modprobe nvme_rdma; nvme connect -t rdma -a IP -n lab --reconnect-delay 1;
+modprobe nvme_rdma; nvme connect -t rdma -a IP -n lab --reconnect-delay 1
+--hostid $(cat /proc/sys/kernel/random/uuid);
 until [ -b /dev/nvme?n1 ]; do sleep 0.1; done; echo /dev/nvme?n1
 """, detach="nvme disconnect -n lab")
 

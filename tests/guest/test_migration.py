@@ -16,7 +16,8 @@ slow = pytest.mark.slow
 SMALL = {"options": ["-m", "512M"], "tools": True}
 # A busy emulated guest dirties its memory nearly as fast as it can be sent.
 DOWNTIME_MS = 600
-ONE_AT_A_TIME = "--iodepth=1 --bssplit=4k/30:36k/30:256k/40"
+# NFS would split a larger I/O into calls that overlap.
+ONE_AT_A_TIME = "--iodepth=1 --bssplit=4k/30:36k/70"
 CONNECTION_TROUBLE = ("error recovery", "Reconnecting", "not responding",
                       "failed with status", "not free")
 

@@ -195,6 +195,23 @@ static void attach_when_plugged(DeviceListener *listener, DeviceState *dev)
     }
 }
 
+static bool attach_now_or_later(PvrdmaPci *s, Error **errp)
+{
+    bool follows_a_nic = PCI_FUNC(PCI_DEVICE(s)->devfn);
+
+    if (follows_a_nic && !phase_check(PHASE_MACHINE_READY)) {
+        /* On the command line, the vmxnet3 or an IOMMU may come after us. */
+        s->machine_done.notify = attach_when_machine_done;
+        qemu_add_machine_init_done_notifier(&s->machine_done);
+    } else if (follows_a_nic && !pvrdma_pci_first_function(s)) {
+        s->plugging.realize = attach_when_plugged;
+        device_listener_register(&s->plugging);
+    } else {
+        return attach(s, errp);
+    }
+    return true;
+}
+
 /* vCPUs can be in a BAR without the big lock, even after it is unmapped. */
 static void free_core(PvrdmaPci *s)
 {
@@ -319,16 +336,8 @@ static void pvrdma_pci_realize(PCIDevice *pdev, Error **errp)
                                 &DEVICE(s)->mem_reentrancy_guard);
     s->timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, pvrdma_pci_run, s);
 
-    if (!start_core(s, errp) || !pvrdma_pci_migration_start(s, errp)) {
-        pvrdma_pci_exit(pdev);
-    } else if (!phase_check(PHASE_MACHINE_READY) && PCI_FUNC(pdev->devfn)) {
-        /* On the command line, the vmxnet3 or an IOMMU may come after us. */
-        s->machine_done.notify = attach_when_machine_done;
-        qemu_add_machine_init_done_notifier(&s->machine_done);
-    } else if (PCI_FUNC(pdev->devfn) && !pvrdma_pci_first_function(s)) {
-        s->plugging.realize = attach_when_plugged;
-        device_listener_register(&s->plugging);
-    } else if (!attach(s, errp)) {
+    if (!start_core(s, errp) || !pvrdma_pci_migration_start(s, errp) ||
+        !attach_now_or_later(s, errp)) {
         pvrdma_pci_exit(pdev);
     }
 }

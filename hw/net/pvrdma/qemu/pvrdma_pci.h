@@ -31,14 +31,14 @@ struct PvrdmaPci {
     char *fabric;
     RdmaVerbsConfig verbs;
     CharFrontend mad_chardev;
-    bool pins_ram;
     Error *migration_blocker;
     NotifierWithReturn migration_events;
-    bool loadvm_keeps_connections;
     DeviceListener plugging;
     GRWLock waiters; /* read while a vCPU waits for the core's jobs */
     PvrdmaPull pull;
     bool pulling; /* in a vCPU, which runs the device afterwards */
+    bool pins_ram;
+    bool loadvm_keeps_connections;
 
     QemuRecMutex lock; /* for the rest */
     Pvrdma *core;

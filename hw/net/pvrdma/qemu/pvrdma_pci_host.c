@@ -48,37 +48,15 @@ static bool needs_bql(const PvrdmaPci *s)
     return s->raised_vectors || s->vectors_cancelled || s->frames_due;
 }
 
-/* Under KVM a doorbell comes without the big lock, and seldom needs it. */
-static void leave_without_bql(PvrdmaPci *s)
+static void release(PvrdmaPci *s)
 {
-    bool unfinished = needs_bql(s);
-
     pvrdma_pci_poll_wake(&s->poll_rest, pvrdma_rdma(s->core));
     s->busy = false;
     qemu_rec_mutex_unlock(&s->lock);
-    if (unfinished) {
-        BQL_LOCK_GUARD();
-        pvrdma_pci_run(s);
-    }
 }
 
-void pvrdma_pci_run(void *opaque)
+static void leave_with_bql(PvrdmaPci *s)
 {
-    PvrdmaPci *s = opaque;
-
-    if (pvrdma_pci_enter(s)) {
-        s->frames_due = false;
-        rdma_device_run(pvrdma_rdma(s->core));
-        pvrdma_pci_leave(s);
-    }
-}
-
-void pvrdma_pci_leave(PvrdmaPci *s)
-{
-    if (!bql_locked()) {
-        leave_without_bql(s);
-        return;
-    }
     pvrdma_pci_link_flush(s);
     send_vectors(s);
     if (s->reset_due) {
@@ -86,9 +64,34 @@ void pvrdma_pci_leave(PvrdmaPci *s)
         pvrdma_reset(s->core);
         send_vectors(s);
     }
-    pvrdma_pci_poll_wake(&s->poll_rest, pvrdma_rdma(s->core));
-    s->busy = false;
-    qemu_rec_mutex_unlock(&s->lock);
+    release(s);
+}
+
+void pvrdma_pci_run(void *opaque)
+{
+    PvrdmaPci *s = opaque;
+
+    BQL_LOCK_GUARD();
+    if (pvrdma_pci_enter(s)) {
+        s->frames_due = false;
+        rdma_device_run(pvrdma_rdma(s->core));
+        leave_with_bql(s);
+    }
+}
+
+/* Under KVM a doorbell comes without the big lock, and seldom needs it. */
+void pvrdma_pci_leave(PvrdmaPci *s)
+{
+    bool unfinished = needs_bql(s);
+
+    if (bql_locked()) {
+        leave_with_bql(s);
+        return;
+    }
+    release(s);
+    if (unfinished) {
+        pvrdma_pci_run(s);
+    }
 }
 
 static void leave_rcu(void *data G_GNUC_UNUSED)
