@@ -11,6 +11,8 @@ WRITES = "ib_write_bw -s 1048576 -t 16 -n 60"
 SENDS = "ib_send_lat -s 64 -n 200"
 READS = ("fio --name=cost --rw=randread --bs=64k --size=16m --direct=1 "
          "--ioengine=libaio --iodepth=16")
+# It varies by half from run to run.
+LATENCIES_PER_ROUND = 3
 REGION_BYTES = 64 << 20
 
 
@@ -35,16 +37,17 @@ def measure(results):
         for guest in (ours, old):
             guest.wait_for_boot()
             guest.configure("pvrdma", MTU)
+        both = (("verbs", ours), ("qemu_7_2", old))
         for _ in range(ROUNDS):
             results.compare("verbs_bw_vs_host", *(
                 results.add(f"{name}_write.bandwidth",
                             perftest.measure(peer, client, WRITES) * 1e6)
                 for name, client in (("verbs", ours), ("host_rxe", host))))
-            both = (("verbs", ours), ("qemu_7_2", old))
-            results.compare("verbs_lat_vs_qemu_7_2", *(
-                results.add(f"{name}_64b.latency",
-                            perftest.measure(peer, client, SENDS) / 1e6)
-                for name, client in both), lower_is_better=True)
+            for _ in range(LATENCIES_PER_ROUND):
+                results.compare("verbs_lat_vs_qemu_7_2", *(
+                    results.add(f"{name}_64b.latency",
+                                perftest.measure(peer, client, SENDS) / 1e6)
+                    for name, client in both), lower_is_better=True)
             results.compare("verbs_register_vs_qemu_7_2", *(
                 results.add(f"{name}.register_64mib", float(
                     guest.run(f"lab-time-register {REGION_BYTES}")))
