@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pvrdma_lab.nested import NestedGuest
 from pvrdma_lab.pair import exchange
-from pvrdma_lab.perftest import measure
+from pvrdma_lab.perftest import ITERATIONS, run
 
 PAYLOAD = Path(__file__).with_name("payload")
 # A healthy exchange never moves these.
@@ -107,7 +107,8 @@ def cm_example(command, server, client):
 
 
 def perftest(command, server, client):
-    assert measure(server, client, command) > 0
+    asked = int(re.search(r" -n (\d+)", command)[1])
+    assert run(server, client, command)[ITERATIONS] >= asked
 
 
 def perftest_commands():
