@@ -10,7 +10,7 @@ UNIT := $(MAKE) -s -j$(shell nproc) -f tests/unit.mk
 ROCE_VECTORS ?= $(wildcard ../shared/vectors)
 export QEMU_SRC ROCE_VECTORS
 
-.PHONY: all demo test test-unit test-all bench lint format clean help
+.PHONY: all demo test test-unit test-all bench fuzz lint format clean help
 # The steps share the processors and the package manager.
 .NOTPARALLEL:
 
@@ -40,6 +40,11 @@ bench: all ## Measure the device and its baselines (LEVELS='device guest nested 
 	@$(NEED) test bench
 	@$(UNIT) BENCH=1 program
 	@PYTHONPATH=lab:tests/guest $(PYTHON) tests/bench/run.py $(LEVELS)
+
+fuzz: ## Fuzz each parser (FUZZ_SECONDS=1200 FUZZERS='guest wire rings saved mux')
+	@$(NEED) unit fuzz
+	@$(UNIT) FUZZ=1 program
+	@scripts/fuzz.sh $(or $(FUZZ_SECONDS),1200) $(or $(FUZZERS),guest wire rings saved mux)
 
 lint: all ## Check the style of all code, and analyse it
 	@$(NEED) lint test

@@ -13,6 +13,7 @@ declare -A GROUP=(
         python3-wheel python3-setuptools"
     [guest]="gcc-12 binutils cpio kmod libelf-dev"
     [test]="squashfs-tools python3-pytest tshark iproute2 ibverbs-providers"
+    [fuzz]="clang libclang-rt-dev llvm"
     [bench]="python3-matplotlib"
     [lint]="clang-format clang-tidy flake8 mypy shellcheck git"
 )

@@ -1,20 +1,27 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # The device without QEMU, linked with the driver model and either the unit
-# tests or, with BENCH=1, the benchmark.
+# tests, the benchmark (BENCH=1) or libFuzzer (FUZZ=1).
 
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 
 SOURCES := $(wildcard hw/rdma/*.c hw/rdma/*/*.c hw/net/pvrdma/*.c tests/driver/*.c)
+FUZZ_SOURCES := $(filter-out %/libfuzzer.c,$(wildcard tests/fuzz/*.c)) \
+           contrib/rdmacm-mux/router.c contrib/rdmacm-mux/outbox.c
 ifdef BENCH
 OUT := build/bench
 SOURCES += tests/unit/fixture.c $(wildcard tests/bench/*.c)
 # As QEMU compiles the device.
 BUILD := -O2 -flto=auto -fPIE -fno-strict-aliasing -fwrapv \
          -ftrivial-auto-var-init=zero -fzero-call-used-regs=used-gpr
+else ifdef FUZZ
+CC := clang
+OUT := build/fuzz
+SOURCES += tests/unit/fixture.c tests/fuzz/libfuzzer.c $(FUZZ_SOURCES)
+BUILD := -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 else
 OUT := build/unit
-SOURCES += $(wildcard tests/unit/*.c)
+SOURCES += $(wildcard tests/unit/*.c) $(FUZZ_SOURCES)
 BUILD := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
 endif
 OBJECTS := $(SOURCES:%.c=$(OUT)/%.o)

@@ -54,7 +54,8 @@ static void close_agent(void *data)
 /* Its fd is negative if there is no port, and its id if that is taken. */
 static Agent *open_agent(MuxAdapter *adapter, bool receiving)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&adapter->open_lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED =
+        g_mutex_locker_new(&adapter->open_lock);
     long methods[16 / sizeof(long)] = { 1L << UMAD_METHOD_SEND };
     Agent *agent = g_new(Agent, 1);
 

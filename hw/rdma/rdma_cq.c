@@ -5,6 +5,7 @@
  */
 #include "rdma_cq.h"
 
+#include "rdma_budget.h"
 #include "rdma_device.h"
 #include "rdma_pd.h"
 #include "trace.h"
@@ -18,19 +19,30 @@ typedef struct Waiting {
     GList qp_link;
 } Waiting;
 
+bool rdma_cq_backlog_has_room(const RdmaCq *cq)
+{
+    return cq->backlog.length < cq->depth ||
+           (cq->backlog.length < RDMA_CQ_MIN_BACKLOG &&
+            cq->context->dev->backlog_lent < RDMA_CQ_SHARED_BACKLOG);
+}
+
 void rdma_cq_add_to_backlog(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
 {
     Waiting *waiting = g_new(Waiting, 1);
 
     *waiting =
         (Waiting){ *wc, cq, qp, { .data = waiting }, { .data = waiting } };
+    cq->context->dev->backlog_lent += cq->backlog.length >= cq->depth;
     g_queue_push_tail_link(&cq->backlog, &waiting->cq_link);
     g_queue_push_tail_link(&qp->backlog, &waiting->qp_link);
 }
 
 static void drop_waiting(Waiting *waiting)
 {
-    g_queue_unlink(&waiting->cq->backlog, &waiting->cq_link);
+    RdmaCq *cq = waiting->cq;
+
+    cq->context->dev->backlog_lent -= cq->backlog.length > cq->depth;
+    g_queue_unlink(&cq->backlog, &waiting->cq_link);
     g_queue_unlink(&waiting->qp->backlog, &waiting->qp_link);
     g_free(waiting);
 }
@@ -53,7 +65,8 @@ int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
     if (depth > dev->limits.max_cqe) {
         return EINVAL;
     }
-    if (rdma_table_is_full(&dev->cqs)) {
+    if (rdma_table_is_full(&dev->cqs) ||
+        !rdma_budget_allows(dev, rdma_budget_for_cq(depth))) {
         return ENOMEM;
     }
     cq = g_new0(RdmaCq, 1);
@@ -66,6 +79,7 @@ int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
         return error;
     }
     cq->handle = rdma_table_add(&dev->cqs, cq);
+    dev->reserved += rdma_budget_for_cq(depth);
     context->users++;
     *created = cq;
     return 0;
@@ -86,6 +100,7 @@ void rdma_cq_destroy(RdmaCq *cq)
     rdma_table_remove(&dev->cqs, cq->handle);
     RDMA_BACKEND_CALL(dev, destroy_cq, cq);
     dev->guest_ops->forget_cq(cq);
+    dev->reserved -= rdma_budget_for_cq(cq->depth);
     cq->context->users--;
     g_free(cq);
 }
@@ -123,8 +138,7 @@ bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
     if (!cq->backlog.length) {
         result = dev->guest_ops->push_completion(cq, wc);
     }
-    if (result == RDMA_QUEUE_WAIT &&
-        cq->backlog.length < rdma_cq_max_backlog(cq)) {
+    if (result == RDMA_QUEUE_WAIT && rdma_cq_backlog_has_room(cq)) {
         rdma_cq_add_to_backlog(cq, qp, wc);
         dev->stats[RDMA_STAT_completions_backlogged]++;
     } else if (result != RDMA_QUEUE_OK) {

@@ -10,6 +10,8 @@
 
 /* A CQ overruns when it is this far, or its own depth, past full. */
 #define RDMA_CQ_MIN_BACKLOG 1024U
+/* What lies beyond their depths is not reserved, so all CQs share this much. */
+#define RDMA_CQ_SHARED_BACKLOG 65536U
 
 typedef enum RdmaArm {
     RDMA_ARM_NONE,
@@ -30,17 +32,13 @@ struct RdmaCq {
     GQueue backlog; /* of RdmaCompletion, waiting for room in the ring */
 };
 
-static inline uint32_t rdma_cq_max_backlog(const RdmaCq *cq)
-{
-    return MAX(cq->depth, RDMA_CQ_MIN_BACKLOG);
-}
-
 int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
                    RdmaCq **created);
 void rdma_cq_destroy(RdmaCq *cq);
 
 /* Returns false if the CQ has failed, and the completion is lost. */
 bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
+bool rdma_cq_backlog_has_room(const RdmaCq *cq);
 void rdma_cq_add_to_backlog(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
 void rdma_cq_fail(RdmaCq *cq);
 void rdma_cq_arm(RdmaCq *cq, RdmaArm arm);

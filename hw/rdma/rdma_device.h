@@ -44,6 +44,8 @@ struct RdmaDevice {
     RdmaQp *recent_qps[RDMA_RECENT_OBJECTS];
     RdmaGid gids[RDMA_GID_TABLE_LEN]; /* all zero: not bound */
 
+    uint64_t reserved; /* see rdma_budget.h */
+    uint32_t backlog_lent; /* to CQs, beyond their own depths */
     GQueue failing_qps;
     RdmaSendWr *spare_wrs;
     uint32_t spare_wr_count;
@@ -52,6 +54,8 @@ struct RdmaDevice {
     int64_t host_deadline;
 
     uint64_t stats[RDMA_STAT_COUNT];
+    int64_t log_period_end;
+    uint32_t log_lines; /* in this period */
 };
 
 /* The caller has zeroed dev and set its host, operations and limits. */

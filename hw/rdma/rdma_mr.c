@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 
+#include "rdma_budget.h"
 #include "rdma_device.h"
 #include "rdma_dma.h"
 #include "rdma_pd.h"
@@ -91,10 +92,12 @@ static bool init_is_valid(const RdmaPd *pd, const RdmaMrInit *init)
 static RdmaMr *allocate(RdmaPd *pd, const RdmaMrInit *init, int *error)
 {
     uint32_t capacity = init->kind == RDMA_MR_DMA ? 0 : init->page_count;
+    RdmaDevice *dev = pd->context->dev;
     RdmaMr *mr = NULL;
 
     *error = init_is_valid(pd, init) ? ENOMEM : EINVAL;
-    if (*error == ENOMEM && !rdma_table_is_full(&pd->context->dev->mrs)) {
+    if (*error == ENOMEM && !rdma_table_is_full(&dev->mrs) &&
+        rdma_budget_allows(dev, rdma_budget_for_mr(capacity))) {
         mr = g_try_malloc(sizeof(*mr) + capacity * sizeof(mr->pages[0]));
     }
     if (mr) {
@@ -125,6 +128,7 @@ static int add(RdmaMr *mr, uint32_t key)
     }
     mr->handle = rdma_table_add(&dev->mrs, mr);
     g_hash_table_insert(dev->mrs_by_key, key_index(mr->key), mr);
+    dev->reserved += rdma_budget_for_mr(mr->page_capacity);
     mr->pd->users++;
     return 0;
 }
@@ -190,6 +194,7 @@ void rdma_mr_destroy(RdmaMr *mr)
     g_hash_table_remove(dev->mrs_by_key, key_index(mr->key));
     rdma_table_remove(&dev->mrs, mr->handle);
     RDMA_BACKEND_CALL(dev, destroy_mr, mr);
+    dev->reserved -= rdma_budget_for_mr(mr->page_capacity);
     mr->pd->users--;
     g_free(mr);
 }

@@ -5,6 +5,7 @@
  */
 #include "rdma_pd.h"
 
+#include "rdma_budget.h"
 #include "rdma_cq.h"
 #include "rdma_device.h"
 #include "rdma_mr.h"
@@ -97,7 +98,8 @@ int rdma_pd_create(RdmaContext *context, RdmaPd **created)
     RdmaPd *pd;
     int error;
 
-    if (rdma_table_is_full(&dev->pds)) {
+    if (rdma_table_is_full(&dev->pds) ||
+        !rdma_budget_allows(dev, rdma_budget_for_pd())) {
         return ENOMEM;
     }
     pd = g_new0(RdmaPd, 1);
@@ -108,6 +110,7 @@ int rdma_pd_create(RdmaContext *context, RdmaPd **created)
         return error;
     }
     pd->handle = rdma_table_add(&dev->pds, pd);
+    dev->reserved += rdma_budget_for_pd();
     context->users++;
     *created = pd;
     return 0;
@@ -122,6 +125,7 @@ void rdma_pd_destroy(RdmaPd *pd)
     }
     rdma_table_remove(&dev->pds, pd->handle);
     RDMA_BACKEND_CALL(dev, destroy_pd, pd);
+    dev->reserved -= rdma_budget_for_pd();
     pd->context->users--;
     g_free(pd);
 }

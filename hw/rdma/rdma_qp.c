@@ -5,6 +5,7 @@
  */
 #include "rdma_qp.h"
 
+#include "rdma_budget.h"
 #include "rdma_cq.h"
 #include "rdma_device.h"
 #include "rdma_pd.h"
@@ -94,7 +95,8 @@ int rdma_qp_create(RdmaPd *pd, const RdmaQpInit *init, RdmaQp **created)
     if (!init_is_valid(pd, init)) {
         return EINVAL;
     }
-    if (init->type != RDMA_QP_GSI && rdma_table_is_full(&dev->qps)) {
+    if ((init->type != RDMA_QP_GSI && rdma_table_is_full(&dev->qps)) ||
+        !rdma_budget_allows(dev, rdma_budget_for_qp(dev, &init->cap))) {
         return ENOMEM;
     }
     qp = g_new(RdmaQp, 1);
@@ -126,6 +128,7 @@ int rdma_qp_create(RdmaPd *pd, const RdmaQpInit *init, RdmaQp **created)
     }
 
     g_hash_table_insert(dev->qps_by_number, GUINT_TO_POINTER(qp->number), qp);
+    dev->reserved += rdma_budget_for_qp(dev, &qp->cap);
     pd->users++;
     qp->send_cq->users++;
     qp->recv_cq->users++;
@@ -227,6 +230,7 @@ void rdma_qp_destroy(RdmaQp *qp)
     rdma_table_remove(&dev->qps, qp->handle);
     dev->backend->ops->destroy_qp(qp);
     dev->guest_ops->forget_qp(qp);
+    dev->reserved -= rdma_budget_for_qp(dev, &qp->cap);
     qp->pd->users--;
     qp->send_cq->users--;
     qp->recv_cq->users--;

@@ -31,6 +31,9 @@ static void *reference(RdmaArchive *ar, const RdmaTable *table, uint32_t handle,
 
 static bool made(RdmaArchive *ar, int error)
 {
+    if (error == ENOMEM) {
+        rdma_archive_fail(ar, "it needs more than max-host-memory");
+    }
     return rdma_archive_check(ar, !error, "size, owner, key or number");
 }
 

@@ -113,7 +113,7 @@ void rdma_cq_archive_backlog(RdmaCq *cq, RdmaArchive *ar)
 {
     uint32_t backlog = cq->backlog.length;
 
-    RDMA_ARCHIVE(ar, backlog, rdma_cq_max_backlog(cq));
+    RDMA_ARCHIVE(ar, backlog, UINT32_MAX);
     for (GList *link = cq->backlog.head; link; link = link->next) {
         archive_completion(link->data, ar);
     }
@@ -123,6 +123,7 @@ void rdma_cq_archive_backlog(RdmaCq *cq, RdmaArchive *ar)
 
         archive_completion(&wc, ar);
         qp = rdma_table_get(&cq->context->dev->qps, wc.qp_handle);
+        rdma_archive_check(ar, rdma_cq_backlog_has_room(cq), "backlog");
         if (rdma_archive_check(ar,
                                qp && (qp->send_cq == cq || qp->recv_cq == cq),
                                "QP in a completion")) {

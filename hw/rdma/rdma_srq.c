@@ -5,6 +5,7 @@
  */
 #include "rdma_srq.h"
 
+#include "rdma_budget.h"
 #include "rdma_device.h"
 #include "rdma_pd.h"
 
@@ -18,7 +19,8 @@ int rdma_srq_create(RdmaPd *pd, uint32_t max_wr, uint32_t max_sge, void *queue,
     if (max_wr > dev->limits.max_wr || max_sge > dev->limits.max_sge) {
         return EINVAL;
     }
-    if (rdma_table_is_full(&dev->srqs)) {
+    if (rdma_table_is_full(&dev->srqs) ||
+        !rdma_budget_allows(dev, rdma_budget_for_srq(max_wr, max_sge))) {
         return ENOMEM;
     }
     srq = g_new0(RdmaSrq, 1);
@@ -33,6 +35,7 @@ int rdma_srq_create(RdmaPd *pd, uint32_t max_wr, uint32_t max_sge, void *queue,
         g_free(srq);
         return error;
     }
+    dev->reserved += rdma_budget_for_srq(max_wr, max_sge);
     pd->users++;
     *created = srq;
     return 0;
@@ -53,6 +56,7 @@ void rdma_srq_destroy(RdmaSrq *srq)
     rdma_table_remove(&dev->srqs, srq->handle);
     RDMA_BACKEND_CALL(dev, destroy_srq, srq);
     dev->guest_ops->forget_srq(srq);
+    dev->reserved -= rdma_budget_for_srq(srq->max_wr, srq->max_sge);
     srq->pd->users--;
     g_free(srq);
 }

@@ -6,6 +6,9 @@
 #include "rdma_device.h"
 #include "trace.h"
 
+#define LOG_LINES_PER_PERIOD 200
+#define LOG_PERIOD_NS 10000000000LL
+
 static const char *const stat_names[] = {
 #define RDMA_STAT_NAME(name) #name,
     RDMA_STATS(RDMA_STAT_NAME)
@@ -17,6 +20,25 @@ void rdma_stats_note(RdmaDevice *dev, RdmaStat stat, uint32_t qpn,
 {
     dev->stats[stat]++;
     trace_rdma_note(stat_names[stat], qpn, value);
+}
+
+static void log_sparingly(RdmaDevice *dev, const char *message)
+{
+    int64_t now = dev->host_ops->now_ns(dev->host);
+
+    /* Loading a snapshot can turn the clock back. */
+    if (now >= dev->log_period_end ||
+        now < dev->log_period_end - LOG_PERIOD_NS) {
+        dev->log_period_end = now + LOG_PERIOD_NS;
+        dev->log_lines = 0;
+    }
+    if (dev->log_lines < LOG_LINES_PER_PERIOD) {
+        dev->host_ops->log(
+            dev->host, RDMA_LOG_GUEST_ERROR,
+            ++dev->log_lines < LOG_LINES_PER_PERIOD ?
+                message :
+                "further mistakes are only counted, for some seconds");
+    }
 }
 
 void rdma_stats_guest_error(RdmaDevice *dev, RdmaStat stat, const char *format,
@@ -31,7 +53,7 @@ void rdma_stats_guest_error(RdmaDevice *dev, RdmaStat stat, const char *format,
 
     dev->stats[stat]++;
     trace_rdma_guest_error(stat_names[stat], message);
-    dev->host_ops->log(dev->host, RDMA_LOG_GUEST_ERROR, message);
+    log_sparingly(dev, message);
 }
 
 void rdma_stats_foreach(const RdmaDevice *dev,
@@ -48,4 +70,5 @@ void rdma_stats_foreach(const RdmaDevice *dev,
     visit("live_cqs", dev->cqs.count, opaque);
     visit("live_srqs", dev->srqs.count, opaque);
     visit("live_qps", dev->qps.count, opaque);
+    visit("live_reserved_bytes", dev->reserved, opaque);
 }

@@ -18,6 +18,7 @@
     X(events_deferred) \
     X(qp_failures) \
     X(cq_failures) \
+    X(creates_over_budget) \
     X(bad_commands) \
     X(bad_registers) \
     X(bad_doorbells) \

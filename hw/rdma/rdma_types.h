@@ -221,6 +221,7 @@ typedef struct RdmaCompletion {
 } RdmaCompletion;
 
 typedef struct RdmaLimits {
+    uint64_t max_host_memory;
     uint64_t max_mr_size;
     uint32_t max_context;
     uint32_t max_pd;

@@ -97,6 +97,7 @@ static uint32_t random_word(void *host)
 static void log_message(void *host, RdmaLogKind kind, const char *message)
 {
     g_assert_cmpstr(message, !=, "");
+    ((SimNode *)host)->log_lines++;
     if (kind == RDMA_LOG_WARNING) {
         g_ptr_array_add(((SimNode *)host)->warnings, g_strdup(message));
     }
@@ -120,7 +121,8 @@ static const RdmaHostOps host_ops = {
 PvrdmaConfig sim_default_config(void)
 {
 #define DEFAULT(name, field, fallback, ...) .field = (fallback),
-    return (PvrdmaConfig){ PVRDMA_LIMIT_PROPERTIES(DEFAULT) };
+    return (PvrdmaConfig){ .max_host_memory = PVRDMA_DEFAULT_HOST_MEMORY,
+                           PVRDMA_LIMIT_PROPERTIES(DEFAULT) };
 #undef DEFAULT
 }
 

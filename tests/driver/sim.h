@@ -39,6 +39,12 @@ typedef struct SimNode {
     GPtrArray *warnings;
     int announced_gids; /* bound, less unbound */
     uint64_t dma_accesses;
+    uint64_t log_lines;
+    /* In the simulated world, the accesses of these numbers go wrong. */
+    uint64_t failing_access; /* finds no RAM */
+    uint64_t raced_access; /* the guest changes a byte just after it */
+    uint16_t raced_offset;
+    uint8_t raced_bits;
 
     /* The device works on a copy, which only dma_dirty writes back. */
     uint8_t *mapping;

@@ -28,7 +28,8 @@ static void *dma_map(void *host, uint64_t addr, size_t *len, bool write)
     node->dma_accesses++;
     g_assert_cmpuint(*len, >, 0);
     g_clear_pointer(copy, g_free);
-    if (addr - SIM_RAM_BASE >= SIM_RAM_BYTES) {
+    if (addr - SIM_RAM_BASE >= SIM_RAM_BYTES ||
+        node->dma_accesses == node->failing_access) {
         return NULL;
     }
     *len = MIN(*len, RDMA_PAGE_BYTES - (addr & RDMA_PAGE_MASK));
@@ -37,7 +38,12 @@ static void *dma_map(void *host, uint64_t addr, size_t *len, bool write)
         node->mapping_addr = addr;
         node->mapping_len = *len;
     }
-    return memcpy(*copy + misalignment, sim_ram(node, addr), *len);
+    memcpy(*copy + misalignment, sim_ram(node, addr), *len);
+    if (node->dma_accesses == node->raced_access) {
+        *(uint8_t *)sim_ram(node, addr + node->raced_offset % *len) ^=
+            node->raced_bits;
+    }
+    return *copy + misalignment;
 }
 
 static void dma_dirty(void *host, size_t len)

@@ -29,8 +29,12 @@
     X("dev-caps-max-qp-init-rd-atom", max_rd_atomic, 128, 1, 255) \
     X("dev-caps-qp-rd-atom", max_dest_rd_atomic, 128, 1, 255)
 
+/* The guest does not see this one, so it may differ across a migration. */
+#define PVRDMA_DEFAULT_HOST_MEMORY (2ULL << 30)
+
 /* The limits that a user can set. */
 typedef struct PvrdmaConfig {
+    uint64_t max_host_memory;
 #define PVRDMA_CONFIG_FIELD(name, field, ...) uint64_t field;
     PVRDMA_LIMIT_PROPERTIES(PVRDMA_CONFIG_FIELD)
 #undef PVRDMA_CONFIG_FIELD

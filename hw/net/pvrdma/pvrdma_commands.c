@@ -316,6 +316,27 @@ int pvrdma_run_command(Pvrdma *pv, const PvrdmaRequest *request,
     return error ? refuse(pv, command->name, error) : 0;
 }
 
+void pvrdma_undo_command(Pvrdma *pv, const PvrdmaRequest *request,
+                         const PvrdmaResponse *response)
+{
+    static PvrdmaHandler *const destroyers[G_N_ELEMENTS(commands)] = {
+        [PVRDMA_COMMAND_CREATE_UC] = destroy_context,
+        [PVRDMA_COMMAND_CREATE_PD] = destroy_pd,
+        [PVRDMA_COMMAND_CREATE_MR] = destroy_mr,
+        [PVRDMA_COMMAND_CREATE_CQ] = destroy_cq,
+        [PVRDMA_COMMAND_CREATE_SRQ] = destroy_srq,
+        [PVRDMA_COMMAND_CREATE_QP] = destroy_qp,
+    };
+    bool numbered =
+        request->cmd == PVRDMA_COMMAND_CREATE_QP && !pv->rdma.qpn_is_handle;
+    PvrdmaRequest undo = { .handle = numbered ? response->create_qp.qp_handle :
+                                                response->handle };
+
+    if (destroyers[request->cmd] && pv->rdma.active) {
+        destroyers[request->cmd](pv, &undo, &(PvrdmaResponse){ 0 });
+    }
+}
+
 int pvrdma_respond(Pvrdma *pv, const PvrdmaRequest *request,
                    PvrdmaResponse *response, int error, bool late)
 {

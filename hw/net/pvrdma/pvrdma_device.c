@@ -13,6 +13,9 @@
 
 #define MAX_WR 16384
 #define MAX_CQE 262144
+/* The least is what the guest's kernel needs for itself, with some to spare. */
+#define MIN_HOST_MEMORY (1ULL << 20)
+#define MAX_HOST_MEMORY (1ULL << 40)
 /* 1.0.0, as the guest prints it. */
 #define FIRMWARE_VERSION (1ULL << 32)
 /* 4.096 us times two to this power: an ACK may wait for a host CPU. */
@@ -33,6 +36,7 @@ Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackend *backend,
                    const RdmaHostOps *host_ops, void *host, char **error)
 {
     RdmaLimits limits = {
+        .max_host_memory = config->max_host_memory,
         .max_context = PVRDMA_CONTEXTS,
         .max_cqe = MAX_CQE,
         .max_wr = MAX_WR,
@@ -46,6 +50,9 @@ Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackend *backend,
     *error = G_BYTE_ORDER == G_LITTLE_ENDIAN ?
                  NULL :
                  g_strdup("pvrdma needs a little-endian host");
+    *error = *error ?:
+                      check_limit("max-host-memory", config->max_host_memory,
+                                  MIN_HOST_MEMORY, MAX_HOST_MEMORY);
 #define TAKE_LIMIT(name, field, fallback, lowest, highest) \
     *error = *error ?: check_limit(name, config->field, lowest, highest); \
     limits.field = config->field;

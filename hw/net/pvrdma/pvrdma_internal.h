@@ -45,6 +45,9 @@ int pvrdma_activate(Pvrdma *pv);
 int pvrdma_read_command(Pvrdma *pv, PvrdmaRequest *request);
 int pvrdma_run_command(Pvrdma *pv, const PvrdmaRequest *request,
                        PvrdmaResponse *response);
+/* Destroys what a command made, as the guest will never learn its handle. */
+void pvrdma_undo_command(Pvrdma *pv, const PvrdmaRequest *request,
+                         const PvrdmaResponse *response);
 /* `late`: the guest has been told that a response will come. */
 int pvrdma_respond(Pvrdma *pv, const PvrdmaRequest *request,
                    PvrdmaResponse *response, int error, bool late);

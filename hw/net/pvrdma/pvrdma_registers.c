@@ -105,12 +105,16 @@ static int run_command(Pvrdma *pv, const Job *job)
 {
     PvrdmaResponse response;
     int error = pvrdma_run_command(pv, &job->request, &response);
-
     /* A signal can make the guest give up, and go on to its next command. */
-    if (job->serial != pv->latest_job) {
-        return error;
+    bool heard = job->serial == pv->latest_job;
+    int outcome =
+        heard ? pvrdma_respond(pv, &job->request, &response, error, job->late) :
+                error;
+
+    if (!error && (outcome || !heard)) {
+        pvrdma_undo_command(pv, &job->request, &response);
     }
-    return pvrdma_respond(pv, &job->request, &response, error, job->late);
+    return outcome;
 }
 
 static void run_job(RdmaDevice *dev, void *data)

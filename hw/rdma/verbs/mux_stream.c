@@ -59,7 +59,8 @@ static void write_some(RdmaMuxStream *stream)
 
 bool rdma_mux_stream_send(RdmaMuxStream *stream, const RdmaMuxRecord *record)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&stream->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED =
+        g_mutex_locker_new(&stream->lock);
     size_t backlog = stream->output->len / RECORD_BYTES;
 
     if (backlog >= RDMA_MUX_MAD_BACKLOG && record->type == RDMA_MUX_REQUEST &&

@@ -137,7 +137,8 @@ static int register_at(Registration *reg, uint8_t *first_page)
 
 static int register_alias(Registration *reg, const GArray *runs)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&alias_lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED =
+        g_mutex_locker_new(&alias_lock);
     uint8_t *alias = NULL;
     int error;
 

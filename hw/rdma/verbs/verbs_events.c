@@ -24,7 +24,8 @@ static void note_milestone(VerbsQp *vqp, enum ibv_event_type type)
 bool rdma_verbs_await(VerbsQp *vqp, enum ibv_event_type type)
 {
     VerbsControl *control = &vqp->verbs->control;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&control->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED =
+        g_mutex_locker_new(&control->lock);
     int64_t deadline = g_get_monotonic_time() + PATIENCE_US;
     uint32_t bit = 1U << type;
     bool expected =

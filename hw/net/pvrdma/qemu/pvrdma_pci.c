@@ -386,6 +386,8 @@ static const Property pvrdma_pci_properties[] = {
     DEFINE_PROP_STRING("gid-prefixes", PvrdmaPci, verbs.gid_prefixes),
     DEFINE_PROP_SIZE("pin-cache-size", PvrdmaPci, verbs.pin_cache_bytes,
                      RDMA_VERBS_DEFAULT_PIN_CACHE),
+    DEFINE_PROP_SIZE("max-host-memory", PvrdmaPci, config.max_host_memory,
+                     PVRDMA_DEFAULT_HOST_MEMORY),
     DEFINE_PROP_CHR("mad-chardev", PvrdmaPci, mad_chardev),
     DEFINE_PROP_UINT32("poll-wait-us", PvrdmaPci, poll_rest.limit_us, 100),
     DEFINE_PROP_BOOL("loadvm-keeps-connections", PvrdmaPci,

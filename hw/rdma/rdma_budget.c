@@ -1,0 +1,57 @@
+/*
+ * What each object may cost the host, on either backend.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "rdma_budget.h"
+
+#include "rdma_device.h"
+
+/* Its own structures, table entries, waiting events, and malloc's headers. */
+#define OBJECT_BYTES 512ULL
+#define QP_BYTES 2048
+/* Each of these includes the entry's share of its ring's page list. */
+#define COMPLETION_BYTES 128ULL
+#define RECEIVE_BYTES 64ULL
+#define SEND_BYTES (sizeof(RdmaSendWr) + 64)
+#define KEPT_REPLY_BYTES 48ULL
+
+uint64_t rdma_budget_for_pd(void)
+{
+    return OBJECT_BYTES;
+}
+
+uint64_t rdma_budget_for_mr(uint32_t pages)
+{
+    return OBJECT_BYTES + pages * sizeof(uint64_t);
+}
+
+uint64_t rdma_budget_for_cq(uint32_t depth)
+{
+    return OBJECT_BYTES + depth * COMPLETION_BYTES;
+}
+
+uint64_t rdma_budget_for_srq(uint32_t max_wr, uint32_t max_sge)
+{
+    return OBJECT_BYTES + max_wr * (RECEIVE_BYTES + max_sge * sizeof(RdmaSge));
+}
+
+uint64_t rdma_budget_for_qp(const RdmaDevice *dev, const RdmaQpCap *cap)
+{
+    return OBJECT_BYTES + QP_BYTES + cap->max_send_wr * SEND_BYTES +
+           cap->max_recv_wr * RECEIVE_BYTES +
+           dev->limits.max_dest_rd_atomic * KEPT_REPLY_BYTES;
+}
+
+bool rdma_budget_allows(RdmaDevice *dev, uint64_t bytes)
+{
+    if (bytes <= dev->limits.max_host_memory - dev->reserved) {
+        return true;
+    }
+    if (!dev->stats[RDMA_STAT_creates_over_budget]++) {
+        dev->host_ops->log(dev->host, RDMA_LOG_WARNING,
+                           "the guest's objects have reserved all of "
+                           "max-host-memory, so it can create no more");
+    }
+    return false;
+}

@@ -1,0 +1,21 @@
+/*
+ * The bound on the host memory that a guest can make the device use. Each
+ * object reserves the most that it can ever need, so nothing runs out later.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_BUDGET_H
+#define RDMA_BUDGET_H
+
+#include "rdma_qp.h"
+
+uint64_t rdma_budget_for_pd(void);
+uint64_t rdma_budget_for_mr(uint32_t pages);
+uint64_t rdma_budget_for_cq(uint32_t depth);
+uint64_t rdma_budget_for_srq(uint32_t max_wr, uint32_t max_sge);
+uint64_t rdma_budget_for_qp(const RdmaDevice *dev, const RdmaQpCap *cap);
+
+/* Counts a refusal. The caller adds to dev->reserved once the object exists. */
+bool rdma_budget_allows(RdmaDevice *dev, uint64_t bytes);
+
+#endif
