@@ -38,7 +38,7 @@ for PVRDMA_FUZZ in "${@:2}"; do
     unpack "$corpus" "$found"
     "$FUZZER" -max_total_time="$seconds" -max_len=256 -len_control=0 -timeout=20 \
         -artifact_prefix="$found-" "$found" 2>"$found.log" ||
-        die "$(tail -n 60 "$found.log")"
+        die "$(grep -av "^#[0-9]" "$found.log" | tail -n 60)"
     grep -a DONE "$found.log"
     [ -z "${KEEP_CORPUS:-}" ] || pack "$corpus" "$found"
 done

@@ -190,7 +190,8 @@ static void archive_qp(RdmaDevice *dev, void *object, RdmaArchive *ar)
     RdmaPd *pd = qp ? qp->pd : NULL;
     RdmaQpInit init = { 0 };
     uint32_t sends = 0;
-    bool failing = qp && qp->failing.data;
+    bool failing = qp && (qp->attr.state == RDMA_QP_ERROR ? qp->stopping :
+                                                            !!qp->failing.data);
 
     if (qp) {
         init = (RdmaQpInit){ qp->type, qp->send_cq,    qp->recv_cq,
