@@ -52,6 +52,7 @@ class Machine:
     nic = "vmxnet3"
     kernel = KERNEL
     has_device = False
+    uses_adapter = False
 
     def __init__(self, number: int, folder: Path,
                  connections: Sequence[socket.socket]) -> None:

@@ -140,10 +140,10 @@ class RdmaHost(Guest):
 
 
 class NestedGuest(Machine):
-    """A VM under the RDMA host's KVM, whose pvrdma uses the host's adapter."""
+    """A VM under the RDMA host's KVM."""
 
     def __init__(self, host: RdmaHost, *, properties: str = "",
-                 mux: bool = True, tools: bool = False,
+                 adapter: bool = True, mux: bool = True, tools: bool = False,
                  ram: str = "memory-backend-memfd",
                  qemu: Sequence[str] = (str(QEMU),)) -> None:
         slot = host.nested_count
@@ -154,6 +154,7 @@ class NestedGuest(Machine):
                          host.spare_connections[slot])
         give_tcp_address(self)
         self.host = host
+        self.uses_adapter = adapter
         tap = f"tap{self.number}"
         host.run(script(ADD_TAP.format(tap=tap, mtu=MTU,
                                        tcp_address=self.tcp_address)))
@@ -166,12 +167,16 @@ class NestedGuest(Machine):
                    "-machine", "memory-backend=ram"]
         if tools:
             options += tools_disk()
-        if mux:
+        if adapter:
+            properties = f",ibdev=rxe0{properties}"
+        else:
+            host.run(f"ip route add {self.ipv4} dev {tap}")
+        if adapter and mux:
             options += ["-chardev", f"socket,id=mux,path={MUX_SOCKET}"]
             properties += ",mad-chardev=mux"
         self.pid = host.spawn(shlex.join([*qemu, *self.arguments(
             f"tap,ifname={tap},script=no,downscript=no",
-            f"pvrdma,ibdev=rxe0{properties}",
+            f"pvrdma{properties}",
             [f"pipe,path={path}" for path in channels], options)]), log)
 
     def stop(self) -> None:

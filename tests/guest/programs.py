@@ -7,7 +7,6 @@ import re
 import time
 from pathlib import Path
 
-from pvrdma_lab.nested import NestedGuest
 from pvrdma_lab.pair import exchange
 from pvrdma_lab.perftest import ITERATIONS, run
 
@@ -150,7 +149,7 @@ def run_through_devices(check, server, client, devices, link=""):
         moved = {name: value - old[name]
                  for name, value in guest.stats().items()
                  if value != old[name]}
-        if isinstance(guest, NestedGuest):
+        if guest.uses_adapter:
             # The target of a WRITE or READ sees nothing of it.
             assert moved["commands"] and "tx_packets" not in moved
             assert guest is server or moved["verbs_sends"]

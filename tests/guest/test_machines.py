@@ -4,6 +4,7 @@
 import pytest
 from programs import PROGRAMS, check_kernel, rping, run_through_devices
 from pvrdma_lab.cluster import boot_cluster
+from pvrdma_lab.nested import MTU, NestedGuest, boot_host_and_peer
 from storage import NFS, NVME
 
 pytestmark = pytest.mark.slow
@@ -62,4 +63,19 @@ def test_two_devices_in_one_guest():
         for name in ("rdma1", "rdma2"):
             assert guest.monitor.execute(
                 "qom-get", path=name, property="stats")["rx_bytes"] > 800000
+        check_kernel(guest)
+
+
+def test_kvm():
+    """The RDMA host only routes, between the guest's tap and Soft-RoCE."""
+    with boot_host_and_peer(tools=True) as (host, peer):
+        guest = NestedGuest(host, adapter=False, tools=True)
+        guest.wait_for_boot()
+        guest.configure("pvrdma", MTU)
+        assert guest.monitor.execute("query-kvm")["enabled"]
+        for check in (PROGRAMS["ibv_rc_pingpong -g 1 -c -n 200"],
+                      PROGRAMS["rping ipv4"],
+                      lambda *ends: NVME.check(*ends, mebibytes=4)):
+            for ends in ((guest, peer), (peer, guest)):
+                run_through_devices(check, *ends, devices=[guest])
         check_kernel(guest)
