@@ -5,7 +5,7 @@ import math
 import re
 
 from .channel import LabError
-from .guest import Machine
+from .guest import COMMAND_SECONDS, Machine
 from .pair import exchange
 
 RESULT_ROW = re.compile(r"^ *(\d+ +\d+(?: +(?:[\d.]+|inf|-?nan)){3,})\s*$",
@@ -19,7 +19,8 @@ TYPICAL_LATENCY = 4
 MEGABYTES_PER_MEBIBYTE = 2**20 / 10**6
 
 
-def run(server: Machine, client: Machine, command: str) -> list[float]:
+def run(server: Machine, client: Machine, command: str,
+        seconds: int = COMMAND_SECONDS) -> list[float]:
     """The client's row of results.
 
     Its times are zero or infinite if the host took the guest's CPU away while
@@ -32,7 +33,8 @@ def run(server: Machine, client: Machine, command: str) -> list[float]:
         calling = f"env LD_PRELOAD=/usr/lib/late-connect.so {command}"
     else:
         calling = command = f"{command} -x {IPV4_GID}"
-    _, output = exchange(server, command, client, f"{calling} {address}")
+    _, output = exchange(server, command, client, f"{calling} {address}",
+                         seconds)
     row = RESULT_ROW.search(output.replace("\t", " "))
     if not row:
         raise LabError(f"'{command}' printed no figures:\n{output}")

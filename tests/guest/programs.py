@@ -105,9 +105,9 @@ def cm_example(command, server, client):
         assert "return status 0" in output, output
 
 
-def perftest(command, server, client):
+def perftest(command, server, client, **limit):
     asked = int(re.search(r" -n (\d+)", command)[1])
-    assert run(server, client, command)[ITERATIONS] >= asked
+    assert run(server, client, command, **limit)[ITERATIONS] >= asked
 
 
 def perftest_commands():

@@ -42,7 +42,10 @@ def test_nvme_connection_cycles(ends):
     devices = [guest for guest in ends if guest.has_device]
     before = [live_objects(guest) for guest in devices]
     through_devices(functools.partial(nvme_cycles, count=100), ends)
-    eventually(lambda: [live_objects(guest) for guest in devices] == before)
+    # An earlier test's connection may still have been closing.
+    eventually(lambda: all(count <= old[name]
+                           for guest, old in zip(devices, before)
+                           for name, count in live_objects(guest).items()))
 
 
 @slow

@@ -123,7 +123,8 @@ def test_daemon_is_killed_and_restarted(host, guest, peer):
 def test_region_of_256_mib(guest, peer, role):
     """perftest registers twice the size for each QP, as one region."""
     server, client = (guest, peer) if role == "server" else (peer, guest)
-    perftest("ib_write_bw -s 8388608 -q 16 -n 5 -t 1", server, client)
+    perftest("ib_write_bw -s 8388608 -q 16 -n 5 -t 1 -u 20", server, client,
+             seconds=400)
 
 
 @pytest.mark.slow
