@@ -14,7 +14,8 @@ unpack() {
     local count=0 line
     mkdir -p "$2"
     while read -r line; do
-        base64 -d <<<"$line" >"$2/kept-$((++count))"
+        count=$((count + 1))
+        base64 -d <<<"$line" >"$2/kept-$count"
     done <"$1"
 }
 
