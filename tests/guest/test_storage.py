@@ -40,6 +40,8 @@ def test_nfs_files(ends):
 @slow
 def test_nvme_connection_cycles(ends):
     devices = [guest for guest in ends if guest.has_device]
+    # The first connection fills the kernel's pool of CQs, which then stays.
+    nvme_cycles(*ends, count=1)
     before = [live_objects(guest) for guest in devices]
     through_devices(functools.partial(nvme_cycles, count=100), ends)
     # An earlier test's connection may still have been closing.
