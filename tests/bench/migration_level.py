@@ -32,15 +32,13 @@ def start_work(mover, peer):
     expect_traffic(mover, "completions", 10 * QPS)
 
 
-def downtime(guest, others):
-    """The others rest, as all share the processors."""
-    for other in others:
-        other.monitor.execute("stop")
+def downtime(guest, other):
+    """The other rests, as all share the processors."""
+    other.monitor.execute("stop")
     try:
         return migrate(guest, DOWNTIME_LIMIT_MS) / 1000
     finally:
-        for other in others:
-            other.monitor.execute("cont")
+        other.monitor.execute("cont")
 
 
 def measure(results):
@@ -52,10 +50,10 @@ def measure(results):
         plain.start(SPIN, SECONDS)
         for _ in range(ROUNDS):
             ours = results.add("busy_device.downtime",
-                               downtime(mover, [plain]))
+                               downtime(mover, plain))
             expect_traffic(mover, "completions", 10 * QPS)
             theirs = results.add("no_device.downtime",
-                                 downtime(plain, [mover]))
+                                 downtime(plain, mover))
             results.compare("downtime_vs_allowed", ours, allowed(theirs),
                             lower_is_better=True)
         assert mover.stats()["qp_failures"] == 0

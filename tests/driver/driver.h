@@ -138,8 +138,10 @@ PvrdmaSge mr_sge(const Mr *mr, uint64_t offset, uint32_t length);
 
 /* Publishes the WQE without ringing. wqe.num_sge says how many SGEs follow. */
 void qp_queue_send(Qp *qp, PvrdmaSendWqe wqe, const PvrdmaSge *sges);
+void qp_ring_send(Qp *qp);
 void qp_post_send(Qp *qp, PvrdmaSendWqe wqe, const PvrdmaSge *sges);
-/* Goes to the QP's SRQ if it has one. */
+/* These go to the QP's SRQ if it has one. */
+Ring *qp_recv_ring(Qp *qp);
 void qp_post_recv(Qp *qp, uint64_t id, uint32_t count, const PvrdmaSge *sges);
 bool cq_poll(Queue *cq, PvrdmaCqe *cqe);
 void cq_arm(Queue *cq, uint32_t how);

@@ -119,18 +119,28 @@ void qp_queue_send(Qp *qp, PvrdmaSendWqe wqe, const PvrdmaSge *sges)
     produce(&qp->sq, &wqe, sizeof(wqe), sges, wqe.num_sge);
 }
 
+void qp_ring_send(Qp *qp)
+{
+    doorbell(qp->owner, PVRDMA_DOORBELL_QP,
+             PVRDMA_DOORBELL_QP_SEND | qp->handle);
+}
+
 void qp_post_send(Qp *qp, PvrdmaSendWqe wqe, const PvrdmaSge *sges)
 {
     qp_queue_send(qp, wqe, sges);
-    doorbell(qp->owner, PVRDMA_DOORBELL_QP,
-             PVRDMA_DOORBELL_QP_SEND | qp->handle);
+    qp_ring_send(qp);
+}
+
+Ring *qp_recv_ring(Qp *qp)
+{
+    return qp->srq ? &qp->srq->ring : &qp->rq;
 }
 
 void qp_post_recv(Qp *qp, uint64_t id, uint32_t count, const PvrdmaSge *sges)
 {
     PvrdmaRecvWqe wqe = { .wr_id = id, .num_sge = count };
 
-    produce(qp->srq ? &qp->srq->ring : &qp->rq, &wqe, sizeof(wqe), sges, count);
+    produce(qp_recv_ring(qp), &wqe, sizeof(wqe), sges, count);
     if (qp->srq) {
         doorbell(qp->owner, PVRDMA_DOORBELL_SRQ,
                  PVRDMA_DOORBELL_SRQ_RECV | qp->srq->handle);

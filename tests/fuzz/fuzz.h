@@ -44,7 +44,6 @@ void scene_command(Scene *scene, int side, PvrdmaRequest request);
 void scene_run(Scene *scene);
 /* Queues a well-formed request, if there is room, without ringing. */
 void scene_queue_send(Scene *scene, int side);
-void scene_ring(Scene *scene, int side);
 /* One thing that a correct guest or network might do. */
 void scene_behave(Scene *scene);
 /* A packet that is near what that side's QP expects. */

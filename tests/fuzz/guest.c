@@ -9,9 +9,8 @@
 static void spoil_ring(Scene *scene, int side)
 {
     End *end = scene->ends[side];
-    Ring *rings[] = { &end->qp->sq,
-                      end->qp->srq ? &end->qp->srq->ring : &end->qp->rq,
-                      &end->send_cq->ring, &end->recv_cq->ring };
+    Ring *rings[] = { &end->qp->sq, qp_recv_ring(end->qp), &end->send_cq->ring,
+                      &end->recv_cq->ring };
     Ring *ring = rings[fuzz_pick(scene->in, G_N_ELEMENTS(rings))];
 
     if (fuzz_pick(scene->in, 4)) {
@@ -43,7 +42,7 @@ static void act_as_process(Scene *scene, int side)
         fuzz_damage(in,
                     ring_slot(&end->qp->sq, end->qp->sq.state->prod_tail - 1),
                     end->qp->sq.stride);
-        scene_ring(scene, side);
+        qp_ring_send(end->qp);
         break;
     case 1:
         spoil_ring(scene, side);

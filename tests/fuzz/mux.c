@@ -115,7 +115,7 @@ static void send_record(FuzzInput *in, int fd)
          MSG_NOSIGNAL);
 }
 
-/* Asking again for one's own GID succeeds, and for another's does not. */
+/* Asking again for one's own GID succeeds. */
 static void expect_registration(int fd)
 {
     RdmaMuxRecord record = { .operation = RDMA_MUX_REGISTER_GID,

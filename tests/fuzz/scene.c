@@ -155,17 +155,9 @@ void scene_queue_send(Scene *scene, int side)
     }
 }
 
-void scene_ring(Scene *scene, int side)
-{
-    const End *end = scene->ends[side];
-
-    doorbell(end->owner, PVRDMA_DOORBELL_QP,
-             PVRDMA_DOORBELL_QP_SEND | end->qp->handle);
-}
-
 static void offer_buffer(Scene *scene, End *end)
 {
-    Ring *ring = end->qp->srq ? &end->qp->srq->ring : &end->qp->rq;
+    Ring *ring = qp_recv_ring(end->qp);
 
     if (ring_count(ring) < ring->depth) {
         post_recv(end, 1, fuzz_pick(scene->in, 4) ? 10000 : 300);
@@ -214,7 +206,7 @@ void scene_behave(Scene *scene)
     choice /= 2;
     if (choice < 5) {
         scene_queue_send(scene, side);
-        scene_ring(scene, side);
+        qp_ring_send(end->qp);
     } else if (choice < 8) {
         offer_buffer(scene, end);
     } else if (choice < 12) {

@@ -52,8 +52,7 @@ class Protocol:
 
     def check(self, target, initiator, mebibytes=32):
         with self.attached(target, initiator) as path:
-            check_fio(initiator.run(FIO.format(path=path,
-                                               mebibytes=mebibytes), 240))
+            run_fio(initiator, path, mebibytes)
 
 
 def can_resend(initiator):
@@ -63,6 +62,10 @@ def can_resend(initiator):
 
 def check_fio(output):
     assert "err= 0" in output and "READ: bw=" in output, output
+
+
+def run_fio(initiator, path, mebibytes):
+    check_fio(initiator.run(FIO.format(path=path, mebibytes=mebibytes), 240))
 
 
 NVME_PORT = "/sys/kernel/config/nvmet/ports/1"

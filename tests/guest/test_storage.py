@@ -7,7 +7,7 @@ import pytest
 from programs import eventually, live_objects, moved_by, run_through_devices
 from pvrdma_lab.switch import Weather
 from storage import (FIO, NFS, NVME, NVME_PORT, PROTOCOLS, can_resend,
-                     check_fio, nfs_files, nvme_cycles)
+                     check_fio, nfs_files, nvme_cycles, run_fio)
 
 slow = pytest.mark.slow
 
@@ -98,7 +98,7 @@ def test_fio_in_bad_weather(cluster, ends, protocol):
             loss=0.01, duplication=0.01, reordering=0.01,
             sheltered=b"" if can_resend(ends[1]) else ends[1].mac)
         try:
-            check_fio(ends[1].run(FIO.format(path=path, mebibytes=4), 240))
+            run_fio(ends[1], path, mebibytes=4)
         finally:
             switch.weather = Weather()
     assert len(switch.mistreated) == 3

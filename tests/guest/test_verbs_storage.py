@@ -8,7 +8,7 @@ from programs import (PROGRAMS, check_kernel, eventually, moved_by,
                       run_through_devices)
 from pvrdma_lab.nested import (MTU, RDMA_PREFIXES, NestedGuest,
                                boot_host_and_peer)
-from storage import FIO, NFS, NVME, check_fio, nfs_files, nvme_cycles
+from storage import NFS, NVME, nfs_files, nvme_cycles, run_fio
 
 pytestmark = pytest.mark.slow
 MUX_OPTIONS = f"--add-addresses {RDMA_PREFIXES} --steer"
@@ -69,7 +69,7 @@ def test_fio(lab, ends, protocol):
 
     def check(target, initiator):
         with protocol.attached(target, initiator) as path:
-            check_fio(initiator.run(FIO.format(path=path, mebibytes=16), 240))
+            run_fio(initiator, path, mebibytes=16)
             assert 1 << 20 < held(host, guest)[2] <= (PIN_CACHE_MIB + 1) << 20
 
     with moved_by(guest) as moved:

@@ -287,6 +287,18 @@ void expect_state(const End *end, uint32_t state)
     expect_soon(end->node->sim, qp_query(end->qp).qp_state == state);
 }
 
+void expect_usable(Pair *p)
+{
+    const uint8_t *data = end_randomise(&p->b);
+    Pair *fresh;
+
+    p->a.send_cq = cq_new(p->a.owner, 1);
+    fresh = pair_branch(p);
+    post(&fresh->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_READ), 1000);
+    expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+    expect_bytes(p->a.mr, 0, data, 1000);
+}
+
 size_t forge(const End *from, const End *to, RocePacket pkt, uint8_t *frame)
 {
     int gid = from->attr.ah_attr.grh.sgid_index;

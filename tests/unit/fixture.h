@@ -147,6 +147,8 @@ void expect_no_event(Driver *driver);
         g_assert_true(condition); \
     } while (0)
 void expect_state(const End *end, uint32_t state);
+/* A new connection between the two can still READ. */
+void expect_usable(Pair *p);
 #define expect_stat(end, name, value) \
     g_assert_cmpuint(sim_stat((end)->node, name), ==, value)
 #define PACKETS_SENT (fixture_on_rings ? "fabric_tx_packets" : "tx_packets")

@@ -31,18 +31,6 @@ static PvrdmaRequest creation(const End *end, int kind)
     }
 }
 
-static void expect_usable(Pair *p)
-{
-    const uint8_t *data = end_randomise(&p->b);
-    Pair *fresh;
-
-    p->a.send_cq = cq_new(p->a.owner, 1);
-    fresh = pair_branch(p);
-    post(&fresh->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_READ), 1000);
-    expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
-    expect_bytes(p->a.mr, 0, data, 1000);
-}
-
 /* Returns whether the fault was reached. */
 static bool disarm(SimNode *node)
 {

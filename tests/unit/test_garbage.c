@@ -27,7 +27,7 @@ static void post_anything(Pair *p, End *end, End *peer)
                             datagram_to(peer, (int)pick(p, 2)) :
                             wqe_to(peer, pick(p, 7));
     Ring *sq = &end->qp->sq;
-    Ring *rq = peer->qp->srq ? &peer->qp->srq->ring : &peer->qp->rq;
+    Ring *rq = qp_recv_ring(peer->qp);
     PvrdmaSge sge = mr_sge(end->mr, 0, 8 + pick(p, 4000));
 
     if (ring_count(rq) < rq->depth && pick(p, 4)) {
@@ -42,8 +42,7 @@ static void post_anything(Pair *p, End *end, End *peer)
     } else if (pick(p, 32) == 0) {
         damage(p, ring_slot(rq, rq->state->prod_tail - 1), 32);
     }
-    doorbell(end->owner, PVRDMA_DOORBELL_QP,
-             PVRDMA_DOORBELL_QP_SEND | end->qp->handle);
+    qp_ring_send(end->qp);
 }
 
 /* A recent frame again, with its transport headers damaged and a good ICRC. */
@@ -122,7 +121,6 @@ TEST(bystander_survives)
                      .kernel = seed % 7 == 0 });
         Mr *secret = mr_new(owner_process(p->b.driver), 8192, 0, ALL_RIGHTS);
         uint8_t *data = end_randomise(&p->a);
-        Pair *fresh;
 
         g_test_message("seed %u", seed);
         mr_write(secret, 0, data, 8192);
@@ -135,11 +133,6 @@ TEST(bystander_survives)
         expect_bytes(secret, 0, data, 8192);
 
         p->setup.type = PVRDMA_TYPE_RC;
-        p->a.send_cq = cq_new(p->a.owner, 1);
-        fresh = pair_branch(p);
-        data = end_randomise(&p->b);
-        post(&fresh->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_READ), 1000);
-        expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
-        expect_bytes(p->a.mr, 0, data, 1000);
+        expect_usable(p);
     }
 }

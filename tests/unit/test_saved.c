@@ -262,8 +262,7 @@ NETDEV_TEST(failure_that_the_guest_has_overtaken_is_not_saved)
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
 
     p->a.qp->sq.state->prod_tail = UINT32_MAX;
-    doorbell(p->a.owner, PVRDMA_DOORBELL_QP,
-             PVRDMA_DOORBELL_QP_SEND | p->a.qp->handle);
+    qp_ring_send(p->a.qp);
     g_assert_true(qp_move(p->a.qp, PVRDMA_STATE_ERR));
     sim_migrate(p->a.node);
     expect_no_event(p->a.driver);
