@@ -2,49 +2,102 @@
 # Each target installs, fetches and builds what it needs. See "make help".
 
 MAKEFLAGS += --no-print-directory
+PREFIX ?= /usr/local
+# Captured frames of other implementations, if there are any beside the checkout.
+ROCE_VECTORS ?= $(wildcard ../shared/vectors)
+
+# A flavour is another build of everything, for tests, in build/FLAVOUR.
+FLAVOUR :=
+GLIB_SYNC := $(CURDIR)/build/threads/glib_sync.o
+INSTRUMENT_sanitized := -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+INSTRUMENT_threads := -g -O1 -fsanitize=thread -Wno-tsan -Wl,$(GLIB_SYNC)
+INSTRUMENT_coverage := -g -O1 --coverage -fprofile-update=atomic
+INSTRUMENT := $(INSTRUMENT_$(FLAVOUR))
+PVRDMA_BUILD := $(CURDIR)/build$(FLAVOUR:%=/%)
+export QEMU_SRC QEMU_SERIES ROCE_VECTORS FLAVOUR INSTRUMENT PVRDMA_BUILD
+
 PYTHON := /usr/bin/python3
 PYTEST := $(PYTHON) -m pytest
 NEED := scripts/install-packages.sh
 UNIT := $(MAKE) -s -j$(shell nproc) -f tests/unit.mk
-# Captured frames of other implementations, if there are any beside the checkout.
-ROCE_VECTORS ?= $(wildcard ../shared/vectors)
-export QEMU_SRC ROCE_VECTORS
+LAB := $(PVRDMA_BUILD)/bin/pvrdma-lab
+FUZZERS ?= guest wire rings greeting saved mux
 
-.PHONY: all demo test test-unit test-all bench fuzz lint format clean help
+.PHONY: all demo install uninstall deb patch test test-unit test-guests test-all \
+        test-sanitized test-threads test-lts soak coverage bench fuzz lint format \
+        clean help
 # The steps share the processors and the package manager.
 .NOTPARALLEL:
 
-all: ## Build QEMU with the device, and rdmacm-mux, into build/bin (QEMU_SRC=DIR: from that tree)
+all: ## Build QEMU with the device, rdmacm-mux and pvrdma-lab, into build/bin
 	@$(NEED) unit qemu guest
 	@scripts/build-qemu.sh
 	@$(MAKE) -s -f contrib/rdmacm-mux/Makefile
-	@ln -sfr lab/pvrdma-lab build/bin/pvrdma-lab
+	@ln -sfr lab/pvrdma-lab $(LAB)
 
 demo: all ## Boot two guests and show RDMA between them
-	@build/bin/pvrdma-lab demo
+	@$(LAB) demo
+
+# Under sudo, another build would start afresh in root's cache.
+install: $(if $(and $(SUDO_USER),$(wildcard $(LAB))),,all) ## Install it (PREFIX=/usr/local DESTDIR=)
+	@scripts/install.sh install '$(DESTDIR)' '$(PREFIX)'
+
+uninstall: ## Remove what that installed
+	@scripts/install.sh uninstall '$(DESTDIR)' '$(PREFIX)'
+
+deb: all ## Make a Debian package, in build/
+	@scripts/build-deb.sh
+
+patch: ## Write the device as a patch to QEMU, in build/
+	@$(NEED) qemu
+	@scripts/write-patch.sh
 
 test-unit: ## Test the device without QEMU, under ASan and UBSan
 	@$(NEED) unit
 	@$(UNIT) run
 
-test: test-unit all ## Also test it in QEMU, with real guests
+test-guests: all
 	@$(NEED) test
-	@build/bin/pvrdma-lab image >/dev/null
-	@$(PYTEST) -m 'not slow'
+	@$(UNIT) program
+	@$(LAB) image >/dev/null
+	@$(PYTEST) -m '$(or $(MARKED),not slow)' $(TESTS)
 
-test-all: test ## Also run the slow tests
+test: test-unit test-guests ## Also test it in QEMU, with real guests
+
+test-all: test ## Also run the slow tests, and the next four targets
 	@$(UNIT) run UNIT_ARGS='-m thorough'
-	@$(PYTEST) -m slow
+	@$(PYTEST) -m 'slow and not soak'
+	@$(MAKE) test-sanitized test-threads test-lts soak
 
-bench: all ## Measure the device and its baselines (LEVELS='device guest nested migration')
+test-sanitized: ## Run the guest tests with QEMU built under ASan and UBSan
+	@$(MAKE) FLAVOUR=sanitized test-guests
+
+test-threads: ## Run what has several threads under TSan
+	@$(NEED) unit
+	@$(UNIT) $(GLIB_SYNC)
+	@$(MAKE) FLAVOUR=threads test-unit test-guests MARKED=threads UNIT_ARGS='-p /fabric'
+
+test-lts: ## Run the guest tests on QEMU 10.0
+	@$(MAKE) FLAVOUR=lts QEMU_SERIES=10.0 QEMU_SRC= test-guests
+
+soak: ## Run mixed traffic and faults for half an hour (SOAK_MINUTES=30)
+	@$(MAKE) test-guests MARKED=soak TESTS=-s
+
+coverage: ## Measure the lines of hw/ and contrib/ that the tests run
+	@$(NEED) coverage
+	@rm -rf build/coverage
+	@$(MAKE) FLAVOUR=coverage test-unit test-guests MARKED='not slow or threads'
+	@scripts/report-coverage.sh build/coverage
+
+bench: all ## Measure the device and its baselines (LEVELS='device guest nested migration monitor')
 	@$(NEED) test bench
-	@$(UNIT) BENCH=1 program
+	@$(UNIT) KIND=bench program
 	@PYTHONPATH=lab:tests/guest $(PYTHON) tests/bench/run.py $(LEVELS)
 
-fuzz: ## Fuzz each parser (FUZZ_SECONDS=1200 FUZZERS='guest wire rings saved mux')
+fuzz: ## Fuzz each parser (FUZZ_SECONDS=1200 FUZZERS='guest wire rings greeting saved mux')
 	@$(NEED) unit fuzz
-	@$(UNIT) FUZZ=1 program
-	@scripts/fuzz.sh $(or $(FUZZ_SECONDS),1200) $(or $(FUZZERS),guest wire rings saved mux)
+	@$(UNIT) KIND=fuzz program
+	@scripts/fuzz.sh $(or $(FUZZ_SECONDS),1200) $(FUZZERS)
 
 lint: all ## Check the style of all code, and analyse it
 	@$(NEED) lint test
@@ -59,4 +112,4 @@ clean: ## Remove build/ (the cache stays)
 	rm -rf build
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-15s %s\n", $$1, $$2 }' Makefile

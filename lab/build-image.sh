@@ -9,13 +9,14 @@
 . "$TOP/scripts/debian.sh"
 
 PACKAGES=(busybox-static ibverbs-providers ibverbs-utils rdmacm-utils perftest
-    iproute2)
+    iproute2 bash)
 # Kernels differ in which of these exist, or are built in.
 MODULES=(virtio_pci virtio_console virtio_blk virtio_net squashfs overlay
     vmxnet3 vmw_pvrdma rdma_rxe rdma_ucm ib_umad crc32_generic crc32c_generic
     brd nvme_rdma nvmet_rdma nfsd nfsv4 rpcrdma rds_rdma smc
     ib_iser ib_isert ib_srp ib_srpt target_core_iblock sd_mod
-    kvm_amd tun 9p 9pnet_virtio)
+    kvm_amd tun 9p 9pnet_virtio virtiofs)
+COMPILE=(cc -D_GNU_SOURCE -O2 -Wall -Wextra -Werror)
 
 build_userland() {
     say "Fetching the guest's packages: ${PACKAGES[*]}"
@@ -43,16 +44,16 @@ build_image() {
     mkdir -p "$root"/{dev,proc,sys,tmp,run}
     install -m 755 "$TOP/lab/guest/init" "$root/init"
     install -m 755 -t "$root/usr/bin" "$TOP"/lab/guest/lab-*
-    cc -D_GNU_SOURCE -Wall -Wextra -Werror -shared -fPIC -o "$root/usr/lib/late-connect.so" \
+    "${COMPILE[@]}" -shared -fPIC -o "$root/usr/lib/late-connect.so" \
         "$TOP/lab/guest/late-connect.c"
-    cc -Wall -Wextra -Werror -o "$root/usr/bin/lab-time-register" \
-        "$TOP/lab/guest/time-register.c" -libverbs
+    "${COMPILE[@]}" -static -o "$root/usr/bin/lab-agent" "$TOP/lab/guest/agent.c"
     add_modules "$root"
     (cd "$root" && find . | cpio --quiet -o -H newc -R 0:0) >"$1/initramfs.cpio"
     rm -rf "$root"
     cp -a "$kernel"/{vmlinuz,driver} "$1"
 }
 
+"$TOP/scripts/install-packages.sh" --check guest
 kernel=$("$TOP/lab/build-kernel.sh" "${1:-bookworm}")
 lock_cache guest
 userland=$(cached "$CACHE/guest-userland-$(echo "bookworm ${PACKAGES[*]}" | digest)" \

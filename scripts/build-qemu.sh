@@ -1,56 +1,29 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0-or-later
 # Builds QEMU with the device and puts it in build/bin. The work happens in the
-# cache, on a copy of QEMU's source (Debian's, or QEMU_SRC) with our folders laid
-# over it, so every checkout shares the compiled objects.
+# cache, on a copy of QEMU's source with our folders laid over it, so every
+# checkout shares the compiled objects.
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/overlay.sh
+. "$TOP/scripts/overlay.sh"
 
-OUR_FOLDERS=(hw/rdma hw/net/pvrdma)
-DEVICES=(Q35 I440FX VMXNET3_PCI PCIE_PORT VTD VGA_PCI
-    VIRTIO_PCI VIRTIO_NET VIRTIO_9P VIRTIO_SERIAL VIRTIO_BLK)
-CONFIGURE=(--python=/usr/bin/python3 --target-list=x86_64-softmmu
-    --without-default-features --without-default-devices
-    --with-devices-x86_64=pvrdma --enable-kvm --enable-tcg --enable-virtfs
-    --enable-attr --disable-debug-info --disable-install-blobs --disable-docs
-    --disable-fdt --disable-werror --prefix=/usr --enable-relocatable)
-FIRMWARE=(seabios/bios-256k.bin seabios/bios.bin seabios/vgabios-stdvga.bin
-    qemu/efi-vmxnet3.rom qemu/efi-virtio.rom qemu/kvmvapic.bin
-    qemu/linuxboot_dma.bin qemu/pvh.bin)
+# Named, so that the result does not depend on what else is installed.
+FEATURES=(kvm tcg vhost-{kernel,net,user,vdpa} vnc pixman png gnutls seccomp
+    slirp virtfs attr cap-ng linux-aio linux-io-uring numa tpm malloc-trim zstd
+    vmdk vhdx vdi vpc relocatable)
+CONFIGURE=(--python=/usr/bin/python3 --target-list=x86_64-softmmu --prefix=/usr
+    --without-default-features "${FEATURES[@]/#/--enable-}"
+    --disable-{debug-info,install-blobs,docs,fdt,werror})
+[ "${FLAVOUR:-}" != sanitized ] ||
+    CONFIGURE+=(--enable-{asan,ubsan} -Doptimization=1 --extra-cflags=-g1)
 
-# Keeps an unchanged file's time, so that nothing is rebuilt for it.
-write_if_changed() {
-    cat >"$1.new"
-    if cmp -s "$1.new" "$1"; then rm "$1.new"; else mv "$1.new" "$1"; fi
-}
-
-# hook FILE ANCHOR LINE: QEMU's FILE, with LINE added before the line ANCHOR.
-hook() {
-    grep -qxF "$2" "$source/$1" ||
-        die "$source/$1 has no line \"$2\": use QEMU 11.1's source"
-    awk -v anchor="$2" -v line="$3" '$0 == anchor { print line } { print }' \
-        "$source/$1" | write_if_changed "$tree/$1"
-}
-
-overlay() {
-    local folder config=configs/devices/x86_64-softmmu/pvrdma.mak
+copy_source() {
     mkdir -p "$tree"
     rsync -a --delete --filter='protect /subprojects/**' \
-        --exclude={.git,__pycache__,/build,/roms,/meson.build,/hw/net/meson.build} \
-        --exclude=/qapi/{meson.build,qapi-schema.json,rdma.json} \
-        --exclude="/$config" "${OUR_FOLDERS[@]/#/--exclude=/}" "$source/" "$tree/"
-    # By content, not time: a fresh clone of the same files rebuilds nothing.
-    for folder in "${OUR_FOLDERS[@]}"; do
-        rsync -r --checksum --delete "$TOP/$folder/" "$tree/$folder/"
-    done
-    hook meson.build "subdir('trace')" \
-        "trace_events_subdirs += ['hw/rdma', 'hw/net/pvrdma']"
-    hook hw/net/meson.build "subdir('can')" "subdir('pvrdma')"
-    hook qapi/meson.build "    'rocker'," "    'rdma',"
-    hook qapi/qapi-schema.json "{ 'include': 'rocker.json' }" \
-        "{ 'include': 'rdma.json' }"
-    write_if_changed "$tree/qapi/rdma.json" <"$TOP/hw/net/pvrdma/qemu/rdma.json"
-    printf 'CONFIG_%s=y\n' "${DEVICES[@]}" | write_if_changed "$tree/$config"
+        --exclude={.git,__pycache__,/build,/roms} \
+        "${OUR_PATHS[@]/#/--exclude=/}" "$source/" "$tree/"
+    overlay "$source" "$tree"
 }
 
 configure() {
@@ -74,25 +47,24 @@ compile() {
 }
 
 publish() {
-    local file
-    mkdir -p "$TOP/build/bin" "$TOP/build/share/qemu"
+    local made=$objects flags
+    if [ -n "${INSTRUMENT:-}" ] && [ "$FLAVOUR" != sanitized ]; then
+        made=$BUILD/qemu
+        read -ra flags <<<"$INSTRUMENT"
+        say "Compiling the device again, with $INSTRUMENT"
+        "$TOP/scripts/relink-qemu.py" "$objects" "$made" "${flags[@]}"
+    fi
+    mkdir -p "$BUILD/bin" "$BUILD/share/qemu"
     # rsync replaces by renaming, which leaves a running QEMU alone.
-    rsync -a "$objects/qemu-system-x86_64" "$TOP/build/bin/"
-    ln -sfn "$objects" "$TOP/build/qemu-objects"
-    for file in "${FIRMWARE[@]}"; do
-        install -C -m 644 "$tools/usr/share/$file" "$TOP/build/share/qemu/"
-    done
+    rsync -a "$made/qemu-system-x86_64" "$BUILD/bin/"
+    ln -sfn "$objects" "$BUILD/qemu-objects"
+    rsync -rLpt "$tools"/usr/share/seabios/*.bin \
+        "$tools"/usr/share/qemu/{*.rom,*_dma.bin,kvmvapic.bin,pvh.bin,keymaps} \
+        "$BUILD/share/qemu/"
 }
 
-if [ -n "${QEMU_SRC:-}" ]; then
-    if [ ! -f "$QEMU_SRC/VERSION" ] || [ ! -x "$QEMU_SRC/configure" ]; then
-        die "QEMU_SRC=$QEMU_SRC is not a QEMU source tree"
-    fi
-    source=$(realpath "$QEMU_SRC")
-else
-    source=$("$TOP/scripts/fetch-qemu.sh" source)
-    CONFIGURE+=(--disable-download)
-fi
+source=$("$TOP/scripts/fetch-qemu.sh" source)
+[ -n "${QEMU_SRC:-}" ] || CONFIGURE+=(--disable-download)
 tools=$("$TOP/scripts/fetch-qemu.sh" tools)
 export PYTHONPATH=$tools/usr/lib/python3/dist-packages
 
@@ -101,7 +73,7 @@ tree=$CACHE/$name/source
 objects=$CACHE/$name/objects
 
 lock_cache "$name"
-overlay
+copy_source
 [ -e "$objects/configured" ] || configure
 compile
 publish

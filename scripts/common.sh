@@ -7,7 +7,8 @@ PATH=$PATH:/usr/sbin:/sbin
 
 TOP=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 CACHE=${PVRDMA_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/pvrdma}
-export TOP CACHE
+BUILD=${PVRDMA_BUILD:-$TOP/build}
+export TOP CACHE BUILD
 mkdir -p "$CACHE"
 
 say() {

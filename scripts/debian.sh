@@ -66,9 +66,10 @@ apt_unpack() {
 
 # apt_unpack_all DIR PACKAGE...: unpacks these packages and all that they need.
 apt_unpack_all() {
-    local closure
-    mapfile -t closure < <(private_apt get --simulate install "${@:2}" |
-        awk '$1 == "Inst" { print $2 }')
+    local plan closure
+    plan=$(private_apt get --simulate install "${@:2}") ||
+        die "Debian cannot provide: ${*:2}"
+    mapfile -t closure < <(awk '$1 == "Inst" { print $2 }' <<<"$plan")
     apt_unpack "$1" "${closure[@]}"
 }
 

@@ -1,21 +1,28 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0-or-later
-# Prints the cached folder that holds what QEMU's build takes from Debian.
-#   fetch-qemu.sh source   QEMU's source, with Debian's patches
+# Prints the folder that holds a part of QEMU's build, fetching it if need be.
+#   fetch-qemu.sh source   QEMU_SRC, or else Debian's source of QEMU_SERIES
 #   fetch-qemu.sh tools    the Python packages that configure needs, and firmware
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/common.sh"
 # shellcheck source=scripts/debian.sh
 . "$TOP/scripts/debian.sh"
 
-SERIES=11.1
+SUPPORTED=(11.1 10.0)
+series=${QEMU_SERIES:-${SUPPORTED[0]}}
+
+check_series() {
+    [[ " ${SUPPORTED[*]} " = *" $1 "* ]] ||
+        die "QEMU $1 is not supported: use ${SUPPORTED[0]} or ${SUPPORTED[1]}"
+}
 
 open_trixie() {
     local mirror
     mirror=$(debian_mirror)
-    apt_open trixie <<LIST
+    apt_open qemu <<LIST
 deb $mirror trixie main
 deb $mirror trixie-backports main
+deb-src $mirror trixie main
 deb-src $mirror trixie-backports main
 LIST
 }
@@ -23,9 +30,9 @@ LIST
 fetch_source() {
     local version
     version=$(private_apt cache showsrc --only-source qemu |
-        sed -n 's/^Version: //p' | { grep -E "^([0-9]+:)?${SERIES}[.]" || true; } |
+        sed -n 's/^Version: //p' | { grep -E "^([0-9]+:)?${series}[.]" || true; } |
         sort -V | tail -n 1)
-    [ -n "$version" ] || die "Debian no longer offers QEMU $SERIES:" \
+    [ -n "$version" ] || die "Debian no longer offers QEMU $series:" \
         "unpack that release yourself and pass QEMU_SRC=DIR"
     say "Fetching QEMU $version"
     mkdir "$1.download"
@@ -41,8 +48,19 @@ fetch_tools() {
         seabios qemu-system-data/trixie-backports ipxe-qemu
 }
 
-case ${1:-} in
-source | tools) target=$CACHE/qemu-$SERIES-$1 ;;
+case ${1:-}:${QEMU_SRC:-} in
+source:)
+    check_series "$series"
+    target=$CACHE/qemu-$series-source
+    ;;
+source:*)
+    if [ ! -f "$QEMU_SRC/VERSION" ] || [ ! -x "$QEMU_SRC/configure" ]; then
+        die "QEMU_SRC=$QEMU_SRC is not a QEMU source tree"
+    fi
+    check_series "$(cut -d. -f1,2 "$QEMU_SRC/VERSION")"
+    exec realpath "$QEMU_SRC"
+    ;;
+tools:*) target=$CACHE/qemu-${SUPPORTED[0]}-tools ;;
 *) die "usage: $0 source|tools" ;;
 esac
 

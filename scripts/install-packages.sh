@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0-or-later
 # install-packages.sh GROUP...: installs the groups' missing Debian packages.
-# This is the only step that needs root.
+# This is the only step that needs root. With --check first, it only fails if any
+# is missing; with --list, it prints the names.
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/common.sh"
 
@@ -10,10 +11,15 @@ declare -A GROUP=(
         libibverbs-dev libibumad-dev libmnl-dev"
     [qemu]="ninja-build flex bison libattr1-dev dpkg-dev debian-archive-keyring
         rsync xz-utils python3 python3-venv python3-pip python3-distlib
-        python3-wheel python3-setuptools"
-    [guest]="gcc-12 binutils cpio kmod libelf-dev"
-    [test]="squashfs-tools python3-pytest tshark iproute2 ibverbs-providers"
+        python3-wheel python3-setuptools libseccomp-dev libpixman-1-dev
+        libpng-dev libgnutls28-dev libslirp-dev libcap-ng-dev libaio-dev
+        liburing-dev libnuma-dev libzstd-dev"
+    [guest]="gcc gcc-12 libc6-dev make binutils cpio kmod libelf-dev squashfs-tools
+        xz-utils debian-archive-keyring python3"
+    [test]="python3-pytest tshark iproute2 ibverbs-providers man-db patch git
+        libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients"
     [fuzz]="clang libclang-rt-dev llvm"
+    [coverage]="gcovr"
     [bench]="python3-matplotlib"
     [lint]="clang-format clang-tidy flake8 mypy shellcheck git"
 )
@@ -21,14 +27,18 @@ declare -A GROUP=(
 command -v dpkg-query >/dev/null ||
     die "this needs Debian 12 or later (a container will do)"
 
+mode=
+[[ $1 != --* ]] || { mode=$1 && shift; }
 missing=()
 for group in "$@"; do
     for package in ${GROUP[$group]}; do
+        [ "$mode" != --list ] || echo "$package"
         dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null |
             grep -qx installed || missing+=("$package")
     done
 done
-[ ${#missing[@]} -gt 0 ] || exit 0
+[[ ${#missing[@]} -gt 0 && $mode != --list ]] || exit 0
+[ -z "$mode" ] || die "install these first: sudo apt-get install ${missing[*]}"
 
 say "Installing Debian packages: ${missing[*]}"
 as_root=(env DEBIAN_FRONTEND=noninteractive)

@@ -48,7 +48,7 @@ cc -fsyntax-only -I. "${glue[@]}" "${flags[@]/#-Ibuild*/-I.}" "$GLUE"/*.c
 cc -fsyntax-only "${flags[@]}" -UCONFIG_ISAL hw/rdma/soft/roce_icrc.c
 
 say "flake8, mypy and shellcheck"
-/usr/bin/python3 -m flake8 lab tests
-/usr/bin/python3 -m mypy lab/pvrdma_lab
+/usr/bin/python3 -m flake8 lab scripts tests
+/usr/bin/python3 -m mypy lab/pvrdma_lab scripts/*.py
 shellcheck -x .ci/run scripts/*.sh lab/*.sh lab/pvrdma-lab lab/guest/{init,lab-*} \
     tests/guest/payload/remote-shell

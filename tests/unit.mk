@@ -1,28 +1,30 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # The device without QEMU, linked with the driver model and either the unit
-# tests, the benchmark (BENCH=1) or libFuzzer (FUZZ=1).
+# tests, the benchmark (KIND=bench) or libFuzzer (KIND=fuzz).
 
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 
+KIND := unit
+OUT := build$(FLAVOUR:%=/%)/$(KIND)
 SOURCES := $(wildcard hw/rdma/*.c hw/rdma/*/*.c hw/net/pvrdma/*.c tests/driver/*.c)
 FUZZ_SOURCES := $(filter-out %/libfuzzer.c,$(wildcard tests/fuzz/*.c)) \
            contrib/rdmacm-mux/router.c contrib/rdmacm-mux/outbox.c
-ifdef BENCH
-OUT := build/bench
+SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+ifeq ($(KIND),bench)
 SOURCES += tests/unit/fixture.c $(wildcard tests/bench/*.c)
 # As QEMU compiles the device.
 BUILD := -O2 -flto=auto -fPIE -fno-strict-aliasing -fwrapv \
          -ftrivial-auto-var-init=zero -fzero-call-used-regs=used-gpr
-else ifdef FUZZ
+else ifeq ($(KIND),fuzz)
 CC := clang
-OUT := build/fuzz
 SOURCES += tests/unit/fixture.c tests/fuzz/libfuzzer.c $(FUZZ_SOURCES)
-BUILD := -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+BUILD := $(SANITIZE) -fsanitize=fuzzer
 else
-OUT := build/unit
 SOURCES += $(wildcard tests/unit/*.c) $(FUZZ_SOURCES)
-BUILD := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+BUILD := $(if $(filter threads,$(FLAVOUR)),,$(SANITIZE)) $(INSTRUMENT)
+FALLIBLE := $(shell grep -oP '^FALLIBLE.\K\w+' tests/unit/failing_calls.c)
+WRAPS := $(FALLIBLE:%=-Wl,--wrap=%)
 endif
 OBJECTS := $(SOURCES:%.c=$(OUT)/%.o)
 TRACE_HEADERS := $(OUT)/trace/trace-hw_rdma.h $(OUT)/trace/trace-hw_net_pvrdma.h
@@ -45,11 +47,15 @@ flags:
 	@echo $(FLAGS)
 
 $(OUT)/tests/run: $(OBJECTS)
-	$(CC) $(BUILD) -o $@ $^ $(shell pkg-config --libs $(LIBRARIES))
+	$(CC) $(BUILD) $(WRAPS) -o $@ $^ $(shell pkg-config --libs $(LIBRARIES))
 
 $(OUT)/%.o: %.c tests/unit.mk | $(TRACE_HEADERS)
 	mkdir -p $(@D)
 	$(CC) $(FLAGS) $(BUILD) -MMD -MP -c -o $@ $<
+
+%/glib_sync.o: tests/threads/glib_sync.c
+	mkdir -p $(@D)
+	$(CC) $(FLAGS) -fPIC -c -o $@ $<
 
 # In place of QEMU's tracing: functions that check their arguments' types.
 $(OUT)/trace/trace-hw_rdma.h: hw/rdma/trace-events

@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-# Builds build/bin/rdmacm-mux. The top folder's Makefile runs this, from there.
+# Builds rdmacm-mux. The top folder's Makefile runs this, from there.
 
+PVRDMA_BUILD ?= build
 LIBRARIES := glib-2.0 libibverbs libibumad libmnl zlib
 SHARED := hw/rdma/rdma_gid hw/rdma/verbs/host_port hw/rdma/verbs/mux_stream
 SOURCES := $(wildcard contrib/rdmacm-mux/*.c) $(SHARED:=.c)
 CFLAGS ?= -O2 -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
-build/bin/rdmacm-mux: $(SOURCES) $(SHARED:=.h) hw/rdma/verbs/mux_protocol.h \
-                      contrib/rdmacm-mux/mux.h
+$(PVRDMA_BUILD)/bin/rdmacm-mux: $(SOURCES) $(SHARED:=.h) hw/rdma/verbs/mux_protocol.h \
+                                contrib/rdmacm-mux/mux.h
 	mkdir -p $(@D)
-	$(CC) -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror -I. $(CFLAGS) \
+	$(CC) -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror -I. $(CFLAGS) $(INSTRUMENT) \
 	    -o $@ $(SOURCES) $(LDFLAGS) $(shell pkg-config --cflags --libs $(LIBRARIES))

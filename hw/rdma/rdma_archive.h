@@ -45,4 +45,15 @@ void rdma_archive_bytes(RdmaArchive *ar, void *data, size_t len);
 const void *rdma_archive_pages(RdmaArchive *ar, const uint64_t *pages,
                                size_t count);
 
+/* Fails the archive if something could not be allocated. */
+static inline bool rdma_archive_got_memory(RdmaArchive *ar, bool got)
+{
+    if (!got) {
+        rdma_archive_fail(
+            ar,
+            "it needs more memory than max-host-memory, or the host, allows");
+    }
+    return got;
+}
+
 #endif

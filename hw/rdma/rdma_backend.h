@@ -14,6 +14,23 @@
 
 typedef void RdmaJob(RdmaDevice *dev, void *data);
 
+typedef enum RdmaWay {
+    RDMA_WAY_NONE, /* it has no one peer */
+    RDMA_WAY_NETDEV,
+    RDMA_WAY_LOOPBACK,
+    RDMA_WAY_FABRIC,
+    RDMA_WAY_ADAPTER,
+} RdmaWay;
+
+/* What the monitor shows of a QP that only its backend knows. */
+typedef struct RdmaQpProgress {
+    RdmaWay way;
+    bool has_psns;
+    uint32_t unacked_psn;
+    uint32_t send_psn;
+    uint32_t receive_psn;
+} RdmaQpProgress;
+
 /* An operation may be NULL if there is nothing to do; see RDMA_BACKEND_CALL. */
 typedef struct RdmaBackendOps {
     /* backend->dev is set. Lowers its limits to what the backend can do. */
@@ -72,6 +89,7 @@ typedef struct RdmaBackendOps {
                           size_t len);
     /* The link has room again. */
     void (*link_ready)(RdmaBackend *backend);
+    RdmaQpProgress (*describe_qp)(const RdmaQp *qp);
 
     /* Saved state, if the backend has any. The QP can receive. */
     void (*archive)(RdmaBackend *backend, RdmaArchive *ar);

@@ -48,10 +48,21 @@ bool rdma_budget_allows(RdmaDevice *dev, uint64_t bytes)
     if (bytes <= dev->limits.max_host_memory - dev->reserved) {
         return true;
     }
-    if (!dev->stats[RDMA_STAT_creates_over_budget]++) {
-        dev->host_ops->log(dev->host, RDMA_LOG_WARNING,
-                           "the guest's objects have reserved all of "
-                           "max-host-memory, so it can create no more");
-    }
+    rdma_stats_note(dev, RDMA_STAT_creates_over_budget, 0, bytes);
+    rdma_stats_warn(dev, "the guest's objects have reserved all of "
+                         "max-host-memory, so it can create no more");
     return false;
+}
+
+void *rdma_budget_allocate(RdmaDevice *dev, size_t bytes)
+{
+    void *memory = g_try_malloc0(bytes);
+
+    if (!memory) {
+        rdma_stats_note(dev, RDMA_STAT_allocation_failures, 0, bytes);
+        rdma_stats_warn(
+            dev,
+            "the host is out of memory, so some of the guest's work fails");
+    }
+    return memory;
 }

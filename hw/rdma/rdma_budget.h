@@ -18,4 +18,9 @@ uint64_t rdma_budget_for_qp(const RdmaDevice *dev, const RdmaQpCap *cap);
 /* Counts a refusal. The caller adds to dev->reserved once the object exists. */
 bool rdma_budget_allows(RdmaDevice *dev, uint64_t bytes);
 
+/* Zeroed memory for the guest's work, or NULL: a guest must not abort QEMU. */
+void *rdma_budget_allocate(RdmaDevice *dev, size_t bytes);
+#define RDMA_NEW(dev, Type, count) \
+    ((Type *)rdma_budget_allocate(dev, (count) * sizeof(Type)))
+
 #endif

@@ -26,15 +26,19 @@ bool rdma_cq_backlog_has_room(const RdmaCq *cq)
             cq->context->dev->backlog_lent < RDMA_CQ_SHARED_BACKLOG);
 }
 
-void rdma_cq_add_to_backlog(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
+bool rdma_cq_add_to_backlog(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
 {
-    Waiting *waiting = g_new(Waiting, 1);
+    Waiting *waiting = RDMA_NEW(qp->dev, Waiting, 1);
 
+    if (!waiting) {
+        return false;
+    }
     *waiting =
         (Waiting){ *wc, cq, qp, { .data = waiting }, { .data = waiting } };
     cq->context->dev->backlog_lent += cq->backlog.length >= cq->depth;
     g_queue_push_tail_link(&cq->backlog, &waiting->cq_link);
     g_queue_push_tail_link(&qp->backlog, &waiting->qp_link);
+    return true;
 }
 
 static void drop_waiting(Waiting *waiting)
@@ -65,11 +69,14 @@ int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
     if (depth > dev->limits.max_cqe) {
         return EINVAL;
     }
-    if (rdma_table_is_full(&dev->cqs) ||
+    if (!rdma_table_make_room(&dev->cqs) ||
         !rdma_budget_allows(dev, rdma_budget_for_cq(depth))) {
         return ENOMEM;
     }
-    cq = g_new0(RdmaCq, 1);
+    cq = RDMA_NEW(dev, RdmaCq, 1);
+    if (!cq) {
+        return ENOMEM;
+    }
     cq->context = context;
     cq->queue = queue;
     cq->depth = depth;
@@ -138,9 +145,10 @@ bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
     if (!cq->backlog.length) {
         result = dev->guest_ops->push_completion(cq, wc);
     }
-    if (result == RDMA_QUEUE_WAIT && rdma_cq_backlog_has_room(cq)) {
-        rdma_cq_add_to_backlog(cq, qp, wc);
-        dev->stats[RDMA_STAT_completions_backlogged]++;
+    if (result == RDMA_QUEUE_WAIT && rdma_cq_backlog_has_room(cq) &&
+        rdma_cq_add_to_backlog(cq, qp, wc)) {
+        rdma_stats_note(dev, RDMA_STAT_completions_backlogged, qp->number,
+                        cq->handle);
     } else if (result != RDMA_QUEUE_OK) {
         rdma_cq_fail(cq);
         return false;

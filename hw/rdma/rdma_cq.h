@@ -39,7 +39,7 @@ void rdma_cq_destroy(RdmaCq *cq);
 /* Returns false if the CQ has failed, and the completion is lost. */
 bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
 bool rdma_cq_backlog_has_room(const RdmaCq *cq);
-void rdma_cq_add_to_backlog(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
+bool rdma_cq_add_to_backlog(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
 void rdma_cq_fail(RdmaCq *cq);
 void rdma_cq_arm(RdmaCq *cq, RdmaArm arm);
 /* The guest has locked the CQ and found it empty. True if it stays so. */

@@ -16,19 +16,22 @@ void rdma_device_init(RdmaDevice *dev, RdmaBackend *backend)
 
     dev->mrs_by_key = g_hash_table_new(NULL, NULL);
     dev->qps_by_number = g_hash_table_new(NULL, NULL);
+    dev->warnings =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     dev->timers = g_sequence_new(NULL);
     dev->host_deadline = RDMA_NEVER;
     dev->backend = backend;
     backend->dev = dev;
     RDMA_BACKEND_CALL(dev, start, backend);
 
-    rdma_table_init(&dev->contexts, limits->max_context, limits->max_context);
-    rdma_table_init(&dev->pds, 0, limits->max_pd);
-    rdma_table_init(&dev->mrs, 0, limits->max_mr);
-    rdma_table_init(&dev->cqs, 0, limits->max_cq);
-    rdma_table_init(&dev->srqs, 0, limits->max_srq);
+    rdma_table_init(&dev->contexts, dev, limits->max_context,
+                    limits->max_context);
+    rdma_table_init(&dev->pds, dev, 0, limits->max_pd);
+    rdma_table_init(&dev->mrs, dev, 0, limits->max_mr);
+    rdma_table_init(&dev->cqs, dev, 0, limits->max_cq);
+    rdma_table_init(&dev->srqs, dev, 0, limits->max_srq);
     /* Guests take QP handle 0 for "none". */
-    rdma_table_init(&dev->qps, RDMA_GSI_HANDLE + 1, limits->max_qp);
+    rdma_table_init(&dev->qps, dev, RDMA_GSI_HANDLE + 1, limits->max_qp);
 }
 
 void rdma_device_reset(RdmaDevice *dev)
@@ -69,6 +72,7 @@ void rdma_device_destroy(RdmaDevice *dev)
     dev->backend->ops->destroy(dev->backend);
     g_hash_table_destroy(dev->mrs_by_key);
     g_hash_table_destroy(dev->qps_by_number);
+    g_hash_table_destroy(dev->warnings);
     g_sequence_free(dev->timers);
 }
 

@@ -56,6 +56,7 @@ struct RdmaDevice {
     uint64_t stats[RDMA_STAT_COUNT];
     int64_t log_period_end;
     uint32_t log_lines; /* in this period */
+    GHashTable *warnings; /* those that have been given */
 };
 
 /* The caller has zeroed dev and set its host, operations and limits. */

@@ -96,9 +96,10 @@ static RdmaMr *allocate(RdmaPd *pd, const RdmaMrInit *init, int *error)
     RdmaMr *mr = NULL;
 
     *error = init_is_valid(pd, init) ? ENOMEM : EINVAL;
-    if (*error == ENOMEM && !rdma_table_is_full(&dev->mrs) &&
+    if (*error == ENOMEM && rdma_table_make_room(&dev->mrs) &&
         rdma_budget_allows(dev, rdma_budget_for_mr(capacity))) {
-        mr = g_try_malloc(sizeof(*mr) + capacity * sizeof(mr->pages[0]));
+        mr = rdma_budget_allocate(dev, sizeof(*mr) +
+                                           capacity * sizeof(mr->pages[0]));
     }
     if (mr) {
         *mr = (RdmaMr){

@@ -11,17 +11,22 @@
 #include "rdma_mr.h"
 #include "rdma_srq.h"
 
-void rdma_context_create(RdmaDevice *dev, uint32_t handle)
+int rdma_context_create(RdmaDevice *dev, uint32_t handle)
 {
-    RdmaContext *context = rdma_table_get(&dev->contexts, handle);
+    RdmaContext *old = rdma_table_get(&dev->contexts, handle);
+    RdmaContext *context =
+        rdma_table_grow(&dev->contexts) ? RDMA_NEW(dev, RdmaContext, 1) : NULL;
 
-    if (context) {
-        rdma_context_destroy(context);
+    if (!context) {
+        return ENOMEM;
     }
-    context = g_new0(RdmaContext, 1);
+    if (old) {
+        rdma_context_destroy(old);
+    }
     context->dev = dev;
     context->handle = handle;
     rdma_table_put(&dev->contexts, handle, context);
+    return 0;
 }
 
 /* An owner is a PD, a context, or NULL for everyone. */
@@ -98,11 +103,14 @@ int rdma_pd_create(RdmaContext *context, RdmaPd **created)
     RdmaPd *pd;
     int error;
 
-    if (rdma_table_is_full(&dev->pds) ||
+    if (!rdma_table_make_room(&dev->pds) ||
         !rdma_budget_allows(dev, rdma_budget_for_pd())) {
         return ENOMEM;
     }
-    pd = g_new0(RdmaPd, 1);
+    pd = RDMA_NEW(dev, RdmaPd, 1);
+    if (!pd) {
+        return ENOMEM;
+    }
     pd->context = context;
     error = RDMA_BACKEND_TRY(dev, create_pd, dev->backend, pd);
     if (error) {

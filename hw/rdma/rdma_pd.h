@@ -33,7 +33,7 @@ static inline bool rdma_context_is_kernel(const RdmaContext *context)
 }
 
 /* The handle is below max_context. A context that had it is destroyed. */
-void rdma_context_create(RdmaDevice *dev, uint32_t handle);
+int rdma_context_create(RdmaDevice *dev, uint32_t handle);
 void rdma_context_destroy(RdmaContext *context);
 void rdma_context_destroy_all(RdmaDevice *dev);
 

@@ -95,11 +95,15 @@ int rdma_qp_create(RdmaPd *pd, const RdmaQpInit *init, RdmaQp **created)
     if (!init_is_valid(pd, init)) {
         return EINVAL;
     }
-    if ((init->type != RDMA_QP_GSI && rdma_table_is_full(&dev->qps)) ||
+    if (!(init->type == RDMA_QP_GSI ? rdma_table_grow(&dev->qps) :
+                                      rdma_table_make_room(&dev->qps)) ||
         !rdma_budget_allows(dev, rdma_budget_for_qp(dev, &init->cap))) {
         return ENOMEM;
     }
-    qp = g_new(RdmaQp, 1);
+    qp = RDMA_NEW(dev, RdmaQp, 1);
+    if (!qp) {
+        return ENOMEM;
+    }
     *qp = (RdmaQp){
         .dev = dev,
         .pd = pd,
@@ -179,6 +183,7 @@ static void enter_reset(RdmaQp *qp)
     rdma_cq_purge(qp);
     qp->attr = (RdmaQpAttr){ .state = RDMA_QP_RESET };
     qp->established = false;
+    qp->last_error = (RdmaQpError){ 0 };
 }
 
 static void start_stopping(RdmaQp *qp)
@@ -380,6 +385,7 @@ static void fail(RdmaQp *qp, RdmaEvent event)
 {
     rdma_stats_note(qp->dev, RDMA_STAT_qp_failures, qp->number, event);
     if (event != RDMA_EVENT_NONE) {
+        qp->last_error = (RdmaQpError){ .event = event };
         rdma_qp_raise_event(qp, event);
     }
     start_stopping(qp);

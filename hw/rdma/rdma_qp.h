@@ -87,6 +87,12 @@ typedef struct RdmaQpInit {
     uint32_t number; /* 0, unless it comes from saved state */
 } RdmaQpInit;
 
+/* At most one of the two is set. */
+typedef struct RdmaQpError {
+    RdmaStatus status;
+    RdmaEvent event;
+} RdmaQpError;
+
 struct RdmaQp {
     RdmaDevice *dev;
     RdmaPd *pd;
@@ -105,6 +111,7 @@ struct RdmaQp {
     bool established;
     bool draining;
     bool stopping; /* in ERROR, but the backend still has its requests */
+    RdmaQpError last_error; /* only to be shown, so not saved */
 
     /* Fetched and not yet completed, oldest first. */
     RdmaSendWr *oldest_send;

@@ -31,17 +31,15 @@ static void *reference(RdmaArchive *ar, const RdmaTable *table, uint32_t handle,
 
 static bool made(RdmaArchive *ar, int error)
 {
-    if (error == ENOMEM) {
-        rdma_archive_fail(ar, "it needs more than max-host-memory");
-    }
-    return rdma_archive_check(ar, !error, "size, owner, key or number");
+    return rdma_archive_got_memory(ar, error != ENOMEM) &&
+           rdma_archive_check(ar, !error, "size, owner, key or number");
 }
 
 static void archive_context(RdmaDevice *dev, void *object G_GNUC_UNUSED,
                             RdmaArchive *ar)
 {
     if (rdma_archive_is_loading(ar)) {
-        rdma_context_create(dev, ar->handle);
+        made(ar, rdma_context_create(dev, ar->handle));
     }
 }
 
@@ -249,7 +247,8 @@ static void archive_table(RdmaDevice *dev, RdmaTable *table, const char *kind,
     RDMA_ARCHIVE(ar, first_free, table->limit);
     if (rdma_archive_check(ar, fresh >= table->fresh, "next handle") &&
         !ar->saved) {
-        rdma_table_restore(table, fresh, first_free);
+        rdma_archive_got_memory(ar,
+                                rdma_table_restore(table, fresh, first_free));
     }
 }
 

@@ -86,6 +86,9 @@ void rdma_work_archive(RdmaQp *qp, uint32_t sends, RdmaArchive *ar)
     rdma_archive_check(ar, sending || !sends, "send requests in its state");
     for (uint32_t i = 0; i < sends && !ar->error; i++) {
         wr = ar->saved ? wr : rdma_work_add_send(qp);
+        if (!rdma_archive_got_memory(ar, wr)) {
+            return;
+        }
         archive_send(qp, wr, ar);
         wr = wr->next;
     }
@@ -127,7 +130,7 @@ void rdma_cq_archive_backlog(RdmaCq *cq, RdmaArchive *ar)
         if (rdma_archive_check(ar,
                                qp && (qp->send_cq == cq || qp->recv_cq == cq),
                                "QP in a completion")) {
-            rdma_cq_add_to_backlog(cq, qp, &wc);
+            rdma_archive_got_memory(ar, rdma_cq_add_to_backlog(cq, qp, &wc));
         }
     }
 }

@@ -19,11 +19,14 @@ int rdma_srq_create(RdmaPd *pd, uint32_t max_wr, uint32_t max_sge, void *queue,
     if (max_wr > dev->limits.max_wr || max_sge > dev->limits.max_sge) {
         return EINVAL;
     }
-    if (rdma_table_is_full(&dev->srqs) ||
+    if (!rdma_table_make_room(&dev->srqs) ||
         !rdma_budget_allows(dev, rdma_budget_for_srq(max_wr, max_sge))) {
         return ENOMEM;
     }
-    srq = g_new0(RdmaSrq, 1);
+    srq = RDMA_NEW(dev, RdmaSrq, 1);
+    if (!srq) {
+        return ENOMEM;
+    }
     srq->pd = pd;
     srq->queue = queue;
     srq->max_wr = max_wr;

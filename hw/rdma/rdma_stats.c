@@ -8,6 +8,8 @@
 
 #define LOG_LINES_PER_PERIOD 200
 #define LOG_PERIOD_NS 10000000000LL
+/* A guest can make up any number of addresses to be warned about. */
+#define MAX_WARNINGS 64
 
 static const char *const stat_names[] = {
 #define RDMA_STAT_NAME(name) #name,
@@ -54,6 +56,21 @@ void rdma_stats_guest_error(RdmaDevice *dev, RdmaStat stat, const char *format,
     dev->stats[stat]++;
     trace_rdma_guest_error(stat_names[stat], message);
     log_sparingly(dev, message);
+}
+
+void rdma_stats_warn(RdmaDevice *dev, const char *format, ...)
+{
+    char message[512];
+    va_list args;
+
+    va_start(args, format);
+    g_vsnprintf(message, sizeof(message), format, args);
+    va_end(args);
+
+    if (g_hash_table_size(dev->warnings) < MAX_WARNINGS &&
+        g_hash_table_add(dev->warnings, g_strdup(message))) {
+        dev->host_ops->log(dev->host, RDMA_LOG_WARNING, message);
+    }
 }
 
 void rdma_stats_foreach(const RdmaDevice *dev,

@@ -19,6 +19,7 @@
     X(qp_failures) \
     X(cq_failures) \
     X(creates_over_budget) \
+    X(allocation_failures) \
     X(bad_commands) \
     X(bad_registers) \
     X(bad_doorbells) \
@@ -27,6 +28,7 @@
     X(bad_local_keys) \
     X(bad_remote_keys) \
     X(bad_dma) \
+    X(bad_reentries) \
     X(tx_packets) \
     X(tx_bytes) \
     X(rx_packets) \
@@ -73,6 +75,7 @@
     X(rx_drop_out_of_sequence) \
     X(rx_drop_stale) \
     X(rx_drop_paused) \
+    X(rx_drop_ethernet) \
     X(timeouts) \
     X(retries_exhausted) \
     X(duplicate_mac) \
@@ -113,6 +116,10 @@ void rdma_stats_note(RdmaDevice *dev, RdmaStat stat, uint32_t qpn,
 /* Counts and logs a mistake of the guest's. */
 void rdma_stats_guest_error(RdmaDevice *dev, RdmaStat stat, const char *format,
                             ...) G_GNUC_PRINTF(3, 4);
+
+/* Tells the user of a mistake in the set-up, once for each text. */
+void rdma_stats_warn(RdmaDevice *dev, const char *format, ...)
+    G_GNUC_PRINTF(2, 3);
 
 /* Visits every counter, and the number of live objects of each kind. */
 void rdma_stats_foreach(const RdmaDevice *dev,

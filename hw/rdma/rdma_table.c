@@ -5,9 +5,13 @@
  */
 #include "rdma_table.h"
 
-void rdma_table_init(RdmaTable *table, uint32_t reserved, uint32_t limit)
+#include "rdma_budget.h"
+
+void rdma_table_init(RdmaTable *table, RdmaDevice *dev, uint32_t reserved,
+                     uint32_t limit)
 {
     *table = (RdmaTable){
+        .dev = dev,
         .reserved = reserved,
         .fresh = reserved,
         .limit = limit,
@@ -18,30 +22,39 @@ void rdma_table_destroy(RdmaTable *table)
 {
     g_assert(table->count == 0);
     g_free(table->slots);
-    rdma_table_init(table, table->reserved, table->limit);
+    rdma_table_init(table, table->dev, table->reserved, table->limit);
 }
 
-bool rdma_table_is_full(const RdmaTable *table)
+bool rdma_table_grow(RdmaTable *table)
 {
-    return table->fresh >= table->limit && table->free_count == 0;
-}
+    uint32_t count = MIN(2 * (table->fresh + 8), table->limit);
+    RdmaTableSlot *slots;
 
-static void make_slot(RdmaTable *table, uint32_t handle)
-{
-    if (handle >= table->slot_count) {
-        uint32_t count = MIN(2 * (handle + 8), table->limit);
-
-        table->slots = g_renew(RdmaTableSlot, table->slots, count);
-        memset(table->slots + table->slot_count, 0,
-               (count - table->slot_count) * sizeof(*table->slots));
-        table->slot_count = count;
+    if (table->slot_count >= MIN(table->fresh + 1, table->limit)) {
+        return true;
     }
+    slots = RDMA_NEW(table->dev, RdmaTableSlot, count);
+    if (!slots) {
+        return false;
+    }
+    if (table->slots) {
+        memcpy(slots, table->slots, table->slot_count * sizeof(*slots));
+        g_free(table->slots);
+    }
+    table->slots = slots;
+    table->slot_count = count;
+    return true;
+}
+
+bool rdma_table_make_room(RdmaTable *table)
+{
+    return (table->fresh < table->limit || table->free_count) &&
+           rdma_table_grow(table);
 }
 
 static void store(RdmaTable *table, uint32_t handle, void *object)
 {
-    make_slot(table, handle);
-    g_assert(!table->slots[handle].object);
+    g_assert(handle < table->slot_count && !table->slots[handle].object);
     table->slots[handle].object = object;
     table->count++;
 }
@@ -50,10 +63,10 @@ uint32_t rdma_table_add(RdmaTable *table, void *object)
 {
     uint32_t handle;
 
-    g_assert(!rdma_table_is_full(table));
     if (table->fresh < table->limit) {
         handle = table->fresh++;
     } else {
+        g_assert(table->free_count);
         handle = table->free_head;
         table->free_head = table->slots[handle].next_free;
         table->free_count--;
@@ -88,15 +101,18 @@ void rdma_table_remove(RdmaTable *table, uint32_t handle)
     release(table, handle);
 }
 
-void rdma_table_restore(RdmaTable *table, uint32_t fresh, uint32_t first_free)
+bool rdma_table_restore(RdmaTable *table, uint32_t fresh, uint32_t first_free)
 {
     table->fresh = fresh;
+    if (!rdma_table_grow(table)) {
+        return false;
+    }
     for (uint32_t i = 0; i < fresh; i++) {
         uint32_t handle = (first_free + i) % fresh;
 
-        make_slot(table, handle);
         if (!table->slots[handle].object) {
             release(table, handle);
         }
     }
+    return true;
 }

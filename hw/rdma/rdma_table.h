@@ -17,6 +17,7 @@ typedef struct RdmaTableSlot {
 } RdmaTableSlot;
 
 typedef struct RdmaTable {
+    RdmaDevice *dev;
     RdmaTableSlot *slots; /* grows with use */
     uint32_t slot_count;
     uint32_t reserved; /* handles below this are only set by rdma_table_put */
@@ -28,17 +29,19 @@ typedef struct RdmaTable {
     uint32_t count;
 } RdmaTable;
 
-void rdma_table_init(RdmaTable *table, uint32_t reserved, uint32_t limit);
+void rdma_table_init(RdmaTable *table, RdmaDevice *dev, uint32_t reserved,
+                     uint32_t limit);
 void rdma_table_destroy(RdmaTable *table);
 
-bool rdma_table_is_full(const RdmaTable *table);
-/* The table must not be full. */
+/* One of these must succeed before an object goes in: to put, or to add. */
+bool rdma_table_grow(RdmaTable *table);
+bool rdma_table_make_room(RdmaTable *table);
 uint32_t rdma_table_add(RdmaTable *table, void *object);
 /* The handle must be reserved and empty. */
 void rdma_table_put(RdmaTable *table, uint32_t handle, void *object);
 void rdma_table_remove(RdmaTable *table, uint32_t handle);
 /* After loading: every empty handle below `fresh` is free, from first_free. */
-void rdma_table_restore(RdmaTable *table, uint32_t fresh, uint32_t first_free);
+bool rdma_table_restore(RdmaTable *table, uint32_t fresh, uint32_t first_free);
 
 static inline void *rdma_table_get(const RdmaTable *table, uint32_t handle)
 {

@@ -5,6 +5,7 @@
  */
 #include "rdma_work.h"
 
+#include "rdma_budget.h"
 #include "rdma_cq.h"
 #include "rdma_device.h"
 #include "rdma_port.h"
@@ -21,7 +22,7 @@ static RdmaSendWr *new_wr(RdmaDevice *dev)
     RdmaSendWr *wr = dev->spare_wrs;
 
     if (!wr) {
-        return g_new(RdmaSendWr, 1);
+        return RDMA_NEW(dev, RdmaSendWr, 1);
     }
     dev->spare_wrs = wr->next;
     dev->spare_wr_count--;
@@ -67,12 +68,13 @@ static RdmaSendWr *append_send(RdmaQp *qp, RdmaSendWr *wr)
 
 RdmaSendWr *rdma_work_add_send(RdmaQp *qp)
 {
-    return append_send(qp, g_new0(RdmaSendWr, 1));
+    RdmaSendWr *wr = RDMA_NEW(qp->dev, RdmaSendWr, 1);
+
+    return wr ? append_send(qp, wr) : NULL;
 }
 
-static RdmaSendWr *fetch_send(RdmaQp *qp)
+static bool read_send(RdmaQp *qp, RdmaSendWr *wr)
 {
-    RdmaSendWr *wr = new_wr(qp->dev);
     RdmaQueueResult result;
     uint32_t left = 0;
 
@@ -83,7 +85,18 @@ static RdmaSendWr *fetch_send(RdmaQp *qp)
     wr->data.length = wr->data.count = 0;
     result = qp->dev->guest_ops->fetch_send(qp, wr, &left);
     qp->sends_fetched = !left;
-    if (!queue_succeeded(qp, result)) {
+    return queue_succeeded(qp, result);
+}
+
+static RdmaSendWr *fetch_send(RdmaQp *qp)
+{
+    RdmaSendWr *wr = new_wr(qp->dev);
+
+    if (!wr) {
+        rdma_qp_fail_later(qp);
+        return NULL;
+    }
+    if (!read_send(qp, wr)) {
         recycle_wr(qp->dev, wr);
         return NULL;
     }
@@ -174,6 +187,7 @@ static void push(RdmaQp *qp, RdmaCq *cq, RdmaCompletion *wc)
     if (wc->status == RDMA_STATUS_FLUSHED) {
         qp->dev->stats[RDMA_STAT_completions_flushed]++;
     } else if (wc->status != RDMA_STATUS_OK) {
+        qp->last_error = (RdmaQpError){ .status = wc->status };
         rdma_stats_note(qp->dev, RDMA_STAT_completions_failed, qp->number,
                         wc->status);
     }
@@ -183,10 +197,8 @@ static void push(RdmaQp *qp, RdmaCq *cq, RdmaCompletion *wc)
     }
 }
 
-static void finish_oldest_send(RdmaQp *qp, RdmaStatus status)
+static void finish_send(RdmaQp *qp, const RdmaSendWr *wr, RdmaStatus status)
 {
-    const RdmaSendWr *wr = qp->oldest_send;
-
     /* The slot first: a guest that sees the completion posts again at once. */
     queue_succeeded(qp, qp->dev->guest_ops->release_send(qp));
     if (wr->signalled || qp->signal_all || status != RDMA_STATUS_OK) {
@@ -199,6 +211,11 @@ static void finish_oldest_send(RdmaQp *qp, RdmaStatus status)
 
         push(qp, qp->send_cq, &wc);
     }
+}
+
+static void finish_oldest_send(RdmaQp *qp, RdmaStatus status)
+{
+    finish_send(qp, qp->oldest_send, status);
     drop_oldest_send(qp);
 }
 
@@ -271,11 +288,13 @@ void rdma_qp_complete_recv(RdmaQp *qp, RdmaCompletion *wc)
  */
 void rdma_work_flush_sends(RdmaQp *qp)
 {
+    RDMA_UNINITIALIZED RdmaSendWr wr;
+
     while (qp->oldest_send) {
         finish_oldest_send(qp, RDMA_STATUS_FLUSHED);
     }
-    for (uint32_t i = 0; i < qp->cap.max_send_wr && fetch_send(qp); i++) {
-        finish_oldest_send(qp, RDMA_STATUS_FLUSHED);
+    for (uint32_t i = 0; i < qp->cap.max_send_wr && read_send(qp, &wr); i++) {
+        finish_send(qp, &wr, RDMA_STATUS_FLUSHED);
     }
 }
 

@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Two guests do RDMA through the device, then through Soft-RoCE."""
 
-from .guest import Guest, image
+from .files import image
+from .guest import Guest
 from .pair import boot_pair, exchange
 from .perftest import measure
+from .qemu import accelerator
 
 MTU = 9000
 # Label, unit, command, and its iterations on the device and on Soft-RoCE.
@@ -40,7 +42,8 @@ def collect(server: Guest, client: Guest, on_device: bool) -> list[float]:
 def run() -> None:
     image()
     say("Booting two guests with the stock vmw_pvrdma driver")
-    with boot_pair("stream") as guests:
+    machine = {"options": accelerator()}
+    with boot_pair("stream", machine, machine) as guests:
         server, client = guests
         for guest in guests:
             guest.configure("pvrdma", MTU)

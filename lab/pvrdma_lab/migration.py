@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Moves a guest on a switch to a new QEMU."""
 
+import contextlib
 import time
 from typing import Any
 
-from .channel import LabError, Monitor
+from .errors import LabError
 from .guest import Guest
+from .monitor import Monitor
 
 PATIENCE_SECONDS = 300
 
@@ -32,14 +34,18 @@ def migrate(guest: Guest, downtime_ms: int = 300, *options: str) -> int:
     """Returns the milliseconds for which the guest was stopped."""
     uri = f"unix:{guest.log.with_suffix('.migration')}"
     target = guest.launch("-incoming", uri, *options)
-    try:
-        monitor = Monitor(target.connections[0])
-        sent = send(guest, uri, downtime_ms)
-        if sent["status"] != "completed":
-            raise LabError(f"the migration failed: {sent.get('error-desc')}")
-        outcome(monitor)
-    except BaseException:
-        target.stop()
-        raise
-    guest.move_to(target, monitor)
+    with contextlib.ExitStack() as silence:
+        try:
+            for shell in guest.shells:
+                silence.enter_context(shell.lock)
+            monitor = Monitor(target.connections[0])
+            sent = send(guest, uri, downtime_ms)
+            if sent["status"] != "completed":
+                raise LabError(
+                    f"the migration failed: {sent.get('error-desc')}")
+            outcome(monitor)
+        except BaseException:
+            target.stop()
+            raise
+        guest.move_to(target, monitor)
     return int(sent["downtime"])

@@ -6,6 +6,7 @@ address that is a GID, so everyone has a second one, for TCP.
 """
 
 import contextlib
+import os
 import shlex
 import socket
 import tempfile
@@ -13,10 +14,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from .channel import LabError, Result
-from .guest import (COMMAND_SECONDS, QEMU, SHELLS, Guest, Machine,
-                    cached_folder, tools_disk)
+from .errors import LabError
+from .files import BUILD, QEMU, debian_program, tools_disk
+from .guest import COMMAND_SECONDS, SHELLS, Guest, Machine
 from .pair import cable
+from .shell import Result
 
 MUX = QEMU.with_name("rdmacm-mux")
 MUX_SOCKET = "/run/mux-rxe0-1"
@@ -27,9 +29,15 @@ MAX_NESTED = 5
 # Its monitor, its shells and its log.
 PORTS_PER_NESTED = SHELLS + 2
 
-PREPARE = """
+# Where sanitizers and coverage counts go. The host can write only there.
+REPORTS = BUILD / "reports"
+INSTRUMENTS = ("ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS",
+               "GCOV_PREFIX")
+
+PREPARE = f"""
 modprobe -a virtio_net 9p 9pnet_virtio ib_umad tun kvm_amd; mkdir /host;
 mount -t 9p -o trans=virtio,ro,cache=loose,msize=512000 host /host;
+mount -t 9p -o trans=virtio reports /host{REPORTS};
 for each in dev proc sys; do mount --rbind /$each /host/$each; done;
 mount -t tmpfs run /host/run; cd /proc/sys/net;
 echo 1 >ipv4/conf/all/forwarding; echo 1 >ipv6/conf/all/forwarding;
@@ -51,13 +59,16 @@ def script(text: str) -> str:
 
 def old_qemu() -> dict[str, Any]:
     """NestedGuest's arguments for Debian's QEMU 7.2 and its own pvrdma."""
-    root = cached_folder("scripts/fetch-peer.sh", "qemu-system-x86")
-    libraries = ":".join(f"{root}/{folder}/x86_64-linux-gnu"
-                         for folder in ("usr/lib", "lib"))
-    return {"qemu": ["/usr/bin/env", f"LD_LIBRARY_PATH={libraries}",
-                     f"{root}/usr/bin/qemu-system-x86_64",
-                     "-L", str(QEMU.parents[1] / "share/qemu")],
+    qemu = debian_program("qemu-system-x86", "usr/bin/qemu-system-x86_64",
+                          "bookworm")
+    return {"qemu": [*qemu, "-L", str(BUILD / "share/qemu")],
             "ram": "memory-backend-ram", "properties": ",netdev=eth0"}
+
+
+def among_our_files(command: str) -> str:
+    settings = [f"{name}={os.environ[name]}" for name in INSTRUMENTS
+                if name in os.environ]
+    return f"chroot /host {shlex.join(['/usr/bin/env', *settings])} {command}"
 
 
 def give_tcp_address(machine: Machine) -> None:
@@ -83,14 +94,19 @@ class RdmaHost(Guest):
             theirs += [end for _, end in pairs]
             ports += [f"socket,fd={end.fileno()}" for _, end in pairs]
             ports.append(f"file,path={folder}/guest{number}.log")
+        REPORTS.mkdir(exist_ok=True)
         super().__init__(
             1, folder, netdev, device=None, ports=ports,
             pass_fds=[*pass_fds, *(end.fileno() for end in theirs)],
             options=["-cpu", "EPYC,+svm,+npt", "-m", "3G",
                      "-fsdev", "local,id=host,path=/,security_model=none,"
                                "readonly=on,multidevs=remap",
+                     "-fsdev", f"local,id=reports,path={REPORTS},"
+                               "security_model=none",
                      # After the serial ports, whose names count devices.
-                     "-device", "virtio-9p,fsdev=host,mount_tag=host,addr=11"])
+                     "-device", "virtio-9p,fsdev=host,mount_tag=host,addr=11",
+                     "-device", "virtio-9p,fsdev=reports,mount_tag=reports,"
+                                "addr=13"])
         for end in theirs:
             end.close()
         give_tcp_address(self)
@@ -104,12 +120,13 @@ class RdmaHost(Guest):
 
     def outside(self, command: str, seconds: int = COMMAND_SECONDS) -> Result:
         """Runs a shell command among this machine's files."""
-        command = f"exec chroot /host /bin/sh -c {shlex.quote(command)}"
+        command = "exec " + among_our_files(
+            f"/bin/sh -c {shlex.quote(command)}")
         return self.start(command, seconds).wait(seconds + 30)
 
     def spawn(self, command: str, log: str) -> str:
         """Starts one of this machine's programs. Returns its process id."""
-        return self.run(f"ulimit -l unlimited; chroot /host {command} "
+        return self.run(f"ulimit -l unlimited; {among_our_files(command)} "
                         f">{log} 2>&1 & echo $!").strip()
 
     def end(self, pid: str, signal: str = "TERM") -> None:
@@ -150,8 +167,8 @@ class NestedGuest(Machine):
         if slot == MAX_NESTED:
             raise LabError(f"an RDMA host serves only {MAX_NESTED} guests")
         host.nested_count += 1
-        super().__init__(FIRST_NESTED + slot, host.folder,
-                         host.spare_connections[slot])
+        super().__init__(FIRST_NESTED + slot, host.folder)
+        self.connect(host.spare_connections[slot])
         give_tcp_address(self)
         self.host = host
         self.uses_adapter = adapter

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .channel import LabError
+from .errors import LabError
 from .guest import COMMAND_SECONDS, Guest, Machine
 
 

@@ -4,7 +4,7 @@
 import math
 import re
 
-from .channel import LabError
+from .errors import LabError
 from .guest import COMMAND_SECONDS, Machine
 from .pair import exchange
 

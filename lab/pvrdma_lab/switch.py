@@ -10,18 +10,25 @@ import select
 import socket
 import struct
 import threading
-from collections import Counter
+import time
+from collections import Counter, deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 LENGTH = struct.Struct(">I")
 QUEUE_BYTES = 4 << 20
 REORDER_SECONDS = 0.002
+DELAYED_FRAMES = 16384
 ROCE_PORT = (4791).to_bytes(2, "big")
 IPV4, IPV6, UDP = b"\x08\x00", b"\x86\xdd", 17
 IP = 14  # the header's place in a frame
 UDP_BYTES = 8
 RESPONSES = range(0x0d, 0x13)
+
+
+def netdev_for(path: Path) -> str:
+    return f"stream,addr.type=unix,addr.path={path}"
 
 
 def is_roce(frame: bytes) -> bool:
@@ -57,6 +64,8 @@ class Weather:
     duplication: float = 0
     reordering: float = 0
     marking: float = 0
+    # Seconds, for every frame.
+    delay: float = 0
     # The MAC of a guest that must never have to send a request again.
     sheltered: bytes = b""
 
@@ -85,7 +94,9 @@ class Switch:
     """Runs in a thread. Give any number of guests its netdev."""
 
     def __init__(self, path: Path) -> None:
-        self.netdev = f"stream,addr.type=unix,addr.path={path}"
+        self.netdev = netdev_for(path)
+        self.taps: list[Callable[[bytes], None]] = []
+        self.delayed: deque[tuple[float, bytes, Port]] = deque()
         self.weather = Weather()
         self.mistreated: Counter[str] = Counter()
         self.random = random.Random(1)
@@ -123,8 +134,26 @@ class Switch:
             port.enqueue(frame)
             port.release()
 
-    def forward(self, frame: bytes, source: Port, calm: bool) -> None:
+    def take(self, frame: bytes, source: Port, calm: bool) -> None:
+        for tap in tuple(self.taps):
+            tap(frame)
         self.learnt[frame[6:12]] = source
+        if not self.weather.delay:
+            self.forward(frame, source, calm)
+        elif len(self.delayed) < DELAYED_FRAMES:
+            self.delayed.append(
+                (time.monotonic() + self.weather.delay, frame, source))
+
+    def forward_due(self) -> float | None:
+        """Returns the seconds until there is more to do."""
+        while self.delayed and self.delayed[0][0] <= time.monotonic():
+            self.forward(*self.delayed.popleft()[1:], calm=False)
+        if self.delayed:
+            return max(self.delayed[0][0] - time.monotonic(), 0)
+        holding = any(port.overtaken for port in self.ports)
+        return REORDER_SECONDS if holding else None
+
+    def forward(self, frame: bytes, source: Port, calm: bool) -> None:
         known = self.learnt.get(frame[:6])
         for port in [known] if known else self.ports:
             if port is source:
@@ -150,17 +179,16 @@ class Switch:
             end = at + LENGTH.size + LENGTH.unpack_from(data, at)[0]
             if end > len(data):
                 break
-            self.forward(data[at + LENGTH.size:end], port, calm)
+            self.take(data[at + LENGTH.size:end], port, calm)
             at = end
         port.received = data[at:]
 
     def serve(self) -> None:
         while True:
-            holding = any(port.overtaken for port in self.ports)
+            seconds = self.forward_due()
             readable, writable, _ = select.select(
                 [self.stopped, self.listener, *self.ports],
-                [port for port in self.ports if port.queue], [],
-                REORDER_SECONDS if holding else None)
+                [port for port in self.ports if port.queue], [], seconds)
             if self.stopped in readable:
                 return
             if self.listener in readable:

@@ -8,7 +8,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .guest import Guest, image
+from .files import image
+from .guest import Guest
 from .pair import boot
 
 NETWORK = """

@@ -9,7 +9,7 @@ import re
 import subprocess
 
 import pytest
-from pvrdma_lab.guest import TOP, image
+from pvrdma_lab.files import TOP, image
 
 OURS = re.sub(r"/\*.*?\*/", "", "".join(
     (TOP / "hw/net/pvrdma" / name).read_text()

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from statistics import median
 
-from pvrdma_lab.guest import TOP, cached_folder
+from pvrdma_lab.files import TOP, cached_folder
 from results import ROUNDS, say
 
 PROGRAM = TOP / "build/bench/tests/run"
@@ -33,7 +33,7 @@ def run(arguments):
 
 
 def ucx(test, size):
-    root = cached_folder("scripts/fetch-peer.sh", "ucx-utils")
+    root = cached_folder("scripts/fetch-program.sh", "ucx-utils", "bookworm")
     count = min(2**32 // size, 2000000) // (1 if test == "tag_bw" else 20)
     output = subprocess.run(
         ["unshare", "--map-root-user", "--net", "sh", "-ec", UCX_SCRIPT,

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The verbs backend, beside its host's own Soft-RoCE and QEMU 7.2's device."""
 
-from programs import moved_by
+from programs import moved_by, put_program
 from pvrdma_lab import perftest
 from pvrdma_lab.nested import MTU, NestedGuest, boot_host_and_peer, old_qemu
 from results import ROUNDS, say
@@ -37,6 +37,7 @@ def measure(results):
         for guest in (ours, old):
             guest.wait_for_boot()
             guest.configure("pvrdma", MTU)
+            timer = put_program(guest, "time-register")
         both = (("verbs", ours), ("qemu_7_2", old))
         for _ in range(ROUNDS):
             results.compare("verbs_bw_vs_host", *(
@@ -50,6 +51,6 @@ def measure(results):
                     for name, client in both), lower_is_better=True)
             results.compare("verbs_register_vs_qemu_7_2", *(
                 results.add(f"{name}.register_64mib", float(
-                    guest.run(f"lab-time-register {REGION_BYTES}")))
+                    guest.run(f"{timer} {REGION_BYTES}")))
                 for name, guest in both), lower_is_better=True)
         fast_registration(results, ours, peer)

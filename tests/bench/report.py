@@ -25,7 +25,8 @@ TARGETS = {
 UNITS = {"bandwidth": (1e-9, "GB/s"), "latency": (1e6, "us"),
          "rate": (1e-6, "M/s"), "empty_poll": (1e9, "ns"),
          "register": (1e3, "ms"), "bytes": (1, "B"),
-         "downtime": (1e3, "ms"), "share": (100, "%")}
+         "downtime": (1e3, "ms"), "share": (100, "%"),
+         "answer": (1e3, "ms")}
 
 
 def unit_of(name):
@@ -38,11 +39,11 @@ def print_table(summary):
     for name, value in sorted(summary["figures"].items()):
         scale, unit = unit_of(name)
         print(f"{name:44}{value * scale:10.4g} {unit}")
-    print(f"\n{'Ratio (higher is better)':32}{'median':>8}{'lowest':>8}"
+    print(f"\n{'Ratio (higher is better)':34}{'median':>8}{'lowest':>8}"
           f"{'highest':>8}{'target':>8}")
     for name, value in summary["ratios"].items():
         values, target = summary["ratio_samples"][name], TARGETS.get(name, "")
-        print(f"{name:32}{value:8.3g}{min(values):8.3g}{max(values):8.3g}"
+        print(f"{name:34}{value:8.3g}{min(values):8.3g}{max(values):8.3g}"
               f"{target:8}{'  missed' if target and value < target else ''}")
 
 

@@ -7,13 +7,15 @@ import sys
 import device_level
 import guest_level
 import migration_level
+import monitor_level
 import nested_level
 import report
-from pvrdma_lab.guest import TOP
+from pvrdma_lab.files import TOP
 from results import Results
 
 LEVELS = {"device": device_level, "guest": guest_level,
-          "nested": nested_level, "migration": migration_level}
+          "nested": nested_level, "migration": migration_level,
+          "monitor": monitor_level}
 
 
 def main(names):

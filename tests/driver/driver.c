@@ -79,6 +79,18 @@ static Ring event_ring_new(SimNode *node, uint32_t stride,
                    stride);
 }
 
+void driver_hand_over(Driver *driver, uint64_t shared)
+{
+    reg_write(driver->node, PVRDMA_REGISTER_SHARED_LOW, (uint32_t)shared);
+    reg_write(driver->node, PVRDMA_REGISTER_SHARED_HIGH, shared >> 32);
+}
+
+bool driver_activate(Driver *driver)
+{
+    reg_write(driver->node, PVRDMA_REGISTER_CONTROL, PVRDMA_CONTROL_ACTIVATE);
+    return !reg_read(driver->node, PVRDMA_REGISTER_ERROR);
+}
+
 Driver *driver_prepare(SimNode *node, uint32_t version)
 {
     Driver *driver = sim_alloc(node->sim, sizeof(*driver));
@@ -95,8 +107,7 @@ Driver *driver_prepare(SimNode *node, uint32_t version)
     shared->uar_pfn64 = DRIVER_DOORBELL_FRAME;
     driver->events = event_ring_new(node, 8, &shared->async_ring_pages);
     driver->notifications = event_ring_new(node, 4, &shared->cq_ring_pages);
-    reg_write(node, PVRDMA_REGISTER_SHARED_LOW, (uint32_t)driver->shared_addr);
-    reg_write(node, PVRDMA_REGISTER_SHARED_HIGH, driver->shared_addr >> 32);
+    driver_hand_over(driver, driver->shared_addr);
     return driver;
 }
 
@@ -116,8 +127,7 @@ Driver *driver_probe(SimNode *node, uint32_t version)
 
     g_assert_cmpuint(driver->shared->caps.gid_types, ==, 2);
     reg_write(node, PVRDMA_REGISTER_MASK, 0);
-    reg_write(node, PVRDMA_REGISTER_CONTROL, PVRDMA_CONTROL_ACTIVATE);
-    g_assert_cmpuint(reg_read(node, PVRDMA_REGISTER_ERROR), ==, 0);
+    g_assert_true(driver_activate(driver));
     for (int index = GID_IPV4; index <= GID_IPV6; index++) {
         PvrdmaRequest bind = { .cmd = PVRDMA_COMMAND_CREATE_BIND,
                                .create_bind = { .index = index,

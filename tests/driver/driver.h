@@ -93,6 +93,8 @@ typedef struct QpShape {
 uint32_t reg_read(SimNode *node, uint64_t offset);
 void reg_write(SimNode *node, uint64_t offset, uint32_t value);
 Pages pages_new(SimNode *node, uint32_t count);
+void driver_hand_over(Driver *driver, uint64_t shared);
+bool driver_activate(Driver *driver);
 /* Fills in a shared region and hands it over, but does not activate. */
 Driver *driver_prepare(SimNode *node, uint32_t version);
 /* Probes, and binds GID_IPV4 and GID_IPV6. */

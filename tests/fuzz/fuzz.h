@@ -49,6 +49,7 @@ void scene_behave(Scene *scene);
 /* A packet that is near what that side's QP expects. */
 RocePacket scene_packet(Scene *scene, int side);
 
-FuzzTarget fuzz_guest, fuzz_wire, fuzz_rings, fuzz_saved, fuzz_mux;
+FuzzTarget fuzz_guest, fuzz_wire, fuzz_rings, fuzz_greeting, fuzz_saved,
+    fuzz_mux;
 
 #endif

@@ -11,7 +11,8 @@ FuzzTarget *fuzz_find_target(const char *name)
         const char *name;
         FuzzTarget *run;
     } targets[] = {
-        { "guest", fuzz_guest }, { "wire", fuzz_wire }, { "rings", fuzz_rings },
+        { "guest", fuzz_guest }, { "wire", fuzz_wire },
+        { "rings", fuzz_rings }, { "greeting", fuzz_greeting },
         { "saved", fuzz_saved }, { "mux", fuzz_mux },
     };
 

@@ -1,11 +1,24 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Guests that the tests share, as booting is slow."""
+"""Guests that the tests share, as booting is slow; and sanitizers' reports."""
 
+import instruments
 import pytest
 from programs import check_kernel
 from pvrdma_lab.cluster import SOFT_ROCE, boot_cluster
 from pvrdma_lab.nested import boot_host_and_peer
 from pvrdma_lab.pair import boot_pair
+
+
+def pytest_configure():
+    instruments.turn_on()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_sanitizer_objects():
+    """By the module, as leaks show only once its guests have ended."""
+    yield
+    findings = instruments.take_findings()
+    assert not findings, findings
 
 
 def checked(guests):

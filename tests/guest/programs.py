@@ -4,9 +4,11 @@
 import contextlib
 import functools
 import re
+import subprocess
 import time
 from pathlib import Path
 
+from pvrdma_lab.files import BUILD
 from pvrdma_lab.pair import exchange
 from pvrdma_lab.perftest import ITERATIONS, run
 
@@ -19,6 +21,19 @@ FAULTS = re.compile(r"bad_.*|.*_failures|completions_failed|.*_error_naks|"
                     r".._drop_mads|tx_drop_unreachable")
 KERNEL_TROUBLE = re.compile(r"BUG:|WARNING:|Oops|Call Trace|ring state invalid"
                             r"|unknown response|completion timeout")
+
+
+@functools.cache
+def compiled(name, *flags):
+    made = BUILD / "payload" / name
+    made.parent.mkdir(exist_ok=True)
+    subprocess.run(["cc", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-s",
+                    "-o", made, PAYLOAD / f"{name}.c", *flags], check=True)
+    return made
+
+
+def put_program(guest, name):
+    return guest.put(compiled(name, "-libverbs"))
 
 
 def check_kernel(guest):
@@ -50,6 +65,10 @@ def heap_bytes(guest):
                        re.M | re.S)
     return sum(1024 * int(used) for size, used in areas
                if int(size) < 500 * 1024)
+
+
+def descriptors(guest):
+    return len(list(Path(f"/proc/{guest.process.pid}/fd").iterdir()))
 
 
 @contextlib.contextmanager

@@ -4,9 +4,13 @@
 import json
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
-from pvrdma_lab.guest import QEMU, TOP
+from bare import bare_machine
+from programs import descriptors, eventually
+from pvrdma_lab.errors import LabError
+from pvrdma_lab.files import QEMU, TOP
 from pvrdma_lab.nested import MUX
 
 NETDEV = "-netdev hubport,id=net0,hubid=0"
@@ -77,6 +81,33 @@ def test_refused_in_one_line(arguments, fix):
               if "warning:" not in line]
     assert qemu.returncode == 1
     assert len(errors) == 1 and fix in errors[0], qemu.stderr
+
+
+def test_user_netdev_is_warned_of():
+    qemu = start(f"-netdev user,id=net0,restrict=on {VMXNET3},netdev=net0 "
+                 + PVRDMA)
+    assert "-netdev user cannot carry RoCE" in qemu.stderr
+
+
+@pytest.mark.parametrize("mistake", [
+    {"dev-caps-max-qp": 1}, {"poll-wait-us": 1001}, {"ibport": 2},
+    {"addr": "0.0"}], ids=lambda mistake: min(mistake))
+def test_failed_start_up_leaks_nothing(tmp_path, mistake):
+    """"make test-sanitized" also finds leaked memory here."""
+    def held():
+        tasks = Path(f"/proc/{machine.process.pid}/task").glob("*/comm")
+        return (descriptors(machine), list(tmp_path.iterdir()),
+                [task for task in tasks if "pvrdma" in task.read_text()])
+
+    with bare_machine("-device", "pcie-root-port,id=slot0") as machine:
+        before = held()
+        for _ in range(10):
+            with pytest.raises(LabError):
+                machine.monitor.execute("device_add", **{
+                    "driver": "pvrdma", "bus": "slot0", "addr": "0.1",
+                    "fabric": str(tmp_path)} | mistake)
+        eventually(lambda: held() == before)
+        assert len(machine.monitor.execute("query-rdma")) == 1
 
 
 def test_every_counter_is_documented():

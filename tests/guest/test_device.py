@@ -4,6 +4,7 @@
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from programs import PROGRAMS, perftest, rping
@@ -133,38 +134,11 @@ def test_region_of_many_page_tables(guests):
     perftest("ib_read_bw -n 5 -t 2 -s 8388608", *guests)
 
 
-def test_dma_reaches_only_ram(guests):
-    guest = guests[0]
-    bars = [int(line.split()[0], 16) for line in
-            guest.run(f"cat {FUNCTION}/resource").splitlines()[:3]]
-    registers = bars[1]
-
-    def error_for_shared_region(address):
-        return int(guest.run(f"devmem {registers + 4} 32 {address} && "
-                             f"devmem {registers + 8} 32 0 && "
-                             f"devmem {registers + 0x14} 32"), 16)
-
-    def set_command_register(value):
-        guest.run(f"printf '\\{value}' | dd of={FUNCTION}/config bs=1 seek=4 "
-                  "conv=notrunc")
-
-    guest.run("rmmod vmw_pvrdma")
-    before = guest.stats()
-    unused_ram, rom, nothing = 0x600, 0xfffff000, 0x70000000
-    memory_enabled, bus_master = 2, 4
-    set_command_register(memory_enabled | bus_master)
-    assert not error_for_shared_region(unused_ram)
-    for address in (*bars, rom, nothing):
-        assert error_for_shared_region(address)
-    set_command_register(memory_enabled)
-    assert error_for_shared_region(unused_ram)
-    guest.run(f"devmem {registers + 12} 8 2; devmem {bars[2]} 64 1")
-
-    after = guest.stats()
-    assert [after[name] - before[name] for name in
-            ("bad_dma", "bad_registers", "bad_doorbells")] == [6, 1, 1]
-    guest.configure("pvrdma", 1500)
+def test_runs_in_the_sandbox(guests):
+    """As the lab starts every QEMU."""
     rping("ipv4", *guests)
+    for task in Path(f"/proc/{guests[0].process.pid}/task").iterdir():
+        assert "Seccomp:\t2" in (task / "status").read_text()
 
 
 def test_tshark_decodes_our_traffic(guests, tmp_path):

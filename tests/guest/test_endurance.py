@@ -1,11 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Churn, changing addresses, and congestion."""
+"""Churn, changing addresses, congestion, and the soak."""
+
+import os
+import time
 
 import pytest
-from programs import (checked_traffic, eventually, expect_traffic,
-                      heap_bytes, live_objects, moved_by, pingpong)
-from pvrdma_lab.cluster import boot_cluster
+from programs import (PROGRAMS, check_kernel, checked_traffic, descriptors,
+                      eventually, expect_traffic, heap_bytes, live_objects,
+                      moved_by, pingpong)
+from pvrdma_lab.cluster import MTU, boot_cluster
 from pvrdma_lab.switch import Weather
+from storage import NVME
 
 pytestmark = pytest.mark.slow
 GIDS = "/sys/class/infiniband/*/ports/1/gids"
@@ -51,12 +56,12 @@ def connect_and_disconnect(server, client, batches):
     assert "error" not in output and "fail" not in output, output
 
 
-def kill_under_traffic(server, client):
+def kill_under_traffic(server, client, counter="rx_bytes"):
     command = "ib_read_bw -F -x 1 -s 262144 -t 8 -q 4 -D 100"
     shells = [server.start(f"exec {command}")]
     server.run("lab-await-listener")
     shells.append(client.start(f"exec {command} {server.ipv4}"))
-    expect_traffic(client, "rx_bytes")
+    expect_traffic(client, counter)
     for guest, shell in zip((server, client), shells):
         guest.run("killall -q -KILL ib_read_bw || true")
         shell.wait(60)
@@ -107,3 +112,49 @@ def test_three_senders_into_one(four, marking):
         assert new["retries_exhausted"] == old["retries_exhausted"]
         for name in ("rx_congestion_notices", "tx_congestion_pauses"):
             assert (new[name] > old[name]) == bool(marking)
+
+
+def soak_round(server, client, counter):
+    with checked_traffic(server, client, counter):
+        for guest in (server, client):
+            for up in (False, True):
+                guest.monitor.execute("set_link", name="net0", up=up)
+                guest.run("sleep 0.2")
+            expect_traffic(server, counter)
+    for program in ("ibv_srq_pingpong -g 1 -c -n 200 -e", "rping ipv4",
+                    "ib_atomic_bw -n 200 -R", "udaddy"):
+        PROGRAMS[program](server, client)
+    NVME.check(server, client, mebibytes=4)
+    connect_and_disconnect(server, client, batches=2)
+    kill_under_traffic(server, client, counter)
+    # This reloads the driver.
+    client.configure("pvrdma", MTU)
+
+
+@pytest.mark.soak
+def test_soak(tmp_path):
+    """The first guest has one peer on the same-host link, and one not."""
+    end = time.monotonic() + 60 * float(os.environ.get("SOAK_MINUTES", 30))
+    near = {"device": f"pvrdma,fabric={tmp_path}"}
+    # TCG's tables grow until its buffer is full, which this soon is.
+    options = ["-accel", "tcg,tb-size=32"]
+    used = []
+    with boot_cluster(near, near, {}, tools=True, options=options) as booted:
+        guests = booted[0]
+        while time.monotonic() < end or len(used) < 4:
+            for peer, counter in zip(guests[1:],
+                                     ("fabric_rx_bytes", "rx_bytes")):
+                soak_round(guests[0], peer, counter)
+                soak_round(peer, guests[0], counter)
+            eventually(lambda: guests[0].stats()["fabric_joins"] ==
+                       guests[0].stats()["fabric_leaves"] + 1)
+            used.append([(heap_bytes(guest) // 1024, descriptors(guest))
+                         for guest in guests])
+            print(f"Round {len(used)}: (KiB, descriptors) {used[-1]}")
+        for guest in guests:
+            check_kernel(guest)
+    for rounds in zip(*used):
+        memory, files = zip(*rounds)
+        half = len(rounds) // 2
+        assert max(memory[half:]) < max(memory[:half]) + 4096
+        assert max(files[half:]) <= max(files[:half])

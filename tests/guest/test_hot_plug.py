@@ -1,12 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Adding and removing the pair of functions, and kexec."""
 
-import os
-
 import pytest
-from programs import check_kernel, expect_traffic, heap_bytes, rping
+from programs import (check_kernel, descriptors, expect_traffic, heap_bytes,
+                      rping)
 from pvrdma_lab.cluster import MTU, boot_cluster
-from pvrdma_lab.guest import image
+from pvrdma_lab.files import image
 from pvrdma_lab.pair import boot
 
 pytestmark = pytest.mark.slow
@@ -71,8 +70,7 @@ def test_plug_and_unplug(tmp_path, monkeypatch):
                 for each, shell in zip((guest, peer), shells):
                     end_writes(each, shell)
                 await_removal(guest)
-                used.append((heap_bytes(guest),
-                             len(os.listdir(f"/proc/{guest.process.pid}/fd"))))
+                used.append((heap_bytes(guest), descriptors(guest)))
             check_kernel(guest)
     assert used[-1][1] == used[3][1]
     assert used[-1][0] - used[3][0] < 8 * 10**6

@@ -7,7 +7,7 @@ import socket
 import pytest
 from programs import (check_kernel, checked_traffic, eventually,
                       expect_traffic, moved_by, rping)
-from pvrdma_lab.channel import Monitor
+from pvrdma_lab.monitor import Monitor
 from pvrdma_lab.cluster import SOFT_ROCE, boot_cluster
 from pvrdma_lab.migration import migrate, outcome, send
 from storage import FIO, NFS, NVME, can_resend, check_fio

@@ -2,7 +2,7 @@
 """What runs directly on an RDMA host: the driver model and rdmacm-mux."""
 
 import pytest
-from pvrdma_lab.guest import QEMU, TOP
+from pvrdma_lab.files import BUILD, QEMU, TOP
 from pvrdma_lab.nested import MUX, MUX_SOCKET
 
 DEVICE = (f"{QEMU} -M q35,memory-backend=ram -m 64M -nodefaults -display none "
@@ -48,14 +48,17 @@ def test_refusal_names_the_fix(host, command, fix):
 def test_multiplexer(host):
     host.stop_mux()
     host.release_connection_manager()
-    host.outside(f"cd {TOP} && TMPDIR=/run /usr/bin/python3 -B -m pytest -q "
-                 "-p no:cacheprovider tests/mux/on_rdma_host.py", 300).check()
+    host.outside(f"cd {TOP} && TMPDIR=/run PVRDMA_BUILD={BUILD} "
+                 "/usr/bin/python3 -B -m pytest -q tests/mux/on_rdma_host.py",
+                 300).check()
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("group", [
     "commands", "completions", "datagram", "states",
     *(pytest.param(name, marks=pytest.mark.slow)
-      for name in ("errors", "fast_reg", "pins", "transfer", "verbs"))])
+      for name in ("classic", "errors", "fast_reg", "faults", "isolation",
+                   "pins", "transfer", "verbs"))])
 def test_driver_model(host, group):
     """Both of its devices are on rxe0, so the host has the peer's address."""
     host.start_mux("")
@@ -64,5 +67,5 @@ def test_driver_model(host, group):
     output = host.outside(
         f"ulimit -l unlimited; PVRDMA_TEST_IBDEV=rxe0 G_SLICE=always-malloc "
         f"PVRDMA_TEST_MUX={MUX_SOCKET} setpriv --bounding-set -ipc_lock "
-        f"{TOP}/build/unit/tests/run -p /{group}", 300).check()
+        f"{BUILD}/unit/tests/run -p /{group}", 900).check()
     assert f"\nok 1 /{group}/" in output

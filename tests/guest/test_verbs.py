@@ -6,11 +6,14 @@ import ipaddress
 import struct
 
 import pytest
-from programs import (PROGRAMS, check_kernel, perftest, rping,
+from loads import ask_monitor
+from programs import (PROGRAMS, check_kernel, compiled, perftest, rping,
                       run_through_devices)
-from pvrdma_lab.channel import LabError
+from pvrdma_lab.errors import LabError
+from pvrdma_lab.files import QEMU
 from pvrdma_lab.nested import MTU, NestedGuest, old_qemu
 
+pytestmark = pytest.mark.threads
 QUICK = ["ibv_rc_pingpong -g 1 -c -n 200 -e", "rping ipv4",
          "ibv_ud_pingpong -g 1 -c -n 200 -s 1000",
          "ib_read_bw -n 200 -s 10000"]
@@ -43,7 +46,8 @@ def peer(host_and_peer):
 
 @pytest.fixture(scope="module")
 def guest(host):
-    with nested(host) as booted:
+    preload = f"LD_PRELOAD={compiled('slow-verbs', '-shared', '-fPIC')}"
+    with nested(host, qemu=["env", preload, str(QEMU)]) as booted:
         yield booted
 
 
@@ -66,6 +70,8 @@ def wait_for_mux(host, *guests):
 def test_devinfo(guest):
     assert "PORT_ACTIVE" in guest.run("ibv_devinfo")
     assert guest.monitor.execute("query-kvm")["enabled"]
+    device, = guest.monitor.execute("query-rdma")
+    assert (device["backend"], device["ibdev"]) == ("verbs", "rxe0")
 
 
 @pytest.mark.parametrize("role", ["server", "client"])
@@ -96,6 +102,46 @@ def test_gid_events(guest):
 def test_migration_is_refused(guest):
     with pytest.raises(LabError, match="in the host's adapter"):
         guest.monitor.execute("migrate", uri="file:/run/vm")
+
+
+@contextlib.contextmanager
+def blocked(host, call):
+    """Gives a function that waits until QEMU is stuck in that call."""
+    host.run(f"touch /host/run/block-{call}")
+    try:
+        yield lambda: until(host, f"rm /host/run/blocked-{call}")
+    finally:
+        host.run(f"rm /host/run/block-{call}")
+
+
+@pytest.mark.parametrize("call", ["ibv_alloc_pd", "ibv_create_qp",
+                                  "ibv_modify_qp", "ibv_destroy_qp"])
+def test_monitor_answers_while_a_host_call_blocks(host, guest, peer, call):
+    command = "ibv_rc_pingpong -g 1 -n 1"
+    serving = peer.start(command)
+    peer.run("lab-await-listener")
+    with blocked(host, call) as await_block:
+        calling = guest.start(f"{command} {peer.tcp_address}")
+        await_block()
+        ask_monitor(guest)
+    calling.wait(150).check()
+    serving.wait(150).check()
+
+
+@pytest.mark.slow
+def test_monitor_answers_while_a_reset_blocks(host, guest, peer):
+    """Turning bus mastering off destroys the host's objects."""
+    config = "of=/sys/bus/pci/devices/0000:00:10.1/config bs=1 seek=4"
+    with blocked(host, "ibv_dealloc_pd") as await_block:
+        resetting = guest.start(f"printf '\\2' | dd {config} conv=notrunc")
+        await_block()
+        ask_monitor(guest)
+    resetting.wait(150).check()
+    assert guest.stats()["live_pds"] == 0
+    guest.monitor.execute("system_reset")
+    guest.wait_for_boot()
+    guest.configure("pvrdma", MTU)
+    rping("ipv4", guest, peer)
 
 
 def test_daemon_is_killed_and_restarted(host, guest, peer):
@@ -199,6 +245,16 @@ def test_without_the_daemon(host, peer):
         with pytest.raises(LabError):
             guest.run(f"rping -c -C 1 -a {peer.ipv4}")
         assert "give the device mad-chardev=" in guest.log.read_text()
+
+
+@pytest.mark.slow
+def test_low_locked_memory_limit_is_named(host):
+    limited = ["prlimit", f"--memlock={4 << 20}", "setpriv", "--bounding-set",
+               "-ipc_lock", str(QEMU)]
+    with nested(host, qemu=limited) as guest:
+        refused = guest.start("ibv_rc_pingpong -g 1 -s 8000000").wait(150)
+        assert "Couldn't register MR" in refused.output
+        assert "(ulimit -l) is 4096 KiB" in guest.log.read_text()
 
 
 @pytest.mark.slow

@@ -15,8 +15,8 @@ from collections import namedtuple
 from pathlib import Path
 
 import pytest
+from pvrdma_lab.nested import MUX
 
-MUX = Path(__file__).resolve().parents[2] / "build/bin/rdmacm-mux"
 SOCKET = "/run/test-rxe0-1"
 PREFIXES = "192.0.2.0/25+2001:db8::/64"
 HOST, PEER = "192.0.2.1", "192.0.2.2"

@@ -176,6 +176,28 @@ void post_recv(End *end, uint64_t id, uint32_t length)
     qp_post_recv(end->qp, id, 1, &sge);
 }
 
+PvrdmaRequest creation(const End *end, Creation kind)
+{
+    QpShape shape = { PVRDMA_TYPE_RC, 64,           1,   false,
+                      end->send_cq,   end->recv_cq, NULL };
+    Queue queue;
+    Qp qp;
+    Mr mr;
+
+    switch (kind) {
+    case CREATE_PD:
+        return (PvrdmaRequest){ .cmd = PVRDMA_COMMAND_CREATE_PD };
+    case CREATE_MR:
+        return mr_request(end->owner, &mr, 3 * 4096ULL, 0, 0);
+    case CREATE_CQ:
+        return cq_request(end->owner, &queue, 128);
+    case CREATE_SRQ:
+        return srq_request(end->owner, &queue, 128, 1);
+    default:
+        return qp_request(end->owner, &qp, shape);
+    }
+}
+
 static uint32_t new_key(End *end, uint32_t kind, uint32_t pages)
 {
     PvrdmaRequest request = {
@@ -285,6 +307,30 @@ void expect_no_event(Driver *driver)
 void expect_state(const End *end, uint32_t state)
 {
     expect_soon(end->node->sim, qp_query(end->qp).qp_state == state);
+}
+
+void expect_warning(const End *end, const char *text)
+{
+    GPtrArray *warnings = end->node->warnings;
+
+    for (unsigned i = 0; i < warnings->len; i++) {
+        if (strstr(warnings->pdata[i], text)) {
+            return;
+        }
+        g_test_message("%s", (char *)warnings->pdata[i]);
+    }
+    g_error("no warning says \"%s\"", text);
+}
+
+unsigned count_descriptors(void)
+{
+    g_autoptr(GDir) folder = g_dir_open("/proc/self/fd", 0, NULL);
+    unsigned count = 0;
+
+    while (g_dir_read_name(folder)) {
+        count++;
+    }
+    return count;
 }
 
 void expect_usable(Pair *p)

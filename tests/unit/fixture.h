@@ -118,6 +118,18 @@ PvrdmaSendWqe datagram_to(const End *peer, int gid);
 void post(End *end, PvrdmaSendWqe wqe, uint32_t length);
 void post_recv(End *end, uint64_t id, uint32_t length);
 
+typedef enum Creation {
+    CREATE_PD,
+    CREATE_MR,
+    CREATE_CQ,
+    CREATE_SRQ,
+    CREATE_QP,
+    CREATION_COUNT,
+} Creation;
+
+/* A good request, whose rings and regions each have several pages. */
+PvrdmaRequest creation(const End *end, Creation kind);
+
 /* The kernel's regions. NFS puts its own number in an address's upper half. */
 #define FAST_IOVA 0xabcdef0100000123ULL
 #define FAST_BYTES 10000
@@ -147,6 +159,8 @@ void expect_no_event(Driver *driver);
         g_assert_true(condition); \
     } while (0)
 void expect_state(const End *end, uint32_t state);
+void expect_warning(const End *end, const char *text);
+unsigned count_descriptors(void);
 /* A new connection between the two can still READ. */
 void expect_usable(Pair *p);
 #define expect_stat(end, name, value) \

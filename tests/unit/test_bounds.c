@@ -32,30 +32,19 @@ NETDEV_TEST(each_kind_of_object_is_refused_past_the_limit)
                                         PVRDMA_COMMAND_DESTROY_SRQ,
                                         PVRDMA_COMMAND_DESTROY_QP };
 
-    for (size_t kind = 0; kind < G_N_ELEMENTS(destroy); kind++) {
+    for (Creation kind = 0; kind < CREATION_COUNT; kind++) {
         g_autoptr(Pair) p = limited_pair();
-        QpShape shape = { PVRDMA_TYPE_RC, DEPTH,        1,   false,
-                          p->a.send_cq,   p->a.send_cq, NULL };
-        Queue queue;
-        Qp qp;
-        Mr mr;
-        PvrdmaRequest requests[] = {
-            { .cmd = PVRDMA_COMMAND_CREATE_PD },
-            mr_request(p->a.owner, &mr, 1 << 20, 0, 0),
-            cq_request(p->a.owner, &queue, DEPTH),
-            srq_request(p->a.owner, &queue, DEPTH, 1),
-            qp_request(p->a.owner, &qp, shape),
-        };
+        PvrdmaRequest request = creation(&p->a, kind);
         size_t before = heap_in_use();
 
-        while (driver_try(p->a.driver, requests[kind], NULL)) {
+        while (driver_try(p->a.driver, request, NULL)) {
         }
-        g_assert_false(driver_try(p->a.driver, requests[kind], NULL));
+        g_assert_false(driver_try(p->a.driver, request, NULL));
         expect_stat(&p->a, "creates_over_budget", 2);
         g_assert_cmpuint(p->a.node->warnings->len, ==, 1);
         g_assert_cmpuint(heap_in_use(), <, before + LIMIT + HOST_BYTES);
         g_assert_true(driver_destroy(p->a.driver, destroy[kind], 10));
-        driver_run(p->a.driver, requests[kind]);
+        driver_run(p->a.driver, request);
     }
 }
 
@@ -120,5 +109,49 @@ NETDEV_TEST(mistakes_do_not_flood_the_log)
         expect_stat(&p->a, "bad_doorbells", 1000 * period);
         g_assert_cmpuint(p->a.node->log_lines, ==, 200 * period);
         sim_run_for(p->sim, 10000 * SIM_MS);
+    }
+}
+
+/* Each access copies at most a page, as no two of these pages are adjacent. */
+TEST(no_call_does_much_with_a_gigabyte_read_on_every_qp)
+{
+    const uint64_t most_accesses = 400;
+    PvrdmaConfig config = sim_default_config();
+
+    config.max_qp = g_test_thorough() ? config.max_qp : 512;
+    for (int loopback = 0; loopback < 2; loopback++) {
+        g_autoptr(Pair) p = pair_new((Setup){ .config = &config,
+                                              .loopback = loopback,
+                                              .mtu = 4096,
+                                              .depth = 1,
+                                              .max_sge = 1 });
+        SimNode *a = p->a.node, *b = p->b.node;
+        uint64_t a_before, b_before;
+
+        p->a.mr = mr_new(p->a.owner, 1 << 30, 0, ALL_RIGHTS);
+        p->b.mr =
+            loopback ? p->a.mr : mr_new(p->b.owner, 1 << 30, 0, ALL_RIGHTS);
+        p->b.owner = loopback ? p->a.owner : p->b.owner;
+        p->b.send_cq = p->b.recv_cq = cq_new(p->b.owner, 1);
+        while (sim_stat(a, "live_qps") + loopback < config.max_qp - 2) {
+            Pair *reader = pair_branch(p);
+
+            a_before = a->dma_accesses;
+            post(&reader->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_READ), 1 << 30);
+            g_assert_cmpuint(a->dma_accesses - a_before, <, most_accesses);
+        }
+        for (int step = 0; step < 300; step++) {
+            a_before = a->dma_accesses;
+            b_before = b->dma_accesses;
+            g_assert_true(sim_step(p->sim, RDMA_NEVER));
+            g_assert_cmpuint(
+                MAX(a->dma_accesses - a_before, b->dma_accesses - b_before), <,
+                most_accesses);
+        }
+        g_assert_cmpuint(sim_stat(a, "rx_bytes") +
+                             sim_stat(a, "fabric_rx_bytes") +
+                             sim_stat(a, "loopback_bytes"),
+                         >, 0);
+        expect_stat(&p->a, "completions", 0);
     }
 }

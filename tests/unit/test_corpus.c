@@ -1,5 +1,6 @@
 /*
- * Replays what the fuzzers have found, one input in base64 on each line.
+ * Replays what the fuzzers have found, one input in base64 on each line, and
+ * then gives them seeded scripts.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -24,6 +25,16 @@ static void replay(const char *target)
         g_test_message("%s:%td", path, line - lines + 1);
         fuzz_find_target(target)(&(FuzzInput){ input, len });
     }
+    for (uint32_t seed = 0; seed < (g_test_thorough() ? 2500 : 50); seed++) {
+        g_autoptr(GRand) rand = g_rand_new_with_seed(seed);
+        uint8_t script[256];
+
+        for (size_t i = 0; i < sizeof(script); i++) {
+            script[i] = g_rand_int(rand);
+        }
+        g_test_message("seed %u", seed);
+        fuzz_find_target(target)(&(FuzzInput){ script, sizeof(script) });
+    }
 }
 
 NETDEV_TEST(guest)
@@ -39,6 +50,11 @@ NETDEV_TEST(wire)
 NETDEV_TEST(rings)
 {
     replay("rings");
+}
+
+NETDEV_TEST(greeting)
+{
+    replay("greeting");
 }
 
 NETDEV_TEST(saved)

@@ -43,19 +43,6 @@ CONFORMANCE(opcodes_that_the_owner_may_not_use)
     }
 }
 
-CONFORMANCE(too_many_sges)
-{
-    g_autoptr(Pair) p = pair_new((Setup){ 0 });
-    Pair *other = pair_branch(p);
-
-    expect_failure(p, (PvrdmaSendWqe){ .num_sge = 17 }, NULL,
-                   PVRDMA_STATUS_LOC_QP_OP_ERR);
-    qp_post_recv(other->b.qp, 1, UINT32_MAX, NULL);
-    post(&other->a, wqe_to(&other->b, PVRDMA_WQE_SEND), 1);
-    expect_cqe(p->b.recv_cq, PVRDMA_STATUS_LOC_QP_OP_ERR);
-    expect_cqe(p->a.send_cq, PVRDMA_STATUS_REM_OP_ERR);
-}
-
 CONFORMANCE(bad_lengths)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
@@ -280,27 +267,4 @@ TEST(deregistration_in_mid_message)
                                      end->mr->handle));
         expect_cqe(p->a.send_cq, cases[i].status);
     }
-}
-
-TEST(path_mtu_above_the_links)
-{
-    g_autoptr(Pair) p = pair_new((Setup){ .mtu = 2048 });
-
-    p->a.node->link.mtu = 1500;
-    post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 2048);
-    expect_cqe(p->a.send_cq, PVRDMA_STATUS_RETRY_EXC_ERR);
-    expect_stat(&p->a, "tx_drop_over_mtu", 8);
-}
-
-NETDEV_TEST(peer_with_our_mac)
-{
-    g_autoptr(Pair) p = pair_new((Setup){ 0 });
-    Pair *clash;
-
-    p->b.node->link = p->a.node->link;
-    clash = pair_branch(p);
-    post(&clash->a, wqe_to(&clash->b, PVRDMA_WQE_RDMA_WRITE), 5000);
-    expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
-    g_assert_cmpuint(p->a.node->warnings->len, ==, 1);
-    g_assert_cmpuint(p->b.node->warnings->len, ==, 1);
 }

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/un.h>
 
+#include "failing_calls.h"
 #include "fixture.h"
 #include "hw/rdma/rdma_port.h"
 #include "hw/rdma/soft/fabric_ring.h"
@@ -172,6 +173,32 @@ NETDEV_TEST(threads_move_traffic_and_then_sleep)
     activity = p->sim->activity;
     sim_run_for(p->sim, 100 * SIM_MS);
     g_assert_cmpuint(p->sim->activity, ==, activity);
+    finish(p, directory);
+}
+
+NETDEV_TEST(link_comes_up_whichever_call_fails)
+{
+    char *directory;
+    Pair *p = real_pair(&directory);
+    RdmaDevice *b = pvrdma_rdma(p->b.node->pv);
+    unsigned descriptors;
+    int nth = 1;
+
+    expect_peers(p, 1);
+    descriptors = count_descriptors();
+    for (bool reached = true; reached; nth++) {
+        rdma_device_set_paused(b, true);
+        expect_peers(p, 0);
+        /* The first no longer looks for the second by itself after this. */
+        sim_run_for(p->sim, 300 * SIM_MS);
+        fail_call(nth);
+        rdma_device_set_paused(b, false);
+        expect_peers(p, 1);
+        reached = call_failed();
+        expect_link(p, "fabric_tx_bytes");
+    }
+    g_assert_cmpint(nth, >, 10);
+    expect_soon(p->sim, count_descriptors() == descriptors);
     finish(p, directory);
 }
 

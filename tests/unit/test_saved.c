@@ -3,6 +3,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "failing_calls.h"
 #include "fixture.h"
 #include "hw/rdma/rdma_port.h"
 
@@ -266,4 +267,25 @@ NETDEV_TEST(failure_that_the_guest_has_overtaken_is_not_saved)
     g_assert_true(qp_move(p->a.qp, PVRDMA_STATE_ERR));
     sim_migrate(p->a.node);
     expect_no_event(p->a.driver);
+}
+
+NETDEV_TEST(each_allocation_of_a_load_may_fail)
+{
+    g_autoptr(Pair) p = busy_pair();
+    g_autoptr(GBytes) state = sim_save(p->a.node);
+    int nth = 1;
+
+    for (bool reached = true; reached; nth++) {
+        g_autofree char *error = NULL;
+
+        fail_call(nth);
+        error = sim_load(p->a.node, state, NULL, false);
+        reached = call_failed();
+        g_assert_cmpint(!!error, ==, reached);
+        g_assert_cmpint(!sim_stat(p->a.node, "live_reserved_bytes"), ==,
+                        reached);
+    }
+    g_assert_cmpint(nth, >, 20);
+    sim_resume(p->a.node);
+    expect_busy_work_to_go_on(p);
 }

@@ -11,16 +11,6 @@
 /* On the adapter's subnet, and nobody's. */
 #define ABSENT_HOST 99
 
-static void expect_warning(const End *end, const char *text)
-{
-    GPtrArray *warnings = end->node->warnings;
-
-    g_assert_cmpuint(warnings->len, >, 0);
-    if (!strstr(warnings->pdata[warnings->len - 1], text)) {
-        g_assert_cmpstr(warnings->pdata[warnings->len - 1], ==, text);
-    }
-}
-
 VERBS_TEST(limits_are_the_least_of_three)
 {
     PvrdmaConfig config = sim_default_config();
@@ -42,9 +32,7 @@ VERBS_TEST(driver_without_qp_handles_is_refused)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
 
-    driver_prepare(p->a.node, 19);
-    reg_write(p->a.node, PVRDMA_REGISTER_CONTROL, PVRDMA_CONTROL_ACTIVATE);
-    g_assert_cmpuint(reg_read(p->a.node, PVRDMA_REGISTER_ERROR), !=, 0);
+    g_assert_false(driver_activate(driver_prepare(p->a.node, 19)));
     expect_warning(&p->a, "too old");
 }
 

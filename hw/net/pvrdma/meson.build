@@ -78,17 +78,20 @@ pvrdma_core = static_library('pvrdma', genh + files(
   dependencies: [glib, zlib, pvrdma_isal, dependency('libibverbs')],
   build_by_default: false)
 
+system_ss.add(files('qemu/rdma_monitor.c'))
 system_ss.add(when: 'CONFIG_VMXNET3_PCI', if_true: [
   declare_dependency(link_with: pvrdma_core, link_args: pvrdma_lto),
   files(
     'qemu/pvrdma_pci.c',
     'qemu/pvrdma_pci_batch.c',
     'qemu/pvrdma_pci_dma.c',
+    'qemu/pvrdma_pci_guest.c',
     'qemu/pvrdma_pci_host.c',
     'qemu/pvrdma_pci_link.c',
     'qemu/pvrdma_pci_migration.c',
     'qemu/pvrdma_pci_poll.c',
     'qemu/pvrdma_pci_pull.c',
+    'qemu/pvrdma_pci_query.c',
     'qemu/pvrdma_pci_verbs.c',
   ),
 ])

@@ -56,6 +56,9 @@ void pvrdma_free(Pvrdma *pv);
  */
 bool pvrdma_reset(Pvrdma *pv);
 
+/* The guest has turned bus mastering off. */
+void pvrdma_driver_left(Pvrdma *pv);
+
 /* Both need the device paused, and leave guest memory alone. */
 GBytes *pvrdma_save(Pvrdma *pv, char **error);
 /*

@@ -58,9 +58,8 @@ static int create_context(Pvrdma *pv, const PvrdmaRequest *request,
     if (page == RDMA_KERNEL_CONTEXT || page >= pv->rdma.limits.max_context) {
         return EINVAL;
     }
-    rdma_context_create(&pv->rdma, page);
     response->handle = page;
-    return 0;
+    return rdma_context_create(&pv->rdma, page);
 }
 
 static int create_pd(Pvrdma *pv, const PvrdmaRequest *request,
@@ -237,32 +236,31 @@ typedef struct Command {
      * wait for could wake its next command early.
      */
     bool responds;
+    PvrdmaHandler *undo;
 } Command;
 
 #define COMMAND(name, handler, responds) \
-    [PVRDMA_COMMAND_##name] = { #name, handler, responds }
+    [PVRDMA_COMMAND_##name] = { #name, handler, responds, NULL }
+#define CREATION(kind, create, destroy) \
+    [PVRDMA_COMMAND_CREATE_## \
+        kind] = { "CREATE_" #kind, create, true, destroy }, \
+      COMMAND(DESTROY_##kind, destroy, false)
 
 static const Command commands[] = {
     COMMAND(QUERY_PORT, query_port, true),
     COMMAND(QUERY_PKEY, query_pkey, true),
-    COMMAND(CREATE_PD, create_pd, true),
-    COMMAND(DESTROY_PD, destroy_pd, false),
-    COMMAND(CREATE_MR, create_mr, true),
-    COMMAND(DESTROY_MR, destroy_mr, false),
-    COMMAND(CREATE_CQ, create_cq, true),
-    COMMAND(DESTROY_CQ, destroy_cq, false),
-    COMMAND(CREATE_QP, pvrdma_create_qp, true),
+    CREATION(PD, create_pd, destroy_pd),
+    CREATION(MR, create_mr, destroy_mr),
+    CREATION(CQ, create_cq, destroy_cq),
+    CREATION(QP, pvrdma_create_qp, destroy_qp),
     COMMAND(MODIFY_QP, pvrdma_modify_qp, true),
     COMMAND(QUERY_QP, pvrdma_query_qp, true),
-    COMMAND(DESTROY_QP, destroy_qp, false),
-    COMMAND(CREATE_UC, create_context, true),
-    COMMAND(DESTROY_UC, destroy_context, false),
+    CREATION(UC, create_context, destroy_context),
     COMMAND(CREATE_BIND, create_bind, false),
     COMMAND(DESTROY_BIND, destroy_bind, false),
-    COMMAND(CREATE_SRQ, create_srq, true),
+    CREATION(SRQ, create_srq, destroy_srq),
     COMMAND(MODIFY_SRQ, modify_srq, false),
     COMMAND(QUERY_SRQ, query_srq, true),
-    COMMAND(DESTROY_SRQ, destroy_srq, false),
 };
 
 static int refuse(Pvrdma *pv, const char *name, int error)
@@ -319,21 +317,14 @@ int pvrdma_run_command(Pvrdma *pv, const PvrdmaRequest *request,
 void pvrdma_undo_command(Pvrdma *pv, const PvrdmaRequest *request,
                          const PvrdmaResponse *response)
 {
-    static PvrdmaHandler *const destroyers[G_N_ELEMENTS(commands)] = {
-        [PVRDMA_COMMAND_CREATE_UC] = destroy_context,
-        [PVRDMA_COMMAND_CREATE_PD] = destroy_pd,
-        [PVRDMA_COMMAND_CREATE_MR] = destroy_mr,
-        [PVRDMA_COMMAND_CREATE_CQ] = destroy_cq,
-        [PVRDMA_COMMAND_CREATE_SRQ] = destroy_srq,
-        [PVRDMA_COMMAND_CREATE_QP] = destroy_qp,
-    };
+    PvrdmaHandler *destroy = commands[request->cmd].undo;
     bool numbered =
         request->cmd == PVRDMA_COMMAND_CREATE_QP && !pv->rdma.qpn_is_handle;
     PvrdmaRequest undo = { .handle = numbered ? response->create_qp.qp_handle :
                                                 response->handle };
 
-    if (destroyers[request->cmd] && pv->rdma.active) {
-        destroyers[request->cmd](pv, &undo, &(PvrdmaResponse){ 0 });
+    if (destroy && pv->rdma.active) {
+        destroy(pv, &undo, &(PvrdmaResponse){ 0 });
     }
 }
 

@@ -184,11 +184,23 @@ int pvrdma_activate(Pvrdma *pv)
         !pvrdma_events_open(&pv->events, pv, PVRDMA_VECTOR_EVENT,
                             &pv->shared.async_ring_pages) ||
         !pvrdma_events_open(&pv->notifications, pv, PVRDMA_VECTOR_CQ,
-                            &pv->shared.cq_ring_pages)) {
+                            &pv->shared.cq_ring_pages) ||
+        rdma_context_create(&pv->rdma, RDMA_KERNEL_CONTEXT)) {
         close_event_rings(pv);
         return EINVAL;
     }
-    rdma_context_create(&pv->rdma, RDMA_KERNEL_CONTEXT);
     pv->rdma.active = true;
     return 0;
+}
+
+/* The driver looks for its vmxnet3 after it has set up the shared region. */
+void pvrdma_driver_left(Pvrdma *pv)
+{
+    if (pv->has_shared && !pv->rdma.active) {
+        rdma_stats_warn(&pv->rdma,
+                        "the guest's driver gave up before it activated the "
+                        "device, as it does when vmxnet3 is "
+                        "not loaded first: in the guest, load vmxnet3 and then "
+                        "reload vmw_pvrdma");
+    }
 }

@@ -123,7 +123,7 @@ void pvrdma_events_post(PvrdmaEventRing *events, uint32_t type, uint32_t handle)
     pvrdma_events_cancel(events, type, handle);
     g_queue_push_tail(&events->waiting, key);
     g_hash_table_insert(events->waiting_links, key, events->waiting.tail);
-    dev->stats[RDMA_STAT_events_deferred]++;
+    rdma_stats_note(dev, RDMA_STAT_events_deferred, 0, GPOINTER_TO_UINT(key));
     if (!rdma_timer_is_running(&events->retry)) {
         rdma_timer_start(dev, &events->retry, RETRY_NS);
     }

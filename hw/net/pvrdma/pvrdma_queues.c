@@ -11,8 +11,7 @@
 
 /* rdma-core passes libibverbs' own number on, and leaves the key behind. */
 #define USER_SEND_WITH_INV 9
-/* A process has no header type, so UCX reads one from the SL, as on ConnectX.
- */
+/* A process gets no header type, so UCX reads one from the SL. */
 #define USER_SL_IPV6 1
 #define USER_SL_IPV4 2
 

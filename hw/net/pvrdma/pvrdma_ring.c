@@ -6,6 +6,7 @@
 #include "pvrdma_ring.h"
 
 #include "hw/rdma/rdma_archive.h"
+#include "hw/rdma/rdma_budget.h"
 #include "hw/rdma/rdma_dma.h"
 #include "hw/rdma/rdma_stats.h"
 #include "pvrdma_abi.h"
@@ -34,8 +35,11 @@ static PvrdmaRing *allocate(RdmaDevice *dev, uint32_t depth,
     if (!depth || depth & (depth - 1) || count_pages(&shape) > max_pages) {
         return NULL;
     }
-    ring = g_malloc(sizeof(*ring) + count_pages(&shape) * sizeof(uint64_t));
-    *ring = shape;
+    ring = rdma_budget_allocate(dev, sizeof(*ring) + count_pages(&shape) *
+                                                         sizeof(uint64_t));
+    if (ring) {
+        *ring = shape;
+    }
     return ring;
 }
 

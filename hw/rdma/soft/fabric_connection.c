@@ -84,6 +84,25 @@ static void close_connection(Connection *connection)
     g_free(connection);
 }
 
+static void refuse(Fabric *fabric, const char *reason)
+{
+    RdmaDevice *dev = fabric->soft->base.dev;
+
+    rdma_fabric_lock(fabric);
+    rdma_stats_note(dev, RDMA_STAT_fabric_failures, 0, 0);
+    rdma_stats_warn(dev, "a peer in the fabric= directory is ignored: %s",
+                    reason);
+    rdma_fabric_unlock(fabric);
+}
+
+/* Returns false. The peer does not know why we hang up, so we call again. */
+static bool run_short(Fabric *fabric)
+{
+    refuse(fabric, "QEMU is short of memory or descriptors");
+    rdma_fabric_retry_later(fabric);
+    return false;
+}
+
 static bool greet(Connection *connection)
 {
     Greeting greeting = our_greeting;
@@ -99,20 +118,20 @@ static bool greet(Connection *connection)
         .msg_controllen = sizeof(control),
     };
     int ring = memfd_create("pvrdma-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    bool sent;
+    bool made, sent;
 
     if (ring < 0) {
-        return false;
+        return run_short(connection->fabric);
     }
     memcpy(greeting.mac, connection->own_mac, sizeof(greeting.mac));
     memcpy(CMSG_DATA(&control.header), &ring, sizeof(ring));
-    sent =
+    made =
         !ftruncate(ring, sizeof(FabricMemory)) &&
         !fcntl(ring, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) &&
-        (connection->out = map_ring(ring)) &&
-        sendmsg(connection->fd, &message, MSG_NOSIGNAL) > 0;
+        (connection->out = map_ring(ring));
+    sent = made && sendmsg(connection->fd, &message, MSG_NOSIGNAL) > 0;
     close(ring);
-    return sent;
+    return made ? sent : run_short(connection->fabric);
 }
 
 /* The buffer's padding has room for a second one, which must not leak. */
@@ -132,21 +151,6 @@ static int take_descriptor(struct msghdr *message)
         close(fds[i]);
     }
     return count ? fds[0] : -1;
-}
-
-static void refuse(Fabric *fabric)
-{
-    RdmaDevice *dev = fabric->soft->base.dev;
-
-    rdma_fabric_lock(fabric);
-    rdma_stats_note(dev, RDMA_STAT_fabric_failures, 0, 0);
-    if (!fabric->warned_of_peer) {
-        fabric->warned_of_peer = true;
-        dev->host_ops->log(dev->host, RDMA_LOG_WARNING,
-                           "something in the fabric= directory is not a "
-                           "pvrdma device; it is ignored");
-    }
-    rdma_fabric_unlock(fabric);
 }
 
 static bool read_greeting(Connection *connection)
@@ -170,8 +174,11 @@ static bool read_greeting(Connection *connection)
         is_safe_to_map(ring)) {
         memcpy(connection->mac, greeting.mac, RDMA_MAC_BYTES);
         connection->in = map_ring(ring);
+        if (!connection->in) {
+            run_short(connection->fabric);
+        }
     } else if (got > 0) {
-        refuse(connection->fabric);
+        refuse(connection->fabric, "it is not a pvrdma device");
     }
     if (ring >= 0) {
         close(ring);
@@ -222,7 +229,7 @@ static bool establish(Connection *connection)
         rdma_soft_add_peer(fabric->soft, connection->mac, connection->out,
                            connection->in, connection->fd);
     rdma_fabric_unlock(fabric);
-    return true;
+    return connection->peer || run_short(fabric);
 }
 
 /* Returns false at the end of the stream. */
@@ -252,8 +259,19 @@ static gboolean readable(int fd, GIOCondition condition G_GNUC_UNUSED,
 
 void rdma_fabric_connect(Fabric *fabric, int fd, const uint8_t *dialled)
 {
-    Connection *connection = g_new0(Connection, 1);
+    Connection *connection;
 
+    if (fabric->connections.length == FABRIC_MAX_PEERS) {
+        refuse(fabric, "there are too many");
+        close(fd);
+        return;
+    }
+    connection = g_try_new0(Connection, 1);
+    if (!connection) {
+        run_short(fabric);
+        close(fd);
+        return;
+    }
     connection->fabric = fabric;
     connection->fd = fd;
     connection->we_called = dialled;
@@ -263,8 +281,7 @@ void rdma_fabric_connect(Fabric *fabric, int fd, const uint8_t *dialled)
     rdma_fabric_lock(fabric);
     memcpy(connection->own_mac, fabric->mac, RDMA_MAC_BYTES);
     rdma_fabric_unlock(fabric);
-    if (fabric->connections.length == FABRIC_MAX_PEERS ||
-        (dialled && !greet(connection))) {
+    if (dialled && !greet(connection)) {
         close_connection(connection);
         return;
     }

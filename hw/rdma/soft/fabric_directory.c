@@ -71,6 +71,12 @@ static int dial(const Fabric *fabric, const uint8_t *mac)
     return -error;
 }
 
+static bool is_shortage(int error)
+{
+    return error == EMFILE || error == ENFILE || error == ENOMEM ||
+           error == ENOBUFS;
+}
+
 static void call_everyone(Fabric *fabric, const uint8_t *own)
 {
     g_autoptr(GDir) entries =
@@ -85,6 +91,8 @@ static void call_everyone(Fabric *fabric, const uint8_t *own)
 
             if (fd >= 0) {
                 rdma_fabric_connect(fabric, fd, mac);
+            } else if (is_shortage(-fd)) {
+                rdma_fabric_retry_later(fabric);
             }
         }
     }
@@ -133,17 +141,14 @@ static void remove_dead_socket(const Fabric *fabric, const char *name)
 
 static void report_failure(Fabric *fabric, int error)
 {
-    RdmaDevice *dev = fabric->soft->base.dev;
-    g_autofree char *message = NULL;
-
     if (++fabric->failed_listings == PATIENT_LISTINGS) {
-        message = g_strdup_printf(
+        rdma_stats_warn(
+            fabric->soft->base.dev,
             "cannot join the fabric in %s, so RDMA uses the netdev: %s",
             fabric->path,
             error == EADDRINUSE ? "another VM there has this MAC address; give "
                                   "each VM's vmxnet3 its own mac=" :
                                   g_strerror(error));
-        dev->host_ops->log(dev->host, RDMA_LOG_WARNING, message);
     }
 }
 

@@ -43,7 +43,6 @@ struct Fabric {
     GSource *listener_source;
     GSource *retry;
     unsigned failed_listings;
-    bool warned_of_peer;
     uint64_t packets_seen;
     int64_t watch_until_us;
     RdmaDoubt doubt;

@@ -66,8 +66,11 @@ static void init_transport(SoftQp *sqp)
 
 static int soft_create_qp(RdmaBackend *backend, RdmaQp *qp)
 {
-    SoftQp *sqp = g_new(SoftQp, 1);
+    SoftQp *sqp = RDMA_NEW(qp->dev, SoftQp, 1);
 
+    if (!sqp) {
+        return ENOMEM;
+    }
     sqp->qp = qp;
     sqp->soft = to_soft(backend);
     init_transport(sqp);
@@ -198,6 +201,25 @@ static void soft_link_ready(RdmaBackend *backend)
     rdma_device_schedule(backend->dev);
 }
 
+static RdmaQpProgress soft_describe_qp(const RdmaQp *qp)
+{
+    const SoftQp *sqp = qp->backend;
+    const SoftRequester *req = &sqp->requester;
+
+    if (qp->type != RDMA_QP_RC || !rdma_qp_can_receive(qp)) {
+        return (RdmaQpProgress){ 0 };
+    }
+    return (RdmaQpProgress){
+        .way = sqp->lane == &sqp->soft->link     ? RDMA_WAY_NETDEV :
+               sqp->lane == &sqp->soft->loopback ? RDMA_WAY_LOOPBACK :
+                                                   RDMA_WAY_FABRIC,
+        .has_psns = true,
+        .unacked_psn = req->unacked & RDMA_PSN_MASK,
+        .send_psn = req->unsent & RDMA_PSN_MASK,
+        .receive_psn = sqp->responder.expected & RDMA_PSN_MASK,
+    };
+}
+
 static const RdmaBackendOps soft_ops = {
     .start = soft_start,
     .destroy = soft_destroy,
@@ -213,6 +235,7 @@ static const RdmaBackendOps soft_ops = {
     .state_changed = soft_state_changed,
     .receive_frame = soft_receive_frame,
     .link_ready = soft_link_ready,
+    .describe_qp = soft_describe_qp,
     .archive = rdma_soft_archive,
     .archive_qp = rdma_soft_archive_qp,
 };

@@ -11,6 +11,7 @@
 #define MIN_TIMEOUT_CODE 12
 /* A timeout may be noticed after up to four times its length (C9-141). */
 #define MAX_BACKOFF_SHIFT 2
+#define ETHERNET_PAYLOAD 1500
 
 /* In units of 10 us, by RNR timer code (IBA table 45). */
 static const uint32_t rnr_delays[ROCE_SYNDROME_VALUE + 1] = {
@@ -103,12 +104,26 @@ static void give_up(SoftQp *sqp, RdmaStatus status)
     rdma_qp_complete_send(sqp->qp, status);
 }
 
+/* A switch or a peer that cannot take a frame says nothing. */
+static void suspect_path(const SoftQp *sqp)
+{
+    const RdmaQp *qp = sqp->qp;
+
+    if (sqp->lane == &sqp->soft->link &&
+        MIN(qp->oldest_send->data.length, qp->attr.mtu) > ETHERNET_PAYLOAD) {
+        rdma_stats_warn(
+            qp->dev, "a request in jumbo frames got no answer: if the peer is "
+                     "up, the MTUs differ somewhere on the way to it");
+    }
+}
+
 /* After a timeout nothing is on its way, so the next NAK is news. */
 static void retry(SoftQp *sqp, bool timed_out)
 {
     SoftRequester *req = &sqp->requester;
 
     if (req->retries >= sqp->qp->attr.retry_count) {
+        suspect_path(sqp);
         give_up(sqp, RDMA_STATUS_RETRY_EXCEEDED);
         return;
     }
@@ -205,6 +220,7 @@ static void receive_rnr_nak(SoftQp *sqp, uint8_t timer_code)
 static void reject_response(SoftQp *sqp, const RocePacket *pkt)
 {
     rdma_soft_note(sqp, RDMA_STAT_rx_bad_responses, pkt->opcode);
+    rdma_soft_suspect_mtu(sqp, pkt);
     rdma_qp_complete_send(sqp->qp, RDMA_STATUS_BAD_RESPONSE);
 }
 

@@ -20,7 +20,7 @@ void rdma_soft_receive_mark(SoftQp *sqp)
     RdmaDevice *dev = sqp->qp->dev;
     int64_t now = dev->host_ops->now_ns(dev->host);
 
-    dev->stats[RDMA_STAT_rx_congestion_marks]++;
+    rdma_soft_note(sqp, RDMA_STAT_rx_congestion_marks, 0);
     if (now >= sqp->congestion.next_notice_ns) {
         sqp->congestion.next_notice_ns = now + NOTICE_GAP_NS;
         sqp->congestion.notice_due = true;
@@ -63,7 +63,8 @@ bool rdma_soft_pace(SoftQp *sqp, uint32_t packets)
     if (congestion->burst < BURST_PACKETS) {
         return false;
     }
-    sqp->qp->dev->stats[RDMA_STAT_tx_congestion_pauses]++;
+    rdma_soft_note(sqp, RDMA_STAT_tx_congestion_pauses,
+                   sqp->congestion.pause_ns);
     rdma_timer_start(sqp->qp->dev, &congestion->pause, congestion->pause_ns);
     if (!congestion->noticed) {
         congestion->pause_ns -= congestion->pause_ns / RECOVERY_BURSTS;

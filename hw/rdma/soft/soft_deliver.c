@@ -64,3 +64,18 @@ void rdma_soft_deliver_run(RdmaDevice *dev, RocePacket *pkt,
     rdma_soft_deliver(dev, pkt);
     pkt->ip_header = NULL;
 }
+
+void rdma_soft_suspect_mtu(const SoftQp *sqp, const RocePacket *pkt)
+{
+    uint32_t mtu = sqp->qp->attr.mtu;
+
+    if (pkt->length >= RDMA_MIN_MTU &&
+        (pkt->position & ROCE_LAST ?
+             roce_packet_count(pkt->length, mtu) != pkt->packets :
+             pkt->length != (uint64_t)pkt->packets * mtu)) {
+        rdma_stats_warn(sqp->qp->dev,
+                        "a QP has a path MTU of %u, and its peer has another: "
+                        "the two ends' MTUs differ, so give both the same",
+                        mtu);
+    }
+}

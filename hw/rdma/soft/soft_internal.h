@@ -9,6 +9,7 @@
 #ifndef SOFT_INTERNAL_H
 #define SOFT_INTERNAL_H
 
+#include "hw/rdma/rdma_budget.h"
 #include "hw/rdma/rdma_device.h"
 #include "hw/rdma/rdma_mr.h"
 #include "hw/rdma/rdma_work.h"
@@ -87,7 +88,6 @@ struct SoftBackend {
     bool peers_usable;
     bool was_paused;
     bool in_pass;
-    bool warned_of_mac;
     uint32_t link_mtu;
     uint32_t last_qpn;
     uint8_t frame[ROCE_HEADROOM + RDMA_MAX_MTU + ROCE_TAILROOM];
@@ -263,6 +263,8 @@ void rdma_soft_deliver(RdmaDevice *dev, RocePacket *pkt);
 /* For one that came in no frame. */
 void rdma_soft_deliver_run(RdmaDevice *dev, RocePacket *pkt,
                            const RdmaRoute *route);
+/* For a packet that is refused. Tells the user if its length is to blame. */
+void rdma_soft_suspect_mtu(const SoftQp *sqp, const RocePacket *pkt);
 
 /* soft_requester.c */
 bool rdma_soft_next_request(SoftQp *sqp, SoftOutput *out);

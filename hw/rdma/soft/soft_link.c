@@ -16,12 +16,8 @@ static void note_duplicate_mac(SoftBackend *soft)
     RdmaDevice *dev = soft->base.dev;
 
     rdma_stats_note(dev, RDMA_STAT_duplicate_mac, 0, 0);
-    if (!soft->warned_of_mac) {
-        soft->warned_of_mac = true;
-        dev->host_ops->log(dev->host, RDMA_LOG_WARNING,
-                           "an RDMA peer has this VM's MAC address; give each "
-                           "VM's vmxnet3 its own mac=");
-    }
+    rdma_stats_warn(dev, "an RDMA peer has this VM's MAC address; give each "
+                         "VM's vmxnet3 its own mac=");
 }
 
 static bool link_has_room(SoftLane *lane, bool last_ack)
@@ -43,6 +39,11 @@ void rdma_soft_drop_over_mtu(SoftBackend *soft, const RocePacket *pkt,
                            "QP 0x%x: its path MTU is too large for the "
                            "Ethernet MTU of %u",
                            pkt->source_qpn, link_mtu);
+    rdma_stats_warn(
+        soft->base.dev,
+        "a connection's packets do not fit the guest's Ethernet MTU of %u: "
+        "the two ends' MTUs differ, so give both the same",
+        link_mtu);
 }
 
 static void link_transmit(SoftLane *lane, SoftOutput *out)
@@ -80,7 +81,7 @@ static void link_transmit(SoftLane *lane, SoftOutput *out)
     dev->stats[RDMA_STAT_tx_bytes] += len;
     if (!dev->host_ops->send_frame(dev->host, frame, len)) {
         soft->link.full = true;
-        dev->stats[RDMA_STAT_tx_link_full]++;
+        rdma_stats_note(dev, RDMA_STAT_tx_link_full, pkt->source_qpn, 0);
     }
 }
 

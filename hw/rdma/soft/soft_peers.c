@@ -63,7 +63,9 @@ static bool peer_has_room(SoftLane *lane, bool last_ack)
         lane->full = false;
         return true;
     }
-    lane->soft->base.dev->stats[RDMA_STAT_fabric_full] += !lane->full;
+    if (!lane->full) {
+        rdma_stats_note(lane->soft->base.dev, RDMA_STAT_fabric_full, 0, 0);
+    }
     lane->full = true;
     if (!rdma_timer_is_running(&peer->stall)) {
         start_stall_timer(peer);
@@ -221,8 +223,11 @@ void rdma_soft_follow_link(SoftBackend *soft)
 SoftPeer *rdma_soft_add_peer(SoftBackend *soft, const uint8_t *mac,
                              FabricMemory *out, FabricMemory *in, int bell)
 {
-    SoftPeer *peer = g_new0(SoftPeer, 1);
+    SoftPeer *peer = RDMA_NEW(soft->base.dev, SoftPeer, 1);
 
+    if (!peer) {
+        return NULL;
+    }
     peer->lane = (SoftLane){ .ops = &peer_ops, .soft = soft };
     memcpy(peer->mac, mac, sizeof(peer->mac));
     peer->bell = bell;
@@ -243,7 +248,9 @@ void rdma_soft_remove_peer(SoftPeer *peer)
 
     rdma_soft_peer_receive(peer);
     dev->stats[RDMA_STAT_fabric_leaves]++;
-    dev->stats[RDMA_STAT_fabric_failures] += rdma_soft_peer_has_failed(peer);
+    if (rdma_soft_peer_has_failed(peer)) {
+        rdma_stats_note(dev, RDMA_STAT_fabric_failures, 0, peer->stalled);
+    }
     g_ptr_array_remove_fast(soft->peers, peer);
     rdma_soft_choose_lanes(soft);
     rdma_timer_destroy(&peer->stall);

@@ -29,12 +29,15 @@ static uint64_t oldest_kept(const SoftQp *sqp)
 }
 
 /* Renumbers the kept replies from 0. */
-static void grow_ring(SoftQp *sqp, uint32_t slots)
+static bool grow_ring(SoftQp *sqp, uint32_t slots)
 {
     SoftResponder *resp = &sqp->responder;
-    SoftReply *grown = g_new0(SoftReply, slots);
+    SoftReply *grown = RDMA_NEW(sqp->qp->dev, SoftReply, slots);
     uint64_t oldest = oldest_kept(sqp);
 
+    if (!grown) {
+        return false;
+    }
     for (uint64_t i = oldest; i < resp->reply_count; i++) {
         grown[i - oldest] = *reply_at(sqp, i);
     }
@@ -43,6 +46,7 @@ static void grow_ring(SoftQp *sqp, uint32_t slots)
     resp->reply_slots = slots;
     resp->reply_count -= oldest;
     resp->reply_cursor -= oldest;
+    return true;
 }
 
 bool rdma_soft_reserve_reply(SoftQp *sqp)
@@ -50,11 +54,9 @@ bool rdma_soft_reserve_reply(SoftQp *sqp)
     SoftResponder *resp = &sqp->responder;
     uint32_t agreed = sqp->qp->attr.max_dest_rd_atomic;
 
-    if (!agreed) {
+    if (!agreed || (ring_size(sqp) < agreed &&
+                    !grow_ring(sqp, MAX(agreed, MIN_REPLY_SLOTS)))) {
         return false;
-    }
-    if (ring_size(sqp) < agreed) {
-        grow_ring(sqp, MAX(agreed, MIN_REPLY_SLOTS));
     }
     /* A requester that keeps to its limit has the oldest answer by now. */
     return resp->reply_count < ring_size(sqp) ||

@@ -16,6 +16,7 @@ static bool nak(SoftQp *sqp, uint8_t syndrome, RdmaStatus status)
 static bool invalid_request(SoftQp *sqp, const RocePacket *pkt)
 {
     rdma_soft_note(sqp, RDMA_STAT_rx_invalid_requests, pkt->opcode);
+    rdma_soft_suspect_mtu(sqp, pkt);
     return nak(sqp, ROCE_NAK_INVALID_REQUEST, RDMA_STATUS_OK);
 }
 

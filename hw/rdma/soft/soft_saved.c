@@ -146,8 +146,9 @@ static void archive_replies(SoftQp *sqp, RdmaArchive *ar)
     RDMA_ARCHIVE(ar, resp->reply_slots, UINT8_MAX);
     RDMA_ARCHIVE(ar, kept, resp->reply_slots);
     RDMA_ARCHIVE(ar, finished, kept);
-    if (!ar->saved) {
-        resp->replies = g_new0(SoftReply, resp->reply_slots);
+    if (!ar->saved && resp->reply_slots) {
+        resp->replies = RDMA_NEW(sqp->qp->dev, SoftReply, resp->reply_slots);
+        rdma_archive_got_memory(ar, resp->replies);
         resp->reply_count = kept;
         resp->reply_cursor = finished;
     }

@@ -169,11 +169,15 @@ static bool make_room(VerbsBackend *verbs)
     return oldest;
 }
 
-static VerbsAh *add(VerbsBackend *verbs, const AhKey *key,
-                    const RdmaRoute *route)
+static VerbsAh *add(VerbsQp *vqp, const AhKey *key, const RdmaRoute *route)
 {
-    VerbsAh *ah = g_new(VerbsAh, 1);
+    VerbsBackend *verbs = vqp->verbs;
+    VerbsAh *ah = RDMA_NEW(verbs->base.dev, VerbsAh, 1);
 
+    if (!ah) {
+        rdma_qp_fail(vqp->qp, RDMA_EVENT_QP_FATAL);
+        return NULL;
+    }
     *ah = (VerbsAh){
         .key = *key,
         .verbs = verbs,
@@ -224,7 +228,7 @@ VerbsAh *rdma_verbs_ah_get(VerbsQp *vqp, const VerbsGid *source,
         return ah;
     }
     if (make_room(verbs)) {
-        return add(verbs, &key, route);
+        return add(vqp, &key, route);
     }
     rdma_verbs_wait_in(vqp, &cache->waiting_for_room);
     return NULL;

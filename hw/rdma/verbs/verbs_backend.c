@@ -10,9 +10,6 @@
 
 #include "verbs_internal.h"
 
-/* A guest can make up any number of addresses to be warned about. */
-#define MAX_WARNINGS 64
-
 void rdma_verbs_warn(VerbsBackend *verbs, RdmaStat stat, const char *format,
                      ...)
 {
@@ -25,10 +22,7 @@ void rdma_verbs_warn(VerbsBackend *verbs, RdmaStat stat, const char *format,
     va_end(args);
 
     rdma_stats_guest_error(dev, stat, "%s", message);
-    if (g_hash_table_size(verbs->warnings) < MAX_WARNINGS &&
-        g_hash_table_add(verbs->warnings, g_strdup(message))) {
-        dev->host_ops->log(dev->host, RDMA_LOG_WARNING, message);
-    }
+    rdma_stats_warn(dev, "%s", message);
 }
 
 /* Adapters pin their queues as well as the guest's regions. */
@@ -121,8 +115,8 @@ static void verbs_start(RdmaBackend *backend)
 
     lower_limits(&verbs->port, &backend->dev->limits);
     if (!backend->dev->limits.max_fast_reg_pages) {
-        backend->dev->host_ops->log(
-            backend->dev->host, RDMA_LOG_WARNING,
+        rdma_stats_warn(
+            backend->dev,
             "the adapter has no type 2 memory windows, so the guest gets no "
             "fast registration, which storage initiators need");
     }
@@ -173,9 +167,13 @@ static void verbs_destroy(RdmaBackend *backend)
     rdma_host_port_close(&verbs->port);
     g_queue_clear_full(&verbs->granted, g_free);
     g_hash_table_destroy(verbs->gids);
-    g_hash_table_destroy(verbs->warnings);
     g_array_unref(verbs->prefixes);
     g_free(verbs);
+}
+
+static RdmaQpProgress verbs_describe_qp(const RdmaQp *qp G_GNUC_UNUSED)
+{
+    return (RdmaQpProgress){ .way = RDMA_WAY_ADAPTER };
 }
 
 static const RdmaBackendOps verbs_ops = {
@@ -207,6 +205,7 @@ static const RdmaBackendOps verbs_ops = {
     .arm_cq = rdma_verbs_arm_cq,
     .run = rdma_verbs_run,
     .limit_link = rdma_verbs_limit_link,
+    .describe_qp = verbs_describe_qp,
 };
 
 /* A receive with a bad key must fail when its message comes, not before. */
@@ -264,8 +263,6 @@ RdmaBackend *rdma_verbs_new(const RdmaVerbsConfig *config, char **error)
     verbs->prefixes = g_array_new(false, false, sizeof(RdmaPrefix));
     verbs->gids =
         g_hash_table_new_full(rdma_gid_hash, rdma_gid_keys_equal, NULL, g_free);
-    verbs->warnings =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     *error = open_host(verbs, config);
     if (*error) {
         verbs_destroy(&verbs->base);

@@ -208,8 +208,11 @@ static int host_depth(const VerbsBackend *verbs, uint64_t wanted)
 int rdma_verbs_create_cq(RdmaBackend *backend, RdmaCq *cq)
 {
     VerbsBackend *verbs = (VerbsBackend *)backend;
-    VerbsCq *vcq = g_new0(VerbsCq, 1);
+    VerbsCq *vcq = RDMA_NEW(backend->dev, VerbsCq, 1);
 
+    if (!vcq) {
+        return ENOMEM;
+    }
     vcq->host =
         VERBS_UNLOCKED(verbs, ibv_create_cq(verbs->port.context,
                                             host_depth(verbs, 2ULL * cq->depth),

@@ -9,6 +9,7 @@
 #define VERBS_INTERNAL_H
 
 #include "host_port.h"
+#include "hw/rdma/rdma_budget.h"
 #include "hw/rdma/rdma_cq.h"
 #include "hw/rdma/rdma_device.h"
 #include "hw/rdma/rdma_loop.h"
@@ -77,7 +78,6 @@ typedef struct VerbsBackend {
     GQueue resting_cqs;
     uint32_t epoch;
     RdmaMuxStream *mux;
-    GHashTable *warnings;
 } VerbsBackend;
 
 /* One of the guest's addresses. */

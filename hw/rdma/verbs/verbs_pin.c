@@ -112,10 +112,13 @@ static void register_pages(VerbsPin *pin)
     const PinKey *key = key_of(pin);
     bool listed = g_bytes_get_size(pin->key) > sizeof(*key);
     size_t count = key->bytes / RDMA_PAGE_BYTES;
-    uint64_t *pages = g_new(uint64_t, count);
+    uint64_t *pages = RDMA_NEW(dev, uint64_t, count);
     int64_t start_us = g_get_monotonic_time();
     struct ibv_mr *host = NULL;
 
+    if (!pages) {
+        return;
+    }
     for (size_t i = 0; i < count; i++) {
         pages[i] = listed ? key->pages[i] : key->iova + i * RDMA_PAGE_BYTES;
     }
@@ -216,7 +219,10 @@ static VerbsPin *add(VerbsBackend *verbs, GBytes *key, uint64_t most)
         verbs->base.dev->stats[RDMA_STAT_pin_cache_evictions]++;
         uncache(g_queue_peek_head(&cache->idle));
     }
-    pin = g_new(VerbsPin, 1);
+    pin = RDMA_NEW(verbs->base.dev, VerbsPin, 1);
+    if (!pin) {
+        return NULL;
+    }
     *pin = (VerbsPin){
         .key = g_bytes_ref(key),
         .verbs = verbs,

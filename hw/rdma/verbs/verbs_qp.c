@@ -58,8 +58,11 @@ static struct ibv_qp *create_host_qp(VerbsQp *vqp, const RdmaQp *qp)
 int rdma_verbs_create_qp(RdmaBackend *backend, RdmaQp *qp)
 {
     VerbsBackend *verbs = (VerbsBackend *)backend;
-    VerbsQp *vqp = g_new0(VerbsQp, 1);
+    VerbsQp *vqp = RDMA_NEW(backend->dev, VerbsQp, 1);
 
+    if (!vqp) {
+        return ENOMEM;
+    }
     vqp->verbs = verbs;
     if (qp->type != RDMA_QP_GSI) {
         vqp->host = VERBS_UNLOCKED(verbs, create_host_qp(vqp, qp));

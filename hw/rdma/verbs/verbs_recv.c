@@ -184,18 +184,24 @@ int rdma_verbs_create_srq(RdmaBackend *backend, RdmaSrq *srq)
 {
     VerbsBackend *verbs = (VerbsBackend *)backend;
     const VerbsPd *vpd = srq->pd->backend;
-    VerbsSrq *vsrq = g_new0(VerbsSrq, 1);
+    VerbsSrq *vsrq = RDMA_NEW(backend->dev, VerbsSrq, 1);
     struct ibv_srq_init_attr init = {
         .srq_context = vsrq,
         .attr = { .max_wr = srq->max_wr, .max_sge = MAX(srq->max_sge, 1) },
     };
 
-    vsrq->sges_per_slot = init.attr.max_sge;
-    vsrq->slots = g_try_new0(VerbsSrqSlot, srq->max_wr);
-    vsrq->sges = g_try_new(struct ibv_sge, srq->max_wr * vsrq->sges_per_slot);
-    if (vsrq->slots && vsrq->sges) {
-        vsrq->host = VERBS_UNLOCKED(verbs, ibv_create_srq(vpd->host, &init));
+    if (!vsrq) {
+        return ENOMEM;
     }
+    vsrq->sges_per_slot = init.attr.max_sge;
+    vsrq->slots = RDMA_NEW(backend->dev, VerbsSrqSlot, srq->max_wr);
+    vsrq->sges = RDMA_NEW(backend->dev, struct ibv_sge,
+                          (size_t)srq->max_wr * vsrq->sges_per_slot);
+    if (!vsrq->slots || !vsrq->sges) {
+        free_srq(vsrq);
+        return ENOMEM;
+    }
+    vsrq->host = VERBS_UNLOCKED(verbs, ibv_create_srq(vpd->host, &init));
     if (!vsrq->host) {
         int error = rdma_verbs_host_error(verbs, "create an SRQ", errno);
 

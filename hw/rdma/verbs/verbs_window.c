@@ -23,8 +23,8 @@ int rdma_verbs_window_create(VerbsBackend *verbs, RdmaMr *mr)
 {
     struct ibv_pd *pd = ((VerbsPd *)mr->pd->backend)->host;
     struct ibv_mw *clashes[MAX_CLASHES], *host = NULL;
-    VerbsWindow *window;
-    int count = 0, error = 0;
+    VerbsWindow *window = RDMA_NEW(verbs->base.dev, VerbsWindow, 1);
+    int count = 0, error = window ? 0 : ENOMEM;
 
     while (!host && !error) {
         host = VERBS_UNLOCKED(verbs, ibv_alloc_mw(pd, IBV_MW_TYPE_2));
@@ -39,9 +39,10 @@ int rdma_verbs_window_create(VerbsBackend *verbs, RdmaMr *mr)
         VERBS_UNLOCKED(verbs, ibv_dealloc_mw(clashes[count]));
     }
     if (error) {
+        g_free(window);
         return error;
     }
-    mr->backend = window = g_new0(VerbsWindow, 1);
+    mr->backend = window;
     mr->key = mr->rkey = host->rkey;
     window->host = host;
     window->link.data = window;

@@ -4,14 +4,10 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
-#include "hw/core/cpu.h"
-#include "hw/core/qdev-properties-system.h"
-#include "hw/core/qdev-properties.h"
 #include "hw/pci/msix.h"
 #include "hw/pci/pci_bus.h"
 #include "hw/rdma/soft/soft_backend.h"
 #include "qapi/error.h"
-#include "qapi/visitor.h"
 #include "qemu/main-loop.h"
 #include "qemu/timer.h"
 #include "system/system.h"
@@ -30,145 +26,6 @@ static void run_state_changed(void *opaque, bool running,
         s->frames_held = 0;
         pvrdma_pci_leave(s);
     }
-}
-
-static void wait_for_jobs(PvrdmaPci *s, bool let_others_run)
-{
-    g_rw_lock_reader_lock(&s->waiters);
-    if (let_others_run) {
-        bql_unlock();
-    }
-    rdma_device_wait(pvrdma_rdma(s->core));
-    g_rw_lock_reader_unlock(&s->waiters);
-    if (let_others_run) {
-        bql_lock();
-    }
-    pvrdma_pci_run(s);
-}
-
-void pvrdma_pci_reset_device(PvrdmaPci *s)
-{
-    bool unfinished;
-
-    if (!pvrdma_pci_enter(s)) {
-        /* An IOMMU's fault message can reset our bus in the middle of DMA. */
-        s->reset_due = true;
-        return;
-    }
-    unfinished = pvrdma_reset(s->core);
-    pvrdma_pci_leave(s);
-    if (unfinished) {
-        wait_for_jobs(s, false);
-    }
-}
-
-static uint64_t registers_read(void *opaque, hwaddr offset, unsigned size)
-{
-    PvrdmaPci *s = opaque;
-    uint64_t value = 0;
-
-    if (pvrdma_pci_enter(s)) {
-        value = pvrdma_register_read(s->core, offset, size);
-        pvrdma_pci_leave(s);
-    }
-    return value;
-}
-
-/* Another device's DMA can reach our BARs too, and it needs the big lock. */
-static bool may_release_bql(MemTxAttrs attrs)
-{
-    return current_cpu && !attrs.unspecified && !attrs.requester_id;
-}
-
-static MemTxResult registers_write(void *opaque, hwaddr offset, uint64_t value,
-                                   unsigned size, MemTxAttrs attrs)
-{
-    PvrdmaPci *s = opaque;
-    bool unfinished = false;
-
-    if (pvrdma_pci_enter(s)) {
-        unfinished = pvrdma_register_write(s->core, offset, value, size);
-        pvrdma_pci_leave(s);
-    }
-    if (unfinished) {
-        wait_for_jobs(s, may_release_bql(attrs));
-    }
-    return MEMTX_OK;
-}
-
-static uint64_t doorbells_read(void *opaque, hwaddr offset,
-                               unsigned size G_GNUC_UNUSED)
-{
-    PvrdmaPci *s = opaque;
-    uint64_t value = 0;
-
-    if (pvrdma_pci_enter(s)) {
-        value = pvrdma_doorbell_read(s->core, offset);
-        pvrdma_pci_leave(s);
-    }
-    return value;
-}
-
-static MemTxResult doorbells_write(void *opaque, hwaddr offset, uint64_t value,
-                                   unsigned size, MemTxAttrs attrs)
-{
-    PvrdmaPci *s = opaque;
-
-    if (pvrdma_pci_enter(s)) {
-        bool empty_poll = pvrdma_doorbell_write(s->core, offset, value, size);
-        PvrdmaNap nap = pvrdma_pci_poll_doorbell(
-            &s->poll_rest, pvrdma_rdma(s->core), empty_poll);
-
-        pvrdma_pci_leave(s);
-        if (empty_poll && may_release_bql(attrs) &&
-            !pvrdma_pci_link_pull(s, nap)) {
-            pvrdma_pci_poll_rest(&s->poll_rest, nap);
-        }
-    }
-    return MEMTX_OK;
-}
-
-/* The core sees every access as it was made, and counts the wrong ones. */
-#define ANY_ACCESS \
-    { \
-        .min_access_size = 1, .max_access_size = 8, .unaligned = true \
-    }
-
-static const MemoryRegionOps register_ops = {
-    .read = registers_read,
-    .write_with_attrs = registers_write,
-    .endianness = DEVICE_LITTLE_ENDIAN,
-    .valid = ANY_ACCESS,
-    .impl = ANY_ACCESS,
-};
-
-static const MemoryRegionOps doorbell_ops = {
-    .read = doorbells_read,
-    .write_with_attrs = doorbells_write,
-    .endianness = DEVICE_LITTLE_ENDIAN,
-    .valid = ANY_ACCESS,
-    .impl = ANY_ACCESS,
-};
-
-static void visit_stat(const char *name, uint64_t value, void *visitor)
-{
-    visit_type_uint64(visitor, name, &value, &error_abort);
-}
-
-static void get_stats(Object *object, Visitor *visitor, const char *name,
-                      void *opaque G_GNUC_UNUSED, Error **errp)
-{
-    PvrdmaPci *s = PVRDMA(object);
-
-    if (!visit_start_struct(visitor, name, NULL, 0, errp)) {
-        return;
-    }
-    if (s->core) {
-        pvrdma_pci_lock(s);
-        rdma_stats_foreach(pvrdma_rdma(s->core), visit_stat, visitor);
-        pvrdma_pci_unlock(s);
-    }
-    visit_end_struct(visitor, NULL);
 }
 
 static bool attach(PvrdmaPci *s, Error **errp)
@@ -249,23 +106,6 @@ static void pvrdma_pci_exit(PCIDevice *pdev)
     msix_uninit_exclusive_bar(pdev);
 }
 
-static void add_bars(PvrdmaPci *s)
-{
-    PCIDevice *pdev = PCI_DEVICE(s);
-
-    memory_region_init_io(&s->registers, OBJECT(s), &register_ops, s,
-                          "pvrdma-registers", PVRDMA_REGISTER_BAR_BYTES);
-    /* Other vCPUs go on while one waits. pvrdma_pci_enter is the guard. */
-    s->registers.disable_reentrancy_guard = true;
-    pci_register_bar(pdev, PVRDMA_BAR_REGISTERS, PCI_BASE_ADDRESS_SPACE_MEMORY,
-                     &s->registers);
-    memory_region_init_io(&s->doorbells, OBJECT(s), &doorbell_ops, s,
-                          "pvrdma-doorbells", PVRDMA_DOORBELL_BAR_BYTES);
-    memory_region_enable_lockless_io(&s->doorbells);
-    pci_register_bar(pdev, PVRDMA_BAR_DOORBELLS, PCI_BASE_ADDRESS_MEM_TYPE_64,
-                     &s->doorbells);
-}
-
 static RdmaBackend *new_backend(PvrdmaPci *s, Error **errp)
 {
     g_autofree char *message = NULL;
@@ -330,7 +170,7 @@ static void pvrdma_pci_realize(PCIDevice *pdev, Error **errp)
     for (int vector = 0; vector < PVRDMA_VECTOR_COUNT; vector++) {
         msix_vector_use(pdev, vector);
     }
-    add_bars(s);
+    pvrdma_pci_add_bars(s);
     s->dma = pvrdma_pci_dma_new(pci_get_address_space(pdev), &s->lock);
     s->bh = qemu_bh_new_guarded(pvrdma_pci_run, s,
                                 &DEVICE(s)->mem_reentrancy_guard);
@@ -345,20 +185,6 @@ static void pvrdma_pci_realize(PCIDevice *pdev, Error **errp)
 static void pvrdma_pci_reset(Object *object, ResetType type G_GNUC_UNUSED)
 {
     pvrdma_pci_reset_device(PVRDMA(object));
-}
-
-/* Nothing but destroying its objects stops an adapter's DMA. */
-static void pvrdma_pci_write_config(PCIDevice *pdev, uint32_t address,
-                                    uint32_t value, int len)
-{
-    PvrdmaPci *s = PVRDMA(pdev);
-    uint8_t before = pdev->config[PCI_COMMAND];
-
-    pci_default_write_config(pdev, address, value, len);
-    if (s->verbs.device &&
-        before & ~pdev->config[PCI_COMMAND] & PCI_COMMAND_MASTER) {
-        pvrdma_pci_reset_device(s);
-    }
 }
 
 static void pvrdma_pci_init(Object *object)
@@ -396,7 +222,7 @@ static const Property pvrdma_pci_properties[] = {
 };
 
 static void pvrdma_pci_class_init(ObjectClass *klass,
-                                  const void *data G_GNUC_UNUSED)
+                                  PVRDMA_QOM_CONST void *data G_GNUC_UNUSED)
 {
     DeviceClass *dc = DEVICE_CLASS(klass);
     PCIDeviceClass *pc = PCI_DEVICE_CLASS(klass);
@@ -414,10 +240,11 @@ static void pvrdma_pci_class_init(ObjectClass *klass,
     dc->desc = "VMware paravirtual RDMA device";
     dc->vmsd = &pvrdma_pci_vmstate;
     RESETTABLE_CLASS(klass)->phases.hold = pvrdma_pci_reset;
+    RDMA_ADAPTER_CLASS(klass)->query = pvrdma_pci_query;
     set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);
     device_class_set_props(dc, pvrdma_pci_properties);
-    object_class_property_add(klass, "stats", "any", get_stats, NULL, NULL,
-                              NULL);
+    object_class_property_add(klass, "stats", "any", pvrdma_pci_get_stats, NULL,
+                              NULL, NULL);
     object_class_property_set_description(klass, "stats", "Counters, by name");
 }
 
@@ -429,8 +256,9 @@ static const TypeInfo pvrdma_pci_types[] = { {
     .instance_finalize = pvrdma_pci_finalize,
     .class_init = pvrdma_pci_class_init,
     .interfaces =
-        (const InterfaceInfo[]){
+        (PVRDMA_QOM_CONST InterfaceInfo[]){
             { INTERFACE_CONVENTIONAL_PCI_DEVICE },
+            { TYPE_RDMA_ADAPTER },
             {},
         },
 } };

@@ -9,14 +9,15 @@
 #ifndef PVRDMA_PCI_H
 #define PVRDMA_PCI_H
 
-#include "chardev/char-fe.h"
 #include "hw/net/pvrdma/pvrdma.h"
 #include "hw/pci/pci_bus.h"
 #include "hw/pci/pci_device.h"
 #include "hw/rdma/verbs/verbs_backend.h"
+#include "pvrdma_pci_compat.h"
 #include "pvrdma_pci_dma.h"
 #include "pvrdma_pci_poll.h"
 #include "pvrdma_pci_pull.h"
+#include "rdma_monitor.h"
 #include "system/runstate.h"
 
 #define TYPE_PVRDMA "pvrdma"
@@ -75,9 +76,16 @@ static inline PCIDevice *pvrdma_pci_first_function(PvrdmaPci *s)
     return pci_get_bus(pdev)->devices[PCI_DEVFN(PCI_SLOT(pdev->devfn), 0)];
 }
 
-/* pvrdma_pci.c */
-/* Returns once the device, and any adapter, has left guest memory alone. */
+/* pvrdma_pci_guest.c */
+void pvrdma_pci_add_bars(PvrdmaPci *s);
+void pvrdma_pci_write_config(PCIDevice *pdev, uint32_t address, uint32_t value,
+                             int len);
+/* Before the guest goes on, any adapter has left its memory alone. */
 void pvrdma_pci_reset_device(PvrdmaPci *s);
+
+/* pvrdma_pci_query.c */
+ObjectPropertyAccessor pvrdma_pci_get_stats;
+RdmaInfo *pvrdma_pci_query(Object *object, bool with_qps);
 
 /* pvrdma_pci_migration.c */
 extern const VMStateDescription pvrdma_pci_vmstate;

@@ -9,20 +9,17 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
-#include "io/channel.h"
-#include "io/net-listener.h"
 #include "net/eth.h"
 #include "net/filter.h"
-#include "net/net.h"
-#include "net/stream_data.h"
 #include "system/runstate.h"
 #include "pvrdma_pci_batch.h"
+#include "pvrdma_pci_compat.h"
 
 #define PREFIX_BYTES sizeof(uint32_t)
 
 static NetStreamData *stream_of(NetClientState *nic)
 {
-    return DO_UPCAST(NetStreamData, nc, nic->peer);
+    return pvrdma_pci_stream(nic->peer);
 }
 
 bool pvrdma_pci_batch_possible(NetClientState *nic)
@@ -30,17 +27,15 @@ bool pvrdma_pci_batch_possible(NetClientState *nic)
     NetClientState *netdev = nic->peer;
 
     /* Nothing waits in its queue, and our own filter is the only one. */
-    return netdev->info->type == NET_CLIENT_DRIVER_STREAM &&
-           runstate_is_running() && !nic->link_down && !netdev->link_down &&
-           !netdev->receive_disabled && stream_of(nic)->ioc &&
-           !stream_of(nic)->send_index &&
+    return stream_of(nic) && runstate_is_running() && !nic->link_down &&
+           !netdev->link_down && !netdev->receive_disabled &&
+           stream_of(nic)->ioc && !stream_of(nic)->send_index &&
            QTAILQ_FIRST(&netdev->filters) == QTAILQ_LAST(&netdev->filters);
 }
 
 bool pvrdma_pci_batch_is_mid_frame(NetClientState *nic)
 {
-    return nic->peer->info->type == NET_CLIENT_DRIVER_STREAM &&
-           stream_of(nic)->send_index;
+    return stream_of(nic) && stream_of(nic)->send_index;
 }
 
 bool pvrdma_pci_batch_has_room(const PvrdmaBatch *batch, size_t len)
@@ -69,7 +64,7 @@ unsigned pvrdma_pci_batch_flush(PvrdmaBatch *batch, NetClientState *nic,
 
     /* The ordinary way deals with a full socket, and with errors. */
     if (batch->used && pvrdma_pci_batch_possible(nic)) {
-        written = qio_channel_write(stream_of(nic)->ioc, batch->data,
+        written = qio_channel_write(stream_of(nic)->ioc, (char *)batch->data,
                                     batch->used, NULL);
         written = MAX(written, 0);
     }

@@ -10,8 +10,6 @@
 #include "qemu/osdep.h"
 #include "qemu/lockable.h"
 #include "qemu/rcu.h"
-#include "system/address-spaces.h"
-#include "system/memory_cached.h"
 #include "pvrdma_pci_dma.h"
 
 /* Direct-mapped. Without an IOMMU an entry is a large block, else one page. */

@@ -6,7 +6,7 @@
 #ifndef PVRDMA_PCI_DMA_H
 #define PVRDMA_PCI_DMA_H
 
-#include "system/memory.h"
+#include "pvrdma_pci_compat.h"
 
 typedef struct PvrdmaDma PvrdmaDma;
 

@@ -14,6 +14,7 @@
 #include "net/filter.h"
 #include "net/vhost_net.h"
 #include "qapi/error.h"
+#include "qemu/error-report.h"
 #include "qemu/iov.h"
 #include "qemu/main-loop.h"
 #include "standard-headers/linux/virtio_net.h"
@@ -208,15 +209,17 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
     dev = pvrdma_rdma(s->core);
     taken = RDMA_BACKEND_TRY(dev, receive_frame, dev->backend, frame + skip,
                              len - skip);
+    if (!taken && !runstate_is_running() && s->frames_held == MAX_FRAMES_HELD) {
+        rdma_stats_note(dev, RDMA_STAT_rx_drop_ethernet, 0, len);
+        taken = true;
+    }
     pvrdma_pci_leave(s);
     if (taken || runstate_is_running()) {
         return taken ? len : 0;
     }
     /* A netdev stops reading at the first frame that it has to queue itself. */
-    if (s->frames_held < MAX_FRAMES_HELD) {
-        s->frames_held++;
-        qemu_netfilter_pass_to_next(sender, flags, iov, iovcnt, nf);
-    }
+    s->frames_held++;
+    qemu_netfilter_pass_to_next(sender, flags, iov, iovcnt, nf);
     return len;
 }
 
@@ -305,6 +308,11 @@ bool pvrdma_pci_link_attach(PvrdmaPci *s, Error **errp)
         return false;
     }
     nic = qemu_get_queue(vmxnet3->nic);
+    if (nic->peer->info->type == NET_CLIENT_DRIVER_USER) {
+        warn_report("%s: -netdev user cannot carry RoCE, so RDMA works only "
+                    "within the guest: make '%s' a tap, stream or dgram netdev",
+                    pvrdma_pci_name(s), nic->peer->name);
+    }
     filter =
         object_new_with_props(TYPE_PVRDMA_LINK, OBJECT(s), "link", errp,
                               "netdev", nic->peer->name, "queue", "tx", NULL);
@@ -332,7 +340,8 @@ void pvrdma_pci_link_detach(PvrdmaPci *s)
     }
 }
 
-static void link_class_init(ObjectClass *klass, const void *data G_GNUC_UNUSED)
+static void link_class_init(ObjectClass *klass,
+                            PVRDMA_QOM_CONST void *data G_GNUC_UNUSED)
 {
     klass->unparent = link_unparent;
     NETFILTER_CLASS(klass)->receive_iov = link_receive;

@@ -80,11 +80,7 @@ static int reset_before_load(void *opaque)
     return 0;
 }
 
-static const VMStateInfo core_info = {
-    .name = "pvrdma core",
-    .load = load_core,
-    .save = save_core,
-};
+PVRDMA_VMSTATE_INFO(core_info, "pvrdma core", load_core, save_core);
 
 const VMStateDescription pvrdma_pci_vmstate = {
     .name = TYPE_PVRDMA,

@@ -9,10 +9,8 @@
 #include "qemu/osdep.h"
 #include <sys/ioctl.h>
 #include "io/channel-socket.h"
-#include "io/net-listener.h"
-#include "net/net.h"
-#include "net/stream_data.h"
 #include "qemu/timer.h"
+#include "pvrdma_pci_compat.h"
 #include "pvrdma_pci_pull.h"
 
 /* A guest that has not polled for this long has turned to something else. */
@@ -21,7 +19,7 @@
 /* NULL once the connection that we started on has ended. */
 static NetStreamData *stream_of(const PvrdmaPull *pull)
 {
-    NetStreamData *stream = DO_UPCAST(NetStreamData, nc, pull->nic->peer);
+    NetStreamData *stream = pvrdma_pci_stream(pull->nic->peer);
 
     return stream->ioc == pull->channel ? stream : NULL;
 }
@@ -60,13 +58,12 @@ static void look_in(void *opaque)
 
 bool pvrdma_pci_pull_start(PvrdmaPull *pull, NetClientState *nic)
 {
-    NetStreamData *stream = DO_UPCAST(NetStreamData, nc, nic->peer);
+    NetStreamData *stream = pvrdma_pci_stream(nic->peer);
 
     if (pull->nic) {
         return true;
     }
-    if (nic->peer->info->type != NET_CLIENT_DRIVER_STREAM ||
-        !stream->ioc_read_tag ||
+    if (!stream || !pvrdma_pci_stream_reader(stream) || !stream->ioc_read_tag ||
         !rdma_doubt_trusts(&pull->doubt, g_get_monotonic_time())) {
         return false;
     }
@@ -88,7 +85,7 @@ bool pvrdma_pci_pull(PvrdmaPull *pull)
     }
     g_clear_handle_id(&stream->ioc_read_tag, g_source_remove);
     pull->moved = true;
-    stream->send(stream->ioc, G_IO_IN, stream);
+    pvrdma_pci_stream_reader(stream)(stream->ioc, G_IO_IN, stream);
     return true;
 }
 
@@ -98,7 +95,8 @@ void pvrdma_pci_pull_stop(PvrdmaPull *pull)
 
     if (stream && !stream->ioc_read_tag) {
         stream->ioc_read_tag = qio_channel_add_watch(
-            stream->ioc, G_IO_IN, stream->send, stream, NULL);
+            stream->ioc, G_IO_IN, pvrdma_pci_stream_reader(stream), stream,
+            NULL);
     }
     g_clear_pointer(&pull->channel, object_unref);
     g_clear_pointer(&pull->timer, timer_free);

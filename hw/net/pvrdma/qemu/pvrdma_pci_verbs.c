@@ -8,10 +8,7 @@
 #include "qapi/error.h"
 #include "qapi/qapi-events-rdma.h"
 #include "qemu/error-report.h"
-#include "system/address-spaces.h"
 #include "system/hostmem.h"
-#include "system/ramblock.h"
-#include "system/ramlist.h"
 #include "system/tcg.h"
 #include "pvrdma_pci.h"
 

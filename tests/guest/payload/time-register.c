@@ -1,5 +1,5 @@
 /*
- * lab-time-register BYTES: prints the median seconds that ibv_reg_mr takes.
+ * time-register BYTES: prints the median seconds that ibv_reg_mr takes.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -37,7 +37,7 @@ int main(int argc, char **argv)
     double seconds[RUNS];
 
     if (!memory) {
-        perror("usage: lab-time-register BYTES, with an RDMA device");
+        perror("usage: time-register BYTES, with an RDMA device");
         return 1;
     }
     memset(memory, 1, bytes);

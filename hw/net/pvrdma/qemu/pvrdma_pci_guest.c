@@ -1,0 +1,206 @@
+/*
+ * The guest's accesses to the function: its BARs, its configuration, and
+ * resets.
+ *
+ * A host adapter can take seconds over a job. The vCPU that asked for it waits,
+ * but never with the big lock, so a guest cannot stall the monitor that way.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "qemu/osdep.h"
+#include "hw/core/cpu.h"
+#include "qemu/main-loop.h"
+#include "pvrdma_pci.h"
+
+static void wait_for_jobs(PvrdmaPci *s, bool let_others_run)
+{
+    g_rw_lock_reader_lock(&s->waiters);
+    if (let_others_run) {
+        bql_unlock();
+    }
+    rdma_device_wait(pvrdma_rdma(s->core));
+    g_rw_lock_reader_unlock(&s->waiters);
+    if (let_others_run) {
+        bql_lock();
+    }
+    pvrdma_pci_run(s);
+}
+
+static void wait_between_instructions(CPUState *cpu G_GNUC_UNUSED,
+                                      run_on_cpu_data data)
+{
+    PvrdmaPci *s = data.host_ptr;
+
+    if (s->core) {
+        wait_for_jobs(s, true);
+    }
+    object_unref(s);
+}
+
+void pvrdma_pci_reset_device(PvrdmaPci *s)
+{
+    bool unfinished;
+
+    if (!pvrdma_pci_enter(s)) {
+        /* An IOMMU's fault message can reset our bus in the middle of DMA. */
+        s->reset_due = true;
+        return;
+    }
+    unfinished = pvrdma_reset(s->core);
+    pvrdma_pci_leave(s);
+    /* Other devices' code led here, and does not expect to lose the lock. */
+    if (unfinished && current_cpu) {
+        async_run_on_cpu(current_cpu, wait_between_instructions,
+                         RUN_ON_CPU_HOST_PTR(object_ref(s)));
+    } else if (unfinished) {
+        wait_for_jobs(s, false);
+    }
+}
+
+/* An interrupt message or a frame of ours can lead straight back here. */
+static bool enter_bar(PvrdmaPci *s, hwaddr offset)
+{
+    if (pvrdma_pci_enter(s)) {
+        return true;
+    }
+    pvrdma_pci_lock(s);
+    if (!s->unplugged) {
+        rdma_stats_guest_error(
+            pvrdma_rdma(s->core), RDMA_STAT_bad_reentries,
+            "the device's own work reached its BAR, at 0x%" HWADDR_PRIx,
+            offset);
+    }
+    pvrdma_pci_unlock(s);
+    return false;
+}
+
+static uint64_t registers_read(void *opaque, hwaddr offset, unsigned size)
+{
+    PvrdmaPci *s = opaque;
+    uint64_t value = 0;
+
+    if (enter_bar(s, offset)) {
+        value = pvrdma_register_read(s->core, offset, size);
+        pvrdma_pci_leave(s);
+    }
+    return value;
+}
+
+/* Another device's DMA can reach our BARs too, and it needs the big lock. */
+static bool may_release_bql(MemTxAttrs attrs)
+{
+    return current_cpu && !attrs.unspecified && !attrs.requester_id;
+}
+
+static MemTxResult registers_write(void *opaque, hwaddr offset, uint64_t value,
+                                   unsigned size, MemTxAttrs attrs)
+{
+    PvrdmaPci *s = opaque;
+    bool unfinished = false;
+
+    if (!enter_bar(s, offset)) {
+        return MEMTX_OK;
+    }
+    if (s->verbs.device && !may_release_bql(attrs)) {
+        rdma_stats_guest_error(pvrdma_rdma(s->core), RDMA_STAT_bad_registers,
+                               "with ibdev=, only a CPU may write registers");
+    } else {
+        unfinished = pvrdma_register_write(s->core, offset, value, size);
+    }
+    pvrdma_pci_leave(s);
+    if (unfinished) {
+        wait_for_jobs(s, true);
+    }
+    return MEMTX_OK;
+}
+
+static uint64_t doorbells_read(void *opaque, hwaddr offset,
+                               unsigned size G_GNUC_UNUSED)
+{
+    PvrdmaPci *s = opaque;
+    uint64_t value = 0;
+
+    if (enter_bar(s, offset)) {
+        value = pvrdma_doorbell_read(s->core, offset);
+        pvrdma_pci_leave(s);
+    }
+    return value;
+}
+
+static MemTxResult doorbells_write(void *opaque, hwaddr offset, uint64_t value,
+                                   unsigned size, MemTxAttrs attrs)
+{
+    PvrdmaPci *s = opaque;
+
+    if (enter_bar(s, offset)) {
+        bool empty_poll = pvrdma_doorbell_write(s->core, offset, value, size);
+        PvrdmaNap nap = pvrdma_pci_poll_doorbell(
+            &s->poll_rest, pvrdma_rdma(s->core), empty_poll);
+
+        pvrdma_pci_leave(s);
+        if (empty_poll && may_release_bql(attrs) &&
+            !pvrdma_pci_link_pull(s, nap)) {
+            pvrdma_pci_poll_rest(&s->poll_rest, nap);
+        }
+    }
+    return MEMTX_OK;
+}
+
+/* The core sees every access as it was made, and counts the wrong ones. */
+#define ANY_ACCESS \
+    { \
+        .min_access_size = 1, .max_access_size = 8, .unaligned = true \
+    }
+
+static const MemoryRegionOps register_ops = {
+    .read = registers_read,
+    .write_with_attrs = registers_write,
+    .endianness = DEVICE_LITTLE_ENDIAN,
+    .valid = ANY_ACCESS,
+    .impl = ANY_ACCESS,
+};
+
+static const MemoryRegionOps doorbell_ops = {
+    .read = doorbells_read,
+    .write_with_attrs = doorbells_write,
+    .endianness = DEVICE_LITTLE_ENDIAN,
+    .valid = ANY_ACCESS,
+    .impl = ANY_ACCESS,
+};
+
+void pvrdma_pci_add_bars(PvrdmaPci *s)
+{
+    PCIDevice *pdev = PCI_DEVICE(s);
+
+    memory_region_init_io(&s->registers, OBJECT(s), &register_ops, s,
+                          "pvrdma-registers", PVRDMA_REGISTER_BAR_BYTES);
+    /* Other vCPUs go on while one waits. pvrdma_pci_enter is the guard. */
+    s->registers.disable_reentrancy_guard = true;
+    pci_register_bar(pdev, PVRDMA_BAR_REGISTERS, PCI_BASE_ADDRESS_SPACE_MEMORY,
+                     &s->registers);
+    memory_region_init_io(&s->doorbells, OBJECT(s), &doorbell_ops, s,
+                          "pvrdma-doorbells", PVRDMA_DOORBELL_BAR_BYTES);
+    memory_region_enable_lockless_io(&s->doorbells);
+    pci_register_bar(pdev, PVRDMA_BAR_DOORBELLS, PCI_BASE_ADDRESS_MEM_TYPE_64,
+                     &s->doorbells);
+}
+
+void pvrdma_pci_write_config(PCIDevice *pdev, uint32_t address, uint32_t value,
+                             int len)
+{
+    PvrdmaPci *s = PVRDMA(pdev);
+    uint8_t before = pdev->config[PCI_COMMAND];
+
+    pci_default_write_config(pdev, address, value, len);
+    if (!(before & ~pdev->config[PCI_COMMAND] & PCI_COMMAND_MASTER)) {
+        return;
+    }
+    if (pvrdma_pci_enter(s)) {
+        pvrdma_driver_left(s->core);
+        pvrdma_pci_leave(s);
+    }
+    /* Nothing but destroying its objects stops an adapter's DMA. */
+    if (s->verbs.device) {
+        pvrdma_pci_reset_device(s);
+    }
+}

@@ -1,0 +1,23 @@
+/*
+ * What the monitor asks of an RDMA device.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_MONITOR_H
+#define RDMA_MONITOR_H
+
+#include "qapi/qapi-types-rdma.h"
+#include "qom/object.h"
+
+#define TYPE_RDMA_ADAPTER "rdma-adapter"
+
+typedef struct RdmaAdapterClass {
+    InterfaceClass parent_class;
+
+    /* The caller fills in `path` and `id`. */
+    RdmaInfo *(*query)(Object *device, bool with_qps);
+} RdmaAdapterClass;
+
+DECLARE_CLASS_CHECKERS(RdmaAdapterClass, RDMA_ADAPTER, TYPE_RDMA_ADAPTER)
+
+#endif

@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Where the programs are, and the things that are fetched on first use."""
+
+import functools
+import os
+import subprocess
+from pathlib import Path
+
+from .errors import LabError
+
+TOP = Path(__file__).resolve().parents[2]
+# An installation has no checkout, and its programs are directly under TOP.
+BUILD = (Path(os.environ.get("PVRDMA_BUILD", TOP / "build"))
+         if (TOP / "Makefile").exists() else TOP)
+QEMU = BUILD / "bin/qemu-system-x86_64"
+# The Debian suite whose kernel the guests run.
+KERNEL = "bookworm"
+
+
+@functools.cache
+def cached_folder(script: str, *arguments: str) -> Path:
+    """What a script prints, once it has filled that folder."""
+    built = subprocess.run([TOP / script, *arguments], text=True,
+                           stdout=subprocess.PIPE)
+    if built.returncode:
+        raise LabError(f"{script} failed")
+    return Path(built.stdout.strip())
+
+
+def image(kernel: str = KERNEL) -> Path:
+    """The folder with the guest's kernel and initramfs."""
+    return cached_folder("lab/build-image.sh", kernel)
+
+
+def tools_disk(*packages: str) -> list[str]:
+    """QEMU's options for a disk with these packages, or else the tests'."""
+    disk = cached_folder("lab/build-tools.sh", *packages) / "tools.squashfs"
+    # After the serial ports, whose names count devices.
+    return ["-drive", f"file={disk},format=raw,readonly=on,if=none,id=tools",
+            "-device", "virtio-blk,drive=tools,addr=12"]
+
+
+def debian_program(package: str, path: str, suite: str) -> list[str]:
+    """The command for a program that is unpacked with its own libraries."""
+    root = cached_folder("scripts/fetch-program.sh", package, suite)
+    folders = [root / each / "x86_64-linux-gnu" for each in ("usr/lib", "lib")]
+    loader = next(found for folder in folders
+                  for found in folder.glob("ld-linux-x86-64.so.2"))
+    return [str(loader), "--library-path", ":".join(map(str, folders)),
+            str(root / path)]

@@ -1,0 +1,122 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Starting and ending a lab's supervisor, so that nothing is left behind.
+
+The supervisor holds a lock on the lab's folder for as long as it lives.
+"""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import threading
+import traceback
+from pathlib import Path
+
+from .control import ask, check_owner, lab_folder, read_line, send_line
+from .errors import LabError
+from .supervisor import Plan, Supervisor
+
+END_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def lock(folder: Path, wait: bool) -> int:
+    check_owner(folder)
+    held = os.open(folder, os.O_RDONLY)
+    fcntl.flock(held, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    return held
+
+
+def claim(name: str) -> int:
+    folder = lab_folder(name)
+    folder.mkdir(0o700, exist_ok=True)
+    try:
+        held = lock(folder, wait=False)
+    except BlockingIOError:
+        raise LabError(f"the lab '{name}' is up already: end it with "
+                       "'pvrdma-lab down', or choose another --name") from None
+    # From a supervisor that was killed.
+    for leftover in folder.iterdir():
+        shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+    return held
+
+
+def end_unless_kept(starter: socket.socket) -> None:
+    with contextlib.suppress(ConnectionError):
+        if starter.recv(1):
+            return
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def unwind(*_: object) -> None:
+    """Only once, so that a second signal cannot cut the clean-up short."""
+    for each in END_SIGNALS:
+        signal.signal(each, lambda *_: None)
+    raise KeyboardInterrupt
+
+
+def supervise(plan: Plan, folder: Path, starter: socket.socket) -> None:
+    try:
+        os.setsid()
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for stream in range(3):
+            os.dup2(nowhere, stream)
+        threading.Thread(target=end_unless_kept, args=[starter],
+                         daemon=True).start()
+        with Supervisor.started(plan, folder) as supervisor:
+            send_line(starter)
+            supervisor.serve()
+    except LabError as error:
+        send_line(starter, error=str(error))
+    except Exception:
+        send_line(starter, error=traceback.format_exc())
+    finally:
+        shutil.rmtree(folder)
+
+
+def up(name: str, plan: Plan, command: list[str]) -> int:
+    """With a command, the lab lasts as long as that, and gets its status."""
+    plan.fetch()
+    held = claim(name)
+    ours, theirs = socket.socketpair()
+    if not (pid := os.fork()):
+        try:
+            ours.close()
+            supervise(plan, lab_folder(name), theirs)
+        finally:
+            os._exit(0)
+    os.close(held)
+    theirs.close()
+    kept = False
+    try:
+        if error := read_line(ours).get("error"):
+            raise LabError(error)
+        if command:
+            return run_on_host(command, name)
+        kept = bool(ours.send(b"keep"))
+        return 0
+    finally:
+        ours.close()
+        if not kept:
+            os.waitpid(pid, 0)
+
+
+def run_on_host(command: list[str], name: str) -> int:
+    try:
+        status = subprocess.call(command,
+                                 env=os.environ | {"PVRDMA_LAB": name})
+    except OSError as error:
+        raise LabError(f"cannot run {command[0]}: {error.strerror}") from None
+    return status if status >= 0 else 128 - status
+
+
+def down(name: str) -> None:
+    """Succeeds if the lab is not up, as a script's clean-up needs."""
+    folder = lab_folder(name)
+    with contextlib.suppress(LabError, ConnectionError):
+        ask(name, "down")
+    with contextlib.suppress(FileNotFoundError):
+        lock(folder, wait=True)
+        shutil.rmtree(folder)
