@@ -29,10 +29,11 @@ FUZZERS ?= guest wire rings greeting saved mux
 # The steps share the processors and the package manager.
 .NOTPARALLEL:
 
-all: ## Build QEMU with the device, rdmacm-mux and pvrdma-lab, into build/bin
+all: ## Build qemu-pvrdma, rdmacm-mux and pvrdma-lab, into build/bin
 	@$(NEED) unit qemu guest
 	@scripts/build-qemu.sh
 	@$(MAKE) -s -f contrib/rdmacm-mux/Makefile
+	@ln -sf qemu-system-x86_64 $(PVRDMA_BUILD)/bin/qemu-pvrdma
 	@ln -sfr lab/pvrdma-lab $(LAB)
 
 demo: all ## Boot two guests and show RDMA between them

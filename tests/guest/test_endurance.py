@@ -10,7 +10,7 @@ from programs import (PROGRAMS, check_kernel, checked_traffic, descriptors,
                       moved_by, pingpong)
 from pvrdma_lab.cluster import MTU, boot_cluster
 from pvrdma_lab.switch import Weather
-from storage import NVME
+from storage import NVME, NVME_PORT
 
 pytestmark = pytest.mark.slow
 GIDS = "/sys/class/infiniband/*/ports/1/gids"
@@ -124,6 +124,9 @@ def soak_round(server, client, counter):
     for program in ("ibv_srq_pingpong -g 1 -c -n 200 -e", "rping ipv4",
                     "ib_atomic_bw -n 200 -R", "udaddy"):
         PROGRAMS[program](server, client)
+    # A target's listener does not outlast its driver.
+    server.run(f"cd {NVME_PORT}/subsystems 2>&- || exit 0; "
+               "rm lab && ln -s ../../../subsystems/lab lab")
     NVME.check(server, client, mebibytes=4)
     connect_and_disconnect(server, client, batches=2)
     kill_under_traffic(server, client, counter)

@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: GPL-2.0-or-later
+# install.sh install|uninstall DESTDIR PREFIX. Run it through make.
+# QEMU and its firmware go in a folder of ours, clear of the distribution's.
+# shellcheck source=scripts/common.sh
+. "$(dirname "$0")/common.sh"
+cd "$TOP"
+
+prefix=${3%/}
+[[ $3 = /* ]] || die "PREFIX must start with /"
+root=$2$prefix
+home=$root/lib/pvrdma
+docs=$root/share/doc/pvrdma
+unit=$root/lib/systemd/system/rdmacm-mux@.service
+umask 022
+
+page_path() {
+    echo "$root/share/man/man${1##*.}/${1##*/}"
+}
+
+uninstall_files() {
+    local page
+    rm -rf "$home" "$docs"
+    rm -f "$root"/bin/{qemu-pvrdma,pvrdma-lab} "$root/sbin/rdmacm-mux" "$unit"
+    for page in docs/man/*; do
+        rm -f "$(page_path "$page")"
+    done
+}
+
+install_files() {
+    local page copy=(rsync -rp "--chmod=a=rX,u+w" --exclude=__pycache__)
+    [ -e "$BUILD/bin/pvrdma-lab" ] || die "run make first"
+    uninstall_files
+    install -Ds -t "$home/bin" "$BUILD/bin/qemu-system-x86_64"
+    install -Ds -t "$root/sbin" "$BUILD/bin/rdmacm-mux"
+    "${copy[@]}" "$BUILD/share" lab "$home"
+    "${copy[@]}" scripts/{common,debian,fetch-program,install-packages}.sh \
+        "$home/scripts/"
+    mkdir -p "$root/bin" "$docs" "${unit%/*}"
+    ln -sr "$home/bin/qemu-system-x86_64" "$root/bin/qemu-pvrdma"
+    ln -sr "$home/lab/pvrdma-lab" "$root/bin/pvrdma-lab"
+    sed "s|^ExecStart=|&$prefix/sbin/|" "contrib/rdmacm-mux/${unit##*/}" >"$unit"
+    "${copy[@]}" --exclude=man README.md CONTRIBUTING.md COPYING docs "$docs"
+    for page in docs/man/*; do
+        install -D -m 644 "$page" "$(page_path "$page")"
+    done
+}
+
+"$1_files"

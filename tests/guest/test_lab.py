@@ -1,0 +1,205 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""pvrdma-lab, as a user runs it."""
+
+import contextlib
+import os
+import pty
+import re
+import shlex
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from bare import REQUEST, bare_machine
+from programs import eventually
+from pvrdma_lab.files import BUILD
+from pvrdma_lab.pair import boot
+
+LAB = BUILD / "bin/pvrdma-lab"
+RPING = "rping -V -a 192.0.2.1"
+
+
+class User:
+    def __init__(self, folder):
+        self.work, self.runtime = folder / "work", folder / "run"
+        self.work.mkdir()
+        self.runtime.mkdir()
+
+    def start(self, line, **more):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return subprocess.Popen(
+            [LAB, *shlex.split(line)], cwd=self.work, **pipes | more,
+            env=os.environ | {"XDG_RUNTIME_DIR": str(self.runtime)})
+
+    def attempt(self, line, stdin=b""):
+        process = self.start(line)
+        output, errors = process.communicate(stdin, timeout=900)
+        return process.returncode, output, errors.decode()
+
+    def __call__(self, line):
+        status, output, errors = self.attempt(line)
+        assert status == 0, (output, errors)
+        return output.decode()
+
+    def processes(self):
+        mark = f"XDG_RUNTIME_DIR={self.runtime}\0".encode()
+        found = []
+        for path in Path("/proc").glob("[0-9]*/environ"):
+            with contextlib.suppress(OSError):
+                found += [int(path.parent.name)] * (mark in path.read_bytes())
+        return found
+
+    def expect_nothing_left(self):
+        eventually(lambda: not self.processes())
+        assert not list(self.runtime.iterdir())
+
+
+@contextlib.contextmanager
+def new_user():
+    with tempfile.TemporaryDirectory(prefix="pvrdma-") as folder:
+        user = User(Path(folder))
+        try:
+            yield user
+        finally:
+            user("down")
+        user.expect_nothing_left()
+
+
+@pytest.fixture
+def user():
+    with new_user() as each:
+        yield each
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with new_user() as each:
+        each("up -n 2 --soft-roce 2 --loss 1 --delay 2 -p jq --memory 512")
+        yield each
+
+
+@contextlib.contextmanager
+def traffic(lab):
+    ends = [lab.start(f"run 1 {RPING} -s")]
+    lab("run 1 lab-await-listener")
+    ends.append(lab.start(f"run 2 {RPING} -c"))
+    try:
+        eventually(lambda: "rc, rts" in lab("status 1"))
+        yield
+        assert [end.poll() for end in ends] == [None, None]
+    finally:
+        for end in ends:
+            end.kill()
+            end.communicate()
+    eventually(lambda: "rc, " not in lab("status 1"))
+
+
+def test_status(lab):
+    assert [line.split()[:4] for line in lab("status").splitlines()[1:]] == [
+        ["1", "running", "pvrdma", "192.0.2.1"],
+        ["2", "running", "Soft-RoCE", "192.0.2.2"]]
+    assert "rxe0" in lab("run 2 ibv_devices")
+
+
+def test_run_passes_everything_through(lab):
+    data = bytes(range(256)) * 2000
+    assert lab.attempt("run 1 'cat; echo oh >&2; exit 7'", data) == (
+        7, data, "oh\n")
+    assert lab("run 1 printf '[%s]' 'a b' '$c'") == "[a b][$c]"
+    assert lab.attempt("run 1 'kill -9 $$'")[0] == 128 + 9
+
+
+def test_shell_on_a_terminal(lab):
+    ours, theirs = pty.openpty()
+    with open(ours, "r+b", buffering=0) as terminal:
+        shell = lab.start("shell 2", stdin=theirs, stdout=theirs)
+        os.close(theirs)
+        terminal.write(b"[ -t 0 -a $(hostname) = node2 ] && exit 5; exit\n")
+        assert shell.wait(120) == 5
+
+
+def test_folder_is_shared_and_package_added(lab):
+    (lab.work / "in.json").write_text('{"answer": 42}')
+    lab("run 1 'jq .answer in.json >out'")
+    assert lab("run 2 cat out") == (lab.work / "out").read_text() == "42\n"
+
+
+def test_delay(lab):
+    fastest = re.search(r"= ([\d.]+)/", lab("run 1 ping -c 3 -i 0.1 node2"))
+    assert float(fastest[1]) >= 4
+
+
+def test_top_shows_the_loss_and_capture_the_frames(lab):
+    with traffic(lab):
+        eventually(lambda: "tx_retransmits" in lab("top --count 1"))
+        eventually(lambda: re.search(r"node1/rdma0 +up +2 .* [1-9]\d*\n",
+                                     lab("top --count 1")))
+        lab("capture --seconds 3 roce.pcap")
+    assert "RC Send Only" in subprocess.check_output(
+        ["tshark", "-r", lab.work / "roce.pcap"], text=True)
+
+
+def test_migrate_keeps_commands_connections_and_files(lab):
+    before = lab("status")
+    with traffic(lab):
+        assert "has moved" in lab("migrate 1")
+        eventually(lambda: re.search(r"up +2 .* [1-9]\d*\n",
+                                     lab("top --count 1")))
+    assert lab("status") != before
+    lab("run 1 touch moved")
+    assert (lab.work / "moved").exists()
+
+
+def test_own_vm_joins(lab, tmp_path):
+    _, netdev, _, nic, _, device = shlex.split(lab("args 9"))
+    assert nic.endswith("mac=52:54:00:00:00:09")
+    with boot(tmp_path, {"netdev": "hubport,hubid=0", "device": None,
+                         "options": ["-netdev", netdev.replace("net0", "lab"),
+                                     "-device", nic.replace("net0", "lab")
+                                     .replace("10.0", "f.0"),
+                                     "-device", device.replace("10.1", "f.1")]}
+              ) as (guest,):
+        guest.run("lab-network pvrdma 9 9000")
+        server = lab.start(f"run 1 {RPING} -s -C 3")
+        lab("run 1 lab-await-listener")
+        assert guest.run(f"{RPING} -c -v -C 3").count("ping data") == 3
+        assert server.wait(120) == 0
+
+
+@pytest.mark.parametrize("line, status, advice", [
+    ("up", 125, "is up already"),
+    ("run 3 true", 125, "nodes 1 to 2"),
+    ("run 1", 125, "needs a command"),
+    ("run --name other 1 true", 125, "start it with 'pvrdma-lab up'"),
+    ("up -n 33", 2, "from 1 to 32"),
+    ("up --soft-roce 3", 125, "nodes from 1 to 2"),
+    ("up --fabric --loss 1", 125, "leave one or the other out"),
+    ("args 2", 1, "choose a higher number"),
+    ("top --qmp absent", 1, "is no QMP socket"),
+])
+def test_mistakes(lab, line, status, advice):
+    got, _, errors = lab.attempt(line)
+    assert got == status and advice in errors and "Traceback" not in errors
+
+
+def test_top_on_any_qmp_socket(user):
+    with bare_machine("-qmp", f"unix:{user.work}/qmp,server,nowait") as bare:
+        assert not bare.succeeds(REQUEST, 0)
+        assert re.search(r"qmp/rdma0 +down .*\n +bad_commands +1 in all",
+                         user("top --qmp qmp --count 1 --interval 0.1"))
+
+
+def test_up_with_a_command_gives_its_status(user):
+    assert user.attempt(f"up -n 1 --fabric -- {LAB} run 1 'exit 9'")[0] == 9
+    user.expect_nothing_left()
+
+
+@pytest.mark.parametrize("end", [signal.SIGINT, signal.SIGKILL])
+def test_interrupted_up_leaves_nothing(user, end):
+    with user.start("up", preexec_fn=lambda: signal.signal(
+            signal.SIGINT, signal.SIG_DFL)) as starting:
+        eventually(lambda: list(user.runtime.glob("*/guest2.log")))
+        starting.send_signal(end)
+    user.expect_nothing_left()
