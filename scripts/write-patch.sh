@@ -15,6 +15,7 @@ mkdir -p "$work/a" "$TOP/build"
 (cd "$source" && cp --parents "${HOOKED_FILES[@]}" "$work/a")
 overlay "$source" "$work/b"
 # Without the times, the same source gives the same patch.
-(cd "$work" && LC_ALL=C diff -ruN a b || [ $? = 1 ]) |
+cd "$work"
+{ LC_ALL=C diff -ruN a b || [ $? = 1 ]; } |
     sed -E 's/^((---|\+\+\+) [ab]\/[^\t]*)\t.*/\1/' >"$patch"
 echo "$patch"

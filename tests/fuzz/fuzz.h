@@ -41,7 +41,6 @@ void scene_begin(Scene *scene, FuzzInput *in, bool on_rings);
 void scene_end(Scene *scene);
 /* These assert nothing about the outcome. */
 void scene_command(Scene *scene, int side, PvrdmaRequest request);
-void scene_run(Scene *scene);
 /* Queues a well-formed request, if there is room, without ringing. */
 void scene_queue_send(Scene *scene, int side);
 /* One thing that a correct guest or network might do. */

@@ -85,6 +85,17 @@ static void expect_working_devices(Pair *p)
     expect_cqe(ends[0].send_cq, PVRDMA_STATUS_SUCCESS);
 }
 
+static void scene_run(Scene *scene)
+{
+    static const int64_t spans[] = { 10000, 0, 1000, 5 * SIM_MS, 300 * SIM_MS };
+    Sim *sim = scene->pair->sim;
+    int64_t deadline =
+        sim->now + spans[fuzz_pick(scene->in, G_N_ELEMENTS(spans))];
+
+    for (int i = 0; i < MAX_STEPS && sim_step(sim, deadline); i++) {
+    }
+}
+
 void scene_end(Scene *scene)
 {
     scene_run(scene);
@@ -102,17 +113,6 @@ void scene_command(Scene *scene, int side, PvrdmaRequest request)
     memcpy(sim_ram(node, scene->command_slots[side]), &request,
            sizeof(request));
     reg_write(node, PVRDMA_REGISTER_REQUEST, 0);
-}
-
-void scene_run(Scene *scene)
-{
-    static const int64_t spans[] = { 10000, 0, 1000, 5 * SIM_MS, 300 * SIM_MS };
-    Sim *sim = scene->pair->sim;
-    int64_t deadline =
-        sim->now + spans[fuzz_pick(scene->in, G_N_ELEMENTS(spans))];
-
-    for (int i = 0; i < MAX_STEPS && sim_step(sim, deadline); i++) {
-    }
 }
 
 static uint32_t choose_length(FuzzInput *in)

@@ -14,7 +14,7 @@ def pytest_configure():
 
 
 @pytest.fixture(scope="module", autouse=True)
-def no_sanitizer_objects():
+def no_findings():
     """By the module, as leaks show only once its guests have ended."""
     yield
     findings = instruments.take_findings()

@@ -57,7 +57,7 @@ def reads(size, guest):
 
 
 def damaged_frame(guest, payload):
-    """RoCE for the guest. The device reads all of it to find its ICRC wrong."""
+    """RoCE for the guest. The device reads it all to find its ICRC wrong."""
     udp = bytes(2) + (4791).to_bytes(2) + (payload + 24).to_bytes(2) + bytes(2)
     ip = (bytes([0x60, 0, 0, 0]) + udp[4:6] + bytes([17, 64]) +
           2 * socket.inet_pton(socket.AF_INET6, guest.ipv6))

@@ -11,6 +11,7 @@ from pathlib import Path
 from pvrdma_lab.files import BUILD
 from pvrdma_lab.pair import exchange
 from pvrdma_lab.perftest import ITERATIONS, run
+from pvrdma_lab.shell import KILL
 
 PAYLOAD = Path(__file__).with_name("payload")
 # A healthy exchange never moves these.
@@ -51,6 +52,21 @@ def eventually(condition):
 def expect_traffic(guest, counter, amount=10**6):
     before = guest.stats()[counter]
     eventually(lambda: guest.stats()[counter] > before + amount)
+
+
+def start_traffic(command, server, client, counter="rx_bytes"):
+    """Returns the two ends' shells, once the server sees their traffic."""
+    shells = [server.start(f"exec {command}")]
+    server.run("lab-await-listener")
+    shells.append(client.start(f"exec {command} {server.ipv4}"))
+    expect_traffic(server, counter)
+    return shells
+
+
+def kill(*shells):
+    for shell in shells:
+        shell.send(KILL)
+        shell.wait(60)
 
 
 def live_objects(guest):

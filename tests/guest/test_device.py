@@ -7,11 +7,13 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from programs import PROGRAMS, perftest, rping
+from programs import (PROGRAMS, kill, live_objects, perftest, rping,
+                      start_traffic)
 from pvrdma_lab.pair import boot_pair
 
 FUNCTION = "/sys/bus/pci/devices/0000:00:10.1"
 PORT = "/sys/class/infiniband/*/ports/1"
+WRITES = "ib_write_bw -F -x 1 -s 1048576 -t 4 -q 2 -D 100"
 
 
 @pytest.fixture
@@ -19,25 +21,6 @@ def guests(two_devices):
     for guest in two_devices:
         guest.configure("pvrdma", 1500)
     return two_devices
-
-
-def start_endless_writes(server, client):
-    """Returns once the client's WRITEs are arriving."""
-    command = "ib_write_bw -F -x 1 -s 1048576 -t 4 -q 2 -D 100"
-    before = server.stats()["rx_bytes"]
-    shells = [server.start(f"exec {command}")]
-    server.run("lab-await-listener")
-    shells.append(client.start(f"exec {command} {server.ipv4}"))
-    for _ in range(300):
-        server.run("sleep 0.1")
-        if server.stats()["rx_bytes"] > before + 10**6:
-            return shells
-    raise AssertionError("no WRITEs arrived")
-
-
-def kill_writes(guest, shell):
-    guest.run("killall -q -KILL ib_write_bw || true")
-    shell.wait(60)
 
 
 @pytest.mark.parametrize("mtu, active", [(1500, 1024), (9000, 4096)])
@@ -69,26 +52,20 @@ def test_set_link_raises_port_events(guests):
 def test_driver_reload(guests):
     guest = guests[0]
     guest.run("rmmod vmw_pvrdma")
-    assert not any(count for name, count in guest.stats().items()
-                   if name.startswith("live_"))
+    assert not any(live_objects(guest).values())
     guest.configure("pvrdma", 1500)
     rping("ipv4", *guests)
 
 
 def test_killed_processes_leave_nothing(guests):
-    def live():
-        return [{name: count for name, count in guest.stats().items()
-                 if name.startswith("live_")} for guest in guests]
-
-    before = live()
-    for guest, shell in zip(guests, start_endless_writes(*guests)):
-        kill_writes(guest, shell)
-    assert live() == before
+    before = list(map(live_objects, guests))
+    kill(*start_traffic(WRITES, *guests))
+    assert list(map(live_objects, guests)) == before
 
 
 def test_stream_survives_a_stop_while_it_is_full(guests):
     server, client = guests
-    shells = start_endless_writes(server, client)
+    shells = start_traffic(WRITES, server, client)
     for _ in range(15):
         server.process.send_signal(signal.SIGSTOP)
         try:
@@ -98,8 +75,7 @@ def test_stream_survives_a_stop_while_it_is_full(guests):
         finally:
             server.process.send_signal(signal.SIGCONT)
         client.run("sleep 0.1")
-    for guest, shell in zip(guests, shells):
-        kill_writes(guest, shell)
+    kill(*shells)
     assert server.stats()["rx_drop_icrc"] == 0
     rping("ipv4", *guests)
 
@@ -109,11 +85,10 @@ def test_ethernet_shares_a_busy_tcp_stream():
     with boot_pair("tcp") as (server, client):
         for guest in (server, client):
             guest.configure("pvrdma", 9000)
-        shells = start_endless_writes(server, client)
+        shells = start_traffic(WRITES, server, client)
         assert " 0% packet loss" in client.run(
             f"ping -q -c 50 -i 0.02 -s 8000 {server.ipv4}")
-        for guest, shell in zip((server, client), shells):
-            kill_writes(guest, shell)
+        kill(*shells)
         stats = server.stats()
         assert stats["rx_drop_icrc"] == stats["rx_drop_malformed"] == 0
         assert client.stats()["tx_link_full"] > 0
@@ -121,10 +96,10 @@ def test_ethernet_shares_a_busy_tcp_stream():
 
 def test_reboot_under_traffic(guests):
     server, client = guests
-    shells = start_endless_writes(server, client)
+    shells = start_traffic(WRITES, server, client)
     server.monitor.execute("system_reset")
     server.wait_for_boot()
-    kill_writes(client, shells[1])
+    kill(shells[1])
     assert server.stats()["live_qps"] == 0
     server.configure("pvrdma", 1500)
     rping("ipv4", *guests)

@@ -6,8 +6,8 @@ import time
 
 import pytest
 from programs import (PROGRAMS, check_kernel, checked_traffic, descriptors,
-                      eventually, expect_traffic, heap_bytes, live_objects,
-                      moved_by, pingpong)
+                      eventually, expect_traffic, heap_bytes, kill,
+                      live_objects, moved_by, pingpong, start_traffic)
 from pvrdma_lab.cluster import MTU, boot_cluster
 from pvrdma_lab.switch import Weather
 from storage import NVME, NVME_PORT
@@ -57,14 +57,8 @@ def connect_and_disconnect(server, client, batches):
 
 
 def kill_under_traffic(server, client, counter="rx_bytes"):
-    command = "ib_read_bw -F -x 1 -s 262144 -t 8 -q 4 -D 100"
-    shells = [server.start(f"exec {command}")]
-    server.run("lab-await-listener")
-    shells.append(client.start(f"exec {command} {server.ipv4}"))
-    expect_traffic(client, counter)
-    for guest, shell in zip((server, client), shells):
-        guest.run("killall -q -KILL ib_read_bw || true")
-        shell.wait(60)
+    kill(*start_traffic("ib_read_bw -F -x 1 -s 262144 -t 8 -q 4 -D 100",
+                        server, client, counter.replace("rx", "tx")))
 
 
 def test_churn_leaves_nothing(four):

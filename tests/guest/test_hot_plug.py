@@ -2,8 +2,8 @@
 """Adding and removing the pair of functions, and kexec."""
 
 import pytest
-from programs import (check_kernel, descriptors, expect_traffic, heap_bytes,
-                      rping)
+from programs import (check_kernel, descriptors, heap_bytes, kill, rping,
+                      start_traffic)
 from pvrdma_lab.cluster import MTU, boot_cluster
 from pvrdma_lab.files import image
 from pvrdma_lab.pair import boot
@@ -11,19 +11,6 @@ from pvrdma_lab.pair import boot
 pytestmark = pytest.mark.slow
 ROOT_PORT = "pcie-root-port,id=slot0,addr=13,mem-reserve=8M"
 WRITES = "ib_write_bw -F -x 1 -b -s 262144 -t 8 -D 100"
-
-
-def start_writes(server, client):
-    shells = [server.start(f"exec {WRITES}")]
-    server.run("lab-await-listener")
-    shells.append(client.start(f"exec {WRITES} {server.ipv4}"))
-    expect_traffic(server, "rx_bytes")
-    return shells
-
-
-def end_writes(guest, shell):
-    guest.run("killall -q -KILL ib_write_bw || true")
-    shell.wait(60)
 
 
 def plug(guest, netdev):
@@ -64,11 +51,11 @@ def test_plug_and_unplug(tmp_path, monkeypatch):
             for cycle in range(12):
                 plug(guest, switch.netdev)
                 rping("ipv4", guest, peer)
-                shells = start_writes(guest, peer) if cycle % 2 else []
+                shells = (start_traffic(WRITES, guest, peer) if cycle % 2
+                          else [])
                 guest.monitor.execute("device_del", id="nic")
                 # The guest lets go only once its programs have.
-                for each, shell in zip((guest, peer), shells):
-                    end_writes(each, shell)
+                kill(*shells)
                 await_removal(guest)
                 used.append((heap_bytes(guest), descriptors(guest)))
             check_kernel(guest)
@@ -86,10 +73,10 @@ def test_kexec_under_traffic():
         guest, peer = pair
         guest.run("set -e; cat /dev/vdb >/tmp/kernel; cat /dev/vdc >/tmp/root;"
                   "kexec -c -l /tmp/kernel --initrd /tmp/root --reuse-cmdline")
-        shells = start_writes(guest, peer)
+        shells = start_traffic(WRITES, guest, peer)
         guest.start("kexec -e -x")
         guest.wait_for_boot()
-        end_writes(peer, shells[1])
+        kill(shells[1])
         guest.configure("pvrdma", MTU)
         assert guest.stats()["live_qps"] == 1
         rping("ipv4", guest, peer)

@@ -4,7 +4,7 @@
 import re
 
 import pytest
-from programs import checked_traffic, eventually, rping
+from programs import checked_traffic, eventually, kill, rping
 from pvrdma_lab.errors import LabError
 
 
@@ -71,9 +71,7 @@ def test_different_mtus_are_named_and_traced(guests):
     eventually(lambda: "last error: transport retries exceeded"
                in human(client, "info rdma"))
     assert connection(client)["state"] == "error"
-    for guest, shell in zip(guests, shells):
-        guest.run("killall ibv_rc_pingpong")
-        shell.wait(60)
+    kill(*shells)
     log = client.log.read_text()
     assert log.count("the two ends' MTUs differ") == 1
     assert {"tx_drop_over_mtu", "timeouts", "retries_exhausted"} <= set(

@@ -88,7 +88,8 @@ def test_soft_domain_does_rdma(virsh, folder):
         shells = running.enter_context(socket.create_server(
             f"{folder}/shells", family=socket.AF_UNIX))
         peer, = running.enter_context(boot(folder, {
-            "netdev": f"stream,server=on,addr.type=fd,addr.str={cable.fileno()}",
+            "netdev": "stream,server=on,addr.type=fd,"
+                      f"addr.str={cable.fileno()}",
             "pass_fds": [cable.fileno()]}))
         name = define(virsh, folder, for_the_lab(
             documented("soft.xml"), str(cable.getsockname()[1]),

@@ -111,3 +111,29 @@ void *g_async_queue_try_pop(GAsyncQueue *queue)
     }
     return data;
 }
+
+typedef struct Attached {
+    GSourceFuncs funcs;
+    const GSourceFuncs *real;
+} Attached;
+
+static gboolean dispatch(GSource *source, GSourceFunc callback, void *data)
+{
+    acquire(source);
+    return ((const Attached *)source->source_funcs)
+        ->real->dispatch(source, callback, data);
+}
+
+/* The record is never freed, as GLib uses it until the source's very end. */
+guint g_source_attach(GSource *source, GMainContext *context)
+{
+    if (context && context != g_main_context_default()) {
+        Attached *attached = g_new(Attached, 1);
+
+        *attached = (Attached){ *source->source_funcs, source->source_funcs };
+        attached->funcs.dispatch = dispatch;
+        source->source_funcs = &attached->funcs;
+        release(source);
+    }
+    return REAL(g_source_attach)(source, context);
+}

@@ -15,6 +15,7 @@ pvrdma_core = static_library('pvrdma', genh + files(
   'pvrdma_qp_commands.c',
   'pvrdma_queues.c',
   'pvrdma_registers.c',
+  'pvrdma_requests.c',
   'pvrdma_ring.c',
   'pvrdma_saved.c',
   '../../rdma/rdma_archive.c',

@@ -62,9 +62,15 @@ uint32_t pvrdma_mtu_code(uint32_t bytes);
 
 /* pvrdma_queues.c */
 extern const RdmaGuestOps pvrdma_guest_ops;
+bool pvrdma_event_is_possible(RdmaDevice *dev, uint32_t type, uint32_t handle);
+
+/* pvrdma_requests.c */
 uint32_t pvrdma_access_from_guest(uint32_t flags);
 uint32_t pvrdma_access_to_guest(uint32_t access);
-bool pvrdma_event_is_possible(RdmaDevice *dev, uint32_t type, uint32_t handle);
+uint32_t pvrdma_wqe_bytes(bool send, uint32_t max_sge);
+RdmaQueueResult pvrdma_fetch_send(RdmaQp *qp, RdmaSendWr *wr, uint32_t *left);
+RdmaQueueResult pvrdma_fetch_recv(void *queue, RdmaRecvWr *wr, uint32_t *left);
+RdmaQueueResult pvrdma_peek_recv(void *queue, uint32_t skip, RdmaRecvWr *wr);
 /* Return NULL if the sizes are past the limits, or do not fit the pages. */
 PvrdmaRing *pvrdma_work_ring_new(Pvrdma *pv, PvrdmaRingLayout layout,
                                  uint32_t max_sge);

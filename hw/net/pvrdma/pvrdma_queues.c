@@ -1,5 +1,6 @@
 /*
- * WQEs, CQEs and events: translation between the guest's and hw/rdma's.
+ * The guest's queues as hw/rdma uses them, and what goes into them: completions
+ * and events.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -9,44 +10,9 @@
 #include "pvrdma_internal.h"
 #include "pvrdma_pages.h"
 
-/* rdma-core passes libibverbs' own number on, and leaves the key behind. */
-#define USER_SEND_WITH_INV 9
 /* A process gets no header type, so UCX reads one from the SL. */
 #define USER_SL_IPV6 1
 #define USER_SL_IPV4 2
-
-typedef struct WqeMeaning {
-    enum {
-        NOBODY,
-        KERNEL_ONLY,
-        ANYONE
-    } allowed;
-    RdmaOpcode opcode;
-    RdmaExtra extra;
-} WqeMeaning;
-
-/*
- * A process could name raw DMA addresses in a fast registration, and its
- * library drops the key of an invalidation.
- */
-static const WqeMeaning wqe_meanings[] = {
-    [PVRDMA_WQE_RDMA_WRITE] = { ANYONE, RDMA_OP_WRITE, RDMA_EXTRA_NONE },
-    [PVRDMA_WQE_RDMA_WRITE_WITH_IMM] = { ANYONE, RDMA_OP_WRITE,
-                                         RDMA_EXTRA_IMMEDIATE },
-    [PVRDMA_WQE_SEND] = { ANYONE, RDMA_OP_SEND, RDMA_EXTRA_NONE },
-    [PVRDMA_WQE_SEND_WITH_IMM] = { ANYONE, RDMA_OP_SEND, RDMA_EXTRA_IMMEDIATE },
-    [PVRDMA_WQE_RDMA_READ] = { ANYONE, RDMA_OP_READ, RDMA_EXTRA_NONE },
-    [PVRDMA_WQE_ATOMIC_CMP_AND_SWP] = { ANYONE, RDMA_OP_COMPARE_SWAP,
-                                        RDMA_EXTRA_NONE },
-    [PVRDMA_WQE_ATOMIC_FETCH_AND_ADD] = { ANYONE, RDMA_OP_FETCH_ADD,
-                                          RDMA_EXTRA_NONE },
-    [PVRDMA_WQE_SEND_WITH_INV] = { KERNEL_ONLY, RDMA_OP_SEND,
-                                   RDMA_EXTRA_INVALIDATE },
-    [PVRDMA_WQE_LOCAL_INV] = { KERNEL_ONLY, RDMA_OP_LOCAL_INV,
-                               RDMA_EXTRA_NONE },
-    [PVRDMA_WQE_FAST_REG_MR] = { KERNEL_ONLY, RDMA_OP_FAST_REG,
-                                 RDMA_EXTRA_NONE },
-};
 
 static const uint8_t cqe_opcodes[] = {
     [RDMA_OP_SEND] = PVRDMA_CQE_SEND,
@@ -90,211 +56,9 @@ static const uint8_t event_types[] = {
     [RDMA_EVENT_PORT_DOWN] = PVRDMA_ASYNC_PORT_ERR,
 };
 
-static const struct {
-    uint32_t guest;
-    uint32_t ours;
-} rights[] = {
-    { PVRDMA_RIGHT_LOCAL_WRITE, RDMA_ACCESS_LOCAL_WRITE },
-    { PVRDMA_RIGHT_REMOTE_WRITE, RDMA_ACCESS_REMOTE_WRITE },
-    { PVRDMA_RIGHT_REMOTE_READ, RDMA_ACCESS_REMOTE_READ },
-    { PVRDMA_RIGHT_REMOTE_ATOMIC, RDMA_ACCESS_REMOTE_ATOMIC },
-};
-
-/* The other flags are hints, or rights that nothing here can use. */
-uint32_t pvrdma_access_from_guest(uint32_t flags)
-{
-    uint32_t access = 0;
-
-    for (size_t i = 0; i < G_N_ELEMENTS(rights); i++) {
-        access |= flags & rights[i].guest ? rights[i].ours : 0;
-    }
-    return access;
-}
-
-uint32_t pvrdma_access_to_guest(uint32_t access)
-{
-    uint32_t flags = 0;
-
-    for (size_t i = 0; i < G_N_ELEMENTS(rights); i++) {
-        flags |= access & rights[i].ours ? rights[i].guest : 0;
-    }
-    return flags;
-}
-
-static uint32_t wqe_bytes(bool send, uint32_t max_sge)
-{
-    return (send ? sizeof(PvrdmaSendWqe) : sizeof(PvrdmaRecvWqe)) +
-           max_sge * sizeof(PvrdmaSge);
-}
-
-PvrdmaRing *pvrdma_work_ring_new(Pvrdma *pv, PvrdmaRingLayout layout,
-                                 uint32_t max_sge)
-{
-    if (layout.depth > pv->rdma.limits.max_wr ||
-        max_sge > pv->rdma.limits.max_sge) {
-        return NULL;
-    }
-    layout.entry_bytes = wqe_bytes(layout.is_send_queue, max_sge);
-    return pvrdma_ring_new(&pv->rdma, &layout);
-}
-
-/* `room` is the number of bytes of SGEs that were copied from the ring. */
-static RdmaStatus decode_sges(const PvrdmaSge *sges, uint32_t count,
-                              size_t room, RdmaSgList *list)
-{
-    list->count = 0;
-    list->length = 0;
-    if (count > room / sizeof(*sges)) {
-        return RDMA_STATUS_LOCAL_QP_OP;
-    }
-    for (; list->count < count; list->count++) {
-        const PvrdmaSge *sge = &sges[list->count];
-
-        list->sge[list->count] = (RdmaSge){ sge->addr, sge->length, sge->lkey };
-        list->length += sge->length;
-    }
-    return RDMA_STATUS_OK;
-}
-
-static void decode_destination(const PvrdmaSendWqe *wqe, RdmaSendWr *wr)
-{
-    const PvrdmaAddressVector *av = &wqe->wr.ud.av;
-    RdmaRoute *route = &wr->ud.route;
-
-    wr->ud.qpn = wqe->wr.ud.remote_qpn;
-    wr->ud.qkey = wqe->wr.ud.remote_qkey;
-    memcpy(&route->dgid, av->dgid, sizeof(route->dgid));
-    memcpy(route->dmac, av->dmac, sizeof(route->dmac));
-    route->sgid_index = av->gid_index;
-    route->hop_limit = av->hop_limit;
-    route->traffic_class = av->sl_tclass_flowlabel >> PVRDMA_AV_CLASS_SHIFT;
-    route->flow_label = av->sl_tclass_flowlabel & RDMA_FLOW_LABEL_MASK;
-}
-
-static void decode_operands(const PvrdmaSendWqe *wqe, RdmaSendWr *wr)
-{
-    switch (wr->opcode) {
-    case RDMA_OP_WRITE:
-    case RDMA_OP_READ:
-        wr->remote.addr = wqe->wr.rdma.remote_addr;
-        wr->remote.rkey = wqe->wr.rdma.rkey;
-        break;
-    case RDMA_OP_COMPARE_SWAP:
-    case RDMA_OP_FETCH_ADD:
-        wr->remote.addr = wqe->wr.atomic.remote_addr;
-        wr->remote.rkey = wqe->wr.atomic.rkey;
-        if (wr->opcode == RDMA_OP_FETCH_ADD) {
-            wr->remote.swap_or_add = wqe->wr.atomic.compare_add;
-        } else {
-            wr->remote.compare = wqe->wr.atomic.compare_add;
-            wr->remote.swap_or_add = wqe->wr.atomic.swap;
-        }
-        break;
-    case RDMA_OP_FAST_REG:
-        wr->fast_reg = (RdmaFastReg){
-            .iova = wqe->wr.fast_reg.iova_start,
-            .page_list = wqe->wr.fast_reg.pl_pdir_dma,
-            .page_count = wqe->wr.fast_reg.page_list_len,
-            .length = wqe->wr.fast_reg.length,
-            .access = pvrdma_access_from_guest(wqe->wr.fast_reg.access_flags),
-            .key = wqe->wr.fast_reg.rkey,
-        };
-        if (wqe->wr.fast_reg.page_shift != RDMA_PAGE_SHIFT) {
-            wr->status = RDMA_STATUS_MEMORY_MANAGEMENT;
-        }
-        break;
-    default:
-        break;
-    }
-}
-
-static const WqeMeaning *find_meaning(const RdmaQp *qp, uint32_t opcode)
-{
-    bool kernel = rdma_context_is_kernel(qp->pd->context);
-
-    /* Storage protocols let the receiver invalidate its key itself. */
-    if (!kernel && opcode == USER_SEND_WITH_INV && qp->type == RDMA_QP_RC) {
-        opcode = PVRDMA_WQE_SEND;
-    }
-    if (opcode >= G_N_ELEMENTS(wqe_meanings) ||
-        wqe_meanings[opcode].allowed < (kernel ? KERNEL_ONLY : ANYONE)) {
-        return NULL;
-    }
-    return &wqe_meanings[opcode];
-}
-
-static RdmaQueueResult fetch_send(RdmaQp *qp, RdmaSendWr *wr, uint32_t *left)
-{
-    PvrdmaRing *ring = qp->send_queue;
-    RDMA_UNINITIALIZED struct {
-        PvrdmaSendWqe wqe;
-        PvrdmaSge sges[RDMA_MAX_SGE];
-    } copy;
-    const WqeMeaning *meaning;
-    RdmaQueueResult result = pvrdma_ring_fetch(ring, &copy, left);
-
-    if (result != RDMA_QUEUE_OK) {
-        return result;
-    }
-    wr->id = copy.wqe.wr_id;
-    meaning = find_meaning(qp, copy.wqe.opcode);
-    if (!meaning) {
-        wr->status = RDMA_STATUS_LOCAL_QP_OP;
-        return result;
-    }
-    wr->opcode = meaning->opcode;
-    wr->extra = meaning->extra;
-    wr->extra_value = copy.wqe.ex;
-    wr->signalled = copy.wqe.send_flags & PVRDMA_WQE_FLAG_SIGNALED;
-    wr->solicited = copy.wqe.send_flags & PVRDMA_WQE_FLAG_SOLICITED;
-    wr->fenced = copy.wqe.send_flags & PVRDMA_WQE_FLAG_FENCE;
-    wr->status = decode_sges(copy.sges, copy.wqe.num_sge,
-                             ring->entry_bytes - sizeof(copy.wqe), &wr->data);
-    (qp->type == RDMA_QP_RC ? decode_operands : decode_destination)(&copy.wqe,
-                                                                    wr);
-    return result;
-}
-
 static RdmaQueueResult release_send(RdmaQp *qp)
 {
     return pvrdma_ring_release(qp->send_queue);
-}
-
-typedef struct RecvCopy {
-    PvrdmaRecvWqe wqe;
-    PvrdmaSge sges[RDMA_MAX_SGE];
-} RecvCopy;
-
-static void decode_recv(const PvrdmaRing *ring, const RecvCopy *copy,
-                        RdmaRecvWr *wr)
-{
-    wr->id = copy->wqe.wr_id;
-    wr->status = decode_sges(copy->sges, copy->wqe.num_sge,
-                             ring->entry_bytes - sizeof(copy->wqe), &wr->data);
-}
-
-static RdmaQueueResult fetch_recv(void *queue, RdmaRecvWr *wr, uint32_t *left)
-{
-    RDMA_UNINITIALIZED RecvCopy copy;
-    RdmaQueueResult result = pvrdma_ring_fetch(queue, &copy, left);
-
-    if (result != RDMA_QUEUE_OK) {
-        return result;
-    }
-    decode_recv(queue, &copy, wr);
-    return pvrdma_ring_release(queue);
-}
-
-static RdmaQueueResult peek_recv(void *queue, uint32_t skip, RdmaRecvWr *wr)
-{
-    RDMA_UNINITIALIZED RecvCopy copy;
-    uint32_t left;
-    RdmaQueueResult result = pvrdma_ring_peek(queue, skip, &copy, &left);
-
-    if (result == RDMA_QUEUE_OK) {
-        decode_recv(queue, &copy, wr);
-    }
-    return result;
 }
 
 static void rewind_queue(void *queue)
@@ -399,7 +163,7 @@ static void archive_queue(RdmaDevice *dev, void **queue, RdmaQueueShape shape,
         dev, *queue, shape,
         shape.kind == RDMA_QUEUE_CQ ?
             sizeof(PvrdmaCqe) :
-            wqe_bytes(shape.kind == RDMA_QUEUE_SEND, shape.max_sge),
+            pvrdma_wqe_bytes(shape.kind == RDMA_QUEUE_SEND, shape.max_sge),
         ar);
 }
 
@@ -421,10 +185,10 @@ bool pvrdma_event_is_possible(RdmaDevice *dev, uint32_t type, uint32_t handle)
 }
 
 const RdmaGuestOps pvrdma_guest_ops = {
-    .fetch_send = fetch_send,
+    .fetch_send = pvrdma_fetch_send,
     .release_send = release_send,
-    .fetch_recv = fetch_recv,
-    .peek_recv = peek_recv,
+    .fetch_recv = pvrdma_fetch_recv,
+    .peek_recv = pvrdma_peek_recv,
     .rewind = rewind_queue,
     .push_completion = push_completion,
     .hold_cq = hold_cq,
