@@ -119,6 +119,8 @@ static void arm_host(VerbsCq *vcq)
 
     if (error) {
         rdma_verbs_host_error(vcq->verbs, "arm a CQ", error);
+        rest(vcq);
+        return;
     }
     vcq->armed = true;
     stop_resting(vcq);

@@ -262,13 +262,17 @@ void rdma_verbs_query_qp(RdmaQp *qp)
     VerbsQp *vqp = qp->backend;
     struct ibv_qp_init_attr init;
     struct ibv_qp_attr attr;
+    int error;
 
     if (!vqp->host || !rdma_qp_can_receive(qp)) {
         return;
     }
-    if (VERBS_UNLOCKED(vqp->verbs,
-                       ibv_query_qp(vqp->host, &attr, IBV_QP_STATE, &init)) ||
-        attr.qp_state == IBV_QPS_ERR) {
+    error = VERBS_UNLOCKED(vqp->verbs,
+                           ibv_query_qp(vqp->host, &attr, IBV_QP_STATE, &init));
+    if (error) {
+        rdma_verbs_host_error(vqp->verbs, "query a QP", error);
+    }
+    if (error || attr.qp_state == IBV_QPS_ERR) {
         rdma_qp_fail(qp, RDMA_EVENT_NONE);
     }
 }
