@@ -255,6 +255,7 @@ def test_low_locked_memory_limit_is_named(host):
         refused = guest.start("ibv_rc_pingpong -g 1 -s 8000000").wait(150)
         assert "Couldn't register MR" in refused.output
         assert "(ulimit -l) is 4096 KiB" in guest.log.read_text()
+        assert "could not register mem region" in guest.run("dmesg -c")
 
 
 @pytest.mark.slow
