@@ -8,9 +8,9 @@ ROCE_VECTORS ?= $(wildcard ../shared/vectors)
 
 # A flavour is another build of everything, for tests, in build/FLAVOUR.
 FLAVOUR :=
-GLIB_SYNC := $(CURDIR)/build/threads/glib_sync.o
+TSAN_SHIMS := $(CURDIR)/build/threads/shims.o
 INSTRUMENT_sanitized := -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
-INSTRUMENT_threads := -g -O1 -fsanitize=thread -Wno-tsan -Wl,$(GLIB_SYNC)
+INSTRUMENT_threads := -g -O1 -fsanitize=thread -Wno-tsan -Wl,$(TSAN_SHIMS)
 INSTRUMENT_coverage := -g -O1 --coverage -fprofile-update=atomic
 INSTRUMENT := $(INSTRUMENT_$(FLAVOUR))
 PVRDMA_BUILD := $(CURDIR)/build$(FLAVOUR:%=/%)
@@ -75,7 +75,7 @@ test-sanitized: ## Run the guest tests with QEMU built under ASan and UBSan
 
 test-threads: ## Run what has several threads under TSan
 	@$(NEED) unit
-	@$(UNIT) $(GLIB_SYNC)
+	@$(UNIT) $(TSAN_SHIMS)
 	@$(MAKE) FLAVOUR=threads test-unit test-guests MARKED=threads UNIT_ARGS='-p /fabric'
 
 test-lts: ## Run the guest tests on QEMU 10.0

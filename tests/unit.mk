@@ -53,9 +53,9 @@ $(OUT)/%.o: %.c tests/unit.mk | $(TRACE_HEADERS)
 	mkdir -p $(@D)
 	$(CC) $(FLAGS) $(BUILD) -MMD -MP -c -o $@ $<
 
-%/glib_sync.o: tests/threads/glib_sync.c
+%/shims.o: $(wildcard tests/threads/*.c)
 	mkdir -p $(@D)
-	$(CC) $(FLAGS) -fPIC -c -o $@ $<
+	$(CC) $(FLAGS) -fPIC -r -o $@ $^
 
 # In place of QEMU's tracing: functions that check their arguments' types.
 $(OUT)/trace/trace-hw_rdma.h: hw/rdma/trace-events

@@ -16,6 +16,7 @@ CALIBRATIONS = 3
 ITERATIONS = 1
 AVERAGE_BANDWIDTH = 3
 TYPICAL_LATENCY = 4
+LATE_CONNECT = "env LD_PRELOAD=/usr/lib/late-connect.so"
 MEGABYTES_PER_MEBIBYTE = 2**20 / 10**6
 
 
@@ -30,7 +31,7 @@ def run(server: Machine, client: Machine, command: str,
     command += " -F"
     address = server.ipv4 if " -R" in command else server.tcp_address
     if " -R" in command:
-        calling = f"env LD_PRELOAD=/usr/lib/late-connect.so {command}"
+        calling = f"{LATE_CONNECT} {command}"
     else:
         calling = command = f"{command} -x {IPV4_GID}"
     _, output = exchange(server, command, client, f"{calling} {address}",

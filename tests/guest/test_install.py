@@ -102,12 +102,12 @@ def test_demo_needs_neither_checkout_nor_root():
     """The user's cache starts empty, so this fetches the guest."""
     with tempfile.TemporaryDirectory(prefix="pvrdma-") as name:
         folder = Path(name)
-        folder.chmod(0o777)
         clone = folder / "clone"
         output("git", "clone", "-q", f"file://{TOP}", clone)
         output("make", "-C", clone, "install", "deb", f"PREFIX={folder}/local")
         output("dpkg-deb", "-x", *clone.glob("build/*.deb"), folder)
         shutil.rmtree(clone)
+        folder.chmod(0o777)
         for prefix in ("local", "usr"):
             shown = output(
                 *(NOBODY if os.getuid() == 0 else []),

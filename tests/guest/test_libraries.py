@@ -8,6 +8,7 @@ import pytest
 from programs import PAYLOAD, moved_by, run_through_devices
 from pvrdma_lab.cluster import boot_cluster
 from pvrdma_lab.pair import exchange
+from pvrdma_lab.perftest import LATE_CONNECT
 
 pytestmark = pytest.mark.slow
 
@@ -53,7 +54,7 @@ def qperf(server, client):
              "ver_rc_fetch_add", "ver_rc_compare_swap"]
     _, output = exchange(
         server, "qperf", client,
-        f"qperf {server.ipv4} -cm1 -t 1 {' '.join(tests)} quit")
+        f"{LATE_CONNECT} qperf {server.ipv4} -cm1 -t 1 {' '.join(tests)} quit")
     assert len(re.findall(r"= +[1-9]", output)) == len(tests), output
 
 
