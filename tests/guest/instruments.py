@@ -29,7 +29,7 @@ def findings_in(log):
     if "ThreadSanitizer" in log:
         return [report for report in log.split("=" * 18)
                 if OUR_CODE.search("".join(report.split("\n\n")[:2]))
-                or re.search("FATAL|CHECK failed", report)]
+                or re.search("ERROR|FATAL|CHECK failed", report)]
     if "LeakSanitizer: detected" in log:
         return list(filter(OUR_CODE.search, log.split("\n\n")))
     return [log] if re.search("ERROR|runtime error", log) else []

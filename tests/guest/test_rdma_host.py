@@ -53,12 +53,14 @@ def test_multiplexer(host):
                  300).check()
 
 
-@pytest.mark.threads
 @pytest.mark.parametrize("group", [
-    "commands", "completions", "datagram", "states",
-    *(pytest.param(name, marks=pytest.mark.slow)
-      for name in ("classic", "errors", "fast_reg", "faults", "isolation",
-                   "pins", "transfer", "verbs"))])
+    *(pytest.param(name, marks=pytest.mark.threads)
+      for name in ("commands", "completions", "datagram", "states")),
+    *(pytest.param(name, marks=[pytest.mark.threads, pytest.mark.slow])
+      for name in ("errors", "fast_reg", "faults", "isolation", "pins",
+                   "transfer", "verbs")),
+    # It needs LeakSanitizer, which cannot be had with ThreadSanitizer.
+    pytest.param("classic", marks=pytest.mark.slow)])
 def test_driver_model(host, group):
     """Both of its devices are on rxe0, so the host has the peer's address."""
     host.start_mux("")

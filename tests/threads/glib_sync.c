@@ -112,6 +112,23 @@ void *g_async_queue_try_pop(GAsyncQueue *queue)
     return data;
 }
 
+static __thread GDestroyNotify clear_box;
+
+static void clear_released_box(void *box)
+{
+    acquire(box);
+    if (clear_box) {
+        clear_box(box);
+    }
+}
+
+void g_atomic_rc_box_release_full(void *mem_block, GDestroyNotify clear_func)
+{
+    release(mem_block);
+    clear_box = clear_func;
+    REAL(g_atomic_rc_box_release_full)(mem_block, clear_released_box);
+}
+
 typedef struct Attached {
     GSourceFuncs funcs;
     const GSourceFuncs *real;
@@ -125,15 +142,31 @@ static gboolean dispatch(GSource *source, GSourceFunc callback, void *data)
 }
 
 /* The record is never freed, as GLib uses it until the source's very end. */
+static void hand_over(GSource *source)
+{
+    Attached *attached = g_new(Attached, 1);
+
+    *attached = (Attached){ *source->source_funcs, source->source_funcs };
+    attached->funcs.dispatch = dispatch;
+    source->source_funcs = &attached->funcs;
+    release(source);
+}
+
 guint g_source_attach(GSource *source, GMainContext *context)
 {
     if (context && context != g_main_context_default()) {
-        Attached *attached = g_new(Attached, 1);
-
-        *attached = (Attached){ *source->source_funcs, source->source_funcs };
-        attached->funcs.dispatch = dispatch;
-        source->source_funcs = &attached->funcs;
-        release(source);
+        hand_over(source);
     }
     return REAL(g_source_attach)(source, context);
+}
+
+guint g_idle_add_full(int priority, GSourceFunc function, void *data,
+                      GDestroyNotify notify)
+{
+    g_autoptr(GSource) source = g_idle_source_new();
+
+    g_source_set_priority(source, priority);
+    g_source_set_callback(source, function, data, notify);
+    hand_over(source);
+    return g_source_attach(source, NULL);
 }
