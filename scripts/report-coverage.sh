@@ -12,7 +12,8 @@ build=$(realpath "$1")
 # The guest tests' programs write under reports/, as the nested lab can too.
 (cd "$build" && find . -path ./reports -prune -o -name '*.gcno' -print0 |
     xargs -0 cp --parents -t "$build/reports/$build")
-gcovr -j "$(nproc)" --filter hw/ --filter contrib/ --txt "$build/lines.txt" "$build"
+gcovr -j "$(nproc)" --object-directory "$(realpath "$build/qemu-objects")" \
+    --filter hw/ --filter contrib/ --txt "$build/lines.txt" "$build"
 say "The lines that no test runs are listed in $build/lines.txt"
 awk -v least=$LEAST_PERCENT '$1 == "TOTAL" {
     printf "%d of the %d lines under hw/ and contrib/ ran\n", $3, $2
