@@ -24,7 +24,8 @@ else
 SOURCES += $(wildcard tests/unit/*.c) $(FUZZ_SOURCES)
 BUILD := $(if $(filter threads,$(FLAVOUR)),,$(SANITIZE)) $(INSTRUMENT)
 FALLIBLE := $(shell grep -oP '^FALLIBLE.\K\w+' tests/unit/failing_calls.c)
-WRAPS := $(FALLIBLE:%=-Wl,--wrap=%)
+WRAPPED := $(FALLIBLE) ibv_get_async_event ibv_ack_async_event
+WRAPS := $(WRAPPED:%=-Wl,--wrap=%)
 endif
 OBJECTS := $(SOURCES:%.c=$(OUT)/%.o)
 TRACE_HEADERS := $(OUT)/trace/trace-hw_rdma.h $(OUT)/trace/trace-hw_net_pvrdma.h

@@ -57,8 +57,8 @@ def test_multiplexer(host):
     *(pytest.param(name, marks=pytest.mark.threads)
       for name in ("commands", "completions", "datagram", "states")),
     *(pytest.param(name, marks=[pytest.mark.threads, pytest.mark.slow])
-      for name in ("errors", "fast_reg", "faults", "isolation", "pins",
-                   "transfer", "verbs")),
+      for name in ("adapter_events", "errors", "fast_reg", "faults",
+                   "isolation", "pins", "transfer", "verbs")),
     # It needs LeakSanitizer, which cannot be had with ThreadSanitizer.
     pytest.param("classic", marks=pytest.mark.slow)])
 def test_driver_model(host, group):
