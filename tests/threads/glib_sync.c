@@ -24,12 +24,12 @@ const char *suppressions(void)
     })
 
 #define LOCK(Type, take, give) \
-    void take(Type *lock) \
+    void take(__typeof__(Type) *lock) \
     { \
         REAL(take)(lock); \
         acquire(lock); \
     } \
-    void give(Type *lock) \
+    void give(__typeof__(Type) *lock) \
     { \
         release(lock); \
         REAL(give)(lock); \

@@ -146,7 +146,10 @@ static void archive_replies(SoftQp *sqp, RdmaArchive *ar)
     RDMA_ARCHIVE(ar, resp->reply_slots, UINT8_MAX);
     RDMA_ARCHIVE(ar, kept, resp->reply_slots);
     RDMA_ARCHIVE(ar, finished, kept);
-    if (!ar->saved && resp->reply_slots) {
+    if (!resp->reply_slots) {
+        return;
+    }
+    if (!ar->saved) {
         resp->replies = RDMA_NEW(sqp->qp->dev, SoftReply, resp->reply_slots);
         rdma_archive_got_memory(ar, resp->replies);
         resp->reply_count = kept;
