@@ -57,6 +57,20 @@ def test_driver_reload(guests):
     rping("ipv4", *guests)
 
 
+def test_no_address_races_with_the_default_gid(guests):
+    """The lab promises GID indices, which an early address would shift."""
+    guest = guests[0]
+    before_loading = guest.run(
+        "modprobe() { sleep 2; ip -o address show dev eth0; echo loading; "
+        f"/busybox/modprobe $1; }}; set pvrdma {guest.number} 1500; "
+        ". $(which lab-network)")
+    assert before_loading.split() == ["loading"]
+    guest.run("until ip address show dev eth0 | grep fe80; do sleep 0.1; done")
+    gids = guest.run("cd /sys/class/infiniband/*/ports/1/gids; cat 0 1 2 3")
+    assert [gid[:4] for gid in gids.split()] == [
+        "fe80", "0000", "2001", "0000"]
+
+
 def test_killed_processes_leave_nothing(guests):
     before = list(map(live_objects, guests))
     kill(*start_traffic(WRITES, *guests))
