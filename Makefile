@@ -63,11 +63,12 @@ test-guests: all
 	@$(LAB) image >/dev/null
 	@$(PYTEST) -m '$(or $(MARKED),not slow)' $(TESTS)
 
+test: MARKED = not slow and not extended
 test: test-unit test-guests ## Also test it in QEMU, with real guests
 
 test-all: test ## Also run the slow tests, and the next four targets
 	@$(UNIT) run UNIT_ARGS='-m thorough'
-	@$(PYTEST) -m 'slow and not soak'
+	@$(PYTEST) -m '(slow or extended) and not soak'
 	@$(MAKE) test-sanitized test-threads test-lts soak
 
 test-sanitized: ## Run the guest tests with QEMU built under ASan and UBSan

@@ -10,7 +10,7 @@ from programs import (PROGRAMS, check_kernel, eventually, expect_traffic,
 from pvrdma_lab.pair import boot_pair
 from storage import NVME, NVME_PORT
 
-pytestmark = pytest.mark.threads
+pytestmark = [pytest.mark.threads, pytest.mark.extended]
 QUICK = ["ibv_rc_pingpong -g 1 -c -n 200 -e",
          "ibv_srq_pingpong -g 1 -c -n 200",
          "ibv_ud_pingpong -g 1 -c -n 200 -s 1000", "rping ipv6", "udaddy",

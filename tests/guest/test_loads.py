@@ -6,6 +6,8 @@ import itertools
 import pytest
 from loads import LOADS, ask_monitor, boot_victim
 
+pytestmark = pytest.mark.extended
+
 
 @pytest.fixture(scope="module")
 def guest():

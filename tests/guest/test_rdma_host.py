@@ -11,6 +11,8 @@ DEVICE = (f"{QEMU} -M q35,memory-backend=ram -m 64M -nodefaults -display none "
           "-device vmxnet3,netdev=net0,addr=10.0,multifunction=on "
           "-device pvrdma,addr=10.1")
 
+pytestmark = pytest.mark.extended
+
 
 @pytest.fixture(scope="module")
 def host(host_and_peer):
