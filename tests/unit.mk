@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # The device without QEMU, linked with the driver model and either the unit
-# tests, the benchmark (KIND=bench) or libFuzzer (KIND=fuzz).
+# tests, the benchmark (KIND=bench) or libFuzzer (KIND=fuzz). The strict adapter
+# stands in for libibverbs, except in the benchmark and in run-on-host.
 
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
@@ -10,27 +11,36 @@ OUT := build$(FLAVOUR:%=/%)/$(KIND)
 SOURCES := $(wildcard hw/rdma/*.c hw/rdma/*/*.c hw/net/pvrdma/*.c tests/driver/*.c)
 FUZZ_SOURCES := $(filter-out %/libfuzzer.c,$(wildcard tests/fuzz/*.c)) \
            contrib/rdmacm-mux/router.c contrib/rdmacm-mux/outbox.c
+MODEL_SOURCES := $(wildcard tests/adapter/*.c)
+HOST_LIBRARIES := libibverbs libmlx5
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
 ifeq ($(KIND),bench)
 SOURCES += tests/unit/fixture.c $(wildcard tests/bench/*.c)
+LINKED := $(HOST_LIBRARIES)
 # As QEMU compiles the device.
 BUILD := -O2 -flto=auto -fPIE -fno-strict-aliasing -fwrapv \
          -ftrivial-auto-var-init=zero -fzero-call-used-regs=used-gpr
 else ifeq ($(KIND),fuzz)
 CC := clang
-SOURCES += tests/unit/fixture.c tests/fuzz/libfuzzer.c $(FUZZ_SOURCES)
+SOURCES += tests/unit/fixture.c tests/fuzz/libfuzzer.c $(FUZZ_SOURCES) \
+           $(MODEL_SOURCES)
 BUILD := $(SANITIZE) -fsanitize=fuzzer
 else
-SOURCES += $(wildcard tests/unit/*.c) $(FUZZ_SOURCES)
+MODEL_SOURCES += $(FUZZ_SOURCES) \
+           $(addprefix tests/unit/,targets_model.c test_adapters.c test_corpus.c)
+SOURCES := $(sort $(SOURCES) $(MODEL_SOURCES) \
+           $(filter-out %/targets_host.c,$(wildcard tests/unit/*.c)))
+HOST_SOURCES := $(filter-out $(MODEL_SOURCES),$(SOURCES)) tests/unit/targets_host.c
 BUILD := $(if $(filter threads,$(FLAVOUR)),,$(SANITIZE)) $(INSTRUMENT)
 FALLIBLE := $(shell grep -oP '^FALLIBLE.\K\w+' tests/unit/failing_calls.c)
 WRAPPED := $(FALLIBLE) ibv_get_async_event ibv_ack_async_event
 WRAPS := $(WRAPPED:%=-Wl,--wrap=%)
 endif
 OBJECTS := $(SOURCES:%.c=$(OUT)/%.o)
+HOST_OBJECTS := $(HOST_SOURCES:%.c=$(OUT)/%.o)
 TRACE_HEADERS := $(OUT)/trace/trace-hw_rdma.h $(OUT)/trace/trace-hw_net_pvrdma.h
 
-LIBRARIES := glib-2.0 libisal libibverbs zlib
+LIBRARIES := glib-2.0 libisal zlib
 FLAGS := -std=gnu11 -g -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes \
          -I. -I$(OUT) -D_GNU_SOURCE -DCONFIG_ISAL \
          $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
@@ -40,7 +50,7 @@ FLAGS := -std=gnu11 -g -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes \
 run: $(OUT)/tests/run
 	G_SLICE=always-malloc $< $(UNIT_ARGS) | awk -f tests/summarise-tap.awk
 
-program: $(OUT)/tests/run
+program: $(OUT)/tests/run $(if $(HOST_SOURCES),$(OUT)/tests/run-on-host)
 
 headers: $(TRACE_HEADERS)
 
@@ -48,7 +58,11 @@ flags:
 	@echo $(FLAGS)
 
 $(OUT)/tests/run: $(OBJECTS)
-	$(CC) $(BUILD) $(WRAPS) -o $@ $^ $(shell pkg-config --libs $(LIBRARIES))
+$(OUT)/tests/run-on-host: $(HOST_OBJECTS)
+$(OUT)/tests/run-on-host: LINKED := $(HOST_LIBRARIES)
+$(OUT)/tests/run $(OUT)/tests/run-on-host:
+	$(CC) $(BUILD) $(WRAPS) -o $@ $^ \
+	    $(shell pkg-config --libs $(LIBRARIES) $(LINKED))
 
 $(OUT)/%.o: %.c tests/unit.mk | $(TRACE_HEADERS)
 	mkdir -p $(@D)
@@ -66,4 +80,4 @@ $(TRACE_HEADERS): tests/unit.mk
 	{ echo '#pragma GCC system_header'; echo '#include "hw/rdma/rdma_host.h"'; \
 	  sed -nE 's/^([a-z_]+\([^)]*\)).*/static inline void trace_\1 {}/p' $^; } >$@
 
--include $(OBJECTS:.o=.d)
+-include $(sort $(OBJECTS:.o=.d) $(HOST_OBJECTS:.o=.d))

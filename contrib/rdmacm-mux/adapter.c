@@ -135,7 +135,7 @@ static int send_with(MuxAdapter *adapter, const Agent *agent,
     rdma_host_port_read_gids(adapter->port, &gids);
     index = rdma_host_gids_find(&gids, &record->gid);
     if (index < 0) {
-        return EADDRNOTAVAIL;
+        return gids.full ? ENOSPC : EADDRNOTAVAIL;
     }
     address(record, index);
     error = write_mad(agent, record);

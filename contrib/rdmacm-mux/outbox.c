@@ -54,6 +54,18 @@ static void drop_the_like(MuxOutbox *outbox, const RdmaMuxRecord *failed)
     }
 }
 
+static const char *explain(int error)
+{
+    switch (error) {
+    case EADDRNOTAVAIL:
+        return "the source is not a GID of the host";
+    case ENOSPC:
+        return "the source is not a GID of the host, whose GID table is full";
+    default:
+        return g_strerror(error);
+    }
+}
+
 static void sent(void *opaque, const RdmaMuxRecord *record, int error)
 {
     MuxOutbox *outbox = opaque;
@@ -61,9 +73,7 @@ static void sent(void *opaque, const RdmaMuxRecord *record, int error)
     if (error) {
         mux_log("cannot send from %s to %s: %s",
                 rdma_gid_text(&record->gid).text,
-                rdma_gid_text(mux_peer_of(record)).text,
-                error == EADDRNOTAVAIL ? "the source is not a GID of the host" :
-                                         g_strerror(error));
+                rdma_gid_text(mux_peer_of(record)).text, explain(error));
         drop_the_like(outbox, record);
     } else {
         mux_log_mad(&record->gid, mux_peer_of(record), record->mad, "sent");

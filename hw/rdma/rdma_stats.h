@@ -87,6 +87,7 @@
     X(ah_cache_hits) \
     X(ah_cache_misses) \
     X(ah_cache_evictions) \
+    X(ah_cache_expirations) \
     X(pin_cache_hits) \
     X(pin_cache_misses) \
     X(pin_cache_miss_us) \

@@ -53,6 +53,7 @@ typedef struct RdmaRoute {
     uint8_t sgid_index;
     uint8_t hop_limit;
     uint8_t traffic_class;
+    uint8_t service_level;
 } RdmaRoute;
 
 static inline bool rdma_route_is_of_one_family(const RdmaRoute *route)
@@ -232,11 +233,13 @@ typedef struct RdmaLimits {
     uint32_t max_srq;
     uint32_t max_ah;
     uint32_t max_wr;
+    uint32_t max_qp_wr; /* advertised: the depth that allows max_sge too */
     uint32_t max_sge;
     uint32_t max_rd_atomic; /* READs and atomics that a QP has outstanding */
     uint32_t max_dest_rd_atomic; /* and that it answers at once */
     uint32_t max_fast_reg_pages; /* 0: no fast registration */
     uint32_t max_message;
+    uint8_t service_level_mask; /* 0: the backend has no use for it */
     bool atomics;
 } RdmaLimits;
 

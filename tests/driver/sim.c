@@ -4,6 +4,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "sim_internal.h"
 
@@ -159,12 +160,13 @@ Sim *sim_new(const SimWorld *world, uint32_t seed, const PvrdmaConfig *config,
         SimNode *node = &sim->nodes[i];
 
         node->sim = sim;
+        node->mux_relay = -1;
         node->warnings = g_ptr_array_new_with_free_func(g_free);
         node->link = (RdmaLinkState){
             true, 9000, { 0x52, 0x54, 0, 0, 0, i + 1 }, false
         };
         node->ram = mmap(NULL, SIM_RAM_BYTES, PROT_READ | PROT_WRITE,
-                         (sim_has_adapter() ? MAP_SHARED : MAP_PRIVATE) |
+                         (sim_adapter.name ? MAP_SHARED : MAP_PRIVATE) |
                              MAP_ANONYMOUS | MAP_NORESERVE,
                          -1, 0);
         g_assert_true(node->ram != MAP_FAILED);
@@ -181,6 +183,7 @@ void sim_free(Sim *sim)
     g_mutex_unlock(&sim->lock);
     for (int i = 0; i < 2; i++) {
         pvrdma_free(sim->nodes[i].pv);
+        close(sim->nodes[i].mux_relay);
         munmap(sim->nodes[i].ram, SIM_RAM_BYTES);
         g_free(sim->nodes[i].mapping);
         for (int view = 0; view < SIM_VIEWS; view++) {

@@ -38,9 +38,10 @@ typedef struct SimNode {
     unsigned vectors[PVRDMA_VECTOR_COUNT]; /* raised and not yet taken */
     GPtrArray *warnings;
     int announced_gids; /* bound, less unbound */
+    int mux_relay; /* the daemon's end of its socket, or -1 */
     uint64_t dma_accesses;
     uint64_t log_lines;
-    /* In the simulated world, the accesses of these numbers go wrong. */
+    /* The accesses of these numbers go wrong. */
     uint64_t failing_access; /* finds no RAM */
     uint64_t raced_access; /* the guest changes a byte just after it */
     uint16_t raced_offset;
@@ -88,14 +89,17 @@ struct Sim {
     GQueue recorded; /* of GBytes */
 };
 
-/*
- * Whether PVRDMA_TEST_IBDEV names an adapter. Its interface must have both
- * nodes' addresses, and PVRDMA_TEST_MUX must name rdmacm-mux's socket.
- */
-bool sim_has_adapter(void);
-void sim_connect_mux(SimNode *node);
 /* For the devices that are made from now on. */
-extern uint64_t sim_pin_cache_bytes;
+typedef struct SimAdapter {
+    const char *name; /* NULL: the soft backend */
+    uint64_t pin_cache_bytes; /* 0: the default */
+    uint8_t service_level;
+} SimAdapter;
+
+extern SimAdapter sim_adapter;
+
+/* To the daemon that PVRDMA_TEST_MUX names, or else to the other node. */
+void sim_connect_mux(SimNode *node);
 
 PvrdmaConfig sim_default_config(void);
 Sim *sim_new(const SimWorld *world, uint32_t seed, const PvrdmaConfig *config,

@@ -30,6 +30,9 @@ bool sim_cable_send(void *host, const uint8_t *frame, size_t len);
 /* Delivers the first thing on the cable, if it is due by then. */
 bool sim_cable_land(Sim *sim, int64_t deadline);
 
+/* sim_mux.c. False if the node has sent nothing. */
+bool sim_relay_mad(SimNode *from);
+
 /* sim_rings.c */
 void sim_rings_collect(SimNode *node);
 /* Stands in for the fabric's thread. False if it has nothing to do. */

@@ -3,8 +3,6 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include <sys/un.h>
-
 #include "hw/rdma/soft/soft_backend.h"
 #include "hw/rdma/verbs/verbs_backend.h"
 #include "sim_internal.h"
@@ -13,36 +11,15 @@
 #define NAP_US 2000
 #define QUIET_NAPS 3
 
-uint64_t sim_pin_cache_bytes = RDMA_VERBS_DEFAULT_PIN_CACHE;
-
-bool sim_has_adapter(void)
-{
-    return g_getenv("PVRDMA_TEST_IBDEV");
-}
-
-void sim_connect_mux(SimNode *node)
-{
-    struct sockaddr_un address = { .sun_family = AF_UNIX };
-    int fd;
-
-    if (!sim_has_adapter()) {
-        return;
-    }
-    g_strlcpy(address.sun_path, g_getenv("PVRDMA_TEST_MUX") ?: "",
-              sizeof(address.sun_path));
-    fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    g_assert_no_errno(
-        connect(fd, (struct sockaddr *)&address, sizeof(address)));
-    rdma_verbs_set_mux(pvrdma_rdma(node->pv)->backend, fd);
-}
+SimAdapter sim_adapter;
 
 static void *dma_map(void *host, uint64_t addr, size_t *len,
                      bool write G_GNUC_UNUSED)
 {
     SimNode *node = host;
 
-    node->dma_accesses++;
-    if (addr - SIM_RAM_BASE >= SIM_RAM_BYTES) {
+    if (++node->dma_accesses == node->failing_access ||
+        addr - SIM_RAM_BASE >= SIM_RAM_BYTES) {
         return NULL;
     }
     *len = MIN(*len, SIM_RAM_BYTES - (addr - SIM_RAM_BASE));
@@ -72,11 +49,18 @@ static void announce_gid(void *host, const char *interface,
 static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
 {
     int number = 1 + (int)(node - node->sim->nodes);
-    g_autofree char *device = g_strdup(g_getenv("PVRDMA_TEST_IBDEV"));
+    g_autofree char *device = g_strdup(sim_adapter.name);
     g_autofree char *prefixes =
         g_strdup_printf("192.0.2.%d+2001:db8::%d+192.0.2.0/25", number, number);
-    RdmaVerbsConfig config = { device,   1,    NULL,
-                               prefixes, true, sim_pin_cache_bytes };
+    RdmaVerbsConfig config = {
+        .device = device,
+        .port = 1,
+        .gid_prefixes = prefixes,
+        .has_mux = true,
+        .service_level = sim_adapter.service_level,
+        .pin_cache_bytes =
+            sim_adapter.pin_cache_bytes ?: RDMA_VERBS_DEFAULT_PIN_CACHE,
+    };
     char *error = NULL;
     RdmaBackend *backend = device ? rdma_verbs_new(&config, &error) :
                                     rdma_soft_new(node->sim->fabric, &error);
@@ -98,6 +82,10 @@ static bool step(Sim *sim, int64_t deadline)
         return true;
     }
     for (SimNode *node = sim->nodes; node < sim->nodes + 2; node++) {
+        if (sim_relay_mad(node)) {
+            sim->activity++;
+            return true;
+        }
         if (node->scheduled || node->timer <= sim->now) {
             node->scheduled = false;
             node->timer = node->timer <= sim->now ? RDMA_NEVER : node->timer;

@@ -32,9 +32,8 @@ void scene_begin(Scene *scene, FuzzInput *in, bool on_rings)
 {
     Pair *p;
 
-    fixture_on_rings = on_rings;
+    fixture_choose(on_rings ? ON_RINGS : ON_NETDEV, NULL);
     p = pair_new(choose_setup(in));
-    fixture_on_rings = false;
     *scene = (Scene){
         .in = in, .pair = p, .ends = { &p->a, &p->b }, .secrets_are_safe = true
     };

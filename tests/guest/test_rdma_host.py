@@ -69,7 +69,7 @@ def test_driver_model(host, group):
     host.run("/bin/ip address replace 192.0.2.2/32 dev eth0; "
              "/bin/ip address replace 2001:db8::2/128 dev eth0")
     output = host.outside(
-        f"ulimit -l unlimited; PVRDMA_TEST_IBDEV=rxe0 G_SLICE=always-malloc "
+        f"ulimit -l unlimited; G_SLICE=always-malloc "
         f"PVRDMA_TEST_MUX={MUX_SOCKET} setpriv --bounding-set -ipc_lock "
-        f"{BUILD}/unit/tests/run -p /{group}", 900).check()
+        f"{BUILD}/unit/tests/run-on-host -p /{group}", 900).check()
     assert f"\nok 1 /{group}/" in output

@@ -124,6 +124,9 @@ FALLIBLE(ibv_create_srq, void *, NULL, (void *a, void *b),
          real_ibv_create_srq(a, b))
 FALLIBLE(ibv_create_qp, void *, NULL, (void *a, void *b),
          real_ibv_create_qp(a, b))
+FALLIBLE(mlx5dv_create_qp, void *, NULL, (void *a, void *b, void *c),
+         real_mlx5dv_create_qp(a, b, c))
+FALLIBLE(ibv_resize_cq, int, ENOMEM, (void *a, int b), real_ibv_resize_cq(a, b))
 FALLIBLE(ibv_modify_qp, int, ENOMEM, (void *a, void *b, int c),
          real_ibv_modify_qp(a, b, c))
 FALLIBLE(ibv_query_qp, int, ENOMEM, (void *a, void *b, int c, void *d),

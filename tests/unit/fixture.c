@@ -5,7 +5,18 @@
  */
 #include "fixture.h"
 
-bool fixture_on_rings;
+static int here = ON_NETDEV;
+
+void fixture_choose(int where, const char *adapter)
+{
+    here = where;
+    sim_adapter = (SimAdapter){ .name = adapter };
+}
+
+bool running(int where)
+{
+    return here & where;
+}
 
 void end_new_qp(End *end, const Setup *setup, Queue *srq)
 {
@@ -86,7 +97,7 @@ static Pair *introduce(Pair *pair)
 
 Pair *pair_new(Setup setup)
 {
-    Sim *sim = sim_new(setup.fabric || sim_has_adapter() ? &sim_real_world :
+    Sim *sim = sim_new(setup.fabric || running(ON_VERBS) ? &sim_real_world :
                                                            &sim_simulated_world,
                        setup.seed, setup.config, setup.fabric);
     Pair *pair = sim_alloc(sim, sizeof(*pair));
@@ -95,11 +106,12 @@ Pair *pair_new(Setup setup)
     setup.type = setup.type ?: PVRDMA_TYPE_RC;
     setup.mtu = setup.mtu ?: 1024;
     setup.depth = setup.depth ?: END_DEPTH;
-    setup.max_sge = setup.max_sge ?: RDMA_MAX_SGE;
+    setup.max_sge =
+        setup.max_sge ?: pvrdma_rdma(sim->nodes[0].pv)->limits.max_sge;
     setup.cq_depth = setup.cq_depth ?: END_DEPTH;
     pair->sim = sim;
     pair->setup = setup;
-    for (int i = 0; i < 2 && fixture_on_rings && !setup.loopback; i++) {
+    for (int i = 0; i < 2 && running(ON_RINGS) && !setup.loopback; i++) {
         sim_join(&sim->nodes[i]);
     }
     for (int i = 0; i < 2 && setup.type == PVRDMA_TYPE_GSI; i++) {
@@ -174,6 +186,18 @@ void post_recv(End *end, uint64_t id, uint32_t length)
     PvrdmaSge sge = mr_sge(end->mr, 0, length);
 
     qp_post_recv(end->qp, id, 1, &sge);
+}
+
+void bind_ipv4(End *end, uint32_t index, uint8_t host)
+{
+    PvrdmaRequest bind = {
+        .cmd = PVRDMA_COMMAND_CREATE_BIND,
+        .create_bind = { .index = index,
+                         .gid_type = 2,
+                         .new_gid = { [10] = 0xff, 0xff, 192, 0, 2, host } },
+    };
+
+    driver_run(end->driver, bind);
 }
 
 PvrdmaRequest creation(const End *end, Creation kind)

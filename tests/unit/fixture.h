@@ -9,12 +9,33 @@
 #include "hw/rdma/soft/roce_wire.h"
 #include "tests/driver/driver.h"
 
+/* Where a test runs. Each target but the netdev puts its name in the path. */
 enum {
     ON_NETDEV = 1,
-    ON_RINGS = 2, /* the same-host link; these are named /rings/... */
-    ON_VERBS = 4,
+    ON_RINGS = 2, /* the same-host link */
+    ON_RXE = 4, /* real Soft-RoCE, through libibverbs */
+    ON_MLX5 = 8, /* these three are profiles of the strict adapter */
+    ON_BNXT_RE = 16,
+    ON_IRDMA = 32,
     ON_SOFT = ON_NETDEV | ON_RINGS,
+    ON_MODELS = ON_MLX5 | ON_BNXT_RE | ON_IRDMA,
+    ON_VERBS = ON_RXE | ON_MODELS,
+    ON_ALL = ON_SOFT | ON_VERBS,
+    /* /adapters/capabilities holds these to what the guest is offered. */
+    WITH_SRQS = ON_ALL & ~ON_IRDMA,
+    WITH_ATOMICS = ON_ALL & ~ON_IRDMA,
+    WITH_FAST_REG = ON_ALL & ~ON_BNXT_RE,
 };
+
+typedef struct TestTarget {
+    const char *prefix;
+    int where;
+    const char *adapter;
+    void (*clean_up)(void);
+} TestTarget;
+
+/* The last has no prefix. */
+extern const TestTarget fixture_targets[];
 
 /* Defines the test /TEST_GROUP/name, to run there. */
 #define TEST_ON(where, name) \
@@ -30,15 +51,19 @@ enum {
 #define RINGS_TEST(name) TEST_ON(ON_RINGS, name)
 #define VERBS_TEST(name) TEST_ON(ON_VERBS, name)
 /* What a guest may expect of any backend. */
-#define CONFORMANCE(name) TEST_ON(ON_SOFT | ON_VERBS, name)
+#define CONFORMANCE(name) TEST_ON(ON_ALL, name)
 
 void fixture_add_test(const char *path, GTestFunc test, int where);
-extern bool fixture_on_rings;
+/* For the pairs that are made from now on. */
+void fixture_choose(int where, const char *adapter);
+bool running(int where);
 
-/* Where the two differ: the specification allows it, or Soft-RoCE strays. */
-#define SOFT_OR_RXE(soft, rxe) (sim_has_adapter() ? (rxe) : (soft))
+/* Where the specification lets the backends differ. */
+#define SOFT_OR_VERBS(soft, verbs) (running(ON_VERBS) ? (verbs) : (soft))
+/* Where Soft-RoCE strays from it. */
+#define SPEC_OR_RXE(spec, rxe) (running(ON_RXE) ? (rxe) : (spec))
 
-#define PATIENCE_NS (SOFT_OR_RXE(60000, 20000) * SIM_MS)
+#define PATIENCE_NS (SOFT_OR_VERBS(60000, 20000) * SIM_MS)
 #define END_BYTES 65536
 #define END_DEPTH 256
 #define SIGNALLED PVRDMA_WQE_FLAG_SIGNALED
@@ -118,6 +143,9 @@ PvrdmaSendWqe datagram_to(const End *peer, int gid);
 void post(End *end, PvrdmaSendWqe wqe, uint32_t length);
 void post_recv(End *end, uint64_t id, uint32_t length);
 
+/* Gives the guest the address 192.0.2.host, at that index. */
+void bind_ipv4(End *end, uint32_t index, uint8_t host);
+
 typedef enum Creation {
     CREATE_PD,
     CREATE_MR,
@@ -165,10 +193,10 @@ unsigned count_descriptors(void);
 void expect_usable(Pair *p);
 #define expect_stat(end, name, value) \
     g_assert_cmpuint(sim_stat((end)->node, name), ==, value)
-#define PACKETS_SENT (fixture_on_rings ? "fabric_tx_packets" : "tx_packets")
+#define PACKETS_SENT (running(ON_RINGS) ? "fabric_tx_packets" : "tx_packets")
 /* A counter of the RoCEv2 transport, which an adapter does not move. */
 #define expect_soft_stat(end, name, value) \
-    expect_stat(end, name, SOFT_OR_RXE(value, 0))
+    expect_stat(end, name, SOFT_OR_VERBS(value, 0))
 
 /* Playing the peer by hand, over a cut cable. */
 #define FRAME_BYTES (ROCE_HEADROOM + 2 * RDMA_MAX_MTU)

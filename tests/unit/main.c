@@ -1,5 +1,5 @@
 /*
- * Registers the tests that suit this run, and runs them.
+ * Registers each test once for each target that suits it, and runs them.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -8,39 +8,41 @@
 typedef struct Test {
     const char *path;
     GTestFunc run;
-    int where;
+    const TestTarget *target;
 } Test;
 
-static Test tests[512];
+static Test tests[2048];
 static size_t test_count;
 
 void fixture_add_test(const char *path, GTestFunc test, int where)
 {
-    g_assert(test_count < G_N_ELEMENTS(tests));
-    tests[test_count++] = (Test){ path, test, where };
+    for (const TestTarget *target = fixture_targets; target->prefix; target++) {
+        if (where & target->where) {
+            g_assert(test_count < G_N_ELEMENTS(tests));
+            tests[test_count++] = (Test){ path, test, target };
+        }
+    }
 }
 
-static void run_on_rings(const void *test)
+static void run(const void *data)
 {
-    fixture_on_rings = true;
-    ((const Test *)test)->run();
-    fixture_on_rings = false;
+    const Test *test = data;
+
+    fixture_choose(test->target->where, test->target->adapter);
+    test->run();
+    if (test->target->clean_up) {
+        test->target->clean_up();
+    }
 }
 
 int main(int argc, char **argv)
 {
-    int here = sim_has_adapter() ? ON_VERBS : ON_NETDEV | ON_RINGS;
-
     g_test_init(&argc, &argv, NULL);
     for (const Test *test = tests; test < tests + test_count; test++) {
-        g_autofree char *path = g_strconcat("/rings", test->path, NULL);
+        g_autofree char *path =
+            g_strconcat(test->target->prefix, test->path, NULL);
 
-        if (test->where & here & ~ON_RINGS) {
-            g_test_add_func(test->path, test->run);
-        }
-        if (test->where & here & ON_RINGS) {
-            g_test_add_data_func(path, test, run_on_rings);
-        }
+        g_test_add_data_func(path, test, run);
     }
     return g_test_run();
 }

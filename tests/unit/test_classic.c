@@ -25,7 +25,7 @@ static void expect_refused(Pair *p, PvrdmaRequest request)
 
 static RdmaBackend *new_backend(const char *fabric, char **error)
 {
-    g_autofree char *device = g_strdup(g_getenv("PVRDMA_TEST_IBDEV"));
+    g_autofree char *device = g_strdup(sim_adapter.name);
     RdmaVerbsConfig config = { .device = device, .port = 1 };
 
     return device ? rdma_verbs_new(&config, error) :
@@ -36,17 +36,17 @@ TEST_ON(ON_NETDEV | ON_VERBS, failed_start_up_leaks_nothing)
 {
     unsigned descriptors = count_descriptors();
     PvrdmaConfig impossible = { 0 };
-    RdmaBackend *backend = NULL;
 
-    for (int nth = 1; !backend; nth++) {
+    for (int nth = 1, reached = true; reached; nth++) {
         g_autofree char *error = NULL;
+        RdmaBackend *backend;
 
         fail_call(nth);
         backend = new_backend(nth == 1 ? "/dev/null" : g_get_tmp_dir(), &error);
-        call_failed();
+        reached = call_failed() || nth == 1;
         g_assert_cmpint(!backend, ==, !!error);
+        g_assert_true(backend ? nth > 1 : reached);
         if (backend) {
-            g_assert_cmpint(nth, >, 1);
             g_assert_null(pvrdma_new(&impossible, backend, NULL, NULL, &error));
         }
     }
@@ -63,7 +63,7 @@ CONFORMANCE(failed_creates_leak_nothing)
     PvrdmaRequest no_answer = { .cmd = PVRDMA_COMMAND_QUERY_PKEY };
 
     /* It gives up waiting for each, and goes on to its next command. */
-    for (int i = 0; i < 20 && sim_has_adapter(); i++) {
+    for (int i = 0; i < 20 && running(ON_VERBS); i++) {
         g_assert_true(driver_start(driver, creation(&p->a, CREATE_MR)));
         g_assert_false(driver_try(driver, no_answer, NULL));
     }
@@ -91,7 +91,8 @@ CONFORMANCE(sge_count_is_bounded)
                                        UINT32_MAX };
 
     for (size_t i = 0; i < 2 * G_N_ELEMENTS(counts); i++) {
-        g_autoptr(Pair) p = pair_new((Setup){ .max_sge = 2, .srq = i % 2 });
+        g_autoptr(Pair) p = pair_new(
+            (Setup){ .max_sge = 2, .srq = i % 2 && running(WITH_SRQS) });
         Pair *other = pair_branch(p);
         PvrdmaRequest qp = creation(&p->a, CREATE_QP);
 

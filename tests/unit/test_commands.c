@@ -131,7 +131,8 @@ CONFORMANCE(bad_cqs_and_srqs)
     expect_refusal(&p->a, good, create_srq.attrs.max_sge, 2);
     expect_refusal(&p->a, good, create_srq.attrs.max_sge, UINT32_MAX);
     expect_refusal(&p->a, good, create_srq.srq_type, 1);
-    driver_run(p->a.driver, good);
+    g_assert_cmpint(driver_try(p->a.driver, good, NULL), ==,
+                    running(WITH_SRQS));
 }
 
 CONFORMANCE(bad_qps)
@@ -214,7 +215,8 @@ CONFORMANCE(query_qp_returns_what_was_set)
 
     set.cur_qp_state = PVRDMA_STATE_RTS;
     set.qkey = 0;
-    set.cap = (PvrdmaQpCap){ END_DEPTH, END_DEPTH, 16, 16, 0 };
+    set.cap = (PvrdmaQpCap){ END_DEPTH, END_DEPTH, p->setup.max_sge,
+                             p->setup.max_sge, 0 };
     set.ah_attr.ah_flags = set.ah_attr.port_num = 1;
     g_assert_cmpmem(&found, sizeof(found), &set, sizeof(set));
 }
@@ -259,7 +261,7 @@ NETDEV_TEST(crowded_context_goes_at_once)
     expect_stat(&p->a, "live_qps", 0);
 }
 
-CONFORMANCE(orphans_go_with_their_parents)
+TEST_ON(WITH_SRQS, orphans_go_with_their_parents)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .srq = true, .loopback = true });
     Driver *driver = p->a.driver;

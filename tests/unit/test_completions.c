@@ -49,9 +49,9 @@ CONFORMANCE(arming)
 
     cq_arm(cq, PVRDMA_DOORBELL_CQ_ARM_SOLICITED);
     /* A host's completion does not say whether it was solicited. */
-    g_assert_cmpuint(notifications_for_send(p, 0), ==, SOFT_OR_RXE(0, 1));
+    g_assert_cmpuint(notifications_for_send(p, 0), ==, SOFT_OR_VERBS(0, 1));
     g_assert_cmpuint(notifications_for_send(p, PVRDMA_WQE_FLAG_SOLICITED), ==,
-                     SOFT_OR_RXE(1, 0));
+                     SOFT_OR_VERBS(1, 0));
 
     cq_arm(cq, PVRDMA_DOORBELL_CQ_ARM_SOLICITED);
     post_recv(&p->b, 0, 1);

@@ -21,7 +21,7 @@ static void expect_header(Pair *p, int gid)
         expect_bytes(p->b.mr, 36, to.raw + 12, 4);
     } else {
         /* Soft-RoCE sends no flow label. */
-        expect_bytes(p->b.mr, 0, "\x6a\xb1\x23\x45", SOFT_OR_RXE(4, 1));
+        expect_bytes(p->b.mr, 0, "\x6a\xb1\x23\x45", SPEC_OR_RXE(4, 1));
         expect_bytes(p->b.mr, 6, "\x11\x40", 2);
         expect_bytes(p->b.mr, 8, &from, 16);
         expect_bytes(p->b.mr, 24, &to, 16);
@@ -52,9 +52,9 @@ static void send_datagram(Pair *p, int gid, uint32_t length, bool immediate)
     if (p->setup.kernel) {
         g_assert_cmpuint(cqe.network_hdr_type, ==, gid == GID_IPV4 ? 1 : 2);
     }
-    g_assert_cmpuint(cqe.sl, ==,
-                     p->setup.kernel ? 0 :
-                                       SOFT_OR_RXE(gid == GID_IPV4 ? 2 : 1, 0));
+    g_assert_cmpuint(
+        cqe.sl, ==,
+        p->setup.kernel ? 0 : SOFT_OR_VERBS(gid == GID_IPV4 ? 2 : 1, 0));
     expect_header(p, gid);
     expect_bytes(p->b.mr, 40, data, length);
 }
@@ -63,7 +63,7 @@ CONFORMANCE(sizes_families_and_headers)
 {
     static const uint32_t lengths[] = { 0, 1, 2, 3, 4095, 4096 };
 
-    for (int variant = 0; variant < 4; variant++) {
+    for (int variant = 0; variant < (running(WITH_SRQS) ? 4 : 2); variant++) {
         g_autoptr(Pair) p = pair_new((Setup){ .type = PVRDMA_TYPE_UD,
                                               .loopback = variant & 1,
                                               .srq = variant & 2 });

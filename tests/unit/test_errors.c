@@ -53,7 +53,8 @@ CONFORMANCE(bad_lengths)
     expect_failure(p, (PvrdmaSendWqe){ .num_sge = 2 }, wrapping,
                    PVRDMA_STATUS_LOC_LEN_ERR);
     expect_failure(q, wqe_to(&q->b, PVRDMA_WQE_ATOMIC_FETCH_AND_ADD), &seven,
-                   PVRDMA_STATUS_LOC_LEN_ERR);
+                   running(WITH_ATOMICS) ? PVRDMA_STATUS_LOC_LEN_ERR :
+                                           PVRDMA_STATUS_LOC_QP_OP_ERR);
 }
 
 typedef enum Spoil {
@@ -132,7 +133,7 @@ CONFORMANCE(bad_receive_keys)
         qp_post_recv(p->b.qp, 1, 1, &sge);
         expect_failure(p, wqe_to(&p->b, PVRDMA_WQE_SEND), &source,
                        PVRDMA_STATUS_REM_OP_ERR);
-        expect_cqe(p->b.recv_cq, SOFT_OR_RXE(PVRDMA_STATUS_LOC_PROT_ERR,
+        expect_cqe(p->b.recv_cq, SPEC_OR_RXE(PVRDMA_STATUS_LOC_PROT_ERR,
                                              PVRDMA_STATUS_LOC_QP_OP_ERR));
         expect_state(&p->b, PVRDMA_STATE_ERR);
         expect_bytes(p->b.mr, 0, zeroes, END_BYTES);
@@ -158,12 +159,12 @@ static void expect_remote_failure(Pair *p, uint32_t opcode, PvrdmaSge target,
     wqe.wr.rdma.remote_addr = target.addr;
     end_randomise(&p->a);
     expect_failure(p, wqe, &sge, status);
-    /* Soft-RoCE raises no events about QPs. */
-    if (!sim_has_adapter()) {
-        expect_event(p->b.driver, event, p->b.qp->handle);
-    }
     /* The verbs backend sends no misaligned atomic. */
     if (sim_stat(p->a.node, "verbs_sends") != 1) {
+        /* Soft-RoCE raises no events about QPs. */
+        if (!running(ON_RXE)) {
+            expect_event(p->b.driver, event, p->b.qp->handle);
+        }
         expect_state(&p->b, PVRDMA_STATE_ERR);
     }
     expect_soft_stat(&p->b, "tx_error_naks", 1);
@@ -172,7 +173,8 @@ static void expect_remote_failure(Pair *p, uint32_t opcode, PvrdmaSge target,
 
 CONFORMANCE(bad_remote_keys)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(remote_opcodes); i++) {
+    for (size_t i = 0;
+         i < G_N_ELEMENTS(remote_opcodes) - !running(WITH_ATOMICS); i++) {
         for (Spoil spoil = 0; spoil < SPOIL_COUNT; spoil++) {
             g_autoptr(Pair) p = pair_new((Setup){ .loopback = spoil % 2 });
 
@@ -189,7 +191,7 @@ CONFORMANCE(operation_that_the_qp_forbids)
     static const uint32_t rights[] = { PVRDMA_RIGHT_REMOTE_READ,
                                        PVRDMA_RIGHT_REMOTE_ATOMIC };
 
-    for (size_t i = 0; i < G_N_ELEMENTS(rights); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(rights) - !running(WITH_ATOMICS); i++) {
         g_autoptr(Pair) p = pair_new((Setup){ .unconnected = true });
 
         p->b.attr.qp_access_flags &= ~rights[i];
@@ -200,7 +202,7 @@ CONFORMANCE(operation_that_the_qp_forbids)
     }
 }
 
-CONFORMANCE(misaligned_atomic)
+TEST_ON(WITH_ATOMICS, misaligned_atomic)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
 
@@ -235,8 +237,8 @@ CONFORMANCE(receive_too_small)
     post_recv(&p->b, 2, 4000);
     expect_failure(
         p, wqe_to(&p->b, PVRDMA_WQE_SEND), &sge,
-        SOFT_OR_RXE(PVRDMA_STATUS_REM_INV_REQ_ERR, PVRDMA_STATUS_REM_OP_ERR));
-    expect_cqe(p->b.recv_cq, SOFT_OR_RXE(PVRDMA_STATUS_LOC_LEN_ERR,
+        SPEC_OR_RXE(PVRDMA_STATUS_REM_INV_REQ_ERR, PVRDMA_STATUS_REM_OP_ERR));
+    expect_cqe(p->b.recv_cq, SPEC_OR_RXE(PVRDMA_STATUS_LOC_LEN_ERR,
                                          PVRDMA_STATUS_LOC_QP_OP_ERR));
     expect_cqe(p->b.recv_cq, PVRDMA_STATUS_WR_FLUSH_ERR);
     expect_bytes(p->b.mr, 3000, zeroes, 1000);

@@ -45,7 +45,7 @@ CONFORMANCE(dma_region_is_local_only)
              PVRDMA_STATUS_REM_ACCESS_ERR);
 }
 
-CONFORMANCE(register_use_and_invalidate_locally)
+TEST_ON(WITH_FAST_REG, register_use_and_invalidate_locally)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .kernel = true });
     Mr mr = fast_mr(&p->b);
@@ -69,7 +69,7 @@ CONFORMANCE(register_use_and_invalidate_locally)
     write_to(p, &mr, PVRDMA_STATUS_REM_ACCESS_ERR);
 }
 
-CONFORMANCE(remote_invalidation)
+TEST_ON(WITH_FAST_REG, remote_invalidation)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .kernel = true });
     Mr mr = fast_mr(&p->b);
@@ -117,7 +117,7 @@ TEST(retransmission_between_registration_and_invalidation)
     expect_bytes(p->b.mr, 0, data, FAST_BYTES);
 }
 
-CONFORMANCE(long_run_of_local_requests)
+TEST_ON(WITH_FAST_REG, long_run_of_local_requests)
 {
     g_autoptr(Pair) p =
         pair_new((Setup){ .kernel = true, .depth = 1024, .cq_depth = 1024 });
@@ -130,7 +130,7 @@ CONFORMANCE(long_run_of_local_requests)
     expect_soon(p->sim, ring_count(&p->a.send_cq->ring) == 1000);
 }
 
-CONFORMANCE(bad_registrations)
+TEST_ON(WITH_FAST_REG, bad_registrations)
 {
     for (int spoil = 0; spoil < 8; spoil++) {
         g_autoptr(Pair) p = pair_new((Setup){ .kernel = true });
@@ -158,7 +158,7 @@ CONFORMANCE(bad_registrations)
     }
 }
 
-CONFORMANCE(one_chain_registers_sends_and_invalidates)
+TEST_ON(WITH_FAST_REG, one_chain_registers_sends_and_invalidates)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .kernel = true });
     Mr mr = fast_mr(&p->a);
@@ -179,11 +179,11 @@ CONFORMANCE(one_chain_registers_sends_and_invalidates)
                          i % 2 ? PVRDMA_CQE_LOCAL_INV : PVRDMA_CQE_RDMA_WRITE);
     }
     expect_bytes(p->b.mr, 0, data, FAST_BYTES);
-    expect_stat(&p->a, "pin_cache_misses", SOFT_OR_RXE(0, 1));
+    expect_stat(&p->a, "pin_cache_misses", SOFT_OR_VERBS(0, 1));
 }
 
 /* As Linux does it: the error state, then one more request in each queue. */
-CONFORMANCE(drain_and_teardown_with_a_region_still_valid)
+TEST_ON(WITH_FAST_REG, drain_and_teardown_with_a_region_still_valid)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .kernel = true });
     Mr mr = fast_mr(&p->a), late = fast_mr(&p->a);

@@ -171,8 +171,12 @@ static bool create(Pair *p, int kind)
 CONFORMANCE(calls_during_creates)
 {
     for (int kind = 0; kind <= CREATION_COUNT; kind++) {
-        g_assert_cmpint(fail_each_call((Setup){ .kernel = true }, create, kind),
-                        >, 0);
+        if (running(kind == CREATE_SRQ     ? WITH_SRQS :
+                    kind == CREATION_COUNT ? WITH_FAST_REG :
+                                             ON_ALL)) {
+            g_assert_cmpint(
+                fail_each_call((Setup){ .kernel = true }, create, kind), >, 0);
+        }
     }
 }
 
@@ -268,11 +272,15 @@ static bool transfer_in_kernel(Pair *p, int unused G_GNUC_UNUSED)
 
 CONFORMANCE(calls_during_transfers)
 {
-    int calls =
-        fail_each_call((Setup){ .cq_depth = 1 }, transfer, 2) +
-        fail_each_call((Setup){ .srq = true }, transfer, 1) +
-        fail_each_call((Setup){ .type = PVRDMA_TYPE_UD }, transfer, 1) +
-        fail_each_call((Setup){ .kernel = true }, transfer_in_kernel, 0);
+    int calls = fail_each_call((Setup){ .cq_depth = 1 }, transfer, 2) +
+                fail_each_call((Setup){ .type = PVRDMA_TYPE_UD }, transfer, 1);
 
-    g_assert_cmpint(calls, >=, SOFT_OR_RXE(6, 20));
+    if (running(WITH_SRQS)) {
+        calls += fail_each_call((Setup){ .srq = true }, transfer, 1);
+    }
+    if (running(WITH_FAST_REG)) {
+        calls +=
+            fail_each_call((Setup){ .kernel = true }, transfer_in_kernel, 0);
+    }
+    g_assert_cmpint(calls, >=, SOFT_OR_VERBS(6, 20));
 }

@@ -21,7 +21,7 @@ static End *intruder(Pair *p)
     return end;
 }
 
-CONFORMANCE(doorbells_are_their_owners_alone)
+TEST_ON(WITH_SRQS, doorbells_are_their_owners_alone)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .srq = true });
     const uint32_t qp = p->a.qp->handle, cq = p->a.send_cq->handle;
@@ -69,7 +69,7 @@ CONFORMANCE(keys_of_another_pd_are_useless)
 }
 
 /* Its page list would let a process name any memory in the guest. */
-CONFORMANCE(process_cannot_register_or_invalidate)
+TEST_ON(WITH_FAST_REG, process_cannot_register_or_invalidate)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .kernel = true });
     Mr fast = fast_mr(&p->a);

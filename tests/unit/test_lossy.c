@@ -251,7 +251,7 @@ TEST(everything)
     simulate_seeds(
         3000, 0.03, 0.05,
         (const char *[]){ "timeouts", "rx_rnr_naks", "tx_retransmits",
-                          fixture_on_rings ? NULL : "tx_link_full", NULL });
+                          running(ON_RINGS) ? NULL : "tx_link_full", NULL });
 }
 
 RINGS_TEST(links_come_and_go)

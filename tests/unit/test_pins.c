@@ -4,7 +4,6 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "fixture.h"
-#include "hw/rdma/verbs/verbs_backend.h"
 
 #define TEST_GROUP "pins"
 #define CHUNK (256 * 1024ULL)
@@ -13,12 +12,8 @@
 
 static Pair *pair_with_cache(uint64_t bytes)
 {
-    Pair *p;
-
-    sim_pin_cache_bytes = bytes;
-    p = pair_new((Setup){ .kernel = true });
-    sim_pin_cache_bytes = RDMA_VERBS_DEFAULT_PIN_CACHE;
-    return p;
+    sim_adapter.pin_cache_bytes = bytes;
+    return pair_new((Setup){ .kernel = true });
 }
 
 static void write_from(Pair *p, PvrdmaSge sge, uint32_t status)
@@ -74,7 +69,7 @@ VERBS_TEST(full_cache_holds_sends_back_and_then_names_its_limit)
     }
     sge.length = 5 * RDMA_PAGE_BYTES;
     write_from(p, sge, PVRDMA_STATUS_LOC_PROT_ERR);
-    g_assert_nonnull(strstr(p->a.node->warnings->pdata[0], "pin-cache-size="));
+    expect_warning(&p->a, "pin-cache-size=");
 }
 
 /* NFS allows no RNR retries, and announces each buffer as it posts it. */

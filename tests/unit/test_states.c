@@ -50,7 +50,7 @@ CONFORMANCE(reset_discards_and_can_reconnect)
         post_recv(&p->a, 2, 10);
         g_assert_true(qp_move(p->a.qp, PVRDMA_STATE_RESET));
         g_assert_true(qp_move(p->b.qp, PVRDMA_STATE_RESET));
-        sim_run_for(p->sim, SOFT_OR_RXE(10000, 100) * SIM_MS);
+        sim_run_for(p->sim, SOFT_OR_VERBS(10000, 100) * SIM_MS);
         expect_no_cqe(p->a.send_cq);
         expect_no_cqe(p->a.recv_cq);
         pair_connect(p);
@@ -116,7 +116,7 @@ static bool modify_srq(Queue *srq, uint32_t mask, uint32_t limit)
     return driver_try(srq->owner.driver, request, NULL);
 }
 
-CONFORMANCE(srq_limit_and_last_wqe)
+TEST_ON(WITH_SRQS, srq_limit_and_last_wqe)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .srq = true });
     Pair *other = pair_branch(p);
@@ -161,7 +161,8 @@ CONFORMANCE(impossible_ring_indices)
                                       UINT32_MAX };
 
     for (size_t i = 0; i < G_N_ELEMENTS(tails); i++) {
-        g_autoptr(Pair) p = pair_new((Setup){ .srq = i == 0 });
+        g_autoptr(Pair) p =
+            pair_new((Setup){ .srq = !i && running(WITH_SRQS) });
         Pair *other = pair_branch(p);
         Qp *receiver = other->b.qp;
 

@@ -67,8 +67,10 @@ static void transfer(Pair *p, uint32_t opcode, uint32_t length)
     bool read = opcode == PVRDMA_WQE_RDMA_READ;
     bool immediate = opcode == PVRDMA_WQE_SEND_WITH_IMM ||
                      opcode == PVRDMA_WQE_RDMA_WRITE_WITH_IMM;
-    Scattered local = scatter(&p->a, length, 1 + g_rand_int(p->sim->rand) % 16);
-    Scattered remote = scatter(&p->b, length, send ? RDMA_MAX_SGE : 1);
+    uint32_t most = p->setup.max_sge;
+    Scattered local =
+        scatter(&p->a, length, 1 + g_rand_int(p->sim->rand) % most);
+    Scattered remote = scatter(&p->b, length, send ? most : 1);
     PvrdmaSendWqe wqe = { .wr_id = length,
                           .num_sge = local.count,
                           .opcode = opcode,
@@ -116,7 +118,7 @@ static void transfer_everything(Setup setup, uint32_t large)
                                      mtu,
                                      mtu + 1,
                                      2 * mtu + 1,
-                                     SOFT_OR_RXE(large, MIN(large, 70001)) };
+                                     SPEC_OR_RXE(large, MIN(large, 70001)) };
         g_autoptr(Pair) p = NULL;
 
         setup.seed = setup.mtu = mtu;
@@ -150,7 +152,7 @@ CONFORMANCE(loopback)
     transfer_everything((Setup){ .loopback = true }, 300001);
 }
 
-CONFORMANCE(through_srq)
+TEST_ON(WITH_SRQS, through_srq)
 {
     transfer_everything((Setup){ .srq = true }, 20000);
 }
@@ -177,7 +179,10 @@ CONFORMANCE(qp_connected_to_itself)
 static uint64_t atomic(Pair *p, uint32_t opcode, uint64_t first, uint64_t swap)
 {
     PvrdmaSendWqe wqe = wqe_to(&p->b, opcode);
-    PvrdmaSge halves[] = { mr_sge(p->a.mr, 101, 3), mr_sge(p->a.mr, 11, 5) };
+    /* Hardware cannot split the result. */
+    uint32_t head = running(ON_MODELS) ? 8 : 3;
+    PvrdmaSge halves[] = { mr_sge(p->a.mr, 101, head),
+                           mr_sge(p->a.mr, 11, 8 - head) };
     uint64_t original;
     PvrdmaCqe cqe;
 
@@ -191,12 +196,12 @@ static uint64_t atomic(Pair *p, uint32_t opcode, uint64_t first, uint64_t swap)
                      opcode == PVRDMA_WQE_ATOMIC_CMP_AND_SWP ?
                          PVRDMA_CQE_COMP_SWAP :
                          PVRDMA_CQE_FETCH_ADD);
-    mr_read(p->a.mr, 101, &original, 3);
-    mr_read(p->a.mr, 11, (uint8_t *)&original + 3, 5);
+    mr_read(p->a.mr, 101, &original, head);
+    mr_read(p->a.mr, 11, (uint8_t *)&original + head, 8 - head);
     return original;
 }
 
-CONFORMANCE(atomics)
+TEST_ON(WITH_ATOMICS, atomics)
 {
     const uint32_t add = PVRDMA_WQE_ATOMIC_FETCH_AND_ADD;
     const uint32_t swap = PVRDMA_WQE_ATOMIC_CMP_AND_SWP;
@@ -262,14 +267,17 @@ CONFORMANCE(fence_waits_for_the_read)
 
 CONFORMANCE(one_doorbell_for_a_full_deep_queue)
 {
-    g_autoptr(Pair) p = pair_new((Setup){ .depth = 16384, .cq_depth = 16384 });
+    uint32_t depth = running(ON_IRDMA) ? 2048 : running(ON_MLX5) ? 4096 : 16384;
+    g_autoptr(Pair) p = pair_new((Setup){ .depth = depth, .cq_depth = depth });
     PvrdmaSendWqe wqe = { .opcode = PVRDMA_WQE_SEND, .send_flags = SIGNALLED };
 
-    for (wqe.wr_id = 0; wqe.wr_id < 16384; wqe.wr_id++) {
+    g_assert_cmpuint(p->a.driver->shared->caps.max_qp_wr, ==, depth);
+    for (wqe.wr_id = 0; wqe.wr_id < depth; wqe.wr_id++) {
         qp_post_recv(p->b.qp, wqe.wr_id, 0, NULL);
-        (wqe.wr_id == 16383 ? qp_post_send : qp_queue_send)(p->a.qp, wqe, NULL);
+        (wqe.wr_id == depth - 1 ? qp_post_send : qp_queue_send)(p->a.qp, wqe,
+                                                                NULL);
     }
-    for (uint64_t id = 0; id < 16384; id++) {
+    for (uint64_t id = 0; id < depth; id++) {
         g_assert_cmpuint(expect_cqe(p->a.send_cq, 0).wr_id, ==, id);
         g_assert_cmpuint(expect_cqe(p->b.recv_cq, 0).wr_id, ==, id);
     }
@@ -287,7 +295,7 @@ TEST(small_message_passes_a_bulk_stream)
     /* It cannot pass what the ring holds already. */
     for (int ahead = 0;
          expect_cqe(bulk->a.send_cq, 0).qp != small->a.qp->handle; ahead++) {
-        g_assert_cmpint(ahead, <, fixture_on_rings ? 9 : 0);
+        g_assert_cmpint(ahead, <, running(ON_RINGS) ? 9 : 0);
     }
 }
 

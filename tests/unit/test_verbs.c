@@ -11,7 +11,7 @@
 /* On the adapter's subnet, and nobody's. */
 #define ABSENT_HOST 99
 
-VERBS_TEST(limits_are_the_least_of_three)
+TEST_ON(ON_RXE, limits_are_the_least_of_three)
 {
     PvrdmaConfig config = sim_default_config();
     g_autoptr(Pair) p = NULL;
@@ -26,6 +26,25 @@ VERBS_TEST(limits_are_the_least_of_three)
     /* Soft-RoCE has 32767 of each. */
     g_assert_cmpuint(caps->max_ah, ==, 32767);
     g_assert_cmpuint(caps->max_cqe, ==, 16384);
+}
+
+VERBS_TEST(largest_queues_can_be_made)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ 0 });
+    const PvrdmaCaps *caps = &p->a.driver->shared->caps;
+
+    p->a.recv_cq = p->a.send_cq = cq_new(p->a.owner, caps->max_cqe);
+    if (caps->max_srq) {
+        srq_new(p->a.owner, caps->max_srq_wr, caps->max_srq_sge);
+    }
+    for (int rc = 0; rc < 2; rc++) {
+        end_new_qp(&p->a,
+                   &(Setup){ .type = rc ? PVRDMA_TYPE_RC : PVRDMA_TYPE_UD,
+                             .depth = caps->max_qp_wr,
+                             .max_sge = caps->max_sge },
+                   NULL);
+    }
+    expect_stat(&p->a, "live_qps", 3);
 }
 
 VERBS_TEST(driver_without_qp_handles_is_refused)
@@ -68,7 +87,7 @@ VERBS_TEST(scattered_region_names_the_mapping_limit)
 }
 
 /* The tests run without CAP_IPC_LOCK, so that the limit counts. */
-VERBS_TEST(region_past_the_locked_memory_limit_names_it)
+TEST_ON(ON_RXE, region_past_the_locked_memory_limit_names_it)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     struct rlimit before, low;
@@ -94,18 +113,6 @@ VERBS_TEST(region_that_is_not_ram_is_refused)
     *(uint64_t *)sim_ram(p->a.node, tables[0]) = SIM_NOT_RAM;
     g_assert_false(driver_try(p->a.driver, request, NULL));
     expect_stat(&p->a, "bad_dma", 1);
-}
-
-static void bind_ipv4(End *end, uint32_t index, uint8_t host)
-{
-    PvrdmaRequest bind = {
-        .cmd = PVRDMA_COMMAND_CREATE_BIND,
-        .create_bind = { .index = index,
-                         .gid_type = 2,
-                         .new_gid = { [10] = 0xff, 0xff, 192, 0, 2, host } },
-    };
-
-    driver_run(end->driver, bind);
 }
 
 VERBS_TEST(unusable_addresses_fail_only_their_work)
@@ -137,6 +144,16 @@ VERBS_TEST(unusable_addresses_fail_only_their_work)
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
     reg_write(p->a.node, PVRDMA_REGISTER_CONTROL, PVRDMA_CONTROL_RESET);
     g_assert_cmpint(p->a.node->announced_gids, ==, 0);
+}
+
+/* As when the operator adds it by hand, before the guest has booted. */
+VERBS_TEST(address_that_the_host_had_is_warned_of_at_once)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ 0 });
+
+    bind_ipv4(&p->a, 10, 2);
+    expect_warning(&p->a, "192.0.2.2: the host had it first");
+    expect_warning(&p->a, "gid-prefixes=192.0.2.2");
 }
 
 static void start_connecting_to_nobody(End *end)

@@ -65,18 +65,22 @@ pvrdma_core = static_library('pvrdma', genh + files(
   '../../rdma/verbs/verbs_control.c',
   '../../rdma/verbs/verbs_cq.c',
   '../../rdma/verbs/verbs_events.c',
+  '../../rdma/verbs/verbs_limits.c',
   '../../rdma/verbs/verbs_mad.c',
   '../../rdma/verbs/verbs_mr.c',
   '../../rdma/verbs/verbs_pin.c',
   '../../rdma/verbs/verbs_port.c',
+  '../../rdma/verbs/verbs_provider.c',
   '../../rdma/verbs/verbs_qp.c',
   '../../rdma/verbs/verbs_recv.c',
+  '../../rdma/verbs/verbs_self_test.c',
   '../../rdma/verbs/verbs_send.c',
   '../../rdma/verbs/verbs_window.c',
   ),
   c_args: ['-include', 'qemu/osdep.h', '-Werror'] + pvrdma_lto +
           (pvrdma_isal.found() ? ['-DCONFIG_ISAL'] : []),
-  dependencies: [glib, zlib, pvrdma_isal, dependency('libibverbs')],
+  dependencies: [glib, zlib, pvrdma_isal, dependency('libibverbs'),
+                 dependency('libmlx5')],
   build_by_default: false)
 
 system_ss.add(files('qemu/rdma_monitor.c'))

@@ -191,6 +191,7 @@ typedef struct PvrdmaSge {
 } PvrdmaSge;
 
 #define PVRDMA_AV_CLASS_SHIFT 20
+#define PVRDMA_AV_LEVEL_SHIFT 28
 
 typedef struct PvrdmaAddressVector {
     uint32_t port_pd;

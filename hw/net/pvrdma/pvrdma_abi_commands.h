@@ -117,7 +117,9 @@ typedef struct PvrdmaAddress {
         uint8_t traffic_class;
         uint8_t unused;
     } grh;
-    uint8_t unused_infiniband[7];
+    uint8_t unused_lid_and_vlan[4];
+    uint8_t sl;
+    uint8_t unused_path_and_rate[2];
     uint8_t ah_flags;
     uint8_t port_num;
     uint8_t dmac[6];

@@ -40,6 +40,7 @@ Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackend *backend,
         .max_context = PVRDMA_CONTEXTS,
         .max_cqe = MAX_CQE,
         .max_wr = MAX_WR,
+        .max_qp_wr = MAX_WR,
         .max_sge = RDMA_MAX_SGE,
         .max_fast_reg_pages = PVRDMA_FAST_REG_MAX_PAGES,
         .max_message = RDMA_MAX_MESSAGE_BYTES,
@@ -147,7 +148,8 @@ static void fill_caps(RdmaDevice *dev, PvrdmaCaps *caps)
     caps->max_qp = limits->max_qp;
     caps->max_srq = limits->max_srq;
     caps->max_ah = limits->max_ah;
-    caps->max_qp_wr = caps->max_srq_wr = limits->max_wr;
+    caps->max_qp_wr = limits->max_qp_wr;
+    caps->max_srq_wr = limits->max_wr;
     caps->max_sge = caps->max_sge_rd = caps->max_srq_sge = limits->max_sge;
     caps->max_qp_init_rd_atom = limits->max_rd_atomic;
     caps->max_qp_rd_atom = limits->max_dest_rd_atomic;

@@ -108,7 +108,8 @@ static RdmaStatus decode_sges(const PvrdmaSge *sges, uint32_t count,
     return RDMA_STATUS_OK;
 }
 
-static void decode_destination(const PvrdmaSendWqe *wqe, RdmaSendWr *wr)
+static void decode_destination(const RdmaLimits *limits,
+                               const PvrdmaSendWqe *wqe, RdmaSendWr *wr)
 {
     const PvrdmaAddressVector *av = &wqe->wr.ud.av;
     RdmaRoute *route = &wr->ud.route;
@@ -120,6 +121,8 @@ static void decode_destination(const PvrdmaSendWqe *wqe, RdmaSendWr *wr)
     route->sgid_index = av->gid_index;
     route->hop_limit = av->hop_limit;
     route->traffic_class = av->sl_tclass_flowlabel >> PVRDMA_AV_CLASS_SHIFT;
+    route->service_level = av->sl_tclass_flowlabel >> PVRDMA_AV_LEVEL_SHIFT &
+                           limits->service_level_mask;
     route->flow_label = av->sl_tclass_flowlabel & RDMA_FLOW_LABEL_MASK;
 }
 
@@ -202,8 +205,11 @@ RdmaQueueResult pvrdma_fetch_send(RdmaQp *qp, RdmaSendWr *wr, uint32_t *left)
     wr->fenced = copy.wqe.send_flags & PVRDMA_WQE_FLAG_FENCE;
     wr->status = decode_sges(copy.sges, copy.wqe.num_sge,
                              ring->entry_bytes - sizeof(copy.wqe), &wr->data);
-    (qp->type == RDMA_QP_RC ? decode_operands : decode_destination)(&copy.wqe,
-                                                                    wr);
+    if (qp->type == RDMA_QP_RC) {
+        decode_operands(&copy.wqe, wr);
+    } else {
+        decode_destination(&qp->dev->limits, &copy.wqe, wr);
+    }
     return result;
 }
 

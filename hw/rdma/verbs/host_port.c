@@ -46,13 +46,12 @@ static char *open_device(RdmaHostPort *port, const char *name,
 /* The first GID is the one that the kernel makes from the interface's MAC. */
 static char *find_interface(const RdmaHostPort *port)
 {
-    g_autofree char *path =
-        g_strdup_printf("%s/ports/%u/gid_attrs/ndevs/0",
-                        port->context->device->ibdev_path, port->number);
-    char *name = NULL;
+    struct ibv_gid_entry entry;
+    char name[IF_NAMESIZE];
 
-    return g_file_get_contents(path, &name, NULL, NULL) ? g_strstrip(name) :
-                                                          NULL;
+    return ibv_query_gid_ex(port->context, port->number, 0, &entry, 0) ?
+               NULL :
+               g_strdup(if_indextoname(entry.ndev_ifindex, name));
 }
 
 char *rdma_host_port_open(RdmaHostPort *port, const char *device,
@@ -107,18 +106,23 @@ void rdma_host_port_read_gids(const RdmaHostPort *port, RdmaHostGids *gids)
     struct ibv_gid_entry *entries = g_new(struct ibv_gid_entry, room);
     ssize_t count = ibv_query_gid_table(port->context, entries, room, 0);
     unsigned interface = if_nametoindex(port->interface);
+    int used = 0;
 
     memset(gids, 0, sizeof(*gids));
     for (ssize_t i = 0; i < count; i++) {
         const struct ibv_gid_entry *entry = &entries[i];
 
-        if (entry->port_num == port->number &&
-            entry->gid_type == IBV_GID_TYPE_ROCE_V2 &&
-            entry->ndev_ifindex == interface &&
-            entry->gid_index < RDMA_HOST_GIDS) {
+        if (entry->port_num != port->number ||
+            entry->gid_index >= RDMA_HOST_GIDS) {
+            continue;
+        }
+        used++;
+        if (entry->gid_type == IBV_GID_TYPE_ROCE_V2 &&
+            entry->ndev_ifindex == interface) {
             memcpy(&gids->gid[entry->gid_index], &entry->gid, sizeof(RdmaGid));
         }
     }
+    gids->full = used >= MIN(port->attr.gid_tbl_len, RDMA_HOST_GIDS);
     g_free(entries);
 }
 

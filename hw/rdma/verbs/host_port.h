@@ -25,6 +25,7 @@ typedef struct RdmaHostPort {
 /* The RoCEv2 GIDs of the port's interface, by index. The others are zero. */
 typedef struct RdmaHostGids {
     RdmaGid gid[RDMA_HOST_GIDS];
+    bool full; /* no index that we can name is free */
 } RdmaHostGids;
 
 /* What the user types to choose each of the three. */

@@ -11,8 +11,10 @@
 #include "verbs_internal.h"
 
 #define MAX_WORKERS 16
+/* A handle keeps the MAC that it was made with, and peers move. */
+#define LIFETIME_NS 5000000000LL
 /* How long a destination that did not answer is not asked again. */
-#define UNREACHABLE_US 1000000
+#define UNREACHABLE_NS 1000000000LL
 
 /* Has no padding, so it is hashed and compared as bytes. */
 typedef struct AhKey {
@@ -20,7 +22,8 @@ typedef struct AhKey {
     uint64_t source_generation;
     RdmaGid dgid;
     uint32_t flow_label;
-    uint32_t host_index;
+    uint16_t host_index;
+    uint16_t service_level;
     uint8_t dmac[RDMA_MAC_BYTES]; /* a peer that moved needs a new handle */
     uint8_t hop_limit;
     uint8_t traffic_class;
@@ -32,7 +35,7 @@ struct VerbsAh {
     RdmaRoute route;
     VerbsAhState state;
     struct ibv_ah *host;
-    int64_t expiry_us; /* if unreachable */
+    int64_t expiry_ns; /* unless it is pending */
     uint32_t users; /* requests, and the worker that is making it */
     bool cached;
     GList idle_link;
@@ -48,6 +51,11 @@ static unsigned hash_key(const void *key)
 static gboolean keys_equal(const void *a, const void *b)
 {
     return memcmp(a, b, sizeof(AhKey)) == 0;
+}
+
+static int64_t now_ns(const VerbsBackend *verbs)
+{
+    return verbs->base.dev->host_ops->now_ns(verbs->base.dev->host);
 }
 
 /* Workers both make and destroy handles; one that is not pending is to go. */
@@ -118,7 +126,7 @@ static bool make(VerbsAh *ah)
         rdma_verbs_host_error(verbs, action, error);
     }
     ah->state = ah->host ? VERBS_AH_READY : VERBS_AH_UNREACHABLE;
-    ah->expiry_us = g_get_monotonic_time() + UNREACHABLE_US;
+    ah->expiry_ns = now_ns(verbs) + (ah->host ? LIFETIME_NS : UNREACHABLE_NS);
     rdma_verbs_wake_all(&ah->waiting);
     wanted = ah->users > 1 || ah->cached;
     if (wanted) {
@@ -208,6 +216,7 @@ VerbsAh *rdma_verbs_ah_get(VerbsQp *vqp, const VerbsGid *source,
         .dgid = route->dgid,
         .flow_label = route->flow_label,
         .host_index = source->host_index,
+        .service_level = route->service_level,
         .hop_limit = route->hop_limit,
         .traffic_class = route->traffic_class,
     };
@@ -215,8 +224,8 @@ VerbsAh *rdma_verbs_ah_get(VerbsQp *vqp, const VerbsGid *source,
 
     memcpy(key.dmac, route->dmac, sizeof(key.dmac));
     ah = g_hash_table_lookup(cache->entries, &key);
-    if (ah && ah->state == VERBS_AH_UNREACHABLE &&
-        g_get_monotonic_time() > ah->expiry_us) {
+    if (ah && ah->state != VERBS_AH_PENDING && now_ns(verbs) >= ah->expiry_ns) {
+        verbs->base.dev->stats[RDMA_STAT_ah_cache_expirations]++;
         uncache(g_steal_pointer(&ah));
     }
     if (ah) {

@@ -1,5 +1,5 @@
 /*
- * The verbs backend's life cycle, limits and messages.
+ * The verbs backend's life cycle and messages.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -63,63 +63,12 @@ int rdma_verbs_host_access(uint32_t access)
            (access & RDMA_ACCESS_REMOTE_ATOMIC ? IBV_ACCESS_REMOTE_ATOMIC : 0);
 }
 
-static void lower(uint32_t *limit, int64_t host_limit)
-{
-    *limit = MIN(*limit, MAX(host_limit, 0));
-}
-
-/* The guest rounds these up after it has checked them. */
-static void lower_to_power_of_two(uint32_t *limit, int host_limit)
-{
-    lower(limit, 1LL << (g_bit_storage(MAX(host_limit, 1)) - 1));
-}
-
-static void lower_limits(const RdmaHostPort *port, RdmaLimits *limits)
-{
-    const struct ibv_device_attr *host = &port->device;
-
-    limits->max_mr_size = MIN(limits->max_mr_size, host->max_mr_size);
-    lower(&limits->max_pd, host->max_pd - 1);
-    lower(&limits->max_mr, host->max_mr - 1);
-    lower(&limits->max_cq, host->max_cq);
-    lower(&limits->max_qp, host->max_qp);
-    lower(&limits->max_srq, host->max_srq);
-    lower(&limits->max_ah, host->max_ah);
-    lower(&limits->max_rd_atomic, host->max_qp_init_rd_atom);
-    lower(&limits->max_dest_rd_atomic, host->max_qp_rd_atom);
-    lower(&limits->max_message, port->attr.max_msg_sz);
-    lower_to_power_of_two(&limits->max_cqe, host->max_cqe);
-    lower_to_power_of_two(&limits->max_wr, host->max_qp_wr);
-    lower_to_power_of_two(&limits->max_sge, host->max_sge);
-    if (host->max_sge_rd) {
-        lower_to_power_of_two(&limits->max_sge, host->max_sge_rd);
-    }
-    if (limits->max_srq) {
-        lower_to_power_of_two(&limits->max_wr, host->max_srq_wr);
-        lower_to_power_of_two(&limits->max_sge, host->max_srq_sge);
-    }
-    if (host->max_mw > 0 &&
-        host->device_cap_flags &
-            (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)) {
-        lower(&limits->max_mr, host->max_mw);
-    } else {
-        limits->max_fast_reg_pages = 0;
-    }
-    limits->atomics = host->atomic_cap != IBV_ATOMIC_NONE;
-}
-
 static void verbs_start(RdmaBackend *backend)
 {
     VerbsBackend *verbs = (VerbsBackend *)backend;
     RdmaLoop *loop = &verbs->completion_loop;
 
-    lower_limits(&verbs->port, &backend->dev->limits);
-    if (!backend->dev->limits.max_fast_reg_pages) {
-        rdma_stats_warn(
-            backend->dev,
-            "the adapter has no type 2 memory windows, so the guest gets no "
-            "fast registration, which storage initiators need");
-    }
+    rdma_verbs_set_limits(verbs);
     rdma_verbs_control_start(verbs);
     rdma_verbs_ah_start(verbs);
     rdma_verbs_pin_start(verbs);
@@ -231,6 +180,11 @@ static char *open_host(VerbsBackend *verbs, const RdmaVerbsConfig *config)
     g_autofree char *reason = NULL;
     char *error;
 
+    if (config->service_level > RDMA_VERBS_MAX_SERVICE_LEVEL) {
+        return g_strdup_printf("service-level=%u is out of range: use 0 to %u",
+                               config->service_level,
+                               RDMA_VERBS_MAX_SERVICE_LEVEL);
+    }
     if (config->gid_prefixes) {
         reason = rdma_prefixes_parse(verbs->prefixes, config->gid_prefixes);
     }
@@ -250,7 +204,7 @@ static char *open_host(VerbsBackend *verbs, const RdmaVerbsConfig *config)
         reason = explain(errno);
         return g_strdup_printf("cannot use %s: %s", config->device, reason);
     }
-    return NULL;
+    return rdma_verbs_check_provider(verbs);
 }
 
 RdmaBackend *rdma_verbs_new(const RdmaVerbsConfig *config, char **error)
@@ -259,6 +213,7 @@ RdmaBackend *rdma_verbs_new(const RdmaVerbsConfig *config, char **error)
 
     verbs->base.ops = &verbs_ops;
     verbs->has_mux = config->has_mux;
+    verbs->service_level = config->service_level;
     verbs->pin_cache.limit = config->pin_cache_bytes;
     verbs->prefixes = g_array_new(false, false, sizeof(RdmaPrefix));
     verbs->gids =

@@ -9,6 +9,8 @@
 #include "hw/rdma/rdma_backend.h"
 
 #define RDMA_VERBS_DEFAULT_PIN_CACHE (256ULL << 20)
+/* RoCE maps it to Ethernet's eight priorities. */
+#define RDMA_VERBS_MAX_SERVICE_LEVEL 7
 
 typedef struct RdmaVerbsConfig {
     char *device;
@@ -17,6 +19,7 @@ typedef struct RdmaVerbsConfig {
     char *gid_prefixes; /* NULL: any address that is not the host's */
     bool has_mux;
     uint64_t pin_cache_bytes;
+    uint8_t service_level; /* where the guest gives 0 */
 } RdmaVerbsConfig;
 
 /* On failure, sets *error to a message that the caller frees. */

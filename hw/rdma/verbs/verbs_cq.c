@@ -227,6 +227,7 @@ int rdma_verbs_create_cq(RdmaBackend *backend, RdmaCq *cq)
     }
     vcq->cq = cq;
     vcq->verbs = verbs;
+    vcq->srq_users = g_hash_table_new(NULL, NULL);
     rdma_timer_init(&vcq->rest, rest_ended, vcq);
     arm_host(vcq);
     cq->backend = vcq;
@@ -241,6 +242,7 @@ void rdma_verbs_destroy_cq(RdmaCq *cq)
     vcq->cq = NULL;
     stop_resting(vcq);
     rdma_timer_destroy(&vcq->rest);
+    g_hash_table_destroy(vcq->srq_users);
     error = VERBS_UNLOCKED(vcq->verbs, ibv_destroy_cq(vcq->host));
     if (error) {
         /* Its events can still name vcq. */
@@ -252,20 +254,54 @@ void rdma_verbs_destroy_cq(RdmaCq *cq)
 
 /*
  * The host completes some requests that the guest left unsignalled, so the
- * guest's depth may not do. Not every adapter can resize, though.
+ * guest's depth may not do. Not every adapter can resize, and few guests fill
+ * all their queues at once, so the QP is made even if this fails.
  */
-void rdma_verbs_cq_reserve(VerbsCq *vcq, int64_t requests)
+static void reserve(VerbsCq *vcq, int64_t requests)
 {
-    int depth;
+    int depth, error;
 
     vcq->demand += requests;
     depth = host_depth(vcq->verbs, 2 * vcq->demand);
-    if (requests < 0 || vcq->demand <= (uint64_t)vcq->host->cqe ||
+    if (requests <= 0 || vcq->demand <= (uint64_t)vcq->host->cqe ||
         depth <= vcq->host->cqe) {
         return;
     }
     vcq->resizing = true;
-    VERBS_UNLOCKED(vcq->verbs, ibv_resize_cq(vcq->host, depth));
+    error = VERBS_UNLOCKED(vcq->verbs, ibv_resize_cq(vcq->host, depth));
     vcq->resizing = false;
+    if (error) {
+        rdma_verbs_host_error(vcq->verbs,
+                              "enlarge a CQ, which may overrun unless the "
+                              "guest makes it as deep as its QPs",
+                              error);
+    }
     rdma_verbs_cq_drain(vcq);
+}
+
+/* Returns true for the first QP to come, and for the last to go. */
+static bool count_srq_user(VerbsCq *vcq, RdmaSrq *srq, int sign)
+{
+    int before = GPOINTER_TO_INT(g_hash_table_lookup(vcq->srq_users, srq));
+
+    if (before + sign) {
+        g_hash_table_insert(vcq->srq_users, srq,
+                            GINT_TO_POINTER(before + sign));
+    } else {
+        g_hash_table_remove(vcq->srq_users, srq);
+    }
+    return !before || !(before + sign);
+}
+
+/* An SRQ's QPs share its requests, so a CQ counts them once. */
+void rdma_verbs_cq_reserve(const RdmaQp *qp, int sign)
+{
+    VerbsCq *recv_cq = qp->recv_cq->backend;
+
+    reserve(qp->send_cq->backend, sign * (int64_t)qp->cap.max_send_wr);
+    if (!qp->srq) {
+        reserve(recv_cq, sign * (int64_t)qp->cap.max_recv_wr);
+    } else if (count_srq_user(recv_cq, qp->srq, sign)) {
+        reserve(recv_cq, sign * (int64_t)qp->srq->max_wr);
+    }
 }

@@ -18,6 +18,7 @@
 #include "hw/rdma/rdma_srq.h"
 #include "hw/rdma/rdma_work.h"
 #include "mux_stream.h"
+#include "verbs_provider.h"
 
 /* Requests or completions in one host call. */
 #define VERBS_BATCH 32
@@ -54,18 +55,22 @@ typedef struct VerbsBackend {
 
     /* These do not change. */
     RdmaHostPort port;
+    const VerbsProvider *provider;
     struct ibv_comp_channel *channel;
     struct ibv_mr *poison; /* its key works on no QP of the guest's */
     GArray *prefixes;
     bool has_mux;
+    uint8_t service_level;
 
     VerbsControl control;
     RdmaLoop completion_loop;
     RdmaLoop mad_loop;
 
+    VerbsVerdict verdict; /* on scatter-to-CQE */
     bool port_up;
     uint32_t port_mtu;
     bool refresh_queued;
+    bool gid_table_full;
     GHashTable *gids; /* of VerbsGid */
     GQueue granted; /* of RdmaGid: once bound, and perhaps still on the host */
     uint64_t gid_generation;
@@ -101,6 +106,7 @@ typedef struct VerbsCq {
     VerbsBackend *verbs;
     struct ibv_cq *host;
     uint64_t demand; /* the most that its QPs can have outstanding */
+    GHashTable *srq_users; /* how many of its QPs receive from each SRQ */
     bool armed;
     bool polled;
     bool resizing;
@@ -228,6 +234,13 @@ void rdma_verbs_warn(VerbsBackend *verbs, RdmaStat stat, const char *format,
 int rdma_verbs_host_error(VerbsBackend *verbs, const char *action, int error);
 int rdma_verbs_host_access(uint32_t access);
 
+/* verbs_limits.c */
+/* At start-up. Returns NULL, or why the adapter is refused, to be freed. */
+char *rdma_verbs_check_provider(VerbsBackend *verbs);
+void rdma_verbs_set_limits(VerbsBackend *verbs);
+/* From a job. Warns if not. May first repeat the test for scatter-to-CQE. */
+bool rdma_verbs_allows_qps(VerbsBackend *verbs);
+
 /* verbs_control.c */
 void rdma_verbs_control_start(VerbsBackend *verbs);
 void rdma_verbs_control_stop(VerbsBackend *verbs);
@@ -305,8 +318,8 @@ int rdma_verbs_register(VerbsBackend *verbs, struct ibv_pd *pd,
 /* verbs_cq.c */
 int rdma_verbs_create_cq(RdmaBackend *backend, RdmaCq *cq);
 void rdma_verbs_destroy_cq(RdmaCq *cq);
-/* From a job. Makes room for that many more outstanding requests. */
-void rdma_verbs_cq_reserve(VerbsCq *vcq, int64_t requests);
+/* From a job. Makes room for a QP's completions (1), or gives it up (-1). */
+void rdma_verbs_cq_reserve(const RdmaQp *qp, int sign);
 void rdma_verbs_poll_cq(RdmaCq *cq);
 /* Fills the other CQs that the guest polls, which spares it an exit. */
 void rdma_verbs_poll_resting(VerbsBackend *verbs);

@@ -12,6 +12,8 @@
 
 #define MAX_GRANTED 256
 
+static const char host_had_it[] = "the host had it first";
+
 void rdma_verbs_set_port(VerbsBackend *verbs, const struct ibv_port_attr *attr)
 {
     verbs->port_up = attr->state == IBV_PORT_ACTIVE;
@@ -51,6 +53,7 @@ static void read_host_gids(VerbsBackend *verbs, RdmaHostGids *table)
     rdma_verbs_unlock(verbs);
     rdma_host_port_read_gids(&verbs->port, table);
     rdma_verbs_lock(verbs);
+    verbs->gid_table_full = table->full;
 }
 
 static void set_host_index(VerbsBackend *verbs, VerbsGid *vgid, int index)
@@ -126,8 +129,7 @@ static const char *judge(VerbsBackend *verbs, const RdmaGid *gid,
         return NULL;
     }
     if (in_host_table || VERBS_UNLOCKED(verbs, rdma_host_has_address(gid))) {
-        return "the host had it first; if it is there for this guest, name "
-               "it alone in gid-prefixes=";
+        return host_had_it;
     }
     return NULL;
 }
@@ -141,12 +143,19 @@ static void announce(VerbsBackend *verbs, const RdmaGid *gid, bool bound)
     dev->host_ops->announce_gid(dev->host, verbs->port.interface, gid, bound);
 }
 
-static void warn_of_refusal(VerbsBackend *verbs, const VerbsGid *vgid)
+static char *explain_refusal(const VerbsGid *vgid)
 {
-    rdma_verbs_warn(verbs, RDMA_STAT_gids_refused,
-                    "the guest may not use the address %s: %s",
-                    rdma_gid_text(&vgid->gid).text,
-                    vgid->refusal ?: vgid->mux_refusal);
+    g_autofree char *address = g_strdup(rdma_gid_text(&vgid->gid).text);
+
+    if (vgid->refusal == host_had_it) {
+        return g_strdup_printf(
+            "the guest may not use the address %s: %s, so it is taken for the "
+            "host's own; if it was added for this guest, give the device "
+            "gid-prefixes=%s, with + between addresses",
+            address, host_had_it, address);
+    }
+    return g_strdup_printf("the guest may not use the address %s: %s", address,
+                           vgid->refusal ?: vgid->mux_refusal);
 }
 
 void rdma_verbs_bind_gid(RdmaBackend *backend, const RdmaGid *gid)
@@ -163,6 +172,11 @@ void rdma_verbs_bind_gid(RdmaBackend *backend, const RdmaGid *gid)
     if (!vgid->refusal) {
         remember_grant(verbs, gid);
         announce(verbs, gid, true);
+    } else if (vgid->refusal == host_had_it) {
+        g_autofree char *reason = explain_refusal(vgid);
+
+        /* Now, since a program that only listens would just hear nothing. */
+        rdma_stats_warn(backend->dev, "%s", reason);
     }
 }
 
@@ -183,7 +197,18 @@ const VerbsGid *rdma_verbs_source(VerbsBackend *verbs, const RdmaGid *gid)
     const VerbsGid *vgid = g_hash_table_lookup(verbs->gids, gid);
 
     if (vgid && (vgid->refusal || vgid->mux_refusal)) {
-        warn_of_refusal(verbs, vgid);
+        g_autofree char *reason = explain_refusal(vgid);
+
+        rdma_verbs_warn(verbs, RDMA_STAT_gids_refused, "%s", reason);
+        return NULL;
+    }
+    if (vgid && vgid->host_index < 0 && verbs->gid_table_full) {
+        rdma_verbs_warn(verbs, RDMA_STAT_gids_missing,
+                        "the guest's address %s is not a GID of %s, whose GID "
+                        "table is full: remove addresses from %s and add this "
+                        "one again, or use another virtual function",
+                        rdma_gid_text(gid).text, verbs->port.name,
+                        verbs->port.interface);
         return NULL;
     }
     if (!vgid || vgid->host_index < 0) {
@@ -205,6 +230,7 @@ struct ibv_ah_attr rdma_verbs_address(const VerbsBackend *verbs,
         .grh.sgid_index = host_index,
         .grh.hop_limit = route->hop_limit,
         .grh.traffic_class = route->traffic_class,
+        .sl = route->service_level ?: verbs->service_level,
         .is_global = true,
         .port_num = verbs->port.number,
     };

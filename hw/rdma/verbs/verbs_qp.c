@@ -29,15 +29,6 @@ static const struct {
     { RDMA_ATTR_DEST_QPN, IBV_QP_DEST_QPN },
 };
 
-static void reserve_completions(const RdmaQp *qp, int sign)
-{
-    int64_t recvs = qp->srq ? qp->srq->max_wr : qp->cap.max_recv_wr;
-
-    rdma_verbs_cq_reserve(qp->send_cq->backend,
-                          sign * (int64_t)qp->cap.max_send_wr);
-    rdma_verbs_cq_reserve(qp->recv_cq->backend, sign * recvs);
-}
-
 static struct ibv_qp *create_host_qp(VerbsQp *vqp, const RdmaQp *qp)
 {
     struct ibv_qp_init_attr init = {
@@ -52,14 +43,19 @@ static struct ibv_qp *create_host_qp(VerbsQp *vqp, const RdmaQp *qp)
         .qp_type = qp->type == RDMA_QP_RC ? IBV_QPT_RC : IBV_QPT_UD,
     };
 
-    return ibv_create_qp(((VerbsPd *)qp->pd->backend)->host, &init);
+    return rdma_verbs_provider_create_qp(
+        vqp->verbs->provider, ((VerbsPd *)qp->pd->backend)->host, init);
 }
 
 int rdma_verbs_create_qp(RdmaBackend *backend, RdmaQp *qp)
 {
     VerbsBackend *verbs = (VerbsBackend *)backend;
-    VerbsQp *vqp = RDMA_NEW(backend->dev, VerbsQp, 1);
+    VerbsQp *vqp;
 
+    if (qp->type != RDMA_QP_GSI && !rdma_verbs_allows_qps(verbs)) {
+        return EPERM;
+    }
+    vqp = RDMA_NEW(backend->dev, VerbsQp, 1);
     if (!vqp) {
         return ENOMEM;
     }
@@ -73,7 +69,7 @@ int rdma_verbs_create_qp(RdmaBackend *backend, RdmaQp *qp)
             return error;
         }
         qp->number = vqp->host->qp_num;
-        reserve_completions(qp, 1);
+        rdma_verbs_cq_reserve(qp, 1);
     }
     vqp->qp = qp;
     vqp->epoch = rdma_verbs_new_epoch(verbs);
@@ -89,7 +85,7 @@ void rdma_verbs_destroy_qp(RdmaQp *qp)
     vqp->qp = NULL;
     if (vqp->host) {
         error = VERBS_UNLOCKED(vqp->verbs, ibv_destroy_qp(vqp->host));
-        reserve_completions(qp, -1);
+        rdma_verbs_cq_reserve(qp, -1);
     }
     if (error) {
         /* Its events can still name vqp. */

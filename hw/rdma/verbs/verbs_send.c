@@ -78,7 +78,8 @@ static VerbsFate address_datagram(VerbsQp *vqp, RdmaSendWr *wr,
 }
 
 /* Adapters want exactly eight bytes, and some refuse to send a bad address. */
-static VerbsFate set_atomic(RdmaSendWr *wr, struct ibv_send_wr *host)
+static VerbsFate set_atomic(const VerbsQp *vqp, RdmaSendWr *wr,
+                            struct ibv_send_wr *host)
 {
     bool add = wr->opcode == RDMA_OP_FETCH_ADD;
     uint32_t left = RDMA_ATOMIC_BYTES;
@@ -92,6 +93,9 @@ static VerbsFate set_atomic(RdmaSendWr *wr, struct ibv_send_wr *host)
         sge->length = MIN(sge->length, left);
         left -= sge->length;
     }
+    if (host->num_sge > 1 && !vqp->verbs->provider->splits_atomic_results) {
+        return fail(wr, RDMA_STATUS_LOCAL_LENGTH);
+    }
     wr->data.length = RDMA_ATOMIC_BYTES;
     host->opcode =
         add ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP;
@@ -103,18 +107,34 @@ static VerbsFate set_atomic(RdmaSendWr *wr, struct ibv_send_wr *host)
     return VERBS_TO_HOST;
 }
 
+/* Storage protocols let the receiver invalidate its key itself. */
+static enum ibv_wr_opcode send_opcode(const VerbsQp *vqp, const RdmaSendWr *wr)
+{
+    if (wr->extra == RDMA_EXTRA_INVALIDATE &&
+        !vqp->verbs->provider->lacks_send_with_invalidate) {
+        return IBV_WR_SEND_WITH_INV;
+    }
+    return wr->extra == RDMA_EXTRA_IMMEDIATE ? IBV_WR_SEND_WITH_IMM :
+                                               IBV_WR_SEND;
+}
+
+/* Some providers refuse a flag where it has no meaning. */
+static unsigned send_flags(const RdmaQp *qp, const RdmaSendWr *wr)
+{
+    bool takes_receive =
+        wr->opcode == RDMA_OP_SEND || wr->extra == RDMA_EXTRA_IMMEDIATE;
+
+    return (wr->signalled || qp->signal_all ? IBV_SEND_SIGNALED : 0) |
+           (wr->solicited && takes_receive ? IBV_SEND_SOLICITED : 0) |
+           (wr->fenced && qp->type == RDMA_QP_RC ? IBV_SEND_FENCE : 0);
+}
+
 static VerbsFate set_operation(VerbsQp *vqp, RdmaSendWr *wr,
                                struct ibv_send_wr *host)
 {
-    static const enum ibv_wr_opcode sends[] = {
-        [RDMA_EXTRA_NONE] = IBV_WR_SEND,
-        [RDMA_EXTRA_IMMEDIATE] = IBV_WR_SEND_WITH_IMM,
-        [RDMA_EXTRA_INVALIDATE] = IBV_WR_SEND_WITH_INV,
-    };
-
     switch (wr->opcode) {
     case RDMA_OP_SEND:
-        host->opcode = sends[wr->extra];
+        host->opcode = send_opcode(vqp, wr);
         return vqp->qp->type == RDMA_QP_RC ? VERBS_TO_HOST :
                                              address_datagram(vqp, wr, host);
     case RDMA_OP_WRITE:
@@ -127,7 +147,7 @@ static VerbsFate set_operation(VerbsQp *vqp, RdmaSendWr *wr,
         return VERBS_TO_HOST;
     case RDMA_OP_COMPARE_SWAP:
     case RDMA_OP_FETCH_ADD:
-        return set_atomic(wr, host);
+        return set_atomic(vqp, wr, host);
     case RDMA_OP_FAST_REG:
         return rdma_verbs_fast_register(vqp, wr, host);
     default:
@@ -163,11 +183,7 @@ static VerbsFate prepare(VerbsQp *vqp, RdmaSendWr *wr, struct ibv_send_wr *host,
         .wr_id = rdma_verbs_work_id(VERBS_WORK_SEND, qp->handle, vqp->epoch,
                                     vqp->sends_posted),
         .sg_list = sges,
-
-        .send_flags =
-            (wr->signalled || qp->signal_all ? IBV_SEND_SIGNALED : 0) |
-            (wr->solicited ? IBV_SEND_SOLICITED : 0) |
-            (wr->fenced && qp->type == RDMA_QP_RC ? IBV_SEND_FENCE : 0),
+        .send_flags = send_flags(qp, wr),
         .invalidate_rkey = wr->extra_value, /* or the immediate data */
     };
     if (wr->opcode != RDMA_OP_FAST_REG && wr->opcode != RDMA_OP_LOCAL_INV) {

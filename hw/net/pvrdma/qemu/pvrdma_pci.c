@@ -120,8 +120,10 @@ static RdmaBackend *new_backend(PvrdmaPci *s, Error **errp)
         return pvrdma_pci_verbs_new(s, errp);
     }
     if (s->verbs.interface || s->verbs.gid_prefixes || s->verbs.port != 1 ||
+        s->verbs.service_level ||
         qemu_chr_fe_backend_connected(&s->mad_chardev)) {
-        error_setg(errp, "ibport=, netdev=, gid-prefixes= and mad-chardev= are "
+        error_setg(errp, "ibport=, netdev=, gid-prefixes=, service-level= and "
+                         "mad-chardev= are "
                          "for a host adapter: add ibdev=NAME, or remove them");
         return NULL;
     }
@@ -210,6 +212,7 @@ static const Property pvrdma_pci_properties[] = {
     DEFINE_PROP_UINT8("ibport", PvrdmaPci, verbs.port, 1),
     DEFINE_PROP_STRING("netdev", PvrdmaPci, verbs.interface),
     DEFINE_PROP_STRING("gid-prefixes", PvrdmaPci, verbs.gid_prefixes),
+    DEFINE_PROP_UINT8("service-level", PvrdmaPci, verbs.service_level, 0),
     DEFINE_PROP_SIZE("pin-cache-size", PvrdmaPci, verbs.pin_cache_bytes,
                      RDMA_VERBS_DEFAULT_PIN_CACHE),
     DEFINE_PROP_SIZE("max-host-memory", PvrdmaPci, config.max_host_memory,

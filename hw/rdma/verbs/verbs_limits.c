@@ -1,0 +1,139 @@
+/*
+ * What the adapter lets the guest have: limits, features, and QPs at all.
+ * Called at start-up, and from jobs with the lock.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "verbs_backend.h"
+#include "verbs_internal.h"
+
+static void lower(uint32_t *limit, int64_t host_limit)
+{
+    *limit = MIN(*limit, MAX(host_limit, 0));
+}
+
+/* The guest rounds these up after it has checked them. */
+static void lower_to_power_of_two(uint32_t *limit, int host_limit)
+{
+    lower(limit, 1LL << (g_bit_storage(MAX(host_limit, 1)) - 1));
+}
+
+static void lower_limits(const RdmaHostPort *port, RdmaLimits *limits)
+{
+    const struct ibv_device_attr *host = &port->device;
+
+    limits->max_mr_size = MIN(limits->max_mr_size, host->max_mr_size);
+    lower(&limits->max_pd, host->max_pd - 1);
+    lower(&limits->max_mr, host->max_mr - 1);
+    lower(&limits->max_cq, host->max_cq);
+    lower(&limits->max_qp, host->max_qp);
+    lower(&limits->max_srq, host->max_srq);
+    lower(&limits->max_ah, host->max_ah);
+    lower(&limits->max_rd_atomic, host->max_qp_init_rd_atom);
+    lower(&limits->max_dest_rd_atomic, host->max_qp_rd_atom);
+    lower(&limits->max_message, port->attr.max_msg_sz);
+    lower_to_power_of_two(&limits->max_cqe, host->max_cqe);
+    lower_to_power_of_two(&limits->max_wr, host->max_qp_wr);
+    lower_to_power_of_two(&limits->max_sge, host->max_sge);
+    if (host->max_sge_rd) {
+        lower_to_power_of_two(&limits->max_sge, host->max_sge_rd);
+    }
+    if (limits->max_srq) {
+        lower_to_power_of_two(&limits->max_wr, host->max_srq_wr);
+        lower_to_power_of_two(&limits->max_sge, host->max_srq_sge);
+    }
+    limits->max_qp_wr =
+        rdma_verbs_test_qp_depth(port, limits->max_wr, limits->max_sge);
+    if (!rdma_verbs_test_windows(port)) {
+        limits->max_fast_reg_pages = 0;
+    } else if (host->max_mw > 0) {
+        lower(&limits->max_mr, host->max_mw);
+    }
+    limits->atomics = host->atomic_cap != IBV_ATOMIC_NONE;
+    limits->service_level_mask = RDMA_VERBS_MAX_SERVICE_LEVEL;
+}
+
+static char *explain_unsafe(const VerbsBackend *verbs)
+{
+    return g_strdup_printf(
+        "%s is not safe: its provider copies small payloads from completions "
+        "(scatter-to-CQE), which cannot be turned off and would let the guest "
+        "write into QEMU; use another adapter, or leave ibdev= out",
+        verbs->port.name);
+}
+
+char *rdma_verbs_check_provider(VerbsBackend *verbs)
+{
+    verbs->provider = rdma_verbs_provider(&verbs->port);
+    verbs->verdict = verbs->provider->scatter == VERBS_SCATTER_ALWAYS ?
+                         VERBS_UNSAFE :
+                         rdma_verbs_test_scatter(&verbs->port);
+    return verbs->verdict == VERBS_UNSAFE ? explain_unsafe(verbs) : NULL;
+}
+
+static bool is_trusted(const VerbsBackend *verbs)
+{
+    switch (verbs->verdict) {
+    case VERBS_PORT_DOWN:
+        return verbs->provider->scatter == VERBS_SCATTER_NEVER;
+    case VERBS_INCONCLUSIVE:
+        return verbs->provider->scatter != VERBS_SCATTER_UNLESS_DISABLED;
+    default:
+        return verbs->verdict == VERBS_SAFE;
+    }
+}
+
+static char *explain_distrust(const VerbsBackend *verbs)
+{
+    if (verbs->verdict == VERBS_UNSAFE) {
+        return explain_unsafe(verbs);
+    }
+    return g_strdup_printf(
+        "the guest gets no QP until a test shows that %s has scatter-to-CQE "
+        "off, and %s: give %s a link and an IP address",
+        verbs->port.name,
+        verbs->verdict == VERBS_PORT_DOWN ? "its port is down" :
+                                            "its loopback failed",
+        verbs->port.interface);
+}
+
+bool rdma_verbs_allows_qps(VerbsBackend *verbs)
+{
+    g_autofree char *reason = NULL;
+
+    if (!is_trusted(verbs) && verbs->verdict != VERBS_UNSAFE) {
+        verbs->verdict =
+            VERBS_UNLOCKED(verbs, rdma_verbs_test_scatter(&verbs->port));
+    }
+    if (!is_trusted(verbs)) {
+        reason = explain_distrust(verbs);
+        rdma_verbs_warn(verbs, RDMA_STAT_verbs_errors, "%s", reason);
+    }
+    return !reason;
+}
+
+void rdma_verbs_set_limits(VerbsBackend *verbs)
+{
+    RdmaDevice *dev = verbs->base.dev;
+
+    lower_limits(&verbs->port, &dev->limits);
+    if (!dev->limits.max_fast_reg_pages) {
+        rdma_stats_warn(
+            dev, "the adapter has no type 2 memory windows, so the guest gets "
+                 "no fast registration, which storage initiators need");
+    }
+    if (verbs->provider->scatter == VERBS_SCATTER_UNKNOWN) {
+        rdma_stats_warn(dev,
+                        "we have not read the provider of %s (vendor 0x%x), "
+                        "and it %s the test for scatter-to-CQE: give it only "
+                        "to guests that you trust",
+                        verbs->port.name, verbs->port.device.vendor_id,
+                        verbs->verdict == VERBS_SAFE ? "has passed only" :
+                                                       "has not passed");
+    }
+    if (!is_trusted(verbs)) {
+        g_autofree char *reason = explain_distrust(verbs);
+
+        rdma_stats_warn(dev, "%s", reason);
+    }
+}

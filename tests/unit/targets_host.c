@@ -1,0 +1,13 @@
+/*
+ * What the tests run on when they are linked with libibverbs. The adapter's
+ * interface must have both nodes' addresses, and PVRDMA_TEST_MUX must name
+ * rdmacm-mux's socket.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "fixture.h"
+
+const TestTarget fixture_targets[] = {
+    { "", ON_RXE, "rxe0", NULL },
+    { NULL },
+};

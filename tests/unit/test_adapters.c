@@ -1,0 +1,299 @@
+/*
+ * What real adapters do and Soft-RoCE does not, on the strict adapter.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "fixture.h"
+#include "hw/rdma/verbs/verbs_backend.h"
+#include "tests/adapter/strict.h"
+
+#define TEST_GROUP "adapters"
+#define SMALL_BYTES 8
+
+/* The process's own memory, which the guest names as its region's address. */
+static uint8_t victim[RDMA_PAGE_BYTES] __attribute__((aligned(4096)));
+
+static void put_region_over_victim(End *end)
+{
+    PvrdmaRequest request =
+        mr_request(end->owner, end->mr, sizeof(victim), 0, ALL_RIGHTS);
+    PvrdmaResponse response;
+
+    end->mr->iova = request.create_mr.start = (uintptr_t)victim;
+    response = driver_run(end->driver, request);
+    end->mr->key = response.create_mr.lkey;
+    end->mr->rkey = response.create_mr.rkey;
+}
+
+static void bring_small_payload(Setup setup, uint32_t opcode)
+{
+    static const uint8_t zeroes[sizeof(victim)];
+    g_autoptr(Pair) p = pair_new(setup);
+    const uint8_t *data = end_randomise(&p->b);
+
+    put_region_over_victim(&p->a);
+    if (opcode == PVRDMA_WQE_SEND) {
+        post_recv(&p->a, 1, SMALL_BYTES);
+        post(&p->b, wqe_to(&p->a, opcode), SMALL_BYTES);
+        expect_cqe(p->a.recv_cq, PVRDMA_STATUS_SUCCESS);
+    } else {
+        post(&p->a, wqe_to(&p->b, opcode), SMALL_BYTES);
+        expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+    }
+    g_assert_cmpmem(victim, sizeof(victim), zeroes, sizeof(zeroes));
+    expect_bytes(p->a.mr, 0, data, SMALL_BYTES);
+}
+
+TEST_ON(ON_MODELS, small_payloads_stay_in_the_guest)
+{
+    bring_small_payload((Setup){ 0 }, PVRDMA_WQE_SEND);
+    bring_small_payload((Setup){ 0 }, PVRDMA_WQE_RDMA_READ);
+    if (running(WITH_SRQS)) {
+        bring_small_payload((Setup){ .srq = true }, PVRDMA_WQE_SEND);
+    }
+    if (running(WITH_ATOMICS)) {
+        bring_small_payload((Setup){ 0 }, PVRDMA_WQE_ATOMIC_FETCH_AND_ADD);
+    }
+}
+
+TEST_ON(ON_MLX5, provider_that_must_scatter_is_refused)
+{
+    static const char *const names[] = { "hns", "mlx5_that_ignores_the_flag",
+                                         "unknown_that_scatters" };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        g_autofree char *name = g_strdup(names[i]);
+        g_autofree char *error = NULL;
+
+        g_assert_null(rdma_verbs_new(
+            &(RdmaVerbsConfig){ .device = name, .port = 1 }, &error));
+        g_assert_nonnull(strstr(error, "write into QEMU"));
+    }
+}
+
+TEST_ON(ON_MLX5, unknown_provider_is_warned_of)
+{
+    g_autoptr(Pair) known = pair_new((Setup){ 0 });
+    g_autoptr(Pair) p = NULL;
+
+    g_assert_cmpuint(known->a.node->warnings->len, ==, 0);
+    sim_adapter.name = "unknown";
+    p = pair_new((Setup){ 0 });
+    expect_warning(&p->a, "vendor 0xabcd");
+    expect_usable(p);
+}
+
+static bool can_create_qp(End *end)
+{
+    return driver_try(end->driver, creation(end, CREATE_QP), NULL);
+}
+
+/* Nothing can be proved on a port that is down. */
+TEST_ON(ON_MLX5, no_qp_before_the_proof)
+{
+    static const char *const names[] = { "mlx5", "unknown",
+                                         "mlx5_that_ignores_the_flag",
+                                         "unknown_that_scatters" };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        End end = { 0 };
+        Sim *sim;
+
+        sim_adapter.name = names[i];
+        strict_set_conditions((StrictConditions){ .port_down = true });
+        sim = sim_new(&sim_real_world, 0, NULL, NULL);
+        end.node = sim->nodes;
+        end.driver = driver_probe(end.node, PVRDMA_ABI_VERSION);
+        end.owner = owner_process(end.driver);
+        end.send_cq = end.recv_cq = cq_new(end.owner, 1);
+        g_assert_false(can_create_qp(&end));
+        expect_warning(&end, "its port is down");
+
+        strict_set_conditions((StrictConditions){ 0 });
+        g_assert_cmpint(can_create_qp(&end), ==, i < 2);
+        if (i >= 2) {
+            expect_warning(&end, "write into QEMU");
+        }
+        sim_free(sim);
+    }
+}
+
+TEST_ON(ON_MODELS, capabilities)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ 0 });
+    const PvrdmaCaps *caps = &p->a.driver->shared->caps;
+
+    g_assert_cmpint(caps->max_srq > 0, ==, running(WITH_SRQS));
+    g_assert_cmpint(caps->atomic_ops > 0, ==, running(WITH_ATOMICS));
+    g_assert_cmpint(caps->bmme_flags > 0, ==, running(WITH_FAST_REG));
+    if (!running(WITH_FAST_REG)) {
+        expect_warning(&p->a, "no type 2 memory windows");
+    }
+}
+
+TEST_ON(ON_MLX5, windows_that_do_not_bind_are_not_offered)
+{
+    g_autoptr(Pair) p = NULL;
+
+    sim_adapter.name = "unknown_that_cannot_bind";
+    p = pair_new((Setup){ 0 });
+    g_assert_cmpuint(p->a.driver->shared->caps.bmme_flags, ==, 0);
+    expect_usable(p);
+}
+
+/* An NVMe target posts it whenever the initiator asks, whatever it was told. */
+TEST_ON(ON_BNXT_RE, send_with_invalidate_goes_as_a_send)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .kernel = true });
+    const uint8_t *data = end_randomise(&p->a);
+    PvrdmaSendWqe wqe = wqe_to(&p->b, PVRDMA_WQE_SEND_WITH_INV);
+
+    wqe.ex = p->b.mr->rkey;
+    post_recv(&p->b, 1, 100);
+    post(&p->a, wqe, 100);
+    expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+    g_assert_cmphex(expect_cqe(p->b.recv_cq, 0).wc_flags, ==, 0);
+    expect_bytes(p->b.mr, 0, data, 100);
+}
+
+TEST_ON(ON_MODELS, solicited_flag_is_dropped_where_it_means_nothing)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ 0 });
+    const uint8_t *data = end_randomise(&p->a);
+    PvrdmaSendWqe wqe = wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE);
+
+    wqe.send_flags |= PVRDMA_WQE_FLAG_SOLICITED;
+    post(&p->a, wqe, 100);
+    expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+    expect_bytes(p->b.mr, 0, data, 100);
+}
+
+/* The adapter would write all eight bytes at the first SGE. */
+TEST_ON(ON_MODELS &WITH_ATOMICS, atomic_result_is_never_misplaced)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ 0 });
+    const uint8_t *before = end_randomise(&p->a);
+    PvrdmaSendWqe wqe = wqe_to(&p->b, PVRDMA_WQE_ATOMIC_FETCH_AND_ADD);
+    PvrdmaSge halves[] = { mr_sge(p->a.mr, 101, 3), mr_sge(p->a.mr, 11, 5) };
+
+    wqe.num_sge = G_N_ELEMENTS(halves);
+    qp_post_send(p->a.qp, wqe, halves);
+    expect_cqe(p->a.send_cq, PVRDMA_STATUS_LOC_LEN_ERR);
+    expect_bytes(p->a.mr, 0, before, END_BYTES);
+}
+
+static void exchange_datagram(Pair *p, PvrdmaSendWqe wqe)
+{
+    const uint8_t *data = end_randomise(&p->a);
+
+    post_recv(&p->b, 1, 140);
+    post(&p->a, wqe, 100);
+    expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+    expect_cqe(p->b.recv_cq, PVRDMA_STATUS_SUCCESS);
+    expect_bytes(p->b.mr, 40, data, 100);
+}
+
+TEST_ON(ON_MODELS, datagrams_follow_a_peer_that_moved)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .type = PVRDMA_TYPE_UD });
+    RdmaGid peer = driver_gid(p->b.node, GID_IPV4);
+
+    exchange_datagram(p, datagram_to(&p->b, GID_IPV4));
+    strict_move_address(&peer);
+    p->sim->start_us -= 5LL * G_USEC_PER_SEC;
+    sim_step(p->sim, 0);
+    exchange_datagram(p, datagram_to(&p->b, GID_IPV4));
+    expect_stat(&p->a, "ah_cache_expirations", 1);
+}
+
+TEST_ON(ON_MODELS &WITH_SRQS, thousand_qps_share_one_srq)
+{
+    enum {
+        QPS = 1000,
+        DEPTH = 4096
+    };
+    g_autoptr(Pair) p = pair_new((Setup){
+        .srq = true, .depth = DEPTH, .cq_depth = DEPTH, .max_sge = 1 });
+    const uint8_t *data = end_randomise(&p->a);
+
+    for (uint32_t i = 0; i < DEPTH; i++) {
+        PvrdmaSge sge = mr_sge(p->b.mr, i * SMALL_BYTES, SMALL_BYTES);
+
+        qp_post_recv(p->b.qp, i, 1, &sge);
+    }
+    p->setup.depth = 1;
+    for (uint32_t i = 0; i < QPS; i++) {
+        Pair *branch = pair_branch(p);
+        PvrdmaSge sge = mr_sge(p->a.mr, i * SMALL_BYTES, SMALL_BYTES);
+
+        qp_post_send(branch->a.qp, wqe_to(&p->b, PVRDMA_WQE_SEND), &sge);
+        g_assert_cmpuint(expect_cqe(p->b.recv_cq, 0).qp, ==,
+                         branch->b.qp->handle);
+    }
+    expect_bytes(p->b.mr, 0, data, QPS * SMALL_BYTES);
+    g_assert_cmpuint(strict_counts().deepest_cq, <=, 4 * DEPTH);
+}
+
+TEST_ON(ON_MODELS, failed_resize_is_told)
+{
+    g_autoptr(Pair) p = NULL;
+
+    strict_set_conditions((StrictConditions){ .resize_fails = true });
+    p = pair_new((Setup){ .depth = 1024, .cq_depth = 1 });
+    expect_warning(&p->a, "cannot enlarge a CQ");
+    g_assert_cmpuint(sim_stat(p->a.node, "verbs_errors"), >, 0);
+    expect_usable(p);
+}
+
+static uint8_t service_level_of_a_write(uint8_t asked)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .unconnected = true });
+
+    p->a.attr.ah_attr.sl = asked;
+    pair_connect(p);
+    post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 1);
+    expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+    g_assert_cmpuint(qp_query(p->a.qp).ah_attr.sl, ==, asked % 8);
+    return strict_counts().service_level;
+}
+
+TEST_ON(ON_MODELS, service_level_of_a_connection)
+{
+    g_assert_cmpuint(service_level_of_a_write(5), ==, 5);
+    g_assert_cmpuint(service_level_of_a_write(0), ==, 0);
+    /* Ethernet has eight priorities. */
+    g_assert_cmpuint(service_level_of_a_write(14), ==, 6);
+    sim_adapter.service_level = 3;
+    g_assert_cmpuint(service_level_of_a_write(0), ==, 3);
+    g_assert_cmpuint(service_level_of_a_write(5), ==, 5);
+}
+
+TEST_ON(ON_MODELS, service_level_of_each_datagram)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .type = PVRDMA_TYPE_UD });
+    PvrdmaSendWqe wqe = datagram_to(&p->b, GID_IPV4);
+
+    for (uint32_t level = 0; level < 16; level++) {
+        wqe.wr.ud.av.sl_tclass_flowlabel = level << PVRDMA_AV_LEVEL_SHIFT;
+        exchange_datagram(p, wqe);
+        g_assert_cmpuint(strict_counts().service_level, ==, level % 8);
+    }
+}
+
+TEST_ON(ON_MODELS, full_gid_table_is_named)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .unconnected = true });
+
+    bind_ipv4(&p->a, 10, 50);
+    for (uint8_t host = 0; host < 128; host++) {
+        strict_add_address(
+            &(RdmaGid){ { [10] = 0xff, 0xff, 198, 51, 100, host } });
+    }
+    strict_add_address(&(RdmaGid){ { [10] = 0xff, 0xff, 192, 0, 2, 50 } });
+    end_connect(&p->a, PVRDMA_TYPE_RC, PVRDMA_STATE_INIT);
+    p->a.attr.qp_state = PVRDMA_STATE_RTR;
+    p->a.attr.ah_attr.grh.sgid_index = 10;
+    g_assert_false(qp_modify(p->a.qp, RC_RTR_MASK, p->a.attr));
+    expect_warning(&p->a, "192.0.2.50 is not a GID");
+    expect_warning(&p->a, "GID table is full");
+}
