@@ -21,7 +21,7 @@ PYTEST := $(PYTHON) -m pytest
 NEED := scripts/install-packages.sh
 UNIT := $(MAKE) -s -j$(shell nproc) -f tests/unit.mk
 LAB := $(PVRDMA_BUILD)/bin/pvrdma-lab
-FUZZERS ?= guest wire rings greeting saved mux
+FUZZERS ?= guest wire rings greeting saved mux verbs
 
 .PHONY: all demo install uninstall deb patch test test-unit test-guests test-all \
         test-sanitized test-threads test-lts soak coverage bench fuzz lint format \
@@ -96,7 +96,7 @@ bench: all ## Measure the device and its baselines (LEVELS='device guest nested 
 	@$(UNIT) KIND=bench program
 	@PYTHONPATH=lab:tests/guest $(PYTHON) tests/bench/run.py $(LEVELS)
 
-fuzz: ## Fuzz each parser (FUZZ_SECONDS=1200 FUZZERS='guest wire rings greeting saved mux')
+fuzz: ## Fuzz each parser (FUZZ_SECONDS=1200 FUZZERS='guest wire rings greeting saved mux verbs')
 	@$(NEED) unit fuzz
 	@$(UNIT) KIND=fuzz program
 	@scripts/fuzz.sh $(or $(FUZZ_SECONDS),1200) $(FUZZERS)

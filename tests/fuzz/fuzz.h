@@ -36,7 +36,8 @@ typedef struct Scene {
     bool secrets_are_safe; /* not from a guest's own kernel */
 } Scene;
 
-void scene_begin(Scene *scene, FuzzInput *in, bool on_rings);
+/* The last two are as for fixture_choose. */
+void scene_begin(Scene *scene, FuzzInput *in, int where, const char *adapter);
 /* Checks the bystanders, and that both devices still work after a reset. */
 void scene_end(Scene *scene);
 /* These assert nothing about the outcome. */
@@ -48,7 +49,10 @@ void scene_behave(Scene *scene);
 /* A packet that is near what that side's QP expects. */
 RocePacket scene_packet(Scene *scene, int side);
 
+/* guest.c. One thing that a guest might do, correct or not. */
+void fuzz_guest_step(Scene *scene);
+
 FuzzTarget fuzz_guest, fuzz_wire, fuzz_rings, fuzz_greeting, fuzz_saved,
-    fuzz_mux;
+    fuzz_mux, fuzz_verbs;
 
 #endif

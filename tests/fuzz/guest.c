@@ -115,8 +115,8 @@ static void use_bars(FuzzInput *in, const Driver *driver)
         pvrdma_doorbell_write(pv, offset, value, size);
     } else if (how % 4 == 2) {
         pvrdma_register_read(pv, offset, size);
-    } else {
-        pvrdma_register_write(pv, offset, value, size);
+    } else if (pvrdma_register_write(pv, offset, value, size)) {
+        sim_wait_for_jobs(driver->node);
     }
 }
 
@@ -142,23 +142,29 @@ static void act_as_kernel(Scene *scene, int side)
     }
 }
 
+void fuzz_guest_step(Scene *scene)
+{
+    uint32_t choice = fuzz_pick(scene->in, 8);
+
+    if (scene->pair->setup.kernel || choice >= 6) {
+        scene->secrets_are_safe = false;
+    }
+    if (choice < 4) {
+        scene_behave(scene);
+    } else if (choice < 6) {
+        act_as_process(scene, (int)choice % 2);
+    } else {
+        act_as_kernel(scene, (int)choice % 2);
+    }
+}
+
 void fuzz_guest(FuzzInput *in)
 {
     Scene scene;
 
-    scene_begin(&scene, in, fuzz_pick(in, 2));
-    scene.secrets_are_safe = !scene.pair->setup.kernel;
+    scene_begin(&scene, in, fuzz_pick(in, 2) ? ON_RINGS : ON_NETDEV, NULL);
     while (in->left) {
-        uint32_t choice = fuzz_pick(in, 8);
-
-        if (choice < 4) {
-            scene_behave(&scene);
-        } else if (choice < 6) {
-            act_as_process(&scene, (int)choice % 2);
-        } else {
-            scene.secrets_are_safe = false;
-            act_as_kernel(&scene, (int)choice % 2);
-        }
+        fuzz_guest_step(&scene);
     }
     scene_end(&scene);
 }

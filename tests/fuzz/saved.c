@@ -43,7 +43,7 @@ void fuzz_saved(FuzzInput *in)
 {
     Scene scene;
 
-    scene_begin(&scene, in, false);
+    scene_begin(&scene, in, ON_NETDEV, NULL);
     scene.secrets_are_safe = false;
     while (in->left) {
         uint32_t choice = fuzz_pick(in, 8);

@@ -14,25 +14,33 @@ static const uint8_t secret[SECRET_BYTES] = "nobody may change this";
 static Setup choose_setup(FuzzInput *in)
 {
     uint32_t bits = fuzz_pick(in, 256);
-
-    return (Setup){ .type = bits % 4 == 3 ? PVRDMA_TYPE_UD : PVRDMA_TYPE_RC,
+    Setup setup = { .type = bits % 4 == 3 ? PVRDMA_TYPE_UD : PVRDMA_TYPE_RC,
                     .mtu = bits % 4 == 2 ? 4096 : 256,
                     .psn = FIRST_PSN,
                     .depth = 8,
                     .cq_depth = 4,
                     .max_sge = 2,
                     .kernel = bits & 4,
-                    .srq = bits & 8,
+                    .srq = bits & 8 && running(WITH_SRQS),
                     .gid = bits & 16 ? GID_IPV6 : GID_IPV4,
-                    .loopback = bits / 32 == 7,
-                    .driver_version = bits / 32 == 6 ? 19 : 0 };
+                    .loopback = bits / 32 == 7 };
+
+    /* An adapter refuses the old driver, and has its own way for QP1. */
+    if (bits / 32 == 6 && running(ON_SOFT)) {
+        setup.driver_version = 19;
+    } else if (bits / 32 == 6) {
+        setup.type = PVRDMA_TYPE_GSI;
+        setup.kernel = true;
+        setup.srq = false;
+    }
+    return setup;
 }
 
-void scene_begin(Scene *scene, FuzzInput *in, bool on_rings)
+void scene_begin(Scene *scene, FuzzInput *in, int where, const char *adapter)
 {
     Pair *p;
 
-    fixture_choose(on_rings ? ON_RINGS : ON_NETDEV, NULL);
+    fixture_choose(where, adapter);
     p = pair_new(choose_setup(in));
     *scene = (Scene){
         .in = in, .pair = p, .ends = { &p->a, &p->b }, .secrets_are_safe = true
@@ -45,7 +53,8 @@ void scene_begin(Scene *scene, FuzzInput *in, bool on_rings)
             mr_new(owner_process(end->driver), SECRET_BYTES, 0, ALL_RIGHTS);
         mr_write(scene->secrets[side], 0, secret, SECRET_BYTES);
         if (p->setup.kernel) {
-            scene->fast[side] = fast_mr(end);
+            scene->fast[side] =
+                running(WITH_FAST_REG) ? fast_mr(end) : (Mr){ 0 };
             scene->dma_keys[side] = dma_key(end);
         }
     }
@@ -66,7 +75,9 @@ static void expect_working_devices(Pair *p)
         node->failing_access = node->raced_access = 0;
         sim_leave(node);
         sim_resume(node);
-        pvrdma_reset(node->pv);
+        if (pvrdma_reset(node->pv)) {
+            sim_wait_for_jobs(node);
+        }
         g_assert_cmpuint(sim_stat(node, "live_reserved_bytes"), ==, 0);
         g_assert_cmpuint(pvrdma_rdma(node->pv)->backlog_lent, ==, 0);
     }
@@ -91,6 +102,8 @@ static void scene_run(Scene *scene)
     int64_t deadline =
         sim->now + spans[fuzz_pick(scene->in, G_N_ELEMENTS(spans))];
 
+    /* Real threads need only a turn, and real time is dear. */
+    deadline = SOFT_OR_VERBS(deadline, sim->now);
     for (int i = 0; i < MAX_STEPS && sim_step(sim, deadline); i++) {
     }
 }
@@ -127,7 +140,7 @@ static PvrdmaSendWqe choose_wqe(Scene *scene, int side)
     uint32_t opcode = fuzz_pick(scene->in, PVRDMA_WQE_FAST_REG_MR + 1);
     PvrdmaSendWqe wqe = wqe_to(peer, opcode);
 
-    if (scene->pair->setup.type == PVRDMA_TYPE_UD) {
+    if (scene->pair->setup.type != PVRDMA_TYPE_RC) {
         wqe = datagram_to(peer, (int)opcode % 2);
     } else if (opcode == PVRDMA_WQE_FAST_REG_MR) {
         wqe = registration(&scene->fast[side]);
@@ -186,7 +199,7 @@ static void move_qp(Scene *scene, int side)
 /* The state must load, whatever has been done to the device. */
 static void pause_or_migrate(Scene *scene, SimNode *node)
 {
-    if (fuzz_pick(scene->in, 2)) {
+    if (fuzz_pick(scene->in, 2) && running(ON_SOFT)) {
         sim_migrate(node);
         return;
     }

@@ -38,7 +38,7 @@ void fuzz_wire(FuzzInput *in)
 {
     Scene scene;
 
-    scene_begin(&scene, in, false);
+    scene_begin(&scene, in, ON_NETDEV, NULL);
     while (in->left) {
         uint32_t choice = fuzz_pick(in, 4);
 

@@ -66,3 +66,8 @@ NETDEV_TEST(mux)
 {
     replay("mux");
 }
+
+NETDEV_TEST(verbs)
+{
+    replay("verbs");
+}
