@@ -8,7 +8,7 @@
 
 declare -A GROUP=(
     [unit]="gcc libc6-dev pkgconf libglib2.0-dev libisal-dev zlib1g-dev
-        libibverbs-dev libibumad-dev libmnl-dev"
+        libibverbs-dev libibumad-dev libmnl-dev libsystemd-dev"
     [qemu]="ninja-build flex bison libattr1-dev dpkg-dev debian-archive-keyring
         rsync xz-utils python3 python3-venv python3-pip python3-distlib
         python3-wheel python3-setuptools libseccomp-dev libpixman-1-dev

@@ -11,7 +11,7 @@ prefix=${3%/}
 root=$2$prefix
 home=$root/lib/pvrdma
 docs=$root/share/doc/pvrdma
-unit=$root/lib/systemd/system/rdmacm-mux@.service
+units=$root/lib/systemd/system
 umask 022
 
 page_path() {
@@ -21,14 +21,15 @@ page_path() {
 uninstall_files() {
     local page
     rm -rf "$home" "$docs"
-    rm -f "$root"/bin/{qemu-pvrdma,pvrdma-lab} "$root/sbin/rdmacm-mux" "$unit"
+    rm -f "$root"/bin/{qemu-pvrdma,pvrdma-lab} "$root/sbin/rdmacm-mux" \
+        "$units"/rdmacm-mux{@,-host}.service
     for page in docs/man/*; do
         rm -f "$(page_path "$page")"
     done
 }
 
 install_files() {
-    local page copy=(rsync -rp "--chmod=a=rX,u+w" --exclude=__pycache__)
+    local page unit copy=(rsync -rp "--chmod=a=rX,u+w" --exclude=__pycache__)
     [ -e "$BUILD/bin/pvrdma-lab" ] || die "run make first"
     uninstall_files
     install -Ds -t "$home/bin" "$BUILD/bin/qemu-system-x86_64"
@@ -36,10 +37,12 @@ install_files() {
     "${copy[@]}" "$BUILD/share" lab "$home"
     "${copy[@]}" scripts/{common,debian,fetch-program,install-packages}.sh \
         "$home/scripts/"
-    mkdir -p "$root/bin" "$docs" "${unit%/*}"
+    mkdir -p "$root/bin" "$docs" "$units"
     ln -sr "$home/bin/qemu-system-x86_64" "$root/bin/qemu-pvrdma"
     ln -sr "$home/lab/pvrdma-lab" "$root/bin/pvrdma-lab"
-    sed "s|^ExecStart=|&$prefix/sbin/|" "contrib/rdmacm-mux/${unit##*/}" >"$unit"
+    for unit in contrib/rdmacm-mux/*.service; do
+        sed "s|=rdmacm-mux -d|=$prefix/sbin/rdmacm-mux -d|" "$unit" >"$units/${unit##*/}"
+    done
     "${copy[@]}" --exclude=man README.md CONTRIBUTING.md COPYING docs "$docs"
     for page in docs/man/*; do
         install -D -m 644 "$page" "$(page_path "$page")"

@@ -2,7 +2,7 @@
 # Builds rdmacm-mux. The top folder's Makefile runs this, from there.
 
 PVRDMA_BUILD ?= build
-LIBRARIES := glib-2.0 libibverbs libibumad libmnl zlib
+LIBRARIES := glib-2.0 libibverbs libibumad libmnl libsystemd zlib
 SHARED := hw/rdma/rdma_gid hw/rdma/verbs/host_port hw/rdma/verbs/mux_stream
 SOURCES := $(wildcard contrib/rdmacm-mux/*.c) $(SHARED:=.c)
 CFLAGS ?= -O2 -D_FORTIFY_SOURCE=2 -fstack-protector-strong

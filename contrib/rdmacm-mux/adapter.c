@@ -198,9 +198,11 @@ static char *explain_failure(const MuxAdapter *adapter)
     if (g_file_test("/sys/module/ib_cm", G_FILE_TEST_EXISTS)) {
         return g_strdup_printf(
             "the host kernel's ib_cm module already has the connection "
-            "manager of %s. Unload it and the modules that use it (modprobe "
-            "-r rdma_ucm rdma_cm ib_cm; lsmod shows any others), and keep it "
-            "out with 'install ib_cm /bin/false' in /etc/modprobe.d",
+            "manager of %s, unless another rdmacm-mux has. Unload it and the "
+            "modules that use it (modprobe -r rdma_ucm rdma_cm ib_cm; lsmod "
+            "shows any others), start rdmacm-mux, and load them again: the "
+            "host keeps its other adapters. rdmacm-mux(8) has that order for "
+            "each boot",
             name);
     }
     return g_strdup_printf("something else has the connection manager of %s: "

@@ -5,6 +5,7 @@
  */
 #include <glib-unix.h>
 #include <stdlib.h>
+#include <systemd/sd-daemon.h>
 
 #include "mux.h"
 
@@ -73,8 +74,9 @@ static char *parse_options(Daemon *daemon, int argc, char **argv)
 
     g_option_context_set_summary(
         context, "Shares an RDMA adapter's connection manager between VMs that "
-                 "have the pvrdma\ndevice. The host's own kernel cannot use it "
-                 "meanwhile.");
+                 "have the pvrdma\ndevice. Start it before the ib_cm module "
+                 "loads; the host's kernel then "
+                 "keeps\nits other adapters.");
     g_option_context_set_description(
         context, "PREFIXES is a list such as 192.0.2.0/24+2001:db8::/64.\n"
                  "It stays in the foreground. SIGTERM ends it; SIGUSR1 does "
@@ -145,6 +147,8 @@ static char *start(Daemon *daemon)
                                       mux_router_add_client, router);
     if (!error) {
         mux_log("listening on %s", path);
+        /* ib_cm may load now, and takes only the other adapters. */
+        sd_notify(0, "READY=1");
     }
     return error;
 }

@@ -69,6 +69,9 @@ typedef struct RdmaBackendOps {
     void (*stop_qp)(RdmaQp *qp);
     /* The QP is in RESET. */
     void (*destroy_qp)(RdmaQp *qp);
+    /* For DMA that dev->paused does not stop. */
+    RdmaJob *suspend;
+    RdmaJob *resume;
 
     /* The rest never wait. A kick says that a queue may hold new requests. */
     void (*kick_send)(RdmaQp *qp);

@@ -39,7 +39,8 @@ void rdma_device_reset(RdmaDevice *dev)
     RdmaTable *tables[] = { &dev->contexts, &dev->pds,  &dev->mrs,
                             &dev->cqs,      &dev->srqs, &dev->qps };
 
-    dev->active = false;
+    dev->active = dev->suspended = false;
+    dev->paused = dev->vm_stopped;
     RDMA_BACKEND_CALL(dev, state_changed, dev->backend);
     rdma_context_destroy_all(dev);
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
@@ -86,11 +87,22 @@ void rdma_device_run(RdmaDevice *dev)
     dev->backend->ops->run(dev->backend);
 }
 
-void rdma_device_set_paused(RdmaDevice *dev, bool paused)
+void rdma_device_set_paused(RdmaDevice *dev, bool vm_stopped)
 {
-    dev->paused = paused;
+    dev->vm_stopped = vm_stopped;
+    dev->paused = vm_stopped || dev->suspended;
     RDMA_BACKEND_CALL(dev, state_changed, dev->backend);
-    if (!paused) {
+    if (!dev->paused) {
         rdma_device_schedule(dev);
     }
+}
+
+bool rdma_device_set_suspended(RdmaDevice *dev, bool suspended)
+{
+    const RdmaBackendOps *ops = dev->backend->ops;
+    RdmaJob *job = suspended ? ops->suspend : ops->resume;
+
+    dev->suspended = suspended;
+    rdma_device_set_paused(dev, dev->vm_stopped);
+    return job && rdma_device_control(dev, job, NULL);
 }

@@ -28,7 +28,9 @@ struct RdmaDevice {
     RdmaLimits limits;
 
     bool active;
-    bool paused; /* the guest is stopped: leave its memory alone */
+    bool vm_stopped;
+    bool suspended; /* it is active, but bus mastering is off */
+    bool paused; /* for either reason: leave the guest's memory alone */
     bool qpn_is_handle; /* for guests that cannot tell the two apart */
 
     RdmaTable contexts;
@@ -77,7 +79,9 @@ void rdma_device_reset(RdmaDevice *dev);
 
 /* For the host to call when its timer expires or it was asked to schedule. */
 void rdma_device_run(RdmaDevice *dev);
-void rdma_device_set_paused(RdmaDevice *dev, bool paused);
+void rdma_device_set_paused(RdmaDevice *dev, bool vm_stopped);
+/* If this returns true, an adapter's DMA goes on until rdma_device_wait. */
+bool rdma_device_set_suspended(RdmaDevice *dev, bool suspended);
 
 static inline void rdma_device_lock(RdmaDevice *dev)
 {

@@ -46,6 +46,8 @@ typedef struct RdmaHostOps {
     void *(*dma_map)(void *host, uint64_t addr, size_t *len, bool write);
     /* Marks the first len bytes of the latest such mapping as written. */
     void (*dma_dirty)(void *host, size_t len);
+    /* False if this thread must leave guest memory to the next run. */
+    bool (*may_dma)(void *host);
     /* While a thread holds RAM, its mappings last even without the lock. */
     void (*hold_ram)(void *host, bool hold);
     /* Changes whenever a DMA address may have come to mean other RAM. */

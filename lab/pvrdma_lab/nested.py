@@ -133,10 +133,11 @@ class RdmaHost(Guest):
         self.run(f"kill -{signal} {pid}; while grep -qs '^State:.[^Z]' "
                  f"/proc/{pid}/status; do sleep 0.05; done")
 
-    def start_mux(self, options: str = f"--add-addresses {RDMA_PREFIXES}"
-                  ) -> None:
+    def start_mux(self, options: str = f"--add-addresses {RDMA_PREFIXES}",
+                  unload: bool = True) -> None:
         self.stop_mux()
-        self.release_connection_manager()
+        if unload:
+            self.release_connection_manager()
         self.run(": >/tmp/mux.log")
         self.mux_pid = self.spawn(f"{MUX} -d rxe0 -s /run/mux {options}",
                                   "/tmp/mux.log")

@@ -79,6 +79,13 @@ static bool may_send(void *host G_GNUC_UNUSED)
     return true;
 }
 
+static bool may_dma(void *host)
+{
+    const Sim *sim = ((SimNode *)host)->sim;
+
+    return !sim->dma_thread || sim->dma_thread == g_thread_self();
+}
+
 static bool send_while_paused(void *host, const uint8_t *frame, size_t len)
 {
     sim_cable_send(host, frame, len);
@@ -114,6 +121,7 @@ static const RdmaHostOps host_ops = {
     .schedule = schedule,
     .link_state = link_state,
     .may_send = may_send,
+    .may_dma = may_dma,
     .send_while_paused = send_while_paused,
     .random = random_word,
     .log = log_message,
@@ -145,6 +153,10 @@ Sim *sim_new(const SimWorld *world, uint32_t seed, const PvrdmaConfig *config,
 {
     Sim *sim = g_new0(Sim, 1);
 
+    /* LeakSanitizer takes GLib's record of a thread that is ending for a leak.
+     */
+    g_thread_pool_set_max_unused_threads(-1);
+    g_thread_pool_set_max_idle_time(0);
     sim->rand = g_rand_new_with_seed(seed);
     sim->cable = g_sequence_new(g_free);
     sim->allocations = g_ptr_array_new_with_free_func(g_free);
@@ -232,6 +244,13 @@ void sim_wait_for_jobs(SimNode *node)
     g_mutex_unlock(&node->sim->lock);
     rdma_device_wait(pvrdma_rdma(node->pv));
     g_mutex_lock(&node->sim->lock);
+}
+
+void sim_set_bus_master(SimNode *node, bool enabled)
+{
+    if (pvrdma_set_bus_master(node->pv, enabled)) {
+        sim_wait_for_jobs(node);
+    }
 }
 
 typedef struct StatSearch {

@@ -72,6 +72,7 @@ struct Sim {
     uint64_t activity; /* of the backends' threads */
     int64_t start_us;
     const char *fabric;
+    GThread *dma_thread; /* if set, the only one that may reach guest RAM */
     bool unlocked; /* the user has let go, so each doorbell takes the lock */
 
     GRand *rand;
@@ -120,6 +121,7 @@ void sim_run_for(Sim *sim, int64_t ns);
 /* Runs until no frame is on its way and no device wants to run. */
 void sim_settle(Sim *sim);
 void sim_wait_for_jobs(SimNode *node);
+void sim_set_bus_master(SimNode *node, bool enabled);
 /* Returns whether the device took the frame. */
 bool sim_deliver(SimNode *node, const uint8_t *frame, size_t len);
 

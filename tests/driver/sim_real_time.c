@@ -18,6 +18,7 @@ static void *dma_map(void *host, uint64_t addr, size_t *len,
 {
     SimNode *node = host;
 
+    g_assert_true(node->sim->host_ops.may_dma(node));
     if (++node->dma_accesses == node->failing_access ||
         addr - SIM_RAM_BASE >= SIM_RAM_BYTES) {
         return NULL;

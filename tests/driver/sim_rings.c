@@ -36,6 +36,7 @@ void sim_leave(SimNode *node)
     g_autofree SimRings *rings = g_steal_pointer(&node->rings);
 
     if (rings) {
+        rdma_soft_peer_receive(rings->peer);
         rdma_soft_remove_peer(rings->peer);
         g_aligned_free(rings->from_device.memory);
         g_aligned_free(rings->to_device.memory);

@@ -199,8 +199,10 @@ static void move_qp(Scene *scene, int side)
 /* The state must load, whatever has been done to the device. */
 static void pause_or_migrate(Scene *scene, SimNode *node)
 {
-    if (fuzz_pick(scene->in, 2) && running(ON_SOFT)) {
-        sim_migrate(node);
+    if (fuzz_pick(scene->in, 2)) {
+        SOFT_OR_VERBS(
+            sim_migrate(node),
+            sim_set_bus_master(node, pvrdma_rdma(node->pv)->suspended));
         return;
     }
     rdma_device_set_paused(pvrdma_rdma(node->pv), true);

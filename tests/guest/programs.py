@@ -42,6 +42,17 @@ def check_kernel(guest):
     assert not KERNEL_TROUBLE.search(messages), messages
 
 
+@contextlib.contextmanager
+def asleep(guest):
+    """Suspends the guest to RAM, and wakes it afterwards."""
+    shell = guest.start("echo deep >/sys/power/mem_sleep && "
+                        "echo mem >/sys/power/state")
+    guest.monitor.wait_for("SUSPEND")
+    yield
+    guest.monitor.execute("system_wakeup")
+    shell.wait(150).check()
+
+
 def eventually(condition):
     deadline = time.monotonic() + 60
     while not condition():

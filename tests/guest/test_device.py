@@ -7,8 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from programs import (PROGRAMS, kill, live_objects, perftest, rping,
-                      start_traffic)
+from programs import (PROGRAMS, asleep, checked_traffic, kill, live_objects,
+                      perftest, rping, start_traffic)
 from pvrdma_lab.pair import boot_pair
 
 FUNCTION = "/sys/bus/pci/devices/0000:00:10.1"
@@ -117,6 +117,14 @@ def test_reboot_under_traffic(guests):
     assert server.stats()["live_qps"] == 0
     server.configure("pvrdma", 1500)
     rping("ipv4", *guests)
+
+
+def test_sleep_keeps_connections(guests):
+    server, client = guests
+    with checked_traffic(server, client), asleep(server):
+        client.run("sleep 1")
+    rping("ipv4", server, client)
+    rping("ipv4", client, server)
 
 
 def test_region_of_many_page_tables(guests):

@@ -4,6 +4,7 @@
 import pytest
 from bare import (BUS_MASTER, CONTROL, DOORBELLS, FUNCTION, MEMORY, MSIX,
                   NIC_BAR, PAGE, REGISTERS, REQUEST, FailedQp, bare_machine)
+from programs import compiled, eventually
 
 ROM, DIMM, IOMMU = 0xfffff000, 1 << 32, 0xfed90000
 NOT_RAM = {"registers": REGISTERS, "doorbells": DOORBELLS, "msix": MSIX,
@@ -128,3 +129,37 @@ def test_revoked_mapping(scope, ring):
         assert not qp.completes()
         assert machine.stats()["bad_dma"]
         expect_usable(machine)
+
+
+def read_with_a_disk(machine, address):
+    """Has a legacy virtio disk's own thread fetch a request from there."""
+    ports, function, driver_ready, chained, writable = 0xc000, 0x88, 7, 1, 2
+    machine.configure(0x10, ports, function)
+    machine.configure(4, 1 | BUS_MASTER, function)
+    descriptors, available, _, status = (machine.page() for _ in range(4))
+    machine.ask("outl", ports + 8, descriptors // PAGE)
+    machine.ask("outb", ports + 18, driver_ready)
+    machine.store(descriptors, "QIHHQIHH", address, 16, chained, 1,
+                  status, 1, writable, 0)
+    machine.store(available, "HH4x", 0, 1)
+    machine.ask("outw", ports + 16, 0)
+    return lambda: machine.ask("readw", available + PAGE + 2) == 1
+
+
+def test_doorbell_races_with_unplug(tmp_path, monkeypatch):
+    """An I/O thread comes as a vCPU does under KVM: without the big lock."""
+    order, preload = tmp_path / "hold", compiled("hold-lock", "-shared", "-fPIC")
+    monkeypatch.setenv("HOLD_LOCK", str(order))
+    monkeypatch.setenv("LD_PRELOAD", str(preload))
+    with bare_machine("-M", "pc", "-object", "iothread,id=thread",
+                      "-blockdev", "null-co,node-name=disk", "-device",
+                      "virtio-blk,drive=disk,iothread=thread,addr=11"
+                      ) as machine:
+        order.touch()
+        answered = read_with_a_disk(machine, DOORBELLS)
+        eventually(order.with_suffix(".held").exists)
+        # ACPI's eject register.
+        machine.ask("outl", 0xae08, 1 << (FUNCTION >> 3))
+        assert machine.monitor.execute("query-rdma") == []
+        order.unlink()
+        eventually(answered)

@@ -38,10 +38,19 @@ def test_every_name_is_ours(installed):
     assert [name for name in files_in(installed) if not name.startswith(
         ("lib/pvrdma/", "share/doc/pvrdma/"))] == sorted([
             *COMMANDS, "lib/systemd/system/rdmacm-mux@.service",
+            "lib/systemd/system/rdmacm-mux-host.service",
             "share/man/man1/pvrdma-lab.1", "share/man/man1/qemu-pvrdma.1",
             "share/man/man8/rdmacm-mux.8"])
     unit = installed / "lib/systemd/system/rdmacm-mux@.service"
     assert "ExecStart=/opt/rdma/sbin/rdmacm-mux -d" in unit.read_text()
+
+
+def test_daemon_is_ready_before_the_hosts_connection_manager_loads(installed):
+    daemon, host = ((installed / f"lib/systemd/system/rdmacm-mux{name}.service"
+                     ).read_text() for name in ("@", "-host"))
+    assert "\nType=notify\n" in daemon
+    assert re.search(r"^Before=.*\brdmacm-mux-host.service", daemon, re.M)
+    assert "\nExecStart=modprobe --ignore-install ib_cm\n" in host
 
 
 def test_qemu_is_fit_for_daily_use(installed, tmp_path):

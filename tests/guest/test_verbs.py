@@ -7,11 +7,12 @@ import struct
 
 import pytest
 from loads import ask_monitor
-from programs import (PROGRAMS, check_kernel, compiled, perftest, rping,
-                      run_through_devices)
+from programs import (PROGRAMS, asleep, check_kernel, compiled, eventually,
+                      perftest, rping, run_through_devices)
 from pvrdma_lab.errors import LabError
 from pvrdma_lab.files import QEMU
-from pvrdma_lab.nested import MTU, NestedGuest, old_qemu
+from pvrdma_lab.nested import MTU, NestedGuest, old_qemu, script
+from pvrdma_lab.pair import exchange
 
 pytestmark = pytest.mark.threads
 QUICK = ["ibv_rc_pingpong -g 1 -c -n 200 -e", "rping ipv4",
@@ -130,10 +131,14 @@ def test_monitor_answers_while_a_host_call_blocks(host, guest, peer, call):
 
 @pytest.mark.slow
 def test_monitor_answers_while_a_reset_blocks(host, guest, peer):
-    """Turning bus mastering off destroys the host's objects."""
-    config = "of=/sys/bus/pci/devices/0000:00:10.1/config bs=1 seek=4"
+    """Bus mastering that returns without MSI-X is a new kernel's, by kexec."""
+    device = "/sys/bus/pci/devices/0000:00:10.1"
     with blocked(host, "ibv_dealloc_pd") as await_block:
-        resetting = guest.start(f"printf '\\2' | dd {config} conv=notrunc")
+        resetting = guest.start(
+            f"put() {{ printf $2 | dd of={device}/config bs=1 seek=$1 "
+            "conv=notrunc; }; put 4 '\\2' && "
+            f"put $(($(od -An -tu1 -j52 -N1 {device}/config) + 3)) '\\0' && "
+            "put 4 '\\6'")
         await_block()
         ask_monitor(guest)
     resetting.wait(150).check()
@@ -142,6 +147,37 @@ def test_monitor_answers_while_a_reset_blocks(host, guest, peer):
     guest.wait_for_boot()
     guest.configure("pvrdma", MTU)
     rping("ipv4", guest, peer)
+
+
+@pytest.mark.slow
+def test_sleep_fails_connections_and_new_ones_work(host, guest, peer):
+    waiting = guest.start("exec ibv_rc_pingpong -g 1")
+    guest.run("lab-await-listener")
+    with asleep(guest):
+        assert "RC state ERR" in host.run("/usr/bin/rdma resource show qp")
+    guest.run("killall ibv_rc_pingpong")
+    waiting.wait(60)
+    rping("ipv4", guest, peer)
+    rping("ipv4", peer, guest)
+
+
+def test_host_keeps_its_other_adapters(host, guest, peer):
+    """The daemon has rxe0 before ib_cm loads, as the manual has it."""
+    own = "198.51.100.1"
+    host.run(script(f"""
+modprobe veth; /bin/ip link add own type veth; /bin/ip link set veth0 up;
+/bin/ip link set own up; /bin/ip address add {own}/24 dev own;
+/usr/bin/rdma link add rxe1 type rxe netdev own; modprobe rdma_ucm"""))
+    command = f"rping -V -C 10 -a {own}"
+    for _ in ("first", "after a restart"):
+        _, output = exchange(host, f"{command} -s", host, f"{command} -c -v")
+        assert output.count("ping data") == 10 and "mismatch" not in output
+        rping("ipv4", guest, peer)
+        rping("ipv4", peer, guest)
+        host.start_mux(unload=False)
+        wait_for_mux(host, guest)
+    host.run("/usr/bin/rdma link delete rxe1; /bin/ip link delete own")
+    host.release_connection_manager()
 
 
 def test_daemon_is_killed_and_restarted(host, guest, peer):
@@ -245,6 +281,17 @@ def test_without_the_daemon(host, peer):
         with pytest.raises(LabError):
             guest.run(f"rping -c -C 1 -a {peer.ipv4}")
         assert "give the device mad-chardev=" in guest.log.read_text()
+
+
+@pytest.mark.slow
+def test_address_added_by_hand_is_explained(host, guest):
+    """As QEMU 7.2's manual has the operator do, before the guest starts."""
+    host.run("ip address add 192.0.2.61/32 dev eth0")
+    until(host, f"grep -q c000:023d {PORT}/gids/*")
+    guest.run("ip address add 192.0.2.61/25 dev eth0")
+    eventually(lambda: "gid-prefixes=192.0.2.61" in guest.log.read_text())
+    guest.run("ip address del 192.0.2.61/25 dev eth0")
+    host.run("ip address del 192.0.2.61/32 dev eth0")
 
 
 @pytest.mark.slow

@@ -1,14 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Kernel storage on the verbs backend, and one address for TCP and RDMA."""
+"""Storage and libraries on the verbs backend, with one address for all."""
 
 import re
 
 import pytest
+from libraries import rds, run_mpi, run_rdma_core_suite
 from programs import (PROGRAMS, check_kernel, eventually, moved_by,
                       run_through_devices)
 from pvrdma_lab.nested import (MTU, RDMA_PREFIXES, NestedGuest,
                                boot_host_and_peer)
-from storage import NFS, NVME, nfs_files, nvme_cycles, run_fio
+from storage import PROTOCOLS, nfs_files, nvme_cycles, run_fio
 
 pytestmark = pytest.mark.slow
 MUX_OPTIONS = f"--add-addresses {RDMA_PREFIXES} --steer"
@@ -63,7 +64,19 @@ def test_one_address_carries_tcp_too(lab):
     assert [rule.split()[-1] for rule in rules] == ["local", "main", "default"]
 
 
-@pytest.mark.parametrize("protocol", [NVME, NFS], ids=["nvme", "nfs"])
+def test_rds(lab, ends):
+    run_through_devices(rds, *ends, devices=[lab[1]])
+
+
+def test_mpi(lab):
+    run_mpi(lab[1:])
+
+
+def test_rdma_core_suite(lab):
+    run_rdma_core_suite(lab[1])
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS.values(), ids=PROTOCOLS)
 def test_fio(lab, ends, protocol):
     host, guest, _ = lab
 

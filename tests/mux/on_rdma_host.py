@@ -265,3 +265,47 @@ def test_addresses_outlast_a_restart_but_not_an_exit(end):
     assert client.stream.read() == b""
     eventually(lambda: not any(map(gid_index, [*addresses, "192.0.2.21"])))
     wait_for_gids(HOST)
+
+
+def test_systemd_hears_only_of_a_daemon_that_has_the_adapter(monkeypatch):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind("\0systemd")
+        systemd.settimeout(20)
+        monkeypatch.setenv("NOTIFY_SOCKET", "@systemd")
+        with daemon():
+            assert systemd.recv(100) == b"READY=1"
+            assert subprocess.run([MUX, "-d", "rxe0"]).returncode == 1
+        systemd.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            systemd.recv(100)
+
+
+def ip(*words):
+    return subprocess.check_output(["ip", *" ".join(words).split()], text=True)
+
+
+def test_steering_passes_on_all_but_roce():
+    guest, unrouted = "192.0.2.20", "192.0.2.21"
+
+    def is_local(address, traffic):
+        return ip("route get", address, traffic).startswith("local")
+
+    rules = ip("rule")
+    ip("tuntap add steered mode tap")
+    ip("link set steered up")
+    ip("route add", guest, "dev steered")
+    options = ["--add-addresses", PREFIXES, "--steer"]
+    with daemon(*options, end=signal.SIGKILL):
+        steering = ip("rule")
+    with daemon(*options):
+        assert ip("rule") == steering
+        client = Client(guest, unrouted)
+        wait_for_gids(guest, unrouted)
+        assert is_local(guest, "ipproto udp dport 4791")
+        for traffic in ("ipproto tcp dport 4791", "ipproto icmp",
+                        "ipproto udp dport 4790", "ipproto udp dport 4792"):
+            assert not is_local(guest, traffic)
+            assert is_local(unrouted, traffic) and is_local(HOST, traffic)
+        client.close()
+    ip("link delete steered")
+    assert ip("rule") == rules

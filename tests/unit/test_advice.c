@@ -55,12 +55,13 @@ NETDEV_TEST(driver_that_gives_up)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
 
-    pvrdma_driver_left(p->a.node->pv);
+    pvrdma_set_bus_master(p->a.node->pv, false);
+    pvrdma_set_bus_master(p->a.node->pv, true);
     reg_write(p->a.node, PVRDMA_REGISTER_CONTROL, PVRDMA_CONTROL_RESET);
-    pvrdma_driver_left(p->a.node->pv);
+    pvrdma_set_bus_master(p->a.node->pv, false);
     g_assert_cmpuint(p->a.node->warnings->len, ==, 0);
     driver_prepare(p->a.node, PVRDMA_ABI_VERSION);
-    pvrdma_driver_left(p->a.node->pv);
+    pvrdma_set_bus_master(p->a.node->pv, false);
     expect_warning(&p->a, "vmxnet3 is not loaded first");
 }
 

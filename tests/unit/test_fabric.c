@@ -131,6 +131,30 @@ static void finish(Pair *p, char *directory)
     g_free(directory);
 }
 
+/* As behind an IOMMU. The simulation asserts on any other thread's access. */
+NETDEV_TEST(thread_that_may_not_reach_memory_has_the_host_run)
+{
+    char *directory;
+    Pair *p = real_pair(&directory);
+
+    p->sim->dma_thread = g_thread_self();
+    expect_peers(p, 1);
+    for (int round = 0; round < 20; round++) {
+        const uint8_t *sent = end_randomise(&p->a);
+
+        for (int i = 0; i < 50; i++) {
+            post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), END_BYTES);
+        }
+        for (int i = 0; i < 50; i++) {
+            expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+        }
+        expect_bytes(p->b.mr, 0, sent, END_BYTES);
+    }
+    expect_stat(&p->a, "tx_packets", 0);
+    expect_stat(&p->a, "timeouts", 0);
+    finish(p, directory);
+}
+
 NETDEV_TEST(listed_only_while_running_with_its_own_mac_and_link)
 {
     char *directory;

@@ -1,5 +1,5 @@
 /*
- * A stopped VM's connections.
+ * The connections of a VM that is stopped or asleep.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -86,4 +86,37 @@ NETDEV_TEST(traffic_goes_on_without_a_timeout)
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
     expect_cqe(p->b.send_cq, PVRDMA_STATUS_SUCCESS);
     g_assert_cmpint(p->sim->now, <, SIM_MS);
+}
+
+/* An adapter cannot wait, so there the QPs fail, and the guest is told. */
+CONFORMANCE(suspended_device_leaves_memory_alone_and_resumes)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .unconnected = true });
+    const uint8_t *sent = end_randomise(&p->a), *old = end_randomise(&p->b);
+    uint64_t accesses;
+
+    p->a.attr.timeout = SOFT_OR_VERBS(14, 8);
+    pair_connect(p);
+    post_recv(&p->b, 7, 100);
+    sim_set_bus_master(p->b.node, false);
+    accesses = p->b.node->dma_accesses;
+    post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 5000);
+    if (running(ON_VERBS)) {
+        expect_cqe(p->a.send_cq, PVRDMA_STATUS_RETRY_EXC_ERR);
+    }
+    sim_run_for(p->sim, 50 * SIM_MS);
+    g_assert_cmpuint(p->b.node->dma_accesses, ==, accesses);
+    expect_bytes(p->b.mr, 0, old, END_BYTES);
+
+    sim_set_bus_master(p->b.node, true);
+    if (running(ON_VERBS)) {
+        g_assert_cmpuint(
+            expect_cqe(p->b.recv_cq, PVRDMA_STATUS_WR_FLUSH_ERR).wr_id, ==, 7);
+        expect_event(p->b.driver, PVRDMA_ASYNC_QP_FATAL, p->b.qp->handle);
+    } else {
+        expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+        expect_bytes(p->b.mr, 0, sent, 5000);
+    }
+    p->setup.unconnected = false;
+    expect_usable(p);
 }

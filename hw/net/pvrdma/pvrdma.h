@@ -56,8 +56,11 @@ void pvrdma_free(Pvrdma *pv);
  */
 bool pvrdma_reset(Pvrdma *pv);
 
-/* The guest has turned bus mastering off. */
-void pvrdma_driver_left(Pvrdma *pv);
+/*
+ * Without bus mastering the device is suspended, and keeps its objects: the
+ * driver cannot make them again after the guest's sleep. Returns as the above.
+ */
+bool pvrdma_set_bus_master(Pvrdma *pv, bool enabled);
 
 /* Both need the device paused, and leave guest memory alone. */
 GBytes *pvrdma_save(Pvrdma *pv, char **error);

@@ -195,14 +195,24 @@ int pvrdma_activate(Pvrdma *pv)
     return 0;
 }
 
-/* The driver looks for its vmxnet3 after it has set up the shared region. */
-void pvrdma_driver_left(Pvrdma *pv)
+bool pvrdma_set_bus_master(Pvrdma *pv, bool enabled)
 {
-    if (pv->has_shared && !pv->rdma.active) {
+    /* The driver looks for its vmxnet3 after it has set up the shared region.
+     */
+    if (!enabled && pv->has_shared && !pv->rdma.active) {
         rdma_stats_warn(&pv->rdma,
                         "the guest's driver gave up before it activated the "
                         "device, as it does when vmxnet3 is "
                         "not loaded first: in the guest, load vmxnet3 and then "
                         "reload vmw_pvrdma");
     }
+    if (!pv->rdma.active || enabled != pv->rdma.suspended) {
+        return false;
+    }
+    /* Waking resets MSI-X, which loses the vectors that were pending. */
+    if (enabled) {
+        pvrdma_interrupt(pv, PVRDMA_VECTOR_EVENT);
+        pvrdma_interrupt(pv, PVRDMA_VECTOR_CQ);
+    }
+    return rdma_device_set_suspended(&pv->rdma, !enabled);
 }

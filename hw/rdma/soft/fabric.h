@@ -23,6 +23,8 @@ void rdma_fabric_free(Fabric *fabric);
 void rdma_fabric_set_listed(Fabric *fabric, const uint8_t *mac);
 /* There is work for the thread. */
 void rdma_fabric_attend(Fabric *fabric, FabricUrgency urgency);
+/* From the device's run: serves the peers if the thread could not. */
+void rdma_fabric_run(Fabric *fabric);
 void rdma_fabric_guest_polled(Fabric *fabric);
 void rdma_fabric_guest_armed(Fabric *fabric);
 

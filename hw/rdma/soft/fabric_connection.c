@@ -14,6 +14,7 @@
 #include "fabric_internal.h"
 
 #define VERSION 1
+#define LAST_RECEIVE_US 100000
 
 /* A later version may be longer, and must also speak this one. */
 typedef struct Greeting {
@@ -66,12 +67,30 @@ static bool is_safe_to_map(int fd)
            (size_t)file.st_size >= sizeof(FabricMemory);
 }
 
+/* What the peer wrote before it left still counts: its last ACKs, say. */
+static void receive_the_rest(Fabric *fabric, SoftPeer *peer)
+{
+    int64_t deadline = g_get_monotonic_time() + LAST_RECEIVE_US;
+
+    while (rdma_fabric_delegate(fabric)) {
+        if (!rdma_soft_peer_is_ready(peer) ||
+            g_get_monotonic_time() > deadline) {
+            return;
+        }
+        rdma_fabric_unlock(fabric);
+        g_usleep(G_TIME_SPAN_MILLISECOND);
+        rdma_fabric_lock(fabric);
+    }
+    rdma_soft_peer_receive(peer);
+}
+
 static void close_connection(Connection *connection)
 {
     Fabric *fabric = connection->fabric;
 
     if (connection->peer) {
         rdma_fabric_lock(fabric);
+        receive_the_rest(fabric, connection->peer);
         rdma_soft_remove_peer(connection->peer);
         rdma_fabric_unlock(fabric);
         rdma_fabric_retry_later(fabric);

@@ -36,6 +36,7 @@ struct Fabric {
     bool untidy;
     bool polled;
     bool armed;
+    bool delegated; /* the device's next run serves the peers */
 
     /* The thread's own. */
     GQueue connections;
@@ -60,6 +61,8 @@ static inline void rdma_fabric_unlock(Fabric *fabric)
 
 /* fabric_worker.c. Called without the lock. */
 void rdma_fabric_work(Fabric *fabric);
+/* With the lock. If this thread may not serve, has the host do it: true. */
+bool rdma_fabric_delegate(Fabric *fabric);
 
 /* fabric_directory.c. Called without the lock. */
 /* Joins or leaves as wanted, and drops the peers that have failed. */

@@ -4,7 +4,8 @@
  * A guest that polls a CQ moves its own traffic, and a thread beside it would
  * only take its processor. So the thread naps then, and peers do not ring.
  * Otherwise it works while traffic flows, watches the rings a little longer,
- * and sleeps.
+ * and sleeps. Where it may not reach guest memory, it has the host run the
+ * device instead.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -120,9 +121,35 @@ static uint64_t bytes_moved(const Fabric *fabric)
     return stats[RDMA_STAT_fabric_tx_bytes] + stats[RDMA_STAT_fabric_rx_bytes];
 }
 
+bool rdma_fabric_delegate(Fabric *fabric)
+{
+    RdmaDevice *dev = fabric->soft->base.dev;
+
+    if (dev->host_ops->may_dma(dev->host)) {
+        return false;
+    }
+    if (any_ready(fabric)) {
+        fabric->delegated = true;
+        rdma_device_schedule(dev);
+    }
+    return true;
+}
+
+void rdma_fabric_run(Fabric *fabric)
+{
+    if (fabric && fabric->delegated) {
+        rdma_soft_serve(fabric->soft);
+        fabric->delegated = any_ready(fabric);
+        if (fabric->delegated) {
+            rdma_device_schedule(fabric->soft->base.dev);
+        }
+    }
+}
+
 /* Returns when to look again: 0 at once, -1 when woken. */
 static int64_t work_a_shift(Fabric *fabric)
 {
+    RdmaDevice *dev = fabric->soft->base.dev;
     int64_t now = g_get_monotonic_time(), end = now + SHIFT_US;
 
     for (; now < end; now = g_get_monotonic_time()) {
@@ -136,6 +163,12 @@ static int64_t work_a_shift(Fabric *fabric)
         fabric->activity = nap ? FABRIC_NAPPING : FABRIC_AWAKE;
         if (nap) {
             return now + RDMA_LOOK_IN_US;
+        }
+        if (!dev->host_ops->may_dma(dev->host)) {
+            fabric->activity = FABRIC_ASLEEP;
+            ask_to_be_rung(fabric, true);
+            rdma_fabric_delegate(fabric);
+            return -1;
         }
         if (any_ready(fabric)) {
             uint64_t bytes = bytes_moved(fabric);

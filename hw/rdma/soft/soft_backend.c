@@ -167,6 +167,7 @@ static void soft_arm_cq(RdmaCq *cq)
 
 static void soft_run(RdmaBackend *backend)
 {
+    rdma_fabric_run(to_soft(backend)->fabric);
     rdma_soft_begin_pass(to_soft(backend));
     rdma_soft_end_pass(to_soft(backend), true);
 }

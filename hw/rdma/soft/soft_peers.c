@@ -240,13 +240,11 @@ SoftPeer *rdma_soft_add_peer(SoftBackend *soft, const uint8_t *mac,
     return peer;
 }
 
-/* What the peer wrote before it left still counts: its last ACKs, say. */
 void rdma_soft_remove_peer(SoftPeer *peer)
 {
     SoftBackend *soft = peer->lane.soft;
     RdmaDevice *dev = soft->base.dev;
 
-    rdma_soft_peer_receive(peer);
     dev->stats[RDMA_STAT_fabric_leaves]++;
     if (rdma_soft_peer_has_failed(peer)) {
         rdma_stats_note(dev, RDMA_STAT_fabric_failures, 0, peer->stalled);

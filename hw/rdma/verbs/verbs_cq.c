@@ -70,7 +70,7 @@ static bool take_batch(VerbsCq *vcq)
     RDMA_UNINITIALIZED struct ibv_wc wcs[VERBS_BATCH];
     int count;
 
-    if (!vcq->cq || vcq->resizing) {
+    if (!vcq->cq || vcq->resizing || dev->suspended) {
         return false;
     }
     count = ibv_poll_cq(vcq->host, VERBS_BATCH, wcs);
@@ -303,5 +303,14 @@ void rdma_verbs_cq_reserve(const RdmaQp *qp, int sign)
         reserve(recv_cq, sign * (int64_t)qp->cap.max_recv_wr);
     } else if (count_srq_user(recv_cq, qp->srq, sign)) {
         reserve(recv_cq, sign * (int64_t)qp->srq->max_wr);
+    }
+}
+
+void rdma_verbs_resume(RdmaDevice *dev, void *data G_GNUC_UNUSED)
+{
+    RdmaCq *cq;
+
+    RDMA_TABLE_FOREACH(cq, &dev->cqs) {
+        rdma_verbs_cq_drain(cq->backend);
     }
 }

@@ -326,6 +326,7 @@ void rdma_verbs_poll_resting(VerbsBackend *verbs);
 void rdma_verbs_arm_cq(RdmaCq *cq);
 /* Takes all that the host's CQ holds now. */
 void rdma_verbs_cq_drain(VerbsCq *vcq);
+RdmaJob rdma_verbs_resume;
 gboolean rdma_verbs_channel_ready(int fd, GIOCondition condition, void *opaque);
 
 /* verbs_events.c */
@@ -339,6 +340,7 @@ int rdma_verbs_modify_qp(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask);
 void rdma_verbs_query_qp(RdmaQp *qp);
 void rdma_verbs_stop_qp(RdmaQp *qp);
 void rdma_verbs_destroy_qp(RdmaQp *qp);
+RdmaJob rdma_verbs_suspend;
 
 /* verbs_send.c */
 void rdma_verbs_kick_send(RdmaQp *qp);

@@ -101,8 +101,8 @@ static void receive_mad(VerbsBackend *verbs, const RdmaMuxRecord *record)
     };
 
     memcpy(&route.sgid, record->umad.addr.gid, sizeof(route.sgid));
-    if (!dev->active || !qp || !rdma_qp_can_receive(qp) || !vgid ||
-        vgid->refusal || record->mad_length > sizeof(record->mad) ||
+    if (!dev->active || dev->suspended || !qp || !rdma_qp_can_receive(qp) ||
+        !vgid || vgid->refusal || record->mad_length > sizeof(record->mad) ||
         rdma_network_of(&route.sgid) != rdma_network_of(&route.dgid)) {
         rdma_stats_note(dev, RDMA_STAT_rx_drop_mads, RDMA_GSI_QPN,
                         record->mad_length);

@@ -300,3 +300,16 @@ void rdma_verbs_stop_qp(RdmaQp *qp)
     rdma_verbs_take_back_recvs(vqp);
     rdma_verbs_take_back_sends(vqp);
 }
+
+/* An adapter has no pause. The guest hears of the failures when it resumes. */
+void rdma_verbs_suspend(RdmaDevice *dev, void *data G_GNUC_UNUSED)
+{
+    RdmaQp *qp;
+
+    RDMA_TABLE_FOREACH(qp, &dev->qps) {
+        if (qp->type != RDMA_QP_GSI && qp->attr.state != RDMA_QP_RESET &&
+            qp->attr.state != RDMA_QP_ERROR) {
+            rdma_qp_cut_off(qp);
+        }
+    }
+}

@@ -23,8 +23,11 @@ enum {
 
 typedef struct SelfTest {
     const RdmaHostPort *port;
-    uint64_t *memory;
-    uint64_t *decoy;
+    /* A region's address and its memory must agree in their offset in a page.
+     */
+    uint64_t memory[PAGE_BYTES / sizeof(uint64_t)]
+        __attribute__((aligned(PAGE_BYTES)));
+    uint64_t decoy[PAGE_BYTES / sizeof(uint64_t)];
     struct ibv_pd *pd;
     struct ibv_cq *cq;
     struct ibv_srq *srq;
@@ -41,8 +44,6 @@ static void self_test_clear(SelfTest *test)
     g_clear_pointer(&test->mr, ibv_dereg_mr);
     g_clear_pointer(&test->cq, ibv_destroy_cq);
     g_clear_pointer(&test->pd, ibv_dealloc_pd);
-    g_aligned_free(test->memory);
-    g_aligned_free(test->decoy);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SelfTest, self_test_clear)
@@ -50,8 +51,6 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SelfTest, self_test_clear)
 static bool begin(SelfTest *test, const RdmaHostPort *port)
 {
     test->port = port;
-    test->memory = g_aligned_alloc0(1, PAGE_BYTES, PAGE_BYTES);
-    test->decoy = g_aligned_alloc0(1, PAGE_BYTES, PAGE_BYTES);
     test->pd = ibv_alloc_pd(port->context);
     test->cq = ibv_create_cq(port->context, 2 * QUEUE_DEPTH, NULL, NULL, 0);
     return test->pd && test->cq;

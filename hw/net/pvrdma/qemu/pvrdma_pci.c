@@ -184,9 +184,18 @@ static void pvrdma_pci_realize(PCIDevice *pdev, Error **errp)
     }
 }
 
-static void pvrdma_pci_reset(Object *object, ResetType type G_GNUC_UNUSED)
+/* The guest's driver has no resume, so the device outlasts the guest's sleep.
+ */
+static void pvrdma_pci_reset(Object *object, ResetType type)
 {
-    pvrdma_pci_reset_device(PVRDMA(object));
+    PvrdmaPci *s = PVRDMA(object);
+
+    if (type != RESET_TYPE_WAKEUP) {
+        pvrdma_pci_reset_device(s);
+    } else if (pvrdma_pci_enter(s)) {
+        /* The bus is about to clear the command register. */
+        pvrdma_pci_leave_and_wait(s, pvrdma_set_bus_master(s->core, false));
+    }
 }
 
 static void pvrdma_pci_init(Object *object)

@@ -55,6 +55,7 @@ struct PvrdmaPci {
     Notifier machine_done;
 
     bool busy; /* between pvrdma_pci_enter and pvrdma_pci_leave */
+    bool took_bql; /* for that call, as the device is behind an IOMMU */
     bool reset_due;
     bool unplugged;
     unsigned frames_held; /* for the guest, since it stopped */
@@ -82,6 +83,10 @@ void pvrdma_pci_write_config(PCIDevice *pdev, uint32_t address, uint32_t value,
                              int len);
 /* Before the guest goes on, any adapter has left its memory alone. */
 void pvrdma_pci_reset_device(PvrdmaPci *s);
+/* As pvrdma_pci_leave. The guest goes on only when unfinished jobs have run. */
+void pvrdma_pci_leave_and_wait(PvrdmaPci *s, bool unfinished);
+/* Suspends or resumes the device, as its command register says. */
+void pvrdma_pci_follow_bus_master(PvrdmaPci *s);
 
 /* pvrdma_pci_query.c */
 ObjectPropertyAccessor pvrdma_pci_get_stats;
@@ -101,8 +106,8 @@ extern const RdmaHostOps pvrdma_pci_host_ops;
 bool pvrdma_pci_enter(PvrdmaPci *s);
 void pvrdma_pci_leave(PvrdmaPci *s);
 void pvrdma_pci_run(void *opaque);
-/* The lock alone, from any thread. */
-void pvrdma_pci_lock(void *host);
+/* The lock alone, from a thread of QEMU's. */
+void pvrdma_pci_lock(PvrdmaPci *s);
 void pvrdma_pci_unlock(void *host);
 
 /* pvrdma_pci_verbs.c */

@@ -5,10 +5,15 @@
  * empties it. That takes the device's lock, as all lookups do, so an
  * entry needs no reference to its region.
  *
+ * QEMU's IOMMUs are asked only under the big lock. virtio-iommu calls our
+ * notifier with its own lock held, amd-iommu's IOTLB has no lock, and
+ * intel-iommu sends an interrupt for a fault.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
 #include "qemu/lockable.h"
+#include "qemu/main-loop.h"
 #include "qemu/rcu.h"
 #include "pvrdma_pci_dma.h"
 
@@ -42,6 +47,7 @@ struct PvrdmaDma {
     MemoryListener system_listener; /* for what lies behind an IOMMU */
     QLIST_HEAD(, IommuWatch) iommus;
     unsigned silent_iommus; /* cannot report unmaps, so nothing is kept */
+    bool behind_iommu; /* in the map that is in use, or in the next */
 
     uint64_t generation;
     Translation entries[2][ENTRIES]; /* for reading, and for writing */
@@ -54,12 +60,18 @@ static void flush(PvrdmaDma *dma)
     dma->generation++;
 }
 
+bool pvrdma_pci_dma_is_allowed(const PvrdmaDma *dma)
+{
+    return !dma->behind_iommu || bql_locked();
+}
+
 static bool translate(PvrdmaDma *dma, hwaddr start, hwaddr len, bool write,
                       Translation *entry)
 {
     MemoryRegion *mr;
     hwaddr offset;
 
+    assert(pvrdma_pci_dma_is_allowed(dma));
     RCU_READ_LOCK_GUARD();
     mr = address_space_translate(dma->as, start, &offset, &len, write,
                                  MEMTXATTRS_UNSPECIFIED);
@@ -80,7 +92,7 @@ static bool translate(PvrdmaDma *dma, hwaddr start, hwaddr len, bool write,
 
 static const Translation *lookup(PvrdmaDma *dma, hwaddr addr, bool write)
 {
-    bool direct = QLIST_EMPTY(&dma->iommus);
+    bool direct = !dma->behind_iommu;
     unsigned shift = direct ? BLOCK_SHIFT : PAGE_SHIFT_IOMMU;
     hwaddr start = addr >> shift << shift;
     hwaddr len = 1ULL << shift;
@@ -141,6 +153,15 @@ static void iommu_unmapped(IOMMUNotifier *notifier,
     flush(container_of(notifier, IommuWatch, notifier)->dma);
 }
 
+/* amd-iommu accepts a notifier, but does not call it for every unmap. */
+static bool reports_unmaps(MemoryRegion *iommu)
+{
+    const char *type = object_get_typename(OBJECT(iommu));
+
+    return g_str_has_prefix(type, "intel-iommu") ||
+           g_str_has_prefix(type, "virtio-iommu");
+}
+
 static void region_added(MemoryListener *listener, MemoryRegionSection *section)
 {
     PvrdmaDma *dma = container_of(listener, PvrdmaDma, device_listener);
@@ -152,6 +173,7 @@ static void region_added(MemoryListener *listener, MemoryRegionSection *section)
     if (!memory_region_is_iommu(section->mr)) {
         return;
     }
+    dma->behind_iommu = true;
     watch = g_new0(IommuWatch, 1);
     watch->dma = dma;
     watch->mr = section->mr;
@@ -161,8 +183,9 @@ static void region_added(MemoryListener *listener, MemoryRegionSection *section)
         first + int128_get64(int128_sub(section->size, int128_one())),
         memory_region_iommu_attrs_to_index(IOMMU_MEMORY_REGION(section->mr),
                                            MEMTXATTRS_UNSPECIFIED));
-    watch->registered = !memory_region_register_iommu_notifier(
-        section->mr, &watch->notifier, NULL);
+    watch->registered =
+        reports_unmaps(section->mr) && !memory_region_register_iommu_notifier(
+                                           section->mr, &watch->notifier, NULL);
     dma->silent_iommus += !watch->registered;
     QLIST_INSERT_HEAD(&dma->iommus, watch, next);
 }
@@ -193,7 +216,11 @@ static void region_removed(MemoryListener *listener,
 /* Another thread may have used the old map since region_del. */
 static void device_memory_changed(MemoryListener *listener)
 {
-    flush(container_of(listener, PvrdmaDma, device_listener));
+    PvrdmaDma *dma = container_of(listener, PvrdmaDma, device_listener);
+
+    QEMU_LOCK_GUARD(dma->lock);
+    flush(dma);
+    dma->behind_iommu = !QLIST_EMPTY(&dma->iommus);
 }
 
 static void system_memory_changed(MemoryListener *listener)

@@ -14,7 +14,8 @@ typedef struct PvrdmaDma PvrdmaDma;
 PvrdmaDma *pvrdma_pci_dma_new(AddressSpace *as, QemuRecMutex *lock);
 void pvrdma_pci_dma_free(PvrdmaDma *dma);
 
-/* As RdmaHostOps.dma_map and dma_dirty. */
+/* As RdmaHostOps.may_dma, dma_map and dma_dirty. */
+bool pvrdma_pci_dma_is_allowed(const PvrdmaDma *dma);
 void *pvrdma_pci_dma_map(PvrdmaDma *dma, uint64_t addr, size_t *len,
                          bool write);
 void pvrdma_pci_dma_dirty(PvrdmaDma *dma, size_t len);

@@ -9,6 +9,8 @@
  */
 #include "qemu/osdep.h"
 #include "hw/core/cpu.h"
+#include "hw/pci/msix.h"
+#include "qemu/lockable.h"
 #include "qemu/main-loop.h"
 #include "pvrdma_pci.h"
 
@@ -37,23 +39,41 @@ static void wait_between_instructions(CPUState *cpu G_GNUC_UNUSED,
     object_unref(s);
 }
 
-void pvrdma_pci_reset_device(PvrdmaPci *s)
+/* Other devices' code led here, and does not expect to lose the big lock. */
+void pvrdma_pci_leave_and_wait(PvrdmaPci *s, bool unfinished)
 {
-    bool unfinished;
-
-    if (!pvrdma_pci_enter(s)) {
-        /* An IOMMU's fault message can reset our bus in the middle of DMA. */
-        s->reset_due = true;
-        return;
-    }
-    unfinished = pvrdma_reset(s->core);
     pvrdma_pci_leave(s);
-    /* Other devices' code led here, and does not expect to lose the lock. */
     if (unfinished && current_cpu) {
         async_run_on_cpu(current_cpu, wait_between_instructions,
                          RUN_ON_CPU_HOST_PTR(object_ref(s)));
     } else if (unfinished) {
         wait_for_jobs(s, false);
+    }
+}
+
+void pvrdma_pci_reset_device(PvrdmaPci *s)
+{
+    if (pvrdma_pci_enter(s)) {
+        pvrdma_pci_leave_and_wait(s, pvrdma_reset(s->core));
+    } else {
+        /* An IOMMU's fault message can reset our bus in the middle of DMA. */
+        s->reset_due = true;
+    }
+}
+
+static bool is_bus_master(const PCIDevice *pdev)
+{
+    return pdev->config[PCI_COMMAND] & PCI_COMMAND_MASTER;
+}
+
+void pvrdma_pci_follow_bus_master(PvrdmaPci *s)
+{
+    if (pvrdma_pci_enter(s)) {
+        pvrdma_pci_leave_and_wait(
+            s, pvrdma_set_bus_master(s->core, is_bus_master(PCI_DEVICE(s))));
+    } else {
+        /* Our own interrupt message was aimed at the configuration space. */
+        s->reset_due = true;
     }
 }
 
@@ -185,22 +205,29 @@ void pvrdma_pci_add_bars(PvrdmaPci *s)
                      &s->doorbells);
 }
 
+static bool is_suspended(PvrdmaPci *s)
+{
+    QEMU_LOCK_GUARD(&s->lock);
+    return pvrdma_rdma(s->core)->suspended;
+}
+
 void pvrdma_pci_write_config(PCIDevice *pdev, uint32_t address, uint32_t value,
                              int len)
 {
     PvrdmaPci *s = PVRDMA(pdev);
-    uint8_t before = pdev->config[PCI_COMMAND];
+    bool was_master = is_bus_master(pdev);
 
     pci_default_write_config(pdev, address, value, len);
-    if (!(before & ~pdev->config[PCI_COMMAND] & PCI_COMMAND_MASTER)) {
+    if (was_master == is_bus_master(pdev)) {
         return;
     }
-    if (pvrdma_pci_enter(s)) {
-        pvrdma_driver_left(s->core);
-        pvrdma_pci_leave(s);
-    }
-    /* Nothing but destroying its objects stops an adapter's DMA. */
-    if (s->verbs.device) {
+    /*
+     * A kernel that wakes has restored MSI-X by now. One that kexec started has
+     * not, and must not meet the DMA of the kernel before.
+     */
+    if (!was_master && !msix_enabled(pdev) && is_suspended(s)) {
         pvrdma_pci_reset_device(s);
+    } else {
+        pvrdma_pci_follow_bus_master(s);
     }
 }

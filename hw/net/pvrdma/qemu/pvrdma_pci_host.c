@@ -15,12 +15,24 @@
 
 bool pvrdma_pci_enter(PvrdmaPci *s)
 {
+    bool took_bql;
+
     qemu_rec_mutex_lock(&s->lock);
+    took_bql = !s->busy && !s->unplugged && !pvrdma_pci_dma_is_allowed(s->dma);
+    if (took_bql) {
+        qemu_rec_mutex_unlock(&s->lock);
+        bql_lock();
+        qemu_rec_mutex_lock(&s->lock);
+    }
     if (s->busy || s->unplugged || !s->core) {
         qemu_rec_mutex_unlock(&s->lock);
+        if (took_bql) {
+            bql_unlock();
+        }
         return false;
     }
     s->busy = true;
+    s->took_bql = took_bql;
     return true;
 }
 
@@ -82,10 +94,13 @@ void pvrdma_pci_run(void *opaque)
 /* Under KVM a doorbell comes without the big lock, and seldom needs it. */
 void pvrdma_pci_leave(PvrdmaPci *s)
 {
-    bool unfinished = needs_bql(s);
+    bool unfinished = needs_bql(s), took_bql = s->took_bql;
 
     if (bql_locked()) {
         leave_with_bql(s);
+        if (took_bql) {
+            bql_unlock();
+        }
         return;
     }
     release(s);
@@ -99,8 +114,13 @@ static void leave_rcu(void *data G_GNUC_UNUSED)
     rcu_unregister_thread();
 }
 
+void pvrdma_pci_lock(PvrdmaPci *s)
+{
+    qemu_rec_mutex_lock(&s->lock);
+}
+
 /* A backend's threads are GLib's, so QEMU first hears of them here. */
-void pvrdma_pci_lock(void *host)
+static void host_lock(void *host)
 {
     static GPrivate known = G_PRIVATE_INIT(leave_rcu);
 
@@ -108,13 +128,17 @@ void pvrdma_pci_lock(void *host)
         rcu_register_thread();
         g_private_set(&known, &known);
     }
-    qemu_rec_mutex_lock(&((PvrdmaPci *)host)->lock);
+    pvrdma_pci_lock(host);
 }
 
 void pvrdma_pci_unlock(void *host)
 {
     PvrdmaPci *s = host;
 
+    if (s->unplugged) {
+        qemu_rec_mutex_unlock(&s->lock);
+        return;
+    }
     if (needs_bql(s)) {
         qemu_bh_schedule(s->bh);
     }
@@ -132,6 +156,11 @@ static void *host_dma_map(void *host, uint64_t addr, size_t *len, bool write)
 static void host_dma_dirty(void *host, size_t len)
 {
     pvrdma_pci_dma_dirty(((PvrdmaPci *)host)->dma, len);
+}
+
+static bool host_may_dma(void *host)
+{
+    return pvrdma_pci_dma_is_allowed(((PvrdmaPci *)host)->dma);
 }
 
 static void host_hold_ram(void *host G_GNUC_UNUSED, bool hold)
@@ -212,10 +241,11 @@ static void host_log(void *host, RdmaLogKind kind, const char *message)
 }
 
 const RdmaHostOps pvrdma_pci_host_ops = {
-    .lock = pvrdma_pci_lock,
+    .lock = host_lock,
     .unlock = pvrdma_pci_unlock,
     .dma_map = host_dma_map,
     .dma_dirty = host_dma_dirty,
+    .may_dma = host_may_dma,
     .hold_ram = host_hold_ram,
     .ram_generation = host_ram_generation,
     .raise_vector = host_raise_vector,

@@ -80,6 +80,12 @@ static int reset_before_load(void *opaque)
     return 0;
 }
 
+static int follow_loaded_config(void *opaque, int version G_GNUC_UNUSED)
+{
+    pvrdma_pci_follow_bus_master(opaque);
+    return 0;
+}
+
 PVRDMA_VMSTATE_INFO(core_info, "pvrdma core", load_core, save_core);
 
 const VMStateDescription pvrdma_pci_vmstate = {
@@ -87,6 +93,7 @@ const VMStateDescription pvrdma_pci_vmstate = {
     .version_id = 1,
     .minimum_version_id = 1,
     .pre_load = reset_before_load,
+    .post_load = follow_loaded_config,
     .fields =
         (const VMStateField[]){
             VMSTATE_PCI_DEVICE(parent_obj, PvrdmaPci),
