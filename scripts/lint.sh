@@ -45,7 +45,7 @@ c_files '*.c' -path "$GLUE/*" | tidy -I. "${glue[@]}" "${flags[@]/#-Ibuild*/-I.}
 
 say "The compiler's warnings, where QEMU's build has fewer; the ICRC with zlib"
 cc -fsyntax-only -I. "${glue[@]}" "${flags[@]/#-Ibuild*/-I.}" "$GLUE"/*.c
-cc -fsyntax-only "${flags[@]}" -UCONFIG_ISAL hw/rdma/soft/roce_icrc.c
+cc -fsyntax-only "${flags[@]}" -UCONFIG_ISAL hw/rdma/roce/roce_icrc.c
 
 say "flake8, mypy and shellcheck"
 /usr/bin/python3 -m flake8 lab scripts tests

@@ -8,7 +8,7 @@ SHELL := bash
 
 KIND := unit
 OUT := build$(FLAVOUR:%=/%)/$(KIND)
-SOURCES := $(wildcard hw/rdma/*.c hw/rdma/*/*.c hw/net/pvrdma/*.c tests/driver/*.c)
+SOURCES := $(wildcard hw/rdma/*/*.c hw/net/pvrdma/*.c tests/driver/*.c)
 FUZZ_SOURCES := $(filter-out %/libfuzzer.c,$(wildcard tests/fuzz/*.c)) \
            contrib/rdmacm-mux/router.c contrib/rdmacm-mux/outbox.c
 MODEL_SOURCES := $(wildcard tests/adapter/*.c)
@@ -77,7 +77,7 @@ $(OUT)/trace/trace-hw_rdma.h: hw/rdma/trace-events
 $(OUT)/trace/trace-hw_net_pvrdma.h: hw/net/pvrdma/trace-events
 $(TRACE_HEADERS): tests/unit.mk
 	mkdir -p $(@D)
-	{ echo '#pragma GCC system_header'; echo '#include "hw/rdma/rdma_host.h"'; \
+	{ echo '#pragma GCC system_header'; echo '#include "hw/rdma/core/rdma_host.h"'; \
 	  sed -nE 's/^([a-z_]+\([^)]*\)).*/static inline void trace_\1 {}/p' $^; } >$@
 
 -include $(sort $(OBJECTS:.o=.d) $(HOST_OBJECTS:.o=.d))

@@ -3,11 +3,11 @@
 
 PVRDMA_BUILD ?= build
 LIBRARIES := glib-2.0 libibverbs libibumad libmnl libsystemd zlib
-SHARED := hw/rdma/rdma_gid hw/rdma/verbs/host_port hw/rdma/verbs/mux_stream
+SHARED := hw/rdma/util/rdma_gid hw/rdma/mux/host_port hw/rdma/mux/mux_stream
 SOURCES := $(wildcard contrib/rdmacm-mux/*.c) $(SHARED:=.c)
 CFLAGS ?= -O2 -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
-$(PVRDMA_BUILD)/bin/rdmacm-mux: $(SOURCES) $(SHARED:=.h) hw/rdma/verbs/mux_protocol.h \
+$(PVRDMA_BUILD)/bin/rdmacm-mux: $(SOURCES) $(SHARED:=.h) hw/rdma/mux/mux_protocol.h \
                                 contrib/rdmacm-mux/mux.h
 	mkdir -p $(@D)
 	$(CC) -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror -I. $(CFLAGS) $(INSTRUMENT) \

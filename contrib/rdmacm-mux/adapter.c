@@ -14,7 +14,7 @@
 
 #define CM_CLASS_VERSION 2
 #define MAX_SENDERS 256
-#define MADS_PER_TURN 32
+#define MADS_PER_CALL 32
 
 typedef struct Agent {
     int fd;
@@ -79,7 +79,7 @@ static gboolean receive(int fd, GIOCondition condition, void *opaque)
         adapter->received(adapter->opaque, NULL);
         return G_SOURCE_REMOVE;
     }
-    for (int i = 0; i < MADS_PER_TURN; i++) {
+    for (int i = 0; i < MADS_PER_CALL; i++) {
         RdmaMuxRecord record = { .operation = RDMA_MUX_MAD };
         int length = sizeof(record.mad);
 

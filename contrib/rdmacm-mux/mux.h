@@ -9,8 +9,8 @@
 #ifndef MUX_H
 #define MUX_H
 
-#include "hw/rdma/verbs/host_port.h"
-#include "hw/rdma/verbs/mux_stream.h"
+#include "hw/rdma/mux/host_port.h"
+#include "hw/rdma/mux/mux_stream.h"
 
 /* log.c. Clients cause most lines, so their rate is limited. */
 void mux_log(const char *format, ...) G_GNUC_PRINTF(1, 2);

@@ -17,7 +17,7 @@ struct MuxOutbox {
     GHashTable *busy; /* the destinations that a sender is working on */
 };
 
-static void send_what_can_go(MuxOutbox *outbox);
+static void start_sends(MuxOutbox *outbox);
 
 MuxOutbox *mux_outbox_new(MuxAdapter *adapter)
 {
@@ -40,7 +40,7 @@ void mux_outbox_free(MuxOutbox *outbox)
 }
 
 /* Each would wait as long again, and its sender will repeat it anyway. */
-static void drop_the_like(MuxOutbox *outbox, const RdmaMuxRecord *failed)
+static void drop_same_destination(MuxOutbox *outbox, const RdmaMuxRecord *failed)
 {
     for (GList *link = outbox->waiting.head, *next; link; link = next) {
         RdmaMuxRecord *record = link->data;
@@ -74,16 +74,16 @@ static void sent(void *opaque, const RdmaMuxRecord *record, int error)
         mux_log("cannot send from %s to %s: %s",
                 rdma_gid_text(&record->gid).text,
                 rdma_gid_text(mux_peer_of(record)).text, explain(error));
-        drop_the_like(outbox, record);
+        drop_same_destination(outbox, record);
     } else {
         mux_log_mad(&record->gid, mux_peer_of(record), record->mad, "sent");
     }
     g_hash_table_remove(outbox->busy, mux_peer_of(record));
-    send_what_can_go(outbox);
+    start_sends(outbox);
     mux_outbox_free(outbox);
 }
 
-static void send_what_can_go(MuxOutbox *outbox)
+static void start_sends(MuxOutbox *outbox)
 {
     for (GList *link = outbox->waiting.head, *next;
          link && g_hash_table_size(outbox->busy) < MAX_DESTINATIONS;
@@ -108,6 +108,6 @@ bool mux_outbox_add(MuxOutbox *outbox, const RdmaMuxRecord *record)
         return false;
     }
     g_queue_push_tail(&outbox->waiting, g_memdup2(record, sizeof(*record)));
-    send_what_can_go(outbox);
+    start_sends(outbox);
     return true;
 }

@@ -115,7 +115,7 @@ static bool is_cm_message(const RdmaMuxRecord *record)
            header.method == UMAD_METHOD_SEND;
 }
 
-static void turn_around(const RdmaMuxRecord *sent, RdmaMuxRecord *received)
+static void swap_addresses(const RdmaMuxRecord *sent, RdmaMuxRecord *received)
 {
     *received = (RdmaMuxRecord){
         .operation = RDMA_MUX_MAD,
@@ -144,7 +144,7 @@ static uint32_t route_mad(Client *client, const RdmaMuxRecord *record)
         return RDMA_MUX_INVALID;
     }
     if (owner_of(client->router, peer)) {
-        turn_around(record, &local);
+        swap_addresses(record, &local);
         mux_router_deliver(client->router, &local);
         return RDMA_MUX_OK;
     }

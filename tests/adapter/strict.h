@@ -12,7 +12,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "hw/rdma/rdma_gid.h"
+#include "hw/rdma/util/rdma_gid.h"
 
 /* Every device's network interface. */
 #define STRICT_INTERFACE "lo"

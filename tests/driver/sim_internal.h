@@ -6,7 +6,7 @@
 #ifndef SIM_INTERNAL_H
 #define SIM_INTERNAL_H
 
-#include "hw/rdma/soft/roce_wire.h"
+#include "hw/rdma/roce/roce_wire.h"
 #include "sim.h"
 
 /* A run of packets from a ring. Its payload goes beside it. */

@@ -6,7 +6,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "hw/rdma/verbs/mux_protocol.h"
+#include "hw/rdma/mux/mux_protocol.h"
 #include "hw/rdma/verbs/verbs_backend.h"
 #include "sim_internal.h"
 

@@ -66,7 +66,7 @@ static RocePacket cut(RocePacket *run, uint32_t packets)
     head.packets = packets;
     head.length = packets * mtu;
     head.position &= ~ROCE_LAST;
-    head.extra = RDMA_EXTRA_NONE;
+    head.imm_inv = RDMA_NO_IMM_INV;
     head.ack_request = head.solicited = false;
     return head;
 }
@@ -83,7 +83,7 @@ static void record_as_frames(SimNode *node, RocePacket run, RdmaRoute route)
         memcpy(buffer + ROCE_HEADROOM, pkt.payload.at, pkt.length);
         frame = roce_encode(&pkt, &route, node->link.mac,
                             buffer + ROCE_HEADROOM, &len);
-        roce_seal(frame, len);
+        roce_set_icrc(frame, len);
         g_queue_push_tail(&node->sim->recorded, g_bytes_new(frame, len));
     }
 }
@@ -125,7 +125,7 @@ bool sim_rings_serve(SimNode *node)
     if (peer && rdma_soft_peer_has_failed(peer)) {
         sim_leave(node);
     } else if (peer && rdma_soft_peer_is_ready(peer)) {
-        rdma_soft_serve(peer->lane.soft);
+        rdma_soft_serve(peer->link.soft);
     } else {
         return false;
     }

@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 
 #include "fuzz.h"
-#include "hw/rdma/soft/fabric_internal.h"
+#include "hw/rdma/fabric/fabric_internal.h"
 
 #define CALLERS 4
 #define MAX_DESCRIPTORS 3

@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "fuzz.h"
-#include "hw/rdma/soft/fabric_ring.h"
+#include "hw/rdma/fabric/fabric_ring.h"
 #include "tests/driver/sim_internal.h"
 
 static FabricSlot *latest_slot(FabricMemory *memory)

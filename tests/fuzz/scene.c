@@ -79,7 +79,7 @@ static void expect_working_devices(Pair *p)
             sim_wait_for_jobs(node);
         }
         g_assert_cmpuint(sim_stat(node, "live_reserved_bytes"), ==, 0);
-        g_assert_cmpuint(pvrdma_rdma(node->pv)->backlog_lent, ==, 0);
+        g_assert_cmpuint(pvrdma_rdma(node->pv)->shared_backlog_used, ==, 0);
     }
     p->sim->cut = false;
     sim_settle(p->sim);
@@ -248,7 +248,7 @@ RocePacket scene_packet(Scene *scene, int side)
                        .qkey = DRIVER_QKEY,
                        .rkey = mr->key,
                        .addr = mr->iova,
-                       .extra_value = mr->key,
+                       .imm_or_rkey = mr->key,
                        .dest_qpn = scene->ends[side]->qp->number };
 
     roce_set_opcode(&pkt, fuzz_pick(in, 256));
@@ -256,7 +256,7 @@ RocePacket scene_packet(Scene *scene, int side)
     if (pkt.kind == ROCE_UNSUPPORTED) {
         pkt.kind = ROCE_SEND;
         pkt.position = ROCE_ONLY;
-        pkt.extra = RDMA_EXTRA_NONE;
+        pkt.imm_inv = RDMA_NO_IMM_INV;
     }
     pkt.psn = (FIRST_PSN - 2 + fuzz_pick(in, 128)) & RDMA_PSN_MASK;
     pkt.syndrome = fuzz_pick(in, 256);

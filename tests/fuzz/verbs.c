@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 
 #include "fuzz.h"
-#include "hw/rdma/verbs/mux_protocol.h"
+#include "hw/rdma/mux/mux_protocol.h"
 #include "tests/adapter/strict.h"
 
 static void send_record(Scene *scene, int side)

@@ -23,7 +23,7 @@ static void send_frame(Scene *scene, int side)
     }
     /* A bad ICRC would hide all else. */
     if (roce_recognise(frame, len, &pkt)) {
-        roce_seal(frame, len);
+        roce_set_icrc(frame, len);
     }
     if (how / 4 == 7) {
         len = 1 + fuzz_pick(in, len);

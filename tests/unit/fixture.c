@@ -384,7 +384,7 @@ size_t forge(const End *from, const End *to, RocePacket pkt, uint8_t *frame)
     pkt.dest_qpn = pkt.dest_qpn ?: to->qp->number;
     start = roce_encode(&pkt, &route, from->node->link.mac,
                         buffer + ROCE_HEADROOM, &len);
-    roce_seal(start, len);
+    roce_set_icrc(start, len);
     memcpy(frame, start, len);
     return len;
 }

@@ -6,7 +6,7 @@
 #ifndef FIXTURE_H
 #define FIXTURE_H
 
-#include "hw/rdma/soft/roce_wire.h"
+#include "hw/rdma/roce/roce_wire.h"
 #include "tests/driver/driver.h"
 
 /* Where a test runs. Each target but the netdev puts its name in the path. */

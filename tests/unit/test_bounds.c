@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "fixture.h"
-#include "hw/rdma/rdma_cq.h"
+#include "hw/rdma/core/rdma_cq.h"
 
 #define TEST_GROUP "bounds"
 #define LIMIT (4U << 20)

@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "fixture.h"
-#include "hw/rdma/rdma_port.h"
+#include "hw/rdma/core/rdma_port.h"
 
 #define TEST_GROUP "completions"
 

@@ -7,7 +7,7 @@
 
 #define TEST_GROUP "congestion"
 
-static const RocePacket notice = { .kind = ROCE_CONGESTION_NOTICE,
+static const RocePacket notice = { .kind = ROCE_CNP,
                                    .position = ROCE_ONLY,
                                    .length = 16 };
 
@@ -25,7 +25,7 @@ NETDEV_TEST(marks_are_answered_but_not_each)
             sim_run_for(p->sim, 30000);
         }
         for (int i = 0; i < 2; i++) {
-            RocePacket pkt = expect_packet(p->sim, ROCE_CONGESTION_NOTICE, 0);
+            RocePacket pkt = expect_packet(p->sim, ROCE_CNP, 0);
 
             g_assert_cmpuint(pkt.dest_qpn, ==, p->a.qp->number);
             g_assert_cmpuint(pkt.length, ==, 16);

@@ -10,8 +10,8 @@
 
 #include "failing_calls.h"
 #include "fixture.h"
-#include "hw/rdma/rdma_port.h"
-#include "hw/rdma/soft/fabric_ring.h"
+#include "hw/rdma/core/rdma_port.h"
+#include "hw/rdma/fabric/fabric_ring.h"
 
 #define TEST_GROUP "fabric"
 #define B_SOCKET "52:54:00:00:00:02"

@@ -5,7 +5,7 @@
  */
 #include "failing_calls.h"
 #include "fixture.h"
-#include "hw/rdma/rdma_port.h"
+#include "hw/rdma/core/rdma_port.h"
 
 #define TEST_GROUP "saved"
 #define BUSY_PSN 0xfffffe

@@ -44,7 +44,7 @@ static void verify_foreign_frame(uint8_t *frame, size_t len)
         g_assert_cmpuint(our_len, ==, len);
         g_assert_cmpmem(ours + bth, len - bth - 4, frame + bth, len - bth - 4);
     }
-    if (pkt.kind == ROCE_CONGESTION_NOTICE) {
+    if (pkt.kind == ROCE_CNP) {
         expect_notice_to_slow_us(pkt);
     }
     frame[len - 5] ^= 1;
@@ -160,7 +160,7 @@ NETDEV_TEST(each_drop_is_counted)
 
         frame[IPV4_BTH + cases[i].offset] ^= cases[i].flip;
         if (cases[i].reseal) {
-            roce_seal(frame, len);
+            roce_set_icrc(frame, len);
         }
         g_assert_cmpint(sim_deliver(p->b.node, frame, len), ==,
                         cases[i].counter != NULL);

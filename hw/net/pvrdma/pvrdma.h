@@ -6,7 +6,7 @@
 #ifndef PVRDMA_H
 #define PVRDMA_H
 
-#include "hw/rdma/rdma_device.h"
+#include "hw/rdma/core/rdma_device.h"
 #include "pvrdma_abi.h"
 
 #define PVRDMA_REGISTER_BAR_BYTES RDMA_PAGE_BYTES

@@ -3,12 +3,12 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "hw/rdma/rdma_cq.h"
-#include "hw/rdma/rdma_dma.h"
-#include "hw/rdma/rdma_mr.h"
-#include "hw/rdma/rdma_pd.h"
-#include "hw/rdma/rdma_port.h"
-#include "hw/rdma/rdma_srq.h"
+#include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_dma.h"
+#include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/core/rdma_port.h"
+#include "hw/rdma/core/rdma_srq.h"
 #include "pvrdma_internal.h"
 #include "trace.h"
 

@@ -5,9 +5,9 @@
  */
 #include <inttypes.h>
 
-#include "hw/rdma/rdma_dma.h"
-#include "hw/rdma/rdma_pd.h"
-#include "hw/rdma/rdma_port.h"
+#include "hw/rdma/core/rdma_dma.h"
+#include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/core/rdma_port.h"
 #include "pvrdma_internal.h"
 #include "trace.h"
 

@@ -5,10 +5,10 @@
  */
 #include <inttypes.h>
 
-#include "hw/rdma/rdma_cq.h"
-#include "hw/rdma/rdma_pd.h"
-#include "hw/rdma/rdma_srq.h"
-#include "hw/rdma/rdma_work.h"
+#include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/core/rdma_srq.h"
+#include "hw/rdma/core/rdma_work.h"
 #include "pvrdma_internal.h"
 
 static bool has_only(uint32_t bits, uint32_t known)

@@ -3,7 +3,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "hw/rdma/rdma_archive.h"
+#include "hw/rdma/util/rdma_state_stream.h"
 #include "pvrdma_internal.h"
 
 /* No doorbell tells us that the guest has made room. */
@@ -129,40 +129,40 @@ void pvrdma_events_post(PvrdmaEventRing *events, uint32_t type, uint32_t handle)
     }
 }
 
-void pvrdma_events_archive(PvrdmaEventRing *events, Pvrdma *pv, unsigned vector,
-                           RdmaArchive *ar)
+void pvrdma_events_serialize(PvrdmaEventRing *events, Pvrdma *pv, unsigned vector,
+                           RdmaStateStream *stream)
 {
     RdmaQueueShape shape = { .kind = RDMA_QUEUE_CQ,
                              .depth = events->ring ? events->ring->depth : 0 };
     PvrdmaRing *ring;
 
-    RDMA_ARCHIVE(ar, shape.depth, UINT32_MAX);
-    ring = pvrdma_ring_archive(&pv->rdma, events->ring, shape,
-                               entry_bytes_for(vector), ar);
-    if (!ar->saved) {
+    RDMA_STATE_FIELD(stream, shape.depth, UINT32_MAX);
+    ring = pvrdma_ring_serialize(&pv->rdma, events->ring, shape,
+                               entry_bytes_for(vector), stream);
+    if (!stream->saved) {
         adopt(events, pv, vector, ring);
     }
 }
 
 /* The device is paused, so posting them again only makes them wait. */
-void pvrdma_events_archive_waiting(PvrdmaEventRing *events, RdmaArchive *ar)
+void pvrdma_events_serialize_waiting(PvrdmaEventRing *events, RdmaStateStream *stream)
 {
     uint32_t count = events->waiting.length;
 
-    RDMA_ARCHIVE(ar, count, UINT32_MAX);
+    RDMA_STATE_FIELD(stream, count, UINT32_MAX);
     for (GList *link = events->waiting.head; link; link = link->next) {
-        rdma_archive_number(ar, GPOINTER_TO_UINT(link->data), UINT32_MAX, "");
+        rdma_state_number(stream, GPOINTER_TO_UINT(link->data), UINT32_MAX, "");
     }
-    while (rdma_archive_is_loading(ar) && count--) {
+    while (rdma_state_is_loading(stream) && count--) {
         RdmaDevice *dev = &events->pv->rdma;
-        uint32_t key = rdma_archive_number(ar, 0, UINT32_MAX, "event");
+        uint32_t key = rdma_state_number(stream, 0, UINT32_MAX, "event");
         uint32_t type = key >> TYPE_SHIFT,
                  handle = key & PVRDMA_DOORBELL_HANDLE;
 
-        if (rdma_archive_check(ar,
+        if (rdma_state_check(stream,
                                events->vector == PVRDMA_VECTOR_CQ ?
                                    !type && rdma_table_get(&dev->cqs, handle) :
-                                   pvrdma_event_is_possible(dev, type, handle),
+                                   pvrdma_event_is_valid(dev, type, handle),
                                "event")) {
             pvrdma_events_post(events, type, handle);
         }

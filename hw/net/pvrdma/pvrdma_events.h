@@ -9,7 +9,7 @@
 #ifndef PVRDMA_EVENTS_H
 #define PVRDMA_EVENTS_H
 
-#include "hw/rdma/rdma_timer.h"
+#include "hw/rdma/util/rdma_timer.h"
 #include "pvrdma_abi.h"
 #include "pvrdma_ring.h"
 
@@ -37,8 +37,8 @@ void pvrdma_events_cancel(PvrdmaEventRing *events, uint32_t type,
                           uint32_t handle);
 
 /* Loading opens the ring. What waits comes later, after its objects. */
-void pvrdma_events_archive(PvrdmaEventRing *events, Pvrdma *pv, unsigned vector,
-                           RdmaArchive *ar);
-void pvrdma_events_archive_waiting(PvrdmaEventRing *events, RdmaArchive *ar);
+void pvrdma_events_serialize(PvrdmaEventRing *events, Pvrdma *pv, unsigned vector,
+                           RdmaStateStream *stream);
+void pvrdma_events_serialize_waiting(PvrdmaEventRing *events, RdmaStateStream *stream);
 
 #endif

@@ -62,7 +62,7 @@ uint32_t pvrdma_mtu_code(uint32_t bytes);
 
 /* pvrdma_queues.c */
 extern const RdmaGuestOps pvrdma_guest_ops;
-bool pvrdma_event_is_possible(RdmaDevice *dev, uint32_t type, uint32_t handle);
+bool pvrdma_event_is_valid(RdmaDevice *dev, uint32_t type, uint32_t handle);
 
 /* pvrdma_requests.c */
 uint32_t pvrdma_access_from_guest(uint32_t flags);

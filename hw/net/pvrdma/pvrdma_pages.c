@@ -7,8 +7,8 @@
 
 #include <inttypes.h>
 
-#include "hw/rdma/rdma_dma.h"
-#include "hw/rdma/rdma_stats.h"
+#include "hw/rdma/core/rdma_dma.h"
+#include "hw/rdma/core/rdma_stats.h"
 #include "pvrdma_abi.h"
 
 static bool is_aligned(RdmaDevice *dev, uint64_t page)

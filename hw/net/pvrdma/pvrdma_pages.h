@@ -6,7 +6,7 @@
 #ifndef PVRDMA_PAGES_H
 #define PVRDMA_PAGES_H
 
-#include "hw/rdma/rdma_types.h"
+#include "hw/rdma/core/rdma_types.h"
 
 /* Copies entries first to first + count - 1, each of which must be aligned. */
 bool pvrdma_pages_read(RdmaDevice *dev, uint64_t directory, uint32_t first,

@@ -3,7 +3,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "hw/rdma/rdma_pd.h"
+#include "hw/rdma/core/rdma_pd.h"
 #include "pvrdma_internal.h"
 
 static const RdmaQpState states[] = {

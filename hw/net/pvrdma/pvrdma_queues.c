@@ -4,9 +4,9 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "hw/rdma/rdma_cq.h"
-#include "hw/rdma/rdma_pd.h"
-#include "hw/rdma/rdma_srq.h"
+#include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/core/rdma_srq.h"
 #include "pvrdma_internal.h"
 #include "pvrdma_pages.h"
 
@@ -79,13 +79,13 @@ static RdmaQueueResult push_completion(RdmaCq *cq, const RdmaCompletion *wc)
         .port_num = RDMA_PORT_NUMBER,
     };
 
-    if (wc->extra == RDMA_EXTRA_IMMEDIATE) {
+    if (wc->imm_inv == RDMA_WITH_IMM) {
         cqe.wc_flags = PVRDMA_CQE_FLAG_WITH_IMM;
-    } else if (wc->extra == RDMA_EXTRA_INVALIDATE) {
+    } else if (wc->imm_inv == RDMA_WITH_INV) {
         cqe.wc_flags = kernel ? PVRDMA_CQE_FLAG_WITH_INVALIDATE :
                                 PVRDMA_CQE_USER_WITH_INVALIDATE;
     }
-    cqe.imm_data = cqe.wc_flags ? wc->extra_value : 0;
+    cqe.imm_data = cqe.wc_flags ? wc->imm_or_rkey : 0;
     cqe.wc_flags |= wc->network == RDMA_NETWORK_NONE ? 0 : PVRDMA_CQE_FLAG_GRH;
     if (wc->network == RDMA_NETWORK_IPV4 || wc->network == RDMA_NETWORK_IPV6) {
         bool ipv4 = wc->network == RDMA_NETWORK_IPV4;
@@ -132,7 +132,7 @@ static void cancel_events(RdmaDevice *dev, RdmaEvent first, RdmaEvent last,
     }
 }
 
-static void forget_cq(RdmaCq *cq)
+static void free_cq_ring(RdmaCq *cq)
 {
     RdmaDevice *dev = cq->context->dev;
 
@@ -141,14 +141,14 @@ static void forget_cq(RdmaCq *cq)
     g_free(cq->queue);
 }
 
-static void forget_srq(RdmaSrq *srq)
+static void free_srq_ring(RdmaSrq *srq)
 {
     cancel_events(srq->pd->context->dev, RDMA_EVENT_SRQ_ERROR,
                   RDMA_EVENT_SRQ_LIMIT, srq->handle);
     g_free(srq->queue);
 }
 
-static void forget_qp(RdmaQp *qp)
+static void free_qp_rings(RdmaQp *qp)
 {
     cancel_events(qp->dev, RDMA_EVENT_QP_FATAL, RDMA_EVENT_QP_LAST_WQE,
                   qp->handle);
@@ -156,18 +156,18 @@ static void forget_qp(RdmaQp *qp)
     g_free(qp->recv_queue);
 }
 
-static void archive_queue(RdmaDevice *dev, void **queue, RdmaQueueShape shape,
-                          RdmaArchive *ar)
+static void serialize_queue(RdmaDevice *dev, void **queue, RdmaQueueShape shape,
+                          RdmaStateStream *stream)
 {
-    *queue = pvrdma_ring_archive(
+    *queue = pvrdma_ring_serialize(
         dev, *queue, shape,
         shape.kind == RDMA_QUEUE_CQ ?
             sizeof(PvrdmaCqe) :
             pvrdma_wqe_bytes(shape.kind == RDMA_QUEUE_SEND, shape.max_sge),
-        ar);
+        stream);
 }
 
-bool pvrdma_event_is_possible(RdmaDevice *dev, uint32_t type, uint32_t handle)
+bool pvrdma_event_is_valid(RdmaDevice *dev, uint32_t type, uint32_t handle)
 {
     RdmaEvent event = RDMA_EVENT_PORT_DOWN;
 
@@ -195,9 +195,9 @@ const RdmaGuestOps pvrdma_guest_ops = {
     .notify_cq = notify_cq,
     .raise_event = raise_event,
     .read_page_list = read_page_list,
-    .forget_cq = forget_cq,
-    .forget_srq = forget_srq,
-    .forget_qp = forget_qp,
-    .archive_queue = archive_queue,
+    .free_cq_ring = free_cq_ring,
+    .free_srq_ring = free_srq_ring,
+    .free_qp_rings = free_qp_rings,
+    .serialize_queue = serialize_queue,
     .free_queue = g_free,
 };

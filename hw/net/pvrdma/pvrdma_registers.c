@@ -5,7 +5,7 @@
  */
 #include <inttypes.h>
 
-#include "hw/rdma/rdma_port.h"
+#include "hw/rdma/core/rdma_port.h"
 #include "pvrdma_internal.h"
 #include "trace.h"
 

@@ -3,43 +3,43 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "hw/rdma/rdma_pd.h"
+#include "hw/rdma/core/rdma_pd.h"
 #include "pvrdma_internal.h"
 
 /* rdma-core passes libibverbs' own number on, and leaves the key behind. */
 #define USER_SEND_WITH_INV 9
 
-typedef struct WqeMeaning {
+typedef struct WqeOpcode {
     enum {
         NOBODY,
         KERNEL_ONLY,
         ANYONE
     } allowed;
     RdmaOpcode opcode;
-    RdmaExtra extra;
-} WqeMeaning;
+    RdmaImmInv imm_inv;
+} WqeOpcode;
 
 /*
  * A process could name raw DMA addresses in a fast registration, and its
  * library drops the key of an invalidation.
  */
-static const WqeMeaning wqe_meanings[] = {
-    [PVRDMA_WQE_RDMA_WRITE] = { ANYONE, RDMA_OP_WRITE, RDMA_EXTRA_NONE },
+static const WqeOpcode wqe_opcodes[] = {
+    [PVRDMA_WQE_RDMA_WRITE] = { ANYONE, RDMA_OP_WRITE, RDMA_NO_IMM_INV },
     [PVRDMA_WQE_RDMA_WRITE_WITH_IMM] = { ANYONE, RDMA_OP_WRITE,
-                                         RDMA_EXTRA_IMMEDIATE },
-    [PVRDMA_WQE_SEND] = { ANYONE, RDMA_OP_SEND, RDMA_EXTRA_NONE },
-    [PVRDMA_WQE_SEND_WITH_IMM] = { ANYONE, RDMA_OP_SEND, RDMA_EXTRA_IMMEDIATE },
-    [PVRDMA_WQE_RDMA_READ] = { ANYONE, RDMA_OP_READ, RDMA_EXTRA_NONE },
+                                         RDMA_WITH_IMM },
+    [PVRDMA_WQE_SEND] = { ANYONE, RDMA_OP_SEND, RDMA_NO_IMM_INV },
+    [PVRDMA_WQE_SEND_WITH_IMM] = { ANYONE, RDMA_OP_SEND, RDMA_WITH_IMM },
+    [PVRDMA_WQE_RDMA_READ] = { ANYONE, RDMA_OP_READ, RDMA_NO_IMM_INV },
     [PVRDMA_WQE_ATOMIC_CMP_AND_SWP] = { ANYONE, RDMA_OP_COMPARE_SWAP,
-                                        RDMA_EXTRA_NONE },
+                                        RDMA_NO_IMM_INV },
     [PVRDMA_WQE_ATOMIC_FETCH_AND_ADD] = { ANYONE, RDMA_OP_FETCH_ADD,
-                                          RDMA_EXTRA_NONE },
+                                          RDMA_NO_IMM_INV },
     [PVRDMA_WQE_SEND_WITH_INV] = { KERNEL_ONLY, RDMA_OP_SEND,
-                                   RDMA_EXTRA_INVALIDATE },
+                                   RDMA_WITH_INV },
     [PVRDMA_WQE_LOCAL_INV] = { KERNEL_ONLY, RDMA_OP_LOCAL_INV,
-                               RDMA_EXTRA_NONE },
+                               RDMA_NO_IMM_INV },
     [PVRDMA_WQE_FAST_REG_MR] = { KERNEL_ONLY, RDMA_OP_FAST_REG,
-                                 RDMA_EXTRA_NONE },
+                                 RDMA_NO_IMM_INV },
 };
 
 static const struct {
@@ -163,7 +163,7 @@ static void decode_operands(const PvrdmaSendWqe *wqe, RdmaSendWr *wr)
     }
 }
 
-static const WqeMeaning *find_meaning(const RdmaQp *qp, uint32_t opcode)
+static const WqeOpcode *decode_opcode(const RdmaQp *qp, uint32_t opcode)
 {
     bool kernel = rdma_context_is_kernel(qp->pd->context);
 
@@ -171,11 +171,11 @@ static const WqeMeaning *find_meaning(const RdmaQp *qp, uint32_t opcode)
     if (!kernel && opcode == USER_SEND_WITH_INV && qp->type == RDMA_QP_RC) {
         opcode = PVRDMA_WQE_SEND;
     }
-    if (opcode >= G_N_ELEMENTS(wqe_meanings) ||
-        wqe_meanings[opcode].allowed < (kernel ? KERNEL_ONLY : ANYONE)) {
+    if (opcode >= G_N_ELEMENTS(wqe_opcodes) ||
+        wqe_opcodes[opcode].allowed < (kernel ? KERNEL_ONLY : ANYONE)) {
         return NULL;
     }
-    return &wqe_meanings[opcode];
+    return &wqe_opcodes[opcode];
 }
 
 RdmaQueueResult pvrdma_fetch_send(RdmaQp *qp, RdmaSendWr *wr, uint32_t *left)
@@ -185,21 +185,21 @@ RdmaQueueResult pvrdma_fetch_send(RdmaQp *qp, RdmaSendWr *wr, uint32_t *left)
         PvrdmaSendWqe wqe;
         PvrdmaSge sges[RDMA_MAX_SGE];
     } copy;
-    const WqeMeaning *meaning;
+    const WqeOpcode *decoded;
     RdmaQueueResult result = pvrdma_ring_fetch(ring, &copy, left);
 
     if (result != RDMA_QUEUE_OK) {
         return result;
     }
     wr->id = copy.wqe.wr_id;
-    meaning = find_meaning(qp, copy.wqe.opcode);
-    if (!meaning) {
+    decoded = decode_opcode(qp, copy.wqe.opcode);
+    if (!decoded) {
         wr->status = RDMA_STATUS_LOCAL_QP_OP;
         return result;
     }
-    wr->opcode = meaning->opcode;
-    wr->extra = meaning->extra;
-    wr->extra_value = copy.wqe.ex;
+    wr->opcode = decoded->opcode;
+    wr->imm_inv = decoded->imm_inv;
+    wr->imm_or_rkey = copy.wqe.ex;
     wr->signalled = copy.wqe.send_flags & PVRDMA_WQE_FLAG_SIGNALED;
     wr->solicited = copy.wqe.send_flags & PVRDMA_WQE_FLAG_SOLICITED;
     wr->fenced = copy.wqe.send_flags & PVRDMA_WQE_FLAG_FENCE;

@@ -5,10 +5,10 @@
  */
 #include "pvrdma_ring.h"
 
-#include "hw/rdma/rdma_archive.h"
-#include "hw/rdma/rdma_budget.h"
-#include "hw/rdma/rdma_dma.h"
-#include "hw/rdma/rdma_stats.h"
+#include "hw/rdma/util/rdma_state_stream.h"
+#include "hw/rdma/core/rdma_budget.h"
+#include "hw/rdma/core/rdma_dma.h"
+#include "hw/rdma/core/rdma_stats.h"
 #include "pvrdma_abi.h"
 #include "pvrdma_pages.h"
 
@@ -179,34 +179,34 @@ void pvrdma_ring_hold(PvrdmaRing *ring, bool hold)
     ring->held = hold;
 }
 
-PvrdmaRing *pvrdma_ring_archive(RdmaDevice *dev, PvrdmaRing *ring,
+PvrdmaRing *pvrdma_ring_serialize(RdmaDevice *dev, PvrdmaRing *ring,
                                 RdmaQueueShape shape, uint32_t entry_bytes,
-                                RdmaArchive *ar)
+                                RdmaStateStream *stream)
 {
     const void *pages;
 
-    if (rdma_archive_is_loading(ar)) {
+    if (rdma_state_is_loading(stream)) {
         ring = allocate(dev, shape.depth, entry_bytes,
                         PVRDMA_DIRECTORY_MAX_PAGES - 1);
     }
-    if (!rdma_archive_check(ar, ring, "ring size")) {
+    if (!rdma_state_check(stream, ring, "ring size")) {
         return ring;
     }
-    RDMA_ARCHIVE(ar, ring->state, UINT64_MAX);
-    RDMA_ARCHIVE(ar, ring->published, 2 * ring->depth - 1);
+    RDMA_STATE_FIELD(stream, ring->state, UINT64_MAX);
+    RDMA_STATE_FIELD(stream, ring->published, 2 * ring->depth - 1);
     if (shape.kind == RDMA_QUEUE_CQ) {
-        RDMA_ARCHIVE(ar, ring->guest_head, 2 * ring->depth - 1);
-        RDMA_ARCHIVE(ar, ring->held, true);
+        RDMA_STATE_FIELD(stream, ring->guest_head, 2 * ring->depth - 1);
+        RDMA_STATE_FIELD(stream, ring->held, true);
     }
-    pages = rdma_archive_pages(ar, ring->pages, count_pages(ring));
-    rdma_archive_check(
-        ar,
+    pages = rdma_state_pages(stream, ring->pages, count_pages(ring));
+    rdma_state_check(
+        stream,
         (ring->state & RDMA_PAGE_MASK) ==
                 (shape.kind == RDMA_QUEUE_SEND ? 0 : sizeof(PvrdmaRingState)) &&
             (shape.kind != RDMA_QUEUE_CQ ||
              wrap(ring, ring->published - ring->guest_head) <= ring->depth),
         "ring state");
-    if (rdma_archive_is_loading(ar)) {
+    if (rdma_state_is_loading(stream)) {
         memcpy(ring->pages, pages, count_pages(ring) * sizeof(uint64_t));
         ring->fetched = wrap(ring, ring->published + shape.fetched);
     }

@@ -7,7 +7,7 @@
 #ifndef PVRDMA_RING_H
 #define PVRDMA_RING_H
 
-#include "hw/rdma/rdma_guest.h"
+#include "hw/rdma/core/rdma_guest.h"
 
 typedef struct PvrdmaRingLayout {
     uint64_t directory;
@@ -51,8 +51,8 @@ RdmaQueueResult pvrdma_ring_push(PvrdmaRing *ring, const void *entry);
 void pvrdma_ring_hold(PvrdmaRing *ring, bool hold);
 
 /* Saves the ring, or returns a new one. Any that we fill counts as a CQ. */
-PvrdmaRing *pvrdma_ring_archive(RdmaDevice *dev, PvrdmaRing *ring,
+PvrdmaRing *pvrdma_ring_serialize(RdmaDevice *dev, PvrdmaRing *ring,
                                 RdmaQueueShape shape, uint32_t entry_bytes,
-                                RdmaArchive *ar);
+                                RdmaStateStream *stream);
 
 #endif

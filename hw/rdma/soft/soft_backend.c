@@ -5,9 +5,9 @@
  */
 #include "soft_backend.h"
 
-#include "fabric.h"
-#include "hw/rdma/rdma_cq.h"
-#include "hw/rdma/rdma_pd.h"
+#include "hw/rdma/fabric/fabric.h"
+#include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_pd.h"
 #include "soft_peers.h"
 
 #define LOWEST_QPN 0x11
@@ -45,7 +45,7 @@ static uint32_t next_qpn(SoftBackend *soft)
 
 static void init_transport(SoftQp *sqp)
 {
-    sqp->lane = &sqp->soft->loopback;
+    sqp->link = &sqp->soft->loopback;
     sqp->requester = (SoftRequester){
         .sender.sqp = sqp,
         .sender.next_packet = sqp->qp->type == RDMA_QP_RC ?
@@ -53,13 +53,13 @@ static void init_transport(SoftQp *sqp)
                                   rdma_soft_next_datagram,
         .window = SOFT_MAX_WINDOW,
     };
-    rdma_timer_init(&sqp->requester.timer, rdma_soft_timer_expired, sqp);
-    rdma_timer_init(&sqp->requester.resume, rdma_soft_resume, sqp);
+    rdma_timer_init(&sqp->requester.timer, rdma_soft_retry_timer_expired, sqp);
+    rdma_timer_init(&sqp->requester.resume, rdma_soft_wake_requester, sqp);
     sqp->responder = (SoftResponder){
         .sender.sqp = sqp,
         .sender.next_packet = rdma_soft_next_reply,
     };
-    rdma_timer_init(&sqp->responder.late_ack, rdma_soft_pay_ack, sqp);
+    rdma_timer_init(&sqp->responder.delayed_ack, rdma_soft_send_delayed_ack, sqp);
     sqp->congestion = (SoftCongestion){ 0 };
     rdma_timer_init(&sqp->congestion.pause, rdma_soft_end_pause, sqp);
 }
@@ -87,8 +87,8 @@ static int soft_modify_qp(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
     SoftRequester *req = &sqp->requester;
 
     if (mask & RDMA_ATTR_ROUTE) {
-        rdma_soft_follow_link(sqp->soft);
-        rdma_soft_set_lane(sqp, rdma_soft_lane_to(sqp->soft, &attr->route));
+        rdma_soft_follow_port(sqp->soft);
+        rdma_soft_set_link(sqp, rdma_soft_link_to(sqp->soft, &attr->route));
     }
     if (mask & RDMA_ATTR_RQ_PSN) {
         sqp->responder.expected = roce_first_sequence(attr->rq_psn);
@@ -105,16 +105,16 @@ static int soft_modify_qp(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
  * A program may close its QP the moment that it sees the last receive. The ACK
  * for that must still go, or the peer's send would fail.
  */
-static void send_parting_ack(SoftQp *sqp)
+static void send_final_ack(SoftQp *sqp)
 {
     SoftResponder *resp = &sqp->responder;
 
-    resp->ack_due |= resp->ack_owed;
+    resp->ack_due |= resp->ack_delayed;
     if (sqp->qp->dev->active && resp->ack_due) {
         resp->reply_cursor = resp->reply_count;
         resp->nak_due = 0;
-        resp->failing = sqp->congestion.notice_due = false;
-        rdma_soft_send_last_ack(&resp->sender);
+        resp->failing = sqp->congestion.cnp_due = false;
+        rdma_soft_send_final_ack(&resp->sender);
     }
 }
 
@@ -122,12 +122,12 @@ static void soft_stop_qp(RdmaQp *qp)
 {
     SoftQp *sqp = qp->backend;
 
-    send_parting_ack(sqp);
+    send_final_ack(sqp);
     rdma_soft_dequeue(&sqp->requester.sender);
     rdma_soft_dequeue(&sqp->responder.sender);
     rdma_timer_destroy(&sqp->requester.timer);
     rdma_timer_destroy(&sqp->requester.resume);
-    rdma_timer_destroy(&sqp->responder.late_ack);
+    rdma_timer_destroy(&sqp->responder.delayed_ack);
     rdma_timer_destroy(&sqp->congestion.pause);
     g_free(sqp->responder.replies);
     init_transport(sqp);
@@ -145,10 +145,10 @@ static void soft_kick_send(RdmaQp *qp)
 
     rdma_soft_begin_pass(sqp->soft);
     /* Its next datagram may be for a lane that has room. */
-    if (qp->type != RDMA_QP_RC && sqp->lane->full) {
-        rdma_soft_set_lane(sqp, &sqp->soft->loopback);
+    if (qp->type != RDMA_QP_RC && sqp->link->full) {
+        rdma_soft_set_link(sqp, &sqp->soft->loopback);
     }
-    rdma_soft_enqueue(&sqp->requester.sender, &sqp->lane->turns);
+    rdma_soft_enqueue(&sqp->requester.sender, &sqp->link->data_senders);
     rdma_soft_end_pass(sqp->soft, true);
 }
 
@@ -176,7 +176,7 @@ static void soft_state_changed(RdmaBackend *backend)
 {
     SoftBackend *soft = to_soft(backend);
 
-    rdma_soft_follow_link(soft);
+    rdma_soft_follow_port(soft);
     if (soft->was_paused && !backend->dev->paused) {
         rdma_soft_restart(soft);
     }
@@ -198,7 +198,7 @@ static bool soft_receive_frame(RdmaBackend *backend, const uint8_t *frame,
 
 static void soft_link_ready(RdmaBackend *backend)
 {
-    to_soft(backend)->link.full = false;
+    to_soft(backend)->netdev.full = false;
     rdma_device_schedule(backend->dev);
 }
 
@@ -211,9 +211,9 @@ static RdmaQpProgress soft_describe_qp(const RdmaQp *qp)
         return (RdmaQpProgress){ 0 };
     }
     return (RdmaQpProgress){
-        .way = sqp->lane == &sqp->soft->link     ? RDMA_WAY_NETDEV :
-               sqp->lane == &sqp->soft->loopback ? RDMA_WAY_LOOPBACK :
-                                                   RDMA_WAY_FABRIC,
+        .link = sqp->link == &sqp->soft->netdev     ? RDMA_LINK_NETDEV :
+               sqp->link == &sqp->soft->loopback ? RDMA_LINK_LOOPBACK :
+                                                   RDMA_LINK_FABRIC,
         .has_psns = true,
         .unacked_psn = req->unacked & RDMA_PSN_MASK,
         .send_psn = req->unsent & RDMA_PSN_MASK,
@@ -237,8 +237,8 @@ static const RdmaBackendOps soft_ops = {
     .receive_frame = soft_receive_frame,
     .link_ready = soft_link_ready,
     .describe_qp = soft_describe_qp,
-    .archive = rdma_soft_archive,
-    .archive_qp = rdma_soft_archive_qp,
+    .serialize = rdma_soft_serialize,
+    .serialize_qp = rdma_soft_serialize_qp,
 };
 
 RdmaBackend *rdma_soft_new(const char *fabric, char **error)
@@ -247,8 +247,8 @@ RdmaBackend *rdma_soft_new(const char *fabric, char **error)
 
     soft->base.ops = &soft_ops;
     soft->last_qpn = LOWEST_QPN - 1;
-    soft->link = (SoftLane){ .ops = &rdma_soft_link_ops, .soft = soft };
-    soft->loopback = (SoftLane){ .ops = &rdma_soft_loopback_ops, .soft = soft };
+    soft->netdev = (SoftLink){ .ops = &rdma_soft_netdev_ops, .soft = soft };
+    soft->loopback = (SoftLink){ .ops = &rdma_soft_loopback_ops, .soft = soft };
     soft->peers = g_ptr_array_new();
     if (fabric && !(soft->fabric = rdma_fabric_new(soft, fabric, error))) {
         soft_destroy(&soft->base);

@@ -6,7 +6,7 @@
 #ifndef SOFT_BACKEND_H
 #define SOFT_BACKEND_H
 
-#include "hw/rdma/rdma_backend.h"
+#include "hw/rdma/core/rdma_backend.h"
 
 /*
  * `fabric` is the same-host link's directory, or NULL. Only with one can this

@@ -66,11 +66,11 @@ static void rewind_to_unacked(SoftQp *sqp)
     sqp->requester.current = sqp->qp->oldest_send;
 }
 
-void rdma_soft_resume(void *opaque)
+void rdma_soft_wake_requester(void *opaque)
 {
     SoftQp *sqp = opaque;
 
-    rdma_soft_wake(&sqp->requester.sender, &sqp->lane->turns);
+    rdma_soft_wake(&sqp->requester.sender, &sqp->link->data_senders);
 }
 
 /* Returns false if the QP failed. */
@@ -93,23 +93,23 @@ static bool advance(SoftQp *sqp, uint64_t unacked)
     }
     rdma_soft_start_ack_timer(sqp);
     if (req->current) {
-        rdma_soft_resume(sqp);
+        rdma_soft_wake_requester(sqp);
     }
     return true;
 }
 
-static void give_up(SoftQp *sqp, RdmaStatus status)
+static void retries_exhausted(SoftQp *sqp, RdmaStatus status)
 {
     rdma_soft_note(sqp, RDMA_STAT_retries_exhausted, status);
     rdma_qp_complete_send(sqp->qp, status);
 }
 
 /* A switch or a peer that cannot take a frame says nothing. */
-static void suspect_path(const SoftQp *sqp)
+static void warn_of_path_mtu(const SoftQp *sqp)
 {
     const RdmaQp *qp = sqp->qp;
 
-    if (sqp->lane == &sqp->soft->link &&
+    if (sqp->link == &sqp->soft->netdev &&
         MIN(qp->oldest_send->data.length, qp->attr.mtu) > ETHERNET_PAYLOAD) {
         rdma_stats_warn(
             qp->dev, "a request in jumbo frames got no answer: if the peer is "
@@ -123,8 +123,8 @@ static void retry(SoftQp *sqp, bool timed_out)
     SoftRequester *req = &sqp->requester;
 
     if (req->retries >= sqp->qp->attr.retry_count) {
-        suspect_path(sqp);
-        give_up(sqp, RDMA_STATUS_RETRY_EXCEEDED);
+        warn_of_path_mtu(sqp);
+        retries_exhausted(sqp, RDMA_STATUS_RETRY_EXCEEDED);
         return;
     }
     req->retries++;
@@ -132,17 +132,17 @@ static void retry(SoftQp *sqp, bool timed_out)
     req->window = MAX(req->window / 2, SOFT_MIN_WINDOW);
     rewind_to_unacked(sqp);
     rdma_soft_start_ack_timer(sqp);
-    rdma_soft_resume(sqp);
+    rdma_soft_wake_requester(sqp);
 }
 
-void rdma_soft_resend(SoftQp *sqp)
+void rdma_soft_retransmit(SoftQp *sqp)
 {
     SoftRequester *req = &sqp->requester;
 
     if (req->unacked != req->unsent && !req->rnr_waiting) {
         req->recovering = true;
         rewind_to_unacked(sqp);
-        rdma_soft_resume(sqp);
+        rdma_soft_wake_requester(sqp);
     }
 }
 
@@ -154,14 +154,14 @@ static void recover(SoftQp *sqp)
     }
 }
 
-void rdma_soft_timer_expired(void *opaque)
+void rdma_soft_retry_timer_expired(void *opaque)
 {
     SoftQp *sqp = opaque;
     SoftRequester *req = &sqp->requester;
 
     if (req->rnr_waiting) {
         req->rnr_waiting = false;
-        rdma_soft_resume(sqp);
+        rdma_soft_wake_requester(sqp);
     } else {
         rdma_soft_note(sqp, RDMA_STAT_timeouts, req->unacked & RDMA_PSN_MASK);
         retry(sqp, true);
@@ -179,7 +179,7 @@ static bool acknowledge_before(SoftQp *sqp, uint64_t sequence)
     for (const RdmaSendWr *wr = sqp->qp->oldest_send;
          wr && wr->sequence.started && wr->sequence.first < sequence;
          wr = wr->next) {
-        if (rdma_soft_awaits_reply(wr)) {
+        if (rdma_soft_is_rd_atomic(wr)) {
             reached = MAX(wr->sequence.first, sqp->requester.unacked);
             break;
         }
@@ -206,7 +206,7 @@ static void receive_rnr_nak(SoftQp *sqp, uint8_t timer_code)
         return;
     }
     if (limit != RDMA_RNR_RETRY_FOREVER && req->rnr_retries++ >= limit) {
-        give_up(sqp, RDMA_STATUS_RNR_RETRY_EXCEEDED);
+        retries_exhausted(sqp, RDMA_STATUS_RNR_RETRY_EXCEEDED);
         return;
     }
     req->retries = 0;
@@ -220,7 +220,7 @@ static void receive_rnr_nak(SoftQp *sqp, uint8_t timer_code)
 static void reject_response(SoftQp *sqp, const RocePacket *pkt)
 {
     rdma_soft_note(sqp, RDMA_STAT_rx_bad_responses, pkt->opcode);
-    rdma_soft_suspect_mtu(sqp, pkt);
+    rdma_soft_warn_of_mtu_mismatch(sqp, pkt);
     rdma_qp_complete_send(sqp->qp, RDMA_STATUS_BAD_RESPONSE);
 }
 
@@ -262,7 +262,7 @@ static void receive_reply(SoftQp *sqp, RocePacket *pkt)
     bool last = pkt->packets == left;
     RdmaReader original = { .at = (uint8_t *)&pkt->original, .left = length };
 
-    if (!rdma_soft_awaits_reply(wr) || read != (wr->opcode == RDMA_OP_READ) ||
+    if (!rdma_soft_is_rd_atomic(wr) || read != (wr->opcode == RDMA_OP_READ) ||
         pkt->syndrome & ROCE_SYNDROME_TYPE ||
         last != !!(pkt->position & ROCE_LAST) || pkt->packets > left ||
         length != MIN((uint64_t)pkt->packets * qp->attr.mtu,
@@ -275,7 +275,7 @@ static void receive_reply(SoftQp *sqp, RocePacket *pkt)
         rdma_qp_complete_send(qp, RDMA_STATUS_LOCAL_PROTECTION);
         return;
     }
-    req->awaited_replies -= last;
+    req->pending_rd_atomic -= last;
     advance(sqp, req->unacked + pkt->packets);
 }
 

@@ -7,49 +7,49 @@
  */
 #include "soft_internal.h"
 
-#define NOTICE_GAP_NS 50000
-#define NOTICE_BYTES 16
+#define CNP_INTERVAL_NS 50000
+#define CNP_BYTES 16
 #define BURST_PACKETS 8
 #define SHORTEST_PAUSE_NS 16000
 /* Well within the shortest ACK timeout. */
 #define LONGEST_PAUSE_NS 2000000
 #define RECOVERY_BURSTS 16
 
-void rdma_soft_receive_mark(SoftQp *sqp)
+void rdma_soft_receive_ecn_mark(SoftQp *sqp)
 {
     RdmaDevice *dev = sqp->qp->dev;
     int64_t now = dev->host_ops->now_ns(dev->host);
 
     rdma_soft_note(sqp, RDMA_STAT_rx_congestion_marks, 0);
-    if (now >= sqp->congestion.next_notice_ns) {
-        sqp->congestion.next_notice_ns = now + NOTICE_GAP_NS;
-        sqp->congestion.notice_due = true;
+    if (now >= sqp->congestion.next_cnp_ns) {
+        sqp->congestion.next_cnp_ns = now + CNP_INTERVAL_NS;
+        sqp->congestion.cnp_due = true;
         rdma_soft_wake_responder(sqp);
     }
 }
 
-bool rdma_soft_make_notice(SoftQp *sqp, SoftOutput *out)
+bool rdma_soft_make_cnp(SoftQp *sqp, SoftOutput *out)
 {
-    sqp->congestion.notice_due = false;
-    if (out->lane != &sqp->soft->link) {
+    sqp->congestion.cnp_due = false;
+    if (out->link != &sqp->soft->netdev) {
         return false;
     }
-    out->pkt.kind = ROCE_CONGESTION_NOTICE;
+    out->pkt.kind = ROCE_CNP;
     out->pkt.position = ROCE_ONLY;
     out->pkt.psn = 0;
-    out->pkt.length = NOTICE_BYTES;
-    memset(rdma_soft_payload(out)->at, 0, NOTICE_BYTES);
+    out->pkt.length = CNP_BYTES;
+    memset(rdma_soft_payload(out)->at, 0, CNP_BYTES);
     rdma_soft_note(sqp, RDMA_STAT_tx_congestion_notices, 0);
     return true;
 }
 
-void rdma_soft_receive_notice(SoftQp *sqp)
+void rdma_soft_receive_cnp(SoftQp *sqp)
 {
     SoftCongestion *congestion = &sqp->congestion;
 
     rdma_soft_note(sqp, RDMA_STAT_rx_congestion_notices, congestion->pause_ns);
-    if (!congestion->noticed) {
-        congestion->noticed = true;
+    if (!congestion->got_cnp) {
+        congestion->got_cnp = true;
         congestion->pause_ns = CLAMP(2 * congestion->pause_ns,
                                      SHORTEST_PAUSE_NS, LONGEST_PAUSE_NS);
     }
@@ -66,19 +66,19 @@ bool rdma_soft_pace(SoftQp *sqp, uint32_t packets)
     rdma_soft_note(sqp, RDMA_STAT_tx_congestion_pauses,
                    sqp->congestion.pause_ns);
     rdma_timer_start(sqp->qp->dev, &congestion->pause, congestion->pause_ns);
-    if (!congestion->noticed) {
+    if (!congestion->got_cnp) {
         congestion->pause_ns -= congestion->pause_ns / RECOVERY_BURSTS;
     }
     if (congestion->pause_ns < SHORTEST_PAUSE_NS / 2) {
         congestion->pause_ns = 0;
     }
-    congestion->noticed = false;
+    congestion->got_cnp = false;
     congestion->burst = 0;
     return true;
 }
 
 void rdma_soft_end_pause(void *opaque)
 {
-    rdma_soft_resume(opaque);
+    rdma_soft_wake_requester(opaque);
     rdma_soft_wake_responder(opaque);
 }

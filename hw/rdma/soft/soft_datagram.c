@@ -3,7 +3,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "hw/rdma/rdma_datagram.h"
+#include "hw/rdma/core/rdma_datagram.h"
 #include "soft_internal.h"
 
 bool rdma_soft_next_datagram(SoftQp *sqp, SoftOutput *out)
@@ -12,7 +12,7 @@ bool rdma_soft_next_datagram(SoftQp *sqp, SoftOutput *out)
     SoftRequester *req = &sqp->requester;
     RdmaSendWr *wr = g_steal_pointer(&req->current) ?: rdma_qp_next_send(qp);
     RocePacket *pkt = &out->pkt;
-    SoftLane *lane;
+    SoftLink *link;
 
     if (!wr) {
         return false;
@@ -21,10 +21,10 @@ bool rdma_soft_next_datagram(SoftQp *sqp, SoftOutput *out)
         rdma_qp_complete_send(qp, wr->status);
         return false;
     }
-    lane = rdma_soft_lane_to(sqp->soft, &wr->ud.route);
-    if (lane != sqp->lane) {
+    link = rdma_soft_link_to(sqp->soft, &wr->ud.route);
+    if (link != sqp->link) {
         req->current = wr;
-        rdma_soft_set_lane(sqp, lane);
+        rdma_soft_set_link(sqp, link);
         return false;
     }
 
@@ -32,8 +32,8 @@ bool rdma_soft_next_datagram(SoftQp *sqp, SoftOutput *out)
     out->route = &out->datagram_route;
     pkt->kind = ROCE_DATAGRAM;
     pkt->position = ROCE_ONLY;
-    pkt->extra = wr->extra;
-    pkt->extra_value = wr->extra_value;
+    pkt->imm_inv = wr->imm_inv;
+    pkt->imm_or_rkey = wr->imm_or_rkey;
     pkt->solicited = wr->solicited;
     pkt->dest_qpn = wr->ud.qpn;
     pkt->qkey = wr->ud.qkey;
@@ -52,8 +52,8 @@ void rdma_soft_receive_datagram(SoftQp *sqp, const RocePacket *pkt)
 {
     RdmaCompletion wc = {
         .length = pkt->length,
-        .extra = pkt->extra,
-        .extra_value = pkt->extra_value,
+        .imm_inv = pkt->imm_inv,
+        .imm_or_rkey = pkt->imm_or_rkey,
         .source_qpn = pkt->source_qpn,
         .network = rdma_network_of(&pkt->dgid),
         .solicited = pkt->solicited,

@@ -14,12 +14,12 @@ static void deliver_connected(SoftQp *sqp, RocePacket *pkt)
         rdma_soft_note(sqp, RDMA_STAT_rx_drop_wrong_peer, pkt->psn);
         return;
     }
-    if (pkt->kind == ROCE_CONGESTION_NOTICE) {
-        rdma_soft_receive_notice(sqp);
+    if (pkt->kind == ROCE_CNP) {
+        rdma_soft_receive_cnp(sqp);
         return;
     }
     if (pkt->ip_header && roce_ecn_of(pkt->ip_header) == ROCE_ECN_CONGESTED) {
-        rdma_soft_receive_mark(sqp);
+        rdma_soft_receive_ecn_mark(sqp);
     }
     if (pkt->kind == ROCE_ACK || pkt->kind == ROCE_ATOMIC_ACK ||
         pkt->kind == ROCE_READ_RESPONSE) {
@@ -43,7 +43,7 @@ void rdma_soft_deliver(RdmaDevice *dev, RocePacket *pkt)
         rdma_soft_note(qp->backend, RDMA_STAT_rx_drop_qp_state, qp->attr.state);
     } else if (qp->type == RDMA_QP_RC &&
                (roce_opcode_is_rc(pkt->opcode) ||
-                pkt->kind == ROCE_CONGESTION_NOTICE)) {
+                pkt->kind == ROCE_CNP)) {
         deliver_connected(qp->backend, pkt);
     } else if (qp->type != RDMA_QP_RC && pkt->kind == ROCE_DATAGRAM) {
         rdma_soft_receive_datagram(qp->backend, pkt);
@@ -65,7 +65,7 @@ void rdma_soft_deliver_run(RdmaDevice *dev, RocePacket *pkt,
     pkt->ip_header = NULL;
 }
 
-void rdma_soft_suspect_mtu(const SoftQp *sqp, const RocePacket *pkt)
+void rdma_soft_warn_of_mtu_mismatch(const SoftQp *sqp, const RocePacket *pkt)
 {
     uint32_t mtu = sqp->qp->attr.mtu;
 

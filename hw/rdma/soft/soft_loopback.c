@@ -6,18 +6,18 @@
  */
 #include "soft_internal.h"
 
-static bool loopback_has_room(SoftLane *lane G_GNUC_UNUSED,
-                              bool last_ack G_GNUC_UNUSED)
+static bool loopback_has_room(SoftLink *link G_GNUC_UNUSED,
+                              bool final_ack G_GNUC_UNUSED)
 {
     return true;
 }
 
-static void loopback_open_payload(SoftLane *lane, SoftOutput *out)
+static void loopback_open_payload(SoftLink *link, SoftOutput *out)
 {
     /* A datagram is completed, and its buffer the guest's, before it arrives.
      */
     if (out->pkt.kind == ROCE_DATAGRAM) {
-        out->sink.at = lane->soft->frame;
+        out->sink.at = link->soft->frame;
         out->pkt.payload =
             (RdmaReader){ .at = out->sink.at, .left = out->pkt.length };
     } else {
@@ -27,9 +27,9 @@ static void loopback_open_payload(SoftLane *lane, SoftOutput *out)
     }
 }
 
-static void loopback_transmit(SoftLane *lane, SoftOutput *out)
+static void loopback_transmit(SoftLink *link, SoftOutput *out)
 {
-    RdmaDevice *dev = lane->soft->base.dev;
+    RdmaDevice *dev = link->soft->base.dev;
     RocePacket *pkt = &out->pkt;
 
     pkt->pkey = RDMA_DEFAULT_PKEY;
@@ -40,11 +40,11 @@ static void loopback_transmit(SoftLane *lane, SoftOutput *out)
     rdma_soft_deliver_run(dev, pkt, out->route);
 }
 
-const SoftLaneOps rdma_soft_loopback_ops = {
+const SoftLinkOps rdma_soft_loopback_ops = {
     .has_room = loopback_has_room,
     .open_payload = loopback_open_payload,
     .transmit = loopback_transmit,
     .run_bytes = SOFT_LOOPBACK_RUN_BYTES,
     .window_scale = SOFT_RELIABLE_WINDOW_SCALE,
-    .acks_unasked = true,
+    .peer_delays_acks = true,
 };

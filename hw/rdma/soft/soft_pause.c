@@ -6,7 +6,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "hw/rdma/rdma_port.h"
+#include "hw/rdma/core/rdma_port.h"
 #include "soft_internal.h"
 
 /* The request and four retries. Peers commonly allow six or seven. */
@@ -15,18 +15,18 @@
 #define RNR_TIMER_CODE 28
 
 /* Whether the peer has started again from this packet often enough. */
-static bool peer_is_impatient(SoftHoldOff *hold, uint64_t sequence)
+static bool peer_retries_run_low(SoftPausedRetries *retries, uint64_t sequence)
 {
-    bool restart = !hold->arrivals || sequence <= hold->latest;
+    bool restart = !retries->arrivals || sequence <= retries->latest;
 
-    hold->latest = sequence;
+    retries->latest = sequence;
     if (!restart) {
         return false;
     }
-    hold->arrivals =
-        sequence == hold->first ? MIN(hold->arrivals + 1, SILENT_ARRIVALS) : 1;
-    hold->first = sequence;
-    return hold->arrivals == SILENT_ARRIVALS;
+    retries->arrivals =
+        sequence == retries->first ? MIN(retries->arrivals + 1, SILENT_ARRIVALS) : 1;
+    retries->first = sequence;
+    return retries->arrivals == SILENT_ARRIVALS;
 }
 
 /* A requester takes a NAK in the middle of a READ's data for an error. */
@@ -46,7 +46,7 @@ static void send_rnr_nak(SoftQp *sqp, uint32_t psn)
 {
     const RdmaQp *qp = sqp->qp;
     RdmaDevice *dev = qp->dev;
-    RdmaLinkState link = rdma_port_link(dev);
+    RdmaLinkState port = rdma_port_link(dev);
     RocePacket pkt = { .kind = ROCE_ACK,
                        .position = ROCE_ONLY,
                        .syndrome = ROCE_TYPE_RNR | RNR_TIMER_CODE,
@@ -55,16 +55,16 @@ static void send_rnr_nak(SoftQp *sqp, uint32_t psn)
                        .psn = psn,
                        .msn = sqp->responder.msn };
     size_t len;
-    uint8_t *frame = roce_encode(&pkt, &qp->attr.route, link.mac,
+    uint8_t *frame = roce_encode(&pkt, &qp->attr.route, port.mac,
                                  sqp->soft->frame + ROCE_HEADROOM, &len);
 
-    roce_seal(frame, len);
+    roce_set_icrc(frame, len);
     if (dev->host_ops->send_while_paused(dev->host, frame, len)) {
         rdma_soft_note(sqp, RDMA_STAT_tx_rnr_naks, psn);
     }
 }
 
-void rdma_soft_hold_off(RdmaDevice *dev, const RocePacket *pkt)
+void rdma_soft_receive_while_paused(RdmaDevice *dev, const RocePacket *pkt)
 {
     RdmaQp *qp = rdma_qp_find(dev, pkt->dest_qpn);
     SoftResponder *resp;
@@ -77,7 +77,7 @@ void rdma_soft_hold_off(RdmaDevice *dev, const RocePacket *pkt)
     }
     resp = &((SoftQp *)qp->backend)->responder;
     sequence = roce_unwrap_psn(pkt->psn, resp->expected);
-    if (peer_is_impatient(&resp->hold_off, sequence) && !resp->failing &&
+    if (peer_retries_run_low(&resp->paused_retries, sequence) && !resp->failing &&
         sequence <= resp->expected && !is_partly_answered(resp, sequence)) {
         send_rnr_nak(qp->backend, pkt->psn);
     }
@@ -91,25 +91,25 @@ static void restart_connection(SoftQp *sqp)
 {
     SoftResponder *resp = &sqp->responder;
 
-    resp->hold_off = (SoftHoldOff){ 0 };
-    if (!resp->nak_due && sqp->lane != &sqp->soft->loopback) {
+    resp->paused_retries = (SoftPausedRetries){ 0 };
+    if (!resp->nak_due && sqp->link != &sqp->soft->loopback) {
         resp->nak_due = ROCE_NAK_SEQUENCE;
     }
     rdma_soft_wake_responder(sqp);
-    rdma_soft_resend(sqp);
+    rdma_soft_retransmit(sqp);
 }
 
 void rdma_soft_restart(SoftBackend *soft)
 {
     RdmaQp *qp;
 
-    rdma_soft_choose_lanes(soft);
+    rdma_soft_choose_links(soft);
     RDMA_TABLE_FOREACH(qp, &soft->base.dev->qps) {
         if (qp->type == RDMA_QP_RC && rdma_qp_can_receive(qp)) {
             restart_connection(qp->backend);
         }
         if (rdma_qp_can_receive(qp)) {
-            rdma_soft_resume(qp->backend);
+            rdma_soft_wake_requester(qp->backend);
         }
     }
 }

@@ -5,8 +5,8 @@
  */
 #include "soft_peers.h"
 
-#include "fabric.h"
-#include "hw/rdma/rdma_port.h"
+#include "hw/rdma/fabric/fabric.h"
+#include "hw/rdma/core/rdma_port.h"
 
 /* A peer that takes nothing from a full ring for this long is given up. */
 #define STALL_NS 500000000
@@ -16,28 +16,28 @@
 #define LEAST_HEADER_BYTES \
     (ROCE_IPV4_BYTES + ROCE_UDP_BYTES + ROCE_BTH_BYTES + ROCE_ICRC_BYTES)
 
-static bool is_set(uint32_t *flag)
+static bool test_and_clear(uint32_t *flag)
 {
     return __atomic_load_n(flag, __ATOMIC_RELAXED) &&
            __atomic_exchange_n(flag, 0, __ATOMIC_RELAXED);
 }
 
-static void wake_if_asleep(SoftPeer *peer)
+static void notify_if_asleep(SoftPeer *peer)
 {
     peer->moved = false;
     /* Pairs with the fence between a sleeper's flags and its last look. */
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    if (is_set(&peer->writer.memory->reader_asleep) ||
-        is_set(&peer->reader.memory->writer_asleep)) {
-        peer->lane.soft->base.dev->stats[RDMA_STAT_fabric_wakeups]++;
-        send(peer->bell, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (test_and_clear(&peer->writer.memory->reader_asleep) ||
+        test_and_clear(&peer->reader.memory->writer_asleep)) {
+        peer->link.soft->base.dev->stats[RDMA_STAT_fabric_wakeups]++;
+        send(peer->notify_fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
     }
 }
 
 static void start_stall_timer(SoftPeer *peer)
 {
     peer->consumed_before_stall = peer->writer.consumed;
-    rdma_timer_start(peer->lane.soft->base.dev, &peer->stall, STALL_NS);
+    rdma_timer_start(peer->link.soft->base.dev, &peer->stall, STALL_NS);
 }
 
 static void check_stall(void *opaque)
@@ -49,46 +49,46 @@ static void check_stall(void *opaque)
     }
     if (peer->writer.consumed == peer->consumed_before_stall) {
         peer->stalled = true;
-        rdma_fabric_attend(peer->lane.soft->fabric, FABRIC_NOW);
+        rdma_fabric_kick(peer->link.soft->fabric, FABRIC_NOW);
     } else {
         start_stall_timer(peer);
     }
 }
 
-static bool peer_has_room(SoftLane *lane, bool last_ack)
+static bool peer_has_room(SoftLink *link, bool final_ack)
 {
-    SoftPeer *peer = (SoftPeer *)lane;
+    SoftPeer *peer = (SoftPeer *)link;
 
-    if (rdma_fabric_has_room(&peer->writer, last_ack)) {
-        lane->full = false;
+    if (rdma_fabric_has_room(&peer->writer, final_ack)) {
+        link->full = false;
         return true;
     }
-    if (!lane->full) {
-        rdma_stats_note(lane->soft->base.dev, RDMA_STAT_fabric_full, 0, 0);
+    if (!link->full) {
+        rdma_stats_note(link->soft->base.dev, RDMA_STAT_fabric_full, 0, 0);
     }
-    lane->full = true;
+    link->full = true;
     if (!rdma_timer_is_running(&peer->stall)) {
         start_stall_timer(peer);
     }
     return false;
 }
 
-static void peer_open_payload(SoftLane *lane, SoftOutput *out)
+static void peer_open_payload(SoftLink *link, SoftOutput *out)
 {
-    out->sink.at = rdma_fabric_payload(&((SoftPeer *)lane)->writer, out->route,
+    out->sink.at = rdma_fabric_payload(&((SoftPeer *)link)->writer, out->route,
                                        out->pkt.length);
 }
 
-static void peer_transmit(SoftLane *lane, SoftOutput *out)
+static void peer_transmit(SoftLink *link, SoftOutput *out)
 {
-    SoftPeer *peer = (SoftPeer *)lane;
-    RdmaDevice *dev = lane->soft->base.dev;
+    SoftPeer *peer = (SoftPeer *)link;
+    RdmaDevice *dev = link->soft->base.dev;
     const RocePacket *pkt = &out->pkt;
 
     /* What the netdev could not carry must not seem to work until it has to. */
     if (MIN(pkt->length, out->mtu) + LEAST_HEADER_BYTES >
-        lane->soft->link_mtu) {
-        rdma_soft_drop_over_mtu(lane->soft, pkt, lane->soft->link_mtu);
+        link->soft->ethernet_mtu) {
+        rdma_soft_drop_over_mtu(link->soft, pkt, link->soft->ethernet_mtu);
         return;
     }
     rdma_fabric_write(&peer->writer, out->route, pkt);
@@ -96,23 +96,23 @@ static void peer_transmit(SoftLane *lane, SoftOutput *out)
     dev->stats[RDMA_STAT_fabric_tx_bytes] += pkt->length;
     peer->moved = true;
     /* The peer copies this out while we copy the next in. */
-    if (pkt->packets > 1 || !lane->soft->in_pass) {
-        wake_if_asleep(peer);
+    if (pkt->packets > 1 || !link->soft->in_pass) {
+        notify_if_asleep(peer);
     }
 }
 
-static const SoftLaneOps peer_ops = {
+static const SoftLinkOps peer_ops = {
     .has_room = peer_has_room,
     .open_payload = peer_open_payload,
     .transmit = peer_transmit,
     .run_bytes = FABRIC_RUN_BYTES,
     .window_scale = SOFT_RELIABLE_WINDOW_SCALE,
-    .acks_unasked = true,
+    .peer_delays_acks = true,
 };
 
 static void deliver(SoftPeer *peer, RocePacket *pkt)
 {
-    RdmaDevice *dev = peer->lane.soft->base.dev;
+    RdmaDevice *dev = peer->link.soft->base.dev;
 
     dev->stats[RDMA_STAT_fabric_rx_packets] += pkt->packets;
     dev->stats[RDMA_STAT_fabric_rx_bytes] += pkt->length;
@@ -144,16 +144,16 @@ static void receive(SoftPeer *peer, uint32_t runs, uint32_t bytes)
 
 void rdma_soft_peer_receive(SoftPeer *peer)
 {
-    if (peer->lane.soft->peers_usable) {
+    if (peer->link.soft->peers_usable) {
         receive(peer, FABRIC_SLOTS, FABRIC_DATA_BYTES);
     }
 }
 
 bool rdma_soft_peer_is_ready(SoftPeer *peer)
 {
-    return peer->lane.soft->peers_usable &&
+    return peer->link.soft->peers_usable &&
            (rdma_fabric_is_readable(&peer->reader) ||
-            (rdma_soft_has_senders(&peer->lane) &&
+            (rdma_soft_has_senders(&peer->link) &&
              rdma_fabric_has_room(&peer->writer, false)));
 }
 
@@ -162,16 +162,16 @@ void rdma_soft_run_peers(SoftBackend *soft)
     for (unsigned i = 0; i < soft->peers->len; i++) {
         SoftPeer *peer = soft->peers->pdata[i];
 
-        if (rdma_soft_has_senders(&peer->lane)) {
-            rdma_soft_run_lane(&peer->lane);
+        if (rdma_soft_has_senders(&peer->link)) {
+            rdma_soft_run_link(&peer->link);
         }
         if (peer->moved) {
-            wake_if_asleep(peer);
+            notify_if_asleep(peer);
         }
         if (rdma_soft_peer_has_failed(peer)) {
-            rdma_fabric_attend(soft->fabric, FABRIC_NOW);
-        } else if (rdma_soft_has_senders(&peer->lane)) {
-            rdma_fabric_attend(soft->fabric, FABRIC_UNLESS_POLLED);
+            rdma_fabric_kick(soft->fabric, FABRIC_NOW);
+        } else if (rdma_soft_has_senders(&peer->link)) {
+            rdma_fabric_kick(soft->fabric, FABRIC_UNLESS_POLLED);
         }
     }
 }
@@ -193,56 +193,56 @@ void rdma_soft_serve(SoftBackend *soft)
     rdma_soft_end_pass(soft, false);
 }
 
-SoftLane *rdma_soft_peer_lane(SoftBackend *soft, const uint8_t *mac)
+SoftLink *rdma_soft_peer_link(SoftBackend *soft, const uint8_t *mac)
 {
     for (unsigned i = 0; i < soft->peers->len && soft->peers_usable; i++) {
         SoftPeer *peer = soft->peers->pdata[i];
 
         if (memcmp(peer->mac, mac, RDMA_MAC_BYTES) == 0) {
-            return &peer->lane;
+            return &peer->link;
         }
     }
     return NULL;
 }
 
 /* Peers know a VM by the MAC on its command line, and only while it runs. */
-void rdma_soft_follow_link(SoftBackend *soft)
+void rdma_soft_follow_port(SoftBackend *soft)
 {
     RdmaDevice *dev = soft->base.dev;
-    RdmaLinkState link = rdma_port_link(dev);
-    bool usable = link.up && !link.mac_changed && dev->active && !dev->paused;
+    RdmaLinkState port = rdma_port_link(dev);
+    bool usable = port.up && !port.mac_changed && dev->active && !dev->paused;
 
-    soft->link_mtu = link.mtu;
+    soft->ethernet_mtu = port.mtu;
     if (usable != soft->peers_usable) {
         soft->peers_usable = usable;
-        rdma_soft_choose_lanes(soft);
-        rdma_fabric_set_listed(soft->fabric, usable ? link.mac : NULL);
+        rdma_soft_choose_links(soft);
+        rdma_fabric_set_member(soft->fabric, usable ? port.mac : NULL);
     }
 }
 
 SoftPeer *rdma_soft_add_peer(SoftBackend *soft, const uint8_t *mac,
-                             FabricMemory *out, FabricMemory *in, int bell)
+                             FabricMemory *out, FabricMemory *in, int notify_fd)
 {
     SoftPeer *peer = RDMA_NEW(soft->base.dev, SoftPeer, 1);
 
     if (!peer) {
         return NULL;
     }
-    peer->lane = (SoftLane){ .ops = &peer_ops, .soft = soft };
+    peer->link = (SoftLink){ .ops = &peer_ops, .soft = soft };
     memcpy(peer->mac, mac, sizeof(peer->mac));
-    peer->bell = bell;
+    peer->notify_fd = notify_fd;
     peer->writer.memory = out;
     peer->reader.memory = in;
     rdma_timer_init(&peer->stall, check_stall, peer);
     g_ptr_array_add(soft->peers, peer);
     soft->base.dev->stats[RDMA_STAT_fabric_joins]++;
-    rdma_soft_choose_lanes(soft);
+    rdma_soft_choose_links(soft);
     return peer;
 }
 
 void rdma_soft_remove_peer(SoftPeer *peer)
 {
-    SoftBackend *soft = peer->lane.soft;
+    SoftBackend *soft = peer->link.soft;
     RdmaDevice *dev = soft->base.dev;
 
     dev->stats[RDMA_STAT_fabric_leaves]++;
@@ -250,7 +250,7 @@ void rdma_soft_remove_peer(SoftPeer *peer)
         rdma_stats_note(dev, RDMA_STAT_fabric_failures, 0, peer->stalled);
     }
     g_ptr_array_remove_fast(soft->peers, peer);
-    rdma_soft_choose_lanes(soft);
+    rdma_soft_choose_links(soft);
     rdma_timer_destroy(&peer->stall);
     g_free(peer);
 }

@@ -7,13 +7,13 @@
 #ifndef SOFT_PEERS_H
 #define SOFT_PEERS_H
 
-#include "fabric_ring.h"
+#include "hw/rdma/fabric/fabric_ring.h"
 #include "soft_internal.h"
 
 typedef struct SoftPeer {
-    SoftLane lane; /* first: its operations get the peer */
+    SoftLink link; /* first: its operations get the peer */
     uint8_t mac[RDMA_MAC_BYTES];
-    int bell; /* a socket; a byte on it wakes the peer */
+    int notify_fd; /* a socket; a byte on it wakes the peer */
     bool moved; /* either ring has, since the peer's flags were looked at */
     bool stalled;
     uint32_t consumed_before_stall;
@@ -24,7 +24,7 @@ typedef struct SoftPeer {
 
 /* Traffic moves to the peer's rings, and back, without loss. */
 SoftPeer *rdma_soft_add_peer(SoftBackend *soft, const uint8_t *mac,
-                             FabricMemory *out, FabricMemory *in, int bell);
+                             FabricMemory *out, FabricMemory *in, int notify_fd);
 void rdma_soft_remove_peer(SoftPeer *peer);
 
 /* Its owner should remove such a peer. */

@@ -9,7 +9,7 @@
 /* As adapters do, put up with a peer that asks for a few more than agreed. */
 #define MIN_REPLY_SLOTS 16
 /* Well within the shortest ACK timeout. */
-#define LATE_ACK_NS 4000000
+#define DELAYED_ACK_NS 4000000
 
 static uint32_t ring_size(const SoftQp *sqp)
 {
@@ -143,27 +143,27 @@ void rdma_soft_wake_responder(SoftQp *sqp)
     SoftResponder *resp = &sqp->responder;
 
     if (pending_reply(sqp)) {
-        rdma_soft_wake(&resp->sender, &sqp->lane->turns);
-    } else if (resp->ack_due || resp->nak_due || sqp->congestion.notice_due) {
-        rdma_soft_wake(&resp->sender, &sqp->lane->acks);
+        rdma_soft_wake(&resp->sender, &sqp->link->data_senders);
+    } else if (resp->ack_due || resp->nak_due || sqp->congestion.cnp_due) {
+        rdma_soft_wake(&resp->sender, &sqp->link->ack_senders);
     }
 }
 
-void rdma_soft_owe_ack(SoftQp *sqp)
+void rdma_soft_delay_ack(SoftQp *sqp)
 {
     SoftResponder *resp = &sqp->responder;
 
-    resp->ack_owed = true;
-    if (!rdma_timer_is_running(&resp->late_ack)) {
-        rdma_timer_start(sqp->qp->dev, &resp->late_ack, LATE_ACK_NS);
+    resp->ack_delayed = true;
+    if (!rdma_timer_is_running(&resp->delayed_ack)) {
+        rdma_timer_start(sqp->qp->dev, &resp->delayed_ack, DELAYED_ACK_NS);
     }
 }
 
-void rdma_soft_pay_ack(void *opaque)
+void rdma_soft_send_delayed_ack(void *opaque)
 {
     SoftQp *sqp = opaque;
 
-    sqp->responder.ack_due |= sqp->responder.ack_owed;
+    sqp->responder.ack_due |= sqp->responder.ack_delayed;
     rdma_soft_wake_responder(sqp);
 }
 
@@ -260,7 +260,7 @@ static bool make_ack(SoftQp *sqp, RocePacket *pkt)
     /* Soft-RoCE would take an ACK with a READ's PSN for the READ's data. */
     pkt->psn = nak ? resp->expected : resp->ack_psn;
     pkt->msn = resp->msn;
-    resp->ack_due = resp->ack_owed = false;
+    resp->ack_due = resp->ack_delayed = false;
     resp->nak_due = 0;
 
     if (!nak) {
@@ -281,7 +281,7 @@ bool rdma_soft_next_reply(SoftQp *sqp, SoftOutput *out)
 {
     SoftReply *reply;
 
-    if (sqp->congestion.notice_due && rdma_soft_make_notice(sqp, out)) {
+    if (sqp->congestion.cnp_due && rdma_soft_make_cnp(sqp, out)) {
         return true;
     }
     while ((reply = pending_reply(sqp))) {

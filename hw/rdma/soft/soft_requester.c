@@ -3,7 +3,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "hw/rdma/rdma_pd.h"
+#include "hw/rdma/core/rdma_pd.h"
 #include "soft_internal.h"
 
 static bool is_local(const RdmaSendWr *wr)
@@ -17,7 +17,7 @@ static bool key_is_in_use(const RdmaQp *qp, const RdmaSendWr *invalidate)
     for (const RdmaSendWr *wr = qp->oldest_send; wr != invalidate;
          wr = wr->next) {
         for (uint32_t i = 0; i < wr->data.count; i++) {
-            if (wr->data.sge[i].lkey == invalidate->extra_value) {
+            if (wr->data.sge[i].lkey == invalidate->imm_or_rkey) {
                 return true;
             }
         }
@@ -27,7 +27,7 @@ static bool key_is_in_use(const RdmaQp *qp, const RdmaSendWr *invalidate)
 
 static bool must_wait(const SoftQp *sqp, const RdmaSendWr *wr)
 {
-    return (wr->fenced && sqp->requester.awaited_replies) ||
+    return (wr->fenced && sqp->requester.pending_rd_atomic) ||
            (wr->opcode == RDMA_OP_LOCAL_INV && key_is_in_use(sqp->qp, wr));
 }
 
@@ -42,7 +42,7 @@ static void start(SoftQp *sqp, RdmaSendWr *wr)
     if (is_local(wr)) {
         if (wr->opcode == RDMA_OP_FAST_REG ?
                 !rdma_mr_fast_register(qp->pd, &wr->fast_reg) :
-                !rdma_mr_invalidate(qp->pd, wr->extra_value)) {
+                !rdma_mr_invalidate(qp->pd, wr->imm_or_rkey)) {
             rdma_stats_guest_error(qp->dev, RDMA_STAT_bad_wqes,
                                    "QP 0x%x: bad registration or invalidation",
                                    qp->number);
@@ -51,7 +51,7 @@ static void start(SoftQp *sqp, RdmaSendWr *wr)
         return;
     }
     if (!rdma_sg_check(qp->pd, &wr->data,
-                       rdma_soft_awaits_reply(wr) ? RDMA_ACCESS_LOCAL_WRITE :
+                       rdma_soft_is_rd_atomic(wr) ? RDMA_ACCESS_LOCAL_WRITE :
                                                     RDMA_ACCESS_LOCAL_READ)) {
         wr->status = RDMA_STATUS_LOCAL_PROTECTION;
         return;
@@ -67,7 +67,7 @@ static void start(SoftQp *sqp, RdmaSendWr *wr)
 static uint64_t window_left(const SoftQp *sqp)
 {
     const SoftRequester *req = &sqp->requester;
-    uint64_t window = (uint64_t)req->window * sqp->lane->ops->window_scale;
+    uint64_t window = (uint64_t)req->window * sqp->link->ops->window_scale;
 
     return window - MIN(window, req->next - req->unacked);
 }
@@ -125,10 +125,10 @@ static bool make_data_packet(SoftQp *sqp, const RdmaSendWr *wr, uint32_t index,
     pkt->length = MIN((uint64_t)packets * mtu, wr->data.length - offset);
     pkt->dma_length = wr->data.length;
     if (last) {
-        pkt->extra = wr->extra;
-        pkt->extra_value = wr->extra_value;
+        pkt->imm_inv = wr->imm_inv;
+        pkt->imm_or_rkey = wr->imm_or_rkey;
         pkt->solicited = wr->solicited && (pkt->kind == ROCE_SEND ||
-                                           wr->extra != RDMA_EXTRA_NONE);
+                                           wr->imm_inv != RDMA_NO_IMM_INV);
     }
     return rdma_sg_read(sqp->qp->pd, &wr->data, offset, rdma_soft_payload(out),
                         pkt->length);
@@ -156,7 +156,7 @@ static uint32_t make_reply_request(const SoftQp *sqp, const RdmaSendWr *wr,
 }
 
 /* The kernel's local requests can wait on earlier ones, so it always may. */
-static bool guest_may_wait_for(const SoftQp *sqp, const RdmaSendWr *wr)
+static bool needs_prompt_ack(const SoftQp *sqp, const RdmaSendWr *wr)
 {
     const SoftRequester *req = &sqp->requester;
     const RdmaQp *qp = sqp->qp;
@@ -171,8 +171,8 @@ static bool wants_ack(const SoftQp *sqp, const RdmaSendWr *wr,
                       const RocePacket *pkt)
 {
     return (pkt->position & ROCE_LAST &&
-            (!sqp->lane->ops->acks_unasked || guest_may_wait_for(sqp, wr))) ||
-           pkt->packets >= sqp->requester.sender.turn_left || !window_left(sqp);
+            (!sqp->link->ops->peer_delays_acks || needs_prompt_ack(sqp, wr))) ||
+           pkt->packets >= sqp->requester.sender.quantum_left || !window_left(sqp);
 }
 
 bool rdma_soft_next_request(SoftQp *sqp, SoftOutput *out)
@@ -190,11 +190,11 @@ bool rdma_soft_next_request(SoftQp *sqp, SoftOutput *out)
     pkt->psn = req->next;
     pkt->addr = wr->remote.addr;
     pkt->rkey = wr->remote.rkey;
-    if (rdma_soft_awaits_reply(wr)) {
-        if (fresh && req->awaited_replies >= sqp->qp->attr.max_rd_atomic) {
+    if (rdma_soft_is_rd_atomic(wr)) {
+        if (fresh && req->pending_rd_atomic >= sqp->qp->attr.max_rd_atomic) {
             return false;
         }
-        req->awaited_replies += fresh;
+        req->pending_rd_atomic += fresh;
         span = make_reply_request(sqp, wr, index, pkt);
     } else if (make_data_packet(sqp, wr, index, out)) {
         span = pkt->packets;

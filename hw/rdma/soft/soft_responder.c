@@ -3,7 +3,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "hw/rdma/rdma_dma.h"
+#include "hw/rdma/core/rdma_dma.h"
 #include "soft_internal.h"
 
 /* Each step of a request returns false once it has arranged a NAK. */
@@ -16,7 +16,7 @@ static bool nak(SoftQp *sqp, uint8_t syndrome, RdmaStatus status)
 static bool invalid_request(SoftQp *sqp, const RocePacket *pkt)
 {
     rdma_soft_note(sqp, RDMA_STAT_rx_invalid_requests, pkt->opcode);
-    rdma_soft_suspect_mtu(sqp, pkt);
+    rdma_soft_warn_of_mtu_mismatch(sqp, pkt);
     return nak(sqp, ROCE_NAK_INVALID_REQUEST, RDMA_STATUS_OK);
 }
 
@@ -77,8 +77,8 @@ static void complete_recv(SoftQp *sqp, const RocePacket *pkt, RdmaOpcode opcode)
     RdmaCompletion wc = {
         .opcode = opcode,
         .length = sqp->responder.received + pkt->length,
-        .extra = pkt->extra,
-        .extra_value = pkt->extra_value,
+        .imm_inv = pkt->imm_inv,
+        .imm_or_rkey = pkt->imm_or_rkey,
         .source_qpn = sqp->qp->attr.dest_qpn,
         .solicited = pkt->solicited,
     };
@@ -102,9 +102,9 @@ static bool execute_send(SoftQp *sqp, RocePacket *pkt)
                        pkt->length)) {
         return nak(sqp, ROCE_NAK_OPERATION, RDMA_STATUS_LOCAL_PROTECTION);
     }
-    if (pkt->extra == RDMA_EXTRA_INVALIDATE &&
-        !rdma_mr_invalidate(qp->pd, pkt->extra_value)) {
-        rdma_soft_note(sqp, RDMA_STAT_bad_remote_keys, pkt->extra_value);
+    if (pkt->imm_inv == RDMA_WITH_INV &&
+        !rdma_mr_invalidate(qp->pd, pkt->imm_or_rkey)) {
+        rdma_soft_note(sqp, RDMA_STAT_bad_remote_keys, pkt->imm_or_rkey);
         return nak(sqp, ROCE_NAK_ACCESS, RDMA_STATUS_LOCAL_ACCESS);
     }
     if (pkt->position & ROCE_LAST) {
@@ -116,7 +116,7 @@ static bool execute_send(SoftQp *sqp, RocePacket *pkt)
 static bool execute_write(SoftQp *sqp, RocePacket *pkt)
 {
     SoftResponder *resp = &sqp->responder;
-    bool immediate = pkt->extra == RDMA_EXTRA_IMMEDIATE;
+    bool immediate = pkt->imm_inv == RDMA_WITH_IMM;
     uint32_t left;
 
     if (pkt->position & ROCE_FIRST) {
@@ -241,14 +241,14 @@ static void receive_expected(SoftQp *sqp, RocePacket *pkt)
     resp->msn += !resp->in_message;
     /* A reply acknowledges everything before it. */
     if (pkt->kind != ROCE_SEND && pkt->kind != ROCE_WRITE) {
-        resp->ack_due = resp->ack_owed = false;
+        resp->ack_due = resp->ack_delayed = false;
         return;
     }
     resp->ack_psn = (resp->expected - 1) & RDMA_PSN_MASK;
     if (pkt->ack_request) {
         resp->ack_due = true;
     } else if (!resp->in_message) {
-        rdma_soft_owe_ack(sqp);
+        rdma_soft_delay_ack(sqp);
     }
 }
 
@@ -272,7 +272,7 @@ void rdma_soft_receive_request(SoftQp *sqp, RocePacket *pkt)
         rdma_soft_note(sqp, RDMA_STAT_rx_drop_qp_state, RDMA_QP_ERROR);
         return;
     }
-    rdma_qp_heard_peer(sqp->qp);
+    rdma_qp_mark_established(sqp->qp);
     /* A run that is sent again need not start where it did before. */
     if (sequence == resp->expected ||
         (sequence < resp->expected &&

@@ -4,34 +4,34 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "hw/rdma/rdma_archive.h"
+#include "hw/rdma/util/rdma_state_stream.h"
 #include "soft_internal.h"
 
 #define MAX_PACKETS (RDMA_MAX_MESSAGE_BYTES / RDMA_MIN_MTU)
 
 /* Returns a sequence number with the same PSN. */
-static uint64_t archive_psn(RdmaArchive *ar, uint64_t sequence)
+static uint64_t serialize_psn(RdmaStateStream *stream, uint64_t sequence)
 {
     uint32_t psn = sequence & RDMA_PSN_MASK;
 
-    RDMA_ARCHIVE(ar, psn, RDMA_PSN_MASK);
-    return ar->saved ? sequence : roce_first_sequence(psn);
+    RDMA_STATE_FIELD(stream, psn, RDMA_PSN_MASK);
+    return stream->saved ? sequence : roce_first_sequence(psn);
 }
 
-static void archive_timer(RdmaDevice *dev, RdmaTimer *timer, RdmaArchive *ar)
+static void serialize_timer(RdmaDevice *dev, RdmaTimer *timer, RdmaStateStream *stream)
 {
     int64_t now = dev->host_ops->now_ns(dev->host);
     int64_t ns_left =
         rdma_timer_is_running(timer) ? MAX(timer->deadline - now, 1) : 0;
 
-    if (RDMA_ARCHIVE(ar, ns_left, SOFT_LONGEST_TIMER_NS) && !ar->saved) {
+    if (RDMA_STATE_FIELD(stream, ns_left, SOFT_LONGEST_TIMER_NS) && !stream->saved) {
         rdma_timer_start(dev, timer, ns_left);
     }
 }
 
 /* Returns the sequence number after the last request that has started. */
-static uint64_t archive_sequences(const RdmaQp *qp, uint64_t first,
-                                  RdmaArchive *ar)
+static uint64_t serialize_sequences(const RdmaQp *qp, uint64_t first,
+                                  RdmaStateStream *stream)
 {
     bool may_start = true;
 
@@ -40,15 +40,15 @@ static uint64_t archive_sequences(const RdmaQp *qp, uint64_t first,
         bool local = wr->opcode >= RDMA_OP_FAST_REG;
         bool numbered = sequence->count;
 
-        may_start = RDMA_ARCHIVE(ar, sequence->started, may_start);
-        RDMA_ARCHIVE(ar, numbered, sequence->started && !local);
-        rdma_archive_check(ar,
+        may_start = RDMA_STATE_FIELD(stream, sequence->started, may_start);
+        RDMA_STATE_FIELD(stream, numbered, sequence->started && !local);
+        rdma_state_check(stream,
                            numbered ?
                                wr->data.length <= RDMA_MAX_MESSAGE_BYTES :
                                !sequence->started || local ||
                                    wr->status != RDMA_STATUS_OK,
                            "packet count");
-        if (rdma_archive_is_loading(ar) && sequence->started) {
+        if (rdma_state_is_loading(stream) && sequence->started) {
             sequence->first = first;
             sequence->count =
                 numbered ? roce_packet_count(wr->data.length, qp->attr.mtu) : 0;
@@ -59,7 +59,7 @@ static uint64_t archive_sequences(const RdmaQp *qp, uint64_t first,
 }
 
 /* The READ and atomic requests that have gone, and are not fully answered. */
-static uint32_t count_awaited(const SoftQp *sqp)
+static uint32_t count_pending_rd_atomic(const SoftQp *sqp)
 {
     const SoftRequester *req = &sqp->requester;
     uint32_t awaited = 0;
@@ -68,7 +68,7 @@ static uint32_t count_awaited(const SoftQp *sqp)
         uint64_t first = wr->sequence.first;
 
         for (uint64_t at = MAX(first, req->unacked);
-             rdma_soft_awaits_reply(wr) &&
+             rdma_soft_is_rd_atomic(wr) &&
              at < MIN(first + wr->sequence.count, req->unsent);
              at = first + rdma_soft_read_end(wr, at - first)) {
             awaited++;
@@ -77,90 +77,90 @@ static uint32_t count_awaited(const SoftQp *sqp)
     return awaited;
 }
 
-static void archive_requester(SoftQp *sqp, RdmaArchive *ar)
+static void serialize_requester(SoftQp *sqp, RdmaStateStream *stream)
 {
     SoftRequester *req = &sqp->requester;
     const RdmaSendWr *oldest = sqp->qp->oldest_send;
     bool started = oldest && oldest->sequence.started;
     uint64_t first =
-        archive_psn(ar, started ? oldest->sequence.first : req->unacked);
+        serialize_psn(stream, started ? oldest->sequence.first : req->unacked);
     uint64_t acknowledged = req->unacked - first;
     uint64_t in_flight = req->unsent - req->unacked;
 
-    req->unassigned = archive_sequences(sqp->qp, first, ar);
-    RDMA_ARCHIVE(ar, acknowledged,
+    req->unassigned = serialize_sequences(sqp->qp, first, stream);
+    RDMA_STATE_FIELD(stream, acknowledged,
                  oldest ? MAX(oldest->sequence.count, 1) - 1 : 0);
     req->unacked = first + acknowledged;
-    RDMA_ARCHIVE(ar, in_flight,
+    RDMA_STATE_FIELD(stream, in_flight,
                  MIN(req->unassigned - req->unacked, SOFT_MAX_IN_FLIGHT));
     req->unsent = req->unacked + in_flight;
-    RDMA_ARCHIVE(ar, req->window, SOFT_MAX_WINDOW);
-    RDMA_ARCHIVE(ar, req->retries, UINT8_MAX);
-    RDMA_ARCHIVE(ar, req->rnr_retries, UINT8_MAX);
-    RDMA_ARCHIVE(ar, req->rnr_waiting, in_flight > 0);
-    archive_timer(sqp->qp->dev, &req->timer, ar);
-    rdma_archive_check(ar,
+    RDMA_STATE_FIELD(stream, req->window, SOFT_MAX_WINDOW);
+    RDMA_STATE_FIELD(stream, req->retries, UINT8_MAX);
+    RDMA_STATE_FIELD(stream, req->rnr_retries, UINT8_MAX);
+    RDMA_STATE_FIELD(stream, req->rnr_waiting, in_flight > 0);
+    serialize_timer(sqp->qp->dev, &req->timer, stream);
+    rdma_state_check(stream,
                        req->window >= SOFT_MIN_WINDOW &&
                            (rdma_timer_is_running(&req->timer) ?
                                 in_flight :
                                 !req->rnr_waiting),
                        "window or timer");
     /* Whatever was on its way has been lost. */
-    if (rdma_archive_is_loading(ar)) {
+    if (rdma_state_is_loading(stream)) {
         req->next = req->unacked;
         req->current = sqp->qp->oldest_send;
-        req->awaited_replies = count_awaited(sqp);
+        req->pending_rd_atomic = count_pending_rd_atomic(sqp);
     }
 }
 
-static void archive_reply(const SoftQp *sqp, SoftReply *reply, RdmaArchive *ar)
+static void serialize_reply(const SoftQp *sqp, SoftReply *reply, RdmaStateStream *stream)
 {
     int64_t behind = sqp->responder.expected - reply->first;
 
     /* Modulo 2^64: a failure can move `expected` back before a reply. */
-    RDMA_ARCHIVE(ar, behind, UINT64_MAX);
+    RDMA_STATE_FIELD(stream, behind, UINT64_MAX);
     reply->first = sqp->responder.expected - behind;
-    RDMA_ARCHIVE(ar, reply->atomic, true);
-    RDMA_ARCHIVE(ar, reply->count, reply->atomic ? 1 : MAX_PACKETS);
-    RDMA_ARCHIVE(ar, reply->end, reply->count);
-    RDMA_ARCHIVE(ar, reply->next, reply->end);
-    RDMA_ARCHIVE(ar, reply->from, reply->next);
-    RDMA_ARCHIVE(ar, reply->msn, UINT32_MAX);
-    RDMA_ARCHIVE(ar, reply->rkey, UINT32_MAX);
-    RDMA_ARCHIVE(ar, reply->length, reply->atomic ? 0 : RDMA_MAX_MESSAGE_BYTES);
-    RDMA_ARCHIVE(ar, reply->answered, true);
-    RDMA_ARCHIVE(ar, reply->addr_or_original, UINT64_MAX);
-    rdma_archive_check(ar,
+    RDMA_STATE_FIELD(stream, reply->atomic, true);
+    RDMA_STATE_FIELD(stream, reply->count, reply->atomic ? 1 : MAX_PACKETS);
+    RDMA_STATE_FIELD(stream, reply->end, reply->count);
+    RDMA_STATE_FIELD(stream, reply->next, reply->end);
+    RDMA_STATE_FIELD(stream, reply->from, reply->next);
+    RDMA_STATE_FIELD(stream, reply->msn, UINT32_MAX);
+    RDMA_STATE_FIELD(stream, reply->rkey, UINT32_MAX);
+    RDMA_STATE_FIELD(stream, reply->length, reply->atomic ? 0 : RDMA_MAX_MESSAGE_BYTES);
+    RDMA_STATE_FIELD(stream, reply->answered, true);
+    RDMA_STATE_FIELD(stream, reply->addr_or_original, UINT64_MAX);
+    rdma_state_check(stream,
                        reply->end - reply->from ==
                            roce_packet_count(reply->length, sqp->qp->attr.mtu),
                        "saved reply");
 }
 
-static void archive_replies(SoftQp *sqp, RdmaArchive *ar)
+static void serialize_replies(SoftQp *sqp, RdmaStateStream *stream)
 {
     SoftResponder *resp = &sqp->responder;
     uint64_t kept = MIN(resp->reply_count, resp->reply_slots);
     uint64_t oldest = resp->reply_count - kept;
     uint64_t finished = resp->reply_cursor - oldest;
 
-    RDMA_ARCHIVE(ar, resp->reply_slots, UINT8_MAX);
-    RDMA_ARCHIVE(ar, kept, resp->reply_slots);
-    RDMA_ARCHIVE(ar, finished, kept);
+    RDMA_STATE_FIELD(stream, resp->reply_slots, UINT8_MAX);
+    RDMA_STATE_FIELD(stream, kept, resp->reply_slots);
+    RDMA_STATE_FIELD(stream, finished, kept);
     if (!resp->reply_slots) {
         return;
     }
-    if (!ar->saved) {
+    if (!stream->saved) {
         resp->replies = RDMA_NEW(sqp->qp->dev, SoftReply, resp->reply_slots);
-        rdma_archive_got_memory(ar, resp->replies);
+        rdma_state_check_allocation(stream, resp->replies);
         resp->reply_count = kept;
         resp->reply_cursor = finished;
     }
-    for (uint64_t i = oldest; i < oldest + kept && !ar->error; i++) {
-        archive_reply(sqp, &resp->replies[i % resp->reply_slots], ar);
+    for (uint64_t i = oldest; i < oldest + kept && !stream->error; i++) {
+        serialize_reply(sqp, &resp->replies[i % resp->reply_slots], stream);
     }
 }
 
-static bool responder_is_possible(const SoftQp *sqp)
+static bool responder_is_valid(const SoftQp *sqp)
 {
     const SoftResponder *resp = &sqp->responder;
     uint8_t type = resp->nak_due & ROCE_SYNDROME_TYPE;
@@ -177,67 +177,67 @@ static bool responder_is_possible(const SoftQp *sqp)
            resp->nak_due == ROCE_NAK_SEQUENCE;
 }
 
-static void archive_responder(SoftQp *sqp, RdmaArchive *ar)
+static void serialize_responder(SoftQp *sqp, RdmaStateStream *stream)
 {
     SoftResponder *resp = &sqp->responder;
-    bool ack_due = resp->ack_due || resp->ack_owed;
+    bool ack_due = resp->ack_due || resp->ack_delayed;
 
-    resp->expected = archive_psn(ar, resp->expected);
-    RDMA_ARCHIVE(ar, resp->ack_psn, RDMA_PSN_MASK);
-    RDMA_ARCHIVE(ar, resp->msn, UINT32_MAX);
-    RDMA_ARCHIVE(ar, resp->in_message, true);
-    RDMA_ARCHIVE(ar, resp->kind, ROCE_FETCH_ADD);
-    RDMA_ARCHIVE(ar, resp->received,
+    resp->expected = serialize_psn(stream, resp->expected);
+    RDMA_STATE_FIELD(stream, resp->ack_psn, RDMA_PSN_MASK);
+    RDMA_STATE_FIELD(stream, resp->msn, UINT32_MAX);
+    RDMA_STATE_FIELD(stream, resp->in_message, true);
+    RDMA_STATE_FIELD(stream, resp->kind, ROCE_FETCH_ADD);
+    RDMA_STATE_FIELD(stream, resp->received,
                  resp->in_message ? RDMA_MAX_MESSAGE_BYTES : 0);
-    RDMA_ARCHIVE(ar, resp->write_addr, UINT64_MAX);
-    RDMA_ARCHIVE(ar, resp->write_rkey, UINT32_MAX);
-    RDMA_ARCHIVE(ar, resp->write_length, UINT32_MAX);
-    archive_replies(sqp, ar);
-    if (RDMA_ARCHIVE(ar, ack_due, true) && !ar->saved) {
+    RDMA_STATE_FIELD(stream, resp->write_addr, UINT64_MAX);
+    RDMA_STATE_FIELD(stream, resp->write_rkey, UINT32_MAX);
+    RDMA_STATE_FIELD(stream, resp->write_length, UINT32_MAX);
+    serialize_replies(sqp, stream);
+    if (RDMA_STATE_FIELD(stream, ack_due, true) && !stream->saved) {
         resp->ack_due = true;
     }
-    RDMA_ARCHIVE(ar, resp->nak_due, ROCE_NAK_OPERATION);
-    RDMA_ARCHIVE(ar, resp->nak_sent, true);
-    RDMA_ARCHIVE(ar, resp->failing, true);
-    RDMA_ARCHIVE(ar, resp->failure_status, RDMA_STATUS_LOCAL_ACCESS);
-    rdma_archive_check(ar, responder_is_possible(sqp), "responder state");
+    RDMA_STATE_FIELD(stream, resp->nak_due, ROCE_NAK_OPERATION);
+    RDMA_STATE_FIELD(stream, resp->nak_sent, true);
+    RDMA_STATE_FIELD(stream, resp->failing, true);
+    RDMA_STATE_FIELD(stream, resp->failure_status, RDMA_STATUS_LOCAL_ACCESS);
+    rdma_state_check(stream, responder_is_valid(sqp), "responder state");
 }
 
 /* The only fetched datagram is one that waits for its lane. */
-static void archive_datagrams(SoftQp *sqp, RdmaArchive *ar)
+static void serialize_datagrams(SoftQp *sqp, RdmaStateStream *stream)
 {
     SoftRequester *req = &sqp->requester;
     RdmaSendWr *oldest = sqp->qp->oldest_send;
 
-    req->next = archive_psn(ar, req->next);
-    if (rdma_archive_check(ar, !oldest || !oldest->next, "datagrams")) {
+    req->next = serialize_psn(stream, req->next);
+    if (rdma_state_check(stream, !oldest || !oldest->next, "datagrams")) {
         req->current = oldest;
     }
 }
 
-void rdma_soft_archive_qp(RdmaQp *qp, RdmaArchive *ar)
+void rdma_soft_serialize_qp(RdmaQp *qp, RdmaStateStream *stream)
 {
     SoftQp *sqp = qp->backend;
 
     if (qp->type != RDMA_QP_RC) {
-        archive_datagrams(sqp, ar);
+        serialize_datagrams(sqp, stream);
         return;
     }
-    archive_requester(sqp, ar);
-    archive_responder(sqp, ar);
+    serialize_requester(sqp, stream);
+    serialize_responder(sqp, stream);
     /* The peer would take new data for duplicates, and acknowledge it. */
-    if (ar->rolling_back && !ar->error &&
+    if (stream->rolling_back && !stream->error &&
         !rdma_soft_is_loopback(qp->dev, &qp->attr.route)) {
-        rdma_qp_cut_off(qp);
+        rdma_qp_abort(qp);
     }
 }
 
-void rdma_soft_archive(RdmaBackend *backend, RdmaArchive *ar)
+void rdma_soft_serialize(RdmaBackend *backend, RdmaStateStream *stream)
 {
     SoftBackend *soft = (SoftBackend *)backend;
     uint32_t last_qpn = soft->last_qpn;
 
-    RDMA_ARCHIVE(ar, last_qpn, RDMA_QPN_MASK - 1);
+    RDMA_STATE_FIELD(stream, last_qpn, RDMA_QPN_MASK - 1);
     /* Going back in time, it counts on, so that old packets find no new QP. */
     soft->last_qpn = MAX(last_qpn, soft->last_qpn);
 }

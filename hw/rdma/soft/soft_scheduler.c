@@ -4,7 +4,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "hw/rdma/rdma_port.h"
+#include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/trace.h"
 #include "soft_internal.h"
 
@@ -15,7 +15,7 @@
 void rdma_soft_dequeue(SoftSender *sender)
 {
     if (sender->queue) {
-        g_queue_unlink(sender->queue, &sender->link);
+        g_queue_unlink(sender->queue, &sender->node);
         sender->queue = NULL;
     }
 }
@@ -27,9 +27,9 @@ void rdma_soft_enqueue(SoftSender *sender, GQueue *queue)
     }
     rdma_soft_dequeue(sender);
     sender->queue = queue;
-    sender->turn_left = SOFT_TURN_PACKETS;
-    sender->link.data = sender;
-    g_queue_push_tail_link(queue, &sender->link);
+    sender->quantum_left = SOFT_QUANTUM_PACKETS;
+    sender->node.data = sender;
+    g_queue_push_tail_link(queue, &sender->node);
 }
 
 void rdma_soft_wake(SoftSender *sender, GQueue *queue)
@@ -37,7 +37,7 @@ void rdma_soft_wake(SoftSender *sender, GQueue *queue)
     SoftBackend *soft = sender->sqp->soft;
 
     rdma_soft_enqueue(sender, queue);
-    if (!soft->in_pass && !sender->sqp->lane->full) {
+    if (!soft->in_pass && !sender->sqp->link->full) {
         rdma_device_schedule(soft->base.dev);
     }
 }
@@ -54,9 +54,9 @@ static bool send_next(SoftSender *sender, SoftOutput *out)
     pkt->source_qpn = qp->number;
     pkt->packets = 1;
     pkt->length = pkt->syndrome = 0;
-    pkt->extra = RDMA_EXTRA_NONE;
+    pkt->imm_inv = RDMA_NO_IMM_INV;
     pkt->solicited = pkt->ack_request = false;
-    out->lane = sqp->lane;
+    out->link = sqp->link;
     out->route = &qp->attr.route;
     out->mtu = qp->attr.mtu ?: RDMA_MAX_MTU;
     if (!sender->next_packet(sqp, out)) {
@@ -65,53 +65,53 @@ static bool send_next(SoftSender *sender, SoftOutput *out)
     pkt->opcode = roce_opcode_of(pkt);
     pkt->psn &= RDMA_PSN_MASK;
     trace_rdma_soft_send(pkt->dest_qpn, pkt->opcode, pkt->psn, pkt->length);
-    out->lane->ops->transmit(out->lane, out);
+    out->link->ops->transmit(out->link, out);
     return true;
 }
 
-void rdma_soft_send_last_ack(SoftSender *sender)
+void rdma_soft_send_final_ack(SoftSender *sender)
 {
-    SoftLane *lane = sender->sqp->lane;
+    SoftLink *link = sender->sqp->link;
     SoftOutput out = { 0 }; /* the lane's own may be in use */
 
-    if (lane->ops->has_room(lane, true)) {
+    if (link->ops->has_room(link, true)) {
         send_next(sender, &out);
     }
 }
 
-static SoftSender *first_sender(const SoftLane *lane)
+static SoftSender *first_sender(const SoftLink *link)
 {
-    GList *first = lane->acks.head ? lane->acks.head : lane->turns.head;
+    GList *first = link->ack_senders.head ? link->ack_senders.head : link->data_senders.head;
 
     return first ? first->data : NULL;
 }
 
-void rdma_soft_run_lane(SoftLane *lane)
+void rdma_soft_run_link(SoftLink *link)
 {
     uint32_t bytes = 0;
-    SoftOutput *out = &lane->output;
+    SoftOutput *out = &link->output;
 
     for (int step = 0; step < STEPS_PER_RUN && bytes < BYTES_PER_RUN; step++) {
-        SoftSender *sender = first_sender(lane);
+        SoftSender *sender = first_sender(link);
 
-        if (!sender || !lane->ops->has_room(lane, false)) {
+        if (!sender || !link->ops->has_room(link, false)) {
             return;
         }
         if (!send_next(sender, out)) {
             /* Unless it has moved to the lane of its next datagram. */
-            if (sender->sqp->lane == lane) {
+            if (sender->sqp->link == link) {
                 rdma_soft_dequeue(sender);
             }
             continue;
         }
         bytes += out->pkt.length;
-        if (out->pkt.kind == ROCE_ACK && sender->queue == &lane->acks) {
+        if (out->pkt.kind == ROCE_ACK && sender->queue == &link->ack_senders) {
             rdma_soft_dequeue(sender);
-        } else if (sender->turn_left > out->pkt.packets) {
-            sender->turn_left -= out->pkt.packets;
+        } else if (sender->quantum_left > out->pkt.packets) {
+            sender->quantum_left -= out->pkt.packets;
         } else if (sender->queue) {
             rdma_soft_dequeue(sender);
-            rdma_soft_enqueue(sender, &lane->turns);
+            rdma_soft_enqueue(sender, &link->data_senders);
         }
     }
 }
@@ -119,7 +119,7 @@ void rdma_soft_run_lane(SoftLane *lane)
 void rdma_soft_begin_pass(SoftBackend *soft)
 {
     if (soft->fabric || soft->peers->len) {
-        rdma_soft_follow_link(soft);
+        rdma_soft_follow_port(soft);
     }
     soft->in_pass = true;
 }
@@ -127,14 +127,14 @@ void rdma_soft_begin_pass(SoftBackend *soft)
 void rdma_soft_end_pass(SoftBackend *soft, bool use_netdev)
 {
     if (rdma_soft_has_senders(&soft->loopback)) {
-        rdma_soft_run_lane(&soft->loopback);
+        rdma_soft_run_link(&soft->loopback);
     }
-    if (use_netdev && rdma_soft_has_senders(&soft->link)) {
-        rdma_soft_run_lane(&soft->link);
+    if (use_netdev && rdma_soft_has_senders(&soft->netdev)) {
+        rdma_soft_run_link(&soft->netdev);
     }
     rdma_soft_run_peers(soft);
     soft->in_pass = false;
-    if ((rdma_soft_has_senders(&soft->link) && !soft->link.full) ||
+    if ((rdma_soft_has_senders(&soft->netdev) && !soft->netdev.full) ||
         rdma_soft_has_senders(&soft->loopback)) {
         rdma_device_schedule(soft->base.dev);
     }
@@ -143,50 +143,50 @@ void rdma_soft_end_pass(SoftBackend *soft, bool use_netdev)
 /* A QP keeps its source address even after the guest has unbound it. */
 bool rdma_soft_is_loopback(RdmaDevice *dev, const RdmaRoute *route)
 {
-    RdmaLinkState link = rdma_port_link(dev);
+    RdmaLinkState port = rdma_port_link(dev);
 
-    return memcmp(link.mac, route->dmac, RDMA_MAC_BYTES) == 0 &&
+    return memcmp(port.mac, route->dmac, RDMA_MAC_BYTES) == 0 &&
            (rdma_gid_equal(&route->dgid, &route->sgid) ||
             rdma_port_has_gid(dev, &route->dgid));
 }
 
-SoftLane *rdma_soft_lane_to(SoftBackend *soft, const RdmaRoute *route)
+SoftLink *rdma_soft_link_to(SoftBackend *soft, const RdmaRoute *route)
 {
     if (rdma_soft_is_loopback(soft->base.dev, route)) {
         return &soft->loopback;
     }
-    return rdma_soft_peer_lane(soft, route->dmac) ?: &soft->link;
+    return rdma_soft_peer_link(soft, route->dmac) ?: &soft->netdev;
 }
 
-void rdma_soft_set_lane(SoftQp *sqp, SoftLane *lane)
+void rdma_soft_set_link(SoftQp *sqp, SoftLink *link)
 {
     SoftSender *senders[] = { &sqp->requester.sender, &sqp->responder.sender };
 
-    sqp->lane = lane;
+    sqp->link = link;
     for (size_t i = 0; i < G_N_ELEMENTS(senders); i++) {
         if (senders[i]->queue) {
-            rdma_soft_wake(senders[i], &lane->turns);
+            rdma_soft_wake(senders[i], &link->data_senders);
         }
     }
 }
 
-void rdma_soft_choose_lanes(SoftBackend *soft)
+void rdma_soft_choose_links(SoftBackend *soft)
 {
     RdmaQp *qp;
 
     RDMA_TABLE_FOREACH(qp, &soft->base.dev->qps) {
         SoftQp *sqp = qp->backend;
-        SoftLane *lane;
+        SoftLink *link;
 
         /* Each datagram finds its own lane from here. */
         if (qp->type != RDMA_QP_RC || !rdma_qp_can_receive(qp)) {
-            rdma_soft_set_lane(sqp, &soft->loopback);
+            rdma_soft_set_link(sqp, &soft->loopback);
             continue;
         }
-        lane = rdma_soft_lane_to(soft, &qp->attr.route);
-        if (lane != sqp->lane) {
-            rdma_soft_set_lane(sqp, lane);
-            rdma_soft_resend(sqp);
+        link = rdma_soft_link_to(soft, &qp->attr.route);
+        if (link != sqp->link) {
+            rdma_soft_set_link(sqp, link);
+            rdma_soft_retransmit(sqp);
         }
     }
 }

@@ -59,7 +59,7 @@ static int64_t now_ns(const VerbsBackend *verbs)
 }
 
 /* Workers both make and destroy handles; one that is not pending is to go. */
-static void hand_to_worker(VerbsAh *ah)
+static void queue_work(VerbsAh *ah)
 {
     g_thread_pool_push(ah->verbs->ah_cache.workers, ah, NULL);
 }
@@ -73,7 +73,7 @@ static void uncache(VerbsAh *ah)
     ah->cached = false;
     if (!ah->users) {
         g_queue_unlink(&cache->idle, &ah->idle_link);
-        hand_to_worker(ah);
+        queue_work(ah);
     }
     rdma_verbs_wake_all(&cache->waiting_for_room);
 }
@@ -89,7 +89,7 @@ void rdma_verbs_ah_put(VerbsAh *ah)
         g_queue_push_tail_link(&cache->idle, &ah->idle_link);
         rdma_verbs_wake_all(&cache->waiting_for_room);
     } else {
-        hand_to_worker(ah);
+        queue_work(ah);
     }
 }
 
@@ -201,7 +201,7 @@ static VerbsAh *add(VerbsQp *vqp, const AhKey *key, const RdmaRoute *route)
     g_hash_table_add(verbs->ah_cache.entries, ah);
     verbs->base.dev->stats[RDMA_STAT_ah_cache_misses]++;
     trace_rdma_verbs_ah_miss(rdma_gid_text(&route->dgid).text);
-    hand_to_worker(ah);
+    queue_work(ah);
     return ah;
 }
 
@@ -252,14 +252,14 @@ VerbsAhState rdma_verbs_ah_use(VerbsAh *ah, VerbsQp *vqp, struct ibv_ah **host)
     return ah->state;
 }
 
-void rdma_verbs_ah_forget_pd(VerbsPd *vpd)
+void rdma_verbs_ah_flush_pd(VerbsPd *vpd)
 {
     while (vpd->handles.head) {
         uncache(vpd->handles.head->data);
     }
 }
 
-void rdma_verbs_ah_forget_source(VerbsBackend *verbs, const VerbsGid *source)
+void rdma_verbs_ah_flush_source(VerbsBackend *verbs, const VerbsGid *source)
 {
     g_autoptr(GList) all = g_hash_table_get_keys(verbs->ah_cache.entries);
 

@@ -106,10 +106,10 @@ static void verbs_destroy(RdmaBackend *backend)
     g_clear_pointer(&verbs->mux, rdma_mux_stream_free);
     rdma_loop_destroy(&verbs->completion_loop);
     rdma_loop_destroy(&verbs->mad_loop);
-    if (verbs->poison) {
-        struct ibv_pd *pd = verbs->poison->pd;
+    if (verbs->invalid_mr) {
+        struct ibv_pd *pd = verbs->invalid_mr->pd;
 
-        ibv_dereg_mr(verbs->poison);
+        ibv_dereg_mr(verbs->invalid_mr);
         ibv_dealloc_pd(pd);
     }
     g_clear_pointer(&verbs->channel, ibv_destroy_comp_channel);
@@ -122,7 +122,7 @@ static void verbs_destroy(RdmaBackend *backend)
 
 static RdmaQpProgress verbs_describe_qp(const RdmaQp *qp G_GNUC_UNUSED)
 {
-    return (RdmaQpProgress){ .way = RDMA_WAY_ADAPTER };
+    return (RdmaQpProgress){ .link = RDMA_LINK_ADAPTER };
 }
 
 static const RdmaBackendOps verbs_ops = {
@@ -160,19 +160,19 @@ static const RdmaBackendOps verbs_ops = {
 };
 
 /* A receive with a bad key must fail when its message comes, not before. */
-static bool register_poison(VerbsBackend *verbs)
+static bool register_invalid_mr(VerbsBackend *verbs)
 {
     static uint8_t byte;
     struct ibv_pd *pd = ibv_alloc_pd(verbs->port.context);
 
-    verbs->poison = pd ? (ibv_reg_mr)(pd, &byte, 1, 0) : NULL;
-    if (pd && !verbs->poison) {
+    verbs->invalid_mr = pd ? (ibv_reg_mr)(pd, &byte, 1, 0) : NULL;
+    if (pd && !verbs->invalid_mr) {
         int error = errno;
 
         ibv_dealloc_pd(pd);
         errno = error;
     }
-    return verbs->poison;
+    return verbs->invalid_mr;
 }
 
 static char *open_host(VerbsBackend *verbs, const RdmaVerbsConfig *config)
@@ -200,7 +200,7 @@ static char *open_host(VerbsBackend *verbs, const RdmaVerbsConfig *config)
     }
     rdma_verbs_set_port(verbs, &verbs->port.attr);
     verbs->channel = ibv_create_comp_channel(verbs->port.context);
-    if (!verbs->channel || !register_poison(verbs) ||
+    if (!verbs->channel || !register_invalid_mr(verbs) ||
         !g_unix_set_fd_nonblocking(verbs->channel->fd, true, NULL) ||
         !g_unix_set_fd_nonblocking(verbs->port.context->async_fd, true, NULL)) {
         reason = explain(errno);

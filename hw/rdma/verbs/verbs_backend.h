@@ -6,7 +6,7 @@
 #ifndef VERBS_BACKEND_H
 #define VERBS_BACKEND_H
 
-#include "hw/rdma/rdma_backend.h"
+#include "hw/rdma/core/rdma_backend.h"
 
 #define RDMA_VERBS_DEFAULT_PIN_CACHE (256ULL << 20)
 /* RoCE maps it to Ethernet's eight priorities. */

@@ -9,8 +9,8 @@
  */
 #include "verbs_internal.h"
 
-#define REST_NS 10000000
-#define RESTING_CQS_PER_POLL 4
+#define POLL_WATCHDOG_NS 10000000
+#define OTHER_CQS_PER_POLL 4
 #define MIN_HOST_DEPTH 256
 
 static const RdmaStatus statuses[] = {
@@ -95,21 +95,21 @@ void rdma_verbs_cq_drain(VerbsCq *vcq)
     }
 }
 
-static void stop_resting(VerbsCq *vcq)
+static void stop_polling_mode(VerbsCq *vcq)
 {
-    rdma_timer_stop(&vcq->rest);
-    if (vcq->resting.data) {
-        g_queue_unlink(&vcq->verbs->resting_cqs, &vcq->resting);
-        vcq->resting.data = NULL;
+    rdma_timer_stop(&vcq->watchdog);
+    if (vcq->polled_node.data) {
+        g_queue_unlink(&vcq->verbs->polled_cqs, &vcq->polled_node);
+        vcq->polled_node.data = NULL;
     }
 }
 
-static void rest(VerbsCq *vcq)
+static void start_polling_mode(VerbsCq *vcq)
 {
-    stop_resting(vcq);
-    vcq->resting.data = vcq;
-    g_queue_push_tail_link(&vcq->verbs->resting_cqs, &vcq->resting);
-    rdma_timer_start(vcq->verbs->base.dev, &vcq->rest, REST_NS);
+    stop_polling_mode(vcq);
+    vcq->polled_node.data = vcq;
+    g_queue_push_tail_link(&vcq->verbs->polled_cqs, &vcq->polled_node);
+    rdma_timer_start(vcq->verbs->base.dev, &vcq->watchdog, POLL_WATCHDOG_NS);
 }
 
 /* Only later completions raise an event, so a drain must follow. */
@@ -119,37 +119,37 @@ static void arm_host(VerbsCq *vcq)
 
     if (error) {
         rdma_verbs_host_error(vcq->verbs, "arm a CQ", error);
-        rest(vcq);
+        start_polling_mode(vcq);
         return;
     }
     vcq->armed = true;
-    stop_resting(vcq);
+    stop_polling_mode(vcq);
 }
 
-static void rest_or_arm(VerbsCq *vcq)
+static void poll_or_arm(VerbsCq *vcq)
 {
     if (vcq->polled && vcq->cq->arm == RDMA_ARM_NONE) {
-        rest(vcq);
+        start_polling_mode(vcq);
     } else {
         arm_host(vcq);
     }
     vcq->polled = false;
 }
 
-static void rest_ended(void *opaque)
+static void poll_watchdog(void *opaque)
 {
-    rest_or_arm(opaque);
+    poll_or_arm(opaque);
     rdma_verbs_cq_drain(opaque);
 }
 
-void rdma_verbs_poll_resting(VerbsBackend *verbs)
+void rdma_verbs_poll_other_cqs(VerbsBackend *verbs)
 {
-    GQueue *resting = &verbs->resting_cqs;
+    GQueue *cqs = &verbs->polled_cqs;
 
-    for (unsigned i = 0; i < MIN(resting->length, RESTING_CQS_PER_POLL); i++) {
-        GList *link = g_queue_pop_head_link(resting);
+    for (unsigned i = 0; i < MIN(cqs->length, OTHER_CQS_PER_POLL); i++) {
+        GList *link = g_queue_pop_head_link(cqs);
 
-        g_queue_push_tail_link(resting, link);
+        g_queue_push_tail_link(cqs, link);
         take_batch(link->data);
     }
 }
@@ -160,7 +160,7 @@ void rdma_verbs_poll_cq(RdmaCq *cq)
 
     vcq->polled = true;
     take_batch(vcq);
-    rdma_verbs_poll_resting(vcq->verbs);
+    rdma_verbs_poll_other_cqs(vcq->verbs);
 }
 
 void rdma_verbs_arm_cq(RdmaCq *cq)
@@ -190,7 +190,7 @@ gboolean rdma_verbs_channel_ready(int fd G_GNUC_UNUSED, GIOCondition condition,
     rdma_verbs_lock(verbs);
     if (vcq->cq) {
         vcq->armed = false;
-        rest_or_arm(vcq);
+        poll_or_arm(vcq);
     }
     for (int left = batches_in(vcq); left && take_batch(vcq); left--) {
         rdma_verbs_unlock(verbs);
@@ -228,7 +228,7 @@ int rdma_verbs_create_cq(RdmaBackend *backend, RdmaCq *cq)
     vcq->cq = cq;
     vcq->verbs = verbs;
     vcq->srq_users = g_hash_table_new(NULL, NULL);
-    rdma_timer_init(&vcq->rest, rest_ended, vcq);
+    rdma_timer_init(&vcq->watchdog, poll_watchdog, vcq);
     arm_host(vcq);
     cq->backend = vcq;
     return 0;
@@ -240,8 +240,8 @@ void rdma_verbs_destroy_cq(RdmaCq *cq)
     int error;
 
     vcq->cq = NULL;
-    stop_resting(vcq);
-    rdma_timer_destroy(&vcq->rest);
+    stop_polling_mode(vcq);
+    rdma_timer_destroy(&vcq->watchdog);
     g_hash_table_destroy(vcq->srq_users);
     error = VERBS_UNLOCKED(vcq->verbs, ibv_destroy_cq(vcq->host));
     if (error) {

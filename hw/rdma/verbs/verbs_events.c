@@ -7,37 +7,37 @@
 #include "hw/rdma/trace.h"
 #include "verbs_internal.h"
 
-#define PATIENCE_US 100000
+#define TIMEOUT_US 100000
 
-static void note_milestone(VerbsQp *vqp, enum ibv_event_type type)
+static void record_event(VerbsQp *vqp, enum ibv_event_type type)
 {
     VerbsControl *control = &vqp->verbs->control;
 
     g_mutex_lock(&control->lock);
-    vqp->milestones |= 1U << type;
-    control->milestones_seen |= 1U << type;
+    vqp->events_received |= 1U << type;
+    control->event_types_seen |= 1U << type;
     g_cond_broadcast(&control->changed);
     g_mutex_unlock(&control->lock);
 }
 
 /* A host that never raises the event needs no wait. That is learnt once. */
-bool rdma_verbs_await(VerbsQp *vqp, enum ibv_event_type type)
+bool rdma_verbs_wait_for_event(VerbsQp *vqp, enum ibv_event_type type)
 {
     VerbsControl *control = &vqp->verbs->control;
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED =
         g_mutex_locker_new(&control->lock);
-    int64_t deadline = g_get_monotonic_time() + PATIENCE_US;
+    int64_t deadline = g_get_monotonic_time() + TIMEOUT_US;
     uint32_t bit = 1U << type;
     bool expected =
-        (control->milestones_seen | ~control->milestones_missed) & bit;
+        (control->event_types_seen | ~control->event_types_missed) & bit;
     bool reached;
 
-    while (expected && !(vqp->milestones & bit) &&
+    while (expected && !(vqp->events_received & bit) &&
            g_cond_wait_until(&control->changed, &control->lock, deadline)) {
     }
-    reached = vqp->milestones & bit;
-    control->milestones_missed |= reached ? 0 : bit;
-    vqp->milestones &= ~bit;
+    reached = vqp->events_received & bit;
+    control->event_types_missed |= reached ? 0 : bit;
+    vqp->events_received &= ~bit;
     return reached;
 }
 
@@ -64,12 +64,12 @@ static void handle_qp_event(VerbsQp *vqp, enum ibv_event_type type)
         break;
     case IBV_EVENT_COMM_EST:
         if (vqp->qp) {
-            rdma_qp_heard_peer(vqp->qp);
+            rdma_qp_mark_established(vqp->qp);
         }
         break;
     case IBV_EVENT_QP_LAST_WQE_REACHED:
     case IBV_EVENT_SQ_DRAINED:
-        note_milestone(vqp, type);
+        record_event(vqp, type);
         break;
     default:
         fail_qp(vqp, RDMA_EVENT_QP_FATAL);
@@ -77,7 +77,7 @@ static void handle_qp_event(VerbsQp *vqp, enum ibv_event_type type)
     }
 }
 
-static void lose_adapter(VerbsBackend *verbs)
+static void adapter_failed(VerbsBackend *verbs)
 {
     RdmaQp *qp;
 
@@ -126,7 +126,7 @@ static void handle_event(VerbsBackend *verbs,
         rdma_verbs_refresh_later(verbs);
         break;
     case IBV_EVENT_DEVICE_FATAL:
-        lose_adapter(verbs);
+        adapter_failed(verbs);
         break;
     default:
         break;

@@ -8,16 +8,16 @@
 #ifndef VERBS_INTERNAL_H
 #define VERBS_INTERNAL_H
 
-#include "host_port.h"
-#include "hw/rdma/rdma_budget.h"
-#include "hw/rdma/rdma_cq.h"
-#include "hw/rdma/rdma_device.h"
-#include "hw/rdma/rdma_loop.h"
-#include "hw/rdma/rdma_mr.h"
-#include "hw/rdma/rdma_pd.h"
-#include "hw/rdma/rdma_srq.h"
-#include "hw/rdma/rdma_work.h"
-#include "mux_stream.h"
+#include "hw/rdma/mux/host_port.h"
+#include "hw/rdma/core/rdma_budget.h"
+#include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/util/rdma_loop.h"
+#include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/core/rdma_srq.h"
+#include "hw/rdma/core/rdma_work.h"
+#include "hw/rdma/mux/mux_stream.h"
 #include "verbs_provider.h"
 
 /* Requests or completions in one host call. */
@@ -30,8 +30,8 @@ typedef struct VerbsControl {
     GCond changed;
     uint64_t queued;
     uint64_t done;
-    uint32_t milestones_seen;
-    uint32_t milestones_missed;
+    uint32_t event_types_seen;
+    uint32_t event_types_missed;
 } VerbsControl;
 
 typedef struct VerbsAhCache {
@@ -57,7 +57,7 @@ typedef struct VerbsBackend {
     RdmaHostPort port;
     const VerbsProvider *provider;
     struct ibv_comp_channel *channel;
-    struct ibv_mr *poison; /* its key works on no QP of the guest's */
+    struct ibv_mr *invalid_mr; /* its key works on no QP of the guest's */
     GArray *prefixes;
     bool has_mux;
     uint8_t service_level;
@@ -78,9 +78,9 @@ typedef struct VerbsBackend {
     VerbsAhCache ah_cache;
     VerbsPinCache pin_cache;
     unsigned receivers_waiting; /* QPs whose next receive waits for a pin */
-    GQueue behind_receivers; /* QP1, which must not announce those QPs yet */
+    GQueue waiting_for_receivers; /* QP1, which must not announce those QPs yet */
     GQueue ready; /* of VerbsQp, with sends for the next run */
-    GQueue resting_cqs;
+    GQueue polled_cqs;
     uint32_t epoch;
     RdmaMuxStream *mux;
 } VerbsBackend;
@@ -110,8 +110,8 @@ typedef struct VerbsCq {
     bool armed;
     bool polled;
     bool resizing;
-    RdmaTimer rest;
-    GList resting; /* in the backend's queue while data is set */
+    RdmaTimer watchdog;
+    GList polled_node; /* in the backend's queue while data is set */
 } VerbsCq;
 
 typedef struct VerbsSrqSlot {
@@ -140,7 +140,7 @@ typedef struct VerbsQp {
     struct ibv_qp *host; /* NULL for QP1 */
     enum ibv_qp_state host_state; /* as last set */
     uint32_t epoch; /* changes when its requests are taken back */
-    uint32_t milestones; /* events to wait for; guarded by control.lock */
+    uint32_t events_received; /* events to wait for; guarded by control.lock */
 
     uint32_t sends_posted;
     uint32_t sends_completed;
@@ -160,11 +160,11 @@ typedef struct VerbsQp {
 typedef struct VerbsPin VerbsPin;
 
 /* What becomes of a request. */
-typedef enum VerbsFate {
-    VERBS_TO_HOST,
+typedef enum VerbsAction {
+    VERBS_POST,
     VERBS_WAIT, /* the QP will have another turn */
-    VERBS_END_HERE,
-} VerbsFate;
+    VERBS_COMPLETE_LOCALLY,
+} VerbsAction;
 
 typedef enum VerbsWorkKind {
     VERBS_WORK_SEND,
@@ -274,17 +274,17 @@ void rdma_verbs_destroy_mr(RdmaMr *mr);
  * Makes *count SGEs, unless a key is bad or the QP has to wait. *pins holds
  * what they need, from one try to the next. An SRQ has neither a QP nor pins.
  */
-VerbsFate rdma_verbs_translate(RdmaPd *pd, VerbsQp *vqp, GSList **pins,
+VerbsAction rdma_verbs_translate(RdmaPd *pd, VerbsQp *vqp, GSList **pins,
                                const RdmaSgList *list, uint32_t access,
                                struct ibv_sge *sges, int *count);
 /* Replaces a request's pins. `full`: the cache had no room for one more. */
-VerbsFate rdma_verbs_await_pins(VerbsQp *vqp, GSList **held, GSList *pins,
+VerbsAction rdma_verbs_await_pins(VerbsQp *vqp, GSList **held, GSList *pins,
                                 bool full);
 
 /* verbs_pin.c */
 void rdma_verbs_pin_start(VerbsBackend *verbs);
 void rdma_verbs_pin_stop(VerbsBackend *verbs);
-void rdma_verbs_pin_forget_pd(VerbsPd *vpd);
+void rdma_verbs_pin_flush_pd(VerbsPd *vpd);
 /* These return a reference, which may be pending; or NULL for lack of room. */
 VerbsPin *rdma_verbs_pin_range(const RdmaPd *pd, uint64_t addr,
                                uint32_t length);
@@ -303,9 +303,9 @@ int rdma_verbs_window_create(VerbsBackend *verbs, RdmaMr *mr);
 void rdma_verbs_window_destroy(VerbsBackend *verbs, RdmaMr *mr);
 void rdma_verbs_free_windows(VerbsQp *vqp);
 VerbsPin *rdma_verbs_window_pin(const RdmaMr *mr);
-VerbsFate rdma_verbs_fast_register(VerbsQp *vqp, RdmaSendWr *wr,
+VerbsAction rdma_verbs_fast_register(VerbsQp *vqp, RdmaSendWr *wr,
                                    struct ibv_send_wr *host);
-VerbsFate rdma_verbs_invalidate(VerbsQp *vqp, RdmaSendWr *wr,
+VerbsAction rdma_verbs_invalidate(VerbsQp *vqp, RdmaSendWr *wr,
                                 struct ibv_send_wr *host);
 void rdma_verbs_invalidated_by_peer(RdmaPd *pd, uint32_t key);
 
@@ -322,7 +322,7 @@ void rdma_verbs_destroy_cq(RdmaCq *cq);
 void rdma_verbs_cq_reserve(const RdmaQp *qp, int sign);
 void rdma_verbs_poll_cq(RdmaCq *cq);
 /* Fills the other CQs that the guest polls, which spares it an exit. */
-void rdma_verbs_poll_resting(VerbsBackend *verbs);
+void rdma_verbs_poll_other_cqs(VerbsBackend *verbs);
 void rdma_verbs_arm_cq(RdmaCq *cq);
 /* Takes all that the host's CQ holds now. */
 void rdma_verbs_cq_drain(VerbsCq *vcq);
@@ -332,7 +332,7 @@ gboolean rdma_verbs_channel_ready(int fd, GIOCondition condition, void *opaque);
 /* verbs_events.c */
 gboolean rdma_verbs_event_ready(int fd, GIOCondition condition, void *opaque);
 /* Without the lock. Waits briefly for a last WQE, or a drained queue. */
-bool rdma_verbs_await(VerbsQp *vqp, enum ibv_event_type type);
+bool rdma_verbs_wait_for_event(VerbsQp *vqp, enum ibv_event_type type);
 
 /* verbs_qp.c */
 int rdma_verbs_create_qp(RdmaBackend *backend, RdmaQp *qp);
@@ -350,13 +350,13 @@ void rdma_verbs_wait_in(VerbsQp *vqp, GQueue *queue);
 /* Has each QP in the queue try again. */
 void rdma_verbs_wake_all(GQueue *queue);
 void rdma_verbs_send_completed(VerbsQp *vqp, uint32_t index, RdmaStatus status);
-void rdma_verbs_take_back_sends(VerbsQp *vqp);
+void rdma_verbs_cancel_sends(VerbsQp *vqp);
 
 /* verbs_recv.c */
 int rdma_verbs_create_srq(RdmaBackend *backend, RdmaSrq *srq);
 void rdma_verbs_destroy_srq(RdmaSrq *srq);
 void rdma_verbs_kick_recv(RdmaQp *qp);
-void rdma_verbs_take_back_recvs(VerbsQp *vqp);
+void rdma_verbs_cancel_recvs(VerbsQp *vqp);
 void rdma_verbs_kick_srq(RdmaSrq *srq);
 void rdma_verbs_recv_completed(VerbsQp *vqp, const struct ibv_wc *wc,
                                RdmaStatus status);
@@ -379,12 +379,12 @@ VerbsAh *rdma_verbs_ah_get(VerbsQp *vqp, const VerbsGid *source,
 void rdma_verbs_ah_put(VerbsAh *ah);
 /* The QP waits for a handle that is pending. */
 VerbsAhState rdma_verbs_ah_use(VerbsAh *ah, VerbsQp *vqp, struct ibv_ah **host);
-void rdma_verbs_ah_forget_pd(VerbsPd *vpd);
+void rdma_verbs_ah_flush_pd(VerbsPd *vpd);
 /* Handles keep their GID's place in the host's table. */
-void rdma_verbs_ah_forget_source(VerbsBackend *verbs, const VerbsGid *source);
+void rdma_verbs_ah_flush_source(VerbsBackend *verbs, const VerbsGid *source);
 
 /* verbs_mad.c */
-void rdma_verbs_tell_mux(VerbsBackend *verbs, uint32_t operation,
+void rdma_verbs_send_to_mux(VerbsBackend *verbs, uint32_t operation,
                          const RdmaGid *gid);
 RdmaStatus rdma_verbs_send_mad(VerbsQp *vqp, const RdmaSendWr *wr);
 

@@ -71,7 +71,7 @@ char *rdma_verbs_check_provider(VerbsBackend *verbs)
     return verbs->verdict == VERBS_UNSAFE ? explain_unsafe(verbs) : NULL;
 }
 
-static bool is_trusted(const VerbsBackend *verbs)
+static bool scatter_is_off(const VerbsBackend *verbs)
 {
     switch (verbs->verdict) {
     case VERBS_PORT_DOWN:
@@ -83,7 +83,7 @@ static bool is_trusted(const VerbsBackend *verbs)
     }
 }
 
-static char *explain_distrust(const VerbsBackend *verbs)
+static char *explain_unproven(const VerbsBackend *verbs)
 {
     if (verbs->verdict == VERBS_UNSAFE) {
         return explain_unsafe(verbs);
@@ -101,12 +101,12 @@ bool rdma_verbs_allows_qps(VerbsBackend *verbs)
 {
     g_autofree char *reason = NULL;
 
-    if (!is_trusted(verbs) && verbs->verdict != VERBS_UNSAFE) {
+    if (!scatter_is_off(verbs) && verbs->verdict != VERBS_UNSAFE) {
         verbs->verdict =
             VERBS_UNLOCKED(verbs, rdma_verbs_test_scatter(&verbs->port));
     }
-    if (!is_trusted(verbs)) {
-        reason = explain_distrust(verbs);
+    if (!scatter_is_off(verbs)) {
+        reason = explain_unproven(verbs);
         rdma_verbs_warn(verbs, RDMA_STAT_verbs_errors, "%s", reason);
     }
     return !reason;
@@ -131,8 +131,8 @@ void rdma_verbs_set_limits(VerbsBackend *verbs)
                         verbs->verdict == VERBS_SAFE ? "has passed only" :
                                                        "has not passed");
     }
-    if (!is_trusted(verbs)) {
-        g_autofree char *reason = explain_distrust(verbs);
+    if (!scatter_is_off(verbs)) {
+        g_autofree char *reason = explain_unproven(verbs);
 
         rdma_stats_warn(dev, "%s", reason);
     }

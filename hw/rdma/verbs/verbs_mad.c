@@ -3,13 +3,13 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "hw/rdma/rdma_datagram.h"
-#include "hw/rdma/soft/roce_wire.h"
+#include "hw/rdma/core/rdma_datagram.h"
+#include "hw/rdma/roce/roce_wire.h"
 #include "hw/rdma/trace.h"
 #include "verbs_backend.h"
 #include "verbs_internal.h"
 
-void rdma_verbs_tell_mux(VerbsBackend *verbs, uint32_t operation,
+void rdma_verbs_send_to_mux(VerbsBackend *verbs, uint32_t operation,
                          const RdmaGid *gid)
 {
     RdmaMuxRecord record = { .operation = operation, .gid = *gid };
@@ -170,7 +170,7 @@ void rdma_verbs_set_mux(RdmaBackend *backend, int fd)
         const VerbsGid *vgid = value;
 
         if (!vgid->refusal) {
-            rdma_verbs_tell_mux(verbs, RDMA_MUX_REGISTER_GID, &vgid->gid);
+            rdma_verbs_send_to_mux(verbs, RDMA_MUX_REGISTER_GID, &vgid->gid);
         }
     }
 }

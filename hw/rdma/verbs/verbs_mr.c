@@ -37,8 +37,8 @@ void rdma_verbs_destroy_pd(RdmaPd *pd)
 {
     VerbsBackend *verbs = rdma_verbs_of(pd->context->dev);
 
-    rdma_verbs_ah_forget_pd(pd->backend);
-    rdma_verbs_pin_forget_pd(pd->backend);
+    rdma_verbs_ah_flush_pd(pd->backend);
+    rdma_verbs_pin_flush_pd(pd->backend);
     rdma_verbs_unlock(verbs);
     rdma_verbs_release_pd(pd->backend);
     rdma_verbs_lock(verbs);
@@ -84,7 +84,7 @@ void rdma_verbs_destroy_mr(RdmaMr *mr)
     }
 }
 
-VerbsFate rdma_verbs_await_pins(VerbsQp *vqp, GSList **held, GSList *pins,
+VerbsAction rdma_verbs_await_pins(VerbsQp *vqp, GSList **held, GSList *pins,
                                 bool full)
 {
     bool failed = rdma_verbs_pins_failed(*held);
@@ -92,10 +92,10 @@ VerbsFate rdma_verbs_await_pins(VerbsQp *vqp, GSList **held, GSList *pins,
     rdma_verbs_pins_put(held);
     *held = pins;
     if (failed) {
-        return VERBS_END_HERE;
+        return VERBS_COMPLETE_LOCALLY;
     }
     if (!full) {
-        return rdma_verbs_pins_await(pins, vqp) ? VERBS_WAIT : VERBS_TO_HOST;
+        return rdma_verbs_pins_await(pins, vqp) ? VERBS_WAIT : VERBS_POST;
     }
     /* The QP's own sends will make room as they end. */
     if (vqp->sends_posted != vqp->sends_completed) {
@@ -104,7 +104,7 @@ VerbsFate rdma_verbs_await_pins(VerbsQp *vqp, GSList **held, GSList *pins,
     rdma_verbs_warn(vqp->verbs, RDMA_STAT_pin_cache_full,
                     "the guest's kernel has more memory in flight than "
                     "pin-cache-size= allows: raise it");
-    return VERBS_END_HERE;
+    return VERBS_COMPLETE_LOCALLY;
 }
 
 /* Adds the kernel's region's pin to the list. NULL if it can have none now. */
@@ -120,7 +120,7 @@ static VerbsPin *pin_for(const RdmaMr *mr, const RdmaSge *sge, GSList **pins)
     return pin;
 }
 
-VerbsFate rdma_verbs_translate(RdmaPd *pd, VerbsQp *vqp, GSList **pins,
+VerbsAction rdma_verbs_translate(RdmaPd *pd, VerbsQp *vqp, GSList **pins,
                                const RdmaSgList *list, uint32_t access,
                                struct ibv_sge *sges, int *count)
 {
@@ -140,7 +140,7 @@ VerbsFate rdma_verbs_translate(RdmaPd *pd, VerbsQp *vqp, GSList **pins,
         if (!mr || (mr->kind != RDMA_MR_USER && !vqp) ||
             (mr->kind == RDMA_MR_FAST_REG && !rdma_verbs_window_pin(mr))) {
             rdma_verbs_pins_put(&needed);
-            return VERBS_END_HERE;
+            return VERBS_COMPLETE_LOCALLY;
         }
         if (mr->kind == RDMA_MR_USER) {
             host = mr->backend;
@@ -154,5 +154,5 @@ VerbsFate rdma_verbs_translate(RdmaPd *pd, VerbsQp *vqp, GSList **pins,
             (struct ibv_sge){ sge->addr, sge->length, host ? host->lkey : 0 };
     }
     return needed || full ? rdma_verbs_await_pins(vqp, pins, needed, full) :
-                            VERBS_TO_HOST;
+                            VERBS_POST;
 }

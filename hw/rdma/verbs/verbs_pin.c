@@ -40,7 +40,7 @@ static const PinKey *key_of(const VerbsPin *pin)
     return g_bytes_get_data(pin->key, NULL);
 }
 
-static void hand_to_worker(VerbsPin *pin)
+static void queue_work(VerbsPin *pin)
 {
     g_thread_pool_push(pin->verbs->pin_cache.workers, pin, NULL);
 }
@@ -64,7 +64,7 @@ static void uncache(VerbsPin *pin)
     pin->cached = false;
     if (!pin->users) {
         set_idle(pin, false);
-        hand_to_worker(pin);
+        queue_work(pin);
     }
 }
 
@@ -84,7 +84,7 @@ void rdma_verbs_pin_put(VerbsPin *pin)
     if (pin->cached) {
         set_idle(pin, true);
     } else {
-        hand_to_worker(pin);
+        queue_work(pin);
     }
 }
 
@@ -174,7 +174,7 @@ void rdma_verbs_pin_stop(VerbsBackend *verbs)
     g_hash_table_destroy(verbs->pin_cache.entries);
 }
 
-void rdma_verbs_pin_forget_pd(VerbsPd *vpd)
+void rdma_verbs_pin_flush_pd(VerbsPd *vpd)
 {
     while (vpd->pins.head) {
         uncache(vpd->pins.head->data);
@@ -237,7 +237,7 @@ static VerbsPin *add(VerbsBackend *verbs, GBytes *key, uint64_t most)
     g_hash_table_insert(cache->entries, key, pin);
     cache->bytes += what->bytes;
     verbs->base.dev->stats[RDMA_STAT_pin_cache_misses]++;
-    hand_to_worker(pin);
+    queue_work(pin);
     return pin;
 }
 

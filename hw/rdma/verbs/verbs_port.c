@@ -6,7 +6,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "hw/rdma/rdma_port.h"
+#include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/trace.h"
 #include "verbs_internal.h"
 
@@ -58,7 +58,7 @@ static void read_host_gids(VerbsBackend *verbs, RdmaHostGids *table)
 
 static void set_host_index(VerbsBackend *verbs, VerbsGid *vgid, int index)
 {
-    rdma_verbs_ah_forget_source(verbs, vgid);
+    rdma_verbs_ah_flush_source(verbs, vgid);
     vgid->host_index = index;
     vgid->generation = ++verbs->gid_generation;
     trace_rdma_verbs_gid(rdma_gid_text(&vgid->gid).text, index);
@@ -113,7 +113,7 @@ static void remember_grant(VerbsBackend *verbs, const RdmaGid *gid)
 }
 
 /* Whoever adds the guest's addresses to the host does so after the bind. */
-static const char *judge(VerbsBackend *verbs, const RdmaGid *gid,
+static const char *check_address(VerbsBackend *verbs, const RdmaGid *gid,
                          bool in_host_table)
 {
     const RdmaPrefix *prefix = rdma_prefixes_match(verbs->prefixes, gid);
@@ -138,7 +138,7 @@ static void announce(VerbsBackend *verbs, const RdmaGid *gid, bool bound)
 {
     RdmaDevice *dev = verbs->base.dev;
 
-    rdma_verbs_tell_mux(
+    rdma_verbs_send_to_mux(
         verbs, bound ? RDMA_MUX_REGISTER_GID : RDMA_MUX_UNREGISTER_GID, gid);
     dev->host_ops->announce_gid(dev->host, verbs->port.interface, gid, bound);
 }
@@ -167,7 +167,7 @@ void rdma_verbs_bind_gid(RdmaBackend *backend, const RdmaGid *gid)
     read_host_gids(verbs, &table);
     vgid->gid = *gid;
     set_host_index(verbs, vgid, rdma_host_gids_find(&table, gid));
-    vgid->refusal = judge(verbs, gid, vgid->host_index >= 0);
+    vgid->refusal = check_address(verbs, gid, vgid->host_index >= 0);
     g_hash_table_insert(verbs->gids, &vgid->gid, vgid);
     if (!vgid->refusal) {
         remember_grant(verbs, gid);
@@ -188,7 +188,7 @@ void rdma_verbs_unbind_gid(RdmaBackend *backend, const RdmaGid *gid)
     if (!vgid->refusal) {
         announce(verbs, gid, false);
     }
-    rdma_verbs_ah_forget_source(verbs, vgid);
+    rdma_verbs_ah_flush_source(verbs, vgid);
     g_hash_table_remove(verbs->gids, gid);
 }
 

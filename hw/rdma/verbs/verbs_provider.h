@@ -12,7 +12,7 @@
 #ifndef VERBS_PROVIDER_H
 #define VERBS_PROVIDER_H
 
-#include "host_port.h"
+#include "hw/rdma/mux/host_port.h"
 
 typedef enum VerbsScatter {
     VERBS_SCATTER_UNKNOWN, /* we have not read this provider */

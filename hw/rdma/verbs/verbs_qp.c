@@ -191,7 +191,7 @@ static int apply(VerbsQp *vqp, RdmaQpState state, struct ibv_qp_attr attr,
                             (struct ibv_qp_attr){ .en_sqd_async_notify = true },
                             IBV_QP_EN_SQD_ASYNC_NOTIFY);
     if (!error) {
-        VERBS_UNLOCKED(vqp->verbs, rdma_verbs_await(vqp, IBV_EVENT_SQ_DRAINED));
+        VERBS_UNLOCKED(vqp->verbs, rdma_verbs_wait_for_event(vqp, IBV_EVENT_SQ_DRAINED));
         error = modify_host(vqp, IBV_QPS_SQD, attr, mask);
         if (move_host(vqp, IBV_QPS_RTS)) {
             rdma_qp_fail(vqp->qp, RDMA_EVENT_QP_FATAL);
@@ -286,7 +286,7 @@ void rdma_verbs_stop_qp(RdmaQp *qp)
     if ((!resetting || qp->srq) && vqp->host_state != IBV_QPS_RESET &&
         vqp->host_state != IBV_QPS_ERR) {
         if (!move_host(vqp, IBV_QPS_ERR) && qp->srq) {
-            VERBS_UNLOCKED(vqp->verbs, rdma_verbs_await(
+            VERBS_UNLOCKED(vqp->verbs, rdma_verbs_wait_for_event(
                                            vqp, IBV_EVENT_QP_LAST_WQE_REACHED));
         }
         rdma_verbs_cq_drain(qp->send_cq->backend);
@@ -297,8 +297,8 @@ void rdma_verbs_stop_qp(RdmaQp *qp)
     }
     vqp->epoch = rdma_verbs_new_epoch(vqp->verbs);
     rdma_verbs_free_windows(vqp);
-    rdma_verbs_take_back_recvs(vqp);
-    rdma_verbs_take_back_sends(vqp);
+    rdma_verbs_cancel_recvs(vqp);
+    rdma_verbs_cancel_sends(vqp);
 }
 
 /* An adapter has no pause. The guest hears of the failures when it resumes. */
@@ -309,7 +309,7 @@ void rdma_verbs_suspend(RdmaDevice *dev, void *data G_GNUC_UNUSED)
     RDMA_TABLE_FOREACH(qp, &dev->qps) {
         if (qp->type != RDMA_QP_GSI && qp->attr.state != RDMA_QP_RESET &&
             qp->attr.state != RDMA_QP_ERROR) {
-            rdma_qp_cut_off(qp);
+            rdma_qp_abort(qp);
         }
     }
 }

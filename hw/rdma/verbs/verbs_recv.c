@@ -16,21 +16,21 @@
 static int translate(RdmaPd *pd, VerbsQp *vqp, const RdmaRecvWr *wr,
                      struct ibv_sge *sges)
 {
-    const struct ibv_mr *poison = rdma_verbs_of(pd->context->dev)->poison;
-    VerbsFate fate = VERBS_END_HERE;
+    const struct ibv_mr *invalid_mr = rdma_verbs_of(pd->context->dev)->invalid_mr;
+    VerbsAction action = VERBS_COMPLETE_LOCALLY;
     int count = 0;
 
     if (wr->status == RDMA_STATUS_OK) {
-        fate = rdma_verbs_translate(pd, vqp, vqp ? &vqp->next_recv_pins : NULL,
+        action = rdma_verbs_translate(pd, vqp, vqp ? &vqp->next_recv_pins : NULL,
                                     &wr->data, RDMA_ACCESS_LOCAL_WRITE, sges,
                                     &count);
     }
-    if (fate == VERBS_END_HERE) {
-        sges[0] = (struct ibv_sge){ (uintptr_t)poison->addr,
-                                    RDMA_MAX_MESSAGE_BYTES, poison->lkey };
+    if (action == VERBS_COMPLETE_LOCALLY) {
+        sges[0] = (struct ibv_sge){ (uintptr_t)invalid_mr->addr,
+                                    RDMA_MAX_MESSAGE_BYTES, invalid_mr->lkey };
         return 1;
     }
-    return fate == VERBS_WAIT ? -1 : count;
+    return action == VERBS_WAIT ? -1 : count;
 }
 
 /* Nothing that the guest sends later may tell a peer of this buffer. */
@@ -42,7 +42,7 @@ static void set_waiting(VerbsQp *vqp, bool waiting)
     verbs->receivers_waiting += waiting - vqp->recv_waits;
     vqp->recv_waits = waiting;
     if (released && !verbs->receivers_waiting) {
-        rdma_verbs_wake_all(&verbs->behind_receivers);
+        rdma_verbs_wake_all(&verbs->waiting_for_receivers);
     }
 }
 
@@ -95,7 +95,7 @@ static void release_oldest(VerbsQp *vqp)
     vqp->recvs_posted--;
 }
 
-void rdma_verbs_take_back_recvs(VerbsQp *vqp)
+void rdma_verbs_cancel_recvs(VerbsQp *vqp)
 {
     while (vqp->recvs_posted) {
         release_oldest(vqp);
@@ -116,10 +116,10 @@ static RdmaCompletion describe(const RdmaQp *qp, const struct ibv_wc *wc)
                       RDMA_OP_RECV_WRITE_IMM :
                       RDMA_OP_RECV,
         .length = wc->byte_len,
-        .extra = wc->wc_flags & IBV_WC_WITH_IMM ? RDMA_EXTRA_IMMEDIATE :
-                 invalidated                    ? RDMA_EXTRA_INVALIDATE :
-                                                  RDMA_EXTRA_NONE,
-        .extra_value = wc->invalidated_rkey, /* or the immediate data */
+        .imm_inv = wc->wc_flags & IBV_WC_WITH_IMM ? RDMA_WITH_IMM :
+                 invalidated                    ? RDMA_WITH_INV :
+                                                  RDMA_NO_IMM_INV,
+        .imm_or_rkey = wc->invalidated_rkey, /* or the immediate data */
         .source_qpn = rc ? qp->attr.dest_qpn : wc->src_qp,
         .network = rc ? RDMA_NETWORK_NONE : RDMA_NETWORK_EITHER,
         /* The host does not say; a needless wake-up is the lesser evil. */
@@ -138,11 +138,11 @@ static void complete(RdmaQp *qp, const struct ibv_wc *wc, RdmaStatus status)
         qp->dev->stats[RDMA_STAT_verbs_receives]++;
         qp->dev->stats[RDMA_STAT_verbs_receive_bytes] += wc->byte_len;
     }
-    if (completion.extra == RDMA_EXTRA_INVALIDATE) {
-        rdma_verbs_invalidated_by_peer(qp->pd, completion.extra_value);
+    if (completion.imm_inv == RDMA_WITH_INV) {
+        rdma_verbs_invalidated_by_peer(qp->pd, completion.imm_or_rkey);
     }
     if (qp->type == RDMA_QP_RC) {
-        rdma_qp_heard_peer(qp);
+        rdma_qp_mark_established(qp);
     }
     rdma_qp_complete_recv(qp, &completion);
     /* If a long datagram ends the host's QP, a flush will tell. */

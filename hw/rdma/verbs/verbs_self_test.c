@@ -11,7 +11,7 @@
 
 #define PAGE_BYTES 4096
 #define QUEUE_DEPTH 4
-#define PATIENCE_US 1000000
+#define TIMEOUT_US 1000000
 #define POLL_INTERVAL_US 100
 #define PATTERN 0x0123456789abcdefULL
 
@@ -146,7 +146,7 @@ static bool connect_to_self(SelfTest *test, int extra_access)
 /* Posts the request, and waits for that many completions. Returns an errno. */
 static int execute(SelfTest *test, struct ibv_send_wr wr, int completions)
 {
-    int64_t deadline = g_get_monotonic_time() + PATIENCE_US;
+    int64_t deadline = g_get_monotonic_time() + TIMEOUT_US;
     struct ibv_send_wr *bad;
     struct ibv_wc wc;
 

@@ -11,7 +11,7 @@
 #include "verbs_internal.h"
 
 /* Bounds the time that one call holds the lock. */
-#define BATCHES_PER_TURN 8
+#define BATCHES_PER_CALL 8
 
 typedef struct Batch {
     int count;
@@ -44,13 +44,13 @@ void rdma_verbs_wake_all(GQueue *queue)
     }
 }
 
-static VerbsFate fail(RdmaSendWr *wr, RdmaStatus status)
+static VerbsAction fail(RdmaSendWr *wr, RdmaStatus status)
 {
     wr->status = status;
-    return VERBS_END_HERE;
+    return VERBS_COMPLETE_LOCALLY;
 }
 
-static VerbsFate address_datagram(VerbsQp *vqp, RdmaSendWr *wr,
+static VerbsAction address_datagram(VerbsQp *vqp, RdmaSendWr *wr,
                                   struct ibv_send_wr *host)
 {
     if (!wr->resource) {
@@ -69,16 +69,16 @@ static VerbsFate address_datagram(VerbsQp *vqp, RdmaSendWr *wr,
     host->wr.ud.remote_qkey = wr->ud.qkey;
     switch (rdma_verbs_ah_use(wr->resource, vqp, &host->wr.ud.ah)) {
     case VERBS_AH_READY:
-        return VERBS_TO_HOST;
+        return VERBS_POST;
     case VERBS_AH_PENDING:
         return VERBS_WAIT;
     default:
-        return VERBS_END_HERE;
+        return VERBS_COMPLETE_LOCALLY;
     }
 }
 
 /* Adapters want exactly eight bytes, and some refuse to send a bad address. */
-static VerbsFate set_atomic(const VerbsQp *vqp, RdmaSendWr *wr,
+static VerbsAction set_atomic(const VerbsQp *vqp, RdmaSendWr *wr,
                             struct ibv_send_wr *host)
 {
     bool add = wr->opcode == RDMA_OP_FETCH_ADD;
@@ -104,17 +104,17 @@ static VerbsFate set_atomic(const VerbsQp *vqp, RdmaSendWr *wr,
     host->wr.atomic.compare_add =
         add ? wr->remote.swap_or_add : wr->remote.compare;
     host->wr.atomic.swap = wr->remote.swap_or_add;
-    return VERBS_TO_HOST;
+    return VERBS_POST;
 }
 
 /* Storage protocols let the receiver invalidate its key itself. */
 static enum ibv_wr_opcode send_opcode(const VerbsQp *vqp, const RdmaSendWr *wr)
 {
-    if (wr->extra == RDMA_EXTRA_INVALIDATE &&
+    if (wr->imm_inv == RDMA_WITH_INV &&
         !vqp->verbs->provider->lacks_send_with_invalidate) {
         return IBV_WR_SEND_WITH_INV;
     }
-    return wr->extra == RDMA_EXTRA_IMMEDIATE ? IBV_WR_SEND_WITH_IMM :
+    return wr->imm_inv == RDMA_WITH_IMM ? IBV_WR_SEND_WITH_IMM :
                                                IBV_WR_SEND;
 }
 
@@ -122,29 +122,29 @@ static enum ibv_wr_opcode send_opcode(const VerbsQp *vqp, const RdmaSendWr *wr)
 static unsigned send_flags(const RdmaQp *qp, const RdmaSendWr *wr)
 {
     bool takes_receive =
-        wr->opcode == RDMA_OP_SEND || wr->extra == RDMA_EXTRA_IMMEDIATE;
+        wr->opcode == RDMA_OP_SEND || wr->imm_inv == RDMA_WITH_IMM;
 
     return (wr->signalled || qp->signal_all ? IBV_SEND_SIGNALED : 0) |
            (wr->solicited && takes_receive ? IBV_SEND_SOLICITED : 0) |
            (wr->fenced && qp->type == RDMA_QP_RC ? IBV_SEND_FENCE : 0);
 }
 
-static VerbsFate set_operation(VerbsQp *vqp, RdmaSendWr *wr,
+static VerbsAction set_operation(VerbsQp *vqp, RdmaSendWr *wr,
                                struct ibv_send_wr *host)
 {
     switch (wr->opcode) {
     case RDMA_OP_SEND:
         host->opcode = send_opcode(vqp, wr);
-        return vqp->qp->type == RDMA_QP_RC ? VERBS_TO_HOST :
+        return vqp->qp->type == RDMA_QP_RC ? VERBS_POST :
                                              address_datagram(vqp, wr, host);
     case RDMA_OP_WRITE:
     case RDMA_OP_READ:
         host->opcode = wr->opcode == RDMA_OP_READ ? IBV_WR_RDMA_READ :
-                       wr->extra                  ? IBV_WR_RDMA_WRITE_WITH_IMM :
+                       wr->imm_inv                  ? IBV_WR_RDMA_WRITE_WITH_IMM :
                                                     IBV_WR_RDMA_WRITE;
         host->wr.rdma.remote_addr = wr->remote.addr;
         host->wr.rdma.rkey = wr->remote.rkey;
-        return VERBS_TO_HOST;
+        return VERBS_POST;
     case RDMA_OP_COMPARE_SWAP:
     case RDMA_OP_FETCH_ADD:
         return set_atomic(vqp, wr, host);
@@ -155,21 +155,21 @@ static VerbsFate set_operation(VerbsQp *vqp, RdmaSendWr *wr,
     }
 }
 
-static VerbsFate prepare(VerbsQp *vqp, RdmaSendWr *wr, struct ibv_send_wr *host,
+static VerbsAction prepare(VerbsQp *vqp, RdmaSendWr *wr, struct ibv_send_wr *host,
                          struct ibv_sge *sges)
 {
     const RdmaQp *qp = vqp->qp;
     bool writes =
         wr->opcode == RDMA_OP_READ || rdma_opcode_is_atomic(wr->opcode);
 
-    VerbsFate fate = VERBS_TO_HOST;
+    VerbsAction action = VERBS_POST;
 
     if (!vqp->host && vqp->verbs->receivers_waiting) {
-        rdma_verbs_wait_in(vqp, &vqp->verbs->behind_receivers);
+        rdma_verbs_wait_in(vqp, &vqp->verbs->waiting_for_receivers);
         return VERBS_WAIT;
     }
     if (wr->status != RDMA_STATUS_OK || !vqp->host || vqp->unposted_is_done) {
-        return VERBS_END_HERE;
+        return VERBS_COMPLETE_LOCALLY;
     }
     /* An invalidation starts a turn, with the host's latest news. */
     if (wr->opcode == RDMA_OP_LOCAL_INV && !vqp->may_invalidate) {
@@ -184,21 +184,21 @@ static VerbsFate prepare(VerbsQp *vqp, RdmaSendWr *wr, struct ibv_send_wr *host,
                                     vqp->sends_posted),
         .sg_list = sges,
         .send_flags = send_flags(qp, wr),
-        .invalidate_rkey = wr->extra_value, /* or the immediate data */
+        .invalidate_rkey = wr->imm_or_rkey, /* or the immediate data */
     };
     if (wr->opcode != RDMA_OP_FAST_REG && wr->opcode != RDMA_OP_LOCAL_INV) {
-        fate = rdma_verbs_translate(qp->pd, vqp, &wr->pins, &wr->data,
+        action = rdma_verbs_translate(qp->pd, vqp, &wr->pins, &wr->data,
                                     writes ? RDMA_ACCESS_LOCAL_WRITE :
                                              RDMA_ACCESS_LOCAL_READ,
                                     sges, &host->num_sge);
     }
-    if (fate != VERBS_TO_HOST) {
-        return fate == VERBS_WAIT ? fate :
+    if (action != VERBS_POST) {
+        return action == VERBS_WAIT ? action :
                                     fail(wr, RDMA_STATUS_LOCAL_PROTECTION);
     }
-    fate = set_operation(vqp, wr, host);
-    vqp->unposted_is_done = fate == VERBS_END_HERE;
-    return fate;
+    action = set_operation(vqp, wr, host);
+    vqp->unposted_is_done = action == VERBS_COMPLETE_LOCALLY;
+    return action;
 }
 
 static void post(VerbsQp *vqp, Batch *batch)
@@ -238,7 +238,7 @@ static void complete_oldest(VerbsQp *vqp, RdmaStatus status)
     rdma_qp_complete_send(vqp->qp, status);
 }
 
-static void end_here(VerbsQp *vqp)
+static void complete_locally(VerbsQp *vqp)
 {
     const RdmaSendWr *wr = g_steal_pointer(&vqp->unposted);
     RdmaStatus status = wr->status;
@@ -257,7 +257,7 @@ static void end_here(VerbsQp *vqp)
 static bool post_batch(VerbsQp *vqp)
 {
     RdmaQp *qp = vqp->qp;
-    VerbsFate fate = VERBS_TO_HOST;
+    VerbsAction action = VERBS_POST;
     RDMA_UNINITIALIZED Batch batch;
 
     if (qp->attr.state != RDMA_QP_RTS && qp->attr.state != RDMA_QP_SQD) {
@@ -269,9 +269,9 @@ static bool post_batch(VerbsQp *vqp)
         if (!wr) {
             break;
         }
-        fate =
+        action =
             prepare(vqp, wr, &batch.wrs[batch.count], batch.sges[batch.count]);
-        vqp->unposted = fate == VERBS_TO_HOST ? NULL : wr;
+        vqp->unposted = action == VERBS_POST ? NULL : wr;
         if (vqp->unposted) {
             break;
         }
@@ -280,14 +280,14 @@ static bool post_batch(VerbsQp *vqp)
         qp->dev->stats[RDMA_STAT_verbs_send_bytes] += wr->data.length;
     }
     post(vqp, &batch);
-    if (fate == VERBS_END_HERE && qp->oldest_send == vqp->unposted) {
-        end_here(vqp);
+    if (action == VERBS_COMPLETE_LOCALLY && qp->oldest_send == vqp->unposted) {
+        complete_locally(vqp);
         return true;
     }
     return batch.count == VERBS_BATCH;
 }
 
-static void take_turn(VerbsQp *vqp)
+static void process_sends(VerbsQp *vqp)
 {
     rdma_verbs_wait_in(vqp, NULL);
     /* The guest's kernel skips a receive doorbell when a chain fails. */
@@ -298,7 +298,7 @@ static void take_turn(VerbsQp *vqp)
     if (vqp->recv_waits) {
         return;
     }
-    for (int i = 0; i < BATCHES_PER_TURN; i++) {
+    for (int i = 0; i < BATCHES_PER_CALL; i++) {
         if (!post_batch(vqp)) {
             return;
         }
@@ -308,8 +308,8 @@ static void take_turn(VerbsQp *vqp)
 
 void rdma_verbs_kick_send(RdmaQp *qp)
 {
-    take_turn(qp->backend);
-    rdma_verbs_poll_resting(rdma_verbs_of(qp->dev));
+    process_sends(qp->backend);
+    rdma_verbs_poll_other_cqs(rdma_verbs_of(qp->dev));
 }
 
 void rdma_verbs_run(RdmaBackend *backend)
@@ -325,7 +325,7 @@ void rdma_verbs_run(RdmaBackend *backend)
         if (vqp->may_invalidate) {
             rdma_verbs_cq_drain(vqp->qp->recv_cq->backend);
         }
-        take_turn(vqp);
+        process_sends(vqp);
         vqp->may_invalidate = false;
         if (ready->head) {
             rdma_device_schedule(backend->dev);
@@ -351,11 +351,11 @@ void rdma_verbs_send_completed(VerbsQp *vqp, uint32_t index, RdmaStatus status)
     complete_oldest(vqp, status);
     if (vqp->recv_waits ||
         (vqp->unposted && vqp->unposted == vqp->qp->oldest_send)) {
-        take_turn(vqp);
+        process_sends(vqp);
     }
 }
 
-void rdma_verbs_take_back_sends(VerbsQp *vqp)
+void rdma_verbs_cancel_sends(VerbsQp *vqp)
 {
     rdma_verbs_wait_in(vqp, NULL);
     for (RdmaSendWr *wr = vqp->qp->oldest_send; wr; wr = wr->next) {

@@ -7,7 +7,7 @@
 #include "verbs_internal.h"
 
 /* The host's keys can clash with the device's own, but hardly ever twice. */
-#define MAX_CLASHES 8
+#define MAX_KEY_COLLISIONS 8
 
 typedef struct VerbsWindow {
     struct ibv_mw *host; /* NULL once it has gone with its QP */
@@ -22,7 +22,7 @@ typedef struct VerbsWindow {
 int rdma_verbs_window_create(VerbsBackend *verbs, RdmaMr *mr)
 {
     struct ibv_pd *pd = ((VerbsPd *)mr->pd->backend)->host;
-    struct ibv_mw *clashes[MAX_CLASHES], *host = NULL;
+    struct ibv_mw *clashes[MAX_KEY_COLLISIONS], *host = NULL;
     VerbsWindow *window = RDMA_NEW(verbs->base.dev, VerbsWindow, 1);
     int count = 0, error = window ? 0 : ENOMEM;
 
@@ -32,7 +32,7 @@ int rdma_verbs_window_create(VerbsBackend *verbs, RdmaMr *mr)
             error = rdma_verbs_host_error(verbs, "create a window", errno);
         } else if (!rdma_mr_key_is_free(verbs->base.dev, host->rkey)) {
             clashes[count++] = g_steal_pointer(&host);
-            error = count == MAX_CLASHES ? ENOMEM : 0;
+            error = count == MAX_KEY_COLLISIONS ? ENOMEM : 0;
         }
     }
     while (count--) {
@@ -117,16 +117,16 @@ static VerbsWindow *window_for(const VerbsQp *vqp, const RdmaMr *mr)
                                                                      NULL;
 }
 
-static VerbsFate refuse(const VerbsQp *vqp, RdmaSendWr *wr)
+static VerbsAction refuse(const VerbsQp *vqp, RdmaSendWr *wr)
 {
     rdma_stats_guest_error(vqp->qp->dev, RDMA_STAT_bad_wqes,
                            "QP 0x%x: bad registration or invalidation",
                            vqp->qp->number);
     wr->status = RDMA_STATUS_MEMORY_MANAGEMENT;
-    return VERBS_END_HERE;
+    return VERBS_COMPLETE_LOCALLY;
 }
 
-static VerbsFate bind_window(VerbsQp *vqp, VerbsWindow *window,
+static VerbsAction bind_window(VerbsQp *vqp, VerbsWindow *window,
                              const RdmaMr *mr, struct ibv_send_wr *host)
 {
     uint32_t unwanted =
@@ -134,7 +134,7 @@ static VerbsFate bind_window(VerbsQp *vqp, VerbsWindow *window,
         (vqp->qp->dev->limits.atomics ? 0 : RDMA_ACCESS_REMOTE_ATOMIC);
 
     if (!(mr->access & ~unwanted)) {
-        return VERBS_END_HERE;
+        return VERBS_COMPLETE_LOCALLY;
     }
     leave_qp(window);
     window->vqp = vqp;
@@ -147,10 +147,10 @@ static VerbsFate bind_window(VerbsQp *vqp, VerbsWindow *window,
         rdma_verbs_pin_host(window->pin), mr->iova, mr->length,
         rdma_verbs_host_access(mr->access & ~unwanted)
     };
-    return VERBS_TO_HOST;
+    return VERBS_POST;
 }
 
-VerbsFate rdma_verbs_fast_register(VerbsQp *vqp, RdmaSendWr *wr,
+VerbsAction rdma_verbs_fast_register(VerbsQp *vqp, RdmaSendWr *wr,
                                    struct ibv_send_wr *host)
 {
     RdmaPd *pd = vqp->qp->pd;
@@ -158,7 +158,7 @@ VerbsFate rdma_verbs_fast_register(VerbsQp *vqp, RdmaSendWr *wr,
     VerbsWindow *window = window_for(vqp, mr);
     GSList *pins = NULL;
     VerbsPin *pin;
-    VerbsFate fate;
+    VerbsAction action;
 
     /* The region may have changed hands while this waited for its pages. */
     if (!window || !window->host || window->pin ||
@@ -168,13 +168,13 @@ VerbsFate rdma_verbs_fast_register(VerbsQp *vqp, RdmaSendWr *wr,
     }
     wr->fast_reg.begun = true;
     if (!mr->length) {
-        return VERBS_END_HERE;
+        return VERBS_COMPLETE_LOCALLY;
     }
     pin = rdma_verbs_pin_region(mr);
     pins = pin ? g_slist_prepend(NULL, pin) : NULL;
-    fate = rdma_verbs_await_pins(vqp, &wr->pins, pins, !pin);
-    if (fate != VERBS_TO_HOST) {
-        return fate == VERBS_WAIT ? fate : refuse(vqp, wr);
+    action = rdma_verbs_await_pins(vqp, &wr->pins, pins, !pin);
+    if (action != VERBS_POST) {
+        return action == VERBS_WAIT ? action : refuse(vqp, wr);
     }
     window->pin = rdma_verbs_pin_hold(pin);
     return bind_window(vqp, window, mr, host);
@@ -184,26 +184,26 @@ VerbsFate rdma_verbs_fast_register(VerbsQp *vqp, RdmaSendWr *wr,
  * Invalidating a window that is not bound crashes Soft-RoCE in Linux 6.1. So
  * the caller has seen every remote invalidation that the host has reported.
  */
-VerbsFate rdma_verbs_invalidate(VerbsQp *vqp, RdmaSendWr *wr,
+VerbsAction rdma_verbs_invalidate(VerbsQp *vqp, RdmaSendWr *wr,
                                 struct ibv_send_wr *host)
 {
     RdmaPd *pd = vqp->qp->pd;
-    VerbsWindow *window = window_for(vqp, rdma_mr_find(pd, wr->extra_value));
+    VerbsWindow *window = window_for(vqp, rdma_mr_find(pd, wr->imm_or_rkey));
 
-    if (!window || !rdma_mr_invalidate(pd, wr->extra_value)) {
+    if (!window || !rdma_mr_invalidate(pd, wr->imm_or_rkey)) {
         return refuse(vqp, wr);
     }
     if (window->pin) {
         wr->pins = g_slist_prepend(wr->pins, g_steal_pointer(&window->pin));
     }
     if (!window->bound) {
-        return VERBS_END_HERE;
+        return VERBS_COMPLETE_LOCALLY;
     }
     window->bound = false;
     window->invalidated = true;
     window->invalidation = vqp->sends_posted;
     host->opcode = IBV_WR_LOCAL_INV;
-    return VERBS_TO_HOST;
+    return VERBS_POST;
 }
 
 void rdma_verbs_invalidated_by_peer(RdmaPd *pd, uint32_t key)

@@ -160,9 +160,9 @@ static void pvrdma_pci_realize(PCIDevice *pdev, Error **errp)
 {
     PvrdmaPci *s = PVRDMA(pdev);
 
-    if (s->poll_rest.limit_us > MAX_POLL_WAIT_US) {
+    if (s->throttle.limit_us > MAX_POLL_WAIT_US) {
         error_setg(errp, "poll-wait-us=%u is out of range: use 0 to %u",
-                   s->poll_rest.limit_us, MAX_POLL_WAIT_US);
+                   s->throttle.limit_us, MAX_POLL_WAIT_US);
         return;
     }
     if (msix_init_exclusive_bar(pdev, PVRDMA_VECTOR_COUNT, PVRDMA_BAR_MSIX,
@@ -202,12 +202,12 @@ static void pvrdma_pci_init(Object *object)
 {
     qemu_rec_mutex_init(&PVRDMA(object)->lock);
     g_rw_lock_init(&PVRDMA(object)->waiters);
-    pvrdma_pci_poll_init(&PVRDMA(object)->poll_rest);
+    pvrdma_pci_throttle_init(&PVRDMA(object)->throttle);
 }
 
 static void pvrdma_pci_finalize(Object *object)
 {
-    pvrdma_pci_poll_destroy(&PVRDMA(object)->poll_rest);
+    pvrdma_pci_throttle_destroy(&PVRDMA(object)->throttle);
     qemu_rec_mutex_destroy(&PVRDMA(object)->lock);
     g_rw_lock_clear(&PVRDMA(object)->waiters);
 }
@@ -227,7 +227,7 @@ static const Property pvrdma_pci_properties[] = {
     DEFINE_PROP_SIZE("max-host-memory", PvrdmaPci, config.max_host_memory,
                      PVRDMA_DEFAULT_HOST_MEMORY),
     DEFINE_PROP_CHR("mad-chardev", PvrdmaPci, mad_chardev),
-    DEFINE_PROP_UINT32("poll-wait-us", PvrdmaPci, poll_rest.limit_us, 100),
+    DEFINE_PROP_UINT32("poll-wait-us", PvrdmaPci, throttle.limit_us, 100),
     DEFINE_PROP_BOOL("loadvm-keeps-connections", PvrdmaPci,
                      loadvm_keeps_connections, false),
     PVRDMA_LIMIT_PROPERTIES(LIMIT_PROPERTY)

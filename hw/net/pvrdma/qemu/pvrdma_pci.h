@@ -15,8 +15,8 @@
 #include "hw/rdma/verbs/verbs_backend.h"
 #include "pvrdma_pci_compat.h"
 #include "pvrdma_pci_dma.h"
-#include "pvrdma_pci_poll.h"
-#include "pvrdma_pci_pull.h"
+#include "pvrdma_pci_throttle.h"
+#include "pvrdma_pci_busy_poll.h"
 #include "rdma_monitor.h"
 #include "system/runstate.h"
 
@@ -36,8 +36,8 @@ struct PvrdmaPci {
     NotifierWithReturn migration_events;
     DeviceListener plugging;
     GRWLock waiters; /* read while a vCPU waits for the core's jobs */
-    PvrdmaPull pull;
-    bool pulling; /* in a vCPU, which runs the device afterwards */
+    PvrdmaBusyPoll busy_poll;
+    bool busy_polling; /* in a vCPU, which runs the device afterwards */
     bool pins_ram;
     bool loadvm_keeps_connections;
 
@@ -46,7 +46,7 @@ struct PvrdmaPci {
     PvrdmaDma *dma;
     PvrdmaLink *link; /* NULL while there is no vmxnet3 with a netdev */
 
-    PvrdmaPollRest poll_rest;
+    PvrdmaPollThrottle throttle;
     MemoryRegion registers;
     MemoryRegion doorbells;
     QEMUBH *bh;
@@ -123,7 +123,7 @@ bool pvrdma_pci_link_attach(PvrdmaPci *s, Error **errp);
 void pvrdma_pci_link_detach(PvrdmaPci *s);
 void pvrdma_pci_link_state(void *host, RdmaLinkState *state);
 /* For a vCPU that found a CQ empty. False if it had better rest. */
-bool pvrdma_pci_link_pull(PvrdmaPci *s, PvrdmaNap nap);
+bool pvrdma_pci_link_busy_poll(PvrdmaPci *s, PvrdmaVcpuWait wait);
 void pvrdma_pci_link_flush(PvrdmaPci *s);
 bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len);
 bool pvrdma_pci_link_send_paused(void *host, const uint8_t *frame, size_t len);

@@ -154,13 +154,13 @@ static MemTxResult doorbells_write(void *opaque, hwaddr offset, uint64_t value,
 
     if (enter_bar(s, offset)) {
         bool empty_poll = pvrdma_doorbell_write(s->core, offset, value, size);
-        PvrdmaNap nap = pvrdma_pci_poll_doorbell(
-            &s->poll_rest, pvrdma_rdma(s->core), empty_poll);
+        PvrdmaVcpuWait wait = pvrdma_pci_throttle_doorbell(
+            &s->throttle, pvrdma_rdma(s->core), empty_poll);
 
         pvrdma_pci_leave(s);
         if (empty_poll && may_release_bql(attrs) &&
-            !pvrdma_pci_link_pull(s, nap)) {
-            pvrdma_pci_poll_rest(&s->poll_rest, nap);
+            !pvrdma_pci_link_busy_poll(s, wait)) {
+            pvrdma_pci_throttle_wait(&s->throttle, wait);
         }
     }
     return MEMTX_OK;

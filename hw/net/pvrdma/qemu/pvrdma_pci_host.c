@@ -62,7 +62,7 @@ static bool needs_bql(const PvrdmaPci *s)
 
 static void release(PvrdmaPci *s)
 {
-    pvrdma_pci_poll_wake(&s->poll_rest, pvrdma_rdma(s->core));
+    pvrdma_pci_throttle_wake(&s->throttle, pvrdma_rdma(s->core));
     s->busy = false;
     qemu_rec_mutex_unlock(&s->lock);
 }
@@ -143,7 +143,7 @@ void pvrdma_pci_unlock(void *host)
         qemu_bh_schedule(s->bh);
     }
     if (s->core) {
-        pvrdma_pci_poll_wake(&s->poll_rest, pvrdma_rdma(s->core));
+        pvrdma_pci_throttle_wake(&s->throttle, pvrdma_rdma(s->core));
     }
     qemu_rec_mutex_unlock(&s->lock);
 }
@@ -211,7 +211,7 @@ static void host_schedule(void *host)
     PvrdmaPci *s = host;
 
     /* Whoever set these runs the device next, without waking the main loop. */
-    if (!(bql_locked() ? s->pulling : s->frames_due)) {
+    if (!(bql_locked() ? s->busy_polling : s->frames_due)) {
         qemu_bh_schedule(s->bh);
     }
 }

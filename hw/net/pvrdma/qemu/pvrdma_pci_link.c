@@ -9,7 +9,7 @@
  */
 #include "qemu/osdep.h"
 #include "hw/net/vmxnet3_defs.h"
-#include "hw/rdma/rdma_port.h"
+#include "hw/rdma/core/rdma_port.h"
 #include "net/eth.h"
 #include "net/filter.h"
 #include "net/vhost_net.h"
@@ -159,25 +159,25 @@ bool pvrdma_pci_link_send_paused(void *host, const uint8_t *frame, size_t len)
     return !netdev->receive_disabled;
 }
 
-bool pvrdma_pci_link_pull(PvrdmaPci *s, PvrdmaNap nap)
+bool pvrdma_pci_link_busy_poll(PvrdmaPci *s, PvrdmaVcpuWait wait)
 {
     bool arrived;
 
-    if (!qatomic_read(&s->pull.nic) && (!nap.deadline_us || nap.bulk)) {
+    if (!qatomic_read(&s->busy_poll.nic) && (!wait.deadline_us || wait.bulk)) {
         return false;
     }
     BQL_LOCK_GUARD();
     /* Bulk data is faster with a thread to itself. */
-    if (nap.bulk) {
-        pvrdma_pci_pull_stop(&s->pull);
+    if (wait.bulk) {
+        pvrdma_pci_busy_poll_stop(&s->busy_poll);
     }
-    if (nap.bulk || !s->link ||
-        !pvrdma_pci_pull_start(&s->pull, s->link->nic)) {
+    if (wait.bulk || !s->link ||
+        !pvrdma_pci_busy_poll_start(&s->busy_poll, s->link->nic)) {
         return false;
     }
-    s->pulling = true;
-    arrived = pvrdma_pci_pull(&s->pull);
-    s->pulling = false;
+    s->busy_polling = true;
+    arrived = pvrdma_pci_busy_poll(&s->busy_poll);
+    s->busy_polling = false;
     if (arrived) {
         pvrdma_pci_run(s);
     }
@@ -232,7 +232,7 @@ static void link_unparent(Object *object)
     if (!s) {
         return;
     }
-    pvrdma_pci_pull_stop(&s->pull);
+    pvrdma_pci_busy_poll_stop(&s->busy_poll);
     set_carrier(link, false);
     link->nic->info = link->nic_info;
     link->owner = NULL;

@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
-#include "hw/rdma/rdma_port.h"
+#include "hw/rdma/core/rdma_port.h"
 #include "qapi/visitor.h"
 #include "pvrdma_pci.h"
 
@@ -66,13 +66,13 @@ static RdmaQueuePairInfo *query_qp(const RdmaQp *qp)
     /* The schema lists these in the core's order. */
     QEMU_BUILD_BUG_ON((int)RDMA_QUEUE_PAIR_TYPE_GSI != RDMA_QP_GSI ||
                       (int)RDMA_QUEUE_PAIR_STATE_ERROR != RDMA_QP_ERROR ||
-                      RDMA_QUEUE_PAIR_LINK_ADAPTER != RDMA_WAY_ADAPTER - 1);
+                      RDMA_QUEUE_PAIR_LINK_ADAPTER != RDMA_LINK_ADAPTER - 1);
     RdmaQpProgress progress = qp->dev->backend->ops->describe_qp(qp);
     RdmaQueuePairInfo *info = COPY(
         RdmaQueuePairInfo, .number = qp->number,
         .type = (RdmaQueuePairType)qp->type,
-        .state = (RdmaQueuePairState)qp->attr.state, .has_link = progress.way,
-        .link = progress.way ? progress.way - 1 : 0,
+        .state = (RdmaQueuePairState)qp->attr.state, .has_link = progress.link,
+        .link = progress.link ? progress.link - 1 : 0,
         .last_error = g_strdup(error_text(qp->last_error)));
 
     if (qp->attr.mtu) {

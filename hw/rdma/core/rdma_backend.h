@@ -1,0 +1,114 @@
+/*
+ * What carries the guest's work.
+ *
+ * A backend pulls requests with rdma_qp_next_send and rdma_qp_take_recv, and
+ * reports back through the other calls in rdma_work.h. States, signalling,
+ * flushing and events are not its business.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_BACKEND_H
+#define RDMA_BACKEND_H
+
+#include "rdma_qp.h"
+
+typedef void RdmaJob(RdmaDevice *dev, void *data);
+
+typedef enum RdmaLinkType {
+    RDMA_LINK_NONE, /* it has no one peer */
+    RDMA_LINK_NETDEV,
+    RDMA_LINK_LOOPBACK,
+    RDMA_LINK_FABRIC,
+    RDMA_LINK_ADAPTER,
+} RdmaLinkType;
+
+/* What the monitor shows of a QP that only its backend knows. */
+typedef struct RdmaQpProgress {
+    RdmaLinkType link;
+    bool has_psns;
+    uint32_t unacked_psn;
+    uint32_t send_psn;
+    uint32_t receive_psn;
+} RdmaQpProgress;
+
+/* An operation may be NULL if there is nothing to do; see RDMA_BACKEND_CALL. */
+typedef struct RdmaBackendOps {
+    /* backend->dev is set. Lowers its limits to what the backend can do. */
+    void (*start)(RdmaBackend *backend);
+    /* Without the lock. The device is reset, or was never started. */
+    void (*destroy)(RdmaBackend *backend);
+
+    /*
+     * A backend that has to wait for its host runs jobs in order, with the
+     * lock held, on a thread of its own. Only jobs make or destroy objects.
+     */
+    void (*queue_job)(RdmaBackend *backend, RdmaJob *job, void *data);
+    /* Without the lock. Waits for the jobs that are queued now. */
+    void (*wait_for_jobs)(RdmaBackend *backend);
+
+    /* These are called only from jobs, and may let go of the lock to wait. */
+    int (*open)(RdmaBackend *backend); /* a driver has come */
+    void (*query_port)(RdmaBackend *backend);
+    void (*bind_gid)(RdmaBackend *backend, const RdmaGid *gid);
+    void (*unbind_gid)(RdmaBackend *backend, const RdmaGid *gid);
+    int (*create_pd)(RdmaBackend *backend, RdmaPd *pd);
+    void (*destroy_pd)(RdmaPd *pd);
+    /* mr->key and mr->rkey are one random key. This may change either. */
+    int (*create_mr)(RdmaBackend *backend, RdmaMr *mr);
+    void (*destroy_mr)(RdmaMr *mr);
+    int (*create_cq)(RdmaBackend *backend, RdmaCq *cq);
+    void (*destroy_cq)(RdmaCq *cq);
+    int (*create_srq)(RdmaBackend *backend, RdmaSrq *srq);
+    void (*destroy_srq)(RdmaSrq *srq);
+    /* Sets qp->number, unless it is set already. */
+    int (*create_qp)(RdmaBackend *backend, RdmaQp *qp);
+    /* The QP is about to get these, with a state other than RESET or ERROR. */
+    int (*modify_qp)(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask);
+    void (*query_qp)(RdmaQp *qp);
+    /* The QP entered RESET or ERROR: drop every reference to its requests. */
+    void (*stop_qp)(RdmaQp *qp);
+    /* The QP is in RESET. */
+    void (*destroy_qp)(RdmaQp *qp);
+    /* For DMA that dev->paused does not stop. */
+    RdmaJob *suspend;
+    RdmaJob *resume;
+
+    /* The rest never wait. A kick says that a queue may hold new requests. */
+    void (*kick_send)(RdmaQp *qp);
+    void (*kick_recv)(RdmaQp *qp);
+    void (*kick_srq)(RdmaSrq *srq);
+    /* The guest found the CQ empty, or is about to sleep on it. */
+    void (*poll_cq)(RdmaCq *cq);
+    void (*arm_cq)(RdmaCq *cq);
+    /* Does a bounded amount of work, and schedules the device if more waits. */
+    void (*run)(RdmaBackend *backend);
+
+    /* The link may have changed, or the device started, stopped or paused. */
+    void (*state_changed)(RdmaBackend *backend);
+    /* Lowers the Ethernet link's state to what the backend can carry. */
+    void (*limit_link)(RdmaBackend *backend, RdmaLinkState *link);
+    /* Returns false for a frame that is the guest's Ethernet driver's. */
+    bool (*receive_frame)(RdmaBackend *backend, const uint8_t *frame,
+                          size_t len);
+    /* The link has room again. */
+    void (*link_ready)(RdmaBackend *backend);
+    RdmaQpProgress (*describe_qp)(const RdmaQp *qp);
+
+    /* Saved state, if the backend has any. The QP can receive. */
+    void (*serialize)(RdmaBackend *backend, RdmaStateStream *stream);
+    void (*serialize_qp)(RdmaQp *qp, RdmaStateStream *stream);
+} RdmaBackendOps;
+
+struct RdmaBackend {
+    const RdmaBackendOps *ops;
+    RdmaDevice *dev;
+};
+
+/* Calls an operation that may be missing. */
+#define RDMA_BACKEND_CALL(dev, op, ...) \
+    ((dev)->backend->ops->op ? (dev)->backend->ops->op(__VA_ARGS__) : (void)0)
+/* The same for one with a result, which is then 0. */
+#define RDMA_BACKEND_TRY(dev, op, ...) \
+    ((dev)->backend->ops->op ? (dev)->backend->ops->op(__VA_ARGS__) : 0)
+
+#endif

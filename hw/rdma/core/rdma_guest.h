@@ -1,0 +1,65 @@
+/*
+ * The queue interface: how hw/rdma reaches a guest's rings, whatever their
+ * layout. A queue is whatever the device layer passed when it made the object.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_GUEST_H
+#define RDMA_GUEST_H
+
+#include "rdma_types.h"
+
+typedef enum RdmaQueueResult {
+    RDMA_QUEUE_OK,
+    RDMA_QUEUE_WAIT, /* nothing to fetch, or no room to push */
+    RDMA_QUEUE_BROKEN, /* an impossible index, or not RAM; already counted */
+} RdmaQueueResult;
+
+typedef struct RdmaQueueShape {
+    enum {
+        RDMA_QUEUE_SEND,
+        RDMA_QUEUE_RECV,
+        RDMA_QUEUE_CQ,
+    } kind;
+    uint32_t depth;
+    uint32_t max_sge;
+    uint32_t fetched; /* and not yet released */
+} RdmaQueueShape;
+
+typedef struct RdmaGuestOps {
+    /* Copies the next WQE. Its slot stays taken until release_send. */
+    RdmaQueueResult (*fetch_send)(RdmaQp *qp, RdmaSendWr *wr, uint32_t *left);
+    /* Gives the oldest fetched slot back to the guest. */
+    RdmaQueueResult (*release_send)(RdmaQp *qp);
+    /* Copies the next WQE, frees its slot, and says how many are left. */
+    RdmaQueueResult (*fetch_recv)(void *queue, RdmaRecvWr *wr, uint32_t *left);
+    /* Copies the WQE that is `skip` behind the next, and leaves it there. */
+    RdmaQueueResult (*peek_recv)(void *queue, uint32_t skip, RdmaRecvWr *wr);
+    /* Starts again from index 0, without touching guest memory. */
+    void (*rewind)(void *queue);
+
+    RdmaQueueResult (*push_completion)(RdmaCq *cq, const RdmaCompletion *wc);
+    /*
+     * While the guest may be purging a CQ, slots that look free can hold live
+     * entries. A held CQ uses only the room that it had when the hold began.
+     */
+    void (*hold_cq)(RdmaCq *cq, bool hold);
+    void (*notify_cq)(RdmaCq *cq);
+    void (*raise_event)(RdmaDevice *dev, RdmaEvent event, uint32_t handle);
+
+    bool (*read_page_list)(RdmaDevice *dev, uint64_t list, uint32_t count,
+                           uint64_t *pages);
+
+    /* The object is going: free its queues and its undelivered events. */
+    void (*free_cq_ring)(RdmaCq *cq);
+    void (*free_srq_ring)(RdmaSrq *srq);
+    void (*free_qp_rings)(RdmaQp *qp);
+
+    /* Saves a queue, or makes one from saved state. */
+    void (*serialize_queue)(RdmaDevice *dev, void **queue, RdmaQueueShape shape,
+                          RdmaStateStream *stream);
+    /* For one that no object took. It may be NULL. */
+    void (*free_queue)(void *queue);
+} RdmaGuestOps;
+
+#endif

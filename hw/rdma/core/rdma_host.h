@@ -1,0 +1,86 @@
+/*
+ * What the device needs from the program that hosts it.
+ *
+ * One lock guards a device. The host holds it for every call into the device,
+ * unless the call says otherwise, and never calls from inside one of these
+ * operations. The device holds it for every operation but `lock`.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_HOST_H
+#define RDMA_HOST_H
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "hw/rdma/util/rdma_gid.h"
+
+#define RDMA_MAC_BYTES 6
+#define RDMA_NEVER INT64_MAX
+
+typedef struct RdmaLinkState {
+    bool up;
+    uint32_t mtu; /* Ethernet payload bytes */
+    uint8_t mac[RDMA_MAC_BYTES];
+    bool mac_changed; /* by the guest, from the one that it was given */
+} RdmaLinkState;
+
+typedef enum RdmaLogKind {
+    RDMA_LOG_GUEST_ERROR, /* a guest can repeat these: keep them opt-in */
+    RDMA_LOG_WARNING, /* a set-up mistake, reported once */
+} RdmaLogKind;
+
+typedef struct RdmaHostOps {
+    /* For a backend's own threads. */
+    void (*lock)(void *host);
+    void (*unlock)(void *host);
+
+    /*
+     * Returns the RAM at a DMA address, or NULL if there is none, and shortens
+     * *len to the part that is contiguous. A pointer for reading lasts while
+     * the lock is held. One for writing lasts until the next; call dma_dirty
+     * after.
+     */
+    void *(*dma_map)(void *host, uint64_t addr, size_t *len, bool write);
+    /* Marks the first len bytes of the latest such mapping as written. */
+    void (*dma_dirty)(void *host, size_t len);
+    /* False if this thread must leave guest memory to the next run. */
+    bool (*may_dma)(void *host);
+    /* While a thread holds RAM, its mappings last even without the lock. */
+    void (*hold_ram)(void *host, bool hold);
+    /* Changes whenever a DMA address may have come to mean other RAM. */
+    uint64_t (*ram_generation)(void *host);
+
+    void (*raise_vector)(void *host, unsigned vector);
+    /* Forgets the vectors that were raised but have not reached the guest. */
+    void (*cancel_vectors)(void *host);
+
+    /* A clock that stands still while the guest does. */
+    int64_t (*now_ns)(void *host);
+    /* Runs the device at this time, instead of at the one set before. */
+    void (*set_timer)(void *host, int64_t deadline_ns);
+    /* Runs the device again soon. */
+    void (*schedule)(void *host);
+
+    void (*link_state)(void *host, RdmaLinkState *state);
+    /* If this thread may not send frames, the host runs one that may. */
+    bool (*may_send)(void *host);
+    /*
+     * Always takes the frame. Returns false if the link is now full; the host
+     * then says when it has room again.
+     */
+    bool (*send_frame)(void *host, const uint8_t *frame, size_t len);
+    /* Sends at once or never, and never once the guest may be elsewhere. */
+    bool (*send_while_paused)(void *host, const uint8_t *frame, size_t len);
+
+    /* A host interface should gain or lose one of the guest's addresses. */
+    void (*announce_gid)(void *host, const char *interface, const RdmaGid *gid,
+                         bool bound);
+
+    uint32_t (*random)(void *host);
+    void (*log)(void *host, RdmaLogKind kind, const char *message);
+} RdmaHostOps;
+
+#endif

@@ -1,0 +1,154 @@
+/*
+ * Queue pairs: their attributes and state machine.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_QP_H
+#define RDMA_QP_H
+
+#include "rdma_types.h"
+
+#define RDMA_GSI_HANDLE RDMA_GSI_QPN
+#define RDMA_RNR_RETRY_FOREVER 7
+
+typedef enum RdmaQpType {
+    RDMA_QP_RC,
+    RDMA_QP_UD,
+    RDMA_QP_GSI,
+} RdmaQpType;
+
+typedef enum RdmaQpState {
+    RDMA_QP_RESET,
+    RDMA_QP_INIT,
+    RDMA_QP_RTR,
+    RDMA_QP_RTS,
+    RDMA_QP_SQD,
+    RDMA_QP_SQE,
+    RDMA_QP_ERROR,
+} RdmaQpState;
+
+enum {
+    RDMA_ATTR_STATE = 1 << 0,
+    RDMA_ATTR_CURRENT_STATE = 1 << 1,
+    RDMA_ATTR_NOTIFY_DRAINED = 1 << 2,
+    RDMA_ATTR_ACCESS = 1 << 3,
+    RDMA_ATTR_PKEY_INDEX = 1 << 4,
+    RDMA_ATTR_PORT = 1 << 5,
+    RDMA_ATTR_QKEY = 1 << 6,
+    RDMA_ATTR_ROUTE = 1 << 7,
+    RDMA_ATTR_MTU = 1 << 8,
+    RDMA_ATTR_TIMEOUT = 1 << 9,
+    RDMA_ATTR_RETRY_COUNT = 1 << 10,
+    RDMA_ATTR_RNR_RETRY = 1 << 11,
+    RDMA_ATTR_RQ_PSN = 1 << 12,
+    RDMA_ATTR_MAX_RD_ATOMIC = 1 << 13,
+    RDMA_ATTR_MIN_RNR_TIMER = 1 << 14,
+    RDMA_ATTR_SQ_PSN = 1 << 15,
+    RDMA_ATTR_MAX_DEST_RD_ATOMIC = 1 << 16,
+    RDMA_ATTR_DEST_QPN = 1 << 17,
+};
+
+typedef struct RdmaQpAttr {
+    RdmaQpState state;
+    uint32_t access;
+    uint32_t qkey;
+    uint32_t mtu; /* bytes */
+    uint32_t rq_psn;
+    uint32_t sq_psn;
+    uint32_t dest_qpn;
+    RdmaRoute route;
+    uint16_t pkey_index;
+    uint8_t port;
+    uint8_t timeout;
+    uint8_t retry_count;
+    uint8_t rnr_retry;
+    uint8_t min_rnr_timer;
+    uint8_t max_rd_atomic;
+    uint8_t max_dest_rd_atomic;
+    bool notify_drained;
+} RdmaQpAttr;
+
+typedef struct RdmaQpCap {
+    uint32_t max_send_wr;
+    uint32_t max_recv_wr;
+    uint32_t max_send_sge;
+    uint32_t max_recv_sge;
+} RdmaQpCap;
+
+typedef struct RdmaQpInit {
+    RdmaQpType type;
+    RdmaCq *send_cq;
+    RdmaCq *recv_cq;
+    RdmaSrq *srq;
+    void *send_queue;
+    void *recv_queue; /* NULL with an SRQ */
+    RdmaQpCap cap;
+    bool signal_all;
+    uint32_t number; /* 0, unless it comes from saved state */
+} RdmaQpInit;
+
+/* At most one of the two is set. */
+typedef struct RdmaQpError {
+    RdmaStatus status;
+    RdmaEvent event;
+} RdmaQpError;
+
+struct RdmaQp {
+    RdmaDevice *dev;
+    RdmaPd *pd;
+    RdmaCq *send_cq;
+    RdmaCq *recv_cq;
+    RdmaSrq *srq;
+    void *send_queue;
+    void *recv_queue;
+    void *backend;
+    uint32_t handle;
+    uint32_t number;
+    RdmaQpType type;
+    RdmaQpCap cap;
+    RdmaQpAttr attr;
+    bool signal_all;
+    bool established;
+    bool draining;
+    bool stopping; /* in ERROR, but the backend still has its requests */
+    RdmaQpError last_error; /* only to be shown, so not saved */
+
+    /* Fetched and not yet completed, oldest first. */
+    RdmaSendWr *oldest_send;
+    RdmaSendWr *newest_send;
+    bool sends_fetched; /* all that were there at the last doorbell */
+    bool has_recv;
+    RdmaRecvWr recv;
+
+    GQueue backlog; /* its part of its CQs' backlogs */
+    GList failing; /* in dev->failing_qps while data is set */
+};
+
+int rdma_qp_create(RdmaPd *pd, const RdmaQpInit *init, RdmaQp **created);
+void rdma_qp_destroy(RdmaQp *qp);
+int rdma_qp_modify(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask);
+/* Whether some run of commands could have given it its attributes. */
+bool rdma_qp_is_valid(const RdmaQp *qp);
+RdmaQp *rdma_qp_find(RdmaDevice *dev, uint32_t number);
+
+static inline bool rdma_qp_can_receive(const RdmaQp *qp)
+{
+    return qp->attr.state != RDMA_QP_RESET && qp->attr.state != RDMA_QP_INIT &&
+           qp->attr.state != RDMA_QP_ERROR;
+}
+
+void rdma_qp_raise_event(RdmaQp *qp, RdmaEvent event);
+/* A valid packet arrived. The first one in RTR is worth an event. */
+void rdma_qp_mark_established(RdmaQp *qp);
+
+/* A datagram could not be sent: moves to SQE, and flushes the send queue. */
+void rdma_qp_fail_sends(RdmaQp *qp);
+/* Moves to ERROR. A job then stops the backend and flushes every request. */
+void rdma_qp_fail(RdmaQp *qp, RdmaEvent event);
+/* The same with a fatal event, once the backend holds no request. */
+void rdma_qp_fail_later(RdmaQp *qp);
+/* The same while loading: it hears and sends nothing in the meantime. */
+void rdma_qp_abort(RdmaQp *qp);
+void rdma_qp_fail_pending(RdmaDevice *dev);
+
+#endif

@@ -1,0 +1,21 @@
+/*
+ * Saving and loading a device's objects. Neither touches guest memory.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_SAVED_H
+#define RDMA_SAVED_H
+
+#include "hw/rdma/util/rdma_state_stream.h"
+#include "rdma_qp.h"
+
+/* rdma_saved_objects.c. Loads only into a device that is reset and paused. */
+void rdma_device_serialize(RdmaDevice *dev, RdmaStateStream *stream);
+
+/* rdma_saved_work.c */
+void rdma_route_serialize(RdmaRoute *route, RdmaStateStream *stream);
+/* Its requests in progress, of which this many are sends. */
+void rdma_work_serialize(RdmaQp *qp, uint32_t sends, RdmaStateStream *stream);
+void rdma_cq_serialize_backlog(RdmaCq *cq, RdmaStateStream *stream);
+
+#endif

@@ -1,0 +1,246 @@
+/*
+ * The vocabulary of verbs: work requests, completions, events and attributes.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_TYPES_H
+#define RDMA_TYPES_H
+
+#include "hw/rdma/util/rdma_bytes.h"
+#include "rdma_host.h"
+
+/* QEMU has the compiler zero every local. This exempts a large, hot one. */
+#if __has_attribute(uninitialized)
+#define RDMA_UNINITIALIZED __attribute__((uninitialized))
+#else
+#define RDMA_UNINITIALIZED
+#endif
+
+#define RDMA_PAGE_SHIFT 12
+#define RDMA_PAGE_BYTES 4096U
+#define RDMA_PAGE_MASK (RDMA_PAGE_BYTES - 1ULL)
+
+#define RDMA_MAX_SGE 16
+#define RDMA_MAX_MESSAGE_BYTES (1U << 30)
+#define RDMA_MIN_MTU 256U
+#define RDMA_MAX_MTU 4096U
+#define RDMA_ATOMIC_BYTES 8
+#define RDMA_GRH_BYTES 40
+
+#define RDMA_PORT_NUMBER 1
+#define RDMA_DEFAULT_PKEY 0xffff
+#define RDMA_GSI_QPN 1
+#define RDMA_QPN_MASK 0xffffffU
+#define RDMA_PSN_MASK 0xffffffU
+#define RDMA_FLOW_LABEL_MASK 0xfffffU
+
+typedef struct RdmaStateStream RdmaStateStream;
+typedef struct RdmaBackend RdmaBackend;
+typedef struct RdmaContext RdmaContext;
+typedef struct RdmaCq RdmaCq;
+typedef struct RdmaDevice RdmaDevice;
+typedef struct RdmaMr RdmaMr;
+typedef struct RdmaPd RdmaPd;
+typedef struct RdmaQp RdmaQp;
+typedef struct RdmaSrq RdmaSrq;
+
+/* Where packets go. The guest names sgid_index; the port fills in sgid. */
+typedef struct RdmaRoute {
+    RdmaGid sgid;
+    RdmaGid dgid;
+    uint32_t flow_label;
+    uint8_t dmac[RDMA_MAC_BYTES];
+    uint8_t sgid_index;
+    uint8_t hop_limit;
+    uint8_t traffic_class;
+    uint8_t service_level;
+} RdmaRoute;
+
+static inline bool rdma_route_is_of_one_family(const RdmaRoute *route)
+{
+    return rdma_gid_is_ipv4(&route->sgid) == rdma_gid_is_ipv4(&route->dgid);
+}
+
+enum {
+    RDMA_ACCESS_LOCAL_READ = 0, /* every region allows it */
+    RDMA_ACCESS_LOCAL_WRITE = 1 << 0,
+    RDMA_ACCESS_REMOTE_WRITE = 1 << 1,
+    RDMA_ACCESS_REMOTE_READ = 1 << 2,
+    RDMA_ACCESS_REMOTE_ATOMIC = 1 << 3,
+};
+
+typedef enum RdmaOpcode {
+    RDMA_OP_SEND,
+    RDMA_OP_WRITE,
+    RDMA_OP_READ,
+    RDMA_OP_COMPARE_SWAP,
+    RDMA_OP_FETCH_ADD,
+    RDMA_OP_FAST_REG,
+    RDMA_OP_LOCAL_INV,
+    /* In completions only. */
+    RDMA_OP_RECV,
+    RDMA_OP_RECV_WRITE_IMM,
+} RdmaOpcode;
+
+static inline bool rdma_opcode_is_atomic(RdmaOpcode opcode)
+{
+    return opcode == RDMA_OP_COMPARE_SWAP || opcode == RDMA_OP_FETCH_ADD;
+}
+
+typedef enum RdmaStatus {
+    RDMA_STATUS_OK,
+    RDMA_STATUS_LOCAL_LENGTH,
+    RDMA_STATUS_LOCAL_QP_OP,
+    RDMA_STATUS_LOCAL_PROTECTION,
+    RDMA_STATUS_FLUSHED,
+    RDMA_STATUS_MEMORY_MANAGEMENT,
+    RDMA_STATUS_BAD_RESPONSE,
+    RDMA_STATUS_LOCAL_ACCESS,
+    RDMA_STATUS_REMOTE_INVALID_REQUEST,
+    RDMA_STATUS_REMOTE_ACCESS,
+    RDMA_STATUS_REMOTE_OP,
+    RDMA_STATUS_RETRY_EXCEEDED,
+    RDMA_STATUS_RNR_RETRY_EXCEEDED,
+} RdmaStatus;
+
+typedef enum RdmaEvent {
+    RDMA_EVENT_NONE,
+    RDMA_EVENT_CQ_ERROR,
+    RDMA_EVENT_QP_FATAL,
+    RDMA_EVENT_QP_REQUEST_ERROR,
+    RDMA_EVENT_QP_ACCESS_ERROR,
+    RDMA_EVENT_QP_ESTABLISHED,
+    RDMA_EVENT_QP_SQ_DRAINED,
+    RDMA_EVENT_QP_LAST_WQE,
+    RDMA_EVENT_SRQ_ERROR,
+    RDMA_EVENT_SRQ_LIMIT,
+    RDMA_EVENT_PORT_UP,
+    RDMA_EVENT_PORT_DOWN,
+} RdmaEvent;
+
+/* The 32 bits that can ride on a message beside its payload. */
+typedef enum RdmaImmInv {
+    RDMA_NO_IMM_INV,
+    RDMA_WITH_IMM, /* four bytes, never swapped */
+    RDMA_WITH_INV, /* a key */
+} RdmaImmInv;
+
+typedef struct RdmaSge {
+    uint64_t addr;
+    uint32_t length;
+    uint32_t lkey;
+} RdmaSge;
+
+typedef struct RdmaSgList {
+    uint64_t length; /* of all entries */
+    uint32_t count;
+    RdmaSge sge[RDMA_MAX_SGE];
+} RdmaSgList;
+
+typedef struct RdmaFastReg {
+    uint64_t iova;
+    uint64_t page_list; /* for RdmaGuestOps.read_page_list */
+    uint32_t page_count;
+    uint32_t length;
+    uint32_t access;
+    uint32_t key;
+    bool begun; /* for a backend that has to come back to it */
+} RdmaFastReg;
+
+typedef struct RdmaSequence {
+    uint64_t first;
+    uint32_t count;
+    bool started;
+} RdmaSequence;
+
+/* The device's own copy of a send WQE. */
+typedef struct RdmaSendWr RdmaSendWr;
+struct RdmaSendWr {
+    RdmaSendWr *next;
+    uint64_t id;
+    RdmaOpcode opcode;
+    RdmaStatus status; /* not OK: complete it so, when its turn comes */
+    bool signalled;
+    bool solicited;
+    bool fenced;
+    RdmaImmInv imm_inv;
+    uint32_t imm_or_rkey; /* also LOCAL_INV's key */
+    union {
+        struct {
+            uint64_t addr;
+            uint64_t compare;
+            uint64_t swap_or_add;
+            uint32_t rkey;
+        } remote;
+        struct {
+            RdmaRoute route;
+            uint32_t qpn;
+            uint32_t qkey;
+        } ud;
+        RdmaFastReg fast_reg;
+    };
+    /* The backend's notes; zero when it gets the request. */
+    union {
+        RdmaSequence sequence;
+        struct {
+            void *resource;
+            GSList *pins;
+        };
+    };
+    RdmaSgList data;
+};
+
+typedef struct RdmaRecvWr {
+    uint64_t id;
+    RdmaStatus status; /* not OK: the WQE is malformed */
+    RdmaSgList data;
+} RdmaRecvWr;
+
+typedef enum RdmaNetwork {
+    RDMA_NETWORK_NONE, /* no header precedes the payload */
+    RDMA_NETWORK_IPV4,
+    RDMA_NETWORK_IPV6,
+    RDMA_NETWORK_EITHER, /* the guest can tell from the header */
+} RdmaNetwork;
+
+static inline RdmaNetwork rdma_network_of(const RdmaGid *gid)
+{
+    return rdma_gid_is_ipv4(gid) ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6;
+}
+
+typedef struct RdmaCompletion {
+    uint64_t wr_id;
+    uint32_t qp_handle;
+    RdmaOpcode opcode;
+    RdmaStatus status;
+    uint32_t length;
+    RdmaImmInv imm_inv;
+    uint32_t imm_or_rkey;
+    uint32_t source_qpn;
+    RdmaNetwork network;
+    bool solicited;
+} RdmaCompletion;
+
+typedef struct RdmaLimits {
+    uint64_t max_host_memory;
+    uint64_t max_mr_size;
+    uint32_t max_context;
+    uint32_t max_pd;
+    uint32_t max_mr;
+    uint32_t max_cq;
+    uint32_t max_cqe;
+    uint32_t max_qp;
+    uint32_t max_srq;
+    uint32_t max_ah;
+    uint32_t max_wr;
+    uint32_t max_qp_wr; /* advertised: the depth that allows max_sge too */
+    uint32_t max_sge;
+    uint32_t max_rd_atomic; /* READs and atomics that a QP has outstanding */
+    uint32_t max_dest_rd_atomic; /* and that it answers at once */
+    uint32_t max_fast_reg_pages; /* 0: no fast registration */
+    uint32_t max_message;
+    uint8_t service_level_mask; /* 0: the backend has no use for it */
+    bool atomics;
+} RdmaLimits;
+
+#endif

@@ -1,0 +1,357 @@
+/*
+ * Fetching, checking, completing and flushing work requests.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "rdma_work.h"
+
+#include "rdma_budget.h"
+#include "rdma_cq.h"
+#include "rdma_device.h"
+#include "rdma_port.h"
+#include "rdma_srq.h"
+#include "hw/rdma/trace.h"
+
+/* Requests are recycled, so that steady traffic allocates nothing. */
+#define MAX_SPARE_WRS 4096
+
+#define QKEY_FROM_QP 0x80000000U
+
+static RdmaSendWr *new_wr(RdmaDevice *dev)
+{
+    RdmaSendWr *wr = dev->spare_wrs;
+
+    if (!wr) {
+        return RDMA_NEW(dev, RdmaSendWr, 1);
+    }
+    dev->spare_wrs = wr->next;
+    dev->spare_wr_count--;
+    return wr;
+}
+
+static void recycle_wr(RdmaDevice *dev, RdmaSendWr *wr)
+{
+    if (dev->spare_wr_count == MAX_SPARE_WRS) {
+        g_free(wr);
+        return;
+    }
+    wr->next = dev->spare_wrs;
+    dev->spare_wrs = wr;
+    dev->spare_wr_count++;
+}
+
+void rdma_work_free_spares(RdmaDevice *dev)
+{
+    while (dev->spare_wrs) {
+        g_free(new_wr(dev));
+    }
+}
+
+static bool queue_succeeded(RdmaQp *qp, RdmaQueueResult result)
+{
+    if (result == RDMA_QUEUE_BROKEN) {
+        rdma_qp_fail_later(qp);
+    }
+    return result == RDMA_QUEUE_OK;
+}
+
+static RdmaSendWr *append_send(RdmaQp *qp, RdmaSendWr *wr)
+{
+    if (qp->oldest_send) {
+        qp->newest_send->next = wr;
+    } else {
+        qp->oldest_send = wr;
+    }
+    qp->newest_send = wr;
+    return wr;
+}
+
+RdmaSendWr *rdma_work_add_send(RdmaQp *qp)
+{
+    RdmaSendWr *wr = RDMA_NEW(qp->dev, RdmaSendWr, 1);
+
+    return wr ? append_send(qp, wr) : NULL;
+}
+
+static bool read_send(RdmaQp *qp, RdmaSendWr *wr)
+{
+    RdmaQueueResult result;
+    uint32_t left = 0;
+
+    /* In parts that are each a few stores; one long memset starts slowly. */
+    memset(wr, 0, offsetof(RdmaSendWr, ud));
+    memset(&wr->ud, 0, sizeof(wr->ud));
+    memset(&wr->sequence, 0, sizeof(wr->sequence));
+    wr->data.length = wr->data.count = 0;
+    result = qp->dev->guest_ops->fetch_send(qp, wr, &left);
+    qp->sends_fetched = !left;
+    return queue_succeeded(qp, result);
+}
+
+static RdmaSendWr *fetch_send(RdmaQp *qp)
+{
+    RdmaSendWr *wr = new_wr(qp->dev);
+
+    if (!wr) {
+        rdma_qp_fail_later(qp);
+        return NULL;
+    }
+    if (!read_send(qp, wr)) {
+        recycle_wr(qp->dev, wr);
+        return NULL;
+    }
+    return append_send(qp, wr);
+}
+
+static void drop_oldest_send(RdmaQp *qp)
+{
+    RdmaSendWr *wr = qp->oldest_send;
+
+    qp->oldest_send = wr->next;
+    recycle_wr(qp->dev, wr);
+}
+
+static bool is_datagram(const RdmaSendWr *wr)
+{
+    return wr->opcode == RDMA_OP_SEND && wr->imm_inv != RDMA_WITH_INV &&
+           wr->ud.qpn <= RDMA_QPN_MASK;
+}
+
+static RdmaStatus check_datagram(RdmaQp *qp, RdmaSendWr *wr)
+{
+    if (!is_datagram(wr) || !rdma_port_resolve_route(qp->dev, &wr->ud.route)) {
+        return RDMA_STATUS_LOCAL_QP_OP;
+    }
+    if (wr->ud.qkey & QKEY_FROM_QP) {
+        wr->ud.qkey = qp->attr.qkey;
+    }
+    return wr->data.length > rdma_port_active_mtu(qp->dev) ?
+               RDMA_STATUS_LOCAL_LENGTH :
+               RDMA_STATUS_OK;
+}
+
+static bool length_fits(const RdmaQp *qp, const RdmaSendWr *wr)
+{
+    return wr->data.length <= qp->dev->limits.max_message &&
+           (!rdma_opcode_is_atomic(wr->opcode) ||
+            wr->data.length >= RDMA_ATOMIC_BYTES);
+}
+
+static RdmaStatus check_connected(const RdmaQp *qp, const RdmaSendWr *wr)
+{
+    bool atomic = rdma_opcode_is_atomic(wr->opcode);
+
+    if (((atomic || wr->opcode == RDMA_OP_READ) && !qp->attr.max_rd_atomic) ||
+        (atomic && !qp->dev->limits.atomics)) {
+        return RDMA_STATUS_LOCAL_QP_OP;
+    }
+    return length_fits(qp, wr) ? RDMA_STATUS_OK : RDMA_STATUS_LOCAL_LENGTH;
+}
+
+/* The port and the attributes may have changed since it passed its checks. */
+bool rdma_work_is_valid(const RdmaQp *qp, const RdmaSendWr *wr)
+{
+    return wr->status != RDMA_STATUS_OK ||
+           (qp->type == RDMA_QP_RC ?
+                length_fits(qp, wr) :
+                is_datagram(wr) && wr->data.length <= RDMA_MAX_MTU &&
+                    rdma_route_is_of_one_family(&wr->ud.route));
+}
+
+RdmaSendWr *rdma_qp_next_send(RdmaQp *qp)
+{
+    RdmaSendWr *wr = qp->attr.state == RDMA_QP_RTS && !qp->sends_fetched ?
+                         fetch_send(qp) :
+                         NULL;
+
+    if (!wr) {
+        return NULL;
+    }
+    trace_rdma_send_request(qp->number, wr->id, wr->opcode, wr->data.length);
+    if (wr->status == RDMA_STATUS_OK) {
+        wr->status = qp->type == RDMA_QP_RC ? check_connected(qp, wr) :
+                                              check_datagram(qp, wr);
+    }
+    if (wr->status != RDMA_STATUS_OK) {
+        rdma_stats_guest_error(qp->dev, RDMA_STAT_bad_wqes,
+                               "QP 0x%x: a send WQE has a bad %s", qp->number,
+                               wr->status == RDMA_STATUS_LOCAL_LENGTH ?
+                                   "length" :
+                                   "opcode, SGE count or address");
+    }
+    return wr;
+}
+
+static void push(RdmaQp *qp, RdmaCq *cq, RdmaCompletion *wc)
+{
+    if (wc->status == RDMA_STATUS_FLUSHED) {
+        qp->dev->stats[RDMA_STAT_completions_flushed]++;
+    } else if (wc->status != RDMA_STATUS_OK) {
+        qp->last_error = (RdmaQpError){ .status = wc->status };
+        rdma_stats_note(qp->dev, RDMA_STAT_completions_failed, qp->number,
+                        wc->status);
+    }
+    wc->qp_handle = qp->handle;
+    if (!rdma_cq_push(cq, qp, wc)) {
+        rdma_qp_fail_later(qp);
+    }
+}
+
+static void finish_send(RdmaQp *qp, const RdmaSendWr *wr, RdmaStatus status)
+{
+    /* The slot first: a guest that sees the completion posts again at once. */
+    queue_succeeded(qp, qp->dev->guest_ops->release_send(qp));
+    if (wr->signalled || qp->signal_all || status != RDMA_STATUS_OK) {
+        RdmaCompletion wc = {
+            .wr_id = wr->id,
+            .opcode = wr->opcode,
+            .status = status,
+            .length = (uint32_t)wr->data.length,
+        };
+
+        push(qp, qp->send_cq, &wc);
+    }
+}
+
+static void finish_oldest_send(RdmaQp *qp, RdmaStatus status)
+{
+    finish_send(qp, qp->oldest_send, status);
+    drop_oldest_send(qp);
+}
+
+void rdma_qp_complete_send(RdmaQp *qp, RdmaStatus status)
+{
+    finish_oldest_send(qp, status);
+    if (status == RDMA_STATUS_OK) {
+        rdma_work_check_drained(qp);
+    } else if (qp->type == RDMA_QP_RC || qp->stopping) {
+        rdma_qp_fail(qp, RDMA_EVENT_NONE);
+    } else {
+        rdma_qp_fail_sends(qp);
+    }
+}
+
+void rdma_work_check_drained(RdmaQp *qp)
+{
+    if (qp->draining && !qp->oldest_send) {
+        qp->draining = false;
+        if (qp->attr.notify_drained) {
+            rdma_qp_raise_event(qp, RDMA_EVENT_QP_SQ_DRAINED);
+        }
+    }
+}
+
+RdmaRecvWr *rdma_qp_take_recv(RdmaQp *qp)
+{
+    uint32_t left;
+
+    if (qp->has_recv) {
+        return &qp->recv;
+    }
+    qp->has_recv =
+        queue_succeeded(qp, qp->srq ? rdma_srq_fetch(qp->srq, &qp->recv) :
+                                      qp->dev->guest_ops->fetch_recv(
+                                          qp->recv_queue, &qp->recv, &left));
+    if (!qp->has_recv) {
+        return NULL;
+    }
+    if (qp->recv.status != RDMA_STATUS_OK) {
+        rdma_stats_guest_error(qp->dev, RDMA_STAT_bad_wqes,
+                               "QP 0x%x: a receive WQE has too many SGEs",
+                               qp->number);
+    }
+    return &qp->recv;
+}
+
+bool rdma_qp_peek_recv(RdmaQp *qp, uint32_t skip, RdmaRecvWr *wr)
+{
+    return queue_succeeded(
+        qp, qp->dev->guest_ops->peek_recv(qp->recv_queue, skip, wr));
+}
+
+RdmaPd *rdma_qp_recv_pd(const RdmaQp *qp)
+{
+    return qp->srq ? qp->srq->pd : qp->pd;
+}
+
+void rdma_qp_complete_recv(RdmaQp *qp, RdmaCompletion *wc)
+{
+    g_assert(qp->has_recv);
+    qp->has_recv = false;
+    wc->wr_id = qp->recv.id;
+    push(qp, qp->recv_cq, wc);
+}
+
+/*
+ * One ring's worth is all that the guest can have posted; whatever it adds
+ * meanwhile comes with a doorbell of its own.
+ */
+void rdma_work_flush_sends(RdmaQp *qp)
+{
+    RDMA_UNINITIALIZED RdmaSendWr wr;
+
+    while (qp->oldest_send) {
+        finish_oldest_send(qp, RDMA_STATUS_FLUSHED);
+    }
+    for (uint32_t i = 0; i < qp->cap.max_send_wr && read_send(qp, &wr); i++) {
+        finish_send(qp, &wr, RDMA_STATUS_FLUSHED);
+    }
+}
+
+static void flush_taken_recv(RdmaQp *qp)
+{
+    RdmaCompletion wc = {
+        .opcode = RDMA_OP_RECV,
+        .status = RDMA_STATUS_FLUSHED,
+    };
+
+    rdma_qp_complete_recv(qp, &wc);
+}
+
+/* What is still in an SRQ is left for its other QPs. */
+void rdma_work_flush_recvs(RdmaQp *qp)
+{
+    if (qp->has_recv) {
+        flush_taken_recv(qp);
+    }
+    for (uint32_t i = 0;
+         !qp->srq && i < qp->cap.max_recv_wr && rdma_qp_take_recv(qp); i++) {
+        flush_taken_recv(qp);
+    }
+}
+
+void rdma_work_discard(RdmaQp *qp)
+{
+    while (qp->oldest_send) {
+        drop_oldest_send(qp);
+    }
+    qp->has_recv = false;
+    qp->dev->guest_ops->rewind(qp->send_queue);
+    if (qp->recv_queue) {
+        qp->dev->guest_ops->rewind(qp->recv_queue);
+    }
+}
+
+static bool is_flushing(const RdmaQp *qp)
+{
+    return qp->attr.state == RDMA_QP_ERROR && !qp->stopping;
+}
+
+void rdma_qp_send_posted(RdmaQp *qp)
+{
+    qp->sends_fetched = false;
+    if (qp->attr.state == RDMA_QP_RTS) {
+        qp->dev->backend->ops->kick_send(qp);
+    } else if (is_flushing(qp) || qp->attr.state == RDMA_QP_SQE) {
+        rdma_work_flush_sends(qp);
+    }
+}
+
+void rdma_qp_recv_posted(RdmaQp *qp)
+{
+    if (is_flushing(qp)) {
+        rdma_work_flush_recvs(qp);
+    } else if (qp->attr.state != RDMA_QP_RESET && !qp->stopping) {
+        RDMA_BACKEND_CALL(qp->dev, kick_recv, qp);
+    }
+}

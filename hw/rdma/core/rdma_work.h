@@ -1,0 +1,47 @@
+/*
+ * Work requests, from the guest's queues to their completions.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_WORK_H
+#define RDMA_WORK_H
+
+#include "rdma_qp.h"
+
+/* For the device layer: the guest rang a doorbell. */
+void rdma_qp_send_posted(RdmaQp *qp);
+void rdma_qp_recv_posted(RdmaQp *qp);
+
+/*
+ * Fetches the next send request, or returns NULL if none may start. A
+ * malformed request comes back with its status set. The request lives until
+ * it is completed or the backend's stop_qp is called.
+ */
+RdmaSendWr *rdma_qp_next_send(RdmaQp *qp);
+/*
+ * Completes the oldest send request. An error moves an RC QP to ERROR and any
+ * other to SQE, and flushes the requests behind it.
+ */
+void rdma_qp_complete_send(RdmaQp *qp, RdmaStatus status);
+
+/* Returns the same receive request until it is completed, or NULL. */
+RdmaRecvWr *rdma_qp_take_recv(RdmaQp *qp);
+/* As RdmaGuestOps.peek_recv, for a QP with no SRQ. False if there is none. */
+bool rdma_qp_peek_recv(RdmaQp *qp, uint32_t skip, RdmaRecvWr *wr);
+/* The PD of that request's keys. */
+RdmaPd *rdma_qp_recv_pd(const RdmaQp *qp);
+/* Completes it. The request's and the QP's identities are filled in here. */
+void rdma_qp_complete_recv(RdmaQp *qp, RdmaCompletion *wc);
+
+/* For the state machine. */
+void rdma_work_flush_sends(RdmaQp *qp);
+void rdma_work_flush_recvs(RdmaQp *qp);
+void rdma_work_discard(RdmaQp *qp);
+void rdma_work_check_drained(RdmaQp *qp);
+void rdma_work_free_spares(RdmaDevice *dev);
+
+/* For loading. The new request is zeroed. */
+RdmaSendWr *rdma_work_add_send(RdmaQp *qp);
+bool rdma_work_is_valid(const RdmaQp *qp, const RdmaSendWr *wr);
+
+#endif

@@ -1,0 +1,255 @@
+/*
+ * Finding the other VMs. Each listens on a socket that is named by its MAC, and
+ * calls all the others when it arrives.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "fabric_internal.h"
+
+#define RETRY_MS 250
+/* The source of a migration may take a moment to give the name up. */
+#define SILENT_JOIN_FAILURES 4
+#define MAC_FORMAT "%02hhx:%02hhx:%02hhx:%02hhx:%02hhx:%02hhx"
+#define MAC_CHARACTERS 17
+
+typedef struct MacText {
+    char text[MAC_CHARACTERS + 1];
+} MacText;
+
+static MacText name_of(const uint8_t *mac)
+{
+    MacText name;
+
+    g_snprintf(name.text, sizeof(name.text), MAC_FORMAT, mac[0], mac[1], mac[2],
+               mac[3], mac[4], mac[5]);
+    return name;
+}
+
+static bool parse_name(const char *name, uint8_t *mac)
+{
+    if (strlen(name) != MAC_CHARACTERS) {
+        return false;
+    }
+    for (int i = 0; i < RDMA_MAC_BYTES; i++) {
+        mac[i] = g_ascii_strtoull(name + 3 * i, NULL, 16);
+    }
+    return g_str_equal(name, name_of(mac).text);
+}
+
+/* By descriptor, as the directory's path may be too long for a socket. */
+static struct sockaddr_un address_of(const Fabric *fabric, const char *name)
+{
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+    g_snprintf(address.sun_path, sizeof(address.sun_path),
+               "/proc/self/fd/%d/%s", fabric->directory, name);
+    return address;
+}
+
+static int new_socket(void)
+{
+    return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+}
+
+/* Returns a socket, or a negative errno. */
+static int connect_to(const Fabric *fabric, const uint8_t *mac)
+{
+    struct sockaddr_un address = address_of(fabric, name_of(mac).text);
+    int fd = new_socket(), error;
+
+    if (fd >= 0 && !connect(fd, (struct sockaddr *)&address, sizeof(address))) {
+        return fd;
+    }
+    error = errno;
+    if (fd >= 0) {
+        close(fd);
+    }
+    return -error;
+}
+
+static bool is_shortage(int error)
+{
+    return error == EMFILE || error == ENFILE || error == ENOMEM ||
+           error == ENOBUFS;
+}
+
+static void connect_to_all(Fabric *fabric, const uint8_t *own)
+{
+    g_autoptr(GDir) entries =
+        g_dir_open(address_of(fabric, ".").sun_path, 0, NULL);
+    uint8_t mac[RDMA_MAC_BYTES];
+    const char *name;
+
+    while (entries && (name = g_dir_read_name(entries))) {
+        if (parse_name(name, mac) && memcmp(mac, own, sizeof(mac)) != 0 &&
+            !rdma_fabric_is_connected(fabric, mac)) {
+            int fd = connect_to(fabric, mac);
+
+            if (fd >= 0) {
+                rdma_fabric_connect(fabric, fd, mac);
+            } else if (is_shortage(-fd)) {
+                rdma_fabric_retry_later(fabric);
+            }
+        }
+    }
+}
+
+static void close_listener(Fabric *fabric)
+{
+    g_clear_pointer(&fabric->listener_source, g_source_destroy);
+    if (fabric->listener >= 0) {
+        close(fabric->listener);
+        fabric->listener = -1;
+    }
+}
+
+static gboolean accept_peer(int listener, GIOCondition condition G_GNUC_UNUSED,
+                            void *opaque)
+{
+    Fabric *fabric = opaque;
+    int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+    if (fd >= 0) {
+        rdma_fabric_connect(fabric, fd, NULL);
+    } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
+        /* The call stays queued, and trying again at once would spin. */
+        close_listener(fabric);
+        rdma_fabric_retry_later(fabric);
+    }
+    return G_SOURCE_CONTINUE;
+}
+
+/* What a QEMU that was killed left behind, and nothing else. */
+static void remove_dead_socket(const Fabric *fabric, const char *name)
+{
+    int fd = connect_to(fabric, fabric->mac);
+    struct stat status;
+
+    if (fd >= 0) {
+        close(fd);
+    } else if (fd == -ECONNREFUSED &&
+               !fstatat(fabric->directory, name, &status,
+                        AT_SYMLINK_NOFOLLOW) &&
+               S_ISSOCK(status.st_mode)) {
+        unlinkat(fabric->directory, name, 0);
+    }
+}
+
+static void report_failure(Fabric *fabric, int error)
+{
+    if (++fabric->failed_joins == SILENT_JOIN_FAILURES) {
+        rdma_stats_warn(
+            fabric->soft->base.dev,
+            "cannot join the fabric in %s, so RDMA uses the netdev: %s",
+            fabric->path,
+            error == EADDRINUSE ? "another VM there has this MAC address; give "
+                                  "each VM's vmxnet3 its own mac=" :
+                                  g_strerror(error));
+    }
+}
+
+/* With the lock, so that no socket appears once the VM has stopped. */
+static bool start_listening(Fabric *fabric)
+{
+    MacText name = name_of(fabric->mac);
+    struct sockaddr_un address = address_of(fabric, name.text);
+
+    remove_dead_socket(fabric, name.text);
+    fabric->listener = new_socket();
+    fabric->bound =
+        fabric->listener >= 0 &&
+        !bind(fabric->listener, (struct sockaddr *)&address, sizeof(address));
+    /* The directory's own rights say who may join. */
+    if (!fabric->bound || listen(fabric->listener, FABRIC_MAX_PEERS) ||
+        fchmodat(fabric->directory, name.text, 0666, 0)) {
+        report_failure(fabric, errno);
+        close_listener(fabric);
+        return false;
+    }
+    fabric->listener_source =
+        rdma_loop_watch(&fabric->loop, fabric->listener, accept_peer, fabric);
+    return true;
+}
+
+static void join(Fabric *fabric)
+{
+    uint8_t mac[RDMA_MAC_BYTES];
+    bool wanted, listening;
+
+    rdma_fabric_lock(fabric);
+    wanted = fabric->wanted;
+    listening = wanted && (fabric->listener >= 0 || start_listening(fabric));
+    memcpy(mac, fabric->mac, sizeof(mac));
+    rdma_fabric_unlock(fabric);
+    if (listening) {
+        connect_to_all(fabric, mac);
+    } else if (wanted) {
+        rdma_fabric_retry_later(fabric);
+    }
+}
+
+static gboolean retry(void *opaque)
+{
+    Fabric *fabric = opaque;
+
+    fabric->retry = NULL;
+    join(fabric);
+    return G_SOURCE_REMOVE;
+}
+
+void rdma_fabric_retry_later(Fabric *fabric)
+{
+    if (!fabric->retry) {
+        fabric->retry = g_timeout_source_new(RETRY_MS);
+        g_source_set_callback(fabric->retry, retry, fabric, NULL);
+        g_source_attach(fabric->retry, fabric->loop.context);
+        g_source_unref(fabric->retry);
+    }
+}
+
+void rdma_fabric_leave(Fabric *fabric)
+{
+    close_listener(fabric);
+    rdma_fabric_disconnect(fabric, true);
+    g_clear_pointer(&fabric->retry, g_source_destroy);
+}
+
+void rdma_fabric_reap(Fabric *fabric)
+{
+    bool left, wanted;
+
+    rdma_fabric_lock(fabric);
+    left = fabric->left;
+    wanted = fabric->wanted;
+    fabric->left = false;
+    rdma_fabric_unlock(fabric);
+    if (left) {
+        rdma_fabric_leave(fabric);
+    }
+    if (wanted && fabric->listener < 0 && !fabric->retry) {
+        join(fabric);
+    }
+    rdma_fabric_disconnect(fabric, false);
+}
+
+void rdma_fabric_set_member(Fabric *fabric, const uint8_t *mac)
+{
+    if (!fabric) {
+        return;
+    }
+    /* At once, as QEMU may be about to exit. */
+    if (fabric->bound) {
+        unlinkat(fabric->directory, name_of(fabric->mac).text, 0);
+        fabric->bound = false;
+    }
+    fabric->wanted = mac;
+    fabric->left |= !mac;
+    if (mac) {
+        memcpy(fabric->mac, mac, sizeof(fabric->mac));
+    }
+    rdma_fabric_kick(fabric, FABRIC_NOW);
+}

@@ -1,0 +1,55 @@
+/*
+ * One RoCE port of a host adapter. rdmacm-mux uses this too.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef HOST_PORT_H
+#define HOST_PORT_H
+
+#include <infiniband/verbs.h>
+
+#include "hw/rdma/util/rdma_gid.h"
+
+/* Address handles and MADs name a GID by eight bits. */
+#define RDMA_HOST_GIDS 256
+
+typedef struct RdmaHostPort {
+    struct ibv_context *context;
+    struct ibv_device_attr device;
+    struct ibv_port_attr attr; /* as it was when opened */
+    uint8_t number;
+    char *name; /* the adapter's */
+    char *interface;
+} RdmaHostPort;
+
+/* The RoCEv2 GIDs of the port's interface, by index. The others are zero. */
+typedef struct RdmaHostGids {
+    RdmaGid gid[RDMA_HOST_GIDS];
+    bool full; /* no index that we can name is free */
+} RdmaHostGids;
+
+/* What the user types to choose each of the three. */
+typedef struct RdmaHostPortOptions {
+    const char *device;
+    const char *port;
+    const char *interface;
+} RdmaHostPortOptions;
+
+/*
+ * The interface may be NULL. Returns NULL, or a message that the caller frees.
+ * The port must be closed either way.
+ */
+char *rdma_host_port_open(RdmaHostPort *port, const char *device,
+                          unsigned number, const char *interface,
+                          const RdmaHostPortOptions *options);
+void rdma_host_port_close(RdmaHostPort *port);
+
+void rdma_host_port_read_gids(const RdmaHostPort *port, RdmaHostGids *gids);
+/* Returns its index, or -1. */
+int rdma_host_gids_find(const RdmaHostGids *gids, const RdmaGid *gid);
+bool rdma_host_port_gid_at(const RdmaHostPort *port, unsigned index,
+                           RdmaGid *gid);
+/* On any interface. If the host will not say, the answer is yes. */
+bool rdma_host_has_address(const RdmaGid *gid);
+
+#endif

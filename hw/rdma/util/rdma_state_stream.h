@@ -1,0 +1,59 @@
+/*
+ * Saved state, on its way out or in. One function describes each record for
+ * both directions. After the first fault, loading gives zeros.
+ *
+ * Enumerations are saved by number, so their order is part of the format.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_STATE_STREAM_H
+#define RDMA_STATE_STREAM_H
+
+#include "hw/rdma/core/rdma_types.h"
+
+typedef struct RdmaStateStream {
+    GByteArray *saved; /* NULL when loading */
+    const uint8_t *at;
+    size_t left;
+    bool rolling_back; /* peers have gone on since this was saved */
+    const char *kind; /* the object in hand, for messages */
+    uint32_t handle;
+    char *error;
+} RdmaStateStream;
+
+/* True while there is a point in checking and making objects. */
+static inline bool rdma_state_is_loading(const RdmaStateStream *stream)
+{
+    return !stream->saved && !stream->error;
+}
+
+void rdma_state_fail(RdmaStateStream *stream, const char *format, ...)
+    G_GNUC_PRINTF(2, 3);
+/* When loading, fails unless it holds. Returns false after any failure. */
+bool rdma_state_check(RdmaStateStream *stream, bool holds, const char *what);
+
+/* Saves the value, or loads one of at most `most`. Returns it. */
+uint64_t rdma_state_number(RdmaStateStream *stream, uint64_t value, uint64_t most,
+                             const char *name);
+#define RDMA_STATE_FIELD(stream, field, most) \
+    ((field) = rdma_state_number(stream, field, most, #field))
+
+/* Returns the bytes, in the archive itself when loading. NULL on failure. */
+const void *rdma_state_span(RdmaStateStream *stream, const void *data, size_t len);
+void rdma_state_bytes(RdmaStateStream *stream, void *data, size_t len);
+/* The same as rdma_state_span, for the addresses of whole pages. */
+const void *rdma_state_pages(RdmaStateStream *stream, const uint64_t *pages,
+                               size_t count);
+
+/* Fails the archive if something could not be allocated. */
+static inline bool rdma_state_check_allocation(RdmaStateStream *stream, bool got)
+{
+    if (!got) {
+        rdma_state_fail(
+            stream,
+            "it needs more memory than max-host-memory, or the host, allows");
+    }
+    return got;
+}
+
+#endif
