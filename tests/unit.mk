@@ -77,7 +77,7 @@ $(OUT)/trace/trace-hw_rdma.h: hw/rdma/trace-events
 $(OUT)/trace/trace-hw_net_pvrdma.h: hw/net/pvrdma/trace-events
 $(TRACE_HEADERS): tests/unit.mk
 	mkdir -p $(@D)
-	{ echo '#pragma GCC system_header'; echo '#include "hw/rdma/core/rdma_host.h"'; \
+	{ echo '#pragma GCC system_header'; echo '#include "hw/rdma/core/rdma_types.h"'; \
 	  sed -nE 's/^([a-z_]+\([^)]*\)).*/static inline void trace_\1 {}/p' $^; } >$@
 
 -include $(sort $(OBJECTS:.o=.d) $(HOST_OBJECTS:.o=.d))

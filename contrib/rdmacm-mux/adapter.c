@@ -4,6 +4,9 @@
  * Sending a MAD can wait a second for ARP, and holds its descriptor meanwhile.
  * So each sender is a thread with a descriptor of its own.
  *
+ * The main loop receives and queues MADs. Sender threads share only a queue and
+ * the lock for opening agents.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include <errno.h>

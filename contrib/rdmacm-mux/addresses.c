@@ -4,6 +4,8 @@
  * Each carries a mark. So a daemon that starts under running VMs can tell them
  * from the host's own, and leaves them for their guests to claim again.
  *
+ * router.c calls it, in the main loop. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include <errno.h>

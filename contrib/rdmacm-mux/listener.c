@@ -1,6 +1,8 @@
 /*
  * The UNIX socket that devices connect to.
  *
+ * main.c opens it, and it accepts in the main loop. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include <errno.h>

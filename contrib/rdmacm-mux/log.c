@@ -1,6 +1,8 @@
 /*
  * Lines on standard error, where a terminal or the journal takes them.
  *
+ * Every file calls it, in the main loop. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include <infiniband/umad_cm.h>

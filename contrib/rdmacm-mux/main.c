@@ -1,6 +1,8 @@
 /*
  * rdmacm-mux: its options, start and end.
  *
+ * It runs the main loop, and takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include <glib-unix.h>

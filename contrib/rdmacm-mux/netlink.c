@@ -1,6 +1,8 @@
 /*
  * Requests to the kernel's routing, one at a time.
  *
+ * addresses.c and steering.c call it, in the main loop. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include <errno.h>

@@ -2,6 +2,8 @@
  * A client's MADs, on their way to the network. Those for one destination go in
  * order, and a destination that does not answer holds back no other.
  *
+ * router.c calls it, in the main loop. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include <errno.h>
@@ -40,7 +42,8 @@ void mux_outbox_free(MuxOutbox *outbox)
 }
 
 /* Each would wait as long again, and its sender will repeat it anyway. */
-static void drop_same_destination(MuxOutbox *outbox, const RdmaMuxRecord *failed)
+static void drop_same_destination(MuxOutbox *outbox,
+                                  const RdmaMuxRecord *failed)
 {
     for (GList *link = outbox->waiting.head, *next; link; link = next) {
         RdmaMuxRecord *record = link->data;

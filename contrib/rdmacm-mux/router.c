@@ -4,6 +4,9 @@
  * A MAD goes by its destination GID alone. Nothing is kept about connections,
  * so guests may pick the same ids, idle for any time, and outlive the daemon.
  *
+ * The listener, the clients' streams and adapter.c call it, in the main loop.
+ * It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include <infiniband/umad_types.h>

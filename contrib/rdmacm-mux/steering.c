@@ -7,6 +7,8 @@
  * are safe. IPv6 is left alone: a host ignores neighbour advertisements for an
  * address that it has.
  *
+ * addresses.c calls it, in the main loop. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include <errno.h>

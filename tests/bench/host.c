@@ -115,7 +115,6 @@ void host_begin(Driver *driver, unsigned peers)
 static void serve_cable(SimNode *node)
 {
     static uint8_t frame[FRAME_BYTES];
-    RdmaBackend *backend = pvrdma_rdma(node->pv)->backend;
     bool was_full = unsent.length;
     ssize_t got;
     size_t len;
@@ -129,7 +128,7 @@ static void serve_cable(SimNode *node)
         g_bytes_unref(g_queue_pop_head(&unsent));
     }
     if (was_full && !unsent.length) {
-        backend->ops->link_ready(backend);
+        pvrdma_link_ready(node->pv);
     }
     for (int i = 0; i < FRAMES_PER_SERVICE &&
                     (got = recv(cable, frame, sizeof(frame), 0)) > 0;
@@ -145,7 +144,7 @@ static void run_if_due(SimNode *node, bool read_clock)
          bench_now_ns() >= __atomic_load_n(&deadline, __ATOMIC_RELAXED))) {
         g_mutex_lock(&node->sim->lock);
         scheduled = false;
-        rdma_device_run(pvrdma_rdma(node->pv));
+        pvrdma_run(node->pv);
         unlock(node);
     }
 }

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "hw/net/pvrdma/pvrdma_internal.h"
 #include "sim_internal.h"
 
 /* Odd, so that stepping by it visits every page once. */
@@ -153,10 +154,6 @@ Sim *sim_new(const SimWorld *world, uint32_t seed, const PvrdmaConfig *config,
 {
     Sim *sim = g_new0(Sim, 1);
 
-    /* LeakSanitizer takes GLib's record of a thread that is ending for a leak.
-     */
-    g_thread_pool_set_max_unused_threads(-1);
-    g_thread_pool_set_max_idle_time(0);
     sim->rand = g_rand_new_with_seed(seed);
     sim->cable = g_sequence_new(g_free);
     sim->allocations = g_ptr_array_new_with_free_func(g_free);
@@ -242,7 +239,7 @@ void sim_settle(Sim *sim)
 void sim_wait_for_jobs(SimNode *node)
 {
     g_mutex_unlock(&node->sim->lock);
-    rdma_device_wait(pvrdma_rdma(node->pv));
+    pvrdma_wait(node->pv);
     g_mutex_lock(&node->sim->lock);
 }
 
@@ -251,6 +248,11 @@ void sim_set_bus_master(SimNode *node, bool enabled)
     if (pvrdma_set_bus_master(node->pv, enabled)) {
         sim_wait_for_jobs(node);
     }
+}
+
+RdmaDevice *sim_device(const SimNode *node)
+{
+    return &node->pv->rdma;
 }
 
 typedef struct StatSearch {
@@ -273,7 +275,7 @@ uint64_t sim_stat(SimNode *node, const char *name)
 {
     StatSearch search = { .name = name };
 
-    rdma_stats_foreach(pvrdma_rdma(node->pv), match_stat, &search);
+    pvrdma_foreach_stat(node->pv, match_stat, &search);
     g_assert_true(search.found);
     return search.value;
 }

@@ -11,6 +11,7 @@
 #define SIM_H
 
 #include "hw/net/pvrdma/pvrdma.h"
+#include "hw/rdma/core/rdma_device.h"
 
 #define SIM_RAM_BASE 0x100000000ULL
 #define SIM_SCATTERED_PAGES (1U << 19)
@@ -142,6 +143,8 @@ void sim_resume(SimNode *node);
 /* All three, and checks that the new device would save the same. */
 void sim_migrate(SimNode *node);
 
+/* For tests that look inside. As a host, the simulation uses pvrdma.h. */
+RdmaDevice *sim_device(const SimNode *node);
 uint64_t sim_stat(SimNode *node, const char *name);
 
 #endif

@@ -116,9 +116,7 @@ bool sim_cable_send(void *host, const uint8_t *frame, size_t len)
 
 bool sim_deliver(SimNode *node, const uint8_t *frame, size_t len)
 {
-    RdmaBackend *backend = pvrdma_rdma(node->pv)->backend;
-
-    return backend->ops->receive_frame(backend, frame, len);
+    return pvrdma_receive_frame(node->pv, frame, len);
 }
 
 bool sim_cable_land(Sim *sim, int64_t deadline)
@@ -139,10 +137,8 @@ bool sim_cable_land(Sim *sim, int64_t deadline)
     }
     g_sequence_remove(place);
     if (--from->frames_in_flight < sim->link_capacity && from->link_full) {
-        RdmaBackend *backend = pvrdma_rdma(from->pv)->backend;
-
         from->link_full = false;
-        backend->ops->link_ready(backend);
+        pvrdma_link_ready(from->pv);
     }
     return true;
 }
@@ -164,7 +160,7 @@ static bool step(Sim *sim, int64_t deadline)
     for (SimNode *node = sim->nodes; node < sim->nodes + 2; node++) {
         if (node->scheduled) {
             node->scheduled = false;
-            rdma_device_run(pvrdma_rdma(node->pv));
+            pvrdma_run(node->pv);
             return true;
         }
     }

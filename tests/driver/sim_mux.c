@@ -37,7 +37,7 @@ void sim_connect_mux(SimNode *node)
         close(node->mux_relay);
         node->mux_relay = ends[1];
     }
-    rdma_verbs_set_mux(pvrdma_rdma(node->pv)->backend, ends[0]);
+    pvrdma_set_mux(node->pv, ends[0]);
 }
 
 bool sim_relay_mad(SimNode *from)

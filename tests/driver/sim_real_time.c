@@ -91,7 +91,7 @@ static bool step(Sim *sim, int64_t deadline)
             node->scheduled = false;
             node->timer = node->timer <= sim->now ? RDMA_NEVER : node->timer;
             sim->activity++;
-            rdma_device_run(pvrdma_rdma(node->pv));
+            pvrdma_run(node->pv);
             return true;
         }
     }

@@ -6,10 +6,11 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "hw/rdma/soft/soft_peers.h"
+#include "hw/rdma/soft/soft_run_codec.h"
 #include "sim_internal.h"
 
 struct SimRings {
-    SoftPeer *peer;
+    FabricPeer peer; /* the device's ends of the two rings */
     FabricReader from_device;
     FabricWriter to_device;
 };
@@ -25,10 +26,12 @@ void sim_join(SimNode *node)
 
     rings->from_device.memory = new_memory();
     rings->to_device.memory = new_memory();
-    rings->peer =
-        rdma_soft_add_peer((SoftBackend *)pvrdma_rdma(node->pv)->backend,
-                           sim_other(node)->link.mac, rings->from_device.memory,
-                           rings->to_device.memory, -1);
+    rings->peer.writer.memory = rings->from_device.memory;
+    rings->peer.reader.memory = rings->to_device.memory;
+    rings->peer.notify_fd = -1;
+    memcpy(rings->peer.mac, sim_other(node)->link.mac, RDMA_MAC_BYTES);
+    g_assert_true(rdma_soft_add_peer((SoftBackend *)sim_device(node)->backend,
+                                     &rings->peer));
 }
 
 void sim_leave(SimNode *node)
@@ -36,8 +39,8 @@ void sim_leave(SimNode *node)
     g_autofree SimRings *rings = g_steal_pointer(&node->rings);
 
     if (rings) {
-        rdma_soft_peer_receive(rings->peer);
-        rdma_soft_remove_peer(rings->peer);
+        rdma_soft_peer_receive(rings->peer.link);
+        rdma_soft_remove_peer(rings->peer.link);
         g_aligned_free(rings->from_device.memory);
         g_aligned_free(rings->to_device.memory);
     }
@@ -112,7 +115,7 @@ void sim_rings_collect(SimNode *node)
     RocePacket run;
 
     while (rings && node->frames_in_flight < node->sim->link_capacity &&
-           rdma_fabric_read(&rings->from_device, &run)) {
+           rdma_soft_read_run(&rings->from_device, &run)) {
         forward(node, run, &rings->from_device.route);
         rdma_fabric_release(&rings->from_device);
     }
@@ -120,9 +123,9 @@ void sim_rings_collect(SimNode *node)
 
 bool sim_rings_serve(SimNode *node)
 {
-    SoftPeer *peer = node->rings ? node->rings->peer : NULL;
+    SoftPeer *peer = node->rings ? node->rings->peer.link : NULL;
 
-    if (peer && rdma_soft_peer_has_failed(peer)) {
+    if (peer && rdma_fabric_peer_has_failed(peer->rings)) {
         sim_leave(node);
     } else if (peer && rdma_soft_peer_is_ready(peer)) {
         rdma_soft_serve(peer->link.soft);
@@ -139,7 +142,7 @@ void sim_rings_put(SimNode *node, const SimRun *run, const uint8_t *payload)
     if (writer && rdma_fabric_has_room(writer, false)) {
         memcpy(rdma_fabric_payload(writer, &run->route, run->pkt.length),
                payload, run->pkt.length);
-        rdma_fabric_write(writer, &run->route, &run->pkt);
+        rdma_soft_write_run(writer, &run->route, &run->pkt);
     }
 }
 
@@ -157,6 +160,6 @@ bool sim_inject(SimNode *node, const uint8_t *frame, size_t len)
     run.route.sgid = run.pkt.sgid;
     run.route.dgid = run.pkt.dgid;
     sim_rings_put(node, &run, run.pkt.payload.at);
-    rdma_soft_peer_receive(node->rings->peer);
+    rdma_soft_peer_receive(node->rings->peer.link);
     return true;
 }

@@ -11,7 +11,7 @@ GBytes *sim_save(SimNode *node)
     char *error;
     GBytes *state;
 
-    rdma_device_set_paused(pvrdma_rdma(node->pv), true);
+    pvrdma_set_vm_stopped(node->pv, true);
     state = pvrdma_save(node->pv, &error);
     g_assert_cmpstr(error, ==, NULL);
     g_assert_cmpuint(node->dma_accesses, ==, accesses);
@@ -28,15 +28,15 @@ char *sim_load(SimNode *node, GBytes *state, const PvrdmaConfig *config,
 
     /* The interrupts are the guest's by now, and tests want the totals. */
     memcpy(vectors, node->vectors, sizeof(vectors));
-    rdma_device_set_paused(pvrdma_rdma(node->pv), true);
+    pvrdma_set_vm_stopped(node->pv, true);
     sim_leave(node);
-    memcpy(stats, pvrdma_rdma(node->pv)->stats, sizeof(stats));
+    memcpy(stats, sim_device(node)->stats, sizeof(stats));
     g_mutex_unlock(&node->sim->lock);
     pvrdma_free(node->pv);
     g_mutex_lock(&node->sim->lock);
     sim_new_device(node, config);
-    memcpy(pvrdma_rdma(node->pv)->stats, stats, sizeof(stats));
-    rdma_device_set_paused(pvrdma_rdma(node->pv), true);
+    memcpy(sim_device(node)->stats, stats, sizeof(stats));
+    pvrdma_set_vm_stopped(node->pv, true);
     error = pvrdma_load(node->pv, g_bytes_get_data(state, NULL),
                         g_bytes_get_size(state), rolling_back);
     g_assert_cmpuint(node->dma_accesses, ==, accesses);
@@ -49,7 +49,7 @@ char *sim_load(SimNode *node, GBytes *state, const PvrdmaConfig *config,
 
 void sim_resume(SimNode *node)
 {
-    rdma_device_set_paused(pvrdma_rdma(node->pv), false);
+    pvrdma_set_vm_stopped(node->pv, false);
 }
 
 void sim_migrate(SimNode *node)

@@ -10,6 +10,7 @@
 
 #include "fuzz.h"
 #include "hw/rdma/fabric/fabric_internal.h"
+#include "hw/rdma/soft/soft_state.h"
 
 #define CALLERS 4
 #define MAX_DESCRIPTORS 3
@@ -99,7 +100,7 @@ void fuzz_greeting(FuzzInput *in)
     g_autofree char *directory = g_dir_make_tmp("fabric-XXXXXX", NULL);
     Sim *sim = sim_new(&sim_real_world, 0, NULL, directory);
     Fabric *fabric =
-        ((SoftBackend *)pvrdma_rdma(sim->nodes[0].pv)->backend)->fabric;
+        ((SoftBackend *)sim_device(&sim->nodes[0])->backend)->fabric;
     int callers[CALLERS];
 
     g_mutex_unlock(&sim->lock);

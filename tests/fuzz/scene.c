@@ -79,7 +79,7 @@ static void expect_working_devices(Pair *p)
             sim_wait_for_jobs(node);
         }
         g_assert_cmpuint(sim_stat(node, "live_reserved_bytes"), ==, 0);
-        g_assert_cmpuint(pvrdma_rdma(node->pv)->shared_backlog_used, ==, 0);
+        g_assert_cmpuint(sim_device(node)->shared_backlog_used, ==, 0);
     }
     p->sim->cut = false;
     sim_settle(p->sim);
@@ -200,12 +200,11 @@ static void move_qp(Scene *scene, int side)
 static void pause_or_migrate(Scene *scene, SimNode *node)
 {
     if (fuzz_pick(scene->in, 2)) {
-        SOFT_OR_VERBS(
-            sim_migrate(node),
-            sim_set_bus_master(node, pvrdma_rdma(node->pv)->suspended));
+        SOFT_OR_VERBS(sim_migrate(node),
+                      sim_set_bus_master(node, pvrdma_is_suspended(node->pv)));
         return;
     }
-    rdma_device_set_paused(pvrdma_rdma(node->pv), true);
+    pvrdma_set_vm_stopped(node->pv, true);
     scene_run(scene);
     scene_run(scene);
     sim_resume(node);

@@ -29,7 +29,7 @@ static void send_frame(Scene *scene, int side)
         len = 1 + fuzz_pick(in, len);
     }
     exact = g_memdup2(frame, len);
-    rdma_device_set_paused(pvrdma_rdma(node->pv), how / 4 == 6);
+    pvrdma_set_vm_stopped(node->pv, how / 4 == 6);
     sim_deliver(node, exact, len);
     sim_resume(node);
 }

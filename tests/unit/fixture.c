@@ -106,8 +106,7 @@ Pair *pair_new(Setup setup)
     setup.type = setup.type ?: PVRDMA_TYPE_RC;
     setup.mtu = setup.mtu ?: 1024;
     setup.depth = setup.depth ?: END_DEPTH;
-    setup.max_sge =
-        setup.max_sge ?: pvrdma_rdma(sim->nodes[0].pv)->limits.max_sge;
+    setup.max_sge = setup.max_sge ?: sim_device(&sim->nodes[0])->limits.max_sge;
     setup.cq_depth = setup.cq_depth ?: END_DEPTH;
     pair->sim = sim;
     pair->setup = setup;

@@ -5,7 +5,12 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "fixture.h"
-#include "hw/rdma/verbs/verbs_internal.h"
+#include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_srq.h"
+#include "hw/rdma/verbs/verbs_cq.h"
+#include "hw/rdma/verbs/verbs_events.h"
+#include "hw/rdma/verbs/verbs_qp.h"
+#include "hw/rdma/verbs/verbs_recv.h"
 
 #define TEST_GROUP "adapter_events"
 
@@ -40,7 +45,7 @@ void ack_event(Event *event)
 
 static RdmaDevice *device_of(const End *end)
 {
-    return pvrdma_rdma(end->node->pv);
+    return sim_device(end->node);
 }
 
 static void raise_event(const End *end, Event event)

@@ -4,7 +4,6 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "fixture.h"
-#include "hw/rdma/core/rdma_port.h"
 
 #define TEST_GROUP "completions"
 
@@ -160,7 +159,7 @@ TEST(event_ring_overflow_keeps_what_matters)
 
     for (int i = 0; i < 512 + 3; i++) {
         node->link.up = i % 2;
-        rdma_port_link_changed(pvrdma_rdma(node->pv));
+        pvrdma_link_changed(node->pv);
     }
     g_assert_true(qp_move(doomed->a.qp, PVRDMA_STATE_ERR));
     g_assert_true(qp_move(p->a.qp, PVRDMA_STATE_ERR));

@@ -4,7 +4,6 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "fixture.h"
-#include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/soft/soft_backend.h"
 
 #define TEST_GROUP "device"
@@ -109,14 +108,14 @@ TEST(port_follows_the_link)
     }
 
     p->a.node->link.up = false;
-    rdma_port_link_changed(pvrdma_rdma(p->a.node->pv));
+    pvrdma_link_changed(p->a.node->pv);
     expect_event(p->a.driver, PVRDMA_ASYNC_PORT_ERR, 1);
     g_assert_cmpuint(query_port(p->a.driver).state, ==, PVRDMA_LINK_DOWN);
     post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 1);
     expect_stat(&p->a, "tx_drop_link_down", 1);
 
     p->a.node->link.up = true;
-    rdma_port_link_changed(pvrdma_rdma(p->a.node->pv));
+    pvrdma_link_changed(p->a.node->pv);
     reg_write(p->a.node, PVRDMA_REGISTER_CONTROL, PVRDMA_CONTROL_UNQUIESCE);
     g_assert_cmpuint(reg_read(p->a.node, PVRDMA_REGISTER_ERROR), ==, 0);
     expect_event(p->a.driver, PVRDMA_ASYNC_PORT_ACTIVE, 1);
@@ -134,7 +133,7 @@ TEST(nothing_before_activation)
         driver_try(driver, (PvrdmaRequest){ .query = { 1, 0 } }, NULL));
     reg_write(p->a.node, PVRDMA_REGISTER_CONTROL, PVRDMA_CONTROL_UNQUIESCE);
     g_assert_cmpuint(reg_read(p->a.node, PVRDMA_REGISTER_ERROR), !=, 0);
-    rdma_port_link_changed(pvrdma_rdma(p->a.node->pv));
+    pvrdma_link_changed(p->a.node->pv);
     post(&p->a, wqe_to(&p->b, PVRDMA_WQE_SEND), 1);
     sim_run_for(p->sim, SIM_MS);
     g_assert_cmpuint(p->a.node->dma_accesses, ==, accesses);
@@ -176,16 +175,15 @@ TEST(reset_under_traffic_touches_no_memory)
 NETDEV_TEST(paused_device_touches_no_memory)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
-    RdmaDevice *dev = pvrdma_rdma(p->b.node->pv);
     uint64_t accesses = p->b.node->dma_accesses;
 
-    rdma_device_set_paused(dev, true);
+    pvrdma_set_vm_stopped(p->b.node->pv, true);
     post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 1);
-    rdma_port_link_changed(dev);
+    pvrdma_link_changed(p->b.node->pv);
     sim_run_for(p->sim, 10 * SIM_MS);
     g_assert_cmpuint(p->b.node->dma_accesses, ==, accesses);
     expect_stat(&p->b, "rx_drop_paused", 1);
-    rdma_device_set_paused(dev, false);
+    pvrdma_set_vm_stopped(p->b.node->pv, false);
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
     expect_event(p->b.driver, PVRDMA_ASYNC_PORT_ACTIVE, 1);
 }
@@ -198,7 +196,7 @@ TEST(interrupt_mask_and_cause)
     g_assert_cmpuint(reg_read(node, PVRDMA_REGISTER_CAUSE), ==, 1);
     g_assert_cmpuint(reg_read(node, PVRDMA_REGISTER_CAUSE), ==, 0);
     reg_write(node, PVRDMA_REGISTER_MASK, UINT32_MAX);
-    rdma_port_link_changed(pvrdma_rdma(node->pv));
+    pvrdma_link_changed(node->pv);
     g_assert_cmpuint(node->vectors[PVRDMA_VECTOR_EVENT], ==, 0);
     reg_write(node, PVRDMA_REGISTER_MASK, 0);
     g_assert_cmpuint(node->vectors[PVRDMA_VECTOR_EVENT], ==, 1);

@@ -10,7 +10,6 @@
 
 #include "failing_calls.h"
 #include "fixture.h"
-#include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/fabric/fabric_ring.h"
 
 #define TEST_GROUP "fabric"
@@ -159,21 +158,21 @@ NETDEV_TEST(listed_only_while_running_with_its_own_mac_and_link)
 {
     char *directory;
     Pair *p = real_pair(&directory);
-    RdmaDevice *b = pvrdma_rdma(p->b.node->pv);
+    Pvrdma *b = p->b.node->pv;
 
     for (int reason = 0; reason < 3; reason++) {
         expect_peers(p, 1);
         expect_link(p, "fabric_tx_bytes");
         p->b.node->link.up = reason != 0;
         p->b.node->link.mac_changed = reason == 1;
-        rdma_device_set_paused(b, reason == 2);
+        pvrdma_set_vm_stopped(b, reason == 2);
         expect_peers(p, 0);
         if (reason == 1) {
             expect_link(p, "tx_bytes");
         }
         p->b.node->link.up = true;
         p->b.node->link.mac_changed = false;
-        rdma_device_set_paused(b, false);
+        pvrdma_set_vm_stopped(b, false);
     }
     finish(p, directory);
 }
@@ -204,19 +203,19 @@ NETDEV_TEST(link_comes_up_whichever_call_fails)
 {
     char *directory;
     Pair *p = real_pair(&directory);
-    RdmaDevice *b = pvrdma_rdma(p->b.node->pv);
+    Pvrdma *b = p->b.node->pv;
     unsigned descriptors;
     int nth = 1;
 
     expect_peers(p, 1);
     descriptors = count_descriptors();
     for (bool reached = true; reached; nth++) {
-        rdma_device_set_paused(b, true);
+        pvrdma_set_vm_stopped(b, true);
         expect_peers(p, 0);
         /* The first no longer looks for the second by itself after this. */
         sim_run_for(p->sim, 300 * SIM_MS);
         fail_call(nth);
-        rdma_device_set_paused(b, false);
+        pvrdma_set_vm_stopped(b, false);
         expect_peers(p, 1);
         reached = call_failed();
         expect_link(p, "fabric_tx_bytes");

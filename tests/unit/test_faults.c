@@ -102,7 +102,7 @@ REFUSAL(qp, RdmaQp)
 NETDEV_TEST(backend_refuses_creates)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
-    RdmaBackend *backend = pvrdma_rdma(p->a.node->pv)->backend;
+    RdmaBackend *backend = sim_device(p->a.node)->backend;
     const RdmaBackendOps *real = backend->ops;
     RdmaBackendOps refusing = *real;
     uint64_t reserved = sim_stat(p->a.node, "live_reserved_bytes");

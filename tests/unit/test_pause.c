@@ -9,7 +9,7 @@
 
 static void pause_end(const End *end)
 {
-    rdma_device_set_paused(pvrdma_rdma(end->node->pv), true);
+    pvrdma_set_vm_stopped(end->node->pv, true);
 }
 
 TEST(peer_outlasts_a_minute)

@@ -5,7 +5,6 @@
  */
 #include "failing_calls.h"
 #include "fixture.h"
-#include "hw/rdma/core/rdma_port.h"
 
 #define TEST_GROUP "saved"
 #define BUSY_PSN 0xfffffe
@@ -48,8 +47,8 @@ static Pair *busy_pair(void)
     post(&p->a, wqe_to(&p->b, PVRDMA_WQE_SEND), 10);
     sim_settle(p->sim);
     g_queue_clear_full(&p->sim->recorded, (GDestroyNotify)g_bytes_unref);
-    rdma_device_set_paused(pvrdma_rdma(p->a.node->pv), true);
-    rdma_port_link_changed(pvrdma_rdma(p->a.node->pv));
+    pvrdma_set_vm_stopped(p->a.node->pv, true);
+    pvrdma_link_changed(p->a.node->pv);
     return p;
 }
 

@@ -1,12 +1,15 @@
 /*
- * The PVRDMA device, as its host sees it. The rules in rdma_host.h apply.
+ * The PVRDMA device, as its host sees it. A host needs no other entry.
+ *
+ * The host calls it with the device lock, unless a function says otherwise; see
+ * rdma_host.h.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_H
 #define PVRDMA_H
 
-#include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_info.h"
 #include "pvrdma_abi.h"
 
 #define PVRDMA_REGISTER_BAR_BYTES RDMA_PAGE_BYTES
@@ -52,15 +55,23 @@ void pvrdma_free(Pvrdma *pv);
 
 /*
  * If this or pvrdma_register_write returns true, the work is still to be done:
- * call rdma_device_wait before the guest goes on.
+ * call pvrdma_wait before the guest goes on.
  */
 bool pvrdma_reset(Pvrdma *pv);
+/* Without the lock. Waits for the work that is queued now. */
+void pvrdma_wait(Pvrdma *pv);
+
+/* Call it when the timer expires, and after RdmaHostOps.schedule. */
+void pvrdma_run(Pvrdma *pv);
+/* The device of a stopped VM leaves its memory alone. */
+void pvrdma_set_vm_stopped(Pvrdma *pv, bool stopped);
 
 /*
  * Without bus mastering the device is suspended, and keeps its objects: the
  * driver cannot make them again after the guest's sleep. Returns as the above.
  */
 bool pvrdma_set_bus_master(Pvrdma *pv, bool enabled);
+bool pvrdma_is_suspended(const Pvrdma *pv);
 
 /* Both need the device paused, and leave guest memory alone. */
 GBytes *pvrdma_save(Pvrdma *pv, char **error);
@@ -70,8 +81,36 @@ GBytes *pvrdma_save(Pvrdma *pv, char **error);
  */
 char *pvrdma_load(Pvrdma *pv, const void *state, size_t len, bool rolling_back);
 
-/* For running it, its link and its counters. */
-RdmaDevice *pvrdma_rdma(Pvrdma *pv);
+/* Returns false for a frame that is the guest's Ethernet driver's. */
+bool pvrdma_receive_frame(Pvrdma *pv, const uint8_t *frame, size_t len);
+/* There is room again, after RdmaHostOps.send_frame returned false. */
+void pvrdma_link_ready(Pvrdma *pv);
+/* The carrier has come or gone. */
+void pvrdma_link_changed(Pvrdma *pv);
+/* Takes a new connection to rdmacm-mux, or -1 if the last has closed. */
+void pvrdma_set_mux(Pvrdma *pv, int fd);
+
+/* What only the host can see go wrong. The device counts and logs it. */
+typedef enum PvrdmaHostEvent {
+    PVRDMA_BAR_REENTERED, /* the value is the offset */
+    PVRDMA_REGISTER_WRITTEN_BY_DMA, /* the same */
+    PVRDMA_ETHERNET_DROPPED, /* the value is the frame's length */
+} PvrdmaHostEvent;
+
+void pvrdma_report(Pvrdma *pv, PvrdmaHostEvent event, uint64_t value);
+
+/* The pointer lasts as long as the device. Read it with the lock. */
+const RdmaProgress *pvrdma_progress(const Pvrdma *pv);
+
+/* For the monitor. */
+void pvrdma_describe(Pvrdma *pv, RdmaDeviceSummary *summary);
+void pvrdma_foreach_qp(Pvrdma *pv,
+                       void (*visit)(const RdmaQpSummary *qp, void *opaque),
+                       void *opaque);
+void pvrdma_foreach_stat(Pvrdma *pv,
+                         void (*visit)(const char *name, uint64_t value,
+                                       void *opaque),
+                         void *opaque);
 
 /* Accesses to the BARs, of any size. */
 uint32_t pvrdma_register_read(Pvrdma *pv, uint64_t offset, unsigned size);

@@ -3,6 +3,8 @@
  * entries of the rings. Integers are little-endian. tests/abi checks every
  * layout and value against the Linux driver's headers.
  *
+ * hw/net/pvrdma, hosts and the driver model use these. They take no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_ABI_H

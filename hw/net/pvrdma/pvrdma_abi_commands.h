@@ -2,6 +2,8 @@
  * The PVRDMA interface at version 20: commands and their responses. Each
  * structure here is the body that follows a header.
  *
+ * The commands and the driver model use these. They take no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_ABI_COMMANDS_H

@@ -1,6 +1,8 @@
 /*
  * The command channel, and the commands for everything but QPs.
  *
+ * pvrdma_registers.c calls it, mostly from jobs, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "hw/rdma/core/rdma_cq.h"

@@ -1,5 +1,7 @@
 /*
- * The PVRDMA device's life cycle, limits and shared region.
+ * The device's life cycle, limits and shared region.
+ *
+ * The host and jobs call it, with the device lock except to create and free it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -72,11 +74,6 @@ Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackend *backend,
     pv->mask = UINT32_MAX;
     rdma_device_init(&pv->rdma, backend);
     return pv;
-}
-
-RdmaDevice *pvrdma_rdma(Pvrdma *pv)
-{
-    return &pv->rdma;
 }
 
 static void close_event_rings(Pvrdma *pv)

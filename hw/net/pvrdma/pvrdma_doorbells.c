@@ -1,5 +1,7 @@
 /*
- * The doorbell BAR. Page n is context n's, and reaches only its objects.
+ * Doorbells: checking whose they are, and passing them to the core.
+ *
+ * The host calls it for each access to their BAR, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,5 +1,7 @@
 /*
- * The async event ring and the CQ notification ring.
+ * The asynchronous event ring and the CQ notification ring.
+ *
+ * pvrdma_queues.c and a retry timer call it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -38,7 +40,8 @@ static void deliver_waiting(void *opaque)
 
     while (events->waiting.head) {
         if (!deliver(events, events->waiting.head->data)) {
-            rdma_timer_start(&events->pv->rdma, &events->retry, RETRY_NS);
+            rdma_timer_start(&events->pv->rdma.timers, &events->retry,
+                             RETRY_NS);
             return;
         }
         g_hash_table_remove(events->waiting_links,
@@ -116,6 +119,7 @@ void pvrdma_events_post(PvrdmaEventRing *events, uint32_t type, uint32_t handle)
     void *key = event_key(type, handle);
 
     dev->stats[RDMA_STAT_events]++;
+    dev->progress.events++;
     if (!dev->paused && !events->waiting.head && deliver(events, key)) {
         return;
     }
@@ -125,12 +129,12 @@ void pvrdma_events_post(PvrdmaEventRing *events, uint32_t type, uint32_t handle)
     g_hash_table_insert(events->waiting_links, key, events->waiting.tail);
     rdma_stats_note(dev, RDMA_STAT_events_deferred, 0, GPOINTER_TO_UINT(key));
     if (!rdma_timer_is_running(&events->retry)) {
-        rdma_timer_start(dev, &events->retry, RETRY_NS);
+        rdma_timer_start(&dev->timers, &events->retry, RETRY_NS);
     }
 }
 
-void pvrdma_events_serialize(PvrdmaEventRing *events, Pvrdma *pv, unsigned vector,
-                           RdmaStateStream *stream)
+void pvrdma_events_serialize(PvrdmaEventRing *events, Pvrdma *pv,
+                             unsigned vector, RdmaStateStream *stream)
 {
     RdmaQueueShape shape = { .kind = RDMA_QUEUE_CQ,
                              .depth = events->ring ? events->ring->depth : 0 };
@@ -138,14 +142,15 @@ void pvrdma_events_serialize(PvrdmaEventRing *events, Pvrdma *pv, unsigned vecto
 
     RDMA_STATE_FIELD(stream, shape.depth, UINT32_MAX);
     ring = pvrdma_ring_serialize(&pv->rdma, events->ring, shape,
-                               entry_bytes_for(vector), stream);
+                                 entry_bytes_for(vector), stream);
     if (!stream->saved) {
         adopt(events, pv, vector, ring);
     }
 }
 
 /* The device is paused, so posting them again only makes them wait. */
-void pvrdma_events_serialize_waiting(PvrdmaEventRing *events, RdmaStateStream *stream)
+void pvrdma_events_serialize_waiting(PvrdmaEventRing *events,
+                                     RdmaStateStream *stream)
 {
     uint32_t count = events->waiting.length;
 
@@ -160,10 +165,10 @@ void pvrdma_events_serialize_waiting(PvrdmaEventRing *events, RdmaStateStream *s
                  handle = key & PVRDMA_DOORBELL_HANDLE;
 
         if (rdma_state_check(stream,
-                               events->vector == PVRDMA_VECTOR_CQ ?
-                                   !type && rdma_table_get(&dev->cqs, handle) :
-                                   pvrdma_event_is_valid(dev, type, handle),
-                               "event")) {
+                             events->vector == PVRDMA_VECTOR_CQ ?
+                                 !type && rdma_table_get(&dev->cqs, handle) :
+                                 pvrdma_event_is_valid(dev, type, handle),
+                             "event")) {
             pvrdma_events_post(events, type, handle);
         }
     }

@@ -1,8 +1,10 @@
 /*
- * The device's two rings to the guest: async events and CQ notifications.
+ * The asynchronous event ring and the CQ notification ring.
  *
- * What does not fit waits here, once for each object and kind, so a process
- * can neither use up memory nor crowd out another's events.
+ * What does not fit waits here, once for each object and kind, so a process can
+ * neither use up memory nor crowd out another's events.
+ *
+ * pvrdma_queues.c and a retry timer call it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -37,8 +39,9 @@ void pvrdma_events_cancel(PvrdmaEventRing *events, uint32_t type,
                           uint32_t handle);
 
 /* Loading opens the ring. What waits comes later, after its objects. */
-void pvrdma_events_serialize(PvrdmaEventRing *events, Pvrdma *pv, unsigned vector,
-                           RdmaStateStream *stream);
-void pvrdma_events_serialize_waiting(PvrdmaEventRing *events, RdmaStateStream *stream);
+void pvrdma_events_serialize(PvrdmaEventRing *events, Pvrdma *pv,
+                             unsigned vector, RdmaStateStream *stream);
+void pvrdma_events_serialize_waiting(PvrdmaEventRing *events,
+                                     RdmaStateStream *stream);
 
 #endif

@@ -1,11 +1,14 @@
 /*
- * The PVRDMA device's state, shared by its parts.
+ * The PVRDMA device's registers and event rings.
+ *
+ * The files of this folder use it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_INTERNAL_H
 #define PVRDMA_INTERNAL_H
 
+#include "hw/rdma/core/rdma_device.h"
 #include "pvrdma.h"
 #include "pvrdma_abi_commands.h"
 #include "pvrdma_events.h"

@@ -1,5 +1,7 @@
 /*
- * Page directories: the guest's two-level lists of pages.
+ * Reading the guest's page directories.
+ *
+ * Whatever creates a ring or a region calls it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

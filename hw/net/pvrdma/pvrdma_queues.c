@@ -1,6 +1,7 @@
 /*
- * The guest's queues as hw/rdma uses them, and what goes into them: completions
- * and events.
+ * RdmaGuestOps for VMware's rings: writing completions and events.
+ *
+ * The core calls it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -157,7 +158,7 @@ static void free_qp_rings(RdmaQp *qp)
 }
 
 static void serialize_queue(RdmaDevice *dev, void **queue, RdmaQueueShape shape,
-                          RdmaStateStream *stream)
+                            RdmaStateStream *stream)
 {
     *queue = pvrdma_ring_serialize(
         dev, *queue, shape,

@@ -1,5 +1,7 @@
 /*
- * The register BAR, and interrupts.
+ * The registers, their interrupts, and the jobs that writing them starts.
+ *
+ * The host calls it for each access to their BAR, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

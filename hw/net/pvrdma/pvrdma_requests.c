@@ -1,5 +1,7 @@
 /*
- * Work requests: copied from the guest's rings, and put in hw/rdma's terms.
+ * Work requests: copied from the guest's rings, and put in the core's terms.
+ *
+ * The core calls it through RdmaGuestOps, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -25,8 +27,7 @@ typedef struct WqeOpcode {
  */
 static const WqeOpcode wqe_opcodes[] = {
     [PVRDMA_WQE_RDMA_WRITE] = { ANYONE, RDMA_OP_WRITE, RDMA_NO_IMM_INV },
-    [PVRDMA_WQE_RDMA_WRITE_WITH_IMM] = { ANYONE, RDMA_OP_WRITE,
-                                         RDMA_WITH_IMM },
+    [PVRDMA_WQE_RDMA_WRITE_WITH_IMM] = { ANYONE, RDMA_OP_WRITE, RDMA_WITH_IMM },
     [PVRDMA_WQE_SEND] = { ANYONE, RDMA_OP_SEND, RDMA_NO_IMM_INV },
     [PVRDMA_WQE_SEND_WITH_IMM] = { ANYONE, RDMA_OP_SEND, RDMA_WITH_IMM },
     [PVRDMA_WQE_RDMA_READ] = { ANYONE, RDMA_OP_READ, RDMA_NO_IMM_INV },
@@ -34,8 +35,7 @@ static const WqeOpcode wqe_opcodes[] = {
                                         RDMA_NO_IMM_INV },
     [PVRDMA_WQE_ATOMIC_FETCH_AND_ADD] = { ANYONE, RDMA_OP_FETCH_ADD,
                                           RDMA_NO_IMM_INV },
-    [PVRDMA_WQE_SEND_WITH_INV] = { KERNEL_ONLY, RDMA_OP_SEND,
-                                   RDMA_WITH_INV },
+    [PVRDMA_WQE_SEND_WITH_INV] = { KERNEL_ONLY, RDMA_OP_SEND, RDMA_WITH_INV },
     [PVRDMA_WQE_LOCAL_INV] = { KERNEL_ONLY, RDMA_OP_LOCAL_INV,
                                RDMA_NO_IMM_INV },
     [PVRDMA_WQE_FAST_REG_MR] = { KERNEL_ONLY, RDMA_OP_FAST_REG,

@@ -1,6 +1,8 @@
 /*
  * Rings in guest memory.
  *
+ * Queues and event rings call it, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "pvrdma_ring.h"
@@ -180,8 +182,8 @@ void pvrdma_ring_hold(PvrdmaRing *ring, bool hold)
 }
 
 PvrdmaRing *pvrdma_ring_serialize(RdmaDevice *dev, PvrdmaRing *ring,
-                                RdmaQueueShape shape, uint32_t entry_bytes,
-                                RdmaStateStream *stream)
+                                  RdmaQueueShape shape, uint32_t entry_bytes,
+                                  RdmaStateStream *stream)
 {
     const void *pages;
 

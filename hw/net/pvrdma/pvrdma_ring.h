@@ -1,6 +1,10 @@
 /*
- * Rings in guest memory. An index runs modulo twice the depth. The device keeps
- * its own indices and never reads them back; it checks the guest's each time.
+ * Rings in guest memory.
+ *
+ * An index runs modulo twice the depth. The device keeps its own indices and
+ * never reads them back; it checks the guest's each time.
+ *
+ * Queues and event rings call it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -52,7 +56,7 @@ void pvrdma_ring_hold(PvrdmaRing *ring, bool hold);
 
 /* Saves the ring, or returns a new one. Any that we fill counts as a CQ. */
 PvrdmaRing *pvrdma_ring_serialize(RdmaDevice *dev, PvrdmaRing *ring,
-                                RdmaQueueShape shape, uint32_t entry_bytes,
-                                RdmaStateStream *stream);
+                                  RdmaQueueShape shape, uint32_t entry_bytes,
+                                  RdmaStateStream *stream);
 
 #endif

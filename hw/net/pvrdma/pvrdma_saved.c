@@ -1,6 +1,8 @@
 /*
  * The device's saved state. docs/migration.md describes the format.
  *
+ * The host calls it on a paused device, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include <inttypes.h>
@@ -11,15 +13,16 @@
 #define FORMAT_VERSION 1
 #define ALL_VECTORS ((1U << PVRDMA_VECTOR_COUNT) - 1)
 
-static void serialize_limit(RdmaStateStream *stream, const char *name, uint64_t ours)
+static void serialize_limit(RdmaStateStream *stream, const char *name,
+                            uint64_t ours)
 {
     uint64_t theirs = rdma_state_number(stream, ours, UINT64_MAX, name);
 
     if (theirs != ours) {
         rdma_state_fail(stream,
-                          "it was saved with %s=%" PRIu64 ", and this device "
-                          "has %" PRIu64,
-                          name, theirs, ours);
+                        "it was saved with %s=%" PRIu64 ", and this device "
+                        "has %" PRIu64,
+                        name, theirs, ours);
     }
 }
 
@@ -30,11 +33,12 @@ static void serialize_header(const RdmaLimits *limits, RdmaStateStream *stream)
 
     if (version != FORMAT_VERSION) {
         rdma_state_fail(stream,
-                          "its format is version %" PRIu64 ", and this QEMU "
-                          "reads only %d",
-                          version, FORMAT_VERSION);
+                        "its format is version %" PRIu64 ", and this QEMU "
+                        "reads only %d",
+                        version, FORMAT_VERSION);
     }
-#define SERIALIZE_LIMIT(name, field, ...) serialize_limit(stream, name, limits->field);
+#define SERIALIZE_LIMIT(name, field, ...) \
+    serialize_limit(stream, name, limits->field);
     PVRDMA_LIMIT_PROPERTIES(SERIALIZE_LIMIT)
 #undef SERIALIZE_LIMIT
 }
@@ -70,7 +74,8 @@ static bool serialize(Pvrdma *pv, RdmaStateStream *stream)
     if (RDMA_STATE_FIELD(stream, active, pv->has_shared)) {
         /* The rings first: destroying an object looks at them. */
         pvrdma_events_serialize(&pv->events, pv, PVRDMA_VECTOR_EVENT, stream);
-        pvrdma_events_serialize(&pv->notifications, pv, PVRDMA_VECTOR_CQ, stream);
+        pvrdma_events_serialize(&pv->notifications, pv, PVRDMA_VECTOR_CQ,
+                                stream);
         rdma_device_serialize(dev, stream);
         pvrdma_events_serialize_waiting(&pv->events, stream);
         pvrdma_events_serialize_waiting(&pv->notifications, stream);
@@ -93,7 +98,9 @@ GBytes *pvrdma_save(Pvrdma *pv, char **error)
 
 char *pvrdma_load(Pvrdma *pv, const void *state, size_t len, bool rolling_back)
 {
-    RdmaStateStream stream = { .at = state, .left = len, .rolling_back = rolling_back };
+    RdmaStateStream stream = { .at = state,
+                               .left = len,
+                               .rolling_back = rolling_back };
     bool active;
 
     g_assert(!pv->rdma.active && pv->rdma.paused);

@@ -1,35 +1,21 @@
 /*
- * What carries the guest's work.
+ * The table of operations of a backend, which carries the guest's work.
  *
  * A backend pulls requests with rdma_qp_next_send and rdma_qp_take_recv, and
  * reports back through the other calls in rdma_work.h. States, signalling,
  * flushing and events are not its business.
+ *
+ * The core calls them with the device lock, unless an operation says otherwise.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RDMA_BACKEND_H
 #define RDMA_BACKEND_H
 
+#include "rdma_info.h"
 #include "rdma_qp.h"
 
 typedef void RdmaJob(RdmaDevice *dev, void *data);
-
-typedef enum RdmaLinkType {
-    RDMA_LINK_NONE, /* it has no one peer */
-    RDMA_LINK_NETDEV,
-    RDMA_LINK_LOOPBACK,
-    RDMA_LINK_FABRIC,
-    RDMA_LINK_ADAPTER,
-} RdmaLinkType;
-
-/* What the monitor shows of a QP that only its backend knows. */
-typedef struct RdmaQpProgress {
-    RdmaLinkType link;
-    bool has_psns;
-    uint32_t unacked_psn;
-    uint32_t send_psn;
-    uint32_t receive_psn;
-} RdmaQpProgress;
 
 /* An operation may be NULL if there is nothing to do; see RDMA_BACKEND_CALL. */
 typedef struct RdmaBackendOps {
@@ -92,7 +78,9 @@ typedef struct RdmaBackendOps {
                           size_t len);
     /* The link has room again. */
     void (*link_ready)(RdmaBackend *backend);
-    RdmaQpProgress (*describe_qp)(const RdmaQp *qp);
+    /* Takes a connection to rdmacm-mux, or -1 if the last has closed. */
+    void (*set_mux)(RdmaBackend *backend, int fd);
+    RdmaQpTransportInfo (*describe_qp)(const RdmaQp *qp);
 
     /* Saved state, if the backend has any. The QP can receive. */
     void (*serialize)(RdmaBackend *backend, RdmaStateStream *stream);

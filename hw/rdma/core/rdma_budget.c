@@ -1,5 +1,7 @@
 /*
- * What each object may cost the host, on either backend.
+ * The bound on the host memory that a guest can make the device use.
+ *
+ * Whatever allocates for the guest calls it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

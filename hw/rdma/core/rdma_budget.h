@@ -1,6 +1,10 @@
 /*
- * The bound on the host memory that a guest can make the device use. Each
- * object reserves the most that it can ever need, so nothing runs out later.
+ * The bound on the host memory that a guest can make the device use.
+ *
+ * Each object reserves the most that it can ever need when it is created, so
+ * nothing runs out later.
+ *
+ * Whatever allocates for the guest calls it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

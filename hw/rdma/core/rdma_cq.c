@@ -1,5 +1,7 @@
 /*
- * Completion queues.
+ * Completion queues: arming, and the backlog behind a full ring.
+ *
+ * Commands, doorbells and rdma_work.c call it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -155,6 +157,7 @@ bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
     }
 
     dev->stats[RDMA_STAT_completions]++;
+    dev->progress.completions++;
     if (cq->arm == RDMA_ARM_ANY ||
         (cq->arm == RDMA_ARM_SOLICITED &&
          (wc->solicited || wc->status != RDMA_STATUS_OK))) {
@@ -198,14 +201,14 @@ static void release_backlog(RdmaCq *cq)
 bool rdma_cq_polled_empty(RdmaCq *cq)
 {
     RdmaDevice *dev = cq->context->dev;
-    uint64_t completions = dev->stats[RDMA_STAT_completions];
+    uint64_t completions = dev->progress.completions;
     bool backlog = cq->backlog.length;
 
     if (backlog || cq->held) {
         release_backlog(cq);
     }
     RDMA_BACKEND_CALL(dev, poll_cq, cq);
-    return !backlog && completions == dev->stats[RDMA_STAT_completions];
+    return !backlog && completions == dev->progress.completions;
 }
 
 static void hold(RdmaCq *cq)

@@ -1,6 +1,8 @@
 /*
  * Completion queues: arming, and the backlog behind a full ring.
  *
+ * Commands, doorbells and rdma_work.c call it, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RDMA_CQ_H

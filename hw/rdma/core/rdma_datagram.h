@@ -1,5 +1,8 @@
 /*
- * Placing a datagram in a receive buffer, for backends that do so themselves.
+ * Placing a datagram in a receive buffer, behind its GRH.
+ *
+ * The soft backend calls it for UD and QP1, and the verbs backend for QP1, with
+ * the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

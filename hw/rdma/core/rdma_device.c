@@ -1,14 +1,23 @@
 /*
- * An RDMA device's life cycle.
+ * An RDMA device: its object tables, and its reset, pause and run.
+ *
+ * hw/net/pvrdma calls it with the device lock, unless a function says
+ * otherwise.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_device.h"
 
+#include "rdma_budget.h"
 #include "rdma_cq.h"
 #include "rdma_pd.h"
 #include "rdma_port.h"
 #include "rdma_work.h"
+
+static void *allocate_slots(void *dev, size_t bytes)
+{
+    return rdma_budget_allocate(dev, bytes);
+}
 
 void rdma_device_init(RdmaDevice *dev, RdmaBackend *backend)
 {
@@ -18,20 +27,24 @@ void rdma_device_init(RdmaDevice *dev, RdmaBackend *backend)
     dev->qps_by_number = g_hash_table_new(NULL, NULL);
     dev->warnings =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    dev->timers = g_sequence_new(NULL);
-    dev->host_deadline = RDMA_NEVER;
+    dev->timers = (RdmaTimerQueue){ .now_ns = dev->host_ops->now_ns,
+                                    .set_timer = dev->host_ops->set_timer,
+                                    .host = dev->host,
+                                    .sorted = g_sequence_new(NULL),
+                                    .host_deadline = RDMA_NEVER };
     dev->backend = backend;
     backend->dev = dev;
     RDMA_BACKEND_CALL(dev, start, backend);
 
-    rdma_table_init(&dev->contexts, dev, limits->max_context,
+    rdma_table_init(&dev->contexts, allocate_slots, dev, limits->max_context,
                     limits->max_context);
-    rdma_table_init(&dev->pds, dev, 0, limits->max_pd);
-    rdma_table_init(&dev->mrs, dev, 0, limits->max_mr);
-    rdma_table_init(&dev->cqs, dev, 0, limits->max_cq);
-    rdma_table_init(&dev->srqs, dev, 0, limits->max_srq);
+    rdma_table_init(&dev->pds, allocate_slots, dev, 0, limits->max_pd);
+    rdma_table_init(&dev->mrs, allocate_slots, dev, 0, limits->max_mr);
+    rdma_table_init(&dev->cqs, allocate_slots, dev, 0, limits->max_cq);
+    rdma_table_init(&dev->srqs, allocate_slots, dev, 0, limits->max_srq);
     /* Guests take QP handle 0 for "none". */
-    rdma_table_init(&dev->qps, dev, RDMA_GSI_HANDLE + 1, limits->max_qp);
+    rdma_table_init(&dev->qps, allocate_slots, dev, RDMA_GSI_HANDLE + 1,
+                    limits->max_qp);
 }
 
 void rdma_device_reset(RdmaDevice *dev)
@@ -74,7 +87,7 @@ void rdma_device_destroy(RdmaDevice *dev)
     g_hash_table_destroy(dev->mrs_by_key);
     g_hash_table_destroy(dev->qps_by_number);
     g_hash_table_destroy(dev->warnings);
-    g_sequence_free(dev->timers);
+    g_sequence_free(dev->timers.sorted);
 }
 
 void rdma_device_run(RdmaDevice *dev)
@@ -83,7 +96,7 @@ void rdma_device_run(RdmaDevice *dev)
         return;
     }
     rdma_qp_fail_pending(dev);
-    rdma_timer_run_due(dev);
+    rdma_timer_run_due(&dev->timers);
     dev->backend->ops->run(dev->backend);
 }
 

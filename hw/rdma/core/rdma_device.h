@@ -1,8 +1,11 @@
 /*
- * An RDMA device: its port and the tables of its objects.
+ * An RDMA device: its object tables, and its reset, pause and run.
  *
  * Throughout hw/rdma, a function that returns int gives 0 or a positive errno,
  * and changes nothing when it fails.
+ *
+ * hw/net/pvrdma calls it with the device lock, unless a function says
+ * otherwise.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -17,7 +20,6 @@
 #include "hw/rdma/util/rdma_table.h"
 #include "hw/rdma/util/rdma_timer.h"
 
-#define RDMA_GID_TABLE_LEN 128
 #define RDMA_RECENT_OBJECTS 256
 
 struct RdmaDevice {
@@ -52,8 +54,8 @@ struct RdmaDevice {
     RdmaSendWr *spare_wrs;
     uint32_t spare_wr_count;
 
-    GSequence *timers;
-    int64_t host_deadline;
+    RdmaTimerQueue timers;
+    RdmaProgress progress;
 
     uint64_t stats[RDMA_STAT_COUNT];
     int64_t log_period_end;

@@ -1,5 +1,7 @@
 /*
- * Access to guest memory by DMA address.
+ * All access to guest memory, by DMA address.
+ *
+ * Regions, rings and commands call it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

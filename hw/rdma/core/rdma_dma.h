@@ -1,8 +1,10 @@
 /*
- * The one door to guest memory. Nothing else holds a pointer into it.
+ * All access to guest memory, by DMA address.
  *
  * Each function returns false, and counts it, if the address is not RAM that
  * the device may use. Every write is marked dirty.
+ *
+ * Regions, rings and commands call it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,6 +1,9 @@
 /*
- * The queue interface: how hw/rdma reaches a guest's rings, whatever their
- * layout. A queue is whatever the device layer passed when it made the object.
+ * The table of operations on the guest's queues, whatever their layout.
+ *
+ * A queue is whatever that layer passed when it created the object.
+ *
+ * hw/net/pvrdma fills it in, and the core calls it with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -50,14 +53,15 @@ typedef struct RdmaGuestOps {
     bool (*read_page_list)(RdmaDevice *dev, uint64_t list, uint32_t count,
                            uint64_t *pages);
 
-    /* The object is going: free its queues and its undelivered events. */
+    /* The object is being destroyed: free its queues and its undelivered
+     * events. */
     void (*free_cq_ring)(RdmaCq *cq);
     void (*free_srq_ring)(RdmaSrq *srq);
     void (*free_qp_rings)(RdmaQp *qp);
 
     /* Saves a queue, or makes one from saved state. */
     void (*serialize_queue)(RdmaDevice *dev, void **queue, RdmaQueueShape shape,
-                          RdmaStateStream *stream);
+                            RdmaStateStream *stream);
     /* For one that no object took. It may be NULL. */
     void (*free_queue)(void *queue);
 } RdmaGuestOps;

@@ -1,9 +1,9 @@
 /*
- * What the device needs from the program that hosts it.
+ * The table of operations that the device needs from its host, such as QEMU.
  *
- * One lock guards a device. The host holds it for every call into the device,
- * unless the call says otherwise, and never calls from inside one of these
- * operations. The device holds it for every operation but `lock`.
+ * One lock, the device lock, guards a device. The host holds it for every call
+ * into the device, unless the call says otherwise, and never calls from inside
+ * one of these operations. The device holds it for every operation but `lock`.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -15,10 +15,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "hw/rdma/util/rdma_gid.h"
-
-#define RDMA_MAC_BYTES 6
-#define RDMA_NEVER INT64_MAX
+#include "hw/rdma/util/rdma_route.h"
+#include "hw/rdma/util/rdma_timer.h"
 
 typedef struct RdmaLinkState {
     bool up;

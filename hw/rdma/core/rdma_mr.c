@@ -1,5 +1,7 @@
 /*
- * Memory regions and keys.
+ * Memory regions, and access to guest memory by key.
+ *
+ * Commands and backends call it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

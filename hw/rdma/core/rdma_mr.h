@@ -4,6 +4,8 @@
  * Nothing keeps a pointer to a region: each packet looks its key up again, so
  * deregistration and invalidation take effect at once.
  *
+ * Commands and backends call it, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RDMA_MR_H

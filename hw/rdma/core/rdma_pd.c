@@ -1,5 +1,7 @@
 /*
- * Contexts and protection domains.
+ * User contexts and protection domains.
+ *
+ * Commands and resets call it from jobs, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

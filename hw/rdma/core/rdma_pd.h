@@ -1,8 +1,10 @@
 /*
- * Owners: contexts and protection domains.
+ * User contexts and protection domains.
  *
  * A guest whose command is interrupted by a signal forgets the object that it
  * made. So destroying an object destroys whatever still depends on it.
+ *
+ * Commands and resets call it from jobs, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

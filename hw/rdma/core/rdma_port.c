@@ -1,5 +1,7 @@
 /*
- * The port's link and GID table.
+ * The device's one port: its link state, MTU and GID table.
+ *
+ * Commands and backends call it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,11 +1,14 @@
 /*
- * The device's one port: its link and its addresses.
+ * The device's one port: its link state, MTU and GID table.
+ *
+ * Commands and backends call it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RDMA_PORT_H
 #define RDMA_PORT_H
 
+#include "rdma_host.h"
 #include "rdma_types.h"
 
 /* Linux's connection manager allows this much for headers; agree with it. */

@@ -1,6 +1,9 @@
 /*
  * Queue pairs: creation and the state machine (IBA 10.3).
  *
+ * Commands call it from jobs, and backends when a QP fails, with the device
+ * lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_qp.h"

@@ -1,6 +1,8 @@
 /*
  * Saving and loading a device's objects. Neither touches guest memory.
  *
+ * pvrdma_saved.c calls it on a paused device, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RDMA_SAVED_H

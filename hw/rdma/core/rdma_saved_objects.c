@@ -1,6 +1,10 @@
 /*
- * Objects in saved state. Loading makes each as a command would, with the same
- * checks, and then fills in what has happened to it since.
+ * Objects in saved state.
+ *
+ * Loading creates each object as a command would, with the same checks, and
+ * then fills in what has happened to it since.
+ *
+ * pvrdma_saved.c calls it on a paused device, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -14,11 +18,12 @@
 #define ALL_ACCESS (2 * RDMA_ACCESS_REMOTE_ATOMIC - 1)
 
 /* The object is NULL when loading. */
-typedef void SerializeObject(RdmaDevice *dev, void *object, RdmaStateStream *stream);
+typedef void SerializeObject(RdmaDevice *dev, void *object,
+                             RdmaStateStream *stream);
 
 /* Returns the object that a handle names, which must have come before. */
-static void *reference(RdmaStateStream *stream, const RdmaTable *table, uint32_t handle,
-                       const char *what)
+static void *reference(RdmaStateStream *stream, const RdmaTable *table,
+                       uint32_t handle, const char *what)
 {
     void *object = rdma_table_get(
         table, rdma_state_number(stream, handle, UINT32_MAX, what));
@@ -27,7 +32,8 @@ static void *reference(RdmaStateStream *stream, const RdmaTable *table, uint32_t
 }
 
 #define REFERENCE(stream, table, pointer, what) \
-    ((pointer) = reference(stream, table, (pointer) ? (pointer)->handle : 0, what))
+    ((pointer) = \
+         reference(stream, table, (pointer) ? (pointer)->handle : 0, what))
 
 static bool check_created(RdmaStateStream *stream, int error)
 {
@@ -36,7 +42,7 @@ static bool check_created(RdmaStateStream *stream, int error)
 }
 
 static void serialize_context(RdmaDevice *dev, void *object G_GNUC_UNUSED,
-                            RdmaStateStream *stream)
+                              RdmaStateStream *stream)
 {
     if (rdma_state_is_loading(stream)) {
         check_created(stream, rdma_context_create(dev, stream->handle));
@@ -82,7 +88,8 @@ static void serialize_cq(RdmaDevice *dev, void *object, RdmaStateStream *stream)
         dev, &saved.queue, (RdmaQueueShape){ RDMA_QUEUE_CQ, saved.depth, 0, 0 },
         stream);
     if (!cq &&
-        (stream->error || !check_created(stream, rdma_cq_create(saved.context, saved.depth,
+        (stream->error ||
+         !check_created(stream, rdma_cq_create(saved.context, saved.depth,
                                                saved.queue, &cq)))) {
         dev->guest_ops->free_queue(saved.queue);
         return;
@@ -92,7 +99,8 @@ static void serialize_cq(RdmaDevice *dev, void *object, RdmaStateStream *stream)
     RDMA_STATE_FIELD(stream, cq->failed, true);
 }
 
-static void serialize_srq(RdmaDevice *dev, void *object, RdmaStateStream *stream)
+static void serialize_srq(RdmaDevice *dev, void *object,
+                          RdmaStateStream *stream)
 {
     RdmaSrq saved = object ? *(RdmaSrq *)object : (RdmaSrq){ 0 }, *srq = object;
 
@@ -103,7 +111,8 @@ static void serialize_srq(RdmaDevice *dev, void *object, RdmaStateStream *stream
         dev, &saved.queue,
         (RdmaQueueShape){ RDMA_QUEUE_RECV, saved.max_wr, saved.max_sge, 0 },
         stream);
-    if (!srq && (stream->error || !check_created(stream, rdma_srq_create(saved.pd, saved.max_wr,
+    if (!srq && (stream->error ||
+                 !check_created(stream, rdma_srq_create(saved.pd, saved.max_wr,
                                                         saved.max_sge,
                                                         saved.queue, &srq)))) {
         dev->guest_ops->free_queue(saved.queue);
@@ -113,8 +122,8 @@ static void serialize_srq(RdmaDevice *dev, void *object, RdmaStateStream *stream
     RDMA_STATE_FIELD(stream, srq->failed, true);
 }
 
-static void serialize_qp_shape(RdmaDevice *dev, RdmaQpInit *init, uint32_t *sends,
-                             RdmaStateStream *stream)
+static void serialize_qp_shape(RdmaDevice *dev, RdmaQpInit *init,
+                               uint32_t *sends, RdmaStateStream *stream)
 {
     RdmaQpCap *cap = &init->cap;
     bool has_srq = init->srq;
@@ -127,11 +136,11 @@ static void serialize_qp_shape(RdmaDevice *dev, RdmaQpInit *init, uint32_t *send
     RDMA_STATE_FIELD(stream, cap->max_send_wr, dev->limits.max_wr);
     RDMA_STATE_FIELD(stream, cap->max_send_sge, dev->limits.max_sge);
     RDMA_STATE_FIELD(stream, *sends, cap->max_send_wr);
-    dev->guest_ops->serialize_queue(dev, &init->send_queue,
-                                  (RdmaQueueShape){ RDMA_QUEUE_SEND,
-                                                    cap->max_send_wr,
-                                                    cap->max_send_sge, *sends },
-                                  stream);
+    dev->guest_ops->serialize_queue(
+        dev, &init->send_queue,
+        (RdmaQueueShape){ RDMA_QUEUE_SEND, cap->max_send_wr, cap->max_send_sge,
+                          *sends },
+        stream);
     if (RDMA_STATE_FIELD(stream, has_srq, true)) {
         REFERENCE(stream, &dev->srqs, init->srq, "SRQ");
         return;
@@ -139,10 +148,10 @@ static void serialize_qp_shape(RdmaDevice *dev, RdmaQpInit *init, uint32_t *send
     RDMA_STATE_FIELD(stream, cap->max_recv_wr, dev->limits.max_wr);
     RDMA_STATE_FIELD(stream, cap->max_recv_sge, dev->limits.max_sge);
     dev->guest_ops->serialize_queue(dev, &init->recv_queue,
-                                  (RdmaQueueShape){ RDMA_QUEUE_RECV,
-                                                    cap->max_recv_wr,
-                                                    cap->max_recv_sge, 0 },
-                                  stream);
+                                    (RdmaQueueShape){ RDMA_QUEUE_RECV,
+                                                      cap->max_recv_wr,
+                                                      cap->max_recv_sge, 0 },
+                                    stream);
 }
 
 static bool number_fits(RdmaDevice *dev, const RdmaQpInit *init,
@@ -201,9 +210,10 @@ static void serialize_qp(RdmaDevice *dev, void *object, RdmaStateStream *stream)
     }
     REFERENCE(stream, &dev->pds, pd, "PD");
     serialize_qp_shape(dev, &init, &sends, stream);
-    if (!qp && (!rdma_state_check(stream, number_fits(dev, &init, stream->handle),
-                                    "number") ||
-                !check_created(stream, rdma_qp_create(pd, &init, &qp)))) {
+    if (!qp &&
+        (!rdma_state_check(stream, number_fits(dev, &init, stream->handle),
+                           "number") ||
+         !check_created(stream, rdma_qp_create(pd, &init, &qp)))) {
         dev->guest_ops->free_queue(init.send_queue);
         dev->guest_ops->free_queue(init.recv_queue);
         return;
@@ -221,7 +231,7 @@ static void serialize_qp(RdmaDevice *dev, void *object, RdmaStateStream *stream)
 
 /* A count, each object after its handle, and where new handles come from. */
 static void serialize_table(RdmaDevice *dev, RdmaTable *table, const char *kind,
-                          SerializeObject *serialize, RdmaStateStream *stream)
+                            SerializeObject *serialize, RdmaStateStream *stream)
 {
     uint32_t count = table->count, fresh = table->fresh, next = 0;
     uint32_t first_free = table->free_count ? table->free_head : 0;
@@ -247,8 +257,8 @@ static void serialize_table(RdmaDevice *dev, RdmaTable *table, const char *kind,
     RDMA_STATE_FIELD(stream, first_free, table->limit);
     if (rdma_state_check(stream, fresh >= table->fresh, "next handle") &&
         !stream->saved) {
-        rdma_state_check_allocation(stream,
-                                rdma_table_restore(table, fresh, first_free));
+        rdma_state_check_allocation(
+            stream, rdma_table_restore(table, fresh, first_free));
     }
 }
 
@@ -258,8 +268,9 @@ void rdma_device_serialize(RdmaDevice *dev, RdmaStateStream *stream)
 
     rdma_state_bytes(stream, dev->gids, sizeof(dev->gids));
     serialize_table(dev, &dev->contexts, "context", serialize_context, stream);
-    rdma_state_check(stream, rdma_table_get(&dev->contexts, RDMA_KERNEL_CONTEXT),
-                       "lack of a kernel context");
+    rdma_state_check(stream,
+                     rdma_table_get(&dev->contexts, RDMA_KERNEL_CONTEXT),
+                     "lack of a kernel context");
     serialize_table(dev, &dev->pds, "PD", serialize_pd, stream);
     serialize_table(dev, &dev->mrs, "MR", serialize_mr, stream);
     serialize_table(dev, &dev->cqs, "CQ", serialize_cq, stream);

@@ -1,6 +1,8 @@
 /*
  * Requests in progress and waiting completions, in saved state.
  *
+ * rdma_saved_objects.c calls it, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_cq.h"
@@ -36,7 +38,8 @@ static void serialize_sges(RdmaSgList *list, RdmaStateStream *stream)
     RDMA_STATE_FIELD(stream, list->length, length);
 }
 
-static void serialize_operands(const RdmaQp *qp, RdmaSendWr *wr, RdmaStateStream *stream)
+static void serialize_operands(const RdmaQp *qp, RdmaSendWr *wr,
+                               RdmaStateStream *stream)
 {
     if (qp->type != RDMA_QP_RC) {
         rdma_route_serialize(&wr->ud.route, stream);
@@ -57,20 +60,21 @@ static void serialize_operands(const RdmaQp *qp, RdmaSendWr *wr, RdmaStateStream
     }
 }
 
-static void serialize_send(const RdmaQp *qp, RdmaSendWr *wr, RdmaStateStream *stream)
+static void serialize_send(const RdmaQp *qp, RdmaSendWr *wr,
+                           RdmaStateStream *stream)
 {
     bool kernel = rdma_context_is_kernel(qp->pd->context);
 
     RDMA_STATE_FIELD(stream, wr->id, UINT64_MAX);
     RDMA_STATE_FIELD(stream, wr->opcode,
-                 kernel ? RDMA_OP_LOCAL_INV : RDMA_OP_FETCH_ADD);
+                     kernel ? RDMA_OP_LOCAL_INV : RDMA_OP_FETCH_ADD);
     RDMA_STATE_FIELD(stream, wr->status, LAST_STATUS);
     RDMA_STATE_FIELD(stream, wr->signalled, true);
     RDMA_STATE_FIELD(stream, wr->solicited, true);
     RDMA_STATE_FIELD(stream, wr->fenced, true);
     RDMA_STATE_FIELD(stream, wr->imm_inv,
-                 kernel && wr->opcode == RDMA_OP_SEND ? RDMA_WITH_INV :
-                                                        RDMA_WITH_IMM);
+                     kernel && wr->opcode == RDMA_OP_SEND ? RDMA_WITH_INV :
+                                                            RDMA_WITH_IMM);
     RDMA_STATE_FIELD(stream, wr->imm_or_rkey, UINT32_MAX);
     serialize_operands(qp, wr, stream);
     serialize_sges(&wr->data, stream);
@@ -128,9 +132,10 @@ void rdma_cq_serialize_backlog(RdmaCq *cq, RdmaStateStream *stream)
         qp = rdma_table_get(&cq->context->dev->qps, wc.qp_handle);
         rdma_state_check(stream, rdma_cq_backlog_has_room(cq), "backlog");
         if (rdma_state_check(stream,
-                               qp && (qp->send_cq == cq || qp->recv_cq == cq),
-                               "QP in a completion")) {
-            rdma_state_check_allocation(stream, rdma_cq_add_to_backlog(cq, qp, &wc));
+                             qp && (qp->send_cq == cq || qp->recv_cq == cq),
+                             "QP in a completion")) {
+            rdma_state_check_allocation(stream,
+                                        rdma_cq_add_to_backlog(cq, qp, &wc));
         }
     }
 }

@@ -1,6 +1,8 @@
 /*
  * Shared receive queues.
  *
+ * Commands, doorbells and backends call it, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_srq.h"

@@ -1,5 +1,7 @@
 /*
- * Counters, and the reports that go with them.
+ * Counters, and the traces, log lines and warnings that go with them.
+ *
+ * Every layer calls it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

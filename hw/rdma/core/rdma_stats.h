@@ -1,5 +1,10 @@
 /*
- * Counters. Their names are public, and docs/counters.md explains each.
+ * Counters, and the traces, log lines and warnings that go with them.
+ *
+ * The counters' names are public, and docs/counters.md explains each. They are
+ * only for people to read: no behaviour may depend on one.
+ *
+ * Every layer calls it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,5 +1,7 @@
 /*
- * The vocabulary of verbs: work requests, completions, events and attributes.
+ * The types of verbs: work requests, completions, events and limits.
+ *
+ * Every layer above util uses these. They take no lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -7,18 +9,7 @@
 #define RDMA_TYPES_H
 
 #include "hw/rdma/util/rdma_bytes.h"
-#include "rdma_host.h"
-
-/* QEMU has the compiler zero every local. This exempts a large, hot one. */
-#if __has_attribute(uninitialized)
-#define RDMA_UNINITIALIZED __attribute__((uninitialized))
-#else
-#define RDMA_UNINITIALIZED
-#endif
-
-#define RDMA_PAGE_SHIFT 12
-#define RDMA_PAGE_BYTES 4096U
-#define RDMA_PAGE_MASK (RDMA_PAGE_BYTES - 1ULL)
+#include "hw/rdma/util/rdma_route.h"
 
 #define RDMA_MAX_SGE 16
 #define RDMA_MAX_MESSAGE_BYTES (1U << 30)
@@ -43,23 +34,6 @@ typedef struct RdmaMr RdmaMr;
 typedef struct RdmaPd RdmaPd;
 typedef struct RdmaQp RdmaQp;
 typedef struct RdmaSrq RdmaSrq;
-
-/* Where packets go. The guest names sgid_index; the port fills in sgid. */
-typedef struct RdmaRoute {
-    RdmaGid sgid;
-    RdmaGid dgid;
-    uint32_t flow_label;
-    uint8_t dmac[RDMA_MAC_BYTES];
-    uint8_t sgid_index;
-    uint8_t hop_limit;
-    uint8_t traffic_class;
-    uint8_t service_level;
-} RdmaRoute;
-
-static inline bool rdma_route_is_of_one_family(const RdmaRoute *route)
-{
-    return rdma_gid_is_ipv4(&route->sgid) == rdma_gid_is_ipv4(&route->dgid);
-}
 
 enum {
     RDMA_ACCESS_LOCAL_READ = 0, /* every region allows it */
@@ -118,7 +92,7 @@ typedef enum RdmaEvent {
     RDMA_EVENT_PORT_DOWN,
 } RdmaEvent;
 
-/* The 32 bits that can ride on a message beside its payload. */
+/* What a message's imm_or_rkey holds. */
 typedef enum RdmaImmInv {
     RDMA_NO_IMM_INV,
     RDMA_WITH_IMM, /* four bytes, never swapped */

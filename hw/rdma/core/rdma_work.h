@@ -1,5 +1,7 @@
 /*
- * Work requests, from the guest's queues to their completions.
+ * Work requests, from the guest's queues to their completions or flushes.
+ *
+ * Doorbells and backends call it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,12 +1,42 @@
 /*
- * The same-host link's directory and thread. Each call takes NULL for "none".
+ * The same-host link: a thread that finds other VMs in a directory, and serves
+ * their rings when no vCPU does.
+ *
+ * The soft backend calls it with the device lock, unless a function says
+ * otherwise. Each function takes NULL for a device without fabric=.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef FABRIC_H
 #define FABRIC_H
 
-#include "hw/rdma/soft/soft_internal.h"
+#include "fabric_peer.h"
+
+typedef struct Fabric Fabric;
+
+/* How the fabric's thread calls up. It holds the lock for all but `lock`. */
+typedef struct FabricOps {
+    void (*lock)(void *owner);
+    void (*unlock)(void *owner);
+
+    /* The peer lasts until remove_peer. Returns false for lack of memory. */
+    bool (*add_peer)(void *owner, FabricPeer *peer);
+    void (*remove_peer)(FabricPeer *peer);
+    /* Whether the owner has packets that wait for room in this peer's ring. */
+    bool (*has_output)(const FabricPeer *peer);
+
+    /* Takes all that a departing peer has left in its ring. */
+    void (*drain)(FabricPeer *peer);
+    /* Receives from every peer and sends to it, up to a budget. */
+    void (*serve)(void *owner);
+    /* Whether this thread may call those two. If not, it calls `schedule`. */
+    bool (*may_serve)(void *owner);
+    /* Has a thread that may serve call rdma_fabric_run soon. */
+    void (*schedule)(void *owner);
+
+    void (*peer_refused)(void *owner, const char *reason);
+    void (*join_failed)(void *owner, const char *path, const char *reason);
+} FabricOps;
 
 typedef enum FabricUrgency {
     FABRIC_NOW,
@@ -14,7 +44,8 @@ typedef enum FabricUrgency {
 } FabricUrgency;
 
 /* On failure, sets *error to a message that the caller frees. */
-Fabric *rdma_fabric_new(SoftBackend *soft, const char *directory, char **error);
+Fabric *rdma_fabric_new(const char *directory, const FabricOps *ops,
+                        void *owner, char **error);
 void rdma_fabric_start(Fabric *fabric);
 /* Without the lock. */
 void rdma_fabric_free(Fabric *fabric);

@@ -1,7 +1,12 @@
 /*
- * The socket between two VMs. Each end sends one greeting, with the ring that
- * it writes. After that a byte is a wake-up, and the end of the stream a
- * farewell.
+ * The socket between two VMs on the same-host link.
+ *
+ * Each end sends one hello message, with the memfd of the ring that it will
+ * write. After that a byte wakes the peer, and closing the socket ends the
+ * link.
+ *
+ * The fabric's thread runs all of it, and takes the device lock around its
+ * calls up.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -31,10 +36,8 @@ typedef struct Connection {
     GSource *source;
     bool outgoing;
     uint8_t own_mac[RDMA_MAC_BYTES];
-    uint8_t mac[RDMA_MAC_BYTES]; /* zero until we know */
-    FabricMemory *out;
-    FabricMemory *in;
-    SoftPeer *peer; /* NULL until it has greeted us */
+    bool established; /* the owner knows of the peer */
+    FabricPeer peer; /* its MAC is zero until we know it */
 } Connection;
 
 typedef union OneDescriptor {
@@ -68,12 +71,12 @@ static bool is_safe_to_map(int fd)
 }
 
 /* What the peer wrote before it left still counts: its last ACKs, say. */
-static void drain_peer(Fabric *fabric, SoftPeer *peer)
+static void drain_peer(Fabric *fabric, FabricPeer *peer)
 {
     int64_t deadline = g_get_monotonic_time() + LAST_RECEIVE_US;
 
     while (rdma_fabric_delegate(fabric)) {
-        if (!rdma_soft_peer_is_ready(peer) ||
+        if (!rdma_fabric_is_ready(fabric, peer) ||
             g_get_monotonic_time() > deadline) {
             return;
         }
@@ -81,40 +84,37 @@ static void drain_peer(Fabric *fabric, SoftPeer *peer)
         g_usleep(G_TIME_SPAN_MILLISECOND);
         rdma_fabric_lock(fabric);
     }
-    rdma_soft_peer_receive(peer);
+    fabric->ops->drain(peer);
 }
 
 static void close_connection(Connection *connection)
 {
     Fabric *fabric = connection->fabric;
 
-    if (connection->peer) {
+    if (connection->established) {
         rdma_fabric_lock(fabric);
-        drain_peer(fabric, connection->peer);
-        rdma_soft_remove_peer(connection->peer);
+        drain_peer(fabric, &connection->peer);
+        g_ptr_array_remove_fast(fabric->peers, &connection->peer);
+        fabric->ops->remove_peer(&connection->peer);
         rdma_fabric_unlock(fabric);
         rdma_fabric_retry_later(fabric);
     }
     g_queue_remove(&fabric->connections, connection);
     g_clear_pointer(&connection->source, g_source_destroy);
-    g_clear_pointer(&connection->out, unmap_ring);
-    g_clear_pointer(&connection->in, unmap_ring);
+    g_clear_pointer(&connection->peer.writer.memory, unmap_ring);
+    g_clear_pointer(&connection->peer.reader.memory, unmap_ring);
     close(connection->fd);
     g_free(connection);
 }
 
 static void refuse(Fabric *fabric, const char *reason)
 {
-    RdmaDevice *dev = fabric->soft->base.dev;
-
     rdma_fabric_lock(fabric);
-    rdma_stats_note(dev, RDMA_STAT_fabric_failures, 0, 0);
-    rdma_stats_warn(dev, "a peer in the fabric= directory is ignored: %s",
-                    reason);
+    fabric->ops->peer_refused(fabric->owner, reason);
     rdma_fabric_unlock(fabric);
 }
 
-/* Returns false. The peer does not know why we hang up, so we call again. */
+/* Returns false. The peer does not know why we close, so we connect again. */
 static bool out_of_resources(Fabric *fabric)
 {
     refuse(fabric, "QEMU is short of memory or descriptors");
@@ -147,7 +147,7 @@ static bool send_hello(Connection *connection)
     made =
         !ftruncate(ring, sizeof(FabricMemory)) &&
         !fcntl(ring, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) &&
-        (connection->out = map_ring(ring));
+        (connection->peer.writer.memory = map_ring(ring));
     sent = made && sendmsg(connection->fd, &message, MSG_NOSIGNAL) > 0;
     close(ring);
     return made ? sent : out_of_resources(connection->fabric);
@@ -189,11 +189,11 @@ static bool receive_hello(Connection *connection)
         !memcmp(hello.magic, our_hello.magic, sizeof(hello.magic)) &&
         memcmp(hello.mac, connection->own_mac, RDMA_MAC_BYTES) != 0 &&
         (!connection->outgoing ||
-         !memcmp(hello.mac, connection->mac, RDMA_MAC_BYTES)) &&
+         !memcmp(hello.mac, connection->peer.mac, RDMA_MAC_BYTES)) &&
         is_safe_to_map(ring)) {
-        memcpy(connection->mac, hello.mac, RDMA_MAC_BYTES);
-        connection->in = map_ring(ring);
-        if (!connection->in) {
+        memcpy(connection->peer.mac, hello.mac, RDMA_MAC_BYTES);
+        connection->peer.reader.memory = map_ring(ring);
+        if (!connection->peer.reader.memory) {
             out_of_resources(connection->fabric);
         }
     } else if (got > 0) {
@@ -202,7 +202,7 @@ static bool receive_hello(Connection *connection)
     if (ring >= 0) {
         close(ring);
     }
-    return connection->in;
+    return connection->peer.reader.memory;
 }
 
 static Connection *find(const Fabric *fabric, const uint8_t *mac,
@@ -211,7 +211,7 @@ static Connection *find(const Fabric *fabric, const uint8_t *mac,
     for (GList *link = fabric->connections.head; link; link = link->next) {
         Connection *connection = link->data;
 
-        if (!memcmp(connection->mac, mac, RDMA_MAC_BYTES) &&
+        if (!memcmp(connection->peer.mac, mac, RDMA_MAC_BYTES) &&
             connection != except) {
             return connection;
         }
@@ -224,19 +224,21 @@ bool rdma_fabric_is_connected(const Fabric *fabric, const uint8_t *mac)
     return find(fabric, mac, NULL);
 }
 
-/* When two VMs call each other at once, both keep the lower MAC's call. */
+/* If two VMs connect to each other at once, both keep the lower MAC's. */
 static bool started_by_lower_mac(const Connection *connection)
 {
     return connection->outgoing ==
-           (memcmp(connection->own_mac, connection->mac, RDMA_MAC_BYTES) < 0);
+           (memcmp(connection->own_mac, connection->peer.mac, RDMA_MAC_BYTES) <
+            0);
 }
 
 static bool establish(Connection *connection)
 {
     Fabric *fabric = connection->fabric;
-    Connection *other = find(fabric, connection->mac, connection);
+    Connection *other = find(fabric, connection->peer.mac, connection);
 
-    if ((other && started_by_lower_mac(other) && !started_by_lower_mac(connection)) ||
+    if ((other && started_by_lower_mac(other) &&
+         !started_by_lower_mac(connection)) ||
         (!connection->outgoing && !send_hello(connection))) {
         return false;
     }
@@ -244,11 +246,13 @@ static bool establish(Connection *connection)
         close_connection(other);
     }
     rdma_fabric_lock(fabric);
-    connection->peer =
-        rdma_soft_add_peer(fabric->soft, connection->mac, connection->out,
-                           connection->in, connection->fd);
+    connection->established =
+        fabric->ops->add_peer(fabric->owner, &connection->peer);
+    if (connection->established) {
+        g_ptr_array_add(fabric->peers, &connection->peer);
+    }
     rdma_fabric_unlock(fabric);
-    return connection->peer || out_of_resources(fabric);
+    return connection->established || out_of_resources(fabric);
 }
 
 /* Returns false at the end of the stream. */
@@ -265,7 +269,7 @@ static gboolean readable(int fd, GIOCondition condition G_GNUC_UNUSED,
 {
     Connection *connection = opaque;
     Fabric *fabric = connection->fabric;
-    bool alive = connection->peer ?
+    bool alive = connection->established ?
                      read_notification(fd) :
                      receive_hello(connection) && establish(connection);
 
@@ -292,10 +296,10 @@ void rdma_fabric_connect(Fabric *fabric, int fd, const uint8_t *connected_to)
         return;
     }
     connection->fabric = fabric;
-    connection->fd = fd;
+    connection->fd = connection->peer.notify_fd = fd;
     connection->outgoing = connected_to;
     if (connected_to) {
-        memcpy(connection->mac, connected_to, RDMA_MAC_BYTES);
+        memcpy(connection->peer.mac, connected_to, RDMA_MAC_BYTES);
     }
     rdma_fabric_lock(fabric);
     memcpy(connection->own_mac, fabric->mac, RDMA_MAC_BYTES);
@@ -317,8 +321,7 @@ void rdma_fabric_disconnect(Fabric *fabric, bool all)
 
         next = link->next;
         rdma_fabric_lock(fabric);
-        failed =
-            connection->peer && rdma_soft_peer_has_failed(connection->peer);
+        failed = rdma_fabric_peer_has_failed(&connection->peer);
         rdma_fabric_unlock(fabric);
         if (all || failed) {
             close_connection(connection);

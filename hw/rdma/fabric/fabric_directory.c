@@ -1,6 +1,11 @@
 /*
- * Finding the other VMs. Each listens on a socket that is named by its MAC, and
- * calls all the others when it arrives.
+ * Finding the other VMs on the same-host link.
+ *
+ * Each VM listens on a socket that is named by its MAC, and connects to all the
+ * others when it joins.
+ *
+ * The fabric's thread runs it without the device lock, except that the soft
+ * backend calls rdma_fabric_set_member with it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -116,7 +121,7 @@ static gboolean accept_peer(int listener, GIOCondition condition G_GNUC_UNUSED,
     if (fd >= 0) {
         rdma_fabric_connect(fabric, fd, NULL);
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
-        /* The call stays queued, and trying again at once would spin. */
+        /* The connection stays queued, and trying again at once would spin. */
         close_listener(fabric);
         rdma_fabric_retry_later(fabric);
     }
@@ -142,10 +147,8 @@ static void remove_dead_socket(const Fabric *fabric, const char *name)
 static void report_failure(Fabric *fabric, int error)
 {
     if (++fabric->failed_joins == SILENT_JOIN_FAILURES) {
-        rdma_stats_warn(
-            fabric->soft->base.dev,
-            "cannot join the fabric in %s, so RDMA uses the netdev: %s",
-            fabric->path,
+        fabric->ops->join_failed(
+            fabric->owner, fabric->path,
             error == EADDRINUSE ? "another VM there has this MAC address; give "
                                   "each VM's vmxnet3 its own mac=" :
                                   g_strerror(error));

@@ -1,35 +1,39 @@
 /*
- * The same-host link's thread, shared by its two jobs: finding peers, and
- * serving them when the guest does not. Only that thread adds or removes peers.
+ * The state of the same-host link's thread.
+ *
+ * Only the files of this folder use it. Each field says what guards it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef FABRIC_INTERNAL_H
 #define FABRIC_INTERNAL_H
 
+#include <errno.h>
+
 #include "fabric.h"
 #include "hw/rdma/util/rdma_poll_backoff.h"
 #include "hw/rdma/util/rdma_loop.h"
-#include "hw/rdma/soft/soft_peers.h"
 
 #define FABRIC_MAX_PEERS 255
 
 typedef enum FabricActivity {
     FABRIC_AWAKE,
-    FABRIC_GUEST_POLLING, /* the guest polls; the thread looks in now and then */
-    FABRIC_ASLEEP, /* peers have been asked to ring */
+    FABRIC_GUEST_POLLING, /* the thread wakes only as a watchdog */
+    FABRIC_ASLEEP, /* peers notify it */
 } FabricActivity;
 
 struct Fabric {
-    SoftBackend *soft;
+    const FabricOps *ops;
+    void *owner;
     char *path;
     int directory;
     RdmaLoop loop;
     GSource *worker;
 
     /* Under the device's lock. */
+    GPtrArray *peers; /* of FabricPeer; only the thread changes it */
     bool wanted;
-    bool left; /* at some time since the thread last looked */
+    bool left; /* it left since the last rdma_fabric_reap */
     bool bound; /* the directory has our socket */
     uint8_t mac[RDMA_MAC_BYTES];
     FabricActivity activity;
@@ -44,23 +48,25 @@ struct Fabric {
     GSource *listener_source;
     GSource *retry;
     unsigned failed_joins;
-    uint64_t packets_seen;
+    uint32_t slots_seen;
     int64_t spin_until_us;
     RdmaPollBackoff backoff;
 };
 
 static inline void rdma_fabric_lock(Fabric *fabric)
 {
-    rdma_device_lock(fabric->soft->base.dev);
+    fabric->ops->lock(fabric->owner);
 }
 
 static inline void rdma_fabric_unlock(Fabric *fabric)
 {
-    rdma_device_unlock(fabric->soft->base.dev);
+    fabric->ops->unlock(fabric->owner);
 }
 
 /* fabric_worker.c. Called without the lock. */
 void rdma_fabric_work(Fabric *fabric);
+/* With the lock. Whether serving would move anything for this peer. */
+bool rdma_fabric_is_ready(const Fabric *fabric, FabricPeer *peer);
 /* With the lock. If this thread may not serve, has the host do it: true. */
 bool rdma_fabric_delegate(Fabric *fabric);
 
@@ -72,7 +78,7 @@ void rdma_fabric_leave(Fabric *fabric);
 void rdma_fabric_retry_later(Fabric *fabric);
 
 /* fabric_connection.c. Called without the lock. */
-/* Takes the socket. The MAC is the one dialled, or NULL if it dialled us. */
+/* Takes the socket. The MAC is the one we connected to; NULL if we accepted. */
 void rdma_fabric_connect(Fabric *fabric, int fd, const uint8_t *connected_to);
 bool rdma_fabric_is_connected(const Fabric *fabric, const uint8_t *mac);
 /* All connections, or only those whose peer has failed. */

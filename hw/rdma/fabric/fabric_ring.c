@@ -1,5 +1,7 @@
 /*
- * Writing and reading a ring of the same-host link.
+ * One direction of the same-host link: a ring in memory that two QEMUs share.
+ *
+ * The soft backend writes and reads it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -8,7 +10,7 @@
 #define CACHE_LINE_BYTES 64U
 /* A run may need a route before it. */
 #define SLOTS_PER_RUN 2
-/* For the last ACKs of QPs that are going, which cannot wait. */
+/* For the final ACKs of QPs that are being destroyed, which cannot wait. */
 #define SPARE_SLOTS 16
 #define PREFETCH_SLOTS 3
 
@@ -73,8 +75,8 @@ static inline void publish(FabricWriter *writer, const FabricHeader *header)
     memcpy((uint8_t *)shared + skip, (const uint8_t *)header + skip,
            sizeof(*header) - skip);
     __atomic_store_n(&shared->stamp, writer->produced, __ATOMIC_RELEASE);
-    later =
-        &writer->memory->slots[(writer->produced + PREFETCH_SLOTS) % FABRIC_SLOTS];
+    later = &writer->memory
+                 ->slots[(writer->produced + PREFETCH_SLOTS) % FABRIC_SLOTS];
     prefetch_for_write(&later->header);
     prefetch_for_write(later->payload);
 }
@@ -110,52 +112,24 @@ uint8_t *rdma_fabric_payload(FabricWriter *writer, const RdmaRoute *route,
 }
 
 void rdma_fabric_write(FabricWriter *writer, const RdmaRoute *route,
-                       const RocePacket *pkt)
+                       FabricHeader *header)
 {
-    FabricHeader header = {
-        .opcode = roce_opcode_of(pkt),
-        .flags = (pkt->solicited ? FABRIC_SOLICITED : 0) |
-                 (pkt->ack_request ? FABRIC_ACK_REQUEST : 0),
-        .syndrome = pkt->syndrome,
-        .packets = pkt->packets,
-        .dest_qpn = pkt->dest_qpn,
-        .source_qpn = pkt->source_qpn,
-        .psn = pkt->psn & RDMA_PSN_MASK,
-        .msn = pkt->msn,
-        .length = pkt->length,
-        .imm_or_rkey = pkt->imm_or_rkey,
-        .key = pkt->kind == ROCE_DATAGRAM ? pkt->qkey : pkt->rkey,
-        .dma_length = pkt->dma_length,
-        .addr = pkt->addr,
-        .operand =
-            pkt->kind == ROCE_ATOMIC_ACK ? pkt->original : pkt->swap_or_add,
-    };
-
     set_route(writer, route);
-    if (pkt->length > FABRIC_INLINE_BYTES) {
+    if (header->length > FABRIC_INLINE_BYTES) {
         uint32_t start = next_data(writer);
 
-        header.data_offset = start % FABRIC_DATA_BYTES;
-        writer->data_head =
-            start + ((pkt->length + CACHE_LINE_BYTES - 1) & -CACHE_LINE_BYTES);
-    } else if (pkt->kind == ROCE_COMPARE_SWAP) {
-        next_slot(writer)->compare = pkt->compare;
+        header->data_offset = start % FABRIC_DATA_BYTES;
+        writer->data_head = start + ((header->length + CACHE_LINE_BYTES - 1) &
+                                     -CACHE_LINE_BYTES);
     }
-    publish(writer, &header);
-}
-
-/* The compiler must not read the shared original in place of the copy. */
-static inline void copy_out(void *to, const void *from, size_t len)
-{
-    memcpy(to, from, len);
-    __asm__ volatile("" : : "r"(to) : "memory");
+    publish(writer, header);
 }
 
 static void read_route(FabricReader *reader, const FabricSlot *slot)
 {
     FabricRoute route;
 
-    copy_out(&route, &slot->route, sizeof(route));
+    rdma_fabric_copy_out(&route, &slot->route, sizeof(route));
     reader->route = (RdmaRoute){ .sgid = route.sgid,
                                  .dgid = route.dgid,
                                  .flow_label = route.flow_label,
@@ -168,61 +142,28 @@ static void read_route(FabricReader *reader, const FabricSlot *slot)
 static bool header_is_valid(const FabricHeader *header)
 {
     return header->length <= FABRIC_RUN_BYTES && header->packets &&
-           header->packets <= FABRIC_RUN_BYTES / RDMA_MIN_MTU &&
+           header->packets <= FABRIC_RUN_PACKETS &&
            header->data_offset <= FABRIC_DATA_BYTES - header->length;
 }
 
-static void decode(const FabricReader *reader, const FabricHeader *header,
-                   const FabricSlot *slot, RocePacket *pkt)
-{
-    roce_set_opcode(pkt, header->opcode);
-    pkt->solicited = header->flags & FABRIC_SOLICITED;
-    pkt->ack_request = header->flags & FABRIC_ACK_REQUEST;
-    pkt->syndrome = header->syndrome;
-    pkt->pkey = RDMA_DEFAULT_PKEY;
-    pkt->dest_qpn = header->dest_qpn & RDMA_QPN_MASK;
-    pkt->source_qpn = header->source_qpn & RDMA_QPN_MASK;
-    pkt->psn = header->psn & RDMA_PSN_MASK;
-    pkt->msn = header->msn;
-    pkt->imm_or_rkey = header->imm_or_rkey;
-    pkt->qkey = pkt->rkey = header->key;
-    pkt->dma_length = header->dma_length;
-    pkt->addr = header->addr;
-    pkt->swap_or_add = pkt->original = header->operand;
-    pkt->compare = 0;
-    if (pkt->kind == ROCE_COMPARE_SWAP) {
-        copy_out(&pkt->compare, &slot->compare, sizeof(pkt->compare));
-    }
-    pkt->packets = header->packets;
-    pkt->length = header->length;
-    pkt->payload = (RdmaReader){
-        .at = header->length > FABRIC_INLINE_BYTES ?
-                  reader->memory->data + header->data_offset :
-                  slot->payload,
-        .left = header->length,
-    };
-    pkt->sgid = reader->route.sgid;
-    pkt->dgid = reader->route.dgid;
-    pkt->ip_header = NULL;
-}
-
-bool rdma_fabric_read(FabricReader *reader, RocePacket *pkt)
+const uint8_t *rdma_fabric_read(FabricReader *reader, FabricHeader *header)
 {
     for (int i = 0; i < SLOTS_PER_RUN && rdma_fabric_is_readable(reader); i++) {
         const FabricSlot *slot =
             &reader->memory->slots[reader->consumed++ % FABRIC_SLOTS];
-        FabricHeader header;
 
         __builtin_prefetch(slot->payload);
-        copy_out(&header, &slot->header, sizeof(header));
-        if (header.opcode == FABRIC_OPCODE_ROUTE) {
+        rdma_fabric_copy_out(header, &slot->header, sizeof(*header));
+        if (header->opcode == FABRIC_OPCODE_ROUTE) {
             read_route(reader, slot);
-        } else if (header_is_valid(&header)) {
-            decode(reader, &header, slot, pkt);
-            return true;
-        } else {
+        } else if (!header_is_valid(header)) {
             reader->broken = true;
+        } else if (header->length <= FABRIC_INLINE_BYTES) {
+            return slot->payload;
+        } else {
+            reader->bytes += header->length;
+            return reader->memory->data + header->data_offset;
         }
     }
-    return false;
+    return NULL;
 }

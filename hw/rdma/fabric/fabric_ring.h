@@ -3,21 +3,24 @@
  *
  * This layout is a protocol between releases. The other end can write any of it
  * at any time, so each end keeps its own indices, and copies a header before
- * use.
- *
- * Slots and bulk data are apart, so that no payload can pass for a slot's
+ * use. Slots and bulk data are apart, so that no payload can pass for a slot's
  * stamp.
+ *
+ * The soft backend writes and reads it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef FABRIC_RING_H
 #define FABRIC_RING_H
 
-#include "hw/rdma/roce/roce_wire.h"
+#include "hw/rdma/util/rdma_bytes.h"
+#include "hw/rdma/util/rdma_route.h"
 
 #define FABRIC_SLOTS 1024U
 #define FABRIC_INLINE_BYTES 64U
 #define FABRIC_RUN_BYTES (64U * 1024)
+/* At the smallest MTU. */
+#define FABRIC_RUN_PACKETS (FABRIC_RUN_BYTES / 256)
 #define FABRIC_DATA_BYTES (8 * FABRIC_RUN_BYTES)
 /* Processors fetch cache lines in pairs. */
 #define FABRIC_OWN_CACHE_LINES __attribute__((aligned(128)))
@@ -69,7 +72,8 @@ typedef struct FabricSlot {
 
 typedef struct FabricMemory {
     uint32_t consumed FABRIC_OWN_CACHE_LINES;
-    /* An end sets its own before it sleeps. The other clears it, and rings. */
+    /* An end sets its own before it sleeps. The other clears it, and notifies.
+     */
     uint32_t reader_asleep FABRIC_OWN_CACHE_LINES;
     uint32_t writer_asleep FABRIC_OWN_CACHE_LINES;
     FabricSlot slots[FABRIC_SLOTS] __attribute__((aligned(4096)));
@@ -93,6 +97,7 @@ typedef struct FabricWriter {
 typedef struct FabricReader {
     FabricMemory *memory;
     uint32_t consumed;
+    uint32_t bytes; /* of payloads outside the slots, so far */
     bool broken;
     RdmaRoute route;
 } FabricReader;
@@ -102,8 +107,16 @@ bool rdma_fabric_has_room(FabricWriter *writer, bool ack);
 /* Where the next run's payload goes. The route is the one it will have. */
 uint8_t *rdma_fabric_payload(FabricWriter *writer, const RdmaRoute *route,
                              uint32_t length);
+/* Sets the header's stamp and data_offset. A payload is in place already. */
 void rdma_fabric_write(FabricWriter *writer, const RdmaRoute *route,
-                       const RocePacket *pkt);
+                       FabricHeader *header);
+
+/* The compiler must not read the shared original in place of the copy. */
+static inline void rdma_fabric_copy_out(void *to, const void *from, size_t len)
+{
+    memcpy(to, from, len);
+    __asm__ volatile("" : : "r"(to) : "memory");
+}
 
 /* The word that changes when the next slot is written. */
 static inline uint32_t *rdma_fabric_next_stamp(const FabricReader *reader)
@@ -119,8 +132,11 @@ static inline bool rdma_fabric_is_readable(const FabricReader *reader)
            !reader->broken;
 }
 
-/* The payload is in the ring until rdma_fabric_release. False if none. */
-bool rdma_fabric_read(FabricReader *reader, RocePacket *pkt);
+/*
+ * Copies and checks the next run's header. Returns its payload, which is in the
+ * ring until rdma_fabric_release; or NULL if there is no run.
+ */
+const uint8_t *rdma_fabric_read(FabricReader *reader, FabricHeader *header);
 
 static inline void rdma_fabric_release(FabricReader *reader)
 {

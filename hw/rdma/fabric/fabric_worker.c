@@ -1,11 +1,14 @@
 /*
- * Serving the peers when the guest does not.
+ * The fabric's thread: when it serves the rings, spins on them, or sleeps.
  *
- * A guest that polls a CQ moves its own traffic, and a thread beside it would
- * only take its processor. So the thread naps then, and peers do not ring.
- * Otherwise it works while traffic flows, watches the rings a little longer,
- * and sleeps. Where it may not reach guest memory, it has the host run the
- * device instead.
+ * A vCPU that polls a CQ serves the rings itself, and a thread beside it would
+ * only take its processor. So while the guest polls, the thread wakes only as a
+ * watchdog, and peers do not notify it. Otherwise it serves while traffic
+ * flows, spins a little longer, asks its peers to notify it, and sleeps. Where
+ * it may not reach guest memory, it has the host's own thread serve instead.
+ *
+ * The thread holds the device lock except while it spins or sleeps. The soft
+ * backend calls the rest with that lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -16,7 +19,7 @@
 #define SPIN_US 30
 /* Long enough for the host to move this thread off a sender's processor. */
 #define BULK_SPIN_US 1000
-/* Then the sockets have their turn. */
+/* The longest that the thread serves rings before it looks at its sockets. */
 #define BUDGET_US 500
 
 typedef struct Watched {
@@ -29,12 +32,18 @@ typedef struct Worker {
     Fabric *fabric;
 } Worker;
 
+bool rdma_fabric_is_ready(const Fabric *fabric, FabricPeer *peer)
+{
+    return fabric->wanted &&
+           rdma_fabric_peer_is_ready(peer, fabric->ops->has_output(peer));
+}
+
 static bool any_ready(const Fabric *fabric)
 {
-    const GPtrArray *peers = fabric->soft->peers;
+    const GPtrArray *peers = fabric->peers;
 
     for (unsigned i = 0; i < peers->len; i++) {
-        if (rdma_soft_peer_is_ready(peers->pdata[i])) {
+        if (rdma_fabric_is_ready(fabric, peers->pdata[i])) {
             return true;
         }
     }
@@ -43,18 +52,18 @@ static bool any_ready(const Fabric *fabric)
 
 static void enable_notify(const Fabric *fabric, bool ask)
 {
-    const GPtrArray *peers = fabric->soft->peers;
+    const GPtrArray *peers = fabric->peers;
 
     for (unsigned i = 0; i < peers->len; i++) {
-        SoftPeer *peer = peers->pdata[i];
+        FabricPeer *peer = peers->pdata[i];
 
         __atomic_store_n(&peer->reader.memory->reader_asleep, ask,
                          __ATOMIC_RELAXED);
         __atomic_store_n(&peer->writer.memory->writer_asleep,
-                         ask && rdma_soft_has_senders(&peer->link),
+                         ask && fabric->ops->has_output(peer),
                          __ATOMIC_RELAXED);
     }
-    /* Pairs with the fence between a peer's ring and its look at these. */
+    /* Pairs with the fence in the peer's rdma_fabric_peer_notify. */
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
@@ -72,17 +81,17 @@ static bool any_changed(const Watched *watched, size_t count)
 /* Lets go of the lock meanwhile. Only this thread unmaps the rings. */
 static void spin_on_rings(Fabric *fabric, int64_t deadline_us)
 {
-    const GPtrArray *peers = fabric->soft->peers;
+    const GPtrArray *peers = fabric->peers;
     RDMA_UNINITIALIZED Watched watched[2 * FABRIC_MAX_PEERS];
     size_t count = 0;
 
     for (unsigned i = 0; i < peers->len; i++) {
-        SoftPeer *peer = peers->pdata[i];
+        FabricPeer *peer = peers->pdata[i];
         const uint32_t *stamp = rdma_fabric_next_stamp(&peer->reader);
 
         watched[count++] =
             (Watched){ stamp, __atomic_load_n(stamp, __ATOMIC_RELAXED) };
-        if (rdma_soft_has_senders(&peer->link)) {
+        if (fabric->ops->has_output(peer)) {
             watched[count++] = (Watched){ &peer->writer.memory->consumed,
                                           peer->writer.consumed };
         }
@@ -97,40 +106,48 @@ static void spin_on_rings(Fabric *fabric, int64_t deadline_us)
     rdma_fabric_lock(fabric);
 }
 
+/* Totals over all rings, of which only differences mean anything. */
+typedef struct Traffic {
+    uint32_t slots;
+    uint32_t bytes;
+} Traffic;
+
+static Traffic count_traffic(const Fabric *fabric)
+{
+    Traffic total = { 0 };
+
+    for (unsigned i = 0; i < fabric->peers->len; i++) {
+        const FabricPeer *peer = fabric->peers->pdata[i];
+
+        total.slots += peer->reader.consumed + peer->writer.produced;
+        total.bytes += peer->reader.bytes + peer->writer.data_head;
+    }
+    return total;
+}
+
 static bool guest_is_polling(Fabric *fabric, int64_t now_us, bool polled)
 {
-    const uint64_t *stats = fabric->soft->base.dev->stats;
-    uint64_t packets =
-        stats[RDMA_STAT_fabric_tx_packets] + stats[RDMA_STAT_fabric_rx_packets];
-    bool busy = packets != fabric->packets_seen, armed = fabric->armed;
+    uint32_t slots = count_traffic(fabric).slots;
+    bool busy = slots != fabric->slots_seen, armed = fabric->armed;
 
-    fabric->packets_seen = packets;
+    fabric->slots_seen = slots;
     fabric->armed = false;
     if (fabric->activity == FABRIC_GUEST_POLLING) {
         rdma_poll_backoff_update(&fabric->backoff, !polled && any_ready(fabric),
-                           now_us);
+                                 now_us);
     }
     return polled && busy && !armed &&
            rdma_poll_backoff_is_over(&fabric->backoff, now_us);
 }
 
-static uint64_t bytes_moved(const Fabric *fabric)
-{
-    const uint64_t *stats = fabric->soft->base.dev->stats;
-
-    return stats[RDMA_STAT_fabric_tx_bytes] + stats[RDMA_STAT_fabric_rx_bytes];
-}
-
 bool rdma_fabric_delegate(Fabric *fabric)
 {
-    RdmaDevice *dev = fabric->soft->base.dev;
-
-    if (dev->host_ops->may_dma(dev->host)) {
+    if (fabric->ops->may_serve(fabric->owner)) {
         return false;
     }
     if (any_ready(fabric)) {
         fabric->delegated = true;
-        rdma_device_schedule(dev);
+        fabric->ops->schedule(fabric->owner);
     }
     return true;
 }
@@ -138,10 +155,10 @@ bool rdma_fabric_delegate(Fabric *fabric)
 void rdma_fabric_run(Fabric *fabric)
 {
     if (fabric && fabric->delegated) {
-        rdma_soft_serve(fabric->soft);
+        fabric->ops->serve(fabric->owner);
         fabric->delegated = any_ready(fabric);
         if (fabric->delegated) {
-            rdma_device_schedule(fabric->soft->base.dev);
+            fabric->ops->schedule(fabric->owner);
         }
     }
 }
@@ -149,7 +166,6 @@ void rdma_fabric_run(Fabric *fabric)
 /* Returns when to look again: 0 at once, -1 when woken. */
 static int64_t run_budget(Fabric *fabric)
 {
-    RdmaDevice *dev = fabric->soft->base.dev;
     int64_t now = g_get_monotonic_time(), end = now + BUDGET_US;
 
     for (; now < end; now = g_get_monotonic_time()) {
@@ -164,17 +180,17 @@ static int64_t run_budget(Fabric *fabric)
         if (guest_polling) {
             return now + RDMA_POLL_WATCHDOG_US;
         }
-        if (!dev->host_ops->may_dma(dev->host)) {
+        if (!fabric->ops->may_serve(fabric->owner)) {
             fabric->activity = FABRIC_ASLEEP;
             enable_notify(fabric, true);
             rdma_fabric_delegate(fabric);
             return -1;
         }
         if (any_ready(fabric)) {
-            uint64_t bytes = bytes_moved(fabric);
+            uint32_t bytes = count_traffic(fabric).bytes;
 
-            rdma_soft_serve(fabric->soft);
-            bytes = bytes_moved(fabric) - bytes;
+            fabric->ops->serve(fabric->owner);
+            bytes = count_traffic(fabric).bytes - bytes;
             /* This also sends the guest's interrupts on their way. */
             rdma_fabric_unlock(fabric);
             rdma_fabric_lock(fabric);
@@ -252,7 +268,8 @@ static gboolean dispatch(GSource *source, GSourceFunc callback G_GNUC_UNUSED,
     return G_SOURCE_CONTINUE;
 }
 
-Fabric *rdma_fabric_new(SoftBackend *soft, const char *directory, char **error)
+Fabric *rdma_fabric_new(const char *directory, const FabricOps *ops,
+                        void *owner, char **error)
 {
     Fabric *fabric;
     int fd = -1;
@@ -266,7 +283,9 @@ Fabric *rdma_fabric_new(SoftBackend *soft, const char *directory, char **error)
         return NULL;
     }
     fabric = g_new0(Fabric, 1);
-    fabric->soft = soft;
+    fabric->ops = ops;
+    fabric->owner = owner;
+    fabric->peers = g_ptr_array_new();
     fabric->path = g_strdup(directory);
     fabric->directory = fd;
     fabric->listener = -1;
@@ -295,6 +314,7 @@ void rdma_fabric_free(Fabric *fabric)
     g_clear_pointer(&fabric->worker, g_source_unref);
     rdma_loop_destroy(&fabric->loop);
     close(fabric->directory);
+    g_ptr_array_unref(fabric->peers);
     g_free(fabric->path);
     g_free(fabric);
 }

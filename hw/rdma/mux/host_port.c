@@ -1,5 +1,8 @@
 /*
- * Finding a host adapter's port, and reading its GID table.
+ * One RoCE port of a host adapter: opening it, and reading its GIDs.
+ *
+ * The verbs backend and rdmacm-mux call it. The calls can block, so they hold
+ * no lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

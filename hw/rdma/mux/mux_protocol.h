@@ -5,6 +5,8 @@
  * record, as a response with a status. A MAD that it passes on to a device is a
  * request too, but is not answered.
  *
+ * Both use it through mux_stream.h. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef MUX_PROTOCOL_H

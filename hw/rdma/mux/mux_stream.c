@@ -1,5 +1,8 @@
 /*
- * Whole records over a socket that takes and gives any number of bytes.
+ * Either end of a connection between a device and rdmacm-mux. It never blocks.
+ *
+ * Any thread of either may call it, as it has its own lock. The handler runs in
+ * the stream's main context.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

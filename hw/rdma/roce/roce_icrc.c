@@ -1,6 +1,7 @@
 /*
- * The invariant CRC (IBA A17.3.3): Ethernet's CRC-32, with the fields that
- * routers change set to ones.
+ * RoCEv2's invariant CRC (IBA A17.3.3), with ISA-L or else zlib.
+ *
+ * roce_wire.c calls it. It has no state, and takes no lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

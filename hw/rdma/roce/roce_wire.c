@@ -1,5 +1,7 @@
 /*
- * Encoding and decoding RoCEv2 frames.
+ * Encoding and decoding RoCEv2 packets (IBA chapter 9 and annex A17).
+ *
+ * Both backends call it. It has no state, and takes no lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -308,8 +310,7 @@ static void encode_transport(uint8_t *at, const RocePacket *pkt, size_t pad)
         (pkt->solicited ? BTH_SOLICITED : 0) | BTH_MIGRATED |
             pad << BTH_PAD_SHIFT);
     put(&at, 2, pkt->pkey);
-    put(&at, 1,
-        pkt->kind == ROCE_CNP ? BTH_BACKWARD_CONGESTION : 0);
+    put(&at, 1, pkt->kind == ROCE_CNP ? BTH_BACKWARD_CONGESTION : 0);
     put(&at, 3, pkt->dest_qpn);
     put(&at, 1, pkt->ack_request ? BTH_ACK_REQUEST : 0);
     put(&at, 3, pkt->psn);

@@ -1,14 +1,32 @@
 /*
- * The soft backend's objects: keys, QP numbers and each QP's transport state.
+ * The soft backend, a RoCEv2 transport: its constructor and table of
+ * operations.
+ *
+ * A host calls the constructor without a lock, and the core calls the
+ * operations with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "soft_backend.h"
 
-#include "hw/rdma/fabric/fabric.h"
+#include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/fabric/fabric.h"
+#include "soft_completer.h"
+#include "soft_congestion.h"
+#include "soft_datagram.h"
+#include "soft_loopback.h"
+#include "soft_netdev.h"
+#include "soft_pause.h"
 #include "soft_peers.h"
+#include "soft_qp.h"
+#include "soft_replies.h"
+#include "soft_requester.h"
+#include "soft_saved.h"
+#include "soft_scheduler.h"
+#include "soft_state.h"
 
 #define LOWEST_QPN 0x11
 #define MULTICAST_QPN RDMA_QPN_MASK
@@ -59,7 +77,8 @@ static void init_transport(SoftQp *sqp)
         .sender.sqp = sqp,
         .sender.next_packet = rdma_soft_next_reply,
     };
-    rdma_timer_init(&sqp->responder.delayed_ack, rdma_soft_send_delayed_ack, sqp);
+    rdma_timer_init(&sqp->responder.delayed_ack, rdma_soft_send_delayed_ack,
+                    sqp);
     sqp->congestion = (SoftCongestion){ 0 };
     rdma_timer_init(&sqp->congestion.pause, rdma_soft_end_pause, sqp);
 }
@@ -144,7 +163,7 @@ static void soft_kick_send(RdmaQp *qp)
     SoftQp *sqp = qp->backend;
 
     rdma_soft_begin_pass(sqp->soft);
-    /* Its next datagram may be for a lane that has room. */
+    /* Its next datagram may be for a link that has room. */
     if (qp->type != RDMA_QP_RC && sqp->link->full) {
         rdma_soft_set_link(sqp, &sqp->soft->loopback);
     }
@@ -202,18 +221,18 @@ static void soft_link_ready(RdmaBackend *backend)
     rdma_device_schedule(backend->dev);
 }
 
-static RdmaQpProgress soft_describe_qp(const RdmaQp *qp)
+static RdmaQpTransportInfo soft_describe_qp(const RdmaQp *qp)
 {
     const SoftQp *sqp = qp->backend;
     const SoftRequester *req = &sqp->requester;
 
     if (qp->type != RDMA_QP_RC || !rdma_qp_can_receive(qp)) {
-        return (RdmaQpProgress){ 0 };
+        return (RdmaQpTransportInfo){ 0 };
     }
-    return (RdmaQpProgress){
-        .link = sqp->link == &sqp->soft->netdev     ? RDMA_LINK_NETDEV :
-               sqp->link == &sqp->soft->loopback ? RDMA_LINK_LOOPBACK :
-                                                   RDMA_LINK_FABRIC,
+    return (RdmaQpTransportInfo){
+        .link = sqp->link == &sqp->soft->netdev   ? RDMA_LINK_NETDEV :
+                sqp->link == &sqp->soft->loopback ? RDMA_LINK_LOOPBACK :
+                                                    RDMA_LINK_FABRIC,
         .has_psns = true,
         .unacked_psn = req->unacked & RDMA_PSN_MASK,
         .send_psn = req->unsent & RDMA_PSN_MASK,
@@ -250,7 +269,8 @@ RdmaBackend *rdma_soft_new(const char *fabric, char **error)
     soft->netdev = (SoftLink){ .ops = &rdma_soft_netdev_ops, .soft = soft };
     soft->loopback = (SoftLink){ .ops = &rdma_soft_loopback_ops, .soft = soft };
     soft->peers = g_ptr_array_new();
-    if (fabric && !(soft->fabric = rdma_fabric_new(soft, fabric, error))) {
+    if (fabric && !(soft->fabric = rdma_fabric_new(
+                        fabric, &rdma_soft_fabric_ops, soft, error))) {
         soft_destroy(&soft->base);
         return NULL;
     }

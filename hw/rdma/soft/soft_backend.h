@@ -1,12 +1,16 @@
 /*
- * The soft backend: a RoCEv2 transport on the host's Ethernet link.
+ * The soft backend, a RoCEv2 transport: its constructor and table of
+ * operations.
+ *
+ * A host calls the constructor without a lock, and the core calls the
+ * operations with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SOFT_BACKEND_H
 #define SOFT_BACKEND_H
 
-#include "hw/rdma/core/rdma_backend.h"
+#include "hw/rdma/core/rdma_types.h"
 
 /*
  * `fabric` is the same-host link's directory, or NULL. Only with one can this

@@ -1,10 +1,20 @@
 /*
- * The RC requester's other half: ACKs, NAKs, replies, timeouts and retries
- * (IBA 9.7.6 and 9.9.2).
+ * The RC requester's receiving half: ACKs, NAKs, responses, timeouts and
+ * retries (IBA 9.7.6 and 9.9.2).
+ *
+ * soft_deliver.c, the requester and timers call it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "soft_internal.h"
+#include "soft_completer.h"
+
+#include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_work.h"
+#include "soft_deliver.h"
+#include "soft_qp.h"
+#include "soft_scheduler.h"
+#include "soft_state.h"
 
 #define TIMEOUT_UNIT_NS 4096LL
 /* 17 ms. A peer that is a VM can wait that long for a CPU. */
@@ -30,7 +40,8 @@ void rdma_soft_start_ack_timer(SoftQp *sqp)
         return;
     }
     code = MAX(code, MIN_TIMEOUT_CODE) + MIN(req->retries, MAX_BACKOFF_SHIFT);
-    rdma_timer_start(sqp->qp->dev, &req->timer, TIMEOUT_UNIT_NS << code);
+    rdma_timer_start(&sqp->qp->dev->timers, &req->timer,
+                     TIMEOUT_UNIT_NS << code);
 }
 
 static uint64_t end_of(const RdmaSendWr *wr)
@@ -117,7 +128,7 @@ static void warn_of_path_mtu(const SoftQp *sqp)
     }
 }
 
-/* After a timeout nothing is on its way, so the next NAK is news. */
+/* After a timeout nothing is in flight, so the next NAK is for a new loss. */
 static void retry(SoftQp *sqp, bool timed_out)
 {
     SoftRequester *req = &sqp->requester;
@@ -213,7 +224,7 @@ static void receive_rnr_nak(SoftQp *sqp, uint8_t timer_code)
     req->rnr_waiting = true;
     req->window = SOFT_MIN_WINDOW;
     rewind_to_unacked(sqp);
-    rdma_timer_start(sqp->qp->dev, &req->timer,
+    rdma_timer_start(&sqp->qp->dev->timers, &req->timer,
                      rnr_delays[timer_code] * 10000LL);
 }
 

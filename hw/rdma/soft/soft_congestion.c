@@ -1,11 +1,21 @@
 /*
- * RoCEv2's congestion management (IBA A17.9.3). A receiver answers ECN marks
- * with notices. A sender that gets one pauses between short bursts: twice as
- * long for each notice, and a little less for each burst without.
+ * RoCEv2's congestion management (IBA A17.9.3).
+ *
+ * A receiver answers ECN marks with congestion notification packets (CNPs). A
+ * sender that gets one pauses between short bursts: twice as long for each CNP,
+ * and a little less for each burst without.
+ *
+ * soft_deliver.c and both halves of an RC QP call it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "soft_internal.h"
+#include "soft_congestion.h"
+
+#include "hw/rdma/core/rdma_device.h"
+#include "soft_completer.h"
+#include "soft_qp.h"
+#include "soft_replies.h"
+#include "soft_state.h"
 
 #define CNP_INTERVAL_NS 50000
 #define CNP_BYTES 16
@@ -65,7 +75,8 @@ bool rdma_soft_pace(SoftQp *sqp, uint32_t packets)
     }
     rdma_soft_note(sqp, RDMA_STAT_tx_congestion_pauses,
                    sqp->congestion.pause_ns);
-    rdma_timer_start(sqp->qp->dev, &congestion->pause, congestion->pause_ns);
+    rdma_timer_start(&sqp->qp->dev->timers, &congestion->pause,
+                     congestion->pause_ns);
     if (!congestion->got_cnp) {
         congestion->pause_ns -= congestion->pause_ns / RECOVERY_BURSTS;
     }

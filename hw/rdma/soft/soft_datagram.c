@@ -1,10 +1,17 @@
 /*
  * Unreliable datagrams, QP1's included (IBA 9.8.3).
  *
+ * The scheduler and soft_deliver.c call it, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "soft_datagram.h"
+
 #include "hw/rdma/core/rdma_datagram.h"
-#include "soft_internal.h"
+#include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_work.h"
+#include "soft_qp.h"
+#include "soft_scheduler.h"
 
 bool rdma_soft_next_datagram(SoftQp *sqp, SoftOutput *out)
 {

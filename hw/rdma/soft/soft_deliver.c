@@ -1,10 +1,19 @@
 /*
- * From any lane to the packet's QP.
+ * Checking a received packet, and handing it to its QP (IBA 9.6.1).
+ *
+ * Each link calls it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "soft_deliver.h"
+
+#include "hw/rdma/core/rdma_qp.h"
 #include "hw/rdma/trace.h"
-#include "soft_internal.h"
+#include "soft_completer.h"
+#include "soft_congestion.h"
+#include "soft_datagram.h"
+#include "soft_qp.h"
+#include "soft_responder.h"
 
 #define PKEY_PARTITION_MASK 0x7fff
 
@@ -42,8 +51,7 @@ void rdma_soft_deliver(RdmaDevice *dev, RocePacket *pkt)
     } else if (!rdma_qp_can_receive(qp)) {
         rdma_soft_note(qp->backend, RDMA_STAT_rx_drop_qp_state, qp->attr.state);
     } else if (qp->type == RDMA_QP_RC &&
-               (roce_opcode_is_rc(pkt->opcode) ||
-                pkt->kind == ROCE_CNP)) {
+               (roce_opcode_is_rc(pkt->opcode) || pkt->kind == ROCE_CNP)) {
         deliver_connected(qp->backend, pkt);
     } else if (qp->type != RDMA_QP_RC && pkt->kind == ROCE_DATAGRAM) {
         rdma_soft_receive_datagram(qp->backend, pkt);

@@ -1,10 +1,18 @@
 /*
- * The lane to the guest's own addresses. A connection's payload is copied once,
- * from the sender's pages to the receiver's.
+ * The link to the guest's own addresses.
+ *
+ * A connection's payload is copied once, from the sender's pages to the
+ * receiver's.
+ *
+ * The scheduler calls it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "soft_internal.h"
+#include "soft_loopback.h"
+
+#include "hw/rdma/core/rdma_device.h"
+#include "soft_deliver.h"
+#include "soft_state.h"
 
 static bool loopback_has_room(SoftLink *link G_GNUC_UNUSED,
                               bool final_ack G_GNUC_UNUSED)

@@ -1,10 +1,19 @@
 /*
- * The lane through the Ethernet link.
+ * The link through the host's Ethernet netdev: one RoCEv2 frame for each
+ * packet.
+ *
+ * The scheduler calls it to send, and the host to receive, with the device
+ * lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "soft_netdev.h"
+
+#include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_port.h"
-#include "soft_internal.h"
+#include "soft_deliver.h"
+#include "soft_pause.h"
+#include "soft_state.h"
 
 static bool is_own_mac(const RdmaLinkState *port, const uint8_t *mac)
 {

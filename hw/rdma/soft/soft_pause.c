@@ -1,13 +1,23 @@
 /*
- * Keeping connections alive while the VM is stopped, and getting them going
- * again.
+ * Keeping connections alive while the device is paused, and restarting them.
  *
- * Silence comes first: NFS allows no RNR retries, but waits seconds for an ACK.
+ * A paused responder first stays silent, and sends RNR NAKs only when the peer
+ * is about to run out of retries: NFS allows no RNR retries, but waits seconds
+ * for an ACK.
+ *
+ * soft_netdev.c and soft_backend.c call it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "soft_pause.h"
+
+#include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_port.h"
-#include "soft_internal.h"
+#include "soft_completer.h"
+#include "soft_qp.h"
+#include "soft_replies.h"
+#include "soft_scheduler.h"
+#include "soft_state.h"
 
 /* The request and four retries. Peers commonly allow six or seven. */
 #define SILENT_ARRIVALS 5
@@ -23,8 +33,9 @@ static bool peer_retries_run_low(SoftPausedRetries *retries, uint64_t sequence)
     if (!restart) {
         return false;
     }
-    retries->arrivals =
-        sequence == retries->first ? MIN(retries->arrivals + 1, SILENT_ARRIVALS) : 1;
+    retries->arrivals = sequence == retries->first ?
+                            MIN(retries->arrivals + 1, SILENT_ARRIVALS) :
+                            1;
     retries->first = sequence;
     return retries->arrivals == SILENT_ARRIVALS;
 }
@@ -77,8 +88,9 @@ void rdma_soft_receive_while_paused(RdmaDevice *dev, const RocePacket *pkt)
     }
     resp = &((SoftQp *)qp->backend)->responder;
     sequence = roce_unwrap_psn(pkt->psn, resp->expected);
-    if (peer_retries_run_low(&resp->paused_retries, sequence) && !resp->failing &&
-        sequence <= resp->expected && !is_partly_answered(resp, sequence)) {
+    if (peer_retries_run_low(&resp->paused_retries, sequence) &&
+        !resp->failing && sequence <= resp->expected &&
+        !is_partly_answered(resp, sequence)) {
         send_rnr_nak(qp->backend, pkt->psn);
     }
 }

@@ -1,12 +1,23 @@
 /*
- * The lanes to other devices on this host.
+ * The links to other VMs on this host, over the rings that the fabric has set
+ * up.
+ *
+ * The fabric's thread, a polling vCPU and the scheduler call it, with the
+ * device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "soft_peers.h"
 
-#include "hw/rdma/fabric/fabric.h"
+#include "hw/rdma/core/rdma_budget.h"
+#include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_port.h"
+#include "hw/rdma/fabric/fabric.h"
+#include "soft_deliver.h"
+#include "soft_netdev.h"
+#include "soft_run_codec.h"
+#include "soft_scheduler.h"
+#include "soft_state.h"
 
 /* A peer that takes nothing from a full ring for this long is given up. */
 #define STALL_NS 500000000
@@ -16,39 +27,30 @@
 #define LEAST_HEADER_BYTES \
     (ROCE_IPV4_BYTES + ROCE_UDP_BYTES + ROCE_BTH_BYTES + ROCE_ICRC_BYTES)
 
-static bool test_and_clear(uint32_t *flag)
-{
-    return __atomic_load_n(flag, __ATOMIC_RELAXED) &&
-           __atomic_exchange_n(flag, 0, __ATOMIC_RELAXED);
-}
-
 static void notify_if_asleep(SoftPeer *peer)
 {
     peer->moved = false;
-    /* Pairs with the fence between a sleeper's flags and its last look. */
-    __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    if (test_and_clear(&peer->writer.memory->reader_asleep) ||
-        test_and_clear(&peer->reader.memory->writer_asleep)) {
+    if (rdma_fabric_peer_notify(peer->rings)) {
         peer->link.soft->base.dev->stats[RDMA_STAT_fabric_wakeups]++;
-        send(peer->notify_fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
     }
 }
 
 static void start_stall_timer(SoftPeer *peer)
 {
-    peer->consumed_before_stall = peer->writer.consumed;
-    rdma_timer_start(peer->link.soft->base.dev, &peer->stall, STALL_NS);
+    peer->consumed_before_stall = peer->rings->writer.consumed;
+    rdma_timer_start(&peer->link.soft->base.dev->timers, &peer->stall,
+                     STALL_NS);
 }
 
 static void check_stall(void *opaque)
 {
     SoftPeer *peer = opaque;
 
-    if (rdma_fabric_has_room(&peer->writer, false)) {
+    if (rdma_fabric_has_room(&peer->rings->writer, false)) {
         return;
     }
-    if (peer->writer.consumed == peer->consumed_before_stall) {
-        peer->stalled = true;
+    if (peer->rings->writer.consumed == peer->consumed_before_stall) {
+        peer->rings->stalled = true;
         rdma_fabric_kick(peer->link.soft->fabric, FABRIC_NOW);
     } else {
         start_stall_timer(peer);
@@ -59,7 +61,7 @@ static bool peer_has_room(SoftLink *link, bool final_ack)
 {
     SoftPeer *peer = (SoftPeer *)link;
 
-    if (rdma_fabric_has_room(&peer->writer, final_ack)) {
+    if (rdma_fabric_has_room(&peer->rings->writer, final_ack)) {
         link->full = false;
         return true;
     }
@@ -75,8 +77,8 @@ static bool peer_has_room(SoftLink *link, bool final_ack)
 
 static void peer_open_payload(SoftLink *link, SoftOutput *out)
 {
-    out->sink.at = rdma_fabric_payload(&((SoftPeer *)link)->writer, out->route,
-                                       out->pkt.length);
+    out->sink.at = rdma_fabric_payload(&((SoftPeer *)link)->rings->writer,
+                                       out->route, out->pkt.length);
 }
 
 static void peer_transmit(SoftLink *link, SoftOutput *out)
@@ -91,7 +93,7 @@ static void peer_transmit(SoftLink *link, SoftOutput *out)
         rdma_soft_drop_over_mtu(link->soft, pkt, link->soft->ethernet_mtu);
         return;
     }
-    rdma_fabric_write(&peer->writer, out->route, pkt);
+    rdma_soft_write_run(&peer->rings->writer, out->route, pkt);
     dev->stats[RDMA_STAT_fabric_tx_packets] += pkt->packets;
     dev->stats[RDMA_STAT_fabric_tx_bytes] += pkt->length;
     peer->moved = true;
@@ -119,26 +121,27 @@ static void deliver(SoftPeer *peer, RocePacket *pkt)
     if (pkt->kind == ROCE_DATAGRAM && !rdma_port_has_gid(dev, &pkt->dgid)) {
         rdma_stats_note(dev, RDMA_STAT_rx_drop_wrong_peer, pkt->dest_qpn, 0);
     } else {
-        rdma_soft_deliver_run(dev, pkt, &peer->reader.route);
+        rdma_soft_deliver_run(dev, pkt, &peer->rings->reader.route);
     }
 }
 
 static void receive(SoftPeer *peer, uint32_t runs, uint32_t bytes)
 {
-    uint32_t before = peer->reader.consumed;
+    uint32_t before = peer->rings->reader.consumed;
     RDMA_UNINITIALIZED RocePacket pkt;
 
-    for (uint32_t done = 0;
-         runs-- && done < bytes && rdma_fabric_read(&peer->reader, &pkt);
+    for (uint32_t done = 0; runs-- && done < bytes &&
+                            rdma_soft_read_run(&peer->rings->reader, &pkt);
          done += pkt.length) {
         deliver(peer, &pkt);
         if (pkt.packets > 1) {
-            rdma_fabric_release(&peer->reader);
+            rdma_fabric_release(&peer->rings->reader);
         }
     }
-    if (peer->reader.consumed != before) {
-        rdma_fabric_release(&peer->reader);
+    if (peer->rings->reader.consumed != before) {
+        rdma_fabric_release(&peer->rings->reader);
         peer->moved = true;
+        peer->link.soft->base.dev->progress.fabric_receives++;
     }
 }
 
@@ -152,9 +155,8 @@ void rdma_soft_peer_receive(SoftPeer *peer)
 bool rdma_soft_peer_is_ready(SoftPeer *peer)
 {
     return peer->link.soft->peers_usable &&
-           (rdma_fabric_is_readable(&peer->reader) ||
-            (rdma_soft_has_senders(&peer->link) &&
-             rdma_fabric_has_room(&peer->writer, false)));
+           rdma_fabric_peer_is_ready(peer->rings,
+                                     rdma_soft_has_senders(&peer->link));
 }
 
 void rdma_soft_run_peers(SoftBackend *soft)
@@ -168,7 +170,7 @@ void rdma_soft_run_peers(SoftBackend *soft)
         if (peer->moved) {
             notify_if_asleep(peer);
         }
-        if (rdma_soft_peer_has_failed(peer)) {
+        if (rdma_fabric_peer_has_failed(peer->rings)) {
             rdma_fabric_kick(soft->fabric, FABRIC_NOW);
         } else if (rdma_soft_has_senders(&peer->link)) {
             rdma_fabric_kick(soft->fabric, FABRIC_UNLESS_POLLED);
@@ -198,7 +200,7 @@ SoftLink *rdma_soft_peer_link(SoftBackend *soft, const uint8_t *mac)
     for (unsigned i = 0; i < soft->peers->len && soft->peers_usable; i++) {
         SoftPeer *peer = soft->peers->pdata[i];
 
-        if (memcmp(peer->mac, mac, RDMA_MAC_BYTES) == 0) {
+        if (memcmp(peer->rings->mac, mac, RDMA_MAC_BYTES) == 0) {
             return &peer->link;
         }
     }
@@ -220,24 +222,21 @@ void rdma_soft_follow_port(SoftBackend *soft)
     }
 }
 
-SoftPeer *rdma_soft_add_peer(SoftBackend *soft, const uint8_t *mac,
-                             FabricMemory *out, FabricMemory *in, int notify_fd)
+bool rdma_soft_add_peer(SoftBackend *soft, FabricPeer *rings)
 {
     SoftPeer *peer = RDMA_NEW(soft->base.dev, SoftPeer, 1);
 
     if (!peer) {
-        return NULL;
+        return false;
     }
     peer->link = (SoftLink){ .ops = &peer_ops, .soft = soft };
-    memcpy(peer->mac, mac, sizeof(peer->mac));
-    peer->notify_fd = notify_fd;
-    peer->writer.memory = out;
-    peer->reader.memory = in;
+    peer->rings = rings;
+    rings->link = peer;
     rdma_timer_init(&peer->stall, check_stall, peer);
     g_ptr_array_add(soft->peers, peer);
     soft->base.dev->stats[RDMA_STAT_fabric_joins]++;
     rdma_soft_choose_links(soft);
-    return peer;
+    return true;
 }
 
 void rdma_soft_remove_peer(SoftPeer *peer)
@@ -246,8 +245,9 @@ void rdma_soft_remove_peer(SoftPeer *peer)
     RdmaDevice *dev = soft->base.dev;
 
     dev->stats[RDMA_STAT_fabric_leaves]++;
-    if (rdma_soft_peer_has_failed(peer)) {
-        rdma_stats_note(dev, RDMA_STAT_fabric_failures, 0, peer->stalled);
+    if (rdma_fabric_peer_has_failed(peer->rings)) {
+        rdma_stats_note(dev, RDMA_STAT_fabric_failures, 0,
+                        peer->rings->stalled);
     }
     g_ptr_array_remove_fast(soft->peers, peer);
     rdma_soft_choose_links(soft);

@@ -1,37 +1,39 @@
 /*
- * Other devices on this host, reached through rings. This part is passive, like
- * the rest of the transport; fabric.h finds the peers and supplies a thread.
+ * The links to other VMs on this host, over the rings that the fabric has set
+ * up.
+ *
+ * The fabric's thread, a polling vCPU and the scheduler call it, with the
+ * device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SOFT_PEERS_H
 #define SOFT_PEERS_H
 
-#include "hw/rdma/fabric/fabric_ring.h"
-#include "soft_internal.h"
+#include "hw/rdma/fabric/fabric.h"
+#include "hw/rdma/util/rdma_timer.h"
+#include "soft_link.h"
 
 typedef struct SoftPeer {
     SoftLink link; /* first: its operations get the peer */
-    uint8_t mac[RDMA_MAC_BYTES];
-    int notify_fd; /* a socket; a byte on it wakes the peer */
-    bool moved; /* either ring has, since the peer's flags were looked at */
-    bool stalled;
+    FabricPeer *rings;
+    bool moved; /* either ring has, since the peer was last notified */
     uint32_t consumed_before_stall;
     RdmaTimer stall;
-    FabricReader reader;
-    FabricWriter writer;
 } SoftPeer;
 
+extern const FabricOps rdma_soft_fabric_ops;
+
 /* Traffic moves to the peer's rings, and back, without loss. */
-SoftPeer *rdma_soft_add_peer(SoftBackend *soft, const uint8_t *mac,
-                             FabricMemory *out, FabricMemory *in, int notify_fd);
+bool rdma_soft_add_peer(SoftBackend *soft, FabricPeer *rings);
 void rdma_soft_remove_peer(SoftPeer *peer);
 
-/* Its owner should remove such a peer. */
-static inline bool rdma_soft_peer_has_failed(const SoftPeer *peer)
-{
-    return peer->stalled || peer->reader.broken || peer->writer.broken;
-}
+/* NULL unless a peer with this MAC is connected and usable. */
+SoftLink *rdma_soft_peer_link(SoftBackend *soft, const uint8_t *mac);
+/* Sends what waits for each peer, and notifies those that sleep. */
+void rdma_soft_run_peers(SoftBackend *soft);
+/* Joins or leaves the fabric, as the port's state asks. */
+void rdma_soft_follow_port(SoftBackend *soft);
 
 /* Takes all that its ring holds. */
 void rdma_soft_peer_receive(SoftPeer *peer);

@@ -1,10 +1,20 @@
 /*
  * What the RC responder sends: READ data, atomic results, and behind them one
- * ACK or NAK that stands for all that has arrived (IBA 9.7.5).
+ * ACK or NAK for all that has arrived (IBA 9.7.5).
+ *
+ * The responder and the scheduler call it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "soft_internal.h"
+#include "soft_replies.h"
+
+#include "hw/rdma/core/rdma_budget.h"
+#include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_work.h"
+#include "soft_congestion.h"
+#include "soft_qp.h"
+#include "soft_scheduler.h"
 
 /* As adapters do, put up with a peer that asks for a few more than agreed. */
 #define MIN_REPLY_SLOTS 16
@@ -155,7 +165,8 @@ void rdma_soft_delay_ack(SoftQp *sqp)
 
     resp->ack_delayed = true;
     if (!rdma_timer_is_running(&resp->delayed_ack)) {
-        rdma_timer_start(sqp->qp->dev, &resp->delayed_ack, DELAYED_ACK_NS);
+        rdma_timer_start(&sqp->qp->dev->timers, &resp->delayed_ack,
+                         DELAYED_ACK_NS);
     }
 }
 

@@ -1,10 +1,19 @@
 /*
  * The RC requester: turns send requests into packets (IBA 9.7).
  *
+ * The scheduler calls it, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "soft_requester.h"
+
+#include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_pd.h"
-#include "soft_internal.h"
+#include "hw/rdma/core/rdma_work.h"
+#include "soft_completer.h"
+#include "soft_congestion.h"
+#include "soft_qp.h"
 
 static bool is_local(const RdmaSendWr *wr)
 {
@@ -105,7 +114,7 @@ static RdmaSendWr *sendable_request(SoftQp *sqp)
         }
     }
     /* A long run of local requests: let the other QPs in, then go on. */
-    rdma_timer_start(sqp->qp->dev, &req->resume, 0);
+    rdma_timer_start(&sqp->qp->dev->timers, &req->resume, 0);
     return NULL;
 }
 
@@ -155,7 +164,8 @@ static uint32_t make_reply_request(const SoftQp *sqp, const RdmaSendWr *wr,
     return end - index;
 }
 
-/* The kernel's local requests can wait on earlier ones, so it always may. */
+/* The kernel's registrations can wait on earlier requests, so it always does.
+ */
 static bool needs_prompt_ack(const SoftQp *sqp, const RdmaSendWr *wr)
 {
     const SoftRequester *req = &sqp->requester;
@@ -166,13 +176,14 @@ static bool needs_prompt_ack(const SoftQp *sqp, const RdmaSendWr *wr)
            rdma_context_is_kernel(qp->pd->context);
 }
 
-/* Ask before every pause, so that the timer never waits on us. */
+/* Request an ACK whenever sending stops, or the retry timer would fire. */
 static bool wants_ack(const SoftQp *sqp, const RdmaSendWr *wr,
                       const RocePacket *pkt)
 {
     return (pkt->position & ROCE_LAST &&
             (!sqp->link->ops->peer_delays_acks || needs_prompt_ack(sqp, wr))) ||
-           pkt->packets >= sqp->requester.sender.quantum_left || !window_left(sqp);
+           pkt->packets >= sqp->requester.sender.quantum_left ||
+           !window_left(sqp);
 }
 
 bool rdma_soft_next_request(SoftQp *sqp, SoftOutput *out)

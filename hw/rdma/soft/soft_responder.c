@@ -1,10 +1,18 @@
 /*
  * The RC responder: checks and executes requests (IBA 9.7.4 and 9.9.3).
  *
+ * soft_deliver.c calls it, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "soft_responder.h"
+
 #include "hw/rdma/core/rdma_dma.h"
-#include "soft_internal.h"
+#include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_work.h"
+#include "soft_deliver.h"
+#include "soft_qp.h"
+#include "soft_replies.h"
 
 /* Each step of a request returns false once it has arranged a NAK. */
 static bool nak(SoftQp *sqp, uint8_t syndrome, RdmaStatus status)

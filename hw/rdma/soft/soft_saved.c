@@ -1,11 +1,21 @@
 /*
- * The transport in saved state. As little as possible is saved, and the rest is
- * worked out again, so that no stream can break the rules between the parts.
+ * The transport in saved state.
+ *
+ * As little as possible is saved, and the rest is worked out again, so that no
+ * stream can break the rules between the parts.
+ *
+ * The core calls it on a paused device, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "soft_saved.h"
+
+#include "hw/rdma/core/rdma_budget.h"
+#include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/util/rdma_state_stream.h"
-#include "soft_internal.h"
+#include "soft_qp.h"
+#include "soft_scheduler.h"
+#include "soft_state.h"
 
 #define MAX_PACKETS (RDMA_MAX_MESSAGE_BYTES / RDMA_MIN_MTU)
 
@@ -18,20 +28,22 @@ static uint64_t serialize_psn(RdmaStateStream *stream, uint64_t sequence)
     return stream->saved ? sequence : roce_first_sequence(psn);
 }
 
-static void serialize_timer(RdmaDevice *dev, RdmaTimer *timer, RdmaStateStream *stream)
+static void serialize_timer(RdmaDevice *dev, RdmaTimer *timer,
+                            RdmaStateStream *stream)
 {
     int64_t now = dev->host_ops->now_ns(dev->host);
     int64_t ns_left =
         rdma_timer_is_running(timer) ? MAX(timer->deadline - now, 1) : 0;
 
-    if (RDMA_STATE_FIELD(stream, ns_left, SOFT_LONGEST_TIMER_NS) && !stream->saved) {
-        rdma_timer_start(dev, timer, ns_left);
+    if (RDMA_STATE_FIELD(stream, ns_left, SOFT_LONGEST_TIMER_NS) &&
+        !stream->saved) {
+        rdma_timer_start(&dev->timers, timer, ns_left);
     }
 }
 
 /* Returns the sequence number after the last request that has started. */
 static uint64_t serialize_sequences(const RdmaQp *qp, uint64_t first,
-                                  RdmaStateStream *stream)
+                                    RdmaStateStream *stream)
 {
     bool may_start = true;
 
@@ -43,11 +55,10 @@ static uint64_t serialize_sequences(const RdmaQp *qp, uint64_t first,
         may_start = RDMA_STATE_FIELD(stream, sequence->started, may_start);
         RDMA_STATE_FIELD(stream, numbered, sequence->started && !local);
         rdma_state_check(stream,
-                           numbered ?
-                               wr->data.length <= RDMA_MAX_MESSAGE_BYTES :
-                               !sequence->started || local ||
-                                   wr->status != RDMA_STATUS_OK,
-                           "packet count");
+                         numbered ? wr->data.length <= RDMA_MAX_MESSAGE_BYTES :
+                                    !sequence->started || local ||
+                                        wr->status != RDMA_STATUS_OK,
+                         "packet count");
         if (rdma_state_is_loading(stream) && sequence->started) {
             sequence->first = first;
             sequence->count =
@@ -89,10 +100,10 @@ static void serialize_requester(SoftQp *sqp, RdmaStateStream *stream)
 
     req->unassigned = serialize_sequences(sqp->qp, first, stream);
     RDMA_STATE_FIELD(stream, acknowledged,
-                 oldest ? MAX(oldest->sequence.count, 1) - 1 : 0);
+                     oldest ? MAX(oldest->sequence.count, 1) - 1 : 0);
     req->unacked = first + acknowledged;
     RDMA_STATE_FIELD(stream, in_flight,
-                 MIN(req->unassigned - req->unacked, SOFT_MAX_IN_FLIGHT));
+                     MIN(req->unassigned - req->unacked, SOFT_MAX_IN_FLIGHT));
     req->unsent = req->unacked + in_flight;
     RDMA_STATE_FIELD(stream, req->window, SOFT_MAX_WINDOW);
     RDMA_STATE_FIELD(stream, req->retries, UINT8_MAX);
@@ -100,11 +111,11 @@ static void serialize_requester(SoftQp *sqp, RdmaStateStream *stream)
     RDMA_STATE_FIELD(stream, req->rnr_waiting, in_flight > 0);
     serialize_timer(sqp->qp->dev, &req->timer, stream);
     rdma_state_check(stream,
-                       req->window >= SOFT_MIN_WINDOW &&
-                           (rdma_timer_is_running(&req->timer) ?
-                                in_flight :
-                                !req->rnr_waiting),
-                       "window or timer");
+                     req->window >= SOFT_MIN_WINDOW &&
+                         (rdma_timer_is_running(&req->timer) ?
+                              in_flight :
+                              !req->rnr_waiting),
+                     "window or timer");
     /* Whatever was on its way has been lost. */
     if (rdma_state_is_loading(stream)) {
         req->next = req->unacked;
@@ -113,7 +124,8 @@ static void serialize_requester(SoftQp *sqp, RdmaStateStream *stream)
     }
 }
 
-static void serialize_reply(const SoftQp *sqp, SoftReply *reply, RdmaStateStream *stream)
+static void serialize_reply(const SoftQp *sqp, SoftReply *reply,
+                            RdmaStateStream *stream)
 {
     int64_t behind = sqp->responder.expected - reply->first;
 
@@ -127,13 +139,14 @@ static void serialize_reply(const SoftQp *sqp, SoftReply *reply, RdmaStateStream
     RDMA_STATE_FIELD(stream, reply->from, reply->next);
     RDMA_STATE_FIELD(stream, reply->msn, UINT32_MAX);
     RDMA_STATE_FIELD(stream, reply->rkey, UINT32_MAX);
-    RDMA_STATE_FIELD(stream, reply->length, reply->atomic ? 0 : RDMA_MAX_MESSAGE_BYTES);
+    RDMA_STATE_FIELD(stream, reply->length,
+                     reply->atomic ? 0 : RDMA_MAX_MESSAGE_BYTES);
     RDMA_STATE_FIELD(stream, reply->answered, true);
     RDMA_STATE_FIELD(stream, reply->addr_or_original, UINT64_MAX);
     rdma_state_check(stream,
-                       reply->end - reply->from ==
-                           roce_packet_count(reply->length, sqp->qp->attr.mtu),
-                       "saved reply");
+                     reply->end - reply->from ==
+                         roce_packet_count(reply->length, sqp->qp->attr.mtu),
+                     "saved reply");
 }
 
 static void serialize_replies(SoftQp *sqp, RdmaStateStream *stream)
@@ -188,7 +201,7 @@ static void serialize_responder(SoftQp *sqp, RdmaStateStream *stream)
     RDMA_STATE_FIELD(stream, resp->in_message, true);
     RDMA_STATE_FIELD(stream, resp->kind, ROCE_FETCH_ADD);
     RDMA_STATE_FIELD(stream, resp->received,
-                 resp->in_message ? RDMA_MAX_MESSAGE_BYTES : 0);
+                     resp->in_message ? RDMA_MAX_MESSAGE_BYTES : 0);
     RDMA_STATE_FIELD(stream, resp->write_addr, UINT64_MAX);
     RDMA_STATE_FIELD(stream, resp->write_rkey, UINT32_MAX);
     RDMA_STATE_FIELD(stream, resp->write_length, UINT32_MAX);
@@ -203,7 +216,7 @@ static void serialize_responder(SoftQp *sqp, RdmaStateStream *stream)
     rdma_state_check(stream, responder_is_valid(sqp), "responder state");
 }
 
-/* The only fetched datagram is one that waits for its lane. */
+/* The only fetched datagram is one that waits for its link. */
 static void serialize_datagrams(SoftQp *sqp, RdmaStateStream *stream)
 {
     SoftRequester *req = &sqp->requester;

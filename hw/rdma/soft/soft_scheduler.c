@@ -1,12 +1,23 @@
 /*
- * Whose packet goes next, and on which lane. Only senders with work are queued,
- * so idle QPs cost nothing, and each gets a turn of the same length.
+ * Which QP's packet goes next, and on which link.
+ *
+ * Receiving never sends: it only queues senders. Packets leave at the end of a
+ * pass, when each link serves its senders round robin. Only senders with work
+ * are queued, so idle QPs cost nothing.
+ *
+ * Doorbells, timers and receiving call it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "soft_scheduler.h"
+
+#include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/trace.h"
-#include "soft_internal.h"
+#include "soft_completer.h"
+#include "soft_peers.h"
+#include "soft_qp.h"
+#include "soft_state.h"
 
 /* These bound the time that one call holds the lock. */
 #define STEPS_PER_RUN 64
@@ -72,7 +83,7 @@ static bool send_next(SoftSender *sender, SoftOutput *out)
 void rdma_soft_send_final_ack(SoftSender *sender)
 {
     SoftLink *link = sender->sqp->link;
-    SoftOutput out = { 0 }; /* the lane's own may be in use */
+    SoftOutput out = { 0 }; /* the link's own may be in use */
 
     if (link->ops->has_room(link, true)) {
         send_next(sender, &out);
@@ -81,7 +92,8 @@ void rdma_soft_send_final_ack(SoftSender *sender)
 
 static SoftSender *first_sender(const SoftLink *link)
 {
-    GList *first = link->ack_senders.head ? link->ack_senders.head : link->data_senders.head;
+    GList *first = link->ack_senders.head ? link->ack_senders.head :
+                                            link->data_senders.head;
 
     return first ? first->data : NULL;
 }
@@ -98,7 +110,7 @@ void rdma_soft_run_link(SoftLink *link)
             return;
         }
         if (!send_next(sender, out)) {
-            /* Unless it has moved to the lane of its next datagram. */
+            /* Unless it has moved to the link of its next datagram. */
             if (sender->sqp->link == link) {
                 rdma_soft_dequeue(sender);
             }
@@ -178,7 +190,7 @@ void rdma_soft_choose_links(SoftBackend *soft)
         SoftQp *sqp = qp->backend;
         SoftLink *link;
 
-        /* Each datagram finds its own lane from here. */
+        /* Each datagram finds its own link from here. */
         if (qp->type != RDMA_QP_RC || !rdma_qp_can_receive(qp)) {
             rdma_soft_set_link(sqp, &soft->loopback);
             continue;

@@ -1,5 +1,7 @@
 /*
- * Payload in the host's memory, which may be in pieces.
+ * Pages, and cursors over a payload that may be in several pieces.
+ *
+ * Any layer uses these. They take no lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -7,8 +9,21 @@
 #define RDMA_BYTES_H
 
 #include <glib.h>
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/uio.h>
+
+/* QEMU has the compiler zero every local. This exempts a large, hot one. */
+#if __has_attribute(uninitialized)
+#define RDMA_UNINITIALIZED __attribute__((uninitialized))
+#else
+#define RDMA_UNINITIALIZED
+#endif
+
+#define RDMA_PAGE_SHIFT 12
+#define RDMA_PAGE_BYTES 4096U
+#define RDMA_PAGE_MASK (RDMA_PAGE_BYTES - 1ULL)
 
 /* Where bytes come from. Its user knows how many there are. */
 typedef struct RdmaReader {

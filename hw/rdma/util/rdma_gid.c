@@ -1,5 +1,7 @@
 /*
- * GIDs and prefixes, to and from text.
+ * GIDs and address prefixes, and their text form.
+ *
+ * Any layer calls these, and so does rdmacm-mux. They take no lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

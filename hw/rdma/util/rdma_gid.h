@@ -1,5 +1,7 @@
 /*
- * GIDs, and lists of address prefixes. rdmacm-mux uses these too.
+ * GIDs and address prefixes, and their text form.
+ *
+ * Any layer calls these, and so does rdmacm-mux. They take no lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,5 +1,8 @@
 /*
- * Threads that run a GLib context.
+ * A thread that runs a GLib main context.
+ *
+ * A backend starts it with the device lock, and stops it without. Its callbacks
+ * take that lock themselves.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

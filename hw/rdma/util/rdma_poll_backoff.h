@@ -1,8 +1,13 @@
 /*
- * Whether a guest that is polling can be left to move its own traffic.
+ * Whether traffic can be left to a guest that is polling a CQ.
  *
- * A program may poll and then spin on memory, for a WRITE that nobody is
- * moving. Each time that happens, its polls are doubted for twice as long.
+ * A polling vCPU can receive packets itself, so the thread that normally does
+ * it steps back. But a program may stop polling and spin on memory, waiting for
+ * a WRITE that nobody then receives. A watchdog finds that, and each time the
+ * thread stays in charge for twice as long.
+ *
+ * The fabric's thread calls this with the device lock, and QEMU's busy polling
+ * with the BQL.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -13,7 +18,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Whoever leaves the traffic to the guest looks in this often. */
+/* How often the watchdog checks that the guest is still polling. */
 #define RDMA_POLL_WATCHDOG_US 1000
 #define RDMA_MAX_POLL_BACKOFF_US 128000
 
@@ -23,19 +28,21 @@ typedef struct RdmaPollBackoff {
 } RdmaPollBackoff;
 
 /* `neglected`: traffic was waiting, and the guest had stopped polling. */
-static inline void rdma_poll_backoff_update(RdmaPollBackoff *backoff, bool missed_traffic,
-                                      int64_t now_us)
+static inline void rdma_poll_backoff_update(RdmaPollBackoff *backoff,
+                                            bool missed_traffic, int64_t now_us)
 {
     if (missed_traffic) {
         backoff->length_us =
-            CLAMP(2 * backoff->length_us, RDMA_POLL_WATCHDOG_US, RDMA_MAX_POLL_BACKOFF_US);
+            CLAMP(2 * backoff->length_us, RDMA_POLL_WATCHDOG_US,
+                  RDMA_MAX_POLL_BACKOFF_US);
         backoff->until_us = now_us + backoff->length_us;
     } else {
         backoff->length_us -= backoff->length_us / 4;
     }
 }
 
-static inline bool rdma_poll_backoff_is_over(const RdmaPollBackoff *backoff, int64_t now_us)
+static inline bool rdma_poll_backoff_is_over(const RdmaPollBackoff *backoff,
+                                             int64_t now_us)
 {
     return now_us >= backoff->until_us;
 }

@@ -1,5 +1,7 @@
 /*
- * The encoding of saved state. Numbers are unsigned LEB128.
+ * The serialiser for saved state. Numbers are unsigned LEB128.
+ *
+ * Each layer's *_saved.c calls it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -22,9 +24,9 @@ void rdma_state_fail(RdmaStateStream *stream, const char *format, ...)
     va_start(args, format);
     reason = g_strdup_vprintf(format, args);
     va_end(args);
-    stream->error = stream->kind ?
-                    g_strdup_printf("%s %u: %s", stream->kind, stream->handle, reason) :
-                    g_steal_pointer(&reason);
+    stream->error = stream->kind ? g_strdup_printf("%s %u: %s", stream->kind,
+                                                   stream->handle, reason) :
+                                   g_steal_pointer(&reason);
 }
 
 bool rdma_state_check(RdmaStateStream *stream, bool holds, const char *what)
@@ -35,7 +37,8 @@ bool rdma_state_check(RdmaStateStream *stream, bool holds, const char *what)
     return !stream->error;
 }
 
-const void *rdma_state_span(RdmaStateStream *stream, const void *data, size_t len)
+const void *rdma_state_span(RdmaStateStream *stream, const void *data,
+                            size_t len)
 {
     if (stream->saved && len > G_MAXUINT - stream->saved->len) {
         rdma_state_fail(stream, "the state is larger than 4 GiB");
@@ -64,9 +67,10 @@ void rdma_state_bytes(RdmaStateStream *stream, void *data, size_t len)
 }
 
 const void *rdma_state_pages(RdmaStateStream *stream, const uint64_t *pages,
-                               size_t count)
+                             size_t count)
 {
-    const uint8_t *found = rdma_state_span(stream, pages, count * sizeof(*pages));
+    const uint8_t *found =
+        rdma_state_span(stream, pages, count * sizeof(*pages));
     uint64_t all = 0, page;
 
     for (size_t i = 0; found && !stream->saved && i < count; i++) {
@@ -109,8 +113,8 @@ static uint64_t load_number(RdmaStateStream *stream)
     return 0;
 }
 
-uint64_t rdma_state_number(RdmaStateStream *stream, uint64_t value, uint64_t most,
-                             const char *name)
+uint64_t rdma_state_number(RdmaStateStream *stream, uint64_t value,
+                           uint64_t most, const char *name)
 {
     if (stream->saved) {
         save_number(stream, value);
@@ -119,7 +123,7 @@ uint64_t rdma_state_number(RdmaStateStream *stream, uint64_t value, uint64_t mos
     value = load_number(stream);
     if (value > most) {
         rdma_state_fail(stream, "%s is %" PRIu64 ", past %" PRIu64, name, value,
-                          most);
+                        most);
     }
     return stream->error ? 0 : value;
 }

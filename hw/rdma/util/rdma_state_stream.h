@@ -1,15 +1,18 @@
 /*
- * Saved state, on its way out or in. One function describes each record for
- * both directions. After the first fault, loading gives zeros.
+ * The serialiser for saved state. Numbers are unsigned LEB128.
  *
- * Enumerations are saved by number, so their order is part of the format.
+ * One function describes each record for both saving and loading. After the
+ * first error, loading gives zeros. Enumerations are saved by number, so their
+ * order is part of the format.
+ *
+ * Each layer's *_saved.c calls it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RDMA_STATE_STREAM_H
 #define RDMA_STATE_STREAM_H
 
-#include "hw/rdma/core/rdma_types.h"
+#include "rdma_bytes.h"
 
 typedef struct RdmaStateStream {
     GByteArray *saved; /* NULL when loading */
@@ -33,20 +36,22 @@ void rdma_state_fail(RdmaStateStream *stream, const char *format, ...)
 bool rdma_state_check(RdmaStateStream *stream, bool holds, const char *what);
 
 /* Saves the value, or loads one of at most `most`. Returns it. */
-uint64_t rdma_state_number(RdmaStateStream *stream, uint64_t value, uint64_t most,
-                             const char *name);
+uint64_t rdma_state_number(RdmaStateStream *stream, uint64_t value,
+                           uint64_t most, const char *name);
 #define RDMA_STATE_FIELD(stream, field, most) \
     ((field) = rdma_state_number(stream, field, most, #field))
 
-/* Returns the bytes, in the archive itself when loading. NULL on failure. */
-const void *rdma_state_span(RdmaStateStream *stream, const void *data, size_t len);
+/* Returns the bytes, in the stream itself when loading. NULL on failure. */
+const void *rdma_state_span(RdmaStateStream *stream, const void *data,
+                            size_t len);
 void rdma_state_bytes(RdmaStateStream *stream, void *data, size_t len);
 /* The same as rdma_state_span, for the addresses of whole pages. */
 const void *rdma_state_pages(RdmaStateStream *stream, const uint64_t *pages,
-                               size_t count);
+                             size_t count);
 
-/* Fails the archive if something could not be allocated. */
-static inline bool rdma_state_check_allocation(RdmaStateStream *stream, bool got)
+/* Fails the stream if something could not be allocated. */
+static inline bool rdma_state_check_allocation(RdmaStateStream *stream,
+                                               bool got)
 {
     if (!got) {
         rdma_state_fail(

@@ -1,17 +1,20 @@
 /*
- * Handle tables.
+ * Tables of objects by handle.
+ *
+ * The core changes them and every layer reads them, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_table.h"
 
-#include "hw/rdma/core/rdma_budget.h"
+#include <string.h>
 
-void rdma_table_init(RdmaTable *table, RdmaDevice *dev, uint32_t reserved,
-                     uint32_t limit)
+void rdma_table_init(RdmaTable *table, RdmaTableAllocator *allocate,
+                     void *owner, uint32_t reserved, uint32_t limit)
 {
     *table = (RdmaTable){
-        .dev = dev,
+        .allocate = allocate,
+        .owner = owner,
         .reserved = reserved,
         .fresh = reserved,
         .limit = limit,
@@ -22,7 +25,8 @@ void rdma_table_destroy(RdmaTable *table)
 {
     g_assert(table->count == 0);
     g_free(table->slots);
-    rdma_table_init(table, table->dev, table->reserved, table->limit);
+    rdma_table_init(table, table->allocate, table->owner, table->reserved,
+                    table->limit);
 }
 
 bool rdma_table_grow(RdmaTable *table)
@@ -33,7 +37,7 @@ bool rdma_table_grow(RdmaTable *table)
     if (table->slot_count >= MIN(table->fresh + 1, table->limit)) {
         return true;
     }
-    slots = RDMA_NEW(table->dev, RdmaTableSlot, count);
+    slots = table->allocate(table->owner, count * sizeof(*slots));
     if (!slots) {
         return false;
     }

@@ -1,15 +1,22 @@
 /*
- * Handle tables.
+ * Tables of objects by handle.
  *
- * The guest forgets a handle some time after it destroys the object, so a
- * freed handle is the last to be given out again.
+ * The guest forgets a handle some time after it destroys the object, so a freed
+ * handle is the last to be given out again.
+ *
+ * The core changes them and every layer reads them, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RDMA_TABLE_H
 #define RDMA_TABLE_H
 
-#include "hw/rdma/core/rdma_types.h"
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Returns zeroed memory that g_free can take, or NULL. */
+typedef void *RdmaTableAllocator(void *owner, size_t bytes);
 
 typedef struct RdmaTableSlot {
     void *object;
@@ -17,7 +24,8 @@ typedef struct RdmaTableSlot {
 } RdmaTableSlot;
 
 typedef struct RdmaTable {
-    RdmaDevice *dev;
+    RdmaTableAllocator *allocate;
+    void *owner;
     RdmaTableSlot *slots; /* grows with use */
     uint32_t slot_count;
     uint32_t reserved; /* handles below this are only set by rdma_table_put */
@@ -29,8 +37,8 @@ typedef struct RdmaTable {
     uint32_t count;
 } RdmaTable;
 
-void rdma_table_init(RdmaTable *table, RdmaDevice *dev, uint32_t reserved,
-                     uint32_t limit);
+void rdma_table_init(RdmaTable *table, RdmaTableAllocator *allocate,
+                     void *owner, uint32_t reserved, uint32_t limit);
 void rdma_table_destroy(RdmaTable *table);
 
 /* One of these must succeed before an object goes in: to put, or to add. */

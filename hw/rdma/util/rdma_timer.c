@@ -1,9 +1,11 @@
 /*
- * Timers.
+ * Any number of timers on the host's one.
+ *
+ * Every layer calls it, and timers expire, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "hw/rdma/core/rdma_device.h"
+#include "rdma_timer.h"
 
 #define TIMERS_PER_RUN 1024
 
@@ -37,49 +39,49 @@ static int compare_timers(const void *a, const void *b,
            (left->queued_for < right->queued_for);
 }
 
-static void enqueue(RdmaDevice *dev, RdmaTimer *timer)
+static void enqueue(RdmaTimerQueue *queue, RdmaTimer *timer)
 {
     timer->queued_for = timer->deadline;
     timer->place =
-        g_sequence_insert_sorted(dev->timers, timer, compare_timers, NULL);
+        g_sequence_insert_sorted(queue->sorted, timer, compare_timers, NULL);
 }
 
-static void set_host_timer(RdmaDevice *dev, int64_t deadline)
+static void set_host_timer(RdmaTimerQueue *queue, int64_t deadline)
 {
-    dev->host_deadline = deadline;
-    dev->host_ops->set_timer(dev->host, deadline);
+    queue->host_deadline = deadline;
+    queue->set_timer(queue->host, deadline);
 }
 
-void rdma_timer_start(RdmaDevice *dev, RdmaTimer *timer, int64_t delay_ns)
+void rdma_timer_start(RdmaTimerQueue *queue, RdmaTimer *timer, int64_t delay_ns)
 {
-    timer->deadline = dev->host_ops->now_ns(dev->host) + delay_ns;
+    timer->deadline = queue->now_ns(queue->host) + delay_ns;
     if (timer->place && timer->queued_for <= timer->deadline) {
         return;
     }
     dequeue(timer);
-    enqueue(dev, timer);
-    if (timer->deadline < dev->host_deadline) {
-        set_host_timer(dev, timer->deadline);
+    enqueue(queue, timer);
+    if (timer->deadline < queue->host_deadline) {
+        set_host_timer(queue, timer->deadline);
     }
 }
 
-static RdmaTimer *first_timer(RdmaDevice *dev)
+static RdmaTimer *first_timer(RdmaTimerQueue *queue)
 {
-    GSequenceIter *first = g_sequence_get_begin_iter(dev->timers);
+    GSequenceIter *first = g_sequence_get_begin_iter(queue->sorted);
 
     return g_sequence_iter_is_end(first) ? NULL : g_sequence_get(first);
 }
 
-void rdma_timer_run_due(RdmaDevice *dev)
+void rdma_timer_run_due(RdmaTimerQueue *queue)
 {
-    int64_t now = dev->host_ops->now_ns(dev->host);
+    int64_t now = queue->now_ns(queue->host);
     RdmaTimer *timer;
 
-    if (now < dev->host_deadline) {
+    if (now < queue->host_deadline) {
         return;
     }
     for (int i = 0; i < TIMERS_PER_RUN; i++) {
-        timer = first_timer(dev);
+        timer = first_timer(queue);
         if (!timer || timer->queued_for > now) {
             break;
         }
@@ -88,9 +90,9 @@ void rdma_timer_run_due(RdmaDevice *dev)
             rdma_timer_stop(timer);
             timer->expired(timer->opaque);
         } else if (rdma_timer_is_running(timer)) {
-            enqueue(dev, timer);
+            enqueue(queue, timer);
         }
     }
-    timer = first_timer(dev);
-    set_host_timer(dev, timer ? timer->queued_for : RDMA_NEVER);
+    timer = first_timer(queue);
+    set_host_timer(queue, timer ? timer->queued_for : RDMA_NEVER);
 }

@@ -5,12 +5,27 @@
  * stopping a timer only stores a number; it is sorted again when its old place
  * in the queue comes up.
  *
+ * Every layer calls it, and timers expire, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RDMA_TIMER_H
 #define RDMA_TIMER_H
 
-#include "hw/rdma/core/rdma_types.h"
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define RDMA_NEVER INT64_MAX
+
+typedef struct RdmaTimerQueue {
+    /* The host's clock and its one timer, as in RdmaHostOps. */
+    int64_t (*now_ns)(void *host);
+    void (*set_timer)(void *host, int64_t deadline_ns);
+    void *host;
+    GSequence *sorted; /* of RdmaTimer, by queued_for */
+    int64_t host_deadline;
+} RdmaTimerQueue;
 
 typedef struct RdmaTimer {
     void (*expired)(void *opaque);
@@ -23,7 +38,8 @@ typedef struct RdmaTimer {
 void rdma_timer_init(RdmaTimer *timer, void (*expired)(void *opaque),
                      void *opaque);
 void rdma_timer_destroy(RdmaTimer *timer);
-void rdma_timer_start(RdmaDevice *dev, RdmaTimer *timer, int64_t delay_ns);
+void rdma_timer_start(RdmaTimerQueue *queue, RdmaTimer *timer,
+                      int64_t delay_ns);
 
 static inline void rdma_timer_stop(RdmaTimer *timer)
 {
@@ -36,6 +52,6 @@ static inline bool rdma_timer_is_running(const RdmaTimer *timer)
 }
 
 /* Serves a bounded number of due timers, and sets the host's for the next. */
-void rdma_timer_run_due(RdmaDevice *dev);
+void rdma_timer_run_due(RdmaTimerQueue *queue);
 
 #endif

@@ -5,10 +5,20 @@
  * host handle can wait a second for ARP, so workers do it, and only the QPs
  * that need that handle wait.
  *
+ * verbs_send.c calls it with the device lock. Its workers take that lock
+ * between host calls.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "verbs_ah.h"
+
+#include "hw/rdma/core/rdma_budget.h"
+#include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/trace.h"
-#include "verbs_internal.h"
+#include "verbs_mr.h"
+#include "verbs_port.h"
+#include "verbs_qp.h"
+#include "verbs_send.h"
 
 #define MAX_WORKERS 16
 /* A handle keeps the MAC that it was made with, and peers move. */

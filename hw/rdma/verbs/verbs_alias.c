@@ -5,14 +5,19 @@
  * mapped a second time, next to the one before. That needs shared RAM. The
  * registration pins the pages, and the second mapping goes as soon as it has.
  *
+ * Jobs and the pin cache's workers call it with the device lock, which it drops
+ * around the host's calls.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "verbs_alias.h"
+
 #include <inttypes.h>
 #include <sched.h>
 #include <sys/mman.h>
 
+#include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/trace.h"
-#include "verbs_internal.h"
 
 /* Pages that are translated before others get a turn at the lock. */
 #define PAGES_PER_LOCK 4096

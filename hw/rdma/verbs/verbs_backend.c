@@ -1,5 +1,9 @@
 /*
- * The verbs backend's life cycle and messages.
+ * The verbs backend, whose objects are a host adapter's: its constructor, table
+ * of operations and messages.
+ *
+ * A host calls the constructor without a lock, and the core calls the
+ * operations with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -8,7 +12,20 @@
 #include <inttypes.h>
 #include <sys/resource.h>
 
-#include "verbs_internal.h"
+#include "hw/rdma/mux/host_port.h"
+#include "hw/rdma/mux/mux_stream.h"
+#include "verbs_ah.h"
+#include "verbs_control.h"
+#include "verbs_cq.h"
+#include "verbs_events.h"
+#include "verbs_limits.h"
+#include "verbs_mad.h"
+#include "verbs_mr.h"
+#include "verbs_pin.h"
+#include "verbs_port.h"
+#include "verbs_qp.h"
+#include "verbs_recv.h"
+#include "verbs_send.h"
 
 void rdma_verbs_warn(VerbsBackend *verbs, RdmaStat stat, const char *format,
                      ...)
@@ -120,9 +137,9 @@ static void verbs_destroy(RdmaBackend *backend)
     g_free(verbs);
 }
 
-static RdmaQpProgress verbs_describe_qp(const RdmaQp *qp G_GNUC_UNUSED)
+static RdmaQpTransportInfo verbs_describe_qp(const RdmaQp *qp G_GNUC_UNUSED)
 {
-    return (RdmaQpProgress){ .link = RDMA_LINK_ADAPTER };
+    return (RdmaQpTransportInfo){ .link = RDMA_LINK_ADAPTER };
 }
 
 static const RdmaBackendOps verbs_ops = {
@@ -156,6 +173,7 @@ static const RdmaBackendOps verbs_ops = {
     .arm_cq = rdma_verbs_arm_cq,
     .run = rdma_verbs_run,
     .limit_link = rdma_verbs_limit_link,
+    .set_mux = rdma_verbs_set_mux,
     .describe_qp = verbs_describe_qp,
 };
 

@@ -1,12 +1,16 @@
 /*
- * The verbs backend: the guest's objects are a host adapter's.
+ * The verbs backend, whose objects are a host adapter's: its constructor, table
+ * of operations and messages.
+ *
+ * A host calls the constructor without a lock, and the core calls the
+ * operations with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_BACKEND_H
 #define VERBS_BACKEND_H
 
-#include "hw/rdma/core/rdma_backend.h"
+#include "hw/rdma/core/rdma_types.h"
 
 #define RDMA_VERBS_DEFAULT_PIN_CACHE (256ULL << 20)
 /* RoCE maps it to Ethernet's eight priorities. */
@@ -24,11 +28,5 @@ typedef struct RdmaVerbsConfig {
 
 /* On failure, sets *error to a message that the caller frees. */
 RdmaBackend *rdma_verbs_new(const RdmaVerbsConfig *config, char **error);
-
-/*
- * Takes a new connection to rdmacm-mux, or -1 if the last has closed. The
- * backend shuts the socket down when it wants another.
- */
-void rdma_verbs_set_mux(RdmaBackend *backend, int fd);
 
 #endif

@@ -1,9 +1,12 @@
 /*
  * The control thread, which runs the device's jobs in order.
  *
+ * The core queues a job with the device lock, and the job runs with it. Waiting
+ * for jobs is done without it.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "verbs_internal.h"
+#include "verbs_control.h"
 
 typedef struct QueuedJob {
     RdmaJob *run;

@@ -2,12 +2,22 @@
  * Host CQs, and moving their completions to the guest's.
  *
  * The completion thread does that when the host's CQ raises an event. A guest
- * that polls does it itself, so the host's CQ then rests unarmed and no thread
- * wakes.
+ * that polls does it from its own vCPU, so the host's CQ then stays unarmed and
+ * no thread wakes. A watchdog arms it again when the polling stops.
+ *
+ * Jobs, doorbells and the completion thread call it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "verbs_internal.h"
+#include "verbs_cq.h"
+
+#include "hw/rdma/core/rdma_budget.h"
+#include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_srq.h"
+#include "verbs_qp.h"
+#include "verbs_recv.h"
+#include "verbs_request.h"
+#include "verbs_send.h"
 
 #define POLL_WATCHDOG_NS 10000000
 #define OTHER_CQS_PER_POLL 4
@@ -109,7 +119,8 @@ static void start_polling_mode(VerbsCq *vcq)
     stop_polling_mode(vcq);
     vcq->polled_node.data = vcq;
     g_queue_push_tail_link(&vcq->verbs->polled_cqs, &vcq->polled_node);
-    rdma_timer_start(vcq->verbs->base.dev, &vcq->watchdog, POLL_WATCHDOG_NS);
+    rdma_timer_start(&vcq->verbs->base.dev->timers, &vcq->watchdog,
+                     POLL_WATCHDOG_NS);
 }
 
 /* Only later completions raise an event, so a drain must follow. */

@@ -1,11 +1,23 @@
 /*
- * The host's asynchronous events. The device raises those about draining, SRQ
- * limits and last WQEs itself, as not every host does.
+ * The host's asynchronous events.
+ *
+ * The device raises the events about draining, SRQ limits and last WQEs itself,
+ * as not every host does.
+ *
+ * The completion thread handles them, and takes the device lock. Jobs wait for
+ * some without it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "verbs_events.h"
+
+#include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_srq.h"
 #include "hw/rdma/trace.h"
-#include "verbs_internal.h"
+#include "verbs_cq.h"
+#include "verbs_port.h"
+#include "verbs_qp.h"
+#include "verbs_recv.h"
 
 #define TIMEOUT_US 100000
 

@@ -1,11 +1,15 @@
 /*
  * What the adapter lets the guest have: limits, features, and QPs at all.
- * Called at start-up, and from jobs with the lock.
+ *
+ * It is called at start-up, and from jobs with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "verbs_limits.h"
+
+#include "hw/rdma/mux/host_port.h"
 #include "verbs_backend.h"
-#include "verbs_internal.h"
+#include "verbs_provider.h"
 
 static void lower(uint32_t *limit, int64_t host_limit)
 {

@@ -1,16 +1,24 @@
 /*
- * QP1, carried by rdmacm-mux. The MAD thread sleeps on its socket.
+ * QP1, whose connection manager messages (MADs) go through rdmacm-mux.
+ *
+ * verbs_send.c and jobs call it with the device lock. The MAD thread takes that
+ * lock for each record that arrives.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "verbs_mad.h"
+
 #include "hw/rdma/core/rdma_datagram.h"
+#include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/mux/mux_protocol.h"
+#include "hw/rdma/mux/mux_stream.h"
 #include "hw/rdma/roce/roce_wire.h"
 #include "hw/rdma/trace.h"
-#include "verbs_backend.h"
-#include "verbs_internal.h"
+#include "verbs_port.h"
+#include "verbs_qp.h"
 
 void rdma_verbs_send_to_mux(VerbsBackend *verbs, uint32_t operation,
-                         const RdmaGid *gid)
+                            const RdmaGid *gid)
 {
     RdmaMuxRecord record = { .operation = operation, .gid = *gid };
 

@@ -1,12 +1,23 @@
 /*
- * Protection domains, regions and keys.
+ * Protection domains, regions and keys on the host.
  *
  * The guest's remote keys are the adapter's. Its local keys stay the device's
  * own, and are checked and translated for each request.
  *
+ * Jobs call it, and posting does to translate keys, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "verbs_internal.h"
+#include "verbs_mr.h"
+
+#include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_pd.h"
+#include "verbs_ah.h"
+#include "verbs_alias.h"
+#include "verbs_pin.h"
+#include "verbs_qp.h"
+#include "verbs_request.h"
+#include "verbs_window.h"
 
 int rdma_verbs_create_pd(RdmaBackend *backend, RdmaPd *pd)
 {
@@ -85,7 +96,7 @@ void rdma_verbs_destroy_mr(RdmaMr *mr)
 }
 
 VerbsAction rdma_verbs_await_pins(VerbsQp *vqp, GSList **held, GSList *pins,
-                                bool full)
+                                  bool full)
 {
     bool failed = rdma_verbs_pins_failed(*held);
 
@@ -121,8 +132,8 @@ static VerbsPin *pin_for(const RdmaMr *mr, const RdmaSge *sge, GSList **pins)
 }
 
 VerbsAction rdma_verbs_translate(RdmaPd *pd, VerbsQp *vqp, GSList **pins,
-                               const RdmaSgList *list, uint32_t access,
-                               struct ibv_sge *sges, int *count)
+                                 const RdmaSgList *list, uint32_t access,
+                                 struct ibv_sge *sges, int *count)
 {
     GSList *needed = NULL;
     bool full = false;

@@ -1,14 +1,24 @@
 /*
- * The cache of registrations that stand in for the guest kernel's regions.
+ * The cache of host registrations that stand in for the guest kernel's regions.
  *
  * libibverbs has no region that covers all of memory, and cannot re-key one. So
  * the pages that requests name are registered as they come, by workers, and
  * only the QPs that need them wait. None of these grants remote access by
  * itself, which is what makes it safe to keep them after use.
  *
+ * Posting calls it with the device lock. Its workers take that lock between
+ * host calls.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "verbs_internal.h"
+#include "verbs_pin.h"
+
+#include "hw/rdma/core/rdma_budget.h"
+#include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_pd.h"
+#include "verbs_alias.h"
+#include "verbs_mr.h"
+#include "verbs_send.h"
 
 #define MAX_WORKERS 2
 /* Neighbouring pages are likely to be wanted soon. */

@@ -4,11 +4,20 @@
  * A GID works only while the host's interface has that address. The guest's
  * bind always succeeds, since its driver would never try again.
  *
+ * Jobs call it with the device lock, which it drops around the host's calls.
+ * Posting only looks addresses up.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "verbs_port.h"
+
+#include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_port.h"
+#include "hw/rdma/mux/host_port.h"
+#include "hw/rdma/mux/mux_protocol.h"
 #include "hw/rdma/trace.h"
-#include "verbs_internal.h"
+#include "verbs_ah.h"
+#include "verbs_mad.h"
 
 #define MAX_GRANTED 256
 
@@ -114,7 +123,7 @@ static void remember_grant(VerbsBackend *verbs, const RdmaGid *gid)
 
 /* Whoever adds the guest's addresses to the host does so after the bind. */
 static const char *check_address(VerbsBackend *verbs, const RdmaGid *gid,
-                         bool in_host_table)
+                                 bool in_host_table)
 {
     const RdmaPrefix *prefix = rdma_prefixes_match(verbs->prefixes, gid);
 

@@ -2,6 +2,9 @@
  * The providers whose source we have read, in rdma-core 56 (ionic: upstream).
  * docs/host-adapter.md has the same table.
  *
+ * Start-up and jobs call it. The calls block, so they do not hold the device
+ * lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "verbs_provider.h"

@@ -5,7 +5,8 @@
  * inside its completion, and the provider copies it to the SGE's address in
  * this process. That would let the guest write into QEMU, so it must be off.
  *
- * These calls block, and are made without the device's lock.
+ * Start-up and jobs call it. The calls block, so they do not hold the device
+ * lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -4,9 +4,26 @@
  * A host QP stays in RTS while the guest's is in SQD or SQE: the device then
  * just gives it no more requests. QP1 has no host QP, as the host has only one.
  *
+ * Jobs call it with the device lock, which it drops around the host's calls.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "verbs_internal.h"
+#include "verbs_qp.h"
+
+#include "hw/rdma/core/rdma_budget.h"
+#include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/core/rdma_srq.h"
+#include "verbs_cq.h"
+#include "verbs_events.h"
+#include "verbs_limits.h"
+#include "verbs_mr.h"
+#include "verbs_port.h"
+#include "verbs_provider.h"
+#include "verbs_recv.h"
+#include "verbs_request.h"
+#include "verbs_send.h"
+#include "verbs_window.h"
 
 static const struct {
     uint32_t ours;
@@ -191,7 +208,8 @@ static int apply(VerbsQp *vqp, RdmaQpState state, struct ibv_qp_attr attr,
                             (struct ibv_qp_attr){ .en_sqd_async_notify = true },
                             IBV_QP_EN_SQD_ASYNC_NOTIFY);
     if (!error) {
-        VERBS_UNLOCKED(vqp->verbs, rdma_verbs_wait_for_event(vqp, IBV_EVENT_SQ_DRAINED));
+        VERBS_UNLOCKED(vqp->verbs,
+                       rdma_verbs_wait_for_event(vqp, IBV_EVENT_SQ_DRAINED));
         error = modify_host(vqp, IBV_QPS_SQD, attr, mask);
         if (move_host(vqp, IBV_QPS_RTS)) {
             rdma_qp_fail(vqp->qp, RDMA_EVENT_QP_FATAL);

@@ -5,9 +5,22 @@
  * each completion. So the ring is as full as the host's queue, and the device
  * can flush it and watch an SRQ's limit as it does with any backend.
  *
+ * Doorbells, jobs and verbs_cq.c call it, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "verbs_internal.h"
+#include "verbs_recv.h"
+
+#include "hw/rdma/core/rdma_budget.h"
+#include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/core/rdma_srq.h"
+#include "hw/rdma/core/rdma_work.h"
+#include "verbs_mr.h"
+#include "verbs_pin.h"
+#include "verbs_qp.h"
+#include "verbs_request.h"
+#include "verbs_send.h"
+#include "verbs_window.h"
 
 /*
  * Returns the number of SGEs, or -1 if the QP has to wait. A bad request gets a
@@ -16,14 +29,15 @@
 static int translate(RdmaPd *pd, VerbsQp *vqp, const RdmaRecvWr *wr,
                      struct ibv_sge *sges)
 {
-    const struct ibv_mr *invalid_mr = rdma_verbs_of(pd->context->dev)->invalid_mr;
+    const struct ibv_mr *invalid_mr =
+        rdma_verbs_of(pd->context->dev)->invalid_mr;
     VerbsAction action = VERBS_COMPLETE_LOCALLY;
     int count = 0;
 
     if (wr->status == RDMA_STATUS_OK) {
-        action = rdma_verbs_translate(pd, vqp, vqp ? &vqp->next_recv_pins : NULL,
-                                    &wr->data, RDMA_ACCESS_LOCAL_WRITE, sges,
-                                    &count);
+        action = rdma_verbs_translate(
+            pd, vqp, vqp ? &vqp->next_recv_pins : NULL, &wr->data,
+            RDMA_ACCESS_LOCAL_WRITE, sges, &count);
     }
     if (action == VERBS_COMPLETE_LOCALLY) {
         sges[0] = (struct ibv_sge){ (uintptr_t)invalid_mr->addr,
@@ -117,12 +131,13 @@ static RdmaCompletion describe(const RdmaQp *qp, const struct ibv_wc *wc)
                       RDMA_OP_RECV,
         .length = wc->byte_len,
         .imm_inv = wc->wc_flags & IBV_WC_WITH_IMM ? RDMA_WITH_IMM :
-                 invalidated                    ? RDMA_WITH_INV :
-                                                  RDMA_NO_IMM_INV,
+                   invalidated                    ? RDMA_WITH_INV :
+                                                    RDMA_NO_IMM_INV,
         .imm_or_rkey = wc->invalidated_rkey, /* or the immediate data */
         .source_qpn = rc ? qp->attr.dest_qpn : wc->src_qp,
         .network = rc ? RDMA_NETWORK_NONE : RDMA_NETWORK_EITHER,
-        /* The host does not say; a needless wake-up is the lesser evil. */
+        /* The host does not say. A needless wake-up is harmless; a lost one is
+           not. */
         .solicited = true,
     };
 }

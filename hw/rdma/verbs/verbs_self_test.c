@@ -1,9 +1,11 @@
 /*
- * Trying the adapter before a guest relies on it. Called without the lock, at
- * start-up and from jobs; it shares no object with the guest.
+ * Trying the adapter before a guest relies on it.
  *
  * The test's region is registered as a guest's is, under an address that is not
  * its own. That address is a decoy page, which only the provider can change.
+ *
+ * Start-up and jobs call it without the device lock. It shares no object with
+ * the guest.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -6,9 +6,25 @@
  * request of each batch is signalled on the host, so that the device always
  * learns of that.
  *
+ * Doorbells, the device's run and verbs_cq.c call it, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "verbs_internal.h"
+#include "verbs_send.h"
+
+#include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_work.h"
+#include "verbs_ah.h"
+#include "verbs_cq.h"
+#include "verbs_mad.h"
+#include "verbs_mr.h"
+#include "verbs_pin.h"
+#include "verbs_port.h"
+#include "verbs_qp.h"
+#include "verbs_recv.h"
+#include "verbs_request.h"
+#include "verbs_window.h"
 
 /* Bounds the time that one call holds the lock. */
 #define BATCHES_PER_CALL 8
@@ -51,7 +67,7 @@ static VerbsAction fail(RdmaSendWr *wr, RdmaStatus status)
 }
 
 static VerbsAction address_datagram(VerbsQp *vqp, RdmaSendWr *wr,
-                                  struct ibv_send_wr *host)
+                                    struct ibv_send_wr *host)
 {
     if (!wr->resource) {
         const VerbsGid *source =
@@ -79,7 +95,7 @@ static VerbsAction address_datagram(VerbsQp *vqp, RdmaSendWr *wr,
 
 /* Adapters want exactly eight bytes, and some refuse to send a bad address. */
 static VerbsAction set_atomic(const VerbsQp *vqp, RdmaSendWr *wr,
-                            struct ibv_send_wr *host)
+                              struct ibv_send_wr *host)
 {
     bool add = wr->opcode == RDMA_OP_FETCH_ADD;
     uint32_t left = RDMA_ATOMIC_BYTES;
@@ -114,8 +130,7 @@ static enum ibv_wr_opcode send_opcode(const VerbsQp *vqp, const RdmaSendWr *wr)
         !vqp->verbs->provider->lacks_send_with_invalidate) {
         return IBV_WR_SEND_WITH_INV;
     }
-    return wr->imm_inv == RDMA_WITH_IMM ? IBV_WR_SEND_WITH_IMM :
-                                               IBV_WR_SEND;
+    return wr->imm_inv == RDMA_WITH_IMM ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND;
 }
 
 /* Some providers refuse a flag where it has no meaning. */
@@ -130,7 +145,7 @@ static unsigned send_flags(const RdmaQp *qp, const RdmaSendWr *wr)
 }
 
 static VerbsAction set_operation(VerbsQp *vqp, RdmaSendWr *wr,
-                               struct ibv_send_wr *host)
+                                 struct ibv_send_wr *host)
 {
     switch (wr->opcode) {
     case RDMA_OP_SEND:
@@ -140,7 +155,7 @@ static VerbsAction set_operation(VerbsQp *vqp, RdmaSendWr *wr,
     case RDMA_OP_WRITE:
     case RDMA_OP_READ:
         host->opcode = wr->opcode == RDMA_OP_READ ? IBV_WR_RDMA_READ :
-                       wr->imm_inv                  ? IBV_WR_RDMA_WRITE_WITH_IMM :
+                       wr->imm_inv                ? IBV_WR_RDMA_WRITE_WITH_IMM :
                                                     IBV_WR_RDMA_WRITE;
         host->wr.rdma.remote_addr = wr->remote.addr;
         host->wr.rdma.rkey = wr->remote.rkey;
@@ -155,8 +170,8 @@ static VerbsAction set_operation(VerbsQp *vqp, RdmaSendWr *wr,
     }
 }
 
-static VerbsAction prepare(VerbsQp *vqp, RdmaSendWr *wr, struct ibv_send_wr *host,
-                         struct ibv_sge *sges)
+static VerbsAction prepare(VerbsQp *vqp, RdmaSendWr *wr,
+                           struct ibv_send_wr *host, struct ibv_sge *sges)
 {
     const RdmaQp *qp = vqp->qp;
     bool writes =
@@ -171,7 +186,7 @@ static VerbsAction prepare(VerbsQp *vqp, RdmaSendWr *wr, struct ibv_send_wr *hos
     if (wr->status != RDMA_STATUS_OK || !vqp->host || vqp->unposted_is_done) {
         return VERBS_COMPLETE_LOCALLY;
     }
-    /* An invalidation starts a turn, with the host's latest news. */
+    /* An invalidation goes first in a batch, just after the CQs are drained. */
     if (wr->opcode == RDMA_OP_LOCAL_INV && !vqp->may_invalidate) {
         if (wr == qp->oldest_send) {
             wake(vqp);
@@ -188,13 +203,13 @@ static VerbsAction prepare(VerbsQp *vqp, RdmaSendWr *wr, struct ibv_send_wr *hos
     };
     if (wr->opcode != RDMA_OP_FAST_REG && wr->opcode != RDMA_OP_LOCAL_INV) {
         action = rdma_verbs_translate(qp->pd, vqp, &wr->pins, &wr->data,
-                                    writes ? RDMA_ACCESS_LOCAL_WRITE :
-                                             RDMA_ACCESS_LOCAL_READ,
-                                    sges, &host->num_sge);
+                                      writes ? RDMA_ACCESS_LOCAL_WRITE :
+                                               RDMA_ACCESS_LOCAL_READ,
+                                      sges, &host->num_sge);
     }
     if (action != VERBS_POST) {
         return action == VERBS_WAIT ? action :
-                                    fail(wr, RDMA_STATUS_LOCAL_PROTECTION);
+                                      fail(wr, RDMA_STATUS_LOCAL_PROTECTION);
     }
     action = set_operation(vqp, wr, host);
     vqp->unposted_is_done = action == VERBS_COMPLETE_LOCALLY;

@@ -1,10 +1,22 @@
 /*
- * Fast registration. Each such region is a type 2 memory window, whose key's
- * low byte its owner may choose, bound over pages from the pin cache.
+ * Fast registration, by memory windows.
+ *
+ * Each fast-registered region is a type 2 memory window, bound over pages from
+ * the pin cache. Its owner may choose its key's low byte.
+ *
+ * Jobs, posting and completions call it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "verbs_internal.h"
+#include "verbs_window.h"
+
+#include "hw/rdma/core/rdma_budget.h"
+#include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_pd.h"
+#include "verbs_mr.h"
+#include "verbs_pin.h"
+#include "verbs_qp.h"
+#include "verbs_request.h"
 
 /* The host's keys can clash with the device's own, but hardly ever twice. */
 #define MAX_KEY_COLLISIONS 8
@@ -127,7 +139,7 @@ static VerbsAction refuse(const VerbsQp *vqp, RdmaSendWr *wr)
 }
 
 static VerbsAction bind_window(VerbsQp *vqp, VerbsWindow *window,
-                             const RdmaMr *mr, struct ibv_send_wr *host)
+                               const RdmaMr *mr, struct ibv_send_wr *host)
 {
     uint32_t unwanted =
         RDMA_ACCESS_LOCAL_WRITE |
@@ -151,7 +163,7 @@ static VerbsAction bind_window(VerbsQp *vqp, VerbsWindow *window,
 }
 
 VerbsAction rdma_verbs_fast_register(VerbsQp *vqp, RdmaSendWr *wr,
-                                   struct ibv_send_wr *host)
+                                     struct ibv_send_wr *host)
 {
     RdmaPd *pd = vqp->qp->pd;
     RdmaMr *mr = rdma_mr_find(pd, wr->fast_reg.key);
@@ -185,7 +197,7 @@ VerbsAction rdma_verbs_fast_register(VerbsQp *vqp, RdmaSendWr *wr,
  * the caller has seen every remote invalidation that the host has reported.
  */
 VerbsAction rdma_verbs_invalidate(VerbsQp *vqp, RdmaSendWr *wr,
-                                struct ibv_send_wr *host)
+                                  struct ibv_send_wr *host)
 {
     RdmaPd *pd = vqp->qp->pd;
     VerbsWindow *window = window_for(vqp, rdma_mr_find(pd, wr->imm_or_rkey));

@@ -1,5 +1,8 @@
 /*
- * VMware's paravirtual RDMA device, as a PCI function.
+ * VMware's paravirtual RDMA device as a PCI function: its properties, realize,
+ * reset and unplug.
+ *
+ * QEMU calls it with the BQL.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -22,7 +25,7 @@ static void run_state_changed(void *opaque, bool running,
 
     /* Leaving also sends the last vectors, which no later state would hold. */
     if (pvrdma_pci_enter(s)) {
-        rdma_device_set_paused(pvrdma_rdma(s->core), !running);
+        pvrdma_set_vm_stopped(s->core, !running);
         s->frames_held = 0;
         pvrdma_pci_leave(s);
     }
@@ -69,7 +72,7 @@ static bool attach_now_or_later(PvrdmaPci *s, Error **errp)
     return true;
 }
 
-/* vCPUs can be in a BAR without the big lock, even after it is unmapped. */
+/* vCPUs can be in a BAR without the BQL, even after it is unmapped. */
 static void free_core(PvrdmaPci *s)
 {
     pvrdma_pci_lock(s);

@@ -1,8 +1,11 @@
 /*
  * The PVRDMA PCI function.
  *
- * Its lock is the one that rdma_host.h asks for. The big QEMU lock comes first,
- * and a backend's threads never take that: the main loop sends their vectors.
+ * Its `lock` is the device lock that rdma_host.h asks for. The big QEMU lock
+ * (BQL) is taken before it. A backend's threads never take the BQL: the main
+ * loop sends their interrupts.
+ *
+ * The files of this folder use it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -59,7 +62,7 @@ struct PvrdmaPci {
     bool reset_due;
     bool unplugged;
     unsigned frames_held; /* for the guest, since it stopped */
-    bool frames_due; /* a thread without the big lock could not send them */
+    bool frames_due; /* a thread without the BQL could not send them */
     uint32_t raised_vectors;
     bool vectors_cancelled;
 };
@@ -122,7 +125,7 @@ void pvrdma_pci_verbs_announce(void *host, const char *interface,
 bool pvrdma_pci_link_attach(PvrdmaPci *s, Error **errp);
 void pvrdma_pci_link_detach(PvrdmaPci *s);
 void pvrdma_pci_link_state(void *host, RdmaLinkState *state);
-/* For a vCPU that found a CQ empty. False if it had better rest. */
+/* For a vCPU that found a CQ empty. False if it should wait instead. */
 bool pvrdma_pci_link_busy_poll(PvrdmaPci *s, PvrdmaVcpuWait wait);
 void pvrdma_pci_link_flush(PvrdmaPci *s);
 bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len);

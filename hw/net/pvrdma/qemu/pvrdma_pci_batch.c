@@ -2,9 +2,11 @@
  * Sending many frames to a stream netdev with one system call.
  *
  * The net layer makes one call for each frame, which costs more than all the
- * rest of the transport. It has no way to pass several, so this writes the
- * same bytes to the netdev's channel itself. Whatever the socket does not take
- * goes the ordinary way, and is queued there.
+ * rest of the transport. It has no way to pass several, so this writes the same
+ * bytes to the netdev's channel itself. Whatever the socket does not take goes
+ * the ordinary way, and is queued there.
+ *
+ * pvrdma_pci_link.c calls it, with the BQL and the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,6 +1,8 @@
 /*
  * Sending many frames to a stream netdev with one system call.
  *
+ * pvrdma_pci_link.c calls it, with the BQL and the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_PCI_BATCH_H

@@ -1,8 +1,12 @@
 /*
+ * Busy polling: a vCPU that spins on a CQ reads a stream netdev itself.
+ *
  * Waking the main loop for each small message, and then the vCPU, takes far
- * longer than the message does. So the netdev's watch is removed while the
- * guest spins, as the netdev itself does when its peer is full, and the vCPU
- * calls its reader.
+ * longer than the message does. So while the guest spins, the netdev's watch is
+ * removed, as the netdev itself does when its peer is full, and the vCPU calls
+ * its reader.
+ *
+ * That vCPU and a watchdog timer call it, with the BQL.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -47,8 +51,8 @@ static void poll_watchdog(void *opaque)
     int64_t now = g_get_monotonic_time();
     bool polling = now - busy_poll->polled_us < POLL_TIMEOUT_US;
 
-    rdma_poll_backoff_update(&busy_poll->backoff, !polling && has_data(stream_of(busy_poll)),
-                       now);
+    rdma_poll_backoff_update(&busy_poll->backoff,
+                             !polling && has_data(stream_of(busy_poll)), now);
     if (polling && busy_poll->moved) {
         start_watchdog(busy_poll);
     } else {
@@ -64,13 +68,15 @@ bool pvrdma_pci_busy_poll_start(PvrdmaBusyPoll *busy_poll, NetClientState *nic)
         return true;
     }
     if (!stream || !pvrdma_pci_stream_reader(stream) || !stream->ioc_read_tag ||
-        !rdma_poll_backoff_is_over(&busy_poll->backoff, g_get_monotonic_time())) {
+        !rdma_poll_backoff_is_over(&busy_poll->backoff,
+                                   g_get_monotonic_time())) {
         return false;
     }
     busy_poll->channel = QIO_CHANNEL(object_ref(stream->ioc));
     qatomic_set(&busy_poll->nic, nic);
     g_clear_handle_id(&stream->ioc_read_tag, g_source_remove);
-    busy_poll->timer = timer_new_us(QEMU_CLOCK_REALTIME, poll_watchdog, busy_poll);
+    busy_poll->timer =
+        timer_new_us(QEMU_CLOCK_REALTIME, poll_watchdog, busy_poll);
     start_watchdog(busy_poll);
     return true;
 }

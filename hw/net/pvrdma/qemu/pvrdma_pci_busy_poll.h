@@ -1,6 +1,7 @@
 /*
- * Letting a vCPU that spins on a CQ read a stream netdev itself. All of it runs
- * under the big QEMU lock.
+ * Busy polling: a vCPU that spins on a CQ reads a stream netdev itself.
+ *
+ * That vCPU and a watchdog timer call it, with the BQL.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -2,6 +2,8 @@
  * All that differs between the QEMU releases that we support. The other files
  * are written for the newest.
  *
+ * The files of this folder use it. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_PCI_COMPAT_H
@@ -88,7 +90,7 @@ static inline int pvrdma_pci_report(Error *error)
                                           .get = variable##_get, \
                                           .put = variable##_put }
 
-/* Every access has the big lock here, but a resting vCPU lets go of it. */
+/* Every access has the BQL here, but a throttled vCPU lets go of it. */
 static inline void memory_region_enable_lockless_io(MemoryRegion *mr)
 {
     mr->disable_reentrancy_guard = true;

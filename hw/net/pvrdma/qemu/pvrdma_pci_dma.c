@@ -1,13 +1,16 @@
 /*
- * The translation cache.
+ * The translation cache: from DMA addresses to guest RAM, and nothing else.
  *
  * Every change to the memory map, to bus mastering or to the IOMMU's tables
- * empties it. That takes the device's lock, as all lookups do, so an
- * entry needs no reference to its region.
+ * empties it. That takes the device's lock, as all lookups do, so an entry
+ * needs no reference to its region.
  *
- * QEMU's IOMMUs are asked only under the big lock. virtio-iommu calls our
+ * QEMU's IOMMUs are asked only under the BQL. virtio-iommu calls our
  * notifier with its own lock held, amd-iommu's IOTLB has no lock, and
  * intel-iommu sends an interrupt for a fault.
+ *
+ * The core calls it with the device lock. QEMU's listeners and notifiers come
+ * with the BQL, and take that lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -3,7 +3,10 @@
  * resets.
  *
  * A host adapter can take seconds over a job. The vCPU that asked for it waits,
- * but never with the big lock, so a guest cannot stall the monitor that way.
+ * but never with the BQL, so a guest cannot stall the monitor that way.
+ *
+ * vCPUs call it with the BQL, except for doorbells under KVM. It takes the
+ * device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -20,7 +23,7 @@ static void wait_for_jobs(PvrdmaPci *s, bool let_others_run)
     if (let_others_run) {
         bql_unlock();
     }
-    rdma_device_wait(pvrdma_rdma(s->core));
+    pvrdma_wait(s->core);
     g_rw_lock_reader_unlock(&s->waiters);
     if (let_others_run) {
         bql_lock();
@@ -39,7 +42,7 @@ static void wait_between_instructions(CPUState *cpu G_GNUC_UNUSED,
     object_unref(s);
 }
 
-/* Other devices' code led here, and does not expect to lose the big lock. */
+/* Other devices' code led here, and does not expect to lose the BQL. */
 void pvrdma_pci_leave_and_wait(PvrdmaPci *s, bool unfinished)
 {
     pvrdma_pci_leave(s);
@@ -85,10 +88,7 @@ static bool enter_bar(PvrdmaPci *s, hwaddr offset)
     }
     pvrdma_pci_lock(s);
     if (!s->unplugged) {
-        rdma_stats_guest_error(
-            pvrdma_rdma(s->core), RDMA_STAT_bad_reentries,
-            "the device's own work reached its BAR, at 0x%" HWADDR_PRIx,
-            offset);
+        pvrdma_report(s->core, PVRDMA_BAR_REENTERED, offset);
     }
     pvrdma_pci_unlock(s);
     return false;
@@ -106,7 +106,7 @@ static uint64_t registers_read(void *opaque, hwaddr offset, unsigned size)
     return value;
 }
 
-/* Another device's DMA can reach our BARs too, and it needs the big lock. */
+/* Another device's DMA can reach our BARs too, and it needs the BQL. */
 static bool may_release_bql(MemTxAttrs attrs)
 {
     return current_cpu && !attrs.unspecified && !attrs.requester_id;
@@ -122,8 +122,7 @@ static MemTxResult registers_write(void *opaque, hwaddr offset, uint64_t value,
         return MEMTX_OK;
     }
     if (s->verbs.device && !may_release_bql(attrs)) {
-        rdma_stats_guest_error(pvrdma_rdma(s->core), RDMA_STAT_bad_registers,
-                               "with ibdev=, only a CPU may write registers");
+        pvrdma_report(s->core, PVRDMA_REGISTER_WRITTEN_BY_DMA, offset);
     } else {
         unfinished = pvrdma_register_write(s->core, offset, value, size);
     }
@@ -155,7 +154,7 @@ static MemTxResult doorbells_write(void *opaque, hwaddr offset, uint64_t value,
     if (enter_bar(s, offset)) {
         bool empty_poll = pvrdma_doorbell_write(s->core, offset, value, size);
         PvrdmaVcpuWait wait = pvrdma_pci_throttle_doorbell(
-            &s->throttle, pvrdma_rdma(s->core), empty_poll);
+            &s->throttle, pvrdma_progress(s->core), empty_poll);
 
         pvrdma_pci_leave(s);
         if (empty_poll && may_release_bql(attrs) &&
@@ -208,7 +207,7 @@ void pvrdma_pci_add_bars(PvrdmaPci *s)
 static bool is_suspended(PvrdmaPci *s)
 {
     QEMU_LOCK_GUARD(&s->lock);
-    return pvrdma_rdma(s->core)->suspended;
+    return pvrdma_is_suspended(s->core);
 }
 
 void pvrdma_pci_write_config(PCIDevice *pdev, uint32_t address, uint32_t value,

@@ -1,5 +1,8 @@
 /*
- * The device's lock, and the operations that the core asks of its host.
+ * Entering and leaving the device, and QEMU's RdmaHostOps.
+ *
+ * QEMU's threads enter with or without the BQL. The core calls the operations
+ * with the device lock, from those threads and its own.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -62,7 +65,7 @@ static bool needs_bql(const PvrdmaPci *s)
 
 static void release(PvrdmaPci *s)
 {
-    pvrdma_pci_throttle_wake(&s->throttle, pvrdma_rdma(s->core));
+    pvrdma_pci_throttle_wake(&s->throttle, pvrdma_progress(s->core));
     s->busy = false;
     qemu_rec_mutex_unlock(&s->lock);
 }
@@ -86,12 +89,12 @@ void pvrdma_pci_run(void *opaque)
     BQL_LOCK_GUARD();
     if (pvrdma_pci_enter(s)) {
         s->frames_due = false;
-        rdma_device_run(pvrdma_rdma(s->core));
+        pvrdma_run(s->core);
         leave_with_bql(s);
     }
 }
 
-/* Under KVM a doorbell comes without the big lock, and seldom needs it. */
+/* Under KVM a doorbell comes without the BQL, and seldom needs it. */
 void pvrdma_pci_leave(PvrdmaPci *s)
 {
     bool unfinished = needs_bql(s), took_bql = s->took_bql;
@@ -143,7 +146,7 @@ void pvrdma_pci_unlock(void *host)
         qemu_bh_schedule(s->bh);
     }
     if (s->core) {
-        pvrdma_pci_throttle_wake(&s->throttle, pvrdma_rdma(s->core));
+        pvrdma_pci_throttle_wake(&s->throttle, pvrdma_progress(s->core));
     }
     qemu_rec_mutex_unlock(&s->lock);
 }
@@ -210,7 +213,11 @@ static void host_schedule(void *host)
 {
     PvrdmaPci *s = host;
 
-    /* Whoever set these runs the device next, without waking the main loop. */
+    /*
+     * A vCPU that is busy polling, or has frames to send, calls pvrdma_pci_run
+     * as soon as it leaves the device. Waking the main loop too would waste
+     * time.
+     */
     if (!(bql_locked() ? s->busy_polling : s->frames_due)) {
         qemu_bh_schedule(s->bh);
     }

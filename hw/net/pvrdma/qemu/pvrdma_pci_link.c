@@ -5,11 +5,13 @@
  * send as the NIC does. The filter is unparented, and the port goes down, when
  * the NIC or the netdev is removed.
  *
+ * QEMU's net layer calls it with the BQL. The core sends with both locks, and
+ * reads the link's state with only the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
 #include "hw/net/vmxnet3_defs.h"
-#include "hw/rdma/core/rdma_port.h"
 #include "net/eth.h"
 #include "net/filter.h"
 #include "net/vhost_net.h"
@@ -45,10 +47,8 @@ static const struct virtio_net_hdr_v1_hash no_offloads;
 
 static void report_room(PvrdmaPci *s)
 {
-    RdmaDevice *dev = pvrdma_rdma(s->core);
-
     pvrdma_pci_lock(s);
-    RDMA_BACKEND_CALL(dev, link_ready, dev->backend);
+    pvrdma_link_ready(s->core);
     pvrdma_pci_unlock(s);
 }
 
@@ -80,7 +80,7 @@ static void set_carrier(PvrdmaLink *link, bool carrier)
     }
     link->carrier = carrier;
     if (pvrdma_pci_enter(link->owner)) {
-        rdma_port_link_changed(pvrdma_rdma(link->owner->core));
+        pvrdma_link_changed(link->owner->core);
         pvrdma_pci_leave(link->owner);
     }
 }
@@ -125,6 +125,7 @@ bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len)
     };
     bool bare = !iov[0].iov_len;
 
+    pvrdma_pci_throttle_frame(&((PvrdmaPci *)host)->throttle, len);
     if (!pvrdma_pci_batch_has_room(&link->batch, len)) {
         pvrdma_pci_link_flush(host);
     }
@@ -194,7 +195,6 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
     size_t len = iov_size(iov, iovcnt);
     g_autofree uint8_t *joined = NULL;
     const uint8_t *frame;
-    RdmaDevice *dev;
     bool taken;
 
     if (!s || len <= skip || !pvrdma_pci_enter(s)) {
@@ -206,11 +206,12 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
         frame = joined = g_malloc(len);
         iov_to_buf(iov, iovcnt, 0, joined, len);
     }
-    dev = pvrdma_rdma(s->core);
-    taken = RDMA_BACKEND_TRY(dev, receive_frame, dev->backend, frame + skip,
-                             len - skip);
+    taken = pvrdma_receive_frame(s->core, frame + skip, len - skip);
+    if (taken) {
+        pvrdma_pci_throttle_frame(&s->throttle, len - skip);
+    }
     if (!taken && !runstate_is_running() && s->frames_held == MAX_FRAMES_HELD) {
-        rdma_stats_note(dev, RDMA_STAT_rx_drop_ethernet, 0, len);
+        pvrdma_report(s->core, PVRDMA_ETHERNET_DROPPED, len);
         taken = true;
     }
     pvrdma_pci_leave(s);

@@ -1,10 +1,11 @@
 /*
  * The device's state and counters, for the monitor.
  *
+ * The monitor calls it with the BQL. It takes the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
-#include "hw/rdma/core/rdma_port.h"
 #include "qapi/visitor.h"
 #include "pvrdma_pci.h"
 
@@ -23,7 +24,7 @@ void pvrdma_pci_get_stats(Object *object, Visitor *visitor, const char *name,
     }
     if (s->core) {
         pvrdma_pci_lock(s);
-        rdma_stats_foreach(pvrdma_rdma(s->core), visit_stat, visitor);
+        pvrdma_foreach_stat(s->core, visit_stat, visitor);
         pvrdma_pci_unlock(s);
     }
     visit_end_struct(visitor, NULL);
@@ -61,18 +62,19 @@ static const char *error_text(RdmaQpError error)
     }
 }
 
-static RdmaQueuePairInfo *query_qp(const RdmaQp *qp)
+static void append_qp(const RdmaQpSummary *qp, void *opaque)
 {
     /* The schema lists these in the core's order. */
     QEMU_BUILD_BUG_ON((int)RDMA_QUEUE_PAIR_TYPE_GSI != RDMA_QP_GSI ||
                       (int)RDMA_QUEUE_PAIR_STATE_ERROR != RDMA_QP_ERROR ||
                       RDMA_QUEUE_PAIR_LINK_ADAPTER != RDMA_LINK_ADAPTER - 1);
-    RdmaQpProgress progress = qp->dev->backend->ops->describe_qp(qp);
+    RdmaQueuePairInfoList ***tail = opaque;
+    RdmaQpTransportInfo transport = qp->transport;
     RdmaQueuePairInfo *info = COPY(
         RdmaQueuePairInfo, .number = qp->number,
         .type = (RdmaQueuePairType)qp->type,
-        .state = (RdmaQueuePairState)qp->attr.state, .has_link = progress.link,
-        .link = progress.link ? progress.link - 1 : 0,
+        .state = (RdmaQueuePairState)qp->attr.state, .has_link = transport.link,
+        .link = transport.link ? transport.link - 1 : 0,
         .last_error = g_strdup(error_text(qp->last_error)));
 
     if (qp->attr.mtu) {
@@ -81,36 +83,22 @@ static RdmaQueuePairInfo *query_qp(const RdmaQp *qp)
                  .gid = g_strdup(rdma_gid_text(&qp->attr.route.dgid).text),
                  .number = qp->attr.dest_qpn, .mtu = qp->attr.mtu);
     }
-    if (progress.has_psns) {
-        info->psns = COPY(RdmaPsnInfo, .send = progress.send_psn,
-                          .unacknowledged = progress.unacked_psn,
-                          .receive = progress.receive_psn);
+    if (transport.has_psns) {
+        info->psns = COPY(RdmaPsnInfo, .send = transport.send_psn,
+                          .unacknowledged = transport.unacked_psn,
+                          .receive = transport.receive_psn);
     }
-    return info;
+    QAPI_LIST_APPEND(*tail, info);
 }
 
-static RdmaQueuePairInfoList *query_qps(const RdmaDevice *dev)
-{
-    RdmaQueuePairInfoList *qps = NULL, **tail = &qps;
-    const RdmaQp *qp;
-
-    RDMA_TABLE_FOREACH(qp, &dev->qps) {
-        /* An adapter may still be making it. */
-        if (qp->backend) {
-            QAPI_LIST_APPEND(tail, query_qp(qp));
-        }
-    }
-    return qps;
-}
-
-static RdmaGidInfoList *query_gids(const RdmaDevice *dev)
+static RdmaGidInfoList *query_gids(const RdmaDeviceSummary *dev)
 {
     RdmaGidInfoList *gids = NULL, **tail = &gids;
 
     for (int index = 0; index < RDMA_GID_TABLE_LEN; index++) {
         const RdmaGid *gid = &dev->gids[index];
 
-        if (rdma_port_has_gid(dev, gid)) {
+        if (!rdma_gid_equal(gid, &(RdmaGid){ 0 })) {
             QAPI_LIST_APPEND(
                 tail, COPY(RdmaGidInfo, .index = index,
                            .address = g_strdup(rdma_gid_text(gid).text)));
@@ -122,26 +110,26 @@ static RdmaGidInfoList *query_gids(const RdmaDevice *dev)
 RdmaInfo *pvrdma_pci_query(Object *object, bool with_qps)
 {
     PvrdmaPci *s = PVRDMA(object);
-    RdmaDevice *dev = pvrdma_rdma(s->core);
     RdmaInfo *info = COPY(RdmaInfo,
                           .backend = s->verbs.device ? RDMA_BACKEND_TYPE_VERBS :
                                                        RDMA_BACKEND_TYPE_SOFT,
                           .ibdev = g_strdup(s->verbs.device),
                           .fabric = g_strdup(s->fabric), .has_qps = with_qps);
-    RdmaLinkState link;
+    RdmaQueuePairInfoList **tail = &info->qps;
+    RdmaDeviceSummary dev;
 
     pvrdma_pci_lock(s);
-    link = rdma_port_link(dev);
-    info->driver_active = dev->active;
-    info->port =
-        COPY(RdmaPortInfo, .up = link.up, .mtu = rdma_port_active_mtu(dev),
-             .mac = qemu_mac_strdup_printf(link.mac));
-    info->gids = query_gids(dev);
-    info->objects = COPY(RdmaObjectCounts, .contexts = dev->contexts.count,
-                         .pds = dev->pds.count, .mrs = dev->mrs.count,
-                         .cqs = dev->cqs.count, .srqs = dev->srqs.count,
-                         .qps = dev->qps.count);
-    info->qps = with_qps ? query_qps(dev) : NULL;
+    pvrdma_describe(s->core, &dev);
+    if (with_qps) {
+        pvrdma_foreach_qp(s->core, append_qp, &tail);
+    }
     pvrdma_pci_unlock(s);
+    info->driver_active = dev.active;
+    info->port = COPY(RdmaPortInfo, .up = dev.link.up, .mtu = dev.active_mtu,
+                      .mac = qemu_mac_strdup_printf(dev.link.mac));
+    info->gids = query_gids(&dev);
+    info->objects =
+        COPY(RdmaObjectCounts, .contexts = dev.contexts, .pds = dev.pds,
+             .mrs = dev.mrs, .cqs = dev.cqs, .srqs = dev.srqs, .qps = dev.qps);
     return info;
 }

@@ -1,10 +1,13 @@
 /*
- * Resting a vCPU that spins on an empty CQ.
+ * Throttling a vCPU that spins on an empty CQ.
  *
- * Each empty poll is an MMIO write. A spinning guest takes the big lock and a
- * host CPU from the main loop, which is moving the very packets that it waits
- * for. So it sleeps instead, until the next completion or a short limit. A
- * guest that works between polls, or whose link is quiet, is left alone.
+ * Each empty poll is an MMIO write. A spinning guest takes the BQL and a host
+ * CPU from the main loop, which is moving the very packets that it waits for.
+ * So the vCPU sleeps instead, until the next completion or a short limit. A
+ * guest that works between polls, or whose netdev is quiet, is left alone.
+ *
+ * The doorbell handler and the netdev call it with the device lock. The vCPU
+ * waits with no lock at all.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -31,9 +34,9 @@ void pvrdma_pci_throttle_destroy(PvrdmaPollThrottle *throttle)
     g_mutex_clear(&throttle->lock);
 }
 
-static uint64_t count_results(const RdmaDevice *dev)
+static uint64_t count_results(const RdmaProgress *progress)
 {
-    return dev->stats[RDMA_STAT_completions] + dev->stats[RDMA_STAT_events];
+    return progress->completions + progress->events;
 }
 
 void pvrdma_pci_throttle_wait(PvrdmaPollThrottle *throttle, PvrdmaVcpuWait wait)
@@ -50,7 +53,8 @@ void pvrdma_pci_throttle_wait(PvrdmaPollThrottle *throttle, PvrdmaVcpuWait wait)
     g_mutex_lock(&throttle->lock);
     throttle->waiters++;
     while (throttle->results == wait.results &&
-           g_cond_wait_until(&throttle->woken, &throttle->lock, wait.deadline_us)) {
+           g_cond_wait_until(&throttle->woken, &throttle->lock,
+                             wait.deadline_us)) {
     }
     throttle->waiters--;
     g_mutex_unlock(&throttle->lock);
@@ -59,38 +63,34 @@ void pvrdma_pci_throttle_wait(PvrdmaPollThrottle *throttle, PvrdmaVcpuWait wait)
     }
 }
 
-PvrdmaVcpuWait pvrdma_pci_throttle_doorbell(PvrdmaPollThrottle *throttle, const RdmaDevice *dev,
-                                   bool empty_poll)
+PvrdmaVcpuWait pvrdma_pci_throttle_doorbell(PvrdmaPollThrottle *throttle,
+                                            const RdmaProgress *progress,
+                                            bool empty_poll)
 {
     PvrdmaVcpuWait wait = { .results = throttle->results };
-    uint64_t packets =
-        dev->stats[RDMA_STAT_tx_packets] + dev->stats[RDMA_STAT_rx_packets];
     int64_t now;
 
     if (!empty_poll || !throttle->limit_us ||
-        (packets == throttle->packets && !throttle->last_traffic_us)) {
+        (!throttle->new_bytes && !throttle->last_traffic_us)) {
         throttle->empty_polls = 0;
         return wait;
     }
     now = g_get_monotonic_time();
-    if (packets != throttle->packets) {
-        uint64_t bytes =
-            dev->stats[RDMA_STAT_tx_bytes] + dev->stats[RDMA_STAT_rx_bytes];
-
-        if (bytes - throttle->bytes >= BULK_BYTES) {
+    if (throttle->new_bytes) {
+        if (throttle->new_bytes >= BULK_BYTES) {
             throttle->last_bulk_us = now;
         }
-        throttle->bytes = bytes;
-        throttle->packets = packets;
+        throttle->new_bytes = 0;
         throttle->last_traffic_us = now;
     }
     /* On the same-host link, it is the polling that moves the packets. */
-    if (dev->stats[RDMA_STAT_fabric_rx_packets] != throttle->fabric_packets) {
-        throttle->fabric_packets = dev->stats[RDMA_STAT_fabric_rx_packets];
+    if (progress->fabric_receives != throttle->fabric_receives) {
+        throttle->fabric_receives = progress->fabric_receives;
         throttle->last_traffic_us = 0;
     }
-    throttle->empty_polls =
-        now - throttle->last_poll_us > SPIN_GAP_US ? 1 : throttle->empty_polls + 1;
+    throttle->empty_polls = now - throttle->last_poll_us > SPIN_GAP_US ?
+                                1 :
+                                throttle->empty_polls + 1;
     throttle->last_poll_us = now;
     wait.bulk = now - throttle->last_bulk_us < LINK_QUIET_US;
     if (throttle->empty_polls >= SPIN_POLLS &&
@@ -100,16 +100,17 @@ PvrdmaVcpuWait pvrdma_pci_throttle_doorbell(PvrdmaPollThrottle *throttle, const 
     return wait;
 }
 
-void pvrdma_pci_throttle_wake(PvrdmaPollThrottle *throttle, const RdmaDevice *dev)
+void pvrdma_pci_throttle_wake(PvrdmaPollThrottle *throttle,
+                              const RdmaProgress *progress)
 {
     bool waiters;
 
-    if (count_results(dev) == throttle->results) {
+    if (count_results(progress) == throttle->results) {
         return;
     }
     throttle->empty_polls = 0;
     g_mutex_lock(&throttle->lock);
-    throttle->results = count_results(dev);
+    throttle->results = count_results(progress);
     waiters = throttle->waiters;
     g_mutex_unlock(&throttle->lock);
     if (waiters) {

@@ -1,23 +1,25 @@
 /*
- * Resting a vCPU that spins on an empty CQ.
+ * Throttling a vCPU that spins on an empty CQ.
+ *
+ * The doorbell handler and the netdev call it with the device lock. The vCPU
+ * waits with no lock at all.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_PCI_THROTTLE_H
 #define PVRDMA_PCI_THROTTLE_H
 
-#include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_info.h"
 
 typedef struct PvrdmaPollThrottle {
-    uint32_t limit_us; /* 0: never rest */
+    uint32_t limit_us; /* 0: never wait */
 
     /* Under the device's lock. */
     unsigned empty_polls;
     int64_t last_poll_us;
     int64_t last_traffic_us;
-    uint64_t packets;
-    uint64_t bytes;
-    uint64_t fabric_packets;
+    uint64_t new_bytes; /* of frames, since the last empty poll */
+    uint64_t fabric_receives;
     int64_t last_bulk_us;
 
     GMutex lock;
@@ -35,12 +37,22 @@ typedef struct PvrdmaVcpuWait {
     bool bulk; /* much has been moving */
 } PvrdmaVcpuWait;
 
+/* For each RDMA frame on the netdev, with the device's lock. */
+static inline void pvrdma_pci_throttle_frame(PvrdmaPollThrottle *throttle,
+                                             size_t len)
+{
+    throttle->new_bytes += len;
+}
+
 /* After each doorbell, with the device's lock. */
-PvrdmaVcpuWait pvrdma_pci_throttle_doorbell(PvrdmaPollThrottle *throttle, const RdmaDevice *dev,
-                                   bool empty_poll);
+PvrdmaVcpuWait pvrdma_pci_throttle_doorbell(PvrdmaPollThrottle *throttle,
+                                            const RdmaProgress *progress,
+                                            bool empty_poll);
 /* Then, without that lock. Lets go of the big one. */
-void pvrdma_pci_throttle_wait(PvrdmaPollThrottle *throttle, PvrdmaVcpuWait wait);
+void pvrdma_pci_throttle_wait(PvrdmaPollThrottle *throttle,
+                              PvrdmaVcpuWait wait);
 /* After each call into the core: wakes the vCPUs if it has results. */
-void pvrdma_pci_throttle_wake(PvrdmaPollThrottle *throttle, const RdmaDevice *dev);
+void pvrdma_pci_throttle_wake(PvrdmaPollThrottle *throttle,
+                              const RdmaProgress *progress);
 
 #endif

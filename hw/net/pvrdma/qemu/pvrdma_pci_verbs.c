@@ -1,5 +1,9 @@
 /*
- * What the verbs backend needs of QEMU: suitable RAM, and a way to rdmacm-mux.
+ * What the verbs backend needs of QEMU: suitable RAM, and a socket to
+ * rdmacm-mux.
+ *
+ * Realize and the chardev call it with the BQL. The core announces GIDs with
+ * the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -64,9 +68,9 @@ static void mux_event(void *opaque, QEMUChrEvent event)
 
     if (event == CHR_EVENT_OPENED || event == CHR_EVENT_CLOSED) {
         pvrdma_pci_lock(s);
-        rdma_verbs_set_mux(
-            pvrdma_rdma(s->core)->backend,
-            event == CHR_EVENT_OPENED ? qemu_dup(mux_socket(s)->sioc->fd) : -1);
+        pvrdma_set_mux(s->core, event == CHR_EVENT_OPENED ?
+                                    qemu_dup(mux_socket(s)->sioc->fd) :
+                                    -1);
         pvrdma_pci_unlock(s);
     }
 }

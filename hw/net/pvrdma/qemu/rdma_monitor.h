@@ -1,5 +1,8 @@
 /*
- * What the monitor asks of an RDMA device.
+ * query-rdma and "info rdma", for any RDMA device. Targets that lack the device
+ * have these too.
+ *
+ * The monitor calls it with the BQL.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,0 +1,118 @@
+/*
+ * The host's calls that only pass through to the core or the backend.
+ *
+ * The host calls these with the device lock, except pvrdma_wait.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include <inttypes.h>
+
+#include "hw/rdma/core/rdma_port.h"
+#include "pvrdma_internal.h"
+
+void pvrdma_wait(Pvrdma *pv)
+{
+    rdma_device_wait(&pv->rdma);
+}
+
+void pvrdma_run(Pvrdma *pv)
+{
+    rdma_device_run(&pv->rdma);
+}
+
+void pvrdma_set_vm_stopped(Pvrdma *pv, bool stopped)
+{
+    rdma_device_set_paused(&pv->rdma, stopped);
+}
+
+bool pvrdma_is_suspended(const Pvrdma *pv)
+{
+    return pv->rdma.suspended;
+}
+
+bool pvrdma_receive_frame(Pvrdma *pv, const uint8_t *frame, size_t len)
+{
+    return RDMA_BACKEND_TRY(&pv->rdma, receive_frame, pv->rdma.backend, frame,
+                            len);
+}
+
+void pvrdma_link_ready(Pvrdma *pv)
+{
+    RDMA_BACKEND_CALL(&pv->rdma, link_ready, pv->rdma.backend);
+}
+
+void pvrdma_link_changed(Pvrdma *pv)
+{
+    rdma_port_link_changed(&pv->rdma);
+}
+
+void pvrdma_set_mux(Pvrdma *pv, int fd)
+{
+    pv->rdma.backend->ops->set_mux(pv->rdma.backend, fd);
+}
+
+void pvrdma_report(Pvrdma *pv, PvrdmaHostEvent event, uint64_t value)
+{
+    switch (event) {
+    case PVRDMA_BAR_REENTERED:
+        rdma_stats_guest_error(
+            &pv->rdma, RDMA_STAT_bad_reentries,
+            "the device's own work reached its BAR, at 0x%" PRIx64, value);
+        break;
+    case PVRDMA_REGISTER_WRITTEN_BY_DMA:
+        rdma_stats_guest_error(&pv->rdma, RDMA_STAT_bad_registers,
+                               "with ibdev=, only a CPU may write registers");
+        break;
+    case PVRDMA_ETHERNET_DROPPED:
+        rdma_stats_note(&pv->rdma, RDMA_STAT_rx_drop_ethernet, 0, value);
+        break;
+    }
+}
+
+const RdmaProgress *pvrdma_progress(const Pvrdma *pv)
+{
+    return &pv->rdma.progress;
+}
+
+void pvrdma_describe(Pvrdma *pv, RdmaDeviceSummary *summary)
+{
+    RdmaDevice *dev = &pv->rdma;
+
+    *summary = (RdmaDeviceSummary){
+        .active = dev->active,
+        .link = rdma_port_link(dev),
+        .active_mtu = rdma_port_active_mtu(dev),
+        .contexts = dev->contexts.count,
+        .pds = dev->pds.count,
+        .mrs = dev->mrs.count,
+        .cqs = dev->cqs.count,
+        .srqs = dev->srqs.count,
+        .qps = dev->qps.count,
+    };
+    memcpy(summary->gids, dev->gids, sizeof(dev->gids));
+}
+
+void pvrdma_foreach_qp(Pvrdma *pv,
+                       void (*visit)(const RdmaQpSummary *qp, void *opaque),
+                       void *opaque)
+{
+    const RdmaQp *qp;
+
+    RDMA_TABLE_FOREACH(qp, &pv->rdma.qps) {
+        /* An adapter may still be making it. */
+        if (qp->backend) {
+            visit(&(RdmaQpSummary){ qp->number, qp->type, qp->attr,
+                                    qp->last_error,
+                                    pv->rdma.backend->ops->describe_qp(qp) },
+                  opaque);
+        }
+    }
+}
+
+void pvrdma_foreach_stat(Pvrdma *pv,
+                         void (*visit)(const char *name, uint64_t value,
+                                       void *opaque),
+                         void *opaque)
+{
+    rdma_stats_foreach(&pv->rdma, visit, opaque);
+}

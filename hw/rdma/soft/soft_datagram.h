@@ -1,0 +1,16 @@
+/*
+ * Unreliable datagrams, QP1's included (IBA 9.8.3).
+ *
+ * The scheduler and soft_deliver.c call it, with the device lock.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef SOFT_DATAGRAM_H
+#define SOFT_DATAGRAM_H
+
+#include "soft_link.h"
+
+bool rdma_soft_next_datagram(SoftQp *sqp, SoftOutput *out);
+void rdma_soft_receive_datagram(SoftQp *sqp, const RocePacket *pkt);
+
+#endif

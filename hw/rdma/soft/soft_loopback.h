@@ -1,0 +1,15 @@
+/*
+ * The link to the guest's own addresses.
+ *
+ * The scheduler calls it, with the device lock.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef SOFT_LOOPBACK_H
+#define SOFT_LOOPBACK_H
+
+#include "soft_link.h"
+
+extern const SoftLinkOps rdma_soft_loopback_ops;
+
+#endif

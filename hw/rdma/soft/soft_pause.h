@@ -1,0 +1,16 @@
+/*
+ * Keeping connections alive while the device is paused, and restarting them.
+ *
+ * soft_netdev.c and soft_backend.c call it, with the device lock.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef SOFT_PAUSE_H
+#define SOFT_PAUSE_H
+
+#include "soft_link.h"
+
+void rdma_soft_receive_while_paused(RdmaDevice *dev, const RocePacket *pkt);
+void rdma_soft_restart(SoftBackend *soft);
+
+#endif

@@ -1,0 +1,15 @@
+/*
+ * The RC responder: checks and executes requests (IBA 9.7.4 and 9.9.3).
+ *
+ * soft_deliver.c calls it, with the device lock.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef SOFT_RESPONDER_H
+#define SOFT_RESPONDER_H
+
+#include "soft_link.h"
+
+void rdma_soft_receive_request(SoftQp *sqp, RocePacket *pkt);
+
+#endif

@@ -1,0 +1,32 @@
+/*
+ * The addresses and IP header fields of a packet.
+ *
+ * Any layer uses this. It takes no lock.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_ROUTE_H
+#define RDMA_ROUTE_H
+
+#include "rdma_gid.h"
+
+#define RDMA_MAC_BYTES 6
+
+/* Where packets go. The guest names sgid_index; the port fills in sgid. */
+typedef struct RdmaRoute {
+    RdmaGid sgid;
+    RdmaGid dgid;
+    uint32_t flow_label;
+    uint8_t dmac[RDMA_MAC_BYTES];
+    uint8_t sgid_index;
+    uint8_t hop_limit;
+    uint8_t traffic_class;
+    uint8_t service_level;
+} RdmaRoute;
+
+static inline bool rdma_route_is_of_one_family(const RdmaRoute *route)
+{
+    return rdma_gid_is_ipv4(&route->sgid) == rdma_gid_is_ipv4(&route->dgid);
+}
+
+#endif

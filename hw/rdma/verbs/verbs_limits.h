@@ -1,0 +1,19 @@
+/*
+ * What the adapter lets the guest have: limits, features, and QPs at all.
+ *
+ * It is called at start-up, and from jobs with the device lock.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef VERBS_LIMITS_H
+#define VERBS_LIMITS_H
+
+#include "verbs_state.h"
+
+/* At start-up. Returns NULL, or why the adapter is refused, to be freed. */
+char *rdma_verbs_check_provider(VerbsBackend *verbs);
+void rdma_verbs_set_limits(VerbsBackend *verbs);
+/* From a job. Warns if not. May first repeat the test for scatter-to-CQE. */
+bool rdma_verbs_allows_qps(VerbsBackend *verbs);
+
+#endif

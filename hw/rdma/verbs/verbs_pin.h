@@ -1,0 +1,30 @@
+/*
+ * The cache of host registrations that stand in for the guest kernel's regions.
+ *
+ * Posting calls it with the device lock. Its workers take that lock between
+ * host calls.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef VERBS_PIN_H
+#define VERBS_PIN_H
+
+#include "verbs_state.h"
+
+void rdma_verbs_pin_start(VerbsBackend *verbs);
+void rdma_verbs_pin_stop(VerbsBackend *verbs);
+void rdma_verbs_pin_flush_pd(VerbsPd *vpd);
+/* These return a reference, which may be pending; or NULL for lack of room. */
+VerbsPin *rdma_verbs_pin_range(const RdmaPd *pd, uint64_t addr,
+                               uint32_t length);
+VerbsPin *rdma_verbs_pin_region(const RdmaMr *mr);
+VerbsPin *rdma_verbs_pin_hold(VerbsPin *pin);
+void rdma_verbs_pin_put(VerbsPin *pin);
+void rdma_verbs_pins_put(GSList **pins);
+/* NULL unless it is ready. */
+struct ibv_mr *rdma_verbs_pin_host(const VerbsPin *pin);
+bool rdma_verbs_pins_failed(const GSList *pins);
+/* Returns true if one is pending. The QP then waits for it. */
+bool rdma_verbs_pins_await(const GSList *pins, VerbsQp *vqp);
+
+#endif

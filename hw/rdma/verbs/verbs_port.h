@@ -1,0 +1,38 @@
+/*
+ * The host port's state, and which addresses the guest may use on it.
+ *
+ * Jobs call it with the device lock, which it drops around the host's calls.
+ * Posting only looks addresses up.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef VERBS_PORT_H
+#define VERBS_PORT_H
+
+#include "verbs_state.h"
+
+/* One of the guest's addresses. */
+struct VerbsGid {
+    RdmaGid gid;
+    const char *refusal; /* why the device does not let the guest have it */
+    const char *mux_refusal;
+    int host_index; /* -1: the host lacks it */
+    uint64_t generation; /* changes with host_index */
+};
+
+void rdma_verbs_set_port(VerbsBackend *verbs, const struct ibv_port_attr *attr);
+void rdma_verbs_query_port(RdmaBackend *backend);
+void rdma_verbs_limit_link(RdmaBackend *backend, RdmaLinkState *link);
+void rdma_verbs_refresh_gids(VerbsBackend *verbs);
+void rdma_verbs_refresh_later(VerbsBackend *verbs);
+void rdma_verbs_bind_gid(RdmaBackend *backend, const RdmaGid *gid);
+void rdma_verbs_unbind_gid(RdmaBackend *backend, const RdmaGid *gid);
+/* Returns NULL, and says why, if the guest cannot send from this address. */
+const VerbsGid *rdma_verbs_source(VerbsBackend *verbs, const RdmaGid *gid);
+struct ibv_ah_attr rdma_verbs_address(const VerbsBackend *verbs,
+                                      const RdmaRoute *route, int host_index);
+/* Without the lock. An index can pass to another address at any time. */
+bool rdma_verbs_index_holds(const VerbsBackend *verbs, int host_index,
+                            const RdmaGid *gid);
+
+#endif

@@ -1,0 +1,22 @@
+/*
+ * Passing send requests to the host, and completing them in order.
+ *
+ * Doorbells, the device's run and verbs_cq.c call it, with the device lock.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef VERBS_SEND_H
+#define VERBS_SEND_H
+
+#include "verbs_state.h"
+
+void rdma_verbs_kick_send(RdmaQp *qp);
+void rdma_verbs_run(RdmaBackend *backend);
+/* Moves the QP to the back of this queue, or with NULL, out of any. */
+void rdma_verbs_wait_in(VerbsQp *vqp, GQueue *queue);
+/* Has each QP in the queue try again. */
+void rdma_verbs_wake_all(GQueue *queue);
+void rdma_verbs_send_completed(VerbsQp *vqp, uint32_t index, RdmaStatus status);
+void rdma_verbs_cancel_sends(VerbsQp *vqp);
+
+#endif

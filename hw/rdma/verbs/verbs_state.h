@@ -1,0 +1,123 @@
+/*
+ * The verbs backend's own state, its lock, and its reports.
+ *
+ * No host call that can block is made with that lock: VERBS_UNLOCKED drops it.
+ *
+ * The files of this folder use it. The device lock guards it, except where a
+ * field says otherwise.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef VERBS_STATE_H
+#define VERBS_STATE_H
+
+#include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/mux/host_port.h"
+#include "hw/rdma/mux/mux_stream.h"
+#include "hw/rdma/util/rdma_loop.h"
+#include "verbs_provider.h"
+
+typedef struct VerbsGid VerbsGid;
+typedef struct VerbsPd VerbsPd;
+typedef struct VerbsCq VerbsCq;
+typedef struct VerbsSrq VerbsSrq;
+typedef struct VerbsQp VerbsQp;
+typedef struct VerbsPin VerbsPin;
+
+/* The thread for jobs. */
+typedef struct VerbsControl {
+    GThreadPool *thread;
+    GMutex lock; /* for the rest; taken after the device's */
+    GCond changed;
+    uint64_t queued;
+    uint64_t done;
+    uint32_t event_types_seen;
+    uint32_t event_types_missed;
+} VerbsControl;
+
+typedef struct VerbsAhCache {
+    GHashTable *entries;
+    GQueue idle; /* the least recently used first */
+    GQueue waiting_for_room; /* of VerbsQp */
+    GThreadPool *workers;
+} VerbsAhCache;
+
+typedef struct VerbsPinCache {
+    GHashTable *entries;
+    GQueue idle; /* the least recently used first */
+    uint64_t bytes;
+    uint64_t idle_bytes;
+    uint64_t limit;
+    GThreadPool *workers;
+} VerbsPinCache;
+
+typedef struct VerbsBackend {
+    RdmaBackend base;
+
+    /* These do not change. */
+    RdmaHostPort port;
+    const VerbsProvider *provider;
+    struct ibv_comp_channel *channel;
+    struct ibv_mr *invalid_mr; /* its key works on no QP of the guest's */
+    GArray *prefixes;
+    bool has_mux;
+    uint8_t service_level;
+
+    VerbsControl control;
+    RdmaLoop completion_loop;
+    RdmaLoop mad_loop;
+
+    VerbsVerdict verdict; /* on scatter-to-CQE */
+    bool port_up;
+    uint32_t port_mtu;
+    bool refresh_queued;
+    bool gid_table_full;
+    GHashTable *gids; /* of VerbsGid */
+    GQueue granted; /* of RdmaGid: once bound, and perhaps still on the host */
+    uint64_t gid_generation;
+
+    VerbsAhCache ah_cache;
+    VerbsPinCache pin_cache;
+    unsigned receivers_waiting; /* QPs whose next receive waits for a pin */
+    GQueue
+        waiting_for_receivers; /* QP1, which must not announce those QPs yet */
+    GQueue ready; /* of VerbsQp, with sends for the next run */
+    GQueue polled_cqs;
+    uint32_t epoch;
+    RdmaMuxStream *mux;
+} VerbsBackend;
+
+static inline VerbsBackend *rdma_verbs_of(const RdmaDevice *dev)
+{
+    return (VerbsBackend *)dev->backend;
+}
+
+static inline void rdma_verbs_lock(VerbsBackend *verbs)
+{
+    rdma_device_lock(verbs->base.dev);
+}
+
+static inline void rdma_verbs_unlock(VerbsBackend *verbs)
+{
+    rdma_device_unlock(verbs->base.dev);
+}
+
+/* The value of an expression, worked out without the lock. Keeps errno. */
+#define VERBS_UNLOCKED(verbs, expression) \
+    ({ \
+        __auto_type result_ = (rdma_verbs_unlock(verbs), (expression)); \
+        int errno_ = errno; \
+\
+        rdma_verbs_lock(verbs); \
+        errno = errno_; \
+        result_; \
+    })
+
+/* Counts it, and warns the user of it once. */
+void rdma_verbs_warn(VerbsBackend *verbs, RdmaStat stat, const char *format,
+                     ...) G_GNUC_PRINTF(3, 4);
+/* Reports a host call that failed, and returns a positive errno. */
+int rdma_verbs_host_error(VerbsBackend *verbs, const char *action, int error);
+int rdma_verbs_host_access(uint32_t access);
+
+#endif

@@ -1,0 +1,73 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""check-layout.py TOP: holds the code to the table in docs/architecture.md.
+
+It fails on an include that the table does not allow, on a circle between
+folders, on C code outside the table, and on a counter that steers behaviour.
+"""
+
+import graphlib
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+ROW = re.compile(r"^\| `(\S+/)` \|.*\|(.*)\|$", re.M)
+INCLUDE = re.compile(r'^\s*#\s*include\s*(["<])([^">]+)', re.M)
+# QEMU's build wants one trace header for all the folders of hw/rdma.
+TRACE = "hw/rdma/trace.h"
+COUNTER_READ = re.compile(r"(?:->|\.)stats\b(?!\[[^\]]*\]\s*\+[+=])")
+# These only report counters: to the monitor, and in the guest's port query.
+REPORTERS = ("hw/rdma/core/rdma_stats.c", "hw/net/pvrdma/pvrdma_commands.c")
+
+
+def read_table(top: Path) -> dict[str, list[str]]:
+    """For each folder, the folders and headers that it may include."""
+    text = (top / "docs/architecture.md").read_text()
+    return {folder: re.findall(r"`([^`]+)`|\b(?=QEMU\b)", allowed)
+            for folder, allowed in ROW.findall(text)}
+
+
+def folder_of(path: str) -> str:
+    return os.path.dirname(path) + "/"
+
+
+def includes(top: Path, path: str) -> Iterator[str]:
+    """Our own headers by their paths, and each of QEMU's as ""."""
+    for quote, name in INCLUDE.findall((top / path).read_text()):
+        found = [each for each in (os.path.normpath(folder_of(path) + name),
+                                   name) if (top / each).is_file()]
+        if found or quote == '"':
+            yield found[0] if found else ""
+
+
+def faults(top: Path) -> Iterator[str]:
+    table = read_table(top)
+    uses: dict[str, set[str]] = {folder: set() for folder in table}
+    for file in sorted([*top.glob("hw/**/*.[ch]"),
+                        *top.glob("contrib/**/*.[ch]")]):
+        path = str(file.relative_to(top))
+        folder = folder_of(path)
+        if file.name == "trace.h":
+            continue
+        if folder not in table:
+            yield f"{path}: its folder is not in the table"
+            continue
+        for header in includes(top, path):
+            if folder_of(header) == folder or (
+                    header == TRACE and path.startswith("hw/rdma/")):
+                continue
+            uses[folder].add(folder_of(header))
+            if not {header, folder_of(header)} & set(table[folder]):
+                yield f"{path}: may not include {header or 'QEMU'}"
+        if path not in REPORTERS and COUNTER_READ.search(file.read_text()):
+            yield f"{path}: reads a counter"
+    try:
+        graphlib.TopologicalSorter(uses).prepare()
+    except graphlib.CycleError as circle:
+        yield "a circle of includes: " + " <- ".join(circle.args[1])
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(faults(Path(sys.argv[1]))) or None)
