@@ -17,13 +17,14 @@ PVRDMA_BUILD := $(CURDIR)/build$(FLAVOUR:%=/%)
 export QEMU_SRC QEMU_SERIES ROCE_VECTORS FLAVOUR INSTRUMENT PVRDMA_BUILD
 
 PYTHON := /usr/bin/python3
-PYTEST := $(PYTHON) -m pytest
+TEST_PROCESSES := 2
+PYTEST := $(PYTHON) -m pytest -n $(TEST_PROCESSES) --dist loadgroup
 NEED := scripts/install-packages.sh
 UNIT := $(MAKE) -s -j$(shell nproc) -f tests/unit.mk
 LAB := $(PVRDMA_BUILD)/bin/pvrdma-lab
 FUZZERS ?= guest wire rings greeting saved mux verbs
 
-.PHONY: all demo install uninstall deb patch test test-unit test-guests test-all \
+.PHONY: all demo install uninstall deb patch test test-unit guest-images test-guests test-all \
         test-sanitized test-threads test-lts soak coverage bench fuzz lint format \
         clean help
 # The steps share the processors and the package manager.
@@ -57,14 +58,21 @@ test-unit: ## Test the device without QEMU, under ASan and UBSan
 	@$(NEED) unit
 	@$(UNIT) run
 
-test-guests: all
+guest-images:
+	@$(NEED) guest
+	@lab/build-image.sh >/dev/null
+	@lab/build-tools.sh >/dev/null
+
+test-guests: all guest-images
 	@$(NEED) test
 	@$(UNIT) program
-	@$(LAB) image >/dev/null
 	@$(PYTEST) -m '$(or $(MARKED),not slow)' $(TESTS)
 
-test: MARKED = not slow and not extended
-test: test-unit test-guests ## Also test it in QEMU, with real guests
+# Each of the first three has stretches that leave a processor idle.
+test: ## Also test it in QEMU, with real guests
+	@$(NEED) unit qemu guest test
+	@printf '%s\n' all guest-images test-unit | xargs -P 3 -n 1 $(MAKE)
+	@$(MAKE) test-guests MARKED='$(or $(MARKED),not slow and not extended)'
 
 test-all: test ## Also run the slow tests, and the next four targets
 	@$(UNIT) run UNIT_ARGS='-m thorough'
@@ -83,7 +91,7 @@ test-lts: ## Run the guest tests on QEMU 10.0
 	@$(MAKE) FLAVOUR=lts QEMU_SERIES=10.0 QEMU_SRC= test-guests
 
 soak: ## Run mixed traffic and faults for half an hour (SOAK_MINUTES=30)
-	@$(MAKE) test-guests MARKED=soak TESTS=-s
+	@$(MAKE) test-guests MARKED=soak TESTS=-s TEST_PROCESSES=0
 
 coverage: ## Measure the lines of hw/ and contrib/ that the tests run
 	@$(NEED) coverage
@@ -101,8 +109,8 @@ fuzz: ## Fuzz each parser (FUZZ_SECONDS=1200 FUZZERS='guest wire rings greeting 
 	@$(UNIT) KIND=fuzz program
 	@scripts/fuzz.sh $(or $(FUZZ_SECONDS),1200) $(FUZZERS)
 
-lint: all ## Check the style of all code, and analyse it
-	@$(NEED) lint test
+lint: ## Check the style of all code, and analyse it
+	@$(NEED) unit qemu test lint
 	@$(UNIT) headers
 	@scripts/lint.sh
 

@@ -16,7 +16,7 @@ declare -A GROUP=(
         liburing-dev libnuma-dev libzstd-dev"
     [guest]="gcc gcc-12 libc6-dev make binutils cpio kmod libelf-dev squashfs-tools
         xz-utils debian-archive-keyring python3"
-    [test]="python3-pytest tshark iproute2 ibverbs-providers man-db patch git
+    [test]="python3-pytest python3-pytest-xdist tshark iproute2 ibverbs-providers man-db patch git
         libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients"
     [fuzz]="clang libclang-rt-dev llvm"
     [coverage]="gcovr"

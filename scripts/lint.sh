@@ -5,8 +5,6 @@
 . "$(dirname "$0")/common.sh"
 cd "$TOP"
 
-GLUE=hw/net/pvrdma/qemu
-
 c_files() {
     find contrib hw lab tests -name "$1" "${@:2}"
 }
@@ -32,23 +30,26 @@ glue_flags() {
 say "clang-format"
 c_files '*.[ch]' -exec clang-format --dry-run --Werror {} +
 
-say "Layers"
-! grep -rnE '#include "(qemu|qapi|qom|system|migration|net|hw/(pci|core))/' hw \
-    --exclude-dir=qemu || die "only $GLUE may include QEMU's headers"
-! grep -rn '#include.*pvrdma' hw/rdma || die "hw/rdma may not know of pvrdma"
-
-say "clang-tidy"
-read -ra flags < <(make -s -f tests/unit.mk flags)
-mapfile -t glue < <(glue_flags)
-c_files '*.c' -not -path "$GLUE/*" | tidy "${flags[@]}"
-c_files '*.c' -path "$GLUE/*" | tidy -I. "${glue[@]}" "${flags[@]/#-Ibuild*/-I.}"
-
-say "The compiler's warnings, where QEMU's build has fewer; the ICRC with zlib"
-cc -fsyntax-only -I. "${glue[@]}" "${flags[@]/#-Ibuild*/-I.}" "$GLUE"/*.c
-cc -fsyntax-only "${flags[@]}" -UCONFIG_ISAL hw/rdma/roce/roce_icrc.c
+say "Layout"
+scripts/check-layout.py .
+! grep -nE '^\s*(from|import) .*\bcli\b' lab/pvrdma_lab/*.py ||
+    die "the lab's library may not import its command"
 
 say "flake8, mypy and shellcheck"
 /usr/bin/python3 -m flake8 lab scripts tests
 /usr/bin/python3 -m mypy lab/pvrdma_lab scripts/*.py
 shellcheck -x .ci/run scripts/*.sh lab/*.sh lab/pvrdma-lab lab/guest/{init,lab-*} \
     tests/guest/payload/remote-shell
+
+say "clang-tidy; the ICRC with zlib"
+read -ra flags < <(make -s -f tests/unit.mk flags)
+c_files '*.c' -not -path '*/qemu[/_]*' | tidy "${flags[@]}"
+cc -fsyntax-only "${flags[@]}" -UCONFIG_ISAL hw/rdma/roce/roce_icrc.c
+
+# These files need the headers that QEMU's build makes.
+scripts/build-qemu.sh
+say "clang-tidy on the glue; the compiler's warnings, where QEMU's build has fewer"
+mapfile -t glue < <(glue_flags)
+flags=(-I. "${glue[@]}" "${flags[@]/#-Ibuild*/-I.}")
+c_files '*.c' -path '*/qemu[/_]*' | tidy "${flags[@]}"
+c_files '*.c' -path '*/qemu[/_]*' -exec cc -fsyntax-only "${flags[@]}" {} +

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # The device without QEMU, linked with the driver model and either the unit
-# tests, the benchmark (KIND=bench) or libFuzzer (KIND=fuzz). The strict adapter
-# stands in for libibverbs, except in the benchmark and in run-on-host.
+# tests or libFuzzer (KIND=fuzz). The strict adapter stands in for libibverbs,
+# except in run-on-host. KIND=bench links the benchmark with QEMU's objects.
 
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
@@ -15,11 +15,10 @@ MODEL_SOURCES := $(wildcard tests/adapter/*.c)
 HOST_LIBRARIES := libibverbs libmlx5
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
 ifeq ($(KIND),bench)
-SOURCES += tests/unit/fixture.c $(wildcard tests/bench/*.c)
-LINKED := $(HOST_LIBRARIES)
-# As QEMU compiles the device.
-BUILD := -O2 -flto=auto -fPIE -fno-strict-aliasing -fwrapv \
-         -ftrivial-auto-var-init=zero -fzero-call-used-regs=used-gpr
+# The device and its glue come from QEMU's build.
+SOURCES := $(filter-out hw/% %/qemu_glue.c,$(SOURCES) tests/unit/fixture.c \
+           $(wildcard tests/bench/*.c))
+BUILD := -O2 -flto=auto -fPIE
 else ifeq ($(KIND),fuzz)
 CC := clang
 SOURCES += tests/unit/fixture.c tests/fuzz/libfuzzer.c $(FUZZ_SOURCES) \
@@ -57,12 +56,17 @@ headers: $(TRACE_HEADERS)
 flags:
 	@echo $(FLAGS)
 
+ifeq ($(KIND),bench)
+$(OUT)/tests/run: tests/bench/qemu_glue.c $(OBJECTS) build/bin/qemu-system-x86_64
+	scripts/link-with-qemu.py build/qemu-objects $@ $< $(OBJECTS)
+else
 $(OUT)/tests/run: $(OBJECTS)
 $(OUT)/tests/run-on-host: $(HOST_OBJECTS)
 $(OUT)/tests/run-on-host: LINKED := $(HOST_LIBRARIES)
 $(OUT)/tests/run $(OUT)/tests/run-on-host:
 	$(CC) $(BUILD) $(WRAPS) -o $@ $^ \
 	    $(shell pkg-config --libs $(LIBRARIES) $(LINKED))
+endif
 
 $(OUT)/%.o: %.c tests/unit.mk | $(TRACE_HEADERS)
 	mkdir -p $(@D)
@@ -78,6 +82,7 @@ $(OUT)/trace/trace-hw_net_pvrdma.h: hw/net/pvrdma/trace-events
 $(TRACE_HEADERS): tests/unit.mk
 	mkdir -p $(@D)
 	{ echo '#pragma GCC system_header'; echo '#include "hw/rdma/core/rdma_types.h"'; \
-	  sed -nE 's/^([a-z_]+\([^)]*\)).*/static inline void trace_\1 {}/p' $^; } >$@
+	  sed -nE 's/^([a-z_]+\([^)]*\)).*/static inline void trace_\1 {}/p' $^; } >$@.$$$$ && \
+	mv $@.$$$$ $@
 
 -include $(sort $(OBJECTS:.o=.d) $(HOST_OBJECTS:.o=.d))

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Boots guests with the pvrdma device, wires them up and runs commands."""
+"""The library under pvrdma-lab and the tests: guests, links and commands."""

@@ -113,7 +113,7 @@ CONSTANTS = {
 # PCI's, InfiniBand's and the verbs' own, which these headers do not name.
 FROM_ELSEWHERE = re.compile(
     "ABI_H|ABI_COMMANDS_H|PCI_.*|PHYSICAL_.*|CAPS_SYS_IMAGE_GUID|SRQ_BASIC|"
-    "SRQ_MASK_LIMIT|AV_CLASS_SHIFT|CQE_USER_WITH_INVALIDATE")
+    "SRQ_MASK_LIMIT|AV_(CLASS|LEVEL)_SHIFT|CQE_USER_WITH_INVALIDATE")
 
 
 def members(tokens):

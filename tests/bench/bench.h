@@ -26,6 +26,8 @@ typedef struct Options {
     int senders;
     int busy_qps;
     int idle_qps;
+    int vcpus; /* in loopback, each with its own QPs and CQs */
+    gboolean signal_all;
     gboolean beside_bulk;
     gboolean scattered; /* the bare ring copies page by page too */
     gboolean brief;
@@ -74,8 +76,9 @@ typedef struct Connection {
 
 /* The other end calls it too, on the same socket. */
 Connection *connection_open(Driver *driver, const Options *options, int socket);
-void connection_open_loopback(Driver *driver, const Options *options,
-                              Connection **sender, Connection **receiver);
+/* Both ends in this process, on one device or two. */
+void connection_open_both(Driver *from, Driver *to, const Options *options,
+                          Connection **sender, Connection **receiver);
 void connection_fill(Connection *c);
 void connection_check(Connection *c);
 void connection_offer_receives(Connection *c);
@@ -84,9 +87,9 @@ bool connection_post(Connection *c, bool last);
 bool connection_reap(Connection *c);
 bool connection_receive(Connection *c);
 
-/* traffic.c, costs.c and baselines.c */
+/* traffic.c, costs.c, instructions.c and baselines.c */
 typedef void Work(const Options *options);
-Work work_stream, work_latency, work_costs;
+Work work_stream, work_latency, work_costs, work_instructions;
 Work baseline_memcpy, baseline_ring, baseline_socket, baseline_flag;
 
 #endif

@@ -42,7 +42,7 @@ static Connection *connection_new(Driver *driver, const Options *options)
     c->size = options->size;
     c->window = numbered ? SMALL_WINDOW : LARGE_WINDOW;
     c->slots = numbered ? DEPTH * options->busy_qps : 1;
-    c->signal_every = numbered ? SIGNAL_EVERY : 1;
+    c->signal_every = numbered && !options->signal_all ? SIGNAL_EVERY : 1;
     c->mr = mr_new(c->end.owner, 2ULL * c->slots * c->size, 0, ALL_RIGHTS);
     c->wqe = (PvrdmaSendWqe){ .opcode = options->opcode, .num_sge = 1 };
     c->qps = g_ptr_array_new();
@@ -94,13 +94,13 @@ Connection *connection_open(Driver *driver, const Options *options, int socket)
     return c;
 }
 
-void connection_open_loopback(Driver *driver, const Options *options,
-                              Connection **sender, Connection **receiver)
+void connection_open_both(Driver *from, Driver *to, const Options *options,
+                          Connection **sender, Connection **receiver)
 {
     Card cards[2];
 
-    *sender = connection_new(driver, options);
-    *receiver = connection_new(driver, options);
+    *sender = connection_new(from, options);
+    *receiver = connection_new(to, options);
     cards[0] = add_qp(*sender, options, 0);
     cards[1] = add_qp(*receiver, options, 0);
     connect_to(*sender, &cards[1]);

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The real device code under the driver model, and its baselines."""
 
+import functools
 import os
 import subprocess
 import tempfile
@@ -32,17 +33,28 @@ def run(arguments):
             for name, value in map(str.split, output.splitlines())}
 
 
-def ucx(test, size):
+@functools.cache
+def ucx_files():
+    """Its folder and environment, for all of its shared-memory transports."""
     root = cached_folder("scripts/fetch-program.sh", "ucx-utils", "bookworm")
+    environment = os.environ | {
+        "UCX_TLS": "sm,self",
+        "LD_LIBRARY_PATH": f"{root}/usr/lib/x86_64-linux-gnu"}
+    # Cross-memory attach is the one that copies once.
+    assert "Transport: cma" in subprocess.check_output(
+        [root / "usr/bin/ucx_info", "-d"], env=environment, text=True)
+    return root, environment
+
+
+def ucx(test, size):
+    root, environment = ucx_files()
     count = min(2**32 // size, 2000000) // (1 if test == "tag_bw" else 20)
     output = subprocess.run(
         ["unshare", "--map-root-user", "--net", "sh", "-ec", UCX_SCRIPT,
          root / "usr/bin/ucx_perftest", "-t", test, "-s", str(size),
          "-n", str(count), "-w", str(count // 10)],
-        env=os.environ | {
-            "UCX_TLS": "posix,self",
-            "LD_LIBRARY_PATH": f"{root}/usr/lib/x86_64-linux-gnu"},
-        check=True, text=True, stdout=subprocess.PIPE, timeout=120).stdout
+        env=environment, check=True, text=True, stdout=subprocess.PIPE,
+        timeout=120).stdout
     names, values = (line.split(",") for line in output.splitlines()[-2:])
     row = dict(zip(names, map(float, values)))
     return {"latency": row["50.0_percentile_lat"] / 1e6,
@@ -52,6 +64,9 @@ def ucx(test, size):
 WORK = {
     "fabric_write": lambda: run("stream --op write"),
     "fabric_64b_send": lambda: run("stream --size 64"),
+    "fabric_64b_signalled": lambda: run("stream --size 64 --signal-all"),
+    "one_vcpu": lambda: run("stream --size 64 --link loopback"),
+    "two_vcpus": lambda: run("stream --size 64 --link loopback --vcpus 2"),
     "fabric_64b_pingpong": lambda: run("latency --size 64"),
     "loopback_write": lambda: run("stream --link loopback --op write"),
     "roce_write": lambda: run("stream --link socket --op write"),
@@ -74,6 +89,9 @@ COMPARISONS = [
     ("fabric_lat_vs_ucx", "fabric_64b_pingpong", "ucx_64b_pingpong",
      "latency"),
     ("fabric_rate_vs_ucx", "fabric_64b_send", "ucx_64b", "rate"),
+    ("fabric_signalled_rate_vs_ucx", "fabric_64b_signalled", "ucx_64b",
+     "rate"),
+    ("rate_two_vcpus_vs_one", "two_vcpus", "one_vcpu", "rate"),
     ("loopback_bw_vs_memcpy", "loopback_write", "memcpy", "bandwidth"),
     ("roce_bw_vs_socket", "roce_write", "socket", "bandwidth"),
     ("rate_10k_qps_vs_10", "10k_qps", "10_qps", "rate"),
@@ -129,5 +147,7 @@ def measure(results):
             found = run(arguments)
             for figure in figures:
                 results.add(f"{name}.{figure}", found[figure])
+    for figure, value in run("instructions --size 64").items():
+        results.add(f"fabric_64b.{figure}", value)
     say("Device level: message sizes")
     sweep(results)

@@ -4,11 +4,11 @@
 import json
 import tempfile
 
+from cables import boot_pair
 from pvrdma_lab import perftest
-from pvrdma_lab.demo import FIGURES, MTU
-from pvrdma_lab.pair import boot_pair
-from pvrdma_lab.taps import boot_on_taps, run_in_namespace
+from pvrdma_lab.cli.demo import FIGURES, MTU
 from results import ROUNDS, say
+from taps import boot_on_taps, run_in_namespace
 
 NAMES = ["write.bandwidth", "read.bandwidth", "send.bandwidth", "64b.latency"]
 RATIOS = {"write.bandwidth": "bw", "64b.latency": "lat"}

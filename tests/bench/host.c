@@ -1,6 +1,7 @@
 /*
- * The device's host in the benchmark. It does what QEMU does: one lock, guest
- * RAM mapped directly, and for a netdev, one system call for each frame.
+ * The device's host in the benchmark. The lock and guest RAM are those of
+ * QEMU's glue. It stands in for the main loop, and for a netdev that makes one
+ * system call for each frame.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -8,10 +9,12 @@
 
 #include "bench.h"
 #include "hw/rdma/soft/soft_backend.h"
+#include "qemu_glue.h"
 
 #define FRAMES_PER_SERVICE 32
 #define SERVICES_PER_CLOCK 64
 
+static const RdmaHostOps *qemu_ops;
 static int cable_ends[2] = { -1, -1 };
 static int cable = -1;
 static GQueue unsent;
@@ -24,25 +27,29 @@ void host_make_cable(void)
         socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, cable_ends));
 }
 
+static void lock(void *host)
+{
+    qemu_ops->lock(((SimNode *)host)->glue);
+}
+
 static void unlock(void *host)
 {
-    g_mutex_unlock(&((SimNode *)host)->sim->lock);
+    qemu_ops->unlock(((SimNode *)host)->glue);
 }
 
-static void *dma_map(void *host, uint64_t addr, size_t *len,
-                     bool write G_GNUC_UNUSED)
+static void *dma_map(void *host, uint64_t addr, size_t *len, bool write)
 {
-    uint64_t offset = addr - SIM_RAM_BASE;
-
-    if (offset >= SIM_RAM_BYTES) {
-        return NULL;
-    }
-    *len = MIN(*len, SIM_RAM_BYTES - offset);
-    return ((SimNode *)host)->ram + offset;
+    return qemu_ops->dma_map(((SimNode *)host)->glue, addr, len, write);
 }
 
-static void dma_dirty(void *host G_GNUC_UNUSED, size_t len G_GNUC_UNUSED)
+static void dma_dirty(void *host, size_t len)
 {
+    qemu_ops->dma_dirty(((SimNode *)host)->glue, len);
+}
+
+static void ring_doorbell(SimNode *node, uint64_t offset, uint32_t value)
+{
+    glue_doorbell(node->glue, offset, value);
 }
 
 static int64_t now_ns(void *host G_GNUC_UNUSED)
@@ -75,6 +82,9 @@ static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
     RdmaBackend *backend = rdma_soft_new(node->sim->fabric, &error);
 
     g_assert_cmpstr(error, ==, NULL);
+    node->glue = glue_new(node->ram, SIM_RAM_BASE, SIM_RAM_BYTES, &qemu_ops);
+    glue_lock(node->glue);
+    host_ops->lock = lock;
     host_ops->unlock = unlock;
     host_ops->dma_map = dma_map;
     host_ops->dma_dirty = dma_dirty;
@@ -93,6 +103,7 @@ Driver *host_start(const Options *options, int index)
                 options->link == LINK_FABRIC ? options->directory : NULL);
     SimNode *node = &sim->nodes[index > 0];
 
+    glue_set_device(node->glue, node->pv);
     cable = cable_ends[index > 0];
     node->link.mac[RDMA_MAC_BYTES - 1] = 1 + index;
     return driver_probe(node, PVRDMA_ABI_VERSION);
@@ -106,9 +117,9 @@ void host_begin(Driver *driver, unsigned peers)
            peers) {
         unlock(node);
         g_usleep(1000);
-        g_mutex_lock(&node->sim->lock);
+        glue_lock(node->glue);
     }
-    node->sim->unlocked = true;
+    node->doorbell = ring_doorbell;
     unlock(node);
 }
 
@@ -128,12 +139,16 @@ static void serve_cable(SimNode *node)
         g_bytes_unref(g_queue_pop_head(&unsent));
     }
     if (was_full && !unsent.length) {
+        glue_lock(node->glue);
         pvrdma_link_ready(node->pv);
+        unlock(node);
     }
     for (int i = 0; i < FRAMES_PER_SERVICE &&
                     (got = recv(cable, frame, sizeof(frame), 0)) > 0;
          i++) {
-        sim_deliver(node, frame, got);
+        glue_lock(node->glue);
+        pvrdma_receive_frame(node->pv, frame, got);
+        unlock(node);
     }
 }
 
@@ -142,8 +157,8 @@ static void run_if_due(SimNode *node, bool read_clock)
     if (__atomic_load_n(&scheduled, __ATOMIC_RELAXED) ||
         (read_clock &&
          bench_now_ns() >= __atomic_load_n(&deadline, __ATOMIC_RELAXED))) {
-        g_mutex_lock(&node->sim->lock);
-        scheduled = false;
+        glue_lock(node->glue);
+        __atomic_store_n(&scheduled, false, __ATOMIC_RELAXED);
         pvrdma_run(node->pv);
         unlock(node);
     }
@@ -151,7 +166,7 @@ static void run_if_due(SimNode *node, bool read_clock)
 
 void host_service(SimNode *node)
 {
-    static unsigned calls;
+    static __thread unsigned calls;
 
     if (cable >= 0) {
         serve_cable(node);
@@ -178,7 +193,7 @@ void host_check_link(SimNode *node, Link link)
         [LINK_SOCKET] = "tx_packets",
     };
 
-    g_mutex_lock(&node->sim->lock);
+    glue_lock(node->glue);
     for (Link each = 0; each < G_N_ELEMENTS(counters); each++) {
         g_assert_cmpint(sim_stat(node, counters[each]) > 0, ==, each == link);
     }

@@ -81,12 +81,13 @@ static int choose(const char *word, const char *const *words)
 
 static Work *parse(int argc, char **argv, Options *options)
 {
-    static const char *const names[] = { "stream", "latency", "costs", "memcpy",
-                                         "ring",   "socket",  "flag",  NULL };
+    static const char *const names[] = { "stream", "latency",      "costs",
+                                         "memcpy", "ring",         "socket",
+                                         "flag",   "instructions", NULL };
     static Work *const works[] = { work_stream,   work_latency,
                                    work_costs,    baseline_memcpy,
                                    baseline_ring, baseline_socket,
-                                   baseline_flag };
+                                   baseline_flag, work_instructions };
     static const uint32_t opcodes[] = { PVRDMA_WQE_SEND, PVRDMA_WQE_RDMA_WRITE,
                                         PVRDMA_WQE_RDMA_READ };
     g_autofree char *link = NULL, *operation = NULL;
@@ -99,6 +100,9 @@ static Work *parse(int argc, char **argv, Options *options)
         { "senders", 0, 0, G_OPTION_ARG_INT, &options->senders, NULL, "N" },
         { "busy-qps", 0, 0, G_OPTION_ARG_INT, &options->busy_qps, NULL, "N" },
         { "idle-qps", 0, 0, G_OPTION_ARG_INT, &options->idle_qps, NULL, "N" },
+        { "vcpus", 0, 0, G_OPTION_ARG_INT, &options->vcpus, NULL, "N" },
+        { "signal-all", 0, 0, G_OPTION_ARG_NONE, &options->signal_all, NULL,
+          NULL },
         { "beside-bulk", 0, 0, G_OPTION_ARG_NONE, &options->beside_bulk, NULL,
           NULL },
         { "scattered", 0, 0, G_OPTION_ARG_NONE, &options->scattered, NULL,
@@ -108,8 +112,8 @@ static Work *parse(int argc, char **argv, Options *options)
           "DIR" },
         { 0 },
     };
-    g_autoptr(GOptionContext) context =
-        g_option_context_new("stream|latency|costs|memcpy|ring|socket|flag");
+    g_autoptr(GOptionContext) context = g_option_context_new(
+        "stream|latency|costs|memcpy|ring|socket|flag|instructions");
     GError *error = NULL;
 
     g_option_context_add_main_entries(context, entries, NULL);
@@ -126,7 +130,9 @@ static Work *parse(int argc, char **argv, Options *options)
 
 int main(int argc, char **argv)
 {
-    Options options = { .size = MEBIBYTE, .senders = 1, .busy_qps = 1 };
+    Options options = {
+        .size = MEBIBYTE, .senders = 1, .busy_qps = 1, .vcpus = 1
+    };
     int status;
 
     alarm(PATIENCE_SECONDS);

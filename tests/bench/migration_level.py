@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The downtime of a live migration, with a busy device and without one."""
 
+from cluster import SOFT_ROCE, boot_cluster
 from programs import eventually, expect_traffic
-from pvrdma_lab.cluster import SOFT_ROCE, boot_cluster
 from pvrdma_lab.migration import migrate
 from results import ROUNDS, say
 

@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The verbs backend, beside its host's own Soft-RoCE and QEMU 7.2's device."""
 
+from nested import MTU, NestedGuest, boot_host_and_peer, old_qemu
 from programs import moved_by, put_program
 from pvrdma_lab import perftest
-from pvrdma_lab.nested import MTU, NestedGuest, boot_host_and_peer, old_qemu
 from results import ROUNDS, say
 from storage import NVME
 
@@ -14,6 +14,7 @@ READS = ("fio --name=cost --rw=randread --bs=64k --size=16m --direct=1 "
 # It varies by half from run to run.
 LATENCIES_PER_ROUND = 3
 REGION_BYTES = 64 << 20
+MESSAGES = 2000
 
 
 def fast_registration(results, guest, peer):
@@ -26,6 +27,21 @@ def fast_registration(results, guest, peer):
             results.add("verbs_nvme.register_on_miss",
                         moved["pin_cache_miss_us"] / 1e6 / misses)
             results.add("verbs_nvme.share_cached", hits / (hits + misses))
+
+
+def exits(results, guest):
+    """To QEMU, for each signalled message. Two runs cancel the set-up out."""
+    def count():
+        vcpu, = guest.monitor.execute("query-stats", target="vcpu", providers=[
+            {"provider": "kvm", "names": ["mmio_exits"]}])
+        return vcpu["stats"][0]["value"]
+
+    program, spent = put_program(guest, "send-messages"), []
+    for messages in (MESSAGES, 2 * MESSAGES):
+        before = count()
+        guest.run(f"{program} {messages}")
+        spent.append(count() - before)
+    results.add("kvm_64b_signalled.exits", (spent[1] - spent[0]) / MESSAGES)
 
 
 def measure(results):
@@ -54,3 +70,9 @@ def measure(results):
                     guest.run(f"{timer} {REGION_BYTES}")))
                 for name, guest in both), lower_is_better=True)
         fast_registration(results, ours, peer)
+        for guest in (ours, old):
+            guest.stop()
+        soft = NestedGuest(host, adapter=False)
+        soft.wait_for_boot()
+        soft.configure("pvrdma", MTU)
+        exits(results, soft)

@@ -26,7 +26,7 @@ UNITS = {"bandwidth": (1e-9, "GB/s"), "latency": (1e6, "us"),
          "rate": (1e-6, "M/s"), "empty_poll": (1e9, "ns"),
          "register": (1e3, "ms"), "bytes": (1, "B"),
          "downtime": (1e3, "ms"), "share": (100, "%"),
-         "answer": (1e3, "ms")}
+         "answer": (1e3, "ms"), "instructions": (1, ""), "exits": (1, "")}
 
 
 def unit_of(name):
@@ -35,10 +35,10 @@ def unit_of(name):
 
 
 def print_table(summary):
-    print(f"{'Figure':44}{'median':>10}")
+    print(f"{'Figure':52}{'median':>10}")
     for name, value in sorted(summary["figures"].items()):
         scale, unit = unit_of(name)
-        print(f"{name:44}{value * scale:10.4g} {unit}")
+        print(f"{name:52}{value * scale:10.4g} {unit}")
     print(f"\n{'Ratio (higher is better)':34}{'median':>8}{'lowest':>8}"
           f"{'highest':>8}{'target':>8}")
     for name, value in summary["ratios"].items():

@@ -4,6 +4,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "bench.h"
+#include "qemu_glue.h"
 
 #define MOST_MESSAGES 2000000
 #define MOST_ROUND_TRIPS 200000
@@ -69,18 +70,57 @@ static void report_stream(const Options *options, Span span)
     bench_report("bandwidth", rate * options->size);
 }
 
+static Span join_spans(Span a, Span b)
+{
+    return (Span){ MIN(a.start_ns, b.start_ns), MAX(a.end_ns, b.end_ns),
+                   a.messages + b.messages };
+}
+
+typedef struct Vcpu {
+    const Options *options;
+    Connection *sender;
+    Connection *receiver;
+    GThread *thread;
+    Span span;
+} Vcpu;
+
+static void *run_vcpu(void *opaque)
+{
+    Vcpu *vcpu = opaque;
+
+    glue_register_thread();
+    vcpu->span = time_stream(vcpu->options, vcpu->sender, vcpu->receiver);
+    glue_unregister_thread();
+    return NULL;
+}
+
 static void stream_in_loopback(const Options *options)
 {
     Driver *driver = host_start(options, 0);
-    Connection *sender, *receiver;
+    g_autofree Vcpu *vcpus = g_new0(Vcpu, options->vcpus);
+    Vcpu *end = vcpus + options->vcpus;
+    Span all = { .start_ns = INT64_MAX };
 
-    connection_open_loopback(driver, options, &sender, &receiver);
-    connection_fill(sender);
-    connection_fill(receiver);
-    connection_offer_receives(receiver);
+    for (Vcpu *vcpu = vcpus; vcpu < end; vcpu++) {
+        vcpu->options = options;
+        connection_open_both(driver, driver, options, &vcpu->sender,
+                             &vcpu->receiver);
+        connection_fill(vcpu->sender);
+        connection_fill(vcpu->receiver);
+        connection_offer_receives(vcpu->receiver);
+    }
     host_begin(driver, 0);
-    report_stream(options, time_stream(options, sender, receiver));
-    connection_check(is_read(options) ? sender : receiver);
+    for (Vcpu *vcpu = vcpus; vcpu < end; vcpu++) {
+        vcpu->thread = g_thread_new("vcpu", run_vcpu, vcpu);
+    }
+    for (Vcpu *vcpu = vcpus; vcpu < end; vcpu++) {
+        g_thread_join(vcpu->thread);
+        all = join_spans(all, vcpu->span);
+    }
+    for (Vcpu *vcpu = vcpus; vcpu < end; vcpu++) {
+        connection_check(is_read(options) ? vcpu->sender : vcpu->receiver);
+    }
+    report_stream(options, all);
 }
 
 static void run_sender(const Options *options, int index, int parent)
@@ -137,9 +177,7 @@ void work_stream(const Options *options)
 
         host_idle(driver->node, sockets[i]);
         bench_hear(sockets[i], &span, sizeof(span));
-        all = (Span){ MIN(all.start_ns, span.start_ns),
-                      MAX(all.end_ns, span.end_ns),
-                      all.messages + span.messages };
+        all = join_spans(all, span);
     }
     for (int i = 0; i < senders; i++) {
         bench_meet(sockets[i]);

@@ -68,15 +68,12 @@ static bool consume(Ring *ring, void *entry)
 void doorbell(Owner owner, uint32_t offset, uint32_t value)
 {
     SimNode *node = owner.driver->node;
-    bool unlocked = node->sim->unlocked;
+    uint64_t place = (uint64_t)owner.context * RDMA_PAGE_BYTES + offset;
 
-    if (unlocked) {
-        g_mutex_lock(&node->sim->lock);
-    }
-    pvrdma_doorbell_write(
-        node->pv, (uint64_t)owner.context * RDMA_PAGE_BYTES + offset, value, 4);
-    if (unlocked) {
-        g_mutex_unlock(&node->sim->lock);
+    if (node->doorbell) {
+        node->doorbell(node, place, value);
+    } else {
+        pvrdma_doorbell_write(node->pv, place, value, sizeof(value));
     }
 }
 

@@ -25,6 +25,9 @@ typedef struct SimRings SimRings;
 
 typedef struct SimNode {
     Sim *sim;
+    /* If set, doorbells go through this, as they would through QEMU's glue. */
+    void (*doorbell)(struct SimNode *node, uint64_t offset, uint32_t value);
+    void *glue;
     Pvrdma *pv;
     uint8_t *ram;
     uint32_t pages_used;
@@ -74,7 +77,6 @@ struct Sim {
     int64_t start_us;
     const char *fabric;
     GThread *dma_thread; /* if set, the only one that may reach guest RAM */
-    bool unlocked; /* the user has let go, so each doorbell takes the lock */
 
     GRand *rand;
     int64_t now;

@@ -4,7 +4,7 @@
 import os
 import re
 
-from pvrdma_lab.nested import REPORTS
+from nested import REPORTS
 
 LOG = f"log_path={REPORTS}/finding"
 SETTINGS = {

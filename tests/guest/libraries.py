@@ -17,7 +17,8 @@ def ucx_settings(guests):
     """Soft-RoCE does not tell UCX which kind of header a datagram had."""
     return ["UCX_TLS=rc_verbs,ud_verbs,self",
             *["UCX_UD_VERBS_ETH_DGID_CHECK=n"
-              for guest in guests if not guest.has_device or guest.uses_adapter]]
+              for guest in guests
+              if not guest.has_device or guest.uses_adapter]]
 
 
 def rds(server, client):
@@ -84,8 +85,8 @@ def run_mpi(guests):
     for shell in daemons:
         shell.wait(60)
     for guest in guests:
-        assert output.count(f"of {2 * len(guests)} passed on guest{guest.number}"
-                            ) == 2, output
+        passed = f"of {2 * len(guests)} passed on guest{guest.number}"
+        assert output.count(passed) == 2, output
     if guests[0].uses_adapter:
         assert moved["verbs_send_bytes"] > 2 * 2 * 500000
     else:

@@ -3,6 +3,7 @@
 
 import contextlib
 import functools
+import os
 import re
 import subprocess
 import time
@@ -28,9 +29,11 @@ KERNEL_TROUBLE = re.compile(r"BUG:|WARNING:|Oops|Call Trace|ring state invalid"
 def compiled(name, *flags):
     made = BUILD / "payload" / name
     made.parent.mkdir(exist_ok=True)
+    partial = made.with_suffix(f".{os.getpid()}")
     subprocess.run(["cc", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-s",
-                    "-o", made, PAYLOAD / f"{name}.c", *flags], check=True)
-    return made
+                    "-o", partial, PAYLOAD / f"{name}.c", *flags], check=True)
+    # Another test process may be running it.
+    return partial.replace(made)
 
 
 def put_program(guest, name):
@@ -137,6 +140,15 @@ def pingpong(command, server, client):
         assert "invalid data" not in output, output
 
 
+def check_region(size, server, client, **limit):
+    """READs and WRITEs a whole region, and checks every byte."""
+    command, = {f"{put_program(guest, 'check-region')} {size}"
+                for guest in (server, client)}
+    for output in exchange(server, command, client,
+                           f"{command} {server.tcp_address}", **limit):
+        assert output == f"checked {size} bytes\n"
+
+
 def rping(family, server, client, size=5000):
     command = f"rping -V -C 10 -S {size} -a {getattr(server, family)}"
     _, output = exchange(server, f"{command} -s", client, f"{command} -c -v")
@@ -178,8 +190,9 @@ PROGRAMS = {
                        for kind, size in (("rc", ""), ("ud", " -s 1000"),
                                           ("srq", ""))
                        for events in ("", " -e")]),
-    **named(pingpong, ["ibv_rc_pingpong -g 1 -n 500 -s 20480",
+    **named(pingpong, ["ibv_rc_pingpong -g 1 -c -n 500 -s 20480",
                        "ibv_rc_pingpong -g 2 -c -n 50"]),
+    "check-region": functools.partial(check_region, 3000000),
     "rping ipv4": functools.partial(rping, "ipv4"),
     "rping ipv6": functools.partial(rping, "ipv6"),
     **named(cm_example, ["ucmatose -c 3", "udaddy"]),

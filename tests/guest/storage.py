@@ -3,7 +3,7 @@
 
 import contextlib
 
-from pvrdma_lab.nested import script
+from nested import script
 
 DISKS = """
 modprobe brd rd_nr=3 rd_size=65536;
@@ -22,6 +22,8 @@ FIO = ("fio --name=check --filename={path} --size={mebibytes}m --rw=randwrite "
        "--ioengine=libaio --direct=1 --iodepth=128 --verify=crc32c "
        "--bssplit=512/25:4k/25:36k/20:256k/20:1m/10 --blockalign=512 "
        "--verify_fatal=1 --verify_state_save=0")
+# NFS would split a larger I/O into calls that overlap.
+ONE_AT_A_TIME = "--iodepth=1 --bssplit=4k/30:36k/70"
 
 
 class Protocol:

@@ -3,8 +3,8 @@
 
 import re
 
+from nested import script
 from pvrdma_lab.files import TOP
-from pvrdma_lab.nested import script
 
 PF, VF = "enp3s0f0", "enp3s0f0v0"
 PF_MAC, VF_MAC = "52:54:00:00:02:01", "52:54:00:00:02:02"
@@ -16,7 +16,8 @@ modprobe -a veth bridge; mkdir -p /var/run;
 {SWITCH} /bin/ip link add br0 up type bridge;
 {SWITCH} /bin/ip address add {PEER}/24 dev br0;
 """ + "".join(f"""
-{HOST} /bin/ip link add {name} address {mac} type veth peer to{name} netns switch;
+{HOST} /bin/ip link add {name} address {mac} type veth
+peer to{name} netns switch;
 {SWITCH} /bin/ip link set to{name} up master br0;
 {HOST} /bin/ip link set {name} up;
 {HOST} /bin/ip address add {address}/24 dev {name};

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 from bare import bare_machine
+from nested import MUX
 from programs import descriptors, eventually
 from pvrdma_lab.errors import LabError
 from pvrdma_lab.files import QEMU, TOP
-from pvrdma_lab.nested import MUX
 
 NETDEV = "-netdev hubport,id=net0,hubid=0"
 VMXNET3 = "-device vmxnet3,addr=10.0,multifunction=on"

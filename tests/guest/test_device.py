@@ -7,9 +7,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from programs import (PROGRAMS, asleep, checked_traffic, kill, live_objects,
-                      perftest, rping, start_traffic)
-from pvrdma_lab.pair import boot_pair
+from cables import boot_pair
+from programs import (PROGRAMS, asleep, check_region, checked_traffic, kill,
+                      live_objects, rping, start_traffic)
 
 FUNCTION = "/sys/bus/pci/devices/0000:00:10.1"
 PORT = "/sys/class/infiniband/*/ports/1"
@@ -128,7 +128,8 @@ def test_sleep_keeps_connections(guests):
 
 
 def test_region_of_many_page_tables(guests):
-    perftest("ib_read_bw -n 5 -t 2 -s 8388608", *guests)
+    """One page table covers 2 MiB."""
+    check_region(17 << 20, *guests)
 
 
 def test_runs_in_the_sandbox(guests):

@@ -148,7 +148,8 @@ def read_with_a_disk(machine, address):
 
 def test_doorbell_races_with_unplug(tmp_path, monkeypatch):
     """An I/O thread comes as a vCPU does under KVM: without the big lock."""
-    order, preload = tmp_path / "hold", compiled("hold-lock", "-shared", "-fPIC")
+    order = tmp_path / "hold"
+    preload = compiled("hold-lock", "-shared", "-fPIC")
     monkeypatch.setenv("HOLD_LOCK", str(order))
     monkeypatch.setenv("LD_PRELOAD", str(preload))
     with bare_machine("-M", "pc", "-object", "iothread,id=thread",

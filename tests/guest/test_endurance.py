@@ -5,11 +5,11 @@ import os
 import time
 
 import pytest
+from cluster import MTU, boot_cluster
+from impaired_switch import Impairments
 from programs import (PROGRAMS, check_kernel, checked_traffic, descriptors,
                       eventually, expect_traffic, heap_bytes, kill,
                       live_objects, moved_by, pingpong, start_traffic)
-from pvrdma_lab.cluster import MTU, boot_cluster
-from pvrdma_lab.switch import Weather
 from storage import NVME, NVME_PORT
 
 pytestmark = pytest.mark.slow
@@ -82,7 +82,7 @@ def test_churn_leaves_nothing(four):
 @pytest.mark.parametrize("marking", [0, 0.01])
 def test_three_senders_into_one(four, marking):
     (receiver, *senders), switch = four
-    switch.weather = Weather(marking=marking)
+    switch.impairments = Impairments(marking=marking)
     before = [guest.stats() for guest in senders]
     command = "ib_write_bw -F -x 1 -s 1048576 -t 16 -D 100 -p 1800"
     receiver.run("; ".join(
@@ -92,12 +92,12 @@ def test_three_senders_into_one(four, marking):
     shells = [guest.start(f"exec {command}{guest.number} {receiver.ipv4}")
               for guest in senders]
     try:
-        for _ in range(10):
-            for guest in senders:
+        with checked_traffic(receiver, senders[0]):
+            for guest in senders * 10:
                 expect_traffic(guest, "tx_bytes", 5 * 10**6)
         after = [guest.stats() for guest in senders]
     finally:
-        switch.weather = Weather()
+        switch.impairments = None
         for guest in (*senders, receiver):
             guest.run("killall -q -KILL ib_write_bw || true")
         for shell in shells:

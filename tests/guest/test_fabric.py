@@ -5,17 +5,17 @@ import signal
 from pathlib import Path
 
 import pytest
+from cables import boot_pair
 from programs import (PROGRAMS, check_kernel, eventually, expect_traffic,
                       rping, run_through_devices)
-from pvrdma_lab.pair import boot_pair
 from storage import NVME, NVME_PORT
 
-pytestmark = [pytest.mark.threads, pytest.mark.extended]
+pytestmark = pytest.mark.threads
 QUICK = ["ibv_rc_pingpong -g 1 -c -n 200 -e",
          "ibv_srq_pingpong -g 1 -c -n 200",
          "ibv_ud_pingpong -g 1 -c -n 200 -s 1000", "rping ipv6", "udaddy",
          "ib_write_lat -n 20", "ib_atomic_bw -n 200 -R",
-         "ib_read_bw -n 20 -s 1048576 -t 4"]
+         "check-region"]
 
 
 def on_fabric(folder):
@@ -114,7 +114,7 @@ def test_killed_peer(guests):
     server.process.send_signal(signal.SIGKILL)
     eventually(lambda: peers(client) == 0)
     client.run("killall -q -KILL rping || true")
-    calling.wait(60)
+    assert "mismatch" not in calling.wait(60).output
     rping("ipv4", client, client)
     check_kernel(client)
 

@@ -2,9 +2,9 @@
 """Adding and removing the pair of functions, and kexec."""
 
 import pytest
+from cluster import MTU, boot_cluster
 from programs import (check_kernel, descriptors, heap_bytes, kill, rping,
                       start_traffic)
-from pvrdma_lab.cluster import MTU, boot_cluster
 from pvrdma_lab.files import image
 from pvrdma_lab.pair import boot
 

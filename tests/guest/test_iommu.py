@@ -2,8 +2,8 @@
 """Traffic behind each IOMMU, which the guest changes for every request."""
 
 import pytest
+from cluster import boot_cluster
 from programs import PROGRAMS, check_kernel, eventually, run_through_devices
-from pvrdma_lab.cluster import boot_cluster
 from storage import NVME
 
 pytestmark = [pytest.mark.slow, pytest.mark.threads]
@@ -28,7 +28,7 @@ def test_strict_mode(iommu, tmp_path):
         guest = guests[0]
         assert guest.run(f"cat {FUNCTION}/iommu_group/type") == "DMA\n"
         assert guest.run(f"readlink {FUNCTION}/iommu").endswith(f"/{name}\n")
-        eventually(lambda: all(each.stats()["fabric_joins"] for each in guests))
+        eventually(lambda: all(one.stats()["fabric_joins"] for one in guests))
         for check in (PROGRAMS["ibv_srq_pingpong -g 1 -c -n 200 -e"],
                       PROGRAMS["rping ipv4"], NVME.check):
             for ends in (guests, guests[::-1]):

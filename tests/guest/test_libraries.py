@@ -2,9 +2,9 @@
 """RDS, UCX, libfabric, rsockets, qperf and Open MPI."""
 
 import pytest
+from cluster import boot_cluster
 from libraries import CHECKS, run_mpi
 from programs import moved_by, run_through_devices
-from pvrdma_lab.cluster import boot_cluster
 
 pytestmark = pytest.mark.slow
 

@@ -16,7 +16,6 @@ from pvrdma_lab.guest import KERNEL_ARGUMENTS, SHELLS, Machine
 from pvrdma_lab.pair import boot
 from pvrdma_lab.shell import Shell
 
-pytestmark = pytest.mark.extended
 DOMAINS = TOP / "docs/libvirt"
 # As anyone but root, it keeps to the XDG folders and leaves the system alone.
 AS_NOBODY = ["unshare", "--map-user=65534", "--map-group=65534"]

@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The monitor gets its turn under any load. "make bench" says how soon."""
 
-import itertools
+import json
 
 import pytest
-from loads import LOADS, ask_monitor, boot_victim
+from loads import LOADS, boot_victim
 
 pytestmark = pytest.mark.extended
+QUESTIONS = 200
 
 
 @pytest.fixture(scope="module")
@@ -15,10 +16,22 @@ def guest():
         yield booted
 
 
+def counter_twice(guest, counter):
+    """Both commands go at once, so only QEMU delays the second."""
+    monitor = guest.monitor
+    monitor.stream.write(2 * json.dumps({
+        "execute": "qom-get",
+        "arguments": {"path": "rdma0", "property": "stats"}}))
+    monitor.stream.flush()
+    return [monitor.wait_for("return")["return"][counter] for _ in range(2)]
+
+
 @pytest.mark.parametrize("name", LOADS)
 def test_monitor_answers(guest, name):
     load, counter, much = LOADS[name]
     with load(guest):
-        counts = [ask_monitor(guest)[counter] for _ in range(50)]
-    steps = [new - old for old, new in itertools.pairwise(counts) if new > old]
-    assert steps and min(steps) < much
+        pairs = [counter_twice(guest, counter) for _ in range(QUESTIONS)]
+    assert pairs[-1][1] > pairs[0][0]
+    # The host may take a thread's processor away for a few of them.
+    steps = sorted(second - first for first, second in pairs)
+    assert steps[QUESTIONS * 95 // 100] < much, steps

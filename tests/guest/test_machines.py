@@ -2,9 +2,9 @@
 """Other guest kernels, and machines of other shapes."""
 
 import pytest
+from cluster import boot_cluster
+from nested import MTU, NestedGuest, boot_host_and_peer
 from programs import PROGRAMS, check_kernel, rping, run_through_devices
-from pvrdma_lab.cluster import boot_cluster
-from pvrdma_lab.nested import MTU, NestedGuest, boot_host_and_peer
 from storage import NFS, NVME
 
 pytestmark = pytest.mark.slow
@@ -59,7 +59,7 @@ def test_two_devices_in_one_guest():
         guest.run("lab-await-listener")
         rping("ipv4", peer, guest)
         assert "200 iters" in guest.run(f"{command} {names[1]} 127.0.0.1")
-        serving.wait(60).check()
+        assert "invalid data" not in serving.wait(60).check()
         for name in ("rdma1", "rdma2"):
             assert guest.monitor.execute(
                 "qom-get", path=name, property="stats")["rx_bytes"] > 800000

@@ -5,29 +5,26 @@ import contextlib
 import socket
 
 import pytest
+from cluster import boot_cluster
 from programs import (check_kernel, checked_traffic, eventually,
                       expect_traffic, moved_by, rping)
-from pvrdma_lab.monitor import Monitor
-from pvrdma_lab.cluster import SOFT_ROCE, boot_cluster
 from pvrdma_lab.migration import migrate, outcome, send
-from storage import FIO, NFS, NVME, can_resend, check_fio
+from pvrdma_lab.monitor import Monitor
+from storage import FIO, NFS, NVME, ONE_AT_A_TIME, can_resend, check_fio
 
 slow = pytest.mark.slow
-SMALL = {"options": ["-m", "512M"], "tools": True}
 # A busy emulated guest dirties its memory nearly as fast as it can be sent.
 DOWNTIME_MS = 600
-# NFS would split a larger I/O into calls that overlap.
-ONE_AT_A_TIME = "--iodepth=1 --bssplit=4k/30:36k/70"
 CONNECTION_TROUBLE = ("error recovery", "Reconnecting", "not responding",
                       "failed with status", "not free")
 
 
 @pytest.fixture(scope="module")
-def guests():
-    with boot_cluster({}, {}, SOFT_ROCE, **SMALL) as (booted, _):
-        yield booted
-        for guest in booted:
-            check_kernel(guest)
+def guests(cluster):
+    for guest in cluster[0]:
+        check_kernel(guest)
+        guest.run("dmesg -c")
+    return cluster[0]
 
 
 @contextlib.contextmanager
@@ -74,10 +71,19 @@ def test_twenty_moves_under_load(guests, peer, role):
                     serves=role == "server", times=20)
 
 
+def test_data_is_whole_after_stops(guests):
+    server, client, _ = guests
+    with checked_traffic(server, client):
+        for guest in (server, client) * 3:
+            guest.monitor.execute("stop")
+            guest.monitor.execute("cont")
+            expect_traffic(guest, "rx_bytes")
+
+
 def test_pingpong_outlasts_a_stop(guests):
     """Each end's Ethernet frames must not block its netdev meanwhile."""
     server, client, _ = guests
-    command = "ibv_rc_pingpong -g 1 -c -n 1000000000"
+    command = "ibv_rc_pingpong -g 1 -n 1000000000"
     shells = [server.start(f"exec {command}")]
     server.run("until grep -q ':4853 .* 0A ' /proc/net/tcp*; do :; done")
     shells.append(client.start(f"exec {command} {server.ipv4}"))

@@ -2,21 +2,23 @@
 """What runs directly on an RDMA host: the driver model and rdmacm-mux."""
 
 import pytest
+from nested import MUX, MUX_SOCKET
 from pvrdma_lab.files import BUILD, QEMU, TOP
-from pvrdma_lab.nested import MUX, MUX_SOCKET
 
 DEVICE = (f"{QEMU} -M q35,memory-backend=ram -m 64M -nodefaults -display none "
           "-object memory-backend-memfd,id=ram,size=64M,share=on -S "
           "-netdev hubport,id=net0,hubid=0 "
           "-device vmxnet3,netdev=net0,addr=10.0,multifunction=on "
           "-device pvrdma,addr=10.1")
-
-pytestmark = pytest.mark.extended
+BORROWED = ["192.0.2.2/32", "2001:db8::2/128"]
+extended = pytest.mark.extended
 
 
 @pytest.fixture(scope="module")
 def host(host_and_peer):
-    return host_and_peer[0]
+    yield host_and_peer[0]
+    host_and_peer[0].run(f"for each in {' '.join(BORROWED)}; do "
+                         "/bin/ip address del $each dev eth0; done; true")
 
 
 def test_kernel_has_the_connection_manager(host):
@@ -29,6 +31,7 @@ def test_kernel_has_the_connection_manager(host):
     assert "modprobe -r" in refused.output
 
 
+@extended
 @pytest.mark.parametrize("command, fix", [
     (f"{DEVICE},ibdev=mlx5_0", "give ibdev= one of: rxe0"),
     (f"{DEVICE},ibdev=rxe0,ibport=2", "give ibport= a number from 1 to 1"),
@@ -51,10 +54,11 @@ def test_multiplexer(host):
     host.stop_mux()
     host.release_connection_manager()
     host.outside(f"cd {TOP} && TMPDIR=/run PVRDMA_BUILD={BUILD} "
-                 "/usr/bin/python3 -B -m pytest -q tests/mux/on_rdma_host.py",
-                 300).check()
+                 "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 /usr/bin/python3 -B -m "
+                 "pytest -q tests/mux/on_rdma_host.py", 300).check()
 
 
+@extended
 @pytest.mark.parametrize("group", [
     *(pytest.param(name, marks=pytest.mark.threads)
       for name in ("commands", "completions", "datagram", "states")),
@@ -66,8 +70,8 @@ def test_multiplexer(host):
 def test_driver_model(host, group):
     """Both of its devices are on rxe0, so the host has the peer's address."""
     host.start_mux("")
-    host.run("/bin/ip address replace 192.0.2.2/32 dev eth0; "
-             "/bin/ip address replace 2001:db8::2/128 dev eth0")
+    for address in BORROWED:
+        host.run(f"/bin/ip address replace {address} dev eth0")
     output = host.outside(
         f"ulimit -l unlimited; G_SLICE=always-malloc "
         f"PVRDMA_TEST_MUX={MUX_SOCKET} setpriv --bounding-set -ipc_lock "

@@ -4,8 +4,8 @@
 import functools
 
 import pytest
+from impaired_switch import Impairments
 from programs import eventually, live_objects, moved_by, run_through_devices
-from pvrdma_lab.switch import Weather
 from storage import (FIO, NFS, NVME, NVME_PORT, PROTOCOLS, can_resend,
                      check_fio, nfs_files, nvme_cycles, run_fio)
 
@@ -89,16 +89,16 @@ def test_programs_run_from_nfs(cluster):
 
 @slow
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-def test_fio_in_bad_weather(cluster, ends, protocol):
+def test_fio_on_an_impaired_link(cluster, ends, protocol):
     switch = cluster[1]
     PROTOCOLS[protocol].serve(ends[0])
-    switch.mistreated.clear()
+    switch.applied.clear()
     with PROTOCOLS[protocol].attached(*ends) as path:
-        switch.weather = Weather(
+        switch.impairments = Impairments(
             loss=0.01, duplication=0.01, reordering=0.01,
-            sheltered=b"" if can_resend(ends[1]) else ends[1].mac)
+            spared=b"" if can_resend(ends[1]) else ends[1].mac)
         try:
             run_fio(ends[1], path, mebibytes=4)
         finally:
-            switch.weather = Weather()
-    assert len(switch.mistreated) == 3
+            switch.impairments = None
+    assert len(switch.applied) == 3

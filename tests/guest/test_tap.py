@@ -2,9 +2,9 @@
 """Taps on a bridge, where frames carry a virtio-net header."""
 
 from programs import PROGRAMS, run_through_devices
-from pvrdma_lab.taps import boot_on_taps, run_in_namespace
+from taps import boot_on_taps, run_in_namespace
 
-ON_TAPS = ["rping ipv4", "rping ipv6", "udaddy",
+ON_TAPS = ["rping ipv4", "rping ipv6", "udaddy", "check-region",
            "ib_write_bw -n 20 -s 1048576 -q 4 -t 4"]
 
 

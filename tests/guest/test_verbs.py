@@ -7,17 +7,17 @@ import struct
 
 import pytest
 from loads import ask_monitor
-from programs import (PROGRAMS, asleep, check_kernel, compiled, eventually,
-                      perftest, rping, run_through_devices)
+from nested import MTU, NestedGuest, old_qemu, script
+from programs import (PROGRAMS, asleep, check_kernel, check_region, compiled,
+                      eventually, rping, run_through_devices)
 from pvrdma_lab.errors import LabError
 from pvrdma_lab.files import QEMU
-from pvrdma_lab.nested import MTU, NestedGuest, old_qemu, script
 from pvrdma_lab.pair import exchange
 
 pytestmark = pytest.mark.threads
 QUICK = ["ibv_rc_pingpong -g 1 -c -n 200 -e", "rping ipv4",
          "ibv_ud_pingpong -g 1 -c -n 200 -s 1000",
-         "ib_read_bw -n 200 -s 10000"]
+         "check-region"]
 PORT = "/sys/class/infiniband/*/ports/1"
 
 
@@ -203,10 +203,8 @@ def test_daemon_is_killed_and_restarted(host, guest, peer):
 @pytest.mark.slow
 @pytest.mark.parametrize("role", ["server", "client"])
 def test_region_of_256_mib(guest, peer, role):
-    """perftest registers twice the size for each QP, as one region."""
     server, client = (guest, peer) if role == "server" else (peer, guest)
-    perftest("ib_write_bw -s 8388608 -q 16 -n 5 -t 1 -u 20", server, client,
-             seconds=400)
+    check_region(256 << 20, server, client, seconds=600)
 
 
 @pytest.mark.slow

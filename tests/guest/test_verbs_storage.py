@@ -5,10 +5,9 @@ import re
 
 import pytest
 from libraries import rds, run_mpi, run_rdma_core_suite
+from nested import MTU, RDMA_PREFIXES, NestedGuest
 from programs import (PROGRAMS, check_kernel, eventually, moved_by,
                       run_through_devices)
-from pvrdma_lab.nested import (MTU, RDMA_PREFIXES, NestedGuest,
-                               boot_host_and_peer)
 from storage import PROTOCOLS, nfs_files, nvme_cycles, run_fio
 
 pytestmark = pytest.mark.slow
@@ -19,16 +18,15 @@ OWN_PINNED_BYTES = 4096
 
 
 @pytest.fixture(scope="module")
-def lab():
-    with boot_host_and_peer(tools=True) as (host, peer):
-        host.start_mux(MUX_OPTIONS)
-        guest = NestedGuest(host, tools=True,
-                            properties=f",pin-cache-size={PIN_CACHE_MIB}M")
-        guest.wait_for_boot()
-        guest.configure("pvrdma", MTU)
-        yield host, guest, peer
-        for machine in (host, guest, peer):
-            check_kernel(machine)
+def lab(own_rdma_host):
+    host, peer = own_rdma_host
+    host.start_mux(MUX_OPTIONS)
+    guest = NestedGuest(host, tools=True,
+                        properties=f",pin-cache-size={PIN_CACHE_MIB}M")
+    guest.wait_for_boot()
+    guest.configure("pvrdma", MTU)
+    yield host, guest, peer
+    check_kernel(guest)
 
 
 @pytest.fixture(params=["initiator", "target"])

@@ -15,8 +15,9 @@ from collections import namedtuple
 from pathlib import Path
 
 import pytest
-from pvrdma_lab.nested import MUX
+from pvrdma_lab.files import QEMU
 
+MUX = QEMU.with_name("rdmacm-mux")
 SOCKET = "/run/test-rxe0-1"
 PREFIXES = "192.0.2.0/25+2001:db8::/64"
 HOST, PEER = "192.0.2.1", "192.0.2.2"

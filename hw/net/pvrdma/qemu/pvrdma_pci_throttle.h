@@ -9,7 +9,7 @@
 #ifndef PVRDMA_PCI_THROTTLE_H
 #define PVRDMA_PCI_THROTTLE_H
 
-#include "hw/rdma/core/rdma_info.h"
+#include "hw/net/pvrdma/pvrdma.h"
 
 typedef struct PvrdmaPollThrottle {
     uint32_t limit_us; /* 0: never wait */

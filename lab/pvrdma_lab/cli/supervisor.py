@@ -16,14 +16,14 @@ from typing import Any
 
 from .capture import stream_frames
 from .control import read_line, send_line
-from .errors import LabError
-from .files import image, tools_disk
-from .guest import Guest
-from .migration import migrate
-from .pair import boot
-from .qemu import accelerator, file_server
+from ..errors import LabError
+from ..files import image, tools_disk
+from ..guest import Guest
+from ..migration import migrate
+from ..pair import boot
+from ..qemu import accelerator, file_server
 from .session import relay
-from .switch import Switch, Weather
+from ..switch import Switch
 
 SHELLS = 8
 GUEST_FOLDER = "/work"
@@ -37,7 +37,8 @@ class Plan:
     packages: list[str]
     share: Path | None
     fabric: bool
-    weather: Weather
+    loss: float
+    delay: float
     mtu: int
     mebibytes: int
     cpus: int
@@ -87,8 +88,7 @@ class Supervisor:
     @classmethod
     @contextlib.contextmanager
     def started(cls, plan: Plan, folder: Path) -> Iterator["Supervisor"]:
-        switch = Switch(folder / "switch")
-        switch.weather = plan.weather
+        switch = Switch(folder / "switch", plan.loss, plan.delay)
         with boot(folder, *(
                 {"netdev": switch.netdev, "options": plan.options(),
                  "shells": SHELLS, "share": plan.share,

@@ -14,11 +14,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from .errors import LabError
-from .files import BUILD, QEMU, debian_program, tools_disk
-from .guest import COMMAND_SECONDS, SHELLS, Guest, Machine
-from .pair import cable
-from .shell import Result
+from cables import cable
+from pvrdma_lab.errors import LabError
+from pvrdma_lab.files import BUILD, QEMU, debian_program, tools_disk
+from pvrdma_lab.guest import COMMAND_SECONDS, SHELLS, Guest, Machine
+from pvrdma_lab.shell import Result
 
 MUX = QEMU.with_name("rdmacm-mux")
 MUX_SOCKET = "/run/mux-rxe0-1"

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 
 from . import commands
-from .errors import LabError
+from ..errors import LabError
 from .lifetime import END_SIGNALS, unwind
 
 MAX_NODES = 32

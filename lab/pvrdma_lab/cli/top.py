@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from .errors import LabError
-from .monitor import Monitor
+from ..errors import LabError
+from ..monitor import Monitor
 
 # A QMP command and its arguments, for one QEMU.
 Execute = Callable[..., Any]

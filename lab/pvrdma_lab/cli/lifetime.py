@@ -16,7 +16,7 @@ import traceback
 from pathlib import Path
 
 from .control import ask, check_owner, lab_folder, read_line, send_line
-from .errors import LabError
+from ..errors import LabError
 from .supervisor import Plan, Supervisor
 
 END_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -13,9 +13,9 @@ import tty
 from collections.abc import Iterator
 
 from .control import open_stream
-from .errors import LabError
-from .shell import (ERRORS, EXITED, INPUT, KILL, OUTPUT, RUN, RUN_ON_TERMINAL,
-                    TOOK_INPUT, WINDOW, Messages, Shell)
+from ..errors import LabError
+from ..shell import (ERRORS, EXITED, INPUT, KILL, OUTPUT, RUN, RUN_ON_TERMINAL,
+                     TOOK_INPUT, WINDOW, Messages, Shell)
 
 STDIN, STDOUT, STDERR = range(3)
 INPUT_BYTES = 32768

@@ -1,11 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Two guests do RDMA through the device, then through Soft-RoCE."""
 
-from .files import image
-from .guest import Guest
-from .pair import boot_pair, exchange
-from .perftest import measure
-from .qemu import accelerator
+import socket
+import tempfile
+from pathlib import Path
+
+from ..files import image
+from ..guest import Guest
+from ..pair import boot, exchange, stream_on
+from ..perftest import measure
+from ..qemu import accelerator
 
 MTU = 9000
 # Label, unit, command, and its iterations on the device and on Soft-RoCE.
@@ -42,8 +46,11 @@ def collect(server: Guest, client: Guest, on_device: bool) -> list[float]:
 def run() -> None:
     image()
     say("Booting two guests with the stock vmw_pvrdma driver")
-    machine = {"options": accelerator()}
-    with boot_pair("stream", machine, machine) as guests:
+    left, right = socket.socketpair()
+    machines = [stream_on(end) | {"options": accelerator()}
+                for end in (left, right)]
+    with left, right, tempfile.TemporaryDirectory(prefix="pvrdma-") as name, \
+            boot(Path(name), *machines) as guests:
         server, client = guests
         for guest in guests:
             guest.configure("pvrdma", MTU)

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from .errors import LabError
+from ..errors import LabError
 
 
 def lab_folder(name: str) -> Path:

@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .files import image
-from .guest import Guest
-from .pair import boot
+from pvrdma_lab.files import image
+from pvrdma_lab.guest import Guest
+from pvrdma_lab.pair import boot
 
 NETWORK = """
 ip link add bridge0 up mtu 9000 type bridge

@@ -7,22 +7,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .guest import Guest
-from .pair import boot
-from .switch import Switch
+from impaired_switch import ImpairedSwitch
+from pvrdma_lab.guest import Guest
+from pvrdma_lab.pair import boot
 
 MTU = 9000
 SOFT_ROCE = {"device": None}
 
 
 @contextlib.contextmanager
-def boot_cluster(*arguments: dict[str, Any],
-                 **common: Any) -> Iterator[tuple[list[Guest], Switch]]:
+def boot_cluster(*arguments: dict[str, Any], **common: Any
+                 ) -> Iterator[tuple[list[Guest], ImpairedSwitch]]:
     """A guest for each set of arguments, with its network up."""
     with contextlib.ExitStack() as running:
         folder = Path(running.enter_context(
             tempfile.TemporaryDirectory(prefix="pvrdma-")))
-        switch = Switch(folder / "switch")
+        switch = ImpairedSwitch(folder / "switch")
         running.callback(switch.stop)
         guests = running.enter_context(boot(folder, *(
             {"netdev": switch.netdev} | common | these

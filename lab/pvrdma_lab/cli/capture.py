@@ -11,7 +11,7 @@ import time
 from typing import BinaryIO
 
 from .control import open_stream, send_line
-from .switch import Switch
+from ..switch import Switch
 
 ETHERNET = 1
 FILE_HEADER = struct.pack("=IHH8xII", 0xa1b2c3d4, 2, 4, 1 << 18, ETHERNET)

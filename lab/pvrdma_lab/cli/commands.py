@@ -9,11 +9,11 @@ from typing import Any
 
 from . import capture, demo, lifetime, session, top
 from .control import ask, lab_folder
-from .errors import LabError
-from .files import image
-from .guest import network_arguments
+from ..errors import LabError
+from ..files import image
+from ..guest import network_arguments
 from .supervisor import Plan
-from .switch import Weather, netdev_for
+from ..switch import netdev_for
 
 
 def up(args: Namespace) -> int:
@@ -24,7 +24,7 @@ def up(args: Namespace) -> int:
                        "and delay: leave one or the other out")
     plan = Plan(args.nodes, args.soft_roce, sorted(set(args.package)),
                 None if args.no_share else Path.cwd(), args.fabric,
-                Weather(loss=args.loss / 100, delay=args.delay / 1000),
+                args.loss / 100, args.delay / 1000,
                 args.mtu, args.memory, args.cpus)
     status = lifetime.up(args.name, plan, args.command)
     if not args.command:

@@ -1,0 +1,140 @@
+/*
+ * The instructions that doorbells take, in the device and QEMU's glue. Unlike
+ * times, they do not vary with the machine's load. The processor's trap flag
+ * counts them, as a virtual machine may have no performance counters.
+ *
+ * Both ends are in one thread, on a same-host link without the fabric's thread.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include <signal.h>
+#include <x86intrin.h>
+
+#include "bench.h"
+#include "hw/rdma/soft/soft_peers.h"
+
+#define TRAP_FLAG 0x100
+#define WARM_UP 2048
+/* Whole periods of the unsignalled stream. */
+#define MESSAGES 64
+#define MOST_PEERS 255
+
+static volatile uint64_t steps;
+static bool counting;
+static void (*real_doorbell)(SimNode *node, uint64_t offset, uint32_t value);
+
+static void count_step(int signal G_GNUC_UNUSED)
+{
+    steps++;
+}
+
+static void counted_doorbell(SimNode *node, uint64_t offset, uint32_t value)
+{
+    __writeeflags(__readeflags() | (counting ? TRAP_FLAG : 0));
+    real_doorbell(node, offset, value);
+    __writeeflags(__readeflags() & ~TRAP_FLAG);
+}
+
+static uint64_t take_steps(void)
+{
+    uint64_t taken = steps;
+
+    steps = 0;
+    return taken;
+}
+
+static FabricMemory *new_ring(void)
+{
+    return g_aligned_alloc0(1, sizeof(FabricMemory), RDMA_PAGE_BYTES);
+}
+
+static void add_peer(SimNode *node, const uint8_t *mac, FabricMemory *out,
+                     FabricMemory *in)
+{
+    FabricPeer *peer = sim_alloc(node->sim, sizeof(*peer));
+
+    memcpy(peer->mac, mac, sizeof(peer->mac));
+    peer->writer.memory = out;
+    peer->reader.memory = in;
+    g_assert_true(
+        rdma_soft_add_peer((SoftBackend *)sim_device(node)->backend, peer));
+}
+
+static void report(const char *kind, const char *side, uint64_t total)
+{
+    g_autofree char *name = g_strdup_printf("instructions_%s%s", kind, side);
+
+    bench_report(name, (double)total / MESSAGES);
+}
+
+/* The receiver polls once for each message, and then posts a new buffer. */
+static void count_messages(Connection *sender, Connection *receiver,
+                           const char *kind)
+{
+    uint64_t post = 0, receive = 0, ack = 0;
+
+    for (int i = -WARM_UP; i < MESSAGES; i++) {
+        counting = i >= 0;
+        g_assert_true(connection_post(sender, false));
+        post += take_steps();
+        g_assert_true(connection_receive(receiver));
+        receive += take_steps();
+        if (sender->wqe.send_flags) {
+            g_assert_true(connection_reap(sender));
+            ack += take_steps();
+        }
+    }
+    counting = false;
+    report(kind, "post", post);
+    report(kind, "receive", receive);
+    report(kind, "ack", ack);
+}
+
+static void count_empty_polls(Connection *c, const char *peers)
+{
+    PvrdmaCqe cqe;
+
+    for (int i = -1; i < MESSAGES; i++) {
+        counting = i >= 0;
+        g_assert_false(cq_poll(c->end.send_cq, &cqe));
+    }
+    counting = false;
+    report("empty_poll_", peers, take_steps());
+}
+
+void work_instructions(const Options *given)
+{
+    Options options = { .link = LINK_LOOPBACK,
+                        .opcode = given->opcode,
+                        .size = given->size,
+                        .busy_qps = 1 };
+    Driver *drivers[] = { host_start(&options, 0), host_start(&options, 1) };
+    FabricMemory *rings[] = { new_ring(), new_ring() };
+    Connection *sender, *receiver;
+
+    for (int i = 0; i < 2; i++) {
+        add_peer(drivers[i]->node, drivers[!i]->node->link.mac, rings[i],
+                 rings[!i]);
+    }
+    connection_open_both(drivers[0], drivers[1], &options, &sender, &receiver);
+    connection_fill(sender);
+    connection_offer_receives(receiver);
+    signal(SIGTRAP, count_step);
+    for (int i = 0; i < 2; i++) {
+        host_begin(drivers[i], 0);
+        real_doorbell = drivers[i]->node->doorbell;
+        drivers[i]->node->doorbell = counted_doorbell;
+    }
+    count_messages(sender, receiver, "");
+    sender->signal_every = 1;
+    count_messages(sender, receiver, "signalled_");
+    connection_check(receiver);
+    host_check_link(sender->end.node, LINK_FABRIC);
+
+    count_empty_polls(sender, "1_peer");
+    for (int i = 1; i < MOST_PEERS; i++) {
+        add_peer(sender->end.node, (uint8_t[RDMA_MAC_BYTES]){ 2, i },
+                 new_ring(), new_ring());
+    }
+    count_empty_polls(sender, "255_peers");
+}
