@@ -9,7 +9,7 @@
 #define DEVICE(text) \
     .device = { .node_type = IBV_NODE_CA, \
                 .transport_type = IBV_TRANSPORT_IB, \
-                .name = text }
+                .name = { text } }
 
 #define COMMON_LIMITS \
     .max_mr_size = UINT64_MAX, .max_qp = 65536, .max_cq = 65536, \

@@ -119,7 +119,7 @@ void work_instructions(const Options *given)
     connection_open_both(drivers[0], drivers[1], &options, &sender, &receiver);
     connection_fill(sender);
     connection_offer_receives(receiver);
-    signal(SIGTRAP, count_step);
+    g_assert_true(signal(SIGTRAP, count_step) != SIG_ERR);
     for (int i = 0; i < 2; i++) {
         host_begin(drivers[i], 0);
         real_doorbell = drivers[i]->node->doorbell;

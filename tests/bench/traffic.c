@@ -97,7 +97,7 @@ static void *run_vcpu(void *opaque)
 static void stream_in_loopback(const Options *options)
 {
     Driver *driver = host_start(options, 0);
-    g_autofree Vcpu *vcpus = g_new0(Vcpu, options->vcpus);
+    Vcpu *vcpus = sim_alloc(driver->node->sim, options->vcpus * sizeof(Vcpu));
     Vcpu *end = vcpus + options->vcpus;
     Span all = { .start_ns = INT64_MAX };
 

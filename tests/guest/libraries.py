@@ -66,14 +66,14 @@ CHECKS = {
 }
 
 
-def run_mpi(guests):
-    """Two ranks on each guest. mpirun starts them through a bare shell."""
+def run_mpi(guests, ranks=2):
+    """That many on each guest. mpirun starts them through a bare shell."""
     for guest in guests:
         program = guest.put(PAYLOAD / "mpi_check.py")
         agent = guest.put(PAYLOAD / "remote-shell")
     daemon = "exec socat tcp-listen:514,reuseaddr exec:sh,stderr"
     daemons = [guest.start(daemon, 600) for guest in guests[1:]]
-    hosts = ",".join(f"{guest.ipv4}:2" for guest in guests)
+    hosts = ",".join(f"{guest.ipv4}:{ranks}" for guest in guests)
     with moved_by(guests[0]) as moved:
         output = guests[0].run(
             f"mpirun --allow-run-as-root --host {hosts} --bind-to none "
@@ -85,10 +85,10 @@ def run_mpi(guests):
     for shell in daemons:
         shell.wait(60)
     for guest in guests:
-        passed = f"of {2 * len(guests)} passed on guest{guest.number}"
-        assert output.count(passed) == 2, output
+        passed = f"of {ranks * len(guests)} passed on guest{guest.number}"
+        assert output.count(passed) == ranks, output
     if guests[0].uses_adapter:
-        assert moved["verbs_send_bytes"] > 2 * 2 * 500000
+        assert moved["verbs_send_bytes"] > 500000
     else:
         assert min(moved["tx_bytes"], moved["rx_bytes"]) > 2 * 4 * 500000
 

@@ -34,11 +34,18 @@ REPORTS = BUILD / "reports"
 INSTRUMENTS = ("ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS",
                "GCOV_PREFIX")
 
+# Each timer tick of a nested guest costs milliseconds of emulation. So it gets
+# a periodic timer, which KVM holds to 50 ticks a second instead of 250.
+PERIODIC_TICK = "highres=off nohz=off lapic=notscdeadline"
+TICK_US = 20000
+
 PREPARE = f"""
 modprobe -a virtio_net 9p 9pnet_virtio ib_umad tun kvm_amd; mkdir /host;
 mount -t 9p -o trans=virtio,ro,cache=loose,msize=512000 host /host;
 mount -t 9p -o trans=virtio reports /host{REPORTS};
 for each in dev proc sys; do mount --rbind /$each /host/$each; done;
+echo {TICK_US} >/sys/module/kvm/parameters/min_timer_period_us;
+echo always >/sys/kernel/mm/transparent_hugepage/shmem_enabled;
 mount -t tmpfs run /host/run; cd /proc/sys/net;
 echo 1 >ipv4/conf/all/forwarding; echo 1 >ipv6/conf/all/forwarding;
 echo 1 >ipv4/conf/all/proxy_arp; echo 1 >ipv6/conf/all/proxy_ndp;
@@ -182,7 +189,7 @@ class NestedGuest(Machine):
                           for i in range(PORTS_PER_NESTED))
         options = ["-accel", "kvm", "-cpu", "host", "-m", "768M",
                    "-object", f"{ram},id=ram,size=768M,share=on",
-                   "-machine", "memory-backend=ram"]
+                   "-machine", "memory-backend=ram,sata=off,smbus=off"]
         if tools:
             options += tools_disk()
         if adapter:
@@ -195,7 +202,8 @@ class NestedGuest(Machine):
         self.pid = host.spawn(shlex.join([*qemu, *self.arguments(
             f"tap,ifname={tap},script=no,downscript=no",
             f"pvrdma{properties}",
-            [f"pipe,path={path}" for path in channels], options)]), log)
+            [f"pipe,path={path}" for path in channels], options,
+            PERIODIC_TICK)]), log)
 
     def stop(self) -> None:
         self.host.end(self.pid)

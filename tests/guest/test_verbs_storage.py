@@ -62,12 +62,16 @@ def test_one_address_carries_tcp_too(lab):
     assert [rule.split()[-1] for rule in rules] == ["local", "main", "default"]
 
 
-def test_rds(lab, ends):
-    run_through_devices(rds, *ends, devices=[lab[1]])
+def test_rds(lab):
+    """One connection serves both roles, as RDS keeps it."""
+    _, guest, peer = lab
+    run_through_devices(lambda *ends: (rds(*ends), rds(*ends[::-1])),
+                        peer, guest, devices=[guest])
 
 
 def test_mpi(lab):
-    run_mpi(lab[1:])
+    """Ranks that share an emulated nested vCPU would take too long."""
+    run_mpi(lab[1:], ranks=1)
 
 
 def test_rdma_core_suite(lab):

@@ -24,12 +24,12 @@ enum {
 };
 
 typedef struct SelfTest {
-    const RdmaHostPort *port;
     /* A region's address and its memory must agree in their offset in a page.
      */
     uint64_t memory[PAGE_BYTES / sizeof(uint64_t)]
         __attribute__((aligned(PAGE_BYTES)));
     uint64_t decoy[PAGE_BYTES / sizeof(uint64_t)];
+    const RdmaHostPort *port;
     struct ibv_pd *pd;
     struct ibv_cq *cq;
     struct ibv_srq *srq;

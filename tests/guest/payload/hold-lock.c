@@ -22,7 +22,7 @@ int pthread_mutex_lock(pthread_mutex_t *mutex)
     real = real ?: dlsym(RTLD_NEXT, "pthread_mutex_lock");
     if (order && mutex->__data.__kind == PTHREAD_MUTEX_RECURSIVE &&
         gettid() != getpid() && !access(order, F_OK)) {
-        snprintf(answer, sizeof(answer), "%s.held", order);
+        (void)snprintf(answer, sizeof(answer), "%s.held", order);
         close(creat(answer, 0600));
         while (!access(order, F_OK)) {
             usleep(10000);

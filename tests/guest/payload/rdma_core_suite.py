@@ -4,9 +4,21 @@
 
 import json
 import random
+import re
 import sys
 import unittest
 from pathlib import Path
+
+# These only find out, slowly, that the device is not theirs.
+OTHER_VENDORS = re.compile(r"tests\.test_(mlx5|efa)")
+
+
+def flatten(suite):
+    for each in suite:
+        if isinstance(each, unittest.TestSuite):
+            yield from flatten(each)
+        else:
+            yield each
 
 
 def add_address(test, device, port, gid_index):
@@ -37,7 +49,9 @@ def main():
     parser.parse_args()
     tests.base.RDMATestCase._get_ip_mac = add_address
     outcomes = Outcomes()
-    unittest.defaultTestLoader.loadTestsFromModule(tests).run(outcomes)
+    loaded = unittest.defaultTestLoader.loadTestsFromModule(tests)
+    unittest.TestSuite(test for test in flatten(loaded)
+                       if not OTHER_VENDORS.match(test.id())).run(outcomes)
     print("\n" + json.dumps({
         "passed": outcomes.passed,
         "skipped": {test.id(): why for test, why in outcomes.skipped},
