@@ -37,11 +37,8 @@ for PVRDMA_FUZZ in "${@:2}"; do
     [ -e "$corpus" ] || die "there is no fuzzer called $PVRDMA_FUZZ"
     say "Fuzzing $PVRDMA_FUZZ for $seconds s; the log is $found.log"
     unpack "$corpus" "$found"
-    # With threads, a check between inputs takes GLib's records of them for
-    # leaks. The check at the exit remains.
-    [ "$PVRDMA_FUZZ" = verbs ] && leaks=0 || leaks=1
-    "$FUZZER" -detect_leaks="$leaks" -max_total_time="$seconds" -max_len=256 \
-        -len_control=0 -timeout=20 -artifact_prefix="$found-" "$found" 2>"$found.log" ||
+    "$FUZZER" -max_total_time="$seconds" -max_len=256 -len_control=0 -timeout=20 \
+        -artifact_prefix="$found-" "$found" 2>"$found.log" ||
         die "$(grep -av "^#[0-9]" "$found.log" | tail -n 60)"
     grep -a DONE "$found.log"
     [ -z "${KEEP_CORPUS:-}" ] || pack "$corpus" "$found"

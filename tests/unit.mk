@@ -21,8 +21,8 @@ SOURCES := $(filter-out hw/% %/qemu_glue.c,$(SOURCES) tests/unit/fixture.c \
 BUILD := -O2 -flto=auto -fPIE
 else ifeq ($(KIND),fuzz)
 CC := clang
-SOURCES += tests/unit/fixture.c tests/fuzz/libfuzzer.c $(FUZZ_SOURCES) \
-           $(MODEL_SOURCES)
+SOURCES += tests/unit/fixture.c tests/unit/glib_leak.c tests/fuzz/libfuzzer.c \
+           $(FUZZ_SOURCES) $(MODEL_SOURCES)
 BUILD := $(SANITIZE) -fsanitize=fuzzer
 else
 MODEL_SOURCES += $(FUZZ_SOURCES) \

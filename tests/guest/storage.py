@@ -66,8 +66,9 @@ def check_fio(output):
     assert "err= 0" in output and "READ: bw=" in output, output
 
 
-def run_fio(initiator, path, mebibytes):
-    check_fio(initiator.run(FIO.format(path=path, mebibytes=mebibytes), 240))
+def run_fio(initiator, path, mebibytes, options=""):
+    command = FIO.format(path=path, mebibytes=mebibytes)
+    check_fio(initiator.run(f"{command} {options}", 240))
 
 
 NVME_PORT = "/sys/kernel/config/nvmet/ports/1"

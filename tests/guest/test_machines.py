@@ -3,9 +3,9 @@
 
 import pytest
 from cluster import boot_cluster
-from nested import MTU, NestedGuest, boot_host_and_peer
+from nested import MTU, NestedGuest
 from programs import PROGRAMS, check_kernel, rping, run_through_devices
-from storage import NFS, NVME
+from storage import NFS, NVME, ONE_AT_A_TIME, can_resend, run_fio
 
 pytestmark = pytest.mark.slow
 
@@ -66,16 +66,25 @@ def test_two_devices_in_one_guest():
         check_kernel(guest)
 
 
-def test_kvm():
+def nvme_that_may_stall(target, initiator):
+    """Soft-RoCE fails a queue of I/Os if a slow nested target times out."""
+    with NVME.attached(target, initiator) as path:
+        if can_resend(initiator):
+            run_fio(initiator, path, 4)
+        else:
+            run_fio(initiator, path, 2, ONE_AT_A_TIME)
+
+
+def test_kvm(own_rdma_host):
     """The RDMA host only routes, between the guest's tap and Soft-RoCE."""
-    with boot_host_and_peer(tools=True) as (host, peer):
-        guest = NestedGuest(host, adapter=False, tools=True)
-        guest.wait_for_boot()
-        guest.configure("pvrdma", MTU)
-        assert guest.monitor.execute("query-kvm")["enabled"]
-        for check in (PROGRAMS["ibv_rc_pingpong -g 1 -c -n 200"],
-                      PROGRAMS["rping ipv4"],
-                      lambda *ends: NVME.check(*ends, mebibytes=4)):
-            for ends in ((guest, peer), (peer, guest)):
-                run_through_devices(check, *ends, devices=[guest])
-        check_kernel(guest)
+    host, peer = own_rdma_host
+    guest = NestedGuest(host, adapter=False, tools=True)
+    guest.wait_for_boot()
+    guest.configure("pvrdma", MTU)
+    assert guest.monitor.execute("query-kvm")["enabled"]
+    for check in (PROGRAMS["ibv_rc_pingpong -g 1 -c -n 200"],
+                  PROGRAMS["check-region"], PROGRAMS["rping ipv4"],
+                  nvme_that_may_stall):
+        for ends in ((guest, peer), (peer, guest)):
+            run_through_devices(check, *ends, devices=[guest])
+    check_kernel(guest)
