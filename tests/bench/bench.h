@@ -24,6 +24,7 @@ typedef struct Options {
     uint32_t opcode;
     int size;
     int senders;
+    int peers; /* silent ones, for empty polls */
     int busy_qps;
     int idle_qps;
     int vcpus; /* in loopback, each with its own QPs and CQs */
@@ -49,6 +50,9 @@ void bench_meet(int socket);
 /* host.c. A VM's index is 0 for the receiver, and from 1 for the senders. */
 void host_make_cable(void);
 Driver *host_start(const Options *options, int index);
+/* Same-host peers, for a device that has no fabric and so no thread. */
+void host_link(SimNode *a, SimNode *b);
+void host_add_silent_peers(SimNode *node, int count);
 /* From here on the fabric's thread has the lock when it wants it. */
 void host_begin(Driver *driver, unsigned peers);
 /* What QEMU's main loop would do. */
@@ -89,7 +93,7 @@ bool connection_receive(Connection *c);
 
 /* traffic.c, costs.c, instructions.c and baselines.c */
 typedef void Work(const Options *options);
-Work work_stream, work_latency, work_costs, work_instructions;
+Work work_stream, work_latency, work_costs, work_polls, work_instructions;
 Work baseline_memcpy, baseline_ring, baseline_socket, baseline_flag;
 
 #endif

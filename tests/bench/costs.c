@@ -56,21 +56,36 @@ static void run_silent_peer(const Options *options, int index, int parent)
     bench_meet(parent);
 }
 
+static double seconds_per_empty_poll(Queue *cq, int polls)
+{
+    int64_t start = bench_now_ns();
+    PvrdmaCqe cqe;
+
+    for (int i = 0; i < polls; i++) {
+        g_assert_false(cq_poll(cq, &cqe));
+    }
+    return (bench_now_ns() - start) / 1e9 / polls;
+}
+
+void work_polls(const Options *options)
+{
+    Driver *driver = host_start(&(Options){ .link = LINK_LOOPBACK }, 0);
+    Queue *cq = cq_new(owner_process(driver), 1);
+
+    host_add_silent_peers(driver->node, options->peers);
+    host_begin(driver, 0);
+    bench_report("rate", 1 / seconds_per_empty_poll(cq, POLLS / 25));
+}
+
 void work_costs(const Options *options)
 {
     int child = bench_fork(run_silent_peer, options, 1);
     Driver *driver = host_start(options, 0);
     Connection *c = connection_open(driver, options, child);
-    PvrdmaCqe cqe;
-    int64_t start;
 
     measure_registration(c->end.owner);
     measure_idle_qps(c->end);
     host_begin(driver, 1);
-    start = bench_now_ns();
-    for (int i = 0; i < POLLS; i++) {
-        g_assert_false(cq_poll(c->end.send_cq, &cqe));
-    }
-    bench_report("empty_poll", (bench_now_ns() - start) / 1e9 / POLLS);
+    bench_report("empty_poll", seconds_per_empty_poll(c->end.send_cq, POLLS));
     bench_meet(child);
 }

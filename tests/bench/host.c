@@ -9,6 +9,7 @@
 
 #include "bench.h"
 #include "hw/rdma/soft/soft_backend.h"
+#include "hw/rdma/soft/soft_peers.h"
 #include "qemu_glue.h"
 
 #define FRAMES_PER_SERVICE 32
@@ -198,4 +199,37 @@ void host_check_link(SimNode *node, Link link)
         g_assert_cmpint(sim_stat(node, counters[each]) > 0, ==, each == link);
     }
     unlock(node);
+}
+
+static FabricMemory *new_ring(void)
+{
+    return g_aligned_alloc0(1, sizeof(FabricMemory), RDMA_PAGE_BYTES);
+}
+
+static void add_peer(SimNode *node, const uint8_t *mac, FabricMemory *out,
+                     FabricMemory *in)
+{
+    FabricPeer *peer = sim_alloc(node->sim, sizeof(*peer));
+
+    memcpy(peer->mac, mac, sizeof(peer->mac));
+    peer->writer.memory = out;
+    peer->reader.memory = in;
+    g_assert_true(
+        rdma_soft_add_peer((SoftBackend *)sim_device(node)->backend, peer));
+}
+
+void host_link(SimNode *a, SimNode *b)
+{
+    FabricMemory *there = new_ring(), *back = new_ring();
+
+    add_peer(a, b->link.mac, there, back);
+    add_peer(b, a->link.mac, back, there);
+}
+
+void host_add_silent_peers(SimNode *node, int count)
+{
+    for (int i = 0; i < count; i++) {
+        add_peer(node, (uint8_t[RDMA_MAC_BYTES]){ 2, i }, new_ring(),
+                 new_ring());
+    }
 }

@@ -11,13 +11,11 @@
 #include <x86intrin.h>
 
 #include "bench.h"
-#include "hw/rdma/soft/soft_peers.h"
 
 #define TRAP_FLAG 0x100
 #define WARM_UP 2048
 /* Whole periods of the unsignalled stream. */
 #define MESSAGES 64
-#define MOST_PEERS 255
 
 static volatile uint64_t steps;
 static bool counting;
@@ -41,23 +39,6 @@ static uint64_t take_steps(void)
 
     steps = 0;
     return taken;
-}
-
-static FabricMemory *new_ring(void)
-{
-    return g_aligned_alloc0(1, sizeof(FabricMemory), RDMA_PAGE_BYTES);
-}
-
-static void add_peer(SimNode *node, const uint8_t *mac, FabricMemory *out,
-                     FabricMemory *in)
-{
-    FabricPeer *peer = sim_alloc(node->sim, sizeof(*peer));
-
-    memcpy(peer->mac, mac, sizeof(peer->mac));
-    peer->writer.memory = out;
-    peer->reader.memory = in;
-    g_assert_true(
-        rdma_soft_add_peer((SoftBackend *)sim_device(node)->backend, peer));
 }
 
 static void report(const char *kind, const char *side, uint64_t total)
@@ -109,13 +90,9 @@ void work_instructions(const Options *given)
                         .size = given->size,
                         .busy_qps = 1 };
     Driver *drivers[] = { host_start(&options, 0), host_start(&options, 1) };
-    FabricMemory *rings[] = { new_ring(), new_ring() };
     Connection *sender, *receiver;
 
-    for (int i = 0; i < 2; i++) {
-        add_peer(drivers[i]->node, drivers[!i]->node->link.mac, rings[i],
-                 rings[!i]);
-    }
+    host_link(drivers[0]->node, drivers[1]->node);
     connection_open_both(drivers[0], drivers[1], &options, &sender, &receiver);
     connection_fill(sender);
     connection_offer_receives(receiver);
@@ -132,9 +109,6 @@ void work_instructions(const Options *given)
     host_check_link(sender->end.node, LINK_FABRIC);
 
     count_empty_polls(sender, "1_peer");
-    for (int i = 1; i < MOST_PEERS; i++) {
-        add_peer(sender->end.node, (uint8_t[RDMA_MAC_BYTES]){ 2, i },
-                 new_ring(), new_ring());
-    }
+    host_add_silent_peers(sender->end.node, 254);
     count_empty_polls(sender, "255_peers");
 }

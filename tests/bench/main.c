@@ -83,11 +83,13 @@ static Work *parse(int argc, char **argv, Options *options)
 {
     static const char *const names[] = { "stream", "latency",      "costs",
                                          "memcpy", "ring",         "socket",
-                                         "flag",   "instructions", NULL };
+                                         "flag",   "instructions", "polls",
+                                         NULL };
     static Work *const works[] = { work_stream,   work_latency,
                                    work_costs,    baseline_memcpy,
                                    baseline_ring, baseline_socket,
-                                   baseline_flag, work_instructions };
+                                   baseline_flag, work_instructions,
+                                   work_polls };
     static const uint32_t opcodes[] = { PVRDMA_WQE_SEND, PVRDMA_WQE_RDMA_WRITE,
                                         PVRDMA_WQE_RDMA_READ };
     g_autofree char *link = NULL, *operation = NULL;
@@ -98,6 +100,7 @@ static Work *parse(int argc, char **argv, Options *options)
           "send|write|read" },
         { "size", 0, 0, G_OPTION_ARG_INT, &options->size, NULL, "BYTES" },
         { "senders", 0, 0, G_OPTION_ARG_INT, &options->senders, NULL, "N" },
+        { "peers", 0, 0, G_OPTION_ARG_INT, &options->peers, NULL, "N" },
         { "busy-qps", 0, 0, G_OPTION_ARG_INT, &options->busy_qps, NULL, "N" },
         { "idle-qps", 0, 0, G_OPTION_ARG_INT, &options->idle_qps, NULL, "N" },
         { "vcpus", 0, 0, G_OPTION_ARG_INT, &options->vcpus, NULL, "N" },
@@ -113,7 +116,7 @@ static Work *parse(int argc, char **argv, Options *options)
         { 0 },
     };
     g_autoptr(GOptionContext) context = g_option_context_new(
-        "stream|latency|costs|memcpy|ring|socket|flag|instructions");
+        "stream|latency|costs|memcpy|ring|socket|flag|instructions|polls");
     GError *error = NULL;
 
     g_option_context_add_main_entries(context, entries, NULL);

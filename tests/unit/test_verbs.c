@@ -293,3 +293,27 @@ VERBS_TEST(reset_ends_the_adapters_access)
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_RETRY_EXC_ERR);
     expect_bytes(p->b.mr, 0, before, END_BYTES);
 }
+
+/*
+ * The driver does not wait if a signal is pending, and the iSER target's thread
+ * has one when it drains its QP.
+ */
+CONFORMANCE(teardown_is_answered_before_the_write_returns)
+{
+    static const uint32_t states[] = { PVRDMA_STATE_ERR, PVRDMA_STATE_RESET };
+    g_autoptr(Pair) p = pair_new((Setup){ 0 });
+
+    for (size_t i = 0; i < G_N_ELEMENTS(states); i++) {
+        PvrdmaRequest request = {
+            .cmd = PVRDMA_COMMAND_MODIFY_QP,
+            .modify_qp = { p->a.qp->handle,
+                           PVRDMA_MASK_STATE,
+                           { .qp_state = states[i] } },
+        };
+
+        g_assert_true(driver_start(p->a.driver, request));
+        g_assert_cmpuint(p->a.node->vectors[PVRDMA_VECTOR_RESPONSE], ==, 1);
+        g_assert_true(driver_finish(p->a.driver, request.cmd, NULL));
+        expect_state(&p->a, states[i]);
+    }
+}

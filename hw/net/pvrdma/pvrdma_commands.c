@@ -291,13 +291,24 @@ int pvrdma_read_command(Pvrdma *pv, PvrdmaRequest *request)
     return 0;
 }
 
+/*
+ * The driver gives up on a response that is not there yet if a signal is
+ * pending, as one is in some kernel threads that drain a QP. So only commands
+ * that can take seconds are answered late: pinning memory, and waiting for ARP.
+ */
+static bool is_slow(const PvrdmaRequest *request)
+{
+    return request->cmd == PVRDMA_COMMAND_CREATE_MR ||
+           (request->cmd == PVRDMA_COMMAND_MODIFY_QP &&
+            request->modify_qp.attr_mask & PVRDMA_MASK_AV);
+}
+
 /* A guest that a stray interrupt wakes must not find the last response. */
 bool pvrdma_detach_command(Pvrdma *pv, const PvrdmaRequest *request)
 {
     static const PvrdmaResponse nothing;
 
-    return (request->cmd == PVRDMA_COMMAND_CREATE_MR ||
-            request->cmd == PVRDMA_COMMAND_MODIFY_QP) &&
+    return is_slow(request) &&
            rdma_dma_write(&pv->rdma, pv->shared.resp_slot_dma, &nothing,
                           sizeof(nothing));
 }
