@@ -8,7 +8,7 @@ from programs import (check_kernel, descriptors, heap_bytes, kill, rping,
 from pvrdma_lab.files import image
 from pvrdma_lab.pair import boot
 
-pytestmark = pytest.mark.slow
+slow = pytest.mark.slow
 ROOT_PORT = "pcie-root-port,id=slot0,addr=13,mem-reserve=8M"
 WRITES = "ib_write_bw -F -x 1 -b -s 262144 -t 8 -D 100"
 
@@ -37,7 +37,8 @@ def await_removal(guest):
     guest.monitor.execute("netdev_del", id="net1")
 
 
-def test_plug_and_unplug(tmp_path, monkeypatch):
+@pytest.mark.parametrize("cycles", [1, pytest.param(12, marks=slow)])
+def test_plug_and_unplug(tmp_path, monkeypatch, cycles):
     # glibc then overwrites freed memory, so that a later use of it shows.
     monkeypatch.setenv("MALLOC_PERTURB_", "165")
     with boot_cluster({}, {}) as ((spare, peer), switch):
@@ -48,7 +49,7 @@ def test_plug_and_unplug(tmp_path, monkeypatch):
                 ) as (guest,):
             guest.run("echo 1 >/sys/bus/pci/devices/0000:00:10.0/remove")
             used = []
-            for cycle in range(12):
+            for cycle in range(cycles):
                 plug(guest, switch.netdev)
                 rping("ipv4", guest, peer)
                 shells = (start_traffic(WRITES, guest, peer) if cycle % 2
@@ -59,10 +60,12 @@ def test_plug_and_unplug(tmp_path, monkeypatch):
                 await_removal(guest)
                 used.append((heap_bytes(guest), descriptors(guest)))
             check_kernel(guest)
-    assert used[-1][1] == used[3][1]
-    assert used[-1][0] - used[3][0] < 8 * 10**6
+    if cycles > 3:
+        assert used[-1][1] == used[3][1]
+        assert used[-1][0] - used[3][0] < 8 * 10**6
 
 
+@slow
 def test_kexec_under_traffic():
     files = [option for name in ("vmlinuz", "initramfs.cpio") for option in (
         "-drive", f"file={image() / name},format=raw,readonly=on,if=none,"

@@ -96,7 +96,6 @@ def traffic(lab):
     eventually(lambda: "rc, " not in lab("status 1"))
 
 
-@pytest.mark.extended
 def test_status(lab):
     assert [line.split()[:4] for line in lab("status").splitlines()[1:]] == [
         ["1", "running", "pvrdma", "192.0.2.1"],
@@ -104,7 +103,6 @@ def test_status(lab):
     assert "rxe0" in lab("run 2 ibv_devices")
 
 
-@pytest.mark.extended
 def test_run_passes_everything_through(lab):
     data = bytes(range(256)) * 2000
     assert lab.attempt("run 1 'cat; echo oh >&2; exit 7'", data) == (
@@ -113,7 +111,6 @@ def test_run_passes_everything_through(lab):
     assert lab.attempt("run 1 'kill -9 $$'")[0] == 128 + 9
 
 
-@pytest.mark.extended
 def test_shell_on_a_terminal(lab):
     ours, theirs = pty.openpty()
     with open(ours, "r+b", buffering=0) as terminal:
@@ -123,20 +120,17 @@ def test_shell_on_a_terminal(lab):
         assert shell.wait(120) == 5
 
 
-@pytest.mark.extended
 def test_folder_is_shared_and_package_added(lab):
     (lab.work / "in.json").write_text('{"answer": 42}')
     lab("run 1 'jq .answer in.json >out'")
     assert lab("run 2 cat out") == (lab.work / "out").read_text() == "42\n"
 
 
-@pytest.mark.extended
 def test_delay(lab):
     fastest = re.search(r"= ([\d.]+)/", lab("run 1 ping -c 3 -i 0.1 node2"))
     assert float(fastest[1]) >= 4
 
 
-@pytest.mark.extended
 def test_top_shows_the_loss_and_capture_the_frames(lab):
     with traffic(lab):
         eventually(lambda: "tx_retransmits" in lab("top --count 1"))
@@ -147,7 +141,6 @@ def test_top_shows_the_loss_and_capture_the_frames(lab):
         ["tshark", "-r", lab.work / "roce.pcap"], text=True)
 
 
-@pytest.mark.extended
 def test_migrate_keeps_commands_connections_and_files(lab):
     before = lab("status")
     with traffic(lab):
@@ -159,7 +152,6 @@ def test_migrate_keeps_commands_connections_and_files(lab):
     assert (lab.work / "moved").exists()
 
 
-@pytest.mark.extended
 def test_own_vm_joins(lab, tmp_path):
     _, netdev, _, nic, _, device = shlex.split(lab("args 9"))
     assert nic.endswith("mac=52:54:00:00:00:09")
@@ -187,7 +179,6 @@ def test_own_vm_joins(lab, tmp_path):
     ("args 2", 1, "choose a higher number"),
     ("top --qmp absent", 1, "is no QMP socket"),
 ])
-@pytest.mark.extended
 def test_mistakes(lab, line, status, advice):
     got, _, errors = lab.attempt(line)
     assert got == status and advice in errors and "Traceback" not in errors

@@ -200,8 +200,7 @@ def snapshot(guest, command):
         "human-monitor-command", **{"command-line": f"{command} one"}) == ""
 
 
-@slow
-@pytest.mark.parametrize("together", [False, True])
+@pytest.mark.parametrize("together", [pytest.param(False, marks=slow), True])
 def test_snapshots(tmp_path, together):
     device = {"device": "pvrdma,loadvm-keeps-connections="
                         + ("on" if together else "off")}
