@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The verbs backend, beside its host's own Soft-RoCE and QEMU 7.2's device."""
 
+import contextlib
+
 from nested import MTU, NestedGuest, boot_host_and_peer, old_qemu
 from programs import moved_by, put_program
 from pvrdma_lab import perftest
@@ -15,6 +17,16 @@ READS = ("fio --name=cost --rw=randread --bs=64k --size=16m --direct=1 "
 LATENCIES_PER_ROUND = 3
 REGION_BYTES = 64 << 20
 MESSAGES = 2000
+
+
+@contextlib.contextmanager
+def stopped(*guests):
+    """An idle nested guest's timer ticks would slow the one being measured."""
+    for guest in guests:
+        guest.monitor.execute("stop")
+    yield
+    for guest in guests:
+        guest.monitor.execute("cont")
 
 
 def fast_registration(results, guest, peer):
@@ -55,23 +67,28 @@ def measure(results):
             guest.configure("pvrdma", MTU)
             timer = put_program(guest, "time-register")
         both = (("verbs", ours), ("qemu_7_2", old))
+
+        def alone(client, command):
+            with stopped(*{ours, old} - {client}):
+                return perftest.measure(peer, client, command)
+
         for _ in range(ROUNDS):
             results.compare("verbs_bw_vs_host", *(
                 results.add(f"{name}_write.bandwidth",
-                            perftest.measure(peer, client, WRITES) * 1e6)
+                            alone(client, WRITES) * 1e6)
                 for name, client in (("verbs", ours), ("host_rxe", host))))
             for _ in range(LATENCIES_PER_ROUND):
                 results.compare("verbs_lat_vs_qemu_7_2", *(
                     results.add(f"{name}_64b.latency",
-                                perftest.measure(peer, client, SENDS) / 1e6)
+                                alone(client, SENDS) / 1e6)
                     for name, client in both), lower_is_better=True)
             results.compare("verbs_register_vs_qemu_7_2", *(
                 results.add(f"{name}.register_64mib", float(
                     guest.run(f"{timer} {REGION_BYTES}")))
                 for name, guest in both), lower_is_better=True)
+        old.stop()
         fast_registration(results, ours, peer)
-        for guest in (ours, old):
-            guest.stop()
+        ours.stop()
         soft = NestedGuest(host, adapter=False)
         soft.wait_for_boot()
         soft.configure("pvrdma", MTU)
