@@ -194,8 +194,7 @@ int pvrdma_activate(Pvrdma *pv)
 
 bool pvrdma_set_bus_master(Pvrdma *pv, bool enabled)
 {
-    /* The driver looks for its vmxnet3 after it has set up the shared region.
-     */
+    /* The driver looks for its vmxnet3 after setting up the shared region. */
     if (!enabled && pv->has_shared && !pv->rdma.active) {
         rdma_stats_warn(&pv->rdma,
                         "the guest's driver gave up before it activated the "

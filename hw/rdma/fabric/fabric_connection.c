@@ -32,7 +32,6 @@ static const Hello our_hello = { "pvrdma", VERSION, { 0 } };
 
 typedef struct Connection {
     Fabric *fabric;
-    int fd;
     GSource *source;
     bool outgoing;
     uint8_t own_mac[RDMA_MAC_BYTES];
@@ -103,7 +102,7 @@ static void close_connection(Connection *connection)
     g_clear_pointer(&connection->source, g_source_destroy);
     g_clear_pointer(&connection->peer.writer.memory, unmap_ring);
     g_clear_pointer(&connection->peer.reader.memory, unmap_ring);
-    close(connection->fd);
+    close(connection->peer.notify_fd);
     g_free(connection);
 }
 
@@ -148,7 +147,8 @@ static bool send_hello(Connection *connection)
         !ftruncate(ring, sizeof(FabricMemory)) &&
         !fcntl(ring, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) &&
         (connection->peer.writer.memory = map_ring(ring));
-    sent = made && sendmsg(connection->fd, &message, MSG_NOSIGNAL) > 0;
+    sent =
+        made && sendmsg(connection->peer.notify_fd, &message, MSG_NOSIGNAL) > 0;
     close(ring);
     return made ? sent : out_of_resources(connection->fabric);
 }
@@ -182,7 +182,8 @@ static bool receive_hello(Connection *connection)
         .msg_control = &control,
         .msg_controllen = sizeof(control),
     };
-    ssize_t got = recvmsg(connection->fd, &message, MSG_CMSG_CLOEXEC);
+    ssize_t got =
+        recvmsg(connection->peer.notify_fd, &message, MSG_CMSG_CLOEXEC);
     int ring = got >= 0 ? take_descriptor(&message) : -1;
 
     if (got == sizeof(hello) && ring >= 0 && hello.version >= VERSION &&
@@ -296,7 +297,7 @@ void rdma_fabric_connect(Fabric *fabric, int fd, const uint8_t *connected_to)
         return;
     }
     connection->fabric = fabric;
-    connection->fd = connection->peer.notify_fd = fd;
+    connection->peer.notify_fd = fd;
     connection->outgoing = connected_to;
     if (connected_to) {
         memcpy(connection->peer.mac, connected_to, RDMA_MAC_BYTES);

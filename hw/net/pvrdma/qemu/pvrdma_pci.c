@@ -187,8 +187,7 @@ static void pvrdma_pci_realize(PCIDevice *pdev, Error **errp)
     }
 }
 
-/* The guest's driver has no resume, so the device outlasts the guest's sleep.
- */
+/* The driver has no resume, so the device outlasts the guest's sleep. */
 static void pvrdma_pci_reset(Object *object, ResetType type)
 {
     PvrdmaPci *s = PVRDMA(object);
