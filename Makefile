@@ -10,7 +10,7 @@ ROCE_VECTORS ?= $(wildcard ../shared/vectors)
 FLAVOUR :=
 TSAN_SHIMS := $(CURDIR)/build/threads/shims.o
 INSTRUMENT_sanitized := -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
-INSTRUMENT_threads := -g -O1 -fsanitize=thread -Wno-tsan -Wl,$(TSAN_SHIMS)
+INSTRUMENT_threads := -g -O1 -fsanitize=thread -Wno-tsan -Wl,$(TSAN_SHIMS),--wrap=qemu_ram_mmap
 INSTRUMENT_coverage := -g -O1 --coverage -fprofile-update=atomic
 INSTRUMENT := $(INSTRUMENT_$(FLAVOUR))
 PVRDMA_BUILD := $(CURDIR)/build$(FLAVOUR:%=/%)
@@ -22,7 +22,7 @@ PYTEST := $(PYTHON) -m pytest -n $(TEST_PROCESSES) --dist loadgroup
 NEED := scripts/install-packages.sh
 UNIT := $(MAKE) -s -j$(shell nproc) -f tests/unit.mk
 LAB := $(PVRDMA_BUILD)/bin/pvrdma-lab
-FUZZERS ?= guest wire rings greeting saved mux verbs
+FUZZERS ?= guest wire rings lanes greeting saved mux verbs
 
 .PHONY: all demo install uninstall deb patch test test-unit guest-images test-guests test-all \
         test-sanitized test-threads test-lts soak coverage bench fuzz lint format \
@@ -85,7 +85,8 @@ test-sanitized: ## Run the guest tests with QEMU built under ASan and UBSan
 test-threads: ## Run what has several threads under TSan
 	@$(NEED) unit
 	@$(UNIT) $(TSAN_SHIMS)
-	@$(MAKE) FLAVOUR=threads test-unit test-guests MARKED=threads UNIT_ARGS='-p /fabric'
+	@$(MAKE) FLAVOUR=threads test-unit test-guests MARKED=threads \
+	    UNIT_ARGS='-p /fabric -p /threads -p /lanes/threads -p /lent_socket'
 
 test-lts: ## Run the guest tests on QEMU 10.0
 	@$(MAKE) FLAVOUR=lts QEMU_SERIES=10.0 QEMU_SRC= test-guests
@@ -99,12 +100,12 @@ coverage: ## Measure the lines of hw/ and contrib/ that the tests run
 	@$(MAKE) FLAVOUR=coverage test-unit test-guests MARKED='not slow or threads'
 	@scripts/report-coverage.sh build/coverage
 
-bench: all ## Measure the device and its baselines (LEVELS='device guest nested migration monitor')
+bench: all ## Measure the device and its baselines (LEVELS='device guest loss nested migration monitor')
 	@$(NEED) test bench
 	@$(UNIT) KIND=bench program
 	@PYTHONPATH=lab:tests/guest $(PYTHON) tests/bench/run.py $(LEVELS)
 
-fuzz: ## Fuzz each parser (FUZZ_SECONDS=1200 FUZZERS='guest wire rings greeting saved mux verbs')
+fuzz: ## Fuzz each parser (FUZZ_SECONDS=1200 FUZZERS='guest wire rings lanes greeting saved mux verbs')
 	@$(NEED) unit fuzz
 	@$(UNIT) KIND=fuzz program
 	@scripts/fuzz.sh $(or $(FUZZ_SECONDS),1200) $(FUZZERS)

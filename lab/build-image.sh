@@ -15,7 +15,8 @@ MODULES=(virtio_pci virtio_console virtio_blk virtio_net squashfs overlay
     vmxnet3 vmw_pvrdma rdma_rxe rdma_ucm ib_umad crc32_generic crc32c_generic
     brd nvme_rdma nvmet_rdma nfsd nfsv4 rpcrdma rds_rdma smc
     ib_iser ib_isert ib_srp ib_srpt target_core_iblock sd_mod
-    kvm_amd tun 9p 9pnet_virtio virtiofs virtio_iommu veth bridge)
+    kvm_amd tun 9p 9pnet_virtio virtiofs virtio_iommu veth bridge
+    8021q macvlan bonding)
 COMPILE=(cc -D_GNU_SOURCE -O2 -Wall -Wextra -Werror)
 
 build_userland() {

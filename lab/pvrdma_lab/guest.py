@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .errors import LabError
-from .files import KERNEL, image, tools_disk
+from .files import KERNEL, QEMU, image, tools_disk
 from .monitor import Monitor
 from .qemu import Qemu
 from .shell import BOOTED, Shell
@@ -140,17 +140,19 @@ class Guest(Machine):
                  kernel: str = KERNEL, kernel_arguments: str = "",
                  tools: bool = False, ports: Sequence[str] = (),
                  pass_fds: Sequence[int] = (), shells: int = SHELLS,
-                 share: Path | None = None) -> None:
+                 share: Path | None = None, program: Path = QEMU) -> None:
         """The ports are chardevs for serial ports after the shells'."""
         super().__init__(number, folder)
         self.kernel = kernel
+        self.program = program
         self.shell_count = shells
         options = [*options, *(tools_disk() if tools else [])]
 
         def launch(*more: str) -> Qemu:
             return Qemu(lambda channels: [*self.arguments(
                 netdev, device, [*channels, *ports], options,
-                kernel_arguments), *more], self.log, shells, pass_fds, share)
+                kernel_arguments), *more], self.log, shells, pass_fds, share,
+                self.program)
 
         self.launch = launch
         self.qemu = launch()

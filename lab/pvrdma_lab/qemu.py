@@ -33,16 +33,16 @@ class Qemu:
 
     def __init__(self, arguments: Callable[[list[str]], list[str]], log: Path,
                  shells: int, pass_fds: Sequence[int],
-                 share: Path | None) -> None:
+                 share: Path | None, program: Path = QEMU) -> None:
         """`arguments` gets a chardev for each connection."""
-        if not QEMU.exists():
-            raise LabError(f"{QEMU} is missing: run make")
+        if not program.exists():
+            raise LabError(f"{program} is missing: run make")
         self.log = log
         self.processes: list[subprocess.Popen[bytes]] = []
         pairs = [socket.socketpair() for _ in range(shells + 1)]
         self.connections = [ours for ours, _ in pairs]
         theirs = [end for _, end in pairs]
-        command = [str(QEMU),
+        command = [str(program),
                    *arguments([f"socket,fd={end.fileno()}" for end in theirs])]
         if share:
             theirs.append(self.serve_files(share))

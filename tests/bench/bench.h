@@ -29,6 +29,7 @@ typedef struct Options {
     int idle_qps;
     int vcpus; /* in loopback, each with its own QPs and CQs */
     gboolean signal_all;
+    gboolean copies_once;
     gboolean beside_bulk;
     gboolean scattered; /* the bare ring copies page by page too */
     gboolean brief;
@@ -50,15 +51,11 @@ void bench_meet(int socket);
 /* host.c. A VM's index is 0 for the receiver, and from 1 for the senders. */
 void host_make_cable(void);
 Driver *host_start(const Options *options, int index);
-/* Same-host peers, for a device that has no fabric and so no thread. */
-void host_link(SimNode *a, SimNode *b);
+/* For the other device of the same simulation. */
+Driver *host_probe(SimNode *node);
 void host_add_silent_peers(SimNode *node, int count);
-/* From here on the fabric's thread has the lock when it wants it. */
+/* From here on the engine has the lock when it wants it. */
 void host_begin(Driver *driver, unsigned peers);
-/* What QEMU's main loop would do. */
-void host_service(SimNode *node);
-/* An idle guest, until the socket has something. */
-void host_idle(SimNode *node, int socket);
 /* Fails unless the bytes took the link that was asked for. */
 void host_check_link(SimNode *node, Link link);
 
@@ -95,5 +92,7 @@ bool connection_receive(Connection *c);
 typedef void Work(const Options *options);
 Work work_stream, work_latency, work_costs, work_polls, work_instructions;
 Work baseline_memcpy, baseline_ring, baseline_socket, baseline_flag;
+/* taps.c. Between bare0 and bare1, which must be on one bridge. */
+Work baseline_taps;
 
 #endif

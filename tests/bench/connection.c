@@ -186,7 +186,6 @@ bool connection_post(Connection *c, bool last)
 static bool poll_once(Queue *cq, PvrdmaCqe *cqe)
 {
     if (!cq_poll(cq, cqe)) {
-        host_service(cq->ring.node);
         return false;
     }
     g_assert_cmpuint(cqe->status, ==, PVRDMA_STATUS_SUCCESS);

@@ -3,25 +3,31 @@
 
 import json
 import tempfile
+import time
+from pathlib import Path
 
 from cables import boot_pair
+from programs import engine_file, kill
 from pvrdma_lab import perftest
 from pvrdma_lab.cli.demo import FIGURES, MTU
+from release import released_qemu
 from results import ROUNDS, say
-from taps import boot_on_taps, run_in_namespace
+from taps import run_in_namespace
 
 NAMES = ["write.bandwidth", "read.bandwidth", "send.bandwidth", "64b.latency"]
 RATIOS = {"write.bandwidth": "bw", "64b.latency": "lat"}
+IDLE_SECONDS = 5
 
 
 def in_base_units(name, value):
     return value * (1e-6 if name.endswith("latency") else 1e6)
 
 
-def on_device(guests, scale=1):
+def on_device(guests, scale, names=NAMES):
     return {name: in_base_units(name, perftest.measure(
                 *guests, f"{command} -n {int(many * scale)}"))
-            for name, (_, _, command, many, _) in zip(NAMES, FIGURES)}
+            for name, (_, _, command, many, _) in zip(NAMES, FIGURES)
+            if name in names}
 
 
 def on_soft_roce(guests):
@@ -37,7 +43,7 @@ def alternate(results, link, guests, scale):
             guest.configure("pvrdma", MTU)
         before = guests[1].stats()
         ours = on_device(guests, scale)
-        unused = "tx_packets" if link == "fabric" else "fabric_tx_packets"
+        unused = "tx_packets" if "fabric" in link else "fabric_tx_packets"
         assert guests[1].stats()[unused] == before[unused]
         for guest in guests:
             guest.configure("rxe", MTU)
@@ -50,21 +56,38 @@ def alternate(results, link, guests, scale):
                             theirs[name], word == "lat")
 
 
+def idle_share(results, guest):
+    """Of a processor, that the engine takes to poll for an idle QP."""
+    def used_ns():
+        return int(engine_file(guest, "schedstat").split()[0])
+
+    guest.configure("pvrdma", MTU)
+    waiting = guest.start("exec ibv_rc_pingpong -g 1")
+    guest.run("lab-await-listener; sleep 1")
+    start, before = time.monotonic_ns(), used_ns()
+    time.sleep(IDLE_SECONDS)
+    results.add("polled_idle_qp.share",
+                (used_ns() - before) / (time.monotonic_ns() - start))
+    kill(waiting)
+
+
 def measure(results):
-    say("Guest level: a stream netdev")
-    with boot_pair("stream") as guests:
-        alternate(results, "netdev", guests, 1)
-    say("Guest level: the same-host link")
-    with tempfile.TemporaryDirectory(prefix="pvrdma-") as folder:
-        device = {"device": f"pvrdma,fabric={folder}"}
+    for mode, doorbells in (("", "trapped"), ("polled_", "polled")):
+        say(f"Guest level: a stream netdev, with {doorbells} doorbells")
+        device = {"device": f"pvrdma,doorbells={doorbells}"}
         with boot_pair("stream", device, device) as guests:
-            alternate(results, "fabric", guests, 10)
+            alternate(results, f"{mode}netdev", guests, 1)
+        say(f"Guest level: the same-host link, with {doorbells} doorbells")
+        with tempfile.TemporaryDirectory(prefix="pvrdma-") as folder:
+            device["device"] += f",fabric={folder}"
+            with boot_pair("stream", device, device) as guests:
+                alternate(results, f"{mode}fabric", guests, 10)
+                if mode:
+                    idle_share(results, guests[0])
+    say("Guest level: a dgram netdev")
+    with boot_pair("dgram") as guests:
+        alternate(results, "dgram", guests, 1)
     say("Guest level: taps on a bridge")
-    for figures in json.loads(run_in_namespace(__file__)):
-        for name, value in figures.items():
-            results.add(f"guest_tap_{name}", value)
-
-
-if __name__ == "__main__":
-    with boot_on_taps() as on_taps:
-        print(json.dumps([on_device(on_taps, 0.2) for _ in range(ROUNDS)]))
+    released_qemu()
+    results.merge(json.loads(run_in_namespace(
+        str(Path(__file__).with_name("on_taps.py")))))

@@ -5,22 +5,12 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include <poll.h>
-
 #include "bench.h"
-#include "hw/rdma/soft/soft_backend.h"
 #include "hw/rdma/soft/soft_peers.h"
 #include "qemu_glue.h"
 
-#define FRAMES_PER_SERVICE 32
-#define SERVICES_PER_CLOCK 64
-
 static const RdmaHostOps *qemu_ops;
 static int cable_ends[2] = { -1, -1 };
-static int cable = -1;
-static GQueue unsent;
-static int64_t deadline = RDMA_NEVER; /* atomic */
-static int scheduled; /* atomic */
 
 void host_make_cable(void)
 {
@@ -38,14 +28,14 @@ static void unlock(void *host)
     qemu_ops->unlock(((SimNode *)host)->glue);
 }
 
-static void *dma_map(void *host, uint64_t addr, size_t *len, bool write)
+static bool lock_shared(void *host)
 {
-    return qemu_ops->dma_map(((SimNode *)host)->glue, addr, len, write);
+    return qemu_ops->lock_shared(((SimNode *)host)->glue);
 }
 
-static void dma_dirty(void *host, size_t len)
+static void unlock_shared(void *host)
 {
-    qemu_ops->dma_dirty(((SimNode *)host)->glue, len);
+    qemu_ops->unlock_shared(((SimNode *)host)->glue);
 }
 
 static void ring_doorbell(SimNode *node, uint64_t offset, uint32_t value)
@@ -58,56 +48,49 @@ static int64_t now_ns(void *host G_GNUC_UNUSED)
     return bench_now_ns();
 }
 
-static void set_timer(void *host G_GNUC_UNUSED, int64_t deadline_ns)
+/* What a QP still sends once its peer has left. */
+static bool drop_frame(void *host G_GNUC_UNUSED,
+                       const uint8_t *frame G_GNUC_UNUSED,
+                       size_t len G_GNUC_UNUSED)
 {
-    __atomic_store_n(&deadline, deadline_ns, __ATOMIC_RELAXED);
-}
-
-static void schedule(void *host G_GNUC_UNUSED)
-{
-    __atomic_store_n(&scheduled, true, __ATOMIC_RELAXED);
-}
-
-static bool send_frame(void *host G_GNUC_UNUSED, const uint8_t *frame,
-                       size_t len)
-{
-    if (unsent.length || send(cable, frame, len, 0) < 0) {
-        g_queue_push_tail(&unsent, g_bytes_new(frame, len));
-    }
-    return !unsent.length;
+    return true;
 }
 
 static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
 {
-    char *error = NULL;
-    RdmaBackend *backend = rdma_soft_new(node->sim->fabric, &error);
-
-    g_assert_cmpstr(error, ==, NULL);
     node->glue = glue_new(node->ram, SIM_RAM_BASE, SIM_RAM_BYTES, &qemu_ops);
     glue_lock(node->glue);
     host_ops->lock = lock;
     host_ops->unlock = unlock;
-    host_ops->dma_map = dma_map;
-    host_ops->dma_dirty = dma_dirty;
+    host_ops->lock_shared = lock_shared;
+    host_ops->unlock_shared = unlock_shared;
     host_ops->now_ns = now_ns;
-    host_ops->set_timer = set_timer;
-    host_ops->schedule = schedule;
-    host_ops->send_frame = send_frame;
-    return backend;
+    host_ops->set_timer = NULL;
+    host_ops->send_frame = drop_frame;
+    return sim_new_soft_backend(node);
+}
+
+Driver *host_probe(SimNode *node)
+{
+    glue_set_device(node->glue, node->pv);
+    sim_give_ram(node);
+    return driver_probe(node, PVRDMA_ABI_VERSION);
 }
 
 Driver *host_start(const Options *options, int index)
 {
     static const SimWorld world = { .new_backend = new_backend };
-    Sim *sim =
-        sim_new(&world, index, NULL,
-                options->link == LINK_FABRIC ? options->directory : NULL);
-    SimNode *node = &sim->nodes[index > 0];
+    RdmaSocketConfig cable = { .kind = RDMA_SOCKET_DATAGRAM,
+                               .fd = cable_ends[index > 0] };
+    SimNode *node;
 
-    glue_set_device(node->glue, node->pv);
-    cable = cable_ends[index > 0];
+    sim_properties.copies_once[index > 0] = options->copies_once;
+    node = &sim_new(&world, index, NULL,
+                    options->link == LINK_FABRIC ? options->directory : NULL)
+                ->nodes[index > 0];
     node->link.mac[RDMA_MAC_BYTES - 1] = 1 + index;
-    return driver_probe(node, PVRDMA_ABI_VERSION);
+    g_assert_true(cable.fd < 0 || pvrdma_lend_socket(node->pv, &cable));
+    return host_probe(node);
 }
 
 void host_begin(Driver *driver, unsigned peers)
@@ -122,68 +105,6 @@ void host_begin(Driver *driver, unsigned peers)
     }
     node->doorbell = ring_doorbell;
     unlock(node);
-}
-
-static void serve_cable(SimNode *node)
-{
-    static uint8_t frame[FRAME_BYTES];
-    bool was_full = unsent.length;
-    ssize_t got;
-    size_t len;
-
-    while (unsent.length) {
-        const void *data = g_bytes_get_data(unsent.head->data, &len);
-
-        if (send(cable, data, len, 0) < 0) {
-            break;
-        }
-        g_bytes_unref(g_queue_pop_head(&unsent));
-    }
-    if (was_full && !unsent.length) {
-        glue_lock(node->glue);
-        pvrdma_link_ready(node->pv);
-        unlock(node);
-    }
-    for (int i = 0; i < FRAMES_PER_SERVICE &&
-                    (got = recv(cable, frame, sizeof(frame), 0)) > 0;
-         i++) {
-        glue_lock(node->glue);
-        pvrdma_receive_frame(node->pv, frame, got);
-        unlock(node);
-    }
-}
-
-static void run_if_due(SimNode *node, bool read_clock)
-{
-    if (__atomic_load_n(&scheduled, __ATOMIC_RELAXED) ||
-        (read_clock &&
-         bench_now_ns() >= __atomic_load_n(&deadline, __ATOMIC_RELAXED))) {
-        glue_lock(node->glue);
-        __atomic_store_n(&scheduled, false, __ATOMIC_RELAXED);
-        pvrdma_run(node->pv);
-        unlock(node);
-    }
-}
-
-void host_service(SimNode *node)
-{
-    static __thread unsigned calls;
-
-    if (cable >= 0) {
-        serve_cable(node);
-    }
-    run_if_due(node, ++calls % SERVICES_PER_CLOCK == 0);
-}
-
-void host_idle(SimNode *node, int socket)
-{
-    struct pollfd news = { .fd = socket, .events = POLLIN };
-
-    while (!poll(&news, 1, cable >= 0 ? 0 : 10)) {
-        for (int i = 0; i < SERVICES_PER_CLOCK; i++) {
-            host_service(node);
-        }
-    }
 }
 
 void host_check_link(SimNode *node, Link link)
@@ -201,35 +122,19 @@ void host_check_link(SimNode *node, Link link)
     unlock(node);
 }
 
-static FabricMemory *new_ring(void)
-{
-    return g_aligned_alloc0(1, sizeof(FabricMemory), RDMA_PAGE_BYTES);
-}
-
-static void add_peer(SimNode *node, const uint8_t *mac, FabricMemory *out,
-                     FabricMemory *in)
-{
-    FabricPeer *peer = sim_alloc(node->sim, sizeof(*peer));
-
-    memcpy(peer->mac, mac, sizeof(peer->mac));
-    peer->writer.memory = out;
-    peer->reader.memory = in;
-    g_assert_true(
-        rdma_soft_add_peer((SoftBackend *)sim_device(node)->backend, peer));
-}
-
-void host_link(SimNode *a, SimNode *b)
-{
-    FabricMemory *there = new_ring(), *back = new_ring();
-
-    add_peer(a, b->link.mac, there, back);
-    add_peer(b, a->link.mac, back, there);
-}
-
 void host_add_silent_peers(SimNode *node, int count)
 {
     for (int i = 0; i < count; i++) {
-        add_peer(node, (uint8_t[RDMA_MAC_BYTES]){ 2, i }, new_ring(),
-                 new_ring());
+        FabricPeer *peer = sim_alloc(node->sim, sizeof(*peer));
+        FabricMemory *memory = g_aligned_alloc0(
+            2 * (size_t)FABRIC_LANES, sizeof(FabricMemory), RDMA_PAGE_BYTES);
+
+        *peer = (FabricPeer){ .mac = { 2, i }, .lanes = FABRIC_LANES };
+        for (int lane = 0; lane < FABRIC_LANES; lane++) {
+            peer->writers[lane].memory = memory++;
+            peer->readers[lane].memory = memory++;
+        }
+        g_assert_true(
+            rdma_soft_add_peer((SoftBackend *)sim_device(node)->backend, peer));
     }
 }

@@ -11,6 +11,8 @@
 #include <x86intrin.h>
 
 #include "bench.h"
+#include "hw/rdma/core/rdma_engine.h"
+#include "hw/rdma/fabric/fabric_peer.h"
 
 #define TRAP_FLAG 0x100
 #define WARM_UP 2048
@@ -89,16 +91,20 @@ void work_instructions(const Options *given)
                         .opcode = given->opcode,
                         .size = given->size,
                         .busy_qps = 1 };
-    Driver *drivers[] = { host_start(&options, 0), host_start(&options, 1) };
+    Driver *first = host_start(&options, 0);
+    Driver *drivers[] = { first, host_probe(first->node + 1) };
     Connection *sender, *receiver;
 
-    host_link(drivers[0]->node, drivers[1]->node);
+    sim_join_lanes(first->node->sim);
     connection_open_both(drivers[0], drivers[1], &options, &sender, &receiver);
     connection_fill(sender);
     connection_offer_receives(receiver);
     g_assert_true(signal(SIGTRAP, count_step) != SIG_ERR);
     for (int i = 0; i < 2; i++) {
         host_begin(drivers[i], 0);
+        /* As while it only watches: it serves nothing, and nobody wakes it. */
+        rdma_engine_stop(sim_device(drivers[i]->node)->engine);
+        rdma_fabric_peer_listen(drivers[i]->node->lanes, false, false);
         real_doorbell = drivers[i]->node->doorbell;
         drivers[i]->node->doorbell = counted_doorbell;
     }
@@ -110,5 +116,6 @@ void work_instructions(const Options *given)
 
     count_empty_polls(sender, "1_peer");
     host_add_silent_peers(sender->end.node, 254);
+    rdma_polling_host_turn(sim_device(sender->end.node));
     count_empty_polls(sender, "255_peers");
 }

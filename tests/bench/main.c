@@ -81,15 +81,15 @@ static int choose(const char *word, const char *const *words)
 
 static Work *parse(int argc, char **argv, Options *options)
 {
-    static const char *const names[] = { "stream", "latency",      "costs",
-                                         "memcpy", "ring",         "socket",
-                                         "flag",   "instructions", "polls",
-                                         NULL };
+    static const char *const names[] = {
+        "stream", "latency",      "costs", "memcpy", "ring", "socket",
+        "flag",   "instructions", "polls", "taps",   NULL
+    };
     static Work *const works[] = { work_stream,   work_latency,
                                    work_costs,    baseline_memcpy,
                                    baseline_ring, baseline_socket,
                                    baseline_flag, work_instructions,
-                                   work_polls };
+                                   work_polls,    baseline_taps };
     static const uint32_t opcodes[] = { PVRDMA_WQE_SEND, PVRDMA_WQE_RDMA_WRITE,
                                         PVRDMA_WQE_RDMA_READ };
     g_autofree char *link = NULL, *operation = NULL;
@@ -106,6 +106,8 @@ static Work *parse(int argc, char **argv, Options *options)
         { "vcpus", 0, 0, G_OPTION_ARG_INT, &options->vcpus, NULL, "N" },
         { "signal-all", 0, 0, G_OPTION_ARG_NONE, &options->signal_all, NULL,
           NULL },
+        { "copies-once", 0, 0, G_OPTION_ARG_NONE, &options->copies_once, NULL,
+          NULL },
         { "beside-bulk", 0, 0, G_OPTION_ARG_NONE, &options->beside_bulk, NULL,
           NULL },
         { "scattered", 0, 0, G_OPTION_ARG_NONE, &options->scattered, NULL,
@@ -116,7 +118,7 @@ static Work *parse(int argc, char **argv, Options *options)
         { 0 },
     };
     g_autoptr(GOptionContext) context = g_option_context_new(
-        "stream|latency|costs|memcpy|ring|socket|flag|instructions|polls");
+        "stream|latency|costs|memcpy|ring|socket|flag|instructions|polls|taps");
     GError *error = NULL;
 
     g_option_context_add_main_entries(context, entries, NULL);

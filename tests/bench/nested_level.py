@@ -10,13 +10,13 @@ from results import ROUNDS, say
 from storage import NVME
 
 WRITES = "ib_write_bw -s 1048576 -t 16 -n 60"
+KVM_WRITES = "ib_write_bw -s 1048576 -t 4 -n 20"
 SENDS = "ib_send_lat -s 64 -n 200"
 READS = ("fio --name=cost --rw=randread --bs=64k --size=16m --direct=1 "
          "--ioengine=libaio --iodepth=16")
 # It varies by half from run to run.
 LATENCIES_PER_ROUND = 3
 REGION_BYTES = 64 << 20
-MESSAGES = 2000
 
 
 @contextlib.contextmanager
@@ -41,27 +41,36 @@ def fast_registration(results, guest, peer):
             results.add("verbs_nvme.share_cached", hits / (hits + misses))
 
 
-def exits(results, guest):
-    """To QEMU, for each signalled message. Two runs cancel the set-up out."""
-    def count():
-        vcpu, = guest.monitor.execute("query-stats", target="vcpu", providers=[
-            {"provider": "kvm", "names": ["mmio_exits"]}])
-        return vcpu["stats"][0]["value"]
-
-    program, spent = put_program(guest, "send-messages"), []
-    for messages in (MESSAGES, 2 * MESSAGES):
-        before = count()
-        guest.run(f"{program} {messages}")
-        spent.append(count() - before)
-    results.add("kvm_64b_signalled.exits", (spent[1] - spent[0]) / MESSAGES)
+def under_kvm(results, host, peer, doorbells):
+    """The embedded transport, beside Soft-RoCE in the same guest."""
+    guest = NestedGuest(host, adapter=False, hpet=False,
+                        properties=f",doorbells={doorbells}")
+    guest.wait_for_boot()
+    name = {"trapped": "kvm", "polled": "kvm_polled"}[doorbells]
+    for _ in range(ROUNDS):
+        found = {}
+        for driver in ("rxe", "pvrdma"):
+            guest.configure(driver, MTU)
+            found[driver] = (perftest.measure(peer, guest, KVM_WRITES) * 1e6,
+                             perftest.measure(peer, guest, SENDS) / 1e6)
+        for figure, word, ours, theirs in zip(
+                ("write.bandwidth", "64b.latency"), ("bw", "lat"),
+                found["pvrdma"], found["rxe"]):
+            results.compare(f"{name}_{word}_vs_rxe",
+                            results.add(f"{name}_{figure}", ours),
+                            results.add(f"kvm_rxe_{figure}", theirs),
+                            word == "lat")
+    results.add(f"{name}_64b_signalled.exits",
+                guest.exits_per_message(put_program(guest, "send-messages")))
+    guest.stop()
 
 
 def measure(results):
     say("Nested level: booting an RDMA host with two guests")
     with boot_host_and_peer(tools=True) as (host, peer):
         host.start_mux()
-        ours = NestedGuest(host, tools=True)
-        old = NestedGuest(host, **old_qemu())
+        ours = NestedGuest(host, tools=True, hpet=False)
+        old = NestedGuest(host, hpet=False, **old_qemu())
         for guest in (ours, old):
             guest.wait_for_boot()
             guest.configure("pvrdma", MTU)
@@ -89,7 +98,5 @@ def measure(results):
         old.stop()
         fast_registration(results, ours, peer)
         ours.stop()
-        soft = NestedGuest(host, adapter=False)
-        soft.wait_for_boot()
-        soft.configure("pvrdma", MTU)
-        exits(results, soft)
+        for doorbells in ("trapped", "polled"):
+            under_kvm(results, host, peer, doorbells)

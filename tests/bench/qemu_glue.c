@@ -39,11 +39,10 @@ Glue *glue_new(void *ram, uint64_t base, uint64_t bytes,
     }
     BQL_LOCK_GUARD();
     qemu_rec_mutex_init(&glue->pci.lock);
-    pvrdma_pci_throttle_init(&glue->pci.throttle);
-    glue->pci.throttle.limit_us = 100;
+    glue->pci.bh = qemu_bh_new(pvrdma_pci_run, glue);
     memory_region_init(&glue->root, NULL, "root", UINT64_MAX);
     address_space_init(&glue->space, &glue->root, "guest");
-    glue->pci.dma = pvrdma_pci_dma_new(&glue->space, &glue->pci.lock);
+    glue->pci.dma = pvrdma_pci_dma_new(&glue->space, &glue->pci);
     memory_region_init_ram_ptr(&glue->ram, NULL, "ram", bytes, ram);
     memory_region_add_subregion(&glue->root, base, &glue->ram);
     /* QEMU has asked for huge pages, and the baselines have none. */
@@ -57,17 +56,9 @@ void glue_set_device(Glue *glue, Pvrdma *pv)
     glue->pci.core = pv;
 }
 
-/* As doorbells_write, less the waiting: the benchmark has no main loop. */
 void glue_doorbell(Glue *glue, uint64_t offset, uint32_t value)
 {
-    PvrdmaPci *s = &glue->pci;
-
-    if (pvrdma_pci_enter(s)) {
-        pvrdma_pci_throttle_doorbell(
-            &s->throttle, pvrdma_progress(s->core),
-            pvrdma_doorbell_write(s->core, offset, value, sizeof(value)));
-        pvrdma_pci_leave(s);
-    }
+    pvrdma_pci_ring(&glue->pci, offset, value, sizeof(value));
 }
 
 void glue_lock(Glue *glue)

@@ -27,6 +27,10 @@ class Results:
         self.ratio_samples[name].append(
             theirs / ours if lower_is_better else ours / theirs)
 
+    def merge(self, summary):
+        self.samples.update(summary["samples"])
+        self.ratio_samples.update(summary["ratio_samples"])
+
     def summary(self):
         return {
             "ratios": {name: median(values)

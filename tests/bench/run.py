@@ -6,6 +6,7 @@ import sys
 
 import device_level
 import guest_level
+import loss_level
 import migration_level
 import monitor_level
 import nested_level
@@ -14,8 +15,8 @@ from pvrdma_lab.files import TOP
 from results import Results
 
 LEVELS = {"device": device_level, "guest": guest_level,
-          "nested": nested_level, "migration": migration_level,
-          "monitor": monitor_level}
+          "loss": loss_level, "nested": nested_level,
+          "migration": migration_level, "monitor": monitor_level}
 
 
 def main(names):

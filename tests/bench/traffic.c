@@ -134,7 +134,6 @@ static void run_sender(const Options *options, int index, int parent)
     bench_meet(parent);
     span = time_stream(options, c, NULL);
     bench_tell(parent, &span, sizeof(span));
-    host_idle(driver->node, parent);
     bench_meet(parent);
 }
 
@@ -175,7 +174,6 @@ void work_stream(const Options *options)
     for (int i = 0; i < senders; i++) {
         Span span;
 
-        host_idle(driver->node, sockets[i]);
         bench_hear(sockets[i], &span, sizeof(span));
         all = join_spans(all, span);
     }
@@ -240,7 +238,6 @@ static void run_echo(const Options *options, int index, int parent)
         }
         send_one(c);
     }
-    host_idle(c->end.node, parent);
     bench_meet(parent);
 }
 
@@ -255,7 +252,7 @@ void work_latency(const Options *options)
 {
     uint64_t count = round_trips(options), kept = count - count / 10;
     g_autofree int64_t *times = g_new(int64_t, count);
-    int64_t *measured = times + (count - kept), before;
+    int64_t *measured = times + (count - kept), start, before;
     Connection *bulk, *c;
     int child;
 
@@ -264,7 +261,7 @@ void work_latency(const Options *options)
     }
     child = bench_fork(run_echo, options, 1);
     c = start_ping_pong(options, 0, child, &bulk);
-    before = bench_now_ns();
+    start = before = bench_now_ns();
     for (uint64_t i = 0; i < count; i++) {
         send_one(c);
         while (!connection_receive(c)) {
@@ -278,6 +275,10 @@ void work_latency(const Options *options)
     }
     host_check_link(c->end.node, options->link);
     bench_meet(child);
+    if (bulk) {
+        bench_report("bandwidth",
+                     1e9 * MEBIBYTE * bulk->completed / (before - start));
+    }
     qsort(measured, kept, sizeof(*measured), compare_times);
     bench_report("latency", measured[kept >> 1] / 2e9);
     bench_report("latency_p99", measured[(size_t)(kept * 0.99)] / 2e9);

@@ -70,7 +70,10 @@ void doorbell(Owner owner, uint32_t offset, uint32_t value)
     SimNode *node = owner.driver->node;
     uint64_t place = (uint64_t)owner.context * RDMA_PAGE_BYTES + offset;
 
-    if (node->doorbell) {
+    if (node->doorbell_pages && owner.context) {
+        __atomic_store_n((uint32_t *)(node->doorbell_pages + place), value,
+                         __ATOMIC_RELEASE);
+    } else if (node->doorbell) {
         node->doorbell(node, place, value);
     } else {
         pvrdma_doorbell_write(node->pv, place, value, sizeof(value));

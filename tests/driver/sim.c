@@ -3,14 +3,18 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "hw/net/pvrdma/pvrdma_internal.h"
+#include "hw/rdma/soft/soft_backend.h"
 #include "sim_internal.h"
 
 /* Odd, so that stepping by it visits every page once. */
 #define PAGE_STRIDE 40503U
+
+SimProperties sim_properties;
 
 void *sim_ram(SimNode *node, uint64_t addr)
 {
@@ -36,7 +40,10 @@ uint64_t sim_next_page(SimNode *node)
 
 static void lock(void *host)
 {
-    g_mutex_lock(&((SimNode *)host)->sim->lock);
+    Sim *sim = ((SimNode *)host)->sim;
+
+    g_mutex_lock(&sim->lock);
+    rdma_shared_lock_close(&sim->sharing);
 }
 
 static void unlock(void *host)
@@ -45,7 +52,50 @@ static void unlock(void *host)
 
     sim->activity++;
     g_cond_broadcast(&sim->stirred);
+    rdma_shared_lock_open(&sim->sharing, sim->shared);
     g_mutex_unlock(&sim->lock);
+}
+
+static bool lock_shared(void *host)
+{
+    return rdma_share(&((SimNode *)host)->sim->sharing);
+}
+
+static void unlock_shared(void *host)
+{
+    rdma_unshare(&((SimNode *)host)->sim->sharing);
+}
+
+static void ring_from_any_thread(SimNode *node, uint64_t offset, uint32_t value)
+{
+    bool shared = lock_shared(node);
+
+    if (!shared) {
+        lock(node);
+    }
+    pvrdma_doorbell_write(node->pv, offset, value, sizeof(value));
+    (shared ? unlock_shared : unlock)(node);
+}
+
+void sim_share_lock(Sim *sim)
+{
+    sim->shared = true;
+    sim->nodes[0].doorbell = sim->nodes[1].doorbell = ring_from_any_thread;
+    unlock(sim->nodes);
+}
+
+void sim_unshare_lock(Sim *sim)
+{
+    lock(sim->nodes);
+    sim->shared = false;
+    sim->nodes[0].doorbell = sim->nodes[1].doorbell = NULL;
+}
+
+static bool pass_frame(void *host, const uint8_t *frame, size_t len)
+{
+    g_ptr_array_add(((SimNode *)host)->passed,
+                    frame ? g_bytes_new(frame, len) : NULL);
+    return true;
 }
 
 static void raise_vector(void *host, unsigned vector)
@@ -115,6 +165,9 @@ static void log_message(void *host, RdmaLogKind kind, const char *message)
 static const RdmaHostOps host_ops = {
     .lock = lock,
     .unlock = unlock,
+    .lock_shared = lock_shared,
+    .unlock_shared = unlock_shared,
+    .pass_frame = pass_frame,
     .raise_vector = raise_vector,
     .cancel_vectors = cancel_vectors,
     .now_ns = now_ns,
@@ -136,17 +189,64 @@ PvrdmaConfig sim_default_config(void)
 #undef DEFAULT
 }
 
-void sim_new_device(SimNode *node, const PvrdmaConfig *config)
+static bool copies_once(const SimNode *node)
 {
-    PvrdmaConfig defaults = sim_default_config();
+    return sim_properties.copies_once[node - node->sim->nodes];
+}
+
+RdmaBackend *sim_new_soft_backend(SimNode *node)
+{
+    char *error = NULL;
+    RdmaBackend *backend =
+        rdma_soft_new(node->sim->fabric, copies_once(node), &error);
+
+    g_assert_cmpstr(error, ==, NULL);
+    return backend;
+}
+
+void sim_give_ram(SimNode *node)
+{
+    pvrdma_set_ram(node->pv,
+                   &(RdmaRamRange){ SIM_RAM_BASE, SIM_RAM_BYTES, node->ram,
+                                    node->ram_fd, 0 },
+                   1, false);
+}
+
+void sim_new_device(SimNode *node, const PvrdmaConfig *given)
+{
+    PvrdmaConfig config = given ? *given : sim_default_config();
     Sim *sim = node->sim;
     char *error;
 
     node->timer = RDMA_NEVER;
-    node->pv = pvrdma_new(config ?: &defaults,
-                          sim->world->new_backend(node, &sim->host_ops),
-                          &sim->host_ops, node, &error);
+    node->doorbell_pages = config.polled_doorbells =
+        sim_properties.polled_doorbells ?
+            sim_alloc(sim, PVRDMA_DOORBELL_BAR_BYTES) :
+            NULL;
+    node->pv =
+        pvrdma_new(&config, sim->world->new_backend(node, &sim->host_ops),
+                   &sim->host_ops, node, &error);
     g_assert_null(error);
+    if (node->ram_fd >= 0) {
+        sim_give_ram(node);
+    }
+}
+
+static void map_ram(SimNode *node)
+{
+    int flags = (sim_adapter.name ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS;
+
+    node->ram_fd = -1;
+    if (copies_once(node)) {
+        flags = MAP_SHARED;
+        node->ram_fd = memfd_create("ram", MFD_ALLOW_SEALING);
+        g_assert_no_errno(ftruncate(node->ram_fd, SIM_RAM_BYTES));
+        g_assert_no_errno(fcntl(node->ram_fd, F_ADD_SEALS, F_SEAL_SHRINK));
+    }
+    node->ram = mmap(NULL, SIM_RAM_BYTES, PROT_READ | PROT_WRITE,
+                     flags | MAP_NORESERVE, node->ram_fd, 0);
+    g_assert_true(node->ram != MAP_FAILED);
+    madvise(node->ram, SIM_RAM_BYTES, MADV_NOHUGEPAGE);
 }
 
 Sim *sim_new(const SimWorld *world, uint32_t seed, const PvrdmaConfig *config,
@@ -171,15 +271,12 @@ Sim *sim_new(const SimWorld *world, uint32_t seed, const PvrdmaConfig *config,
         node->sim = sim;
         node->mux_relay = -1;
         node->warnings = g_ptr_array_new_with_free_func(g_free);
+        node->passed =
+            g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
         node->link = (RdmaLinkState){
             true, 9000, { 0x52, 0x54, 0, 0, 0, i + 1 }, false
         };
-        node->ram = mmap(NULL, SIM_RAM_BYTES, PROT_READ | PROT_WRITE,
-                         (sim_adapter.name ? MAP_SHARED : MAP_PRIVATE) |
-                             MAP_ANONYMOUS | MAP_NORESERVE,
-                         -1, 0);
-        g_assert_true(node->ram != MAP_FAILED);
-        madvise(node->ram, SIM_RAM_BYTES, MADV_NOHUGEPAGE);
+        map_ram(node);
         sim_new_device(node, config);
     }
     return sim;
@@ -189,16 +286,19 @@ void sim_free(Sim *sim)
 {
     sim_leave(&sim->nodes[0]);
     sim_leave(&sim->nodes[1]);
+    sim_leave_lanes(sim);
     g_mutex_unlock(&sim->lock);
     for (int i = 0; i < 2; i++) {
         pvrdma_free(sim->nodes[i].pv);
         close(sim->nodes[i].mux_relay);
+        close(sim->nodes[i].ram_fd);
         munmap(sim->nodes[i].ram, SIM_RAM_BYTES);
         g_free(sim->nodes[i].mapping);
         for (int view = 0; view < SIM_VIEWS; view++) {
             g_free(sim->nodes[i].views[view]);
         }
         g_ptr_array_unref(sim->nodes[i].warnings);
+        g_ptr_array_unref(sim->nodes[i].passed);
     }
     g_cond_clear(&sim->stirred);
     g_mutex_clear(&sim->lock);

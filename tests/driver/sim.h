@@ -12,6 +12,7 @@
 
 #include "hw/net/pvrdma/pvrdma.h"
 #include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/roce/roce_ethernet.h"
 
 #define SIM_RAM_BASE 0x100000000ULL
 #define SIM_SCATTERED_PAGES (1U << 19)
@@ -30,21 +31,27 @@ typedef struct SimNode {
     void *glue;
     Pvrdma *pv;
     uint8_t *ram;
+    int ram_fd; /* -1 unless it lends its RAM */
+    uint8_t *doorbell_pages; /* if they are polled */
     uint32_t pages_used;
     uint32_t ordered_pages_used;
     uint32_t page_run; /* if set, new regions have runs this long */
     RdmaLinkState link;
     SimRings *rings;
+    struct FabricPeer *lanes;
+    bool deaf; /* nothing serves its lanes but its own polls */
     int64_t timer;
     bool scheduled;
     bool link_full;
     unsigned frames_in_flight;
+    int64_t cable_busy_until;
     unsigned vectors[PVRDMA_VECTOR_COUNT]; /* raised and not yet taken */
     GPtrArray *warnings;
     int announced_gids; /* bound, less unbound */
     int mux_relay; /* the daemon's end of its socket, or -1 */
     uint64_t dma_accesses;
     uint64_t log_lines;
+    GPtrArray *passed; /* of GBytes, from a lent socket; NULL for its end */
     /* The accesses of these numbers go wrong. */
     uint64_t failing_access; /* finds no RAM */
     uint64_t raced_access; /* the guest changes a byte just after it */
@@ -72,6 +79,8 @@ struct Sim {
     const SimWorld *world;
     RdmaHostOps host_ops;
     GMutex lock;
+    RdmaSharedLock sharing;
+    bool shared; /* see sim_share_lock */
     GCond stirred;
     uint64_t activity; /* of the backends' threads */
     int64_t start_us;
@@ -88,6 +97,10 @@ struct Sim {
     double duplication;
     double reordering;
     unsigned link_capacity; /* frames */
+    /* A slow switch port each way. sim_settle does not wait for it. */
+    int64_t delay_ns;
+    double ns_per_byte;
+    int64_t queue_ns; /* it drops what would wait longer */
     bool cut; /* frames are recorded, but never arrive */
     bool recording;
     GQueue recorded; /* of GBytes */
@@ -101,6 +114,18 @@ typedef struct SimAdapter {
 } SimAdapter;
 
 extern SimAdapter sim_adapter;
+
+/* The same, for the properties. */
+typedef struct SimProperties {
+    bool polled_doorbells;
+    bool copies_once[2];
+    bool engine; /* in the real world, even without a fabric */
+} SimProperties;
+
+extern SimProperties sim_properties;
+
+/* For a world's new_backend. */
+RdmaBackend *sim_new_soft_backend(SimNode *node);
 
 /* To the daemon that PVRDMA_TEST_MUX names, or else to the other node. */
 void sim_connect_mux(SimNode *node);
@@ -123,17 +148,31 @@ bool sim_step(Sim *sim, int64_t deadline);
 void sim_run_for(Sim *sim, int64_t ns);
 /* Runs until no frame is on its way and no device wants to run. */
 void sim_settle(Sim *sim);
+/* Lets go of the lock. Any thread may then ring doorbells, which share it. */
+void sim_share_lock(Sim *sim);
+void sim_unshare_lock(Sim *sim);
 void sim_wait_for_jobs(SimNode *node);
 void sim_set_bus_master(SimNode *node, bool enabled);
+/* The NIC's own. */
+RoceInterface sim_interface(const SimNode *node);
 /* Returns whether the device took the frame. */
 bool sim_deliver(SimNode *node, const uint8_t *frame, size_t len);
 
 /* The same through the node's ring, if it has one. */
 bool sim_inject(SimNode *node, const uint8_t *frame, size_t len);
 
+/* With engines: lends each node an end of a new socket pair, which blocks. */
+void sim_lend_sockets(Sim *sim, int type, int *ends);
+void sim_reclaim_sockets(Sim *sim, const int *ends);
+
 /* In the simulated world: gives a node rings to the other, or takes them. */
 void sim_join(SimNode *node);
 void sim_leave(SimNode *node);
+/* In any world: joins the two devices' own lanes, with no cable between. */
+void sim_join_lanes(Sim *sim);
+void sim_leave_lanes(Sim *sim);
+/* From here on the device reaches RAM without asking, as it does in QEMU. */
+void sim_give_ram(SimNode *node);
 struct FabricMemory *sim_ring_memory(SimNode *node, bool to_device);
 
 /* In the simulated world. Saving and loading leave the device paused. */

@@ -3,7 +3,6 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "hw/rdma/soft/soft_backend.h"
 #include "sim_internal.h"
 
 #define CABLE_NS 1000
@@ -46,13 +45,16 @@ static void *dma_map(void *host, uint64_t addr, size_t *len, bool write)
     return *copy + misalignment;
 }
 
-static void dma_dirty(void *host, size_t len)
+static void dma_dirty(void *host, void *ram, size_t len)
 {
     SimNode *node = host;
 
+    if ((uintptr_t)ram - (uintptr_t)node->ram < SIM_RAM_BYTES) {
+        return;
+    }
+    g_assert_true(ram == node->mapping + node->mapping_addr % sizeof(uint64_t));
     g_assert_cmpuint(len, <=, node->mapping_len);
-    memcpy(sim_ram(node, node->mapping_addr),
-           node->mapping + node->mapping_addr % sizeof(uint64_t), len);
+    memcpy(sim_ram(node, node->mapping_addr), ram, len);
 }
 
 static bool chance(Sim *sim, double probability)
@@ -73,10 +75,18 @@ static void launch(SimNode *node, const SimRun *run, const uint8_t *data,
                    size_t len)
 {
     Sim *sim = node->sim;
-    Frame *frame = g_malloc(sizeof(*frame) + len);
+    Frame *frame;
 
+    if (node->cable_busy_until - sim->now > sim->queue_ns) {
+        return;
+    }
+    node->cable_busy_until = MAX(node->cable_busy_until, sim->now) +
+                             (int64_t)(sim->ns_per_byte * len);
+    frame = g_malloc(sizeof(*frame) + len);
     *frame =
-        (Frame){ .arrival = sim->now + CABLE_NS, .from = node, .len = len };
+        (Frame){ .arrival = node->cable_busy_until + sim->delay_ns + CABLE_NS,
+                 .from = node,
+                 .len = len };
     if (run) {
         frame->run = *run;
     }
@@ -114,6 +124,14 @@ bool sim_cable_send(void *host, const uint8_t *frame, size_t len)
     return !node->link_full;
 }
 
+RoceInterface sim_interface(const SimNode *node)
+{
+    RoceInterface interface = { 0 };
+
+    memcpy(interface.mac, node->link.mac, RDMA_MAC_BYTES);
+    return interface;
+}
+
 bool sim_deliver(SimNode *node, const uint8_t *frame, size_t len)
 {
     return pvrdma_receive_frame(node->pv, frame, len);
@@ -149,7 +167,7 @@ static bool step(Sim *sim, int64_t deadline)
 
     for (SimNode *node = sim->nodes; node < sim->nodes + 2; node++) {
         sim_rings_collect(node);
-        if (sim_rings_serve(node)) {
+        if (sim_rings_serve(node) || sim_lanes_serve(node)) {
             return true;
         }
     }
@@ -184,13 +202,12 @@ static void settle(Sim *sim)
     }
 }
 
-static RdmaBackend *new_backend(SimNode *node G_GNUC_UNUSED,
-                                RdmaHostOps *host_ops)
+static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
 {
     host_ops->dma_map = dma_map;
     host_ops->dma_dirty = dma_dirty;
     host_ops->send_frame = sim_cable_send;
-    return rdma_soft_new(NULL, NULL);
+    return sim_new_soft_backend(node);
 }
 
 const SimWorld sim_simulated_world = { new_backend, step, settle };

@@ -35,8 +35,11 @@ bool sim_relay_mad(SimNode *from);
 
 /* sim_rings.c */
 void sim_rings_collect(SimNode *node);
-/* Stands in for the fabric's thread. False if it has nothing to do. */
+/* Stands in for the engine. False if it has nothing to do. */
 bool sim_rings_serve(SimNode *node);
 void sim_rings_put(SimNode *node, const SimRun *run, const uint8_t *payload);
+
+/* sim_lanes.c. The same. */
+bool sim_lanes_serve(SimNode *node);
 
 #endif

@@ -3,7 +3,8 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "hw/rdma/soft/soft_backend.h"
+#include <unistd.h>
+
 #include "hw/rdma/verbs/verbs_backend.h"
 #include "sim_internal.h"
 
@@ -27,7 +28,8 @@ static void *dma_map(void *host, uint64_t addr, size_t *len,
     return sim_ram(node, addr);
 }
 
-static void dma_dirty(void *host G_GNUC_UNUSED, size_t len G_GNUC_UNUSED)
+static void dma_dirty(void *host G_GNUC_UNUSED, void *ram G_GNUC_UNUSED,
+                      size_t len G_GNUC_UNUSED)
 {
 }
 
@@ -47,6 +49,11 @@ static void announce_gid(void *host, const char *interface,
     ((SimNode *)host)->announced_gids += bound ? 1 : -1;
 }
 
+static int64_t engine_now_ns(void *host G_GNUC_UNUSED)
+{
+    return rdma_monotonic_ns();
+}
+
 static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
 {
     int number = 1 + (int)(node - node->sim->nodes);
@@ -63,8 +70,8 @@ static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
             sim_adapter.pin_cache_bytes ?: RDMA_VERBS_DEFAULT_PIN_CACHE,
     };
     char *error = NULL;
-    RdmaBackend *backend = device ? rdma_verbs_new(&config, &error) :
-                                    rdma_soft_new(node->sim->fabric, &error);
+    RdmaBackend *backend =
+        device ? rdma_verbs_new(&config, &error) : sim_new_soft_backend(node);
 
     g_assert_cmpstr(error, ==, NULL);
     host_ops->dma_map = dma_map;
@@ -73,7 +80,32 @@ static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
     host_ops->hold_ram = hold_ram;
     host_ops->ram_generation = ram_generation;
     host_ops->announce_gid = announce_gid;
+    if (node->sim->fabric || sim_properties.engine) {
+        host_ops->set_timer = NULL;
+        host_ops->now_ns = engine_now_ns;
+    }
     return backend;
+}
+
+void sim_lend_sockets(Sim *sim, int type, int *ends)
+{
+    g_assert_no_errno(socketpair(AF_UNIX, type, 0, ends));
+    for (int i = 0; i < 2; i++) {
+        RdmaSocketConfig config = { .fd = ends[i] };
+
+        config.kind =
+            type == SOCK_STREAM ? RDMA_SOCKET_STREAM : RDMA_SOCKET_DATAGRAM;
+        g_assert_true(pvrdma_lend_socket(sim->nodes[i].pv, &config));
+    }
+}
+
+void sim_reclaim_sockets(Sim *sim, const int *ends)
+{
+    for (int i = 0; i < 2; i++) {
+        g_bytes_unref(pvrdma_reclaim_socket(sim->nodes[i].pv, true));
+    }
+    close(ends[0]);
+    close(ends[1]);
 }
 
 static bool step(Sim *sim, int64_t deadline)

@@ -26,8 +26,9 @@ void sim_join(SimNode *node)
 
     rings->from_device.memory = new_memory();
     rings->to_device.memory = new_memory();
-    rings->peer.writer.memory = rings->from_device.memory;
-    rings->peer.reader.memory = rings->to_device.memory;
+    rings->peer.lanes = 1;
+    rings->peer.writers[0].memory = rings->from_device.memory;
+    rings->peer.readers[0].memory = rings->to_device.memory;
     rings->peer.notify_fd = -1;
     memcpy(rings->peer.mac, sim_other(node)->link.mac, RDMA_MAC_BYTES);
     g_assert_true(rdma_soft_add_peer((SoftBackend *)sim_device(node)->backend,
@@ -39,7 +40,7 @@ void sim_leave(SimNode *node)
     g_autofree SimRings *rings = g_steal_pointer(&node->rings);
 
     if (rings) {
-        rdma_soft_peer_receive(rings->peer.link);
+        rdma_soft_drain_peer(rings->peer.link);
         rdma_soft_remove_peer(rings->peer.link);
         g_aligned_free(rings->from_device.memory);
         g_aligned_free(rings->to_device.memory);
@@ -56,27 +57,21 @@ FabricMemory *sim_ring_memory(SimNode *node, bool to_device)
 static RocePacket cut(RocePacket *run, uint32_t packets)
 {
     RocePacket head = *run;
-    uint32_t mtu = RDMA_MIN_MTU;
+    uint32_t mtu = roce_run_mtu(run);
 
     if (packets == run->packets) {
         run->packets = 0;
-        return head;
+    } else {
+        roce_cut_run(&head, packets * mtu);
+        g_assert_true(roce_skip_packets(run, packets, mtu));
     }
-    while (mtu * run->packets < run->length) {
-        mtu *= 2;
-    }
-    g_assert_true(roce_skip_packets(run, packets, mtu));
-    head.packets = packets;
-    head.length = packets * mtu;
-    head.position &= ~ROCE_LAST;
-    head.imm_inv = RDMA_NO_IMM_INV;
-    head.ack_request = head.solicited = false;
     return head;
 }
 
 static void record_as_frames(SimNode *node, RocePacket run, RdmaRoute route)
 {
     uint8_t buffer[ROCE_HEADROOM + RDMA_MAX_MTU + ROCE_TAILROOM], *frame;
+    RoceInterface from = sim_interface(node);
     size_t len;
 
     memcpy(route.dmac, sim_other(node)->link.mac, RDMA_MAC_BYTES);
@@ -84,8 +79,7 @@ static void record_as_frames(SimNode *node, RocePacket run, RdmaRoute route)
         RocePacket pkt = cut(&run, 1);
 
         memcpy(buffer + ROCE_HEADROOM, pkt.payload.at, pkt.length);
-        frame = roce_encode(&pkt, &route, node->link.mac,
-                            buffer + ROCE_HEADROOM, &len);
+        frame = roce_encode(&pkt, &route, &from, buffer + ROCE_HEADROOM, &len);
         roce_set_icrc(frame, len);
         g_queue_push_tail(&node->sim->recorded, g_bytes_new(frame, len));
     }
@@ -115,8 +109,9 @@ void sim_rings_collect(SimNode *node)
     RocePacket run;
 
     while (rings && node->frames_in_flight < node->sim->link_capacity &&
-           rdma_soft_read_run(&rings->from_device, &run)) {
+           rdma_soft_peek_run(&rings->from_device, &run)) {
         forward(node, run, &rings->from_device.route);
+        rdma_fabric_pass(&rings->from_device);
         rdma_fabric_release(&rings->from_device);
     }
 }
@@ -128,7 +123,8 @@ bool sim_rings_serve(SimNode *node)
     if (peer && rdma_fabric_peer_has_failed(peer->rings)) {
         sim_leave(node);
     } else if (peer && rdma_soft_peer_is_ready(peer)) {
-        rdma_soft_serve(peer->link.soft);
+        rdma_soft_activate_peer(peer);
+        rdma_polling_host_turn(sim_device(node));
     } else {
         return false;
     }
@@ -140,9 +136,10 @@ void sim_rings_put(SimNode *node, const SimRun *run, const uint8_t *payload)
     FabricWriter *writer = node->rings ? &node->rings->to_device : NULL;
 
     if (writer && rdma_fabric_has_room(writer, false)) {
-        memcpy(rdma_fabric_payload(writer, &run->route, run->pkt.length),
-               payload, run->pkt.length);
-        rdma_soft_write_run(writer, &run->route, &run->pkt);
+        uint8_t *place = rdma_fabric_open(writer, &run->route, run->pkt.length);
+
+        memcpy(place, payload, run->pkt.length);
+        rdma_soft_write_run(writer, &run->pkt, place, false);
     }
 }
 
@@ -160,6 +157,6 @@ bool sim_inject(SimNode *node, const uint8_t *frame, size_t len)
     run.route.sgid = run.pkt.sgid;
     run.route.dgid = run.pkt.dgid;
     sim_rings_put(node, &run, run.pkt.payload.at);
-    rdma_soft_peer_receive(node->rings->peer.link);
+    rdma_soft_drain_peer(node->rings->peer.link);
     return true;
 }

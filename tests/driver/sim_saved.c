@@ -7,11 +7,12 @@
 
 GBytes *sim_save(SimNode *node)
 {
-    uint64_t accesses = node->dma_accesses;
+    uint64_t accesses;
     char *error;
     GBytes *state;
 
     pvrdma_set_vm_stopped(node->pv, true);
+    accesses = node->dma_accesses;
     state = pvrdma_save(node->pv, &error);
     g_assert_cmpstr(error, ==, NULL);
     g_assert_cmpuint(node->dma_accesses, ==, accesses);
@@ -21,21 +22,25 @@ GBytes *sim_save(SimNode *node)
 char *sim_load(SimNode *node, GBytes *state, const PvrdmaConfig *config,
                bool rolling_back)
 {
-    uint64_t accesses = node->dma_accesses, stats[RDMA_STAT_COUNT];
+    uint64_t accesses, stats[RDMA_STAT_COUNT];
     unsigned vectors[PVRDMA_VECTOR_COUNT];
-    bool had_rings = node->rings;
+    bool had_rings = node->rings, had_lanes = node->lanes;
     char *error;
 
     /* The interrupts are the guest's by now, and tests want the totals. */
-    memcpy(vectors, node->vectors, sizeof(vectors));
     pvrdma_set_vm_stopped(node->pv, true);
+    memcpy(vectors, node->vectors, sizeof(vectors));
+    accesses = node->dma_accesses;
     sim_leave(node);
-    memcpy(stats, sim_device(node)->stats, sizeof(stats));
+    sim_leave_lanes(node->sim);
+    for (RdmaStat stat = 0; stat < RDMA_STAT_COUNT; stat++) {
+        stats[stat] = rdma_stats_total(sim_device(node), stat);
+    }
     g_mutex_unlock(&node->sim->lock);
     pvrdma_free(node->pv);
     g_mutex_lock(&node->sim->lock);
     sim_new_device(node, config);
-    memcpy(sim_device(node)->stats, stats, sizeof(stats));
+    memcpy(sim_device(node)->threads[0].stats, stats, sizeof(stats));
     pvrdma_set_vm_stopped(node->pv, true);
     error = pvrdma_load(node->pv, g_bytes_get_data(state, NULL),
                         g_bytes_get_size(state), rolling_back);
@@ -43,6 +48,9 @@ char *sim_load(SimNode *node, GBytes *state, const PvrdmaConfig *config,
     memcpy(node->vectors, vectors, sizeof(vectors));
     if (had_rings) {
         sim_join(node);
+    }
+    if (had_lanes) {
+        sim_join_lanes(node->sim);
     }
     return error;
 }

@@ -52,7 +52,7 @@ RocePacket scene_packet(Scene *scene, int side);
 /* guest.c. One thing that a guest might do, correct or not. */
 void fuzz_guest_step(Scene *scene);
 
-FuzzTarget fuzz_guest, fuzz_wire, fuzz_rings, fuzz_greeting, fuzz_saved,
-    fuzz_mux, fuzz_verbs;
+FuzzTarget fuzz_guest, fuzz_wire, fuzz_rings, fuzz_lanes, fuzz_greeting,
+    fuzz_saved, fuzz_mux, fuzz_verbs;
 
 #endif

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 
 #include "fuzz.h"
+#include "hw/rdma/core/rdma_engine.h"
 #include "hw/rdma/fabric/fabric_internal.h"
 #include "hw/rdma/soft/soft_state.h"
 
@@ -41,9 +42,7 @@ static int make_ring(FuzzInput *in)
 
 static void serve(Fabric *fabric)
 {
-    for (int i = 0;
-         i < 8 && g_main_context_iteration(fabric->loop.context, false); i++) {
-    }
+    rdma_epoll_dispatch(fabric->epoll, 0);
 }
 
 /* Then it shrinks its rings, if it can. */
@@ -64,6 +63,11 @@ static void greet(FuzzInput *in, int fd, Fabric *fabric)
     int rings[MAX_DESCRIPTORS];
 
     text[GREETING_BYTES - 1] = (char)fuzz_pick(in, CALLERS);
+    /* Any longer one is of version 2, and asks to copy once. */
+    if (message.msg_iov->iov_len > GREETING_BYTES) {
+        text[sizeof("pvrdma") + 1] = 2;
+        text[GREETING_BYTES] = 1;
+    }
     fuzz_damage(in, text, GREETING_BYTES);
     for (uint32_t i = 0; i < count; i++) {
         rings[i] = make_ring(in);
@@ -80,7 +84,10 @@ static void greet(FuzzInput *in, int fd, Fabric *fabric)
 
         close(rings[i]);
     }
-    rdma_fabric_work(fabric);
+    rdma_fabric_lock(fabric);
+    rdma_polling_host_turn(((RdmaBackend *)fabric->owner)->dev);
+    rdma_fabric_unlock(fabric);
+    serve(fabric);
 }
 
 static int call(FuzzInput *in, Fabric *fabric)
@@ -98,13 +105,16 @@ void fuzz_greeting(FuzzInput *in)
 {
     unsigned descriptors = count_descriptors();
     g_autofree char *directory = g_dir_make_tmp("fabric-XXXXXX", NULL);
-    Sim *sim = sim_new(&sim_real_world, 0, NULL, directory);
-    Fabric *fabric =
-        ((SoftBackend *)sim_device(&sim->nodes[0])->backend)->fabric;
     int callers[CALLERS];
+    Fabric *fabric;
+    Sim *sim;
 
+    sim_properties.copies_once[0] = true;
+    sim = sim_new(&sim_real_world, 0, NULL, directory);
+    sim_properties.copies_once[0] = false;
+    fabric = ((SoftBackend *)sim_device(&sim->nodes[0])->backend)->fabric;
     g_mutex_unlock(&sim->lock);
-    rdma_loop_stop(&fabric->loop);
+    rdma_engine_stop(sim_device(&sim->nodes[0])->engine);
     g_mutex_lock(&sim->lock);
     driver_probe(&sim->nodes[0], PVRDMA_ABI_VERSION);
     g_mutex_unlock(&sim->lock);

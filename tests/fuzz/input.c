@@ -14,7 +14,7 @@ FuzzTarget *fuzz_find_target(const char *name)
         { "guest", fuzz_guest }, { "wire", fuzz_wire },
         { "rings", fuzz_rings }, { "greeting", fuzz_greeting },
         { "saved", fuzz_saved }, { "mux", fuzz_mux },
-        { "verbs", fuzz_verbs },
+        { "verbs", fuzz_verbs }, { "lanes", fuzz_lanes },
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(targets); i++) {

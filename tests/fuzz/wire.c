@@ -4,8 +4,24 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "fuzz.h"
+#include "hw/rdma/roce/roce_offload.h"
 
 #define HEADER_BYTES 112
+
+/* As a tap gives it, with the frame's payload cut into segments of any size. */
+static void send_super_packet(FuzzInput *in, SimNode *node,
+                              const uint8_t *frame, size_t len)
+{
+    size_t total = ROCE_VIRTIO_HEADER_BYTES + len;
+    g_autofree uint8_t *packet = g_malloc0(total);
+
+    memcpy(packet + ROCE_VIRTIO_HEADER_BYTES, frame, len);
+    roce_seal_super_packet(packet, ROCE_VIRTIO_HEADER_BYTES, total,
+                           32 + fuzz_pick(in, 1024));
+    fuzz_damage(in, packet, MIN(total, HEADER_BYTES));
+    pvrdma_receive_packet(node->pv, packet, ROCE_VIRTIO_HEADER_BYTES, total);
+    g_ptr_array_set_size(node->passed, 0);
+}
 
 static void send_frame(Scene *scene, int side)
 {
@@ -24,6 +40,9 @@ static void send_frame(Scene *scene, int side)
     /* A bad ICRC would hide all else. */
     if (roce_recognise(frame, len, &pkt)) {
         roce_set_icrc(frame, len);
+        if (how / 4 == 5) {
+            send_super_packet(in, node, frame, len);
+        }
     }
     if (how / 4 == 7) {
         len = 1 + fuzz_pick(in, len);
@@ -31,6 +50,10 @@ static void send_frame(Scene *scene, int side)
     exact = g_memdup2(frame, len);
     pvrdma_set_vm_stopped(node->pv, how / 4 == 6);
     sim_deliver(node, exact, len);
+    /* The guest that sent it may say anything. */
+    if (how / 4 == 4) {
+        pvrdma_see_ethernet(scene->ends[!side]->node->pv, exact, len);
+    }
     sim_resume(node);
 }
 

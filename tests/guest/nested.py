@@ -26,6 +26,7 @@ RDMA_PREFIXES = "192.0.2.0/25+2001:db8::/64+fe80::/64"
 MTU = 9000
 FIRST_NESTED = 11
 MAX_NESTED = 5
+MESSAGES = 2000
 # Its monitor, its shells and its log.
 PORTS_PER_NESTED = SHELLS + 2
 
@@ -105,7 +106,7 @@ class RdmaHost(Guest):
         super().__init__(
             1, folder, netdev, device=None, ports=ports,
             pass_fds=[*pass_fds, *(end.fileno() for end in theirs)],
-            options=["-cpu", "EPYC,+svm,+npt", "-m", "3G",
+            options=["-cpu", "EPYC,+svm,+npt", "-m", "4G",
                      "-fsdev", "local,id=host,path=/,security_model=none,"
                                "readonly=on,multidevs=remap",
                      "-fsdev", f"local,id=reports,path={REPORTS},"
@@ -169,7 +170,7 @@ class NestedGuest(Machine):
 
     def __init__(self, host: RdmaHost, *, properties: str = "",
                  adapter: bool = True, mux: bool = True, tools: bool = False,
-                 ram: str = "memory-backend-memfd",
+                 ram: str = "memory-backend-memfd", hpet: bool = True,
                  qemu: Sequence[str] = (str(QEMU),)) -> None:
         slot = host.nested_count
         if slot == MAX_NESTED:
@@ -192,6 +193,9 @@ class NestedGuest(Machine):
                    "-machine", "memory-backend=ram,sata=off,smbus=off"]
         if tools:
             options += tools_disk()
+        # Its ticks take a fifth of the host, but keep the guest's time.
+        if not hpet:
+            options += ["-machine", "hpet=off"]
         if adapter:
             properties = f",ibdev=rxe0{properties}"
         else:
@@ -204,6 +208,21 @@ class NestedGuest(Machine):
             f"pvrdma{properties}",
             [f"pipe,path={path}" for path in channels], options,
             PERIODIC_TICK)]), log)
+
+    def exits_per_message(self, program: str) -> float:
+        """To QEMU. Two runs of the program cancel its set-up out."""
+        def count() -> int:
+            vcpu, = self.monitor.execute(
+                "query-stats", target="vcpu",
+                providers=[{"provider": "kvm", "names": ["mmio_exits"]}])
+            return int(vcpu["stats"][0]["value"])
+
+        spent = []
+        for messages in (MESSAGES, 2 * MESSAGES):
+            before = count()
+            self.run(f"{program} {messages}")
+            spent.append(count() - before)
+        return (spent[1] - spent[0]) / MESSAGES
 
     def stop(self) -> None:
         self.host.end(self.pid)

@@ -97,6 +97,26 @@ def heap_bytes(guest):
                if int(size) < 500 * 1024)
 
 
+def engine_file(guest, name):
+    """One of the files that /proc has for the device's thread."""
+    task, = (path for path in Path(f"/proc/{guest.process.pid}/task").iterdir()
+             if (path / "comm").read_text() == "pvrdma-engine\n")
+    return (task / name).read_text()
+
+
+def expect_engine_to_sleep(guest):
+    def wakeups():
+        guest.run("sleep 1")
+        return re.findall(r".*ctxt_switches.*", engine_file(guest, "status"))
+
+    eventually(lambda: wakeups() == wakeups())
+
+
+def peers(guest):
+    stats = guest.stats()
+    return stats["fabric_joins"] - stats["fabric_leaves"]
+
+
 def descriptors(guest):
     return len(list(Path(f"/proc/{guest.process.pid}/fd").iterdir()))
 

@@ -63,6 +63,9 @@ def test_accepted(arguments, machine):
     (f"{NIC} {PVRDMA},dev-caps-max-mr-size=2G", "use 4096 to 1073741824"),
     (f"{NIC} {PVRDMA},dev-caps-qp-rd-atom=256", "use 1 to 255"),
     (f"{NIC} {PVRDMA},poll-wait-us=1001", "use 0 to 1000"),
+    (f"{NIC} {PVRDMA},doorbells=muted", "use trapped or polled"),
+    (f"{NIC} {PVRDMA},fabric-copies=1", "with fabric=DIR"),
+    (f"{NIC} {PVRDMA},fabric=x,fabric-copies=3", "fabric-copies= is 2"),
     (f"{NIC} {PVRDMA},fabric=/dev/null", "a directory that QEMU can write"),
     (f"{NIC} {VERBS},fabric=.", "remove one of them"),
     (f"{NIC} {PVRDMA},netdev=eth0", "add ibdev=NAME"),
@@ -90,7 +93,8 @@ def test_user_netdev_is_warned_of():
 
 
 @pytest.mark.parametrize("mistake", [
-    {"dev-caps-max-qp": 1}, {"poll-wait-us": 1001}, {"ibport": 2},
+    {"dev-caps-max-qp": 1}, {"poll-wait-us": 1001}, {"doorbells": "muted"},
+    {"doorbells": "polled", "fabric-copies": 0}, {"ibport": 2},
     {"addr": "0.0"}], ids=lambda mistake: min(mistake))
 def test_failed_start_up_leaks_nothing(tmp_path, mistake):
     """"make test-sanitized" also finds leaked memory here."""

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """DMA and interrupts that a guest aims at the wrong place."""
 
+import time
+
 import pytest
 from bare import (BUS_MASTER, CONTROL, DOORBELLS, FUNCTION, MEMORY, MSIX,
                   NIC_BAR, PAGE, REGISTERS, REQUEST, FailedQp, bare_machine)
@@ -136,7 +138,10 @@ def read_with_a_disk(machine, address):
     ports, function, driver_ready, chained, writable = 0xc000, 0x88, 7, 1, 2
     machine.configure(0x10, ports, function)
     machine.configure(4, 1 | BUS_MASTER, function)
-    descriptors, available, _, status = (machine.page() for _ in range(4))
+    table_pages = machine.ask("inw", ports + 12) * 16 // PAGE
+    descriptors, *_, available = (machine.page()
+                                  for _ in range(table_pages + 1))
+    *_, status = (machine.page() for _ in range(table_pages + 1))
     machine.ask("outl", ports + 8, descriptors // PAGE)
     machine.ask("outb", ports + 18, driver_ready)
     machine.store(descriptors, "QIHHQIHH", address, 16, chained, 1,
@@ -156,11 +161,17 @@ def test_doorbell_races_with_unplug(tmp_path, monkeypatch):
                       "-blockdev", "null-co,node-name=disk", "-device",
                       "virtio-blk,drive=disk,iothread=thread,addr=11"
                       ) as machine:
+        always_has_big_lock = machine.monitor.execute(
+            "query-version")["qemu"]["major"] < 11
         order.touch()
         answered = read_with_a_disk(machine, DOORBELLS)
         eventually(order.with_suffix(".held").exists)
+        if always_has_big_lock:
+            order.unlink()
         # ACPI's eject register.
         machine.ask("outl", 0xae08, 1 << (FUNCTION >> 3))
         assert machine.monitor.execute("query-rdma") == []
-        order.unlink()
+        # By now the memory map has let go, and only that thread holds it.
+        time.sleep(0.5)
+        order.unlink(missing_ok=True)
         eventually(answered)

@@ -2,12 +2,12 @@
 """Real guests on the same-host link, and its giving way to the netdev."""
 
 import signal
-from pathlib import Path
 
 import pytest
 from cables import boot_pair
-from programs import (PROGRAMS, check_kernel, eventually, expect_traffic,
-                      rping, run_through_devices)
+from programs import (PROGRAMS, check_kernel, eventually,
+                      expect_engine_to_sleep, expect_traffic, peers, rping,
+                      run_through_devices)
 from storage import NVME, NVME_PORT
 
 pytestmark = pytest.mark.threads
@@ -20,11 +20,6 @@ QUICK = ["ibv_rc_pingpong -g 1 -c -n 200 -e",
 
 def on_fabric(folder):
     return {"device": f"pvrdma,fabric={folder}", "tools": True}
-
-
-def peers(guest):
-    stats = guest.stats()
-    return stats["fabric_joins"] - stats["fabric_leaves"]
 
 
 @pytest.fixture(scope="module")
@@ -65,18 +60,8 @@ def test_nvme(guests):
 
 
 def test_idle_thread_never_wakes(guests):
-    def wakeups():
-        task, = (path for path in
-                 Path(f"/proc/{guests[0].process.pid}/task").iterdir()
-                 if (path / "comm").read_text() == "pvrdma-fabric\n")
-        return [line for line in (task / "status").read_text().splitlines()
-                if "ctxt_switches" in line]
-
     rping("ipv4", *guests)
-    guests[0].run("sleep 1")
-    before = wakeups()
-    guests[0].run("sleep 1")
-    assert wakeups() == before
+    expect_engine_to_sleep(guests[0])
 
 
 def start_checked_traffic(server, client):

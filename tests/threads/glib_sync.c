@@ -9,13 +9,6 @@
 
 void acquire(const void *address) __asm__("__tsan_acquire");
 void release(const void *address) __asm__("__tsan_release");
-const char *suppressions(void) __asm__("__tsan_default_suppressions");
-
-/* What GLib does to its own memory, it does under its own locks. */
-const char *suppressions(void)
-{
-    return "called_from_lib:libglib-2.0.so\n";
-}
 
 #define REAL(name) \
     ({ \

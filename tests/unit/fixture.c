@@ -11,6 +11,8 @@ void fixture_choose(int where, const char *adapter)
 {
     here = where;
     sim_adapter = (SimAdapter){ .name = adapter };
+    sim_properties = (SimProperties){ .copies_once = { where == ON_LANES,
+                                                       where == ON_LANES } };
 }
 
 bool running(int where)
@@ -97,9 +99,11 @@ static Pair *introduce(Pair *pair)
 
 Pair *pair_new(Setup setup)
 {
-    Sim *sim = sim_new(setup.fabric || running(ON_VERBS) ? &sim_real_world :
-                                                           &sim_simulated_world,
-                       setup.seed, setup.config, setup.fabric);
+    Sim *sim =
+        sim_new(setup.fabric || sim_properties.engine || running(ON_VERBS) ?
+                    &sim_real_world :
+                    &sim_simulated_world,
+                setup.seed, setup.config, setup.fabric);
     Pair *pair = sim_alloc(sim, sizeof(*pair));
     uint32_t version = setup.driver_version ?: PVRDMA_ABI_VERSION;
 
@@ -112,6 +116,9 @@ Pair *pair_new(Setup setup)
     pair->setup = setup;
     for (int i = 0; i < 2 && running(ON_RINGS) && !setup.loopback; i++) {
         sim_join(&sim->nodes[i]);
+    }
+    if (running(ON_LANES) && !setup.loopback && !setup.fabric) {
+        sim_join_lanes(sim);
     }
     for (int i = 0; i < 2 && setup.type == PVRDMA_TYPE_GSI; i++) {
         sim_connect_mux(&sim->nodes[i]);
@@ -376,13 +383,13 @@ size_t forge(const End *from, const End *to, RocePacket pkt, uint8_t *frame)
                         .hop_limit = 64,
                         .traffic_class = from->attr.ah_attr.grh.traffic_class };
     uint8_t buffer[FRAME_BYTES], *start;
+    RoceInterface interface = sim_interface(from->node);
     size_t len;
 
     memcpy(route.dmac, to->node->link.mac, RDMA_MAC_BYTES);
     memset(buffer + ROCE_HEADROOM, 0xee, pkt.length);
     pkt.dest_qpn = pkt.dest_qpn ?: to->qp->number;
-    start = roce_encode(&pkt, &route, from->node->link.mac,
-                        buffer + ROCE_HEADROOM, &len);
+    start = roce_encode(&pkt, &route, &interface, buffer + ROCE_HEADROOM, &len);
     roce_set_icrc(start, len);
     memcpy(frame, start, len);
     return len;

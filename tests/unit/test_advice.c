@@ -13,6 +13,7 @@ TEST(path_mtu_above_the_links)
     g_autoptr(Pair) p = pair_new((Setup){ .mtu = 2048 });
 
     p->a.node->link.mtu = 1500;
+    pvrdma_link_configured(p->a.node->pv);
     post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 2048);
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_RETRY_EXC_ERR);
     expect_stat(&p->a, "tx_drop_over_mtu", 8);

@@ -48,7 +48,8 @@ NETDEV_TEST(each_kind_of_object_is_refused_past_the_limit)
     }
 }
 
-NETDEV_TEST(full_queues_stay_within_what_they_reserved)
+/* On the netdev, the path's window would leave most in their rings. */
+RINGS_TEST(full_queues_stay_within_what_they_reserved)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .depth = DEPTH, .max_sge = 1 });
     End ends[100];
@@ -63,7 +64,7 @@ NETDEV_TEST(full_queues_stay_within_what_they_reserved)
         post(&ends[i / DEPTH], wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 0);
     }
     sim_settle(p->sim);
-    expect_stat(&p->a, "tx_packets", G_N_ELEMENTS(ends) * DEPTH);
+    expect_stat(&p->a, "fabric_tx_packets", G_N_ELEMENTS(ends) * DEPTH);
     g_assert_cmpuint(heap_in_use() - before, <,
                      sim_stat(p->a.node, "live_reserved_bytes"));
 }

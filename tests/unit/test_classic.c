@@ -29,7 +29,7 @@ static RdmaBackend *new_backend(const char *fabric, char **error)
     RdmaVerbsConfig config = { .device = device, .port = 1 };
 
     return device ? rdma_verbs_new(&config, error) :
-                    rdma_soft_new(fabric, error);
+                    rdma_soft_new(fabric, false, error);
 }
 
 TEST_ON(ON_NETDEV | ON_VERBS, failed_start_up_leaks_nothing)

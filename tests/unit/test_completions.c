@@ -7,6 +7,71 @@
 
 #define TEST_GROUP "completions"
 
+static RdmaRung ring(const End *end, uint32_t word, uint32_t value)
+{
+    return pvrdma_doorbell_write(
+        end->node->pv, end->owner.context * RDMA_PAGE_BYTES + word, value, 4);
+}
+
+static bool replay(const End *end, uint32_t word, uint32_t value)
+{
+    return pvrdma_doorbell_replay(
+        end->node->pv, end->owner.context * RDMA_PAGE_BYTES + word, value);
+}
+
+static void ring_unheard(SimNode *node G_GNUC_UNUSED,
+                         uint64_t offset G_GNUC_UNUSED,
+                         uint32_t value G_GNUC_UNUSED)
+{
+}
+
+NETDEV_TEST(muted_doorbells_are_made_up_for_by_replays)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .cq_depth = 2 });
+    uint32_t receives = PVRDMA_DOORBELL_QP_RECV | p->a.qp->handle;
+    uint32_t poll = PVRDMA_DOORBELL_CQ_POLL | p->a.recv_cq->handle;
+    PvrdmaCqe cqe;
+
+    g_assert_cmpint(ring(&p->a, PVRDMA_DOORBELL_QP, receives), ==,
+                    RDMA_RUNG_RECEIVES);
+    g_assert_cmpint(ring(&p->a, PVRDMA_DOORBELL_CQ, poll), ==,
+                    RDMA_RUNG_POLL_IDLE);
+    g_assert_false(replay(&p->a, PVRDMA_DOORBELL_QP, receives));
+    g_assert_false(replay(&p->a, PVRDMA_DOORBELL_CQ, poll));
+
+    g_assert_true(qp_move(p->a.qp, PVRDMA_STATE_ERR));
+    p->a.node->doorbell = ring_unheard;
+    for (int i = 0; i < 4; i++) {
+        post_recv(&p->a, i, 1);
+    }
+    g_assert_true(replay(&p->a, PVRDMA_DOORBELL_QP, receives));
+    for (uint64_t i = 0; i < 4; i++) {
+        g_assert_cmpint(replay(&p->a, PVRDMA_DOORBELL_CQ, poll), ==, i <= 2);
+        g_assert_true(cq_poll(p->a.recv_cq, &cqe));
+        g_assert_cmpuint(cqe.wr_id, ==, i);
+    }
+    g_assert_cmpint(ring(&p->a, PVRDMA_DOORBELL_CQ, poll), ==,
+                    RDMA_RUNG_POLL_DRAINED);
+}
+
+/* Muting it would leave each completion to the completion thread. */
+VERBS_TEST(poll_that_brings_the_adapters_completion_is_useful)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ 0 });
+    uint32_t poll = PVRDMA_DOORBELL_CQ_POLL | p->a.send_cq->handle;
+    bool useful = false;
+
+    for (int i = 0; i < 100; i++) {
+        post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 1);
+        do {
+            useful |=
+                ring(&p->a, PVRDMA_DOORBELL_CQ, poll) == RDMA_RUNG_POLL_USEFUL;
+        } while (!ring_count(&p->a.send_cq->ring));
+        expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+    }
+    g_assert_true(useful);
+}
+
 static unsigned take_notifications(Driver *driver, const Queue *cq)
 {
     unsigned count = 0;

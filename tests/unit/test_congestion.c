@@ -46,6 +46,30 @@ NETDEV_TEST(data_may_be_marked)
         ROCE_ECN_CAPABLE);
 }
 
+NETDEV_TEST(application_cannot_mark)
+{
+    for (int i = 0; i < 8; i++) {
+        g_autoptr(Pair) p =
+            pair_new((Setup){ .gid = i % 2, .unconnected = true });
+
+        p->a.attr.ah_attr.grh.traffic_class = 104 + i / 2;
+        p->b.attr.ah_attr.grh.traffic_class = 104 + i / 2;
+        pair_connect(p);
+        p->sim->recording = true;
+        post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 1);
+        g_assert_cmpuint(
+            roce_ecn_of(expect_packet(p->sim, ROCE_WRITE, 0).ip_header), ==,
+            ROCE_ECN_CAPABLE);
+        g_assert_cmpuint(
+            roce_ecn_of(expect_packet(p->sim, ROCE_ACK, 0).ip_header), ==, 0);
+        pvrdma_set_vm_stopped(p->b.node->pv, true);
+        post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 1);
+        sim_run_for(p->sim, 1000 * SIM_MS);
+        g_assert_cmpuint(sim_stat(p->a.node, "rx_rnr_naks"), >, 0);
+        expect_stat(&p->a, "rx_congestion_marks", 0);
+    }
+}
+
 static int64_t time_transfer(Pair *p, uint32_t opcode)
 {
     int64_t start = p->sim->now;

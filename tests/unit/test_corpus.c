@@ -52,6 +52,11 @@ NETDEV_TEST(rings)
     replay("rings");
 }
 
+NETDEV_TEST(lanes)
+{
+    replay("lanes");
+}
+
 NETDEV_TEST(greeting)
 {
     replay("greeting");

@@ -14,14 +14,15 @@ static void expect_header(Pair *p, int gid)
     static const uint8_t zeroes[20];
     RdmaGid from = driver_gid(p->a.node, gid), to = driver_gid(p->b.node, gid);
 
+    /* The traffic class has lost the two bits that are the network's. */
     if (gid == GID_IPV4) {
         expect_bytes(p->b.mr, 0, zeroes, 20);
-        expect_bytes(p->b.mr, 20, "\x45\xab", 2);
+        expect_bytes(p->b.mr, 20, "\x45\xa8", 2);
         expect_bytes(p->b.mr, 32, from.raw + 12, 4);
         expect_bytes(p->b.mr, 36, to.raw + 12, 4);
     } else {
         /* Soft-RoCE sends no flow label. */
-        expect_bytes(p->b.mr, 0, "\x6a\xb1\x23\x45", SPEC_OR_RXE(4, 1));
+        expect_bytes(p->b.mr, 0, "\x6a\x81\x23\x45", SPEC_OR_RXE(4, 1));
         expect_bytes(p->b.mr, 6, "\x11\x40", 2);
         expect_bytes(p->b.mr, 8, &from, 16);
         expect_bytes(p->b.mr, 24, &to, 16);

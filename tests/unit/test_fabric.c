@@ -199,6 +199,42 @@ NETDEV_TEST(threads_move_traffic_and_then_sleep)
     finish(p, directory);
 }
 
+NETDEV_TEST(copies_once_only_if_both_ends_ask)
+{
+    for (int asking = 1; asking < 4; asking++) {
+        char *directory;
+        Pair *p;
+
+        sim_properties.copies_once[0] = asking & 1;
+        sim_properties.copies_once[1] = asking & 2;
+        p = real_pair(&directory);
+        expect_peers(p, 1);
+        expect_link(p, "fabric_tx_bytes");
+        expect_stat(&p->a, "fabric_lent_bytes", asking == 3 ? END_BYTES : 0);
+        finish(p, directory);
+    }
+}
+
+LANES_TEST(peers_meet_anew_when_ram_comes_or_goes)
+{
+    char *directory;
+    Pair *p = real_pair(&directory);
+
+    expect_peers(p, 1);
+    pvrdma_set_ram(p->a.node->pv, NULL, 0, false);
+    expect_soon(p->sim, sim_stat(p->b.node, "fabric_joins") == 2);
+    expect_peers(p, 1);
+    expect_link(p, "fabric_tx_bytes");
+    expect_stat(&p->a, "fabric_lent_bytes", 0);
+    expect_warning(&p->a, "memory-backend-memfd");
+
+    sim_give_ram(p->a.node);
+    expect_soon(p->sim, sim_stat(p->b.node, "fabric_joins") == 3);
+    expect_peers(p, 1);
+    expect_link(p, "fabric_lent_bytes");
+    finish(p, directory);
+}
+
 NETDEV_TEST(link_comes_up_whichever_call_fails)
 {
     char *directory;
@@ -268,6 +304,7 @@ NETDEV_TEST(strangers_and_unsafe_rings_are_refused)
         { "pvrdma\0\0\1\0RT\0\0\0\2", sizeof(FabricMemory), F_SEAL_SHRINK },
         { "pvrdma\0\0\1\0RT\0\0\0\3", sizeof(FabricMemory), F_SEAL_GROW },
         { "pvrdma\0\0\1\0RT\0\0\0\3", sizeof(FabricMemory) - 1, F_SEAL_SHRINK },
+        { "pvrdma\0\0\2\0RT\0\0\0\3", sizeof(FabricMemory), F_SEAL_SHRINK },
         /* This one is good. */
         { "pvrdma\0\0\1\0RT\0\0\0\3", sizeof(FabricMemory), F_SEAL_SHRINK },
     };

@@ -10,6 +10,8 @@
 #define MESSAGES 120
 #define IN_FLIGHT 24
 #define MAX_LENGTH 40000
+/* What recovers the last packet. The same-host link expects no loss. */
+#define LAST_RESORT (running(ON_RINGS) ? "timeouts" : "tx_probes")
 
 typedef struct Message {
     uint32_t opcode;
@@ -235,7 +237,7 @@ static void simulate_seeds(uint32_t first, double loss, double disorder,
 TEST(loss)
 {
     simulate_seeds(1000, 0.03, 0,
-                   (const char *[]){ "timeouts", "rx_sequence_naks",
+                   (const char *[]){ LAST_RESORT, "rx_sequence_naks",
                                      "rx_missed_responses", NULL });
 }
 
@@ -250,7 +252,7 @@ TEST(everything)
 {
     simulate_seeds(
         3000, 0.03, 0.05,
-        (const char *[]){ "timeouts", "rx_rnr_naks", "tx_retransmits",
+        (const char *[]){ LAST_RESORT, "rx_rnr_naks", "tx_retransmits",
                           running(ON_RINGS) ? NULL : "tx_link_full", NULL });
 }
 

@@ -228,9 +228,13 @@ NETDEV_TEST(window_and_sequence_nak)
     ack_to_a(p, 9, 0);
     expect_writes(p, 128, 138);
 
+    /* The second comes before any repeat has left, so it is no news. */
     ack_to_a(p, 70, ROCE_NAK_SEQUENCE);
     ack_to_a(p, 70, ROCE_NAK_SEQUENCE);
-    expect_writes(p, 70, 70 + 64);
+    expect_writes(p, 70, 3 * 64);
+    /* This one says that the repeat was lost too. */
+    ack_to_a(p, 70, ROCE_NAK_SEQUENCE);
+    expect_packet(p->sim, ROCE_WRITE, 70);
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
     expect_no_cqe(p->a.send_cq);
 }

@@ -8,7 +8,7 @@
 
 #define TEST_GROUP "saved"
 #define BUSY_PSN 0xfffffe
-#define VERSION_1 "tests/unit/saved/version-1.base64"
+#define FORMAT_VERSIONS 2
 
 /* Node A gets one of everything, and is left in the middle of its work. */
 static Pair *busy_pair(void)
@@ -95,19 +95,24 @@ NETDEV_TEST(busy_device_goes_on)
     expect_busy_work_to_go_on(p);
 }
 
-/* The file is what that test printed when the format was released. */
-NETDEV_TEST(version_1_still_loads)
+/* Each file is what that test printed when its format was released. */
+NETDEV_TEST(every_version_still_loads)
 {
-    g_autoptr(Pair) p = busy_pair();
-    g_autoptr(GBytes) state = NULL;
-    char *text = NULL;
-    size_t len;
+    for (int version = 1; version <= FORMAT_VERSIONS; version++) {
+        g_autoptr(Pair) p = busy_pair();
+        g_autoptr(GBytes) state = NULL;
+        g_autofree char *path =
+            g_strdup_printf("tests/unit/saved/version-%d.base64", version);
+        char *text = NULL;
+        size_t len;
 
-    g_assert_true(g_file_get_contents(VERSION_1, &text, NULL, NULL));
-    g_base64_decode_inplace(text, &len);
-    state = g_bytes_new_take(text, len);
-    g_assert_null(sim_load(p->a.node, state, NULL, false));
-    expect_busy_work_to_go_on(p);
+        g_assert_true(g_file_get_contents(path, &text, NULL, NULL));
+        g_base64_decode_inplace(text, &len);
+        g_assert_cmpint(text[0], ==, version);
+        state = g_bytes_new_take(text, len);
+        g_assert_null(sim_load(p->a.node, state, NULL, false));
+        expect_busy_work_to_go_on(p);
+    }
 }
 
 NETDEV_TEST(every_stage_of_probing)
@@ -165,7 +170,7 @@ NETDEV_TEST(refusals_name_the_cause)
 {
     g_autoptr(Pair) p = busy_pair();
     g_autoptr(GBytes) state = sim_save(p->a.node);
-    g_autoptr(GBytes) newer = g_bytes_new_static("\2", 1);
+    g_autoptr(GBytes) newer = g_bytes_new_static("\3", 1);
     PvrdmaConfig config = sim_default_config();
 
     for (size_t len = 1; len < g_bytes_get_size(state); len++) {
@@ -173,7 +178,7 @@ NETDEV_TEST(refusals_name_the_cause)
 
         expect_refusal(p->a.node, part, NULL, "truncated");
     }
-    expect_refusal(p->a.node, newer, NULL, "format is version 2");
+    expect_refusal(p->a.node, newer, NULL, "format is version 3");
     config.max_cq = 100;
     expect_refusal(p->a.node, state, &config, "dev-caps-max-cq=32768");
 }

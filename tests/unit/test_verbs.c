@@ -236,7 +236,7 @@ VERBS_TEST(handle_in_flight_is_not_evicted)
     p = pair_new((Setup){ .type = PVRDMA_TYPE_UD, .config = &config });
     other = pair_branch(p);
     for (int i = 1; i <= 40; i++) {
-        send_with_traffic_class(i % 2 ? p : other, i);
+        send_with_traffic_class(i % 2 ? p : other, 4 * i);
     }
     expect_stat(&p->a, "ah_cache_misses", 1);
     for (int i = 1; i <= 40; i++) {

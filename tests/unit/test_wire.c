@@ -38,8 +38,8 @@ static void verify_foreign_frame(uint8_t *frame, size_t len)
         route.dgid = pkt.dgid;
         bth = IPV4_BTH + (rdma_gid_is_ipv4(&pkt.dgid) ? 0 : 20);
         memcpy(buffer + ROCE_HEADROOM, pkt.payload.at, pkt.length);
-        ours = roce_encode(&pkt, &route, route.dmac, buffer + ROCE_HEADROOM,
-                           &our_len);
+        ours = roce_encode(&pkt, &route, &(RoceInterface){ 0 },
+                           buffer + ROCE_HEADROOM, &our_len);
         ours[bth + 1] = (ours[bth + 1] & ~0x40) | (frame[bth + 1] & 0x40);
         g_assert_cmpuint(our_len, ==, len);
         g_assert_cmpmem(ours + bth, len - bth - 4, frame + bth, len - bth - 4);

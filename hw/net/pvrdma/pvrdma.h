@@ -10,6 +10,7 @@
 #define PVRDMA_H
 
 #include "hw/rdma/core/rdma_info.h"
+#include "hw/rdma/util/rdma_socket.h"
 #include "pvrdma_abi.h"
 
 #define PVRDMA_REGISTER_BAR_BYTES RDMA_PAGE_BYTES
@@ -35,8 +36,13 @@
 /* The guest does not see this one, so it may differ across a migration. */
 #define PVRDMA_DEFAULT_HOST_MEMORY (2ULL << 30)
 
-/* The limits that a user can set. */
 typedef struct PvrdmaConfig {
+    uint32_t poll_wait_us; /* the longest rest of a vCPU that spins on a CQ */
+    /*
+     * NULL, or the doorbell BAR as RAM, which the device then polls. The first
+     * page is the kernel's, and must still trap: it cannot take extra events.
+     */
+    void *polled_doorbells;
     uint64_t max_host_memory;
 #define PVRDMA_CONFIG_FIELD(name, field, ...) uint64_t field;
     PVRDMA_LIMIT_PROPERTIES(PVRDMA_CONFIG_FIELD)
@@ -52,6 +58,12 @@ typedef struct Pvrdma Pvrdma;
 Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackend *backend,
                    const RdmaHostOps *host_ops, void *host, char **error);
 void pvrdma_free(Pvrdma *pv);
+/* Whether the calls that say so may come with the device lock shared. */
+bool pvrdma_is_concurrent(const Pvrdma *pv);
+
+/* Replaces the ranges. If they are `logged`, the host hears of each write. */
+void pvrdma_set_ram(Pvrdma *pv, const RdmaRamRange *ranges, size_t count,
+                    bool logged);
 
 /*
  * If this or pvrdma_register_write returns true, the work is still to be done:
@@ -83,10 +95,41 @@ char *pvrdma_load(Pvrdma *pv, const void *state, size_t len, bool rolling_back);
 
 /* Returns false for a frame that is the guest's Ethernet driver's. */
 bool pvrdma_receive_frame(Pvrdma *pv, const uint8_t *frame, size_t len);
+/*
+ * The same for what a tap gives, which may be a UDP super-packet from the time
+ * of a loan. What is not RDMA's goes to RdmaHostOps.pass_frame.
+ */
+void pvrdma_receive_packet(Pvrdma *pv, uint8_t *packet, size_t header_bytes,
+                           size_t len);
+/*
+ * The guest's Ethernet driver sends a frame that starts with these bytes. That
+ * is how the device learns its VLANs and MACs. The lock may be shared.
+ */
+#define PVRDMA_SEEN_BYTES 128
+void pvrdma_see_ethernet(Pvrdma *pv, const uint8_t *frame, size_t len);
 /* There is room again, after RdmaHostOps.send_frame returned false. */
 void pvrdma_link_ready(Pvrdma *pv);
 /* The carrier has come or gone. */
 void pvrdma_link_changed(Pvrdma *pv);
+/* The rest of RdmaHostOps.link_state has changed. */
+void pvrdma_link_configured(Pvrdma *pv);
+
+/*
+ * From now on the engine reads the netdev's descriptor, and sends on it.
+ * Returns false if the device has no use for it.
+ */
+bool pvrdma_lend_socket(Pvrdma *pv, const RdmaSocketConfig *config);
+/*
+ * Returns the part of a frame that has been read from a stream. Unless it is
+ * forced, returns NULL instead if RDMA has used the socket since the last call.
+ */
+GBytes *pvrdma_reclaim_socket(Pvrdma *pv, bool force);
+/*
+ * Sends a frame on the lent socket, or returns false if that is full. The lock
+ * may be shared, and RdmaHostOps.send_while_paused may call this.
+ */
+bool pvrdma_send_ethernet(Pvrdma *pv, const struct iovec *iov, int count);
+
 /* Takes a new connection to rdmacm-mux, or -1 if the last has closed. */
 void pvrdma_set_mux(Pvrdma *pv, int fd);
 
@@ -95,12 +138,10 @@ typedef enum PvrdmaHostEvent {
     PVRDMA_BAR_REENTERED, /* the value is the offset */
     PVRDMA_REGISTER_WRITTEN_BY_DMA, /* the same */
     PVRDMA_ETHERNET_DROPPED, /* the value is the frame's length */
+    PVRDMA_DOORBELL_MUTED, /* the value is the doorbell's */
 } PvrdmaHostEvent;
 
 void pvrdma_report(Pvrdma *pv, PvrdmaHostEvent event, uint64_t value);
-
-/* The pointer lasts as long as the device. Read it with the lock. */
-const RdmaProgress *pvrdma_progress(const Pvrdma *pv);
 
 /* For the monitor. */
 void pvrdma_describe(Pvrdma *pv, RdmaDeviceSummary *summary);
@@ -117,8 +158,15 @@ uint32_t pvrdma_register_read(Pvrdma *pv, uint64_t offset, unsigned size);
 bool pvrdma_register_write(Pvrdma *pv, uint64_t offset, uint32_t value,
                            unsigned size);
 uint32_t pvrdma_doorbell_read(Pvrdma *pv, uint64_t offset);
-/* Returns true for a poll of a CQ that stays empty. */
-bool pvrdma_doorbell_write(Pvrdma *pv, uint64_t offset, uint32_t value,
-                           unsigned size);
+/* The lock may be shared. After RDMA_RUNG_POLL_REST, call pvrdma_rest. */
+RdmaRung pvrdma_doorbell_write(Pvrdma *pv, uint64_t offset, uint32_t value,
+                               unsigned size);
+/* Without the lock. */
+void pvrdma_rest(Pvrdma *pv, bool may_sleep);
+/*
+ * For a doorbell of receives or of a poll, which the guest has written unheard
+ * some time ago. Returns true if the device was waiting for it.
+ */
+bool pvrdma_doorbell_replay(Pvrdma *pv, uint64_t offset, uint32_t value);
 
 #endif

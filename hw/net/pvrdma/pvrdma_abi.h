@@ -177,6 +177,7 @@ enum {
     PVRDMA_WQE_FLAG_FENCE = 1 << 0,
     PVRDMA_WQE_FLAG_SIGNALED = 1 << 1,
     PVRDMA_WQE_FLAG_SOLICITED = 1 << 2,
+    PVRDMA_WQE_FLAG_INLINE = 1 << 3,
 };
 
 enum {

@@ -34,8 +34,8 @@ static int query_port(Pvrdma *pv, const PvrdmaRequest *request,
     port->pkey_tbl_len = 1;
     port->max_vl_num = 1;
     port->max_msg_sz = dev->limits.max_message;
-    port->bad_pkey_cntr = dev->stats[RDMA_STAT_rx_drop_pkey];
-    port->qkey_viol_cntr = dev->stats[RDMA_STAT_rx_drop_qkey];
+    port->bad_pkey_cntr = rdma_stats_total(dev, RDMA_STAT_rx_drop_pkey);
+    port->qkey_viol_cntr = rdma_stats_total(dev, RDMA_STAT_rx_drop_qkey);
     port->active_width = PVRDMA_LINK_WIDTH_4X;
     port->active_speed = PVRDMA_LINK_SPEED_EDR;
     return 0;
@@ -276,7 +276,7 @@ int pvrdma_read_command(Pvrdma *pv, PvrdmaRequest *request)
 {
     RdmaDevice *dev = &pv->rdma;
 
-    dev->stats[RDMA_STAT_commands]++;
+    rdma_thread(dev)->stats[RDMA_STAT_commands]++;
     if (!dev->active) {
         return refuse(pv, "a command before activation", ENODEV);
     }

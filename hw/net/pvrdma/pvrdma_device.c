@@ -49,6 +49,7 @@ Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackend *backend,
         .atomics = true,
     };
     Pvrdma *pv;
+    int failure;
 
     *error = G_BYTE_ORDER == G_LITTLE_ENDIAN ?
                  NULL :
@@ -72,7 +73,15 @@ Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackend *backend,
     pv->rdma.guest_ops = &pvrdma_guest_ops;
     pv->rdma.limits = limits;
     pv->mask = UINT32_MAX;
-    rdma_device_init(&pv->rdma, backend);
+    pv->rdma.polling.rest_ns = config->poll_wait_us * 1000LL;
+    pvrdma_polled_init(pv, config->polled_doorbells);
+    failure = rdma_device_init(&pv->rdma, backend);
+    if (failure) {
+        *error = g_strdup_printf("cannot start the device's thread: %s",
+                                 g_strerror(failure));
+        backend->ops->destroy(backend);
+        g_clear_pointer(&pv, g_free);
+    }
     return pv;
 }
 
@@ -86,6 +95,7 @@ void pvrdma_reset_now(Pvrdma *pv)
 {
     trace_pvrdma_reset();
     rdma_device_reset(&pv->rdma);
+    pvrdma_polled_follow_objects(pv);
     close_event_rings(pv);
     pv->has_shared = false;
     pv->shared_low = pv->error = pv->cause = pv->masked_vectors = 0;

@@ -1,7 +1,8 @@
 /*
  * Doorbells: checking whose they are, and passing them to the core.
  *
- * The host calls it for each access to their BAR, with the device lock.
+ * The host calls it for each access to their BAR, with the device lock, which
+ * may be shared for a write.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -13,84 +14,128 @@
 #include "hw/rdma/core/rdma_work.h"
 #include "pvrdma_internal.h"
 
-static bool has_only(uint32_t bits, uint32_t known)
+static bool has_only(uint32_t value, uint32_t known)
 {
+    uint32_t bits = value & ~PVRDMA_DOORBELL_HANDLE;
+
     return bits && !(bits & ~known);
 }
 
-static bool ring_qp(RdmaQp *qp, uint64_t context, uint32_t bits)
+/* These give NULL for another context's object, and for unknown flags. */
+static RdmaQp *qp_of(RdmaDevice *dev, uint64_t context, uint32_t value)
 {
-    if (!qp || qp->pd->context->handle != context ||
-        !has_only(bits, PVRDMA_DOORBELL_QP_SEND | PVRDMA_DOORBELL_QP_RECV)) {
-        return false;
+    RdmaQp *qp = rdma_table_get(&dev->qps, value & PVRDMA_DOORBELL_HANDLE);
+
+    return qp && qp->pd->context->handle == context &&
+                   has_only(value,
+                            PVRDMA_DOORBELL_QP_SEND | PVRDMA_DOORBELL_QP_RECV) ?
+               qp :
+               NULL;
+}
+
+static RdmaCq *cq_of(RdmaDevice *dev, uint64_t context, uint32_t value)
+{
+    RdmaCq *cq = rdma_table_get(&dev->cqs, value & PVRDMA_DOORBELL_HANDLE);
+
+    return cq && cq->context->handle == context &&
+                   has_only(value, PVRDMA_DOORBELL_CQ_POLL |
+                                       PVRDMA_DOORBELL_CQ_ARM |
+                                       PVRDMA_DOORBELL_CQ_ARM_SOLICITED) ?
+               cq :
+               NULL;
+}
+
+static RdmaSrq *srq_of(RdmaDevice *dev, uint64_t context, uint32_t value)
+{
+    RdmaSrq *srq = rdma_table_get(&dev->srqs, value & PVRDMA_DOORBELL_HANDLE);
+
+    return srq && srq->pd->context->handle == context &&
+                   has_only(value, PVRDMA_DOORBELL_SRQ_RECV) ?
+               srq :
+               NULL;
+}
+
+static RdmaRung ring_qp(RdmaQp *qp, uint32_t value)
+{
+    RdmaRung rung = RDMA_RUNG_NEEDED;
+
+    if (value & PVRDMA_DOORBELL_QP_RECV) {
+        rung = rdma_qp_recv_posted(qp);
     }
-    if (bits & PVRDMA_DOORBELL_QP_RECV) {
-        rdma_qp_recv_posted(qp);
-    }
-    if (bits & PVRDMA_DOORBELL_QP_SEND) {
+    if (value & PVRDMA_DOORBELL_QP_SEND) {
         rdma_qp_send_posted(qp);
+        rung = RDMA_RUNG_NEEDED;
     }
-    return true;
+    return rung;
 }
 
-static bool ring_cq(RdmaCq *cq, uint64_t context, uint32_t bits, bool *idle)
+static RdmaRung ring_cq(RdmaCq *cq, uint32_t value)
 {
-    if (!cq || cq->context->handle != context ||
-        !has_only(bits, PVRDMA_DOORBELL_CQ_POLL | PVRDMA_DOORBELL_CQ_ARM |
-                            PVRDMA_DOORBELL_CQ_ARM_SOLICITED)) {
-        return false;
+    RdmaRung rung = RDMA_RUNG_NEEDED;
+
+    if (value & PVRDMA_DOORBELL_CQ_POLL) {
+        rung = rdma_cq_polled_empty(cq);
     }
-    if (bits & PVRDMA_DOORBELL_CQ_POLL) {
-        *idle = rdma_cq_polled_empty(cq);
+    if (value & (PVRDMA_DOORBELL_CQ_ARM | PVRDMA_DOORBELL_CQ_ARM_SOLICITED)) {
+        rdma_cq_arm(cq, value & PVRDMA_DOORBELL_CQ_ARM ? RDMA_ARM_ANY :
+                                                         RDMA_ARM_SOLICITED);
+        rung = rung == RDMA_RUNG_POLL_REST ? rung : RDMA_RUNG_NEEDED;
     }
-    if (bits & PVRDMA_DOORBELL_CQ_ARM) {
-        rdma_cq_arm(cq, RDMA_ARM_ANY);
-    } else if (bits & PVRDMA_DOORBELL_CQ_ARM_SOLICITED) {
-        rdma_cq_arm(cq, RDMA_ARM_SOLICITED);
-    }
-    return true;
+    return rung;
 }
 
-static bool ring_srq(RdmaSrq *srq, uint64_t context, uint32_t bits)
-{
-    if (!srq || srq->pd->context->handle != context ||
-        bits != PVRDMA_DOORBELL_SRQ_RECV) {
-        return false;
-    }
-    rdma_srq_posted(srq);
-    return true;
-}
-
-static bool ring(RdmaDevice *dev, uint64_t offset, uint32_t value, bool *idle)
+RDMA_FLATTEN RdmaRung pvrdma_doorbell_write(Pvrdma *pv, uint64_t offset,
+                                            uint32_t value, unsigned size)
 {
     uint64_t context = offset >> RDMA_PAGE_SHIFT;
-    uint32_t handle = value & PVRDMA_DOORBELL_HANDLE;
-    uint32_t bits = value & ~PVRDMA_DOORBELL_HANDLE;
+    uint64_t word = offset & RDMA_PAGE_MASK;
+    RdmaDevice *dev = &pv->rdma;
+    RdmaSrq *srq;
+    RdmaQp *qp;
+    RdmaCq *cq;
 
-    switch (offset & RDMA_PAGE_MASK) {
-    case PVRDMA_DOORBELL_QP:
-        return ring_qp(rdma_table_get(&dev->qps, handle), context, bits);
-    case PVRDMA_DOORBELL_CQ:
-        return ring_cq(rdma_table_get(&dev->cqs, handle), context, bits, idle);
-    case PVRDMA_DOORBELL_SRQ:
-        return ring_srq(rdma_table_get(&dev->srqs, handle), context, bits);
-    default:
-        return false;
+    if (size == sizeof(value) && dev->active) {
+        if (word == PVRDMA_DOORBELL_QP && (qp = qp_of(dev, context, value))) {
+            return ring_qp(qp, value);
+        }
+        if (word == PVRDMA_DOORBELL_CQ && (cq = cq_of(dev, context, value))) {
+            return ring_cq(cq, value);
+        }
+        if (word == PVRDMA_DOORBELL_SRQ &&
+            (srq = srq_of(dev, context, value))) {
+            return rdma_srq_posted(srq);
+        }
     }
+    rdma_stats_guest_error(dev, RDMA_STAT_bad_doorbells,
+                           "bad %u-byte doorbell 0x%08x at 0x%" PRIx64, size,
+                           value, offset);
+    return RDMA_RUNG_NEEDED;
 }
 
-bool pvrdma_doorbell_write(Pvrdma *pv, uint64_t offset, uint32_t value,
-                           unsigned size)
+/* Its object may have gone since, so nothing here is the guest's mistake. */
+bool pvrdma_doorbell_replay(Pvrdma *pv, uint64_t offset, uint32_t value)
 {
-    bool idle = false;
+    uint64_t context = offset >> RDMA_PAGE_SHIFT;
+    uint64_t word = offset & RDMA_PAGE_MASK;
+    RdmaDevice *dev = &pv->rdma;
+    bool awaited;
+    RdmaQp *qp;
+    RdmaCq *cq;
 
-    if (size != sizeof(value) || !pv->rdma.active ||
-        !ring(&pv->rdma, offset, value, &idle)) {
-        rdma_stats_guest_error(&pv->rdma, RDMA_STAT_bad_doorbells,
-                               "bad %u-byte doorbell 0x%08x at 0x%" PRIx64,
-                               size, value, offset);
+    if (!dev->active || dev->paused) {
+        return false;
     }
-    return idle;
+    if (word == PVRDMA_DOORBELL_QP && (qp = qp_of(dev, context, value))) {
+        return ring_qp(qp, value) == RDMA_RUNG_NEEDED;
+    }
+    if (word != PVRDMA_DOORBELL_CQ || !(cq = cq_of(dev, context, value))) {
+        return false;
+    }
+    rdma_lock(&cq->lock);
+    awaited = rdma_cq_presume_poll(cq);
+    rdma_unlock(&cq->lock);
+    ring_cq(cq, value & ~PVRDMA_DOORBELL_CQ_POLL);
+    return awaited;
 }
 
 uint32_t pvrdma_doorbell_read(Pvrdma *pv, uint64_t offset)

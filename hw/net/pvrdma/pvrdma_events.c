@@ -1,7 +1,8 @@
 /*
  * The asynchronous event ring and the CQ notification ring.
  *
- * pvrdma_queues.c and a retry timer call it, with the device lock.
+ * pvrdma_queues.c and a retry timer call it, with the device lock, which may be
+ * shared to post. It takes the events' lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -26,7 +27,8 @@ static bool deliver(PvrdmaEventRing *events, const void *key)
     };
     RdmaQueueResult result = pvrdma_ring_push(
         events->ring,
-        events->vector == PVRDMA_VECTOR_CQ ? (void *)&event.info : &event);
+        events->vector == PVRDMA_VECTOR_CQ ? (void *)&event.info : &event,
+        events->ring->entry_bytes);
 
     if (result == RDMA_QUEUE_OK) {
         pvrdma_interrupt(events->pv, events->vector);
@@ -67,7 +69,7 @@ static bool adopt(PvrdmaEventRing *events, Pvrdma *pv, unsigned vector,
         .vector = vector,
         .waiting_links = g_hash_table_new(NULL, NULL),
     };
-    rdma_timer_init(&events->retry, deliver_waiting, events);
+    rdma_timer_init(&events->retry, &pv->events_lock, deliver_waiting, events);
     return true;
 }
 
@@ -94,7 +96,7 @@ bool pvrdma_events_open(PvrdmaEventRing *events, Pvrdma *pv, unsigned vector,
 void pvrdma_events_close(PvrdmaEventRing *events)
 {
     if (events->ring) {
-        rdma_timer_destroy(&events->retry);
+        rdma_timer_remove(&events->pv->rdma.timers, &events->retry);
         g_queue_clear(&events->waiting);
         g_hash_table_destroy(events->waiting_links);
         g_clear_pointer(&events->ring, g_free);
@@ -113,13 +115,12 @@ void pvrdma_events_cancel(PvrdmaEventRing *events, uint32_t type,
     }
 }
 
-void pvrdma_events_post(PvrdmaEventRing *events, uint32_t type, uint32_t handle)
+static void post(PvrdmaEventRing *events, uint32_t type, uint32_t handle)
 {
     RdmaDevice *dev = &events->pv->rdma;
     void *key = event_key(type, handle);
 
-    dev->stats[RDMA_STAT_events]++;
-    dev->progress.events++;
+    rdma_thread(dev)->stats[RDMA_STAT_events]++;
     if (!dev->paused && !events->waiting.head && deliver(events, key)) {
         return;
     }
@@ -131,6 +132,14 @@ void pvrdma_events_post(PvrdmaEventRing *events, uint32_t type, uint32_t handle)
     if (!rdma_timer_is_running(&events->retry)) {
         rdma_timer_start(&dev->timers, &events->retry, RETRY_NS);
     }
+}
+
+void pvrdma_events_post(PvrdmaEventRing *events, uint32_t type, uint32_t handle)
+{
+    rdma_lock(&events->pv->events_lock);
+    post(events, type, handle);
+    rdma_unlock(&events->pv->events_lock);
+    rdma_polling_end_rests(&events->pv->rdma);
 }
 
 void pvrdma_events_serialize(PvrdmaEventRing *events, Pvrdma *pv,

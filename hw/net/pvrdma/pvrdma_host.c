@@ -1,7 +1,7 @@
 /*
  * The host's calls that only pass through to the core or the backend.
  *
- * The host calls these with the device lock, except pvrdma_wait.
+ * The host calls these with the device lock, except as pvrdma.h says.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -20,9 +20,29 @@ void pvrdma_run(Pvrdma *pv)
     rdma_device_run(&pv->rdma);
 }
 
+void pvrdma_rest(Pvrdma *pv, bool may_sleep)
+{
+    rdma_polling_rest(&pv->rdma, may_sleep);
+}
+
+bool pvrdma_is_concurrent(const Pvrdma *pv)
+{
+    return pv->rdma.backend->ops->concurrent;
+}
+
+void pvrdma_set_ram(Pvrdma *pv, const RdmaRamRange *ranges, size_t count,
+                    bool logged)
+{
+    rdma_dma_set_ram(&pv->rdma, ranges, count, logged);
+}
+
 void pvrdma_set_vm_stopped(Pvrdma *pv, bool stopped)
 {
+    if (stopped) {
+        pvrdma_polled_settle(pv);
+    }
     rdma_device_set_paused(&pv->rdma, stopped);
+    pvrdma_polled_follow_objects(pv);
 }
 
 bool pvrdma_is_suspended(const Pvrdma *pv)
@@ -36,6 +56,18 @@ bool pvrdma_receive_frame(Pvrdma *pv, const uint8_t *frame, size_t len)
                             len);
 }
 
+void pvrdma_receive_packet(Pvrdma *pv, uint8_t *packet, size_t header_bytes,
+                           size_t len)
+{
+    RDMA_BACKEND_TRY(&pv->rdma, receive_packet, pv->rdma.backend, packet,
+                     header_bytes, len);
+}
+
+void pvrdma_see_ethernet(Pvrdma *pv, const uint8_t *frame, size_t len)
+{
+    RDMA_BACKEND_CALL(&pv->rdma, see_ethernet, pv->rdma.backend, frame, len);
+}
+
 void pvrdma_link_ready(Pvrdma *pv)
 {
     RDMA_BACKEND_CALL(&pv->rdma, link_ready, pv->rdma.backend);
@@ -44,6 +76,26 @@ void pvrdma_link_ready(Pvrdma *pv)
 void pvrdma_link_changed(Pvrdma *pv)
 {
     rdma_port_link_changed(&pv->rdma);
+}
+
+void pvrdma_link_configured(Pvrdma *pv)
+{
+    RDMA_BACKEND_CALL(&pv->rdma, state_changed, pv->rdma.backend);
+}
+
+bool pvrdma_lend_socket(Pvrdma *pv, const RdmaSocketConfig *config)
+{
+    return RDMA_BACKEND_TRY(&pv->rdma, lend_socket, pv->rdma.backend, config);
+}
+
+GBytes *pvrdma_reclaim_socket(Pvrdma *pv, bool force)
+{
+    return pv->rdma.backend->ops->reclaim_socket(pv->rdma.backend, force);
+}
+
+bool pvrdma_send_ethernet(Pvrdma *pv, const struct iovec *iov, int count)
+{
+    return pv->rdma.backend->ops->send_ethernet(pv->rdma.backend, iov, count);
 }
 
 void pvrdma_set_mux(Pvrdma *pv, int fd)
@@ -66,12 +118,10 @@ void pvrdma_report(Pvrdma *pv, PvrdmaHostEvent event, uint64_t value)
     case PVRDMA_ETHERNET_DROPPED:
         rdma_stats_note(&pv->rdma, RDMA_STAT_rx_drop_ethernet, 0, value);
         break;
+    case PVRDMA_DOORBELL_MUTED:
+        rdma_stats_note(&pv->rdma, RDMA_STAT_doorbells_muted, 0, value);
+        break;
     }
-}
-
-const RdmaProgress *pvrdma_progress(const Pvrdma *pv)
-{
-    return &pv->rdma.progress;
 }
 
 void pvrdma_describe(Pvrdma *pv, RdmaDeviceSummary *summary)

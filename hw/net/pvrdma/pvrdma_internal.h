@@ -9,24 +9,29 @@
 #define PVRDMA_INTERNAL_H
 
 #include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_pd.h"
 #include "pvrdma.h"
 #include "pvrdma_abi_commands.h"
 #include "pvrdma_events.h"
+#include "pvrdma_polled.h"
 
 struct Pvrdma {
     RdmaDevice rdma; /* first: see pvrdma_from_rdma */
 
     uint32_t shared_low;
     uint32_t error;
-    uint32_t cause;
     uint32_t mask;
-    uint32_t masked_vectors; /* raised while the mask was set */
 
     uint32_t jobs; /* register writes that have not taken effect yet */
     uint32_t latest_job; /* only its result is of interest to the guest */
 
     bool has_shared;
     PvrdmaSharedRegion shared; /* our copy */
+    PvrdmaPolled polled;
+
+    RdmaLock events_lock; /* for the rest, while the device lock is shared */
+    uint32_t cause;
+    uint32_t masked_vectors; /* raised while the mask was set */
     PvrdmaEventRing events;
     PvrdmaEventRing notifications;
 };
@@ -34,6 +39,12 @@ struct Pvrdma {
 static inline Pvrdma *pvrdma_from_rdma(RdmaDevice *dev)
 {
     return (Pvrdma *)dev;
+}
+
+static inline bool pvrdma_doorbells_are_polled(const RdmaContext *context)
+{
+    return pvrdma_from_rdma(context->dev)->polled.pages &&
+           !rdma_context_is_kernel(context);
 }
 
 /* pvrdma_registers.c */

@@ -148,14 +148,14 @@ static bool decode_mask(uint32_t guest, uint32_t *mask)
     return guest == 0;
 }
 
-static RdmaRoute decode_address(const Pvrdma *pv, const PvrdmaAddress *address)
+static RdmaRoute decode_address(const PvrdmaAddress *address)
 {
     RdmaRoute route = {
         .flow_label = address->grh.flow_label & RDMA_FLOW_LABEL_MASK,
         .sgid_index = address->grh.sgid_index,
         .hop_limit = address->grh.hop_limit,
         .traffic_class = address->grh.traffic_class,
-        .service_level = address->sl & pv->rdma.limits.service_level_mask,
+        .service_level = address->sl & RDMA_MAX_PRIORITY,
     };
 
     memcpy(&route.dgid, address->grh.dgid, sizeof(route.dgid));
@@ -189,7 +189,7 @@ int pvrdma_modify_qp(Pvrdma *pv, const PvrdmaRequest *request,
         .rq_psn = from->rq_psn,
         .sq_psn = from->sq_psn,
         .dest_qpn = from->dest_qp_num,
-        .route = decode_address(pv, &from->ah_attr),
+        .route = decode_address(&from->ah_attr),
         .pkey_index = from->pkey_index,
         .port = from->port_num,
         .timeout = from->timeout,

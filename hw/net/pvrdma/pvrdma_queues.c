@@ -1,13 +1,15 @@
 /*
  * RdmaGuestOps for VMware's rings: writing completions and events.
  *
- * The core calls it, with the device lock.
+ * The core calls it, with the device lock and, if that is shared, the lock of
+ * the queue's object.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "hw/rdma/core/rdma_cq.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_srq.h"
+#include "pvrdma_cq_watch.h"
 #include "pvrdma_internal.h"
 #include "pvrdma_pages.h"
 
@@ -57,7 +59,7 @@ static const uint8_t event_types[] = {
     [RDMA_EVENT_PORT_DOWN] = PVRDMA_ASYNC_PORT_ERR,
 };
 
-static RdmaQueueResult release_send(RdmaQp *qp)
+static RDMA_FLATTEN RdmaQueueResult release_send(RdmaQp *qp)
 {
     return pvrdma_ring_release(qp->send_queue);
 }
@@ -67,7 +69,8 @@ static void rewind_queue(void *queue)
     pvrdma_ring_rewind(queue);
 }
 
-static RdmaQueueResult push_completion(RdmaCq *cq, const RdmaCompletion *wc)
+static RDMA_FLATTEN RdmaQueueResult push_completion(RdmaCq *cq,
+                                                    const RdmaCompletion *wc)
 {
     bool kernel = rdma_context_is_kernel(cq->context);
     PvrdmaCqe cqe = {
@@ -79,6 +82,7 @@ static RdmaQueueResult push_completion(RdmaCq *cq, const RdmaCompletion *wc)
         .src_qp = wc->source_qpn,
         .port_num = RDMA_PORT_NUMBER,
     };
+    RdmaQueueResult result;
 
     if (wc->imm_inv == RDMA_WITH_IMM) {
         cqe.wc_flags = PVRDMA_CQE_FLAG_WITH_IMM;
@@ -98,7 +102,11 @@ static RdmaQueueResult push_completion(RdmaCq *cq, const RdmaCompletion *wc)
             cqe.sl = ipv4 ? USER_SL_IPV4 : USER_SL_IPV6;
         }
     }
-    return pvrdma_ring_push(cq->queue, &cqe);
+    result = pvrdma_ring_push(cq->queue, &cqe, sizeof(cqe));
+    if (pvrdma_doorbells_are_polled(cq->context)) {
+        pvrdma_cq_watch_pushed(cq);
+    }
+    return result;
 }
 
 static void hold_cq(RdmaCq *cq, bool hold)
@@ -106,8 +114,14 @@ static void hold_cq(RdmaCq *cq, bool hold)
     pvrdma_ring_hold(cq->queue, hold);
 }
 
+static bool cq_is_empty(RdmaCq *cq)
+{
+    return !pvrdma_ring_unconsumed(cq->queue);
+}
+
 static void notify_cq(RdmaCq *cq)
 {
+    pvrdma_cq_watch_notified(cq);
     pvrdma_events_post(&pvrdma_from_rdma(cq->context->dev)->notifications, 0,
                        cq->handle);
 }
@@ -139,6 +153,7 @@ static void free_cq_ring(RdmaCq *cq)
 
     cancel_events(dev, RDMA_EVENT_CQ_ERROR, RDMA_EVENT_CQ_ERROR, cq->handle);
     pvrdma_events_cancel(&pvrdma_from_rdma(dev)->notifications, 0, cq->handle);
+    pvrdma_cq_watch_free(cq);
     g_free(cq->queue);
 }
 
@@ -193,6 +208,7 @@ const RdmaGuestOps pvrdma_guest_ops = {
     .rewind = rewind_queue,
     .push_completion = push_completion,
     .hold_cq = hold_cq,
+    .cq_is_empty = cq_is_empty,
     .notify_cq = notify_cq,
     .raise_event = raise_event,
     .read_page_list = read_page_list,

@@ -131,6 +131,7 @@ static void run_job(RdmaDevice *dev, void *data)
         error = control(pv, job->value);
     } else {
         error = run_command(pv, job);
+        pvrdma_polled_follow_objects(pv);
     }
     if (!job->late) {
         pv->error = error;
@@ -144,6 +145,7 @@ static bool start_job(Pvrdma *pv, uint32_t offset, uint64_t value)
     Job job = { .offset = offset, .value = value };
 
     if (offset == PVRDMA_REGISTER_REQUEST) {
+        pvrdma_polled_catch_up(pv);
         pv->error = pvrdma_read_command(pv, &job.request);
         if (pv->error) {
             return false;

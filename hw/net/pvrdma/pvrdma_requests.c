@@ -1,7 +1,8 @@
 /*
  * Work requests: copied from the guest's rings, and put in the core's terms.
  *
- * The core calls it through RdmaGuestOps, with the device lock.
+ * The core calls it through RdmaGuestOps, with the device lock and, if that is
+ * shared, the lock of the queue's object.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -108,8 +109,7 @@ static RdmaStatus decode_sges(const PvrdmaSge *sges, uint32_t count,
     return RDMA_STATUS_OK;
 }
 
-static void decode_destination(const RdmaLimits *limits,
-                               const PvrdmaSendWqe *wqe, RdmaSendWr *wr)
+static void decode_destination(const PvrdmaSendWqe *wqe, RdmaSendWr *wr)
 {
     const PvrdmaAddressVector *av = &wqe->wr.ud.av;
     RdmaRoute *route = &wr->ud.route;
@@ -121,8 +121,8 @@ static void decode_destination(const RdmaLimits *limits,
     route->sgid_index = av->gid_index;
     route->hop_limit = av->hop_limit;
     route->traffic_class = av->sl_tclass_flowlabel >> PVRDMA_AV_CLASS_SHIFT;
-    route->service_level = av->sl_tclass_flowlabel >> PVRDMA_AV_LEVEL_SHIFT &
-                           limits->service_level_mask;
+    route->service_level =
+        av->sl_tclass_flowlabel >> PVRDMA_AV_LEVEL_SHIFT & RDMA_MAX_PRIORITY;
     route->flow_label = av->sl_tclass_flowlabel & RDMA_FLOW_LABEL_MASK;
 }
 
@@ -178,7 +178,21 @@ static const WqeOpcode *decode_opcode(const RdmaQp *qp, uint32_t opcode)
     return &wqe_opcodes[opcode];
 }
 
-RdmaQueueResult pvrdma_fetch_send(RdmaQp *qp, RdmaSendWr *wr, uint32_t *left)
+/* The guest may have reused the buffer by the time that we see the request. */
+static RDMA_COLD void check_inline(RdmaQp *qp, RdmaSendWr *wr)
+{
+    if (pvrdma_doorbells_are_polled(qp->pd->context) && wr->data.length &&
+        (wr->opcode == RDMA_OP_SEND || wr->opcode == RDMA_OP_WRITE)) {
+        wr->status = RDMA_STATUS_LOCAL_QP_OP;
+        rdma_stats_warn(qp->dev,
+                        "a request with IBV_SEND_INLINE has failed, as "
+                        "doorbells=polled cannot read its data in time: use "
+                        "doorbells=trapped, or leave the flag out");
+    }
+}
+
+RDMA_FLATTEN RdmaQueueResult pvrdma_fetch_send(RdmaQp *qp, RdmaSendWr *wr,
+                                               uint32_t *left)
 {
     PvrdmaRing *ring = qp->send_queue;
     RDMA_UNINITIALIZED struct {
@@ -186,7 +200,8 @@ RdmaQueueResult pvrdma_fetch_send(RdmaQp *qp, RdmaSendWr *wr, uint32_t *left)
         PvrdmaSge sges[RDMA_MAX_SGE];
     } copy;
     const WqeOpcode *decoded;
-    RdmaQueueResult result = pvrdma_ring_fetch(ring, &copy, left);
+    RdmaQueueResult result =
+        pvrdma_ring_fetch(ring, &copy, pvrdma_wqe_bytes(true, 1), left);
 
     if (result != RDMA_QUEUE_OK) {
         return result;
@@ -205,10 +220,13 @@ RdmaQueueResult pvrdma_fetch_send(RdmaQp *qp, RdmaSendWr *wr, uint32_t *left)
     wr->fenced = copy.wqe.send_flags & PVRDMA_WQE_FLAG_FENCE;
     wr->status = decode_sges(copy.sges, copy.wqe.num_sge,
                              ring->entry_bytes - sizeof(copy.wqe), &wr->data);
+    if (copy.wqe.send_flags & PVRDMA_WQE_FLAG_INLINE) {
+        check_inline(qp, wr);
+    }
     if (qp->type == RDMA_QP_RC) {
         decode_operands(&copy.wqe, wr);
     } else {
-        decode_destination(&qp->dev->limits, &copy.wqe, wr);
+        decode_destination(&copy.wqe, wr);
     }
     return result;
 }
@@ -226,10 +244,12 @@ static void decode_recv(const PvrdmaRing *ring, const RecvCopy *copy,
                              ring->entry_bytes - sizeof(copy->wqe), &wr->data);
 }
 
-RdmaQueueResult pvrdma_fetch_recv(void *queue, RdmaRecvWr *wr, uint32_t *left)
+RDMA_FLATTEN RdmaQueueResult pvrdma_fetch_recv(void *queue, RdmaRecvWr *wr,
+                                               uint32_t *left)
 {
     RDMA_UNINITIALIZED RecvCopy copy;
-    RdmaQueueResult result = pvrdma_ring_fetch(queue, &copy, left);
+    RdmaQueueResult result =
+        pvrdma_ring_fetch(queue, &copy, pvrdma_wqe_bytes(false, 1), left);
 
     if (result != RDMA_QUEUE_OK) {
         return result;
@@ -242,7 +262,8 @@ RdmaQueueResult pvrdma_peek_recv(void *queue, uint32_t skip, RdmaRecvWr *wr)
 {
     RDMA_UNINITIALIZED RecvCopy copy;
     uint32_t left;
-    RdmaQueueResult result = pvrdma_ring_peek(queue, skip, &copy, &left);
+    RdmaQueueResult result =
+        pvrdma_ring_peek(queue, skip, &copy, pvrdma_wqe_bytes(false, 1), &left);
 
     if (result == RDMA_QUEUE_OK) {
         decode_recv(queue, &copy, wr);

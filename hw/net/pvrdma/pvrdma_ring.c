@@ -1,7 +1,8 @@
 /*
  * Rings in guest memory.
  *
- * Queues and event rings call it, with the device lock.
+ * Queues and event rings call it, with the device lock and, if that is shared,
+ * the lock of the ring's object.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -112,9 +113,10 @@ static RdmaQueueResult publish_next(PvrdmaRing *ring, size_t which)
 }
 
 RdmaQueueResult pvrdma_ring_peek(PvrdmaRing *ring, uint32_t skip, void *entry,
-                                 uint32_t *left)
+                                 size_t usual_bytes, uint32_t *left)
 {
     uint32_t in_flight = wrap(ring, ring->fetched - ring->published);
+    uint64_t slot = slot_address(ring, ring->fetched + skip);
     uint32_t tail;
 
     if (!load_guest_index(ring, TAIL, ring->fetched, ring->depth - in_flight,
@@ -125,15 +127,18 @@ RdmaQueueResult pvrdma_ring_peek(PvrdmaRing *ring, uint32_t skip, void *entry,
         return RDMA_QUEUE_WAIT;
     }
     *left = wrap(ring, tail - ring->fetched) - skip - 1;
-    return rdma_dma_read(ring->dev, slot_address(ring, ring->fetched + skip),
-                         entry, ring->entry_bytes) ?
+    return (ring->entry_bytes == usual_bytes ?
+                rdma_dma_read(ring->dev, slot, entry, usual_bytes) :
+                rdma_dma_read(ring->dev, slot, entry, ring->entry_bytes)) ?
                RDMA_QUEUE_OK :
                RDMA_QUEUE_BROKEN;
 }
 
-RdmaQueueResult pvrdma_ring_fetch(PvrdmaRing *ring, void *entry, uint32_t *left)
+RdmaQueueResult pvrdma_ring_fetch(PvrdmaRing *ring, void *entry,
+                                  size_t usual_bytes, uint32_t *left)
 {
-    RdmaQueueResult result = pvrdma_ring_peek(ring, 0, entry, left);
+    RdmaQueueResult result =
+        pvrdma_ring_peek(ring, 0, entry, usual_bytes, left);
 
     if (result == RDMA_QUEUE_OK) {
         ring->fetched = wrap(ring, ring->fetched + 1);
@@ -157,7 +162,8 @@ static bool looks_full(const PvrdmaRing *ring)
     return wrap(ring, ring->published - ring->guest_head) == ring->depth;
 }
 
-RdmaQueueResult pvrdma_ring_push(PvrdmaRing *ring, const void *entry)
+RdmaQueueResult pvrdma_ring_push(PvrdmaRing *ring, const void *entry,
+                                 size_t entry_bytes)
 {
     if (looks_full(ring) && !ring->held && !refresh_head(ring)) {
         return RDMA_QUEUE_BROKEN;
@@ -166,10 +172,20 @@ RdmaQueueResult pvrdma_ring_push(PvrdmaRing *ring, const void *entry)
         return RDMA_QUEUE_WAIT;
     }
     if (!rdma_dma_write(ring->dev, slot_address(ring, ring->published), entry,
-                        ring->entry_bytes)) {
+                        entry_bytes)) {
         return RDMA_QUEUE_BROKEN;
     }
     return publish_next(ring, TAIL);
+}
+
+uint32_t pvrdma_ring_unconsumed(PvrdmaRing *ring)
+{
+    uint32_t head;
+
+    return load_guest_index(ring, HEAD, ring->published - ring->depth,
+                            ring->depth, &head) ?
+               wrap(ring, ring->published - head) :
+               0;
 }
 
 void pvrdma_ring_hold(PvrdmaRing *ring, bool hold)

@@ -4,7 +4,8 @@
  * An index runs modulo twice the depth. The device keeps its own indices and
  * never reads them back; it checks the guest's each time.
  *
- * Queues and event rings call it, with the device lock.
+ * Queues and event rings call it, with the device lock and, if that is shared,
+ * the lock of the ring's object.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -32,6 +33,7 @@ typedef struct PvrdmaRing {
     uint32_t fetched; /* when consuming: may run ahead of the head */
     uint32_t guest_head; /* when producing: as last read */
     bool held;
+    void *watch; /* of a CQ; see pvrdma_cq_watch.h */
     uint64_t pages[];
 } PvrdmaRing;
 
@@ -41,16 +43,19 @@ void pvrdma_ring_rewind(PvrdmaRing *ring);
 
 /*
  * Copies out the entry that is `skip` behind the next, and says how many are
- * behind that one.
+ * behind that one. Entries of the usual size, a constant, are copied in line.
  */
 RdmaQueueResult pvrdma_ring_peek(PvrdmaRing *ring, uint32_t skip, void *entry,
-                                 uint32_t *left);
+                                 size_t usual_bytes, uint32_t *left);
 /* The same for the next entry, which it then passes. */
 RdmaQueueResult pvrdma_ring_fetch(PvrdmaRing *ring, void *entry,
-                                  uint32_t *left);
+                                  size_t usual_bytes, uint32_t *left);
 RdmaQueueResult pvrdma_ring_release(PvrdmaRing *ring);
 
-RdmaQueueResult pvrdma_ring_push(PvrdmaRing *ring, const void *entry);
+RdmaQueueResult pvrdma_ring_push(PvrdmaRing *ring, const void *entry,
+                                 size_t entry_bytes);
+/* How many entries the guest has not taken; 0 if its index is impossible. */
+uint32_t pvrdma_ring_unconsumed(PvrdmaRing *ring);
 /* While held, the ring ignores room that the guest frees. */
 void pvrdma_ring_hold(PvrdmaRing *ring, bool hold);
 

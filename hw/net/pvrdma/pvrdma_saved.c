@@ -10,7 +10,7 @@
 #include "hw/rdma/core/rdma_saved.h"
 #include "pvrdma_internal.h"
 
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
 #define ALL_VECTORS ((1U << PVRDMA_VECTOR_COUNT) - 1)
 
 static void serialize_limit(RdmaStateStream *stream, const char *name,
@@ -28,13 +28,13 @@ static void serialize_limit(RdmaStateStream *stream, const char *name,
 
 static void serialize_header(const RdmaLimits *limits, RdmaStateStream *stream)
 {
-    uint64_t version =
+    uint64_t version = stream->version =
         rdma_state_number(stream, FORMAT_VERSION, UINT64_MAX, "version");
 
-    if (version != FORMAT_VERSION) {
+    if (version < 1 || version > FORMAT_VERSION) {
         rdma_state_fail(stream,
                         "its format is version %" PRIu64 ", and this QEMU "
-                        "reads only %d",
+                        "reads only 1 to %d",
                         version, FORMAT_VERSION);
     }
 #define SERIALIZE_LIMIT(name, field, ...) \

@@ -14,11 +14,24 @@
 
 #include "rdma_info.h"
 #include "rdma_qp.h"
+#include "hw/rdma/util/rdma_socket.h"
 
 typedef void RdmaJob(RdmaDevice *dev, void *data);
 
+typedef enum RdmaServed {
+    RDMA_SERVED_NOTHING,
+    RDMA_SERVED_SOME,
+    RDMA_SERVED_BULK,
+} RdmaServed;
+
 /* An operation may be NULL if there is nothing to do; see RDMA_BACKEND_CALL. */
 typedef struct RdmaBackendOps {
+    /*
+     * Whether the device lock may be shared for the operations from stop_qp and
+     * kick_send to see_ethernet. One on a QP then has the QP's lock.
+     */
+    bool concurrent;
+
     /* backend->dev is set. Lowers its limits to what the backend can do. */
     void (*start)(RdmaBackend *backend);
     /* Without the lock. The device is reset, or was never started. */
@@ -61,6 +74,8 @@ typedef struct RdmaBackendOps {
 
     /* The rest never wait. A kick says that a queue may hold new requests. */
     void (*kick_send)(RdmaQp *qp);
+    /* Follows kick_send, without the QP's lock. */
+    void (*kicked)(RdmaBackend *backend);
     void (*kick_recv)(RdmaQp *qp);
     void (*kick_srq)(RdmaSrq *srq);
     /* The guest found the CQ empty, or is about to sleep on it. */
@@ -68,6 +83,20 @@ typedef struct RdmaBackendOps {
     void (*arm_cq)(RdmaCq *cq);
     /* Does a bounded amount of work, and schedules the device if more waits. */
     void (*run)(RdmaBackend *backend);
+    /* Moves some of what the links hold. A vCPU stops early for a completion.
+     */
+    RdmaServed (*serve)(RdmaBackend *backend, bool by_vcpu);
+    /*
+     * Has the links wake the engine for their next work: all, or those that
+     * were idle since the last call. Returns false if one has work already.
+     */
+    bool (*park)(RdmaBackend *backend, bool all);
+    /* Puts a frame of the Ethernet driver's on the lent socket, if it fits. */
+    bool (*send_ethernet)(RdmaBackend *backend, const struct iovec *iov,
+                          int count);
+    /* As pvrdma_see_ethernet. */
+    void (*see_ethernet)(RdmaBackend *backend, const uint8_t *frame,
+                         size_t len);
 
     /* The link may have changed, or the device started, stopped or paused. */
     void (*state_changed)(RdmaBackend *backend);
@@ -76,8 +105,16 @@ typedef struct RdmaBackendOps {
     /* Returns false for a frame that is the guest's Ethernet driver's. */
     bool (*receive_frame)(RdmaBackend *backend, const uint8_t *frame,
                           size_t len);
+    /* As pvrdma_receive_packet. */
+    bool (*receive_packet)(RdmaBackend *backend, uint8_t *packet,
+                           size_t header_bytes, size_t len);
     /* The link has room again. */
     void (*link_ready)(RdmaBackend *backend);
+    /* As pvrdma_lend_socket, and pvrdma_reclaim_socket. */
+    bool (*lend_socket)(RdmaBackend *backend, const RdmaSocketConfig *config);
+    GBytes *(*reclaim_socket)(RdmaBackend *backend, bool force);
+    /* The ranges of RAM have changed. */
+    void (*ram_changed)(RdmaBackend *backend);
     /* Takes a connection to rdmacm-mux, or -1 if the last has closed. */
     void (*set_mux)(RdmaBackend *backend, int fd);
     RdmaQpTransportInfo (*describe_qp)(const RdmaQp *qp);

@@ -7,6 +7,8 @@
  */
 #include "rdma_budget.h"
 
+#include <malloc.h>
+
 #include "rdma_device.h"
 
 /* Its own structures, table entries, waiting events, and malloc's headers. */
@@ -17,6 +19,10 @@
 #define RECEIVE_BYTES 64ULL
 #define SEND_BYTES (sizeof(RdmaSendWr) + 64)
 #define KEPT_REPLY_BYTES 48ULL
+
+/* A burst is over when no thread has freed this much for this long. */
+#define BURST_BYTES (2U << 20)
+#define QUIET_NS RDMA_SECOND_NS
 
 uint64_t rdma_budget_for_pd(void)
 {
@@ -56,7 +62,43 @@ bool rdma_budget_allows(RdmaDevice *dev, uint64_t bytes)
     return false;
 }
 
-void *rdma_budget_allocate(RdmaDevice *dev, size_t bytes)
+void rdma_budget_release(RdmaDevice *dev, uint64_t bytes)
+{
+    dev->reserved -= bytes;
+    rdma_budget_freed(dev, bytes);
+}
+
+static void trim(void *opaque G_GNUC_UNUSED)
+{
+    malloc_trim(0);
+}
+
+void rdma_budget_init(RdmaDevice *dev)
+{
+    rdma_timer_init(&dev->trim_timer, &dev->trim_lock, trim, NULL);
+}
+
+RDMA_APART void rdma_budget_freed(RdmaDevice *dev, uint64_t bytes)
+{
+    RdmaThread *thread = rdma_thread(dev);
+
+    thread->freed_bytes += bytes;
+    if (thread->freed_bytes >= BURST_BYTES && rdma_trylock(&dev->trim_lock)) {
+        thread->freed_bytes = 0;
+        rdma_timer_start(&dev->timers, &dev->trim_timer, QUIET_NS);
+        rdma_unlock(&dev->trim_lock);
+    }
+}
+
+void rdma_budget_trim_now(RdmaDevice *dev)
+{
+    if (rdma_timer_is_running(&dev->trim_timer)) {
+        rdma_timer_remove(&dev->timers, &dev->trim_timer);
+        trim(NULL);
+    }
+}
+
+RDMA_APART void *rdma_budget_allocate(RdmaDevice *dev, size_t bytes)
 {
     void *memory = g_try_malloc0(bytes);
 

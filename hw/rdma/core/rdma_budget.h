@@ -21,6 +21,13 @@ uint64_t rdma_budget_for_qp(const RdmaDevice *dev, const RdmaQpCap *cap);
 
 /* Counts a refusal. The caller adds to dev->reserved once the object exists. */
 bool rdma_budget_allows(RdmaDevice *dev, uint64_t bytes);
+void rdma_budget_release(RdmaDevice *dev, uint64_t bytes);
+
+/* After a burst, the heap's free pages go back to the host. */
+void rdma_budget_init(RdmaDevice *dev);
+/* The lock may be shared. */
+void rdma_budget_freed(RdmaDevice *dev, uint64_t bytes);
+void rdma_budget_trim_now(RdmaDevice *dev);
 
 /* Zeroed memory for the guest's work, or NULL: a guest must not abort QEMU. */
 void *rdma_budget_allocate(RdmaDevice *dev, size_t bytes);

@@ -1,7 +1,8 @@
 /*
  * Completion queues: arming, and the backlog behind a full ring.
  *
- * Commands, doorbells and rdma_work.c call it, with the device lock.
+ * Commands, doorbells and rdma_work.c call it, with the device lock, which may
+ * be shared. It takes the CQ's lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -37,6 +38,7 @@ bool rdma_cq_add_to_backlog(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
     }
     *entry =
         (BacklogEntry){ *wc, cq, qp, { .data = entry }, { .data = entry } };
+    RDMA_STORE(cq->awaits_poll, true);
     cq->context->dev->shared_backlog_used += cq->backlog.length >= cq->depth;
     g_queue_push_tail_link(&cq->backlog, &entry->cq_link);
     g_queue_push_tail_link(&qp->backlog, &entry->qp_link);
@@ -46,10 +48,13 @@ bool rdma_cq_add_to_backlog(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
 static void drop_entry(BacklogEntry *entry)
 {
     RdmaCq *cq = entry->cq;
+    RdmaDevice *dev = cq->context->dev;
 
-    cq->context->dev->shared_backlog_used -= cq->backlog.length > cq->depth;
+    rdma_lock(&dev->backlog_lock);
+    dev->shared_backlog_used -= cq->backlog.length > cq->depth;
     g_queue_unlink(&cq->backlog, &entry->cq_link);
     g_queue_unlink(&entry->qp->backlog, &entry->qp_link);
+    rdma_unlock(&dev->backlog_lock);
     g_free(entry);
 }
 
@@ -82,6 +87,8 @@ int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
     cq->context = context;
     cq->queue = queue;
     cq->depth = depth;
+    /* Saved state may say that it is held. */
+    cq->awaits_poll = dev->paused;
     error = RDMA_BACKEND_TRY(dev, create_cq, dev->backend, cq);
     if (error) {
         g_free(cq);
@@ -109,12 +116,12 @@ void rdma_cq_destroy(RdmaCq *cq)
     rdma_table_remove(&dev->cqs, cq->handle);
     RDMA_BACKEND_CALL(dev, destroy_cq, cq);
     dev->guest_ops->free_cq_ring(cq);
-    dev->reserved -= rdma_budget_for_cq(cq->depth);
+    rdma_budget_release(dev, rdma_budget_for_cq(cq->depth));
     cq->context->users--;
     g_free(cq);
 }
 
-void rdma_cq_fail(RdmaCq *cq)
+RDMA_COLD void rdma_cq_fail(RdmaCq *cq)
 {
     RdmaDevice *dev = cq->context->dev;
 
@@ -130,53 +137,73 @@ void rdma_cq_fail(RdmaCq *cq)
 
 static void notify(RdmaCq *cq)
 {
-    cq->arm = RDMA_ARM_NONE;
+    RDMA_STORE(cq->arm, RDMA_ARM_NONE);
     cq->context->dev->guest_ops->notify_cq(cq);
+}
+
+/* For a completion that is not in the ring. Fails the CQ if it cannot wait. */
+static RDMA_COLD bool keep_for_later(RdmaCq *cq, RdmaQp *qp,
+                                     const RdmaCompletion *wc,
+                                     RdmaQueueResult result)
+{
+    RdmaDevice *dev = qp->dev;
+    bool kept;
+
+    rdma_lock(&dev->backlog_lock);
+    kept = result == RDMA_QUEUE_WAIT && !cq->failed &&
+           rdma_cq_backlog_has_room(cq) && rdma_cq_add_to_backlog(cq, qp, wc);
+    rdma_unlock(&dev->backlog_lock);
+    if (kept) {
+        rdma_stats_note(dev, RDMA_STAT_completions_backlogged, qp->number,
+                        cq->handle);
+    } else {
+        rdma_cq_fail(cq);
+    }
+    return kept;
 }
 
 bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
 {
-    RdmaDevice *dev = cq->context->dev;
+    RdmaDevice *dev = qp->dev;
     RdmaQueueResult result = RDMA_QUEUE_WAIT;
 
-    if (cq->failed) {
-        return false;
-    }
     trace_rdma_completion(cq->handle, wc->qp_handle, wc->wr_id, wc->opcode,
                           wc->status, wc->length);
-    if (!cq->backlog.length) {
+    rdma_lock(&cq->lock);
+    if (!cq->failed && !cq->backlog.length) {
         result = dev->guest_ops->push_completion(cq, wc);
     }
-    if (result == RDMA_QUEUE_WAIT && rdma_cq_backlog_has_room(cq) &&
-        rdma_cq_add_to_backlog(cq, qp, wc)) {
-        rdma_stats_note(dev, RDMA_STAT_completions_backlogged, qp->number,
-                        cq->handle);
-    } else if (result != RDMA_QUEUE_OK) {
-        rdma_cq_fail(cq);
+    if (result != RDMA_QUEUE_OK && !keep_for_later(cq, qp, wc, result)) {
+        rdma_unlock(&cq->lock);
         return false;
     }
-
-    dev->stats[RDMA_STAT_completions]++;
-    dev->progress.completions++;
+    RDMA_STORE(cq->pushed, true);
     if (cq->arm == RDMA_ARM_ANY ||
         (cq->arm == RDMA_ARM_SOLICITED &&
          (wc->solicited || wc->status != RDMA_STATUS_OK))) {
         notify(cq);
     }
+    rdma_unlock(&cq->lock);
+    rdma_thread(dev)->stats[RDMA_STAT_completions]++;
+    rdma_thread(dev)->completions++;
+    rdma_polling_end_rests(dev);
     return true;
 }
 
-void rdma_cq_arm(RdmaCq *cq, RdmaArm arm)
+RDMA_APART void rdma_cq_arm(RdmaCq *cq, RdmaArm arm)
 {
-    cq->arm = MAX(cq->arm, arm);
+    rdma_lock(&cq->lock);
+    RDMA_STORE(cq->arm, MAX(cq->arm, arm));
     /* The guest looks at the ring for missed entries, and cannot see these. */
     if (cq->backlog.length) {
         notify(cq);
     }
+    rdma_unlock(&cq->lock);
+    rdma_polling_cq_armed(cq->context->dev);
     RDMA_BACKEND_CALL(cq->context->dev, arm_cq, cq);
 }
 
-static void release_backlog(RdmaCq *cq)
+static RDMA_COLD void release_backlog(RdmaCq *cq)
 {
     const RdmaGuestOps *guest = cq->context->dev->guest_ops;
 
@@ -192,29 +219,52 @@ static void release_backlog(RdmaCq *cq)
             rdma_cq_fail(cq);
         }
         if (result != RDMA_QUEUE_OK) {
-            return;
+            break;
         }
         drop_entry(entry);
     }
+    RDMA_STORE(cq->awaits_poll, cq->backlog.length > 0);
 }
 
-bool rdma_cq_polled_empty(RdmaCq *cq)
+RdmaRung rdma_cq_polled_empty(RdmaCq *cq)
 {
     RdmaDevice *dev = cq->context->dev;
-    uint64_t completions = dev->progress.completions;
-    bool backlog = cq->backlog.length;
+    uint32_t completions = rdma_thread(dev)->completions;
+    bool useful = RDMA_LOAD(cq->awaits_poll), pushed;
 
-    if (backlog || cq->held) {
+    if (useful) {
+        rdma_lock(&cq->lock);
         release_backlog(cq);
+        rdma_unlock(&cq->lock);
     }
     RDMA_BACKEND_CALL(dev, poll_cq, cq);
-    return !backlog && completions == dev->progress.completions;
+    useful |= completions != rdma_thread(dev)->completions;
+    useful |= rdma_polling_vcpu_turn(dev, RDMA_LOAD(cq->arm));
+    pushed = RDMA_LOAD(cq->pushed);
+    if (pushed) {
+        RDMA_STORE(cq->pushed, false);
+    }
+    return rdma_polling_should_rest(dev, !useful && !pushed) ?
+               RDMA_RUNG_POLL_REST :
+           useful ? RDMA_RUNG_POLL_USEFUL :
+           pushed ? RDMA_RUNG_POLL_DRAINED :
+                    RDMA_RUNG_POLL_IDLE;
+}
+
+bool rdma_cq_presume_poll(RdmaCq *cq)
+{
+    bool awaited = cq->awaits_poll;
+
+    if (awaited && cq->context->dev->guest_ops->cq_is_empty(cq)) {
+        release_backlog(cq);
+    }
+    return awaited;
 }
 
 static void hold(RdmaCq *cq)
 {
     if (!cq->held && !cq->failed && cq->context->dev->active) {
-        cq->held = true;
+        cq->held = cq->awaits_poll = true;
         cq->context->dev->guest_ops->hold_cq(cq, true);
     }
 }

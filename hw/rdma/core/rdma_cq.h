@@ -1,14 +1,16 @@
 /*
  * Completion queues: arming, and the backlog behind a full ring.
  *
- * Commands, doorbells and rdma_work.c call it, with the device lock.
+ * Commands, doorbells and rdma_work.c call it, with the device lock, which may
+ * be shared. It takes the CQ's lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RDMA_CQ_H
 #define RDMA_CQ_H
 
-#include "rdma_types.h"
+#include "rdma_info.h"
+#include "hw/rdma/util/rdma_lock.h"
 
 /* A CQ overruns when it is this far, or its own depth, past full. */
 #define RDMA_CQ_MIN_BACKLOG 1024U
@@ -28,7 +30,11 @@ struct RdmaCq {
     uint32_t handle;
     uint32_t depth;
     uint32_t users; /* send and receive queues */
-    RdmaArm arm;
+
+    RdmaLock lock; /* for the rest, and its ring */
+    RdmaArm arm; /* atomic, as are the next two */
+    bool pushed; /* since the last empty poll */
+    bool awaits_poll; /* it may be held, or have a backlog */
     bool held; /* see RdmaGuestOps.hold_cq */
     bool failed;
     GQueue backlog; /* of RdmaCompletion, waiting for room in the ring */
@@ -44,8 +50,13 @@ bool rdma_cq_backlog_has_room(const RdmaCq *cq);
 bool rdma_cq_add_to_backlog(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
 void rdma_cq_fail(RdmaCq *cq);
 void rdma_cq_arm(RdmaCq *cq, RdmaArm arm);
-/* The guest has locked the CQ and found it empty. True if it stays so. */
-bool rdma_cq_polled_empty(RdmaCq *cq);
+/* The guest has locked the CQ and found it empty. */
+RdmaRung rdma_cq_polled_empty(RdmaCq *cq);
+/*
+ * With the CQ's lock, when the guest's polls go unheard: acts on one if the
+ * ring is empty. Returns true if the CQ was waiting for one.
+ */
+bool rdma_cq_presume_poll(RdmaCq *cq);
 /* Drops a QP's backlog, as the guest is about to drop its entries. */
 void rdma_cq_purge(RdmaQp *qp);
 

@@ -10,6 +10,7 @@
 
 #include "rdma_budget.h"
 #include "rdma_cq.h"
+#include "rdma_engine.h"
 #include "rdma_pd.h"
 #include "rdma_port.h"
 #include "rdma_work.h"
@@ -19,19 +20,26 @@ static void *allocate_slots(void *dev, size_t bytes)
     return rdma_budget_allocate(dev, bytes);
 }
 
-void rdma_device_init(RdmaDevice *dev, RdmaBackend *backend)
+int rdma_device_init(RdmaDevice *dev, RdmaBackend *backend)
 {
     RdmaLimits *limits = &dev->limits;
 
+    if (!dev->host_ops->set_timer && !(dev->engine = rdma_engine_new(dev))) {
+        return errno;
+    }
     dev->mrs_by_key = g_hash_table_new(NULL, NULL);
     dev->qps_by_number = g_hash_table_new(NULL, NULL);
     dev->warnings =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    dev->timers = (RdmaTimerQueue){ .now_ns = dev->host_ops->now_ns,
-                                    .set_timer = dev->host_ops->set_timer,
-                                    .host = dev->host,
-                                    .sorted = g_sequence_new(NULL),
-                                    .host_deadline = RDMA_NEVER };
+    dev->timers = (RdmaTimerQueue){
+        .now_ns = dev->host_ops->now_ns,
+        .host = dev->host,
+        .set_timer = dev->host_ops->set_timer ?: rdma_engine_set_timer,
+        .runner = dev->engine ?: dev->host,
+        .sorted = g_sequence_new(NULL),
+        .next_run = RDMA_NEVER,
+    };
+    rdma_budget_init(dev);
     dev->backend = backend;
     backend->dev = dev;
     RDMA_BACKEND_CALL(dev, start, backend);
@@ -45,6 +53,10 @@ void rdma_device_init(RdmaDevice *dev, RdmaBackend *backend)
     /* Guests take QP handle 0 for "none". */
     rdma_table_init(&dev->qps, allocate_slots, dev, RDMA_GSI_HANDLE + 1,
                     limits->max_qp);
+    if (dev->engine) {
+        rdma_engine_start(dev->engine);
+    }
+    return 0;
 }
 
 void rdma_device_reset(RdmaDevice *dev)
@@ -60,6 +72,7 @@ void rdma_device_reset(RdmaDevice *dev)
         rdma_table_destroy(tables[i]);
     }
     rdma_work_free_spares(dev);
+    rdma_budget_trim_now(dev);
     for (uint32_t index = 0; index < RDMA_GID_TABLE_LEN; index++) {
         rdma_port_unbind_gid(dev, index);
     }
@@ -83,21 +96,43 @@ void rdma_device_wait(RdmaDevice *dev)
 void rdma_device_destroy(RdmaDevice *dev)
 {
     rdma_device_wait(dev);
+    if (dev->engine) {
+        rdma_engine_stop(dev->engine);
+    }
     dev->backend->ops->destroy(dev->backend);
+    g_clear_pointer(&dev->engine, rdma_engine_free);
+    g_free(dev->ram.ranges);
+    g_free(dev->ram.blocks);
     g_hash_table_destroy(dev->mrs_by_key);
     g_hash_table_destroy(dev->qps_by_number);
     g_hash_table_destroy(dev->warnings);
     g_sequence_free(dev->timers.sorted);
 }
 
+void rdma_device_schedule(RdmaDevice *dev)
+{
+    if (dev->engine) {
+        rdma_engine_schedule(dev->engine);
+    } else {
+        dev->host_ops->schedule(dev->host);
+    }
+}
+
+void rdma_device_run_due(RdmaDevice *dev)
+{
+    if (!dev->paused) {
+        rdma_qp_fail_pending(dev);
+        rdma_timer_run_due(&dev->timers);
+        dev->backend->ops->run(dev->backend);
+    }
+}
+
 void rdma_device_run(RdmaDevice *dev)
 {
-    if (dev->paused) {
-        return;
+    rdma_device_run_due(dev);
+    if (!dev->engine || rdma_engine_take_delegated(dev->engine)) {
+        rdma_polling_host_turn(dev);
     }
-    rdma_qp_fail_pending(dev);
-    rdma_timer_run_due(&dev->timers);
-    dev->backend->ops->run(dev->backend);
 }
 
 void rdma_device_set_paused(RdmaDevice *dev, bool vm_stopped)

@@ -15,18 +15,39 @@
 #include <errno.h>
 
 #include "rdma_backend.h"
+#include "rdma_dma.h"
 #include "rdma_guest.h"
+#include "rdma_polling.h"
 #include "rdma_stats.h"
 #include "hw/rdma/util/rdma_table.h"
 #include "hw/rdma/util/rdma_timer.h"
 
 #define RDMA_RECENT_OBJECTS 256
 
+/* What each thread keeps to itself, so that threads share no cache line. */
+typedef union RdmaThread {
+    struct {
+        RdmaSendWr *spare_wrs;
+        uint32_t spare_wr_count;
+        uint64_t freed_bytes;
+        uint32_t completions; /* that it has written */
+        RdmaSpin spin;
+        uint64_t stats[RDMA_STAT_COUNT];
+    };
+    uint8_t apart[1024];
+} RdmaThread;
+
+G_STATIC_ASSERT(offsetof(RdmaThread, stats[RDMA_STAT_COUNT]) +
+                    RDMA_CACHE_LINES_BYTES <=
+                sizeof(RdmaThread));
+
+/* While the device lock is shared, a field without a note does not change. */
 struct RdmaDevice {
     const RdmaHostOps *host_ops;
     void *host;
     const RdmaGuestOps *guest_ops;
     RdmaBackend *backend;
+    RdmaEngine *engine; /* NULL: the host runs the device */
     RdmaLimits limits;
 
     bool active;
@@ -43,28 +64,43 @@ struct RdmaDevice {
     RdmaTable qps;
     GHashTable *mrs_by_key; /* by the upper 24 bits */
     GHashTable *qps_by_number;
-    /* In front of those two, by the low bits: most lookups end here. */
+    /* Atomic. In front of those two, by the low bits: most lookups end here. */
     RdmaMr *recent_mrs[RDMA_RECENT_OBJECTS];
     RdmaQp *recent_qps[RDMA_RECENT_OBJECTS];
     RdmaGid gids[RDMA_GID_TABLE_LEN]; /* all zero: not bound */
+    uint64_t gid_changes;
 
+    uint32_t user_qps;
     uint64_t reserved; /* see rdma_budget.h */
-    uint32_t shared_backlog_used; /* to CQs, beyond their own depths */
-    GQueue failing_qps;
-    RdmaSendWr *spare_wrs;
-    uint32_t spare_wr_count;
+    RdmaRam ram;
 
+    RdmaPolling polling;
     RdmaTimerQueue timers;
-    RdmaProgress progress;
 
-    uint64_t stats[RDMA_STAT_COUNT];
+    RdmaLock backlog_lock; /* also for each QP's and CQ's backlog */
+    uint32_t shared_backlog_used; /* to CQs, beyond their own depths */
+
+    RdmaLock trim_lock;
+    RdmaTimer trim_timer;
+
+    RdmaLock failing_lock;
+    GQueue failing_qps;
+
+    RdmaLock log_lock;
     int64_t log_period_end;
     uint32_t log_lines; /* in this period */
     GHashTable *warnings; /* those that have been given */
+
+    RdmaThread threads[RDMA_THREADS];
 };
 
+static inline RdmaThread *rdma_thread(RdmaDevice *dev)
+{
+    return &dev->threads[rdma_thread_index];
+}
+
 /* The caller has zeroed dev and set its host, operations and limits. */
-void rdma_device_init(RdmaDevice *dev, RdmaBackend *backend);
+int rdma_device_init(RdmaDevice *dev, RdmaBackend *backend);
 /* Without the lock, once a reset has been queued. */
 void rdma_device_destroy(RdmaDevice *dev);
 
@@ -81,6 +117,10 @@ void rdma_device_reset(RdmaDevice *dev);
 
 /* For the host to call when its timer expires or it was asked to schedule. */
 void rdma_device_run(RdmaDevice *dev);
+/* The part of that which is not the links'. The lock may be shared. */
+void rdma_device_run_due(RdmaDevice *dev);
+/* Has that run soon, by the engine if there is one. */
+void rdma_device_schedule(RdmaDevice *dev);
 void rdma_device_set_paused(RdmaDevice *dev, bool vm_stopped);
 /* If this returns true, an adapter's DMA goes on until rdma_device_wait. */
 bool rdma_device_set_suspended(RdmaDevice *dev, bool suspended);
@@ -93,11 +133,6 @@ static inline void rdma_device_lock(RdmaDevice *dev)
 static inline void rdma_device_unlock(RdmaDevice *dev)
 {
     dev->host_ops->unlock(dev->host);
-}
-
-static inline void rdma_device_schedule(RdmaDevice *dev)
-{
-    dev->host_ops->schedule(dev->host);
 }
 
 #endif

@@ -1,7 +1,8 @@
 /*
  * All access to guest memory, by DMA address.
  *
- * Regions, rings and commands call it, with the device lock.
+ * Regions, rings and commands call it, with the device lock, which may be
+ * shared.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -11,7 +12,102 @@
 
 #include "rdma_device.h"
 
-static void *refuse(RdmaDevice *dev, uint64_t addr, bool write)
+#define BLOCK_SHIFT 21
+#define BLOCK_BYTES (1ULL << BLOCK_SHIFT)
+/* 1 TiB. RAM beyond that is found in the list of ranges. */
+#define MAX_BLOCKS (1U << 19)
+
+static uint64_t end_block(const RdmaRamRange *range)
+{
+    return MIN((range->addr + range->bytes) >> BLOCK_SHIFT, MAX_BLOCKS);
+}
+
+static uint64_t first_block(const RdmaRamRange *range)
+{
+    return (range->addr + BLOCK_BYTES - 1) >> BLOCK_SHIFT;
+}
+
+static void index_blocks(RdmaRam *ram)
+{
+    const RdmaRamRange *end = ram->ranges + ram->count;
+
+    for (const RdmaRamRange *range = ram->ranges; range < end; range++) {
+        if (first_block(range) < end_block(range)) {
+            ram->block_count = MAX(ram->block_count, end_block(range));
+        }
+    }
+    ram->blocks = g_new0(uint8_t *, ram->block_count);
+    for (const RdmaRamRange *range = ram->ranges; range < end; range++) {
+        for (uint64_t i = first_block(range); i < end_block(range); i++) {
+            ram->blocks[i] = range->ram + (i * BLOCK_BYTES - range->addr);
+        }
+    }
+}
+
+void rdma_dma_set_ram(RdmaDevice *dev, const RdmaRamRange *ranges, size_t count,
+                      bool logged)
+{
+    RdmaRam *ram = &dev->ram;
+
+    g_free(ram->ranges);
+    g_free(ram->blocks);
+    *ram = (RdmaRam){ .ranges = g_memdup2(ranges, count * sizeof(*ranges)),
+                      .count = count,
+                      .logged = logged };
+    if (count) {
+        index_blocks(ram);
+    }
+    RDMA_BACKEND_CALL(dev, ram_changed, dev->backend);
+}
+
+uint8_t *rdma_dma_find(const RdmaDevice *dev, uint64_t addr)
+{
+    uint64_t i = addr >> BLOCK_SHIFT;
+    uint8_t *block = i < dev->ram.block_count ? dev->ram.blocks[i] : NULL;
+
+    return G_LIKELY(block) ? block + addr % BLOCK_BYTES : NULL;
+}
+
+static inline uint8_t *shortcut(const RdmaDevice *dev, uint64_t addr,
+                                size_t len)
+{
+    return G_LIKELY(len <= BLOCK_BYTES - addr % BLOCK_BYTES) ?
+               rdma_dma_find(dev, addr) :
+               NULL;
+}
+
+static inline uint32_t *find_index(const RdmaDevice *dev, uint64_t addr)
+{
+    uint8_t *ram = rdma_dma_find(dev, addr);
+
+    return (addr | (uintptr_t)ram) % sizeof(uint32_t) ? NULL : (uint32_t *)ram;
+}
+
+static inline void note_write(RdmaDevice *dev, void *ram, size_t len)
+{
+    if (dev->ram.logged) {
+        dev->host_ops->dma_dirty(dev->host, ram, len);
+    }
+}
+
+void *rdma_dma_map(RdmaDevice *dev, uint64_t addr, size_t *len, bool write)
+{
+    if (*len - 1 > UINT64_MAX - addr) {
+        return NULL;
+    }
+    for (size_t i = 0; i < dev->ram.count; i++) {
+        const RdmaRamRange *range = &dev->ram.ranges[i];
+        uint64_t offset = addr - range->addr;
+
+        if (offset < range->bytes) {
+            *len = MIN(*len, range->bytes - offset);
+            return range->ram + offset;
+        }
+    }
+    return dev->host_ops->dma_map(dev->host, addr, len, write);
+}
+
+static RDMA_COLD void *refuse(RdmaDevice *dev, uint64_t addr, bool write)
 {
     rdma_stats_guest_error(dev, RDMA_STAT_bad_dma,
                            "cannot %s DMA address 0x%" PRIx64,
@@ -20,18 +116,13 @@ static void *refuse(RdmaDevice *dev, uint64_t addr, bool write)
 }
 
 /* Maps the start of a range that is not empty. */
-static inline void *map(RdmaDevice *dev, uint64_t addr, size_t *len, bool write)
+static void *map(RdmaDevice *dev, uint64_t addr, size_t *len, bool write)
 {
-    void *ram = NULL;
-
-    if (*len - 1 <= UINT64_MAX - addr) {
-        ram = dev->host_ops->dma_map(dev->host, addr, len, write);
-    }
-    return ram ? ram : refuse(dev, addr, write);
+    return rdma_dma_map(dev, addr, len, write) ?: refuse(dev, addr, write);
 }
 
-static inline void *map_word(RdmaDevice *dev, uint64_t addr, size_t size,
-                             bool write)
+static RDMA_APART void *map_word(RdmaDevice *dev, uint64_t addr, size_t size,
+                                 bool write)
 {
     size_t len = size;
     void *ram = map(dev, addr, &len, write);
@@ -42,17 +133,25 @@ static inline void *map_word(RdmaDevice *dev, uint64_t addr, size_t size,
     return ram;
 }
 
-static inline bool gather(RdmaDevice *dev, uint64_t addr, RdmaSink *to,
-                          size_t len)
+static inline bool put(RdmaSink *to, void *ram, size_t len)
+{
+    if (to->at) {
+        to->at = (uint8_t *)memcpy(to->at, ram, len) + len;
+    } else if (to->piece < to->pieces_end) {
+        *to->piece++ = (struct iovec){ ram, len };
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static RDMA_APART bool gather_parts(RdmaDevice *dev, uint64_t addr,
+                                    RdmaSink *to, size_t len)
 {
     for (size_t part; (part = len); addr += part, len -= part) {
         void *ram = map(dev, addr, &part, false);
 
-        if (ram && to->at) {
-            to->at = mempcpy(to->at, ram, part);
-        } else if (ram && to->piece < to->pieces_end) {
-            *to->piece++ = (struct iovec){ ram, part };
-        } else {
+        if (!ram || !put(to, ram, part)) {
             return false;
         }
     }
@@ -61,12 +160,26 @@ static inline bool gather(RdmaDevice *dev, uint64_t addr, RdmaSink *to,
 
 bool rdma_dma_gather(RdmaDevice *dev, uint64_t addr, RdmaSink *to, size_t len)
 {
-    return gather(dev, addr, to, len);
+    void *ram = shortcut(dev, addr, len);
+
+    return ram ? put(to, ram, len) : gather_parts(dev, addr, to, len);
+}
+
+static RDMA_APART bool read_parts(RdmaDevice *dev, uint64_t addr, void *data,
+                                  size_t len)
+{
+    return gather_parts(dev, addr, &(RdmaSink){ .at = data }, len);
 }
 
 bool rdma_dma_read(RdmaDevice *dev, uint64_t addr, void *data, size_t len)
 {
-    return gather(dev, addr, &(RdmaSink){ .at = data }, len);
+    const void *ram = shortcut(dev, addr, len);
+
+    if (!ram) {
+        return read_parts(dev, addr, data, len);
+    }
+    rdma_copy_out(data, ram, len);
+    return true;
 }
 
 /* A guest can send from the very bytes that it receives into. */
@@ -80,51 +193,119 @@ static inline void copy_from(uint8_t *to, RdmaReader *from, size_t len)
 }
 
 /* memmove stores in any order. The last word is not split, nor stored early. */
-static inline void copy_in_order(uint8_t *to, RdmaReader *from, size_t len)
+static RDMA_APART bool copy_pieces_in_order(uint8_t *to, RdmaReader *from,
+                                            size_t len)
 {
     size_t body = len > sizeof(uint64_t) ? len - sizeof(uint64_t) : 0;
+    uint8_t last[sizeof(uint64_t)];
 
     copy_from(to, from, body);
+    copy_from(last, from, len - body);
+    if (rdma_reader_is_revoked(from)) {
+        return false;
+    }
     /* Pairs with the load of the guest that spins on the last byte. */
     __atomic_thread_fence(__ATOMIC_RELEASE);
-    copy_from(to + body, from, len - body);
+    memcpy(to + body, last, len - body);
+    return true;
 }
 
-static inline bool scatter(RdmaDevice *dev, uint64_t addr, RdmaReader *from,
-                           size_t len, bool ends)
+static inline void move_in_order(uint8_t *to, const uint8_t *from, size_t len)
 {
+    uint64_t last;
+    size_t body = len - sizeof(last);
+
+    if (len < sizeof(last)) {
+        memmove(to, from, len);
+        return;
+    }
+    memcpy(&last, from + body, sizeof(last));
+    memmove(to, from, body);
+    __atomic_thread_fence(__ATOMIC_RELEASE);
+    memcpy(to + body, &last, sizeof(last));
+}
+
+void rdma_dma_place(RdmaDevice *dev, uint8_t *ram, const uint8_t *data,
+                    size_t len)
+{
+    move_in_order(ram, data, len);
+    note_write(dev, ram, len);
+}
+
+static inline bool copy_in_order(uint8_t *to, RdmaReader *from, size_t len)
+{
+    if (len > from->left || len < sizeof(uint64_t) || from->revoked) {
+        return copy_pieces_in_order(to, from, len);
+    }
+    move_in_order(to, from->at, len);
+    rdma_reader_skip(from, len);
+    return true;
+}
+
+static inline bool copy(uint8_t *to, RdmaReader *from, size_t len, bool ends)
+{
+    if (ends) {
+        return copy_in_order(to, from, len);
+    }
+    copy_from(to, from, len);
+    return true;
+}
+
+static RDMA_APART bool scatter_parts(RdmaDevice *dev, uint64_t addr,
+                                     RdmaReader *from, size_t len, bool ends)
+{
+    bool copied = true;
+
     for (size_t part; (part = len); addr += part, len -= part) {
         void *ram = map(dev, addr, &part, true);
 
         if (!ram) {
             return false;
         }
-        if (ends && part == len) {
-            copy_in_order(ram, from, part);
-        } else {
-            copy_from(ram, from, part);
-        }
-        dev->host_ops->dma_dirty(dev->host, part);
+        copied = copy(ram, from, part, ends && part == len);
+        dev->host_ops->dma_dirty(dev->host, ram, part);
     }
-    return true;
+    return copied;
 }
 
 bool rdma_dma_scatter(RdmaDevice *dev, uint64_t addr, RdmaReader *from,
                       size_t len, bool ends)
 {
-    return scatter(dev, addr, from, len, ends);
+    void *ram = shortcut(dev, addr, len);
+    bool copied;
+
+    if (!ram) {
+        return scatter_parts(dev, addr, from, len, ends);
+    }
+    copied = copy(ram, from, len, ends);
+    note_write(dev, ram, len);
+    return copied;
+}
+
+static RDMA_APART bool write_parts(RdmaDevice *dev, uint64_t addr,
+                                   const void *data, size_t len)
+{
+    return scatter_parts(dev, addr, &(RdmaReader){ .at = data, .left = len },
+                         len, false);
 }
 
 bool rdma_dma_write(RdmaDevice *dev, uint64_t addr, const void *data,
                     size_t len)
 {
-    return scatter(dev, addr, &(RdmaReader){ .at = data, .left = len }, len,
-                   false);
+    void *ram = shortcut(dev, addr, len);
+
+    if (!ram) {
+        return write_parts(dev, addr, data, len);
+    }
+    memcpy(ram, data, len);
+    note_write(dev, ram, len);
+    return true;
 }
 
 bool rdma_dma_load_index(RdmaDevice *dev, uint64_t addr, uint32_t *value)
 {
-    uint32_t *ram = map_word(dev, addr, sizeof(*ram), false);
+    uint32_t *ram =
+        find_index(dev, addr) ?: map_word(dev, addr, sizeof(*ram), false);
 
     if (!ram) {
         return false;
@@ -135,13 +316,16 @@ bool rdma_dma_load_index(RdmaDevice *dev, uint64_t addr, uint32_t *value)
 
 bool rdma_dma_store_index(RdmaDevice *dev, uint64_t addr, uint32_t value)
 {
-    uint32_t *ram = map_word(dev, addr, sizeof(*ram), true);
+    uint32_t *ram = find_index(dev, addr);
+    bool usual = ram;
 
-    if (!ram) {
+    if (!usual && !(ram = map_word(dev, addr, sizeof(*ram), true))) {
         return false;
     }
     __atomic_store_n(ram, value, __ATOMIC_RELEASE);
-    dev->host_ops->dma_dirty(dev->host, sizeof(*ram));
+    if (!usual || dev->ram.logged) {
+        dev->host_ops->dma_dirty(dev->host, ram, sizeof(*ram));
+    }
     return true;
 }
 
@@ -156,6 +340,6 @@ bool rdma_dma_atomic(RdmaDevice *dev, uint64_t addr, RdmaOpcode opcode,
     *original = opcode == RDMA_OP_FETCH_ADD ?
                     __atomic_fetch_add(ram, swap_or_add, __ATOMIC_SEQ_CST) :
                     __sync_val_compare_and_swap(ram, compare, swap_or_add);
-    dev->host_ops->dma_dirty(dev->host, sizeof(*ram));
+    dev->host_ops->dma_dirty(dev->host, ram, sizeof(*ram));
     return true;
 }

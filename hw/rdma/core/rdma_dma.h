@@ -4,14 +4,37 @@
  * Each function returns false, and counts it, if the address is not RAM that
  * the device may use. Every write is marked dirty.
  *
- * Regions, rings and commands call it, with the device lock.
+ * Regions, rings and commands call it, with the device lock, which may be
+ * shared.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RDMA_DMA_H
 #define RDMA_DMA_H
 
+#include "rdma_host.h"
 #include "rdma_types.h"
+
+typedef struct RdmaRam {
+    RdmaRamRange *ranges;
+    size_t count;
+    bool logged; /* the host must hear of each write */
+    /* By address, for each large block that lies in one range; else NULL. */
+    uint8_t **blocks;
+    uint64_t block_count;
+} RdmaRam;
+
+/* With the device lock alone. */
+void rdma_dma_set_ram(RdmaDevice *dev, const RdmaRamRange *ranges, size_t count,
+                      bool logged);
+/* As RdmaHostOps.dma_map, for any address. Counts and marks nothing. */
+void *rdma_dma_map(RdmaDevice *dev, uint64_t addr, size_t *len, bool write);
+
+/* The same for bytes in one page. Gives NULL unless they are quick to find. */
+uint8_t *rdma_dma_find(const RdmaDevice *dev, uint64_t addr);
+/* Writes to what that has found. The last bytes land last. */
+void rdma_dma_place(RdmaDevice *dev, uint8_t *ram, const uint8_t *data,
+                    size_t len);
 
 bool rdma_dma_read(RdmaDevice *dev, uint64_t addr, void *data, size_t len);
 
@@ -20,7 +43,10 @@ bool rdma_dma_write(RdmaDevice *dev, uint64_t addr, const void *data,
 
 /* The same for payload. */
 bool rdma_dma_gather(RdmaDevice *dev, uint64_t addr, RdmaSink *to, size_t len);
-/* If it `ends`, its last bytes land last: programs spin on those of a WRITE. */
+/*
+ * If it `ends`, its last bytes land last: programs spin on those of a WRITE.
+ * They never land if the source is revoked, which also gives false.
+ */
 bool rdma_dma_scatter(RdmaDevice *dev, uint64_t addr, RdmaReader *from,
                       size_t len, bool ends);
 

@@ -3,7 +3,8 @@
  *
  * A queue is whatever that layer passed when it created the object.
  *
- * hw/net/pvrdma fills it in, and the core calls it with the device lock.
+ * hw/net/pvrdma fills it in, and the core calls it with the device lock and, if
+ * that is shared, the lock of the queue's object.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -47,6 +48,8 @@ typedef struct RdmaGuestOps {
      * entries. A held CQ uses only the room that it had when the hold began.
      */
     void (*hold_cq)(RdmaCq *cq, bool hold);
+    /* Whether the guest has taken every entry. */
+    bool (*cq_is_empty)(RdmaCq *cq);
     void (*notify_cq)(RdmaCq *cq);
     void (*raise_event)(RdmaDevice *dev, RdmaEvent event, uint32_t handle);
 

@@ -1,9 +1,10 @@
 /*
  * The table of operations that the device needs from its host, such as QEMU.
  *
- * One lock, the device lock, guards a device. The host holds it for every call
- * into the device, unless the call says otherwise, and never calls from inside
- * one of these operations. The device holds it for every operation but `lock`.
+ * The device lock guards a device. The host holds it for every call into the
+ * device, unless the call says otherwise, and never calls from inside one of
+ * these operations. The data path may share it, if pvrdma_is_concurrent. The
+ * device holds it for every operation but those that take it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -30,20 +31,31 @@ typedef enum RdmaLogKind {
     RDMA_LOG_WARNING, /* a set-up mistake, reported once */
 } RdmaLogKind;
 
+/* RAM that the device may read and write without asking. */
+typedef struct RdmaRamRange {
+    uint64_t addr;
+    uint64_t bytes;
+    uint8_t *ram;
+    int fd; /* of a file that it is shared with, or -1 */
+    uint64_t fd_offset;
+} RdmaRamRange;
+
 typedef struct RdmaHostOps {
-    /* For a backend's own threads. */
+    /* For the device's own threads. */
     void (*lock)(void *host);
     void (*unlock)(void *host);
+    /* If this returns false, the engine calls `lock` instead. */
+    bool (*lock_shared)(void *host);
+    void (*unlock_shared)(void *host);
 
     /*
-     * Returns the RAM at a DMA address, or NULL if there is none, and shortens
-     * *len to the part that is contiguous. A pointer for reading lasts while
-     * the lock is held. One for writing lasts until the next; call dma_dirty
-     * after.
+     * For a DMA address outside the ranges. Returns its RAM, or NULL if there
+     * is none, and shortens *len to the part that is contiguous. A pointer for
+     * reading lasts while the lock is held, and one for writing until the next.
      */
     void *(*dma_map)(void *host, uint64_t addr, size_t *len, bool write);
-    /* Marks the first len bytes of the latest such mapping as written. */
-    void (*dma_dirty)(void *host, size_t len);
+    /* After a write to such a mapping, or to a range that is logged. */
+    void (*dma_dirty)(void *host, void *ram, size_t len);
     /* False if this thread must leave guest memory to the next run. */
     bool (*may_dma)(void *host);
     /* While a thread holds RAM, its mappings last even without the lock. */
@@ -57,9 +69,12 @@ typedef struct RdmaHostOps {
 
     /* A clock that stands still while the guest does. */
     int64_t (*now_ns)(void *host);
-    /* Runs the device at this time, instead of at the one set before. */
+    /*
+     * Runs the device at this time, instead of at the one set before. If this
+     * is NULL, the device has an engine: a thread that runs it.
+     */
     void (*set_timer)(void *host, int64_t deadline_ns);
-    /* Runs the device again soon. */
+    /* Runs the device soon, in a thread that may do DMA and send frames. */
     void (*schedule)(void *host);
 
     void (*link_state)(void *host, RdmaLinkState *state);
@@ -72,6 +87,11 @@ typedef struct RdmaHostOps {
     bool (*send_frame)(void *host, const uint8_t *frame, size_t len);
     /* Sends at once or never, and never once the guest may be elsewhere. */
     bool (*send_while_paused)(void *host, const uint8_t *frame, size_t len);
+    /*
+     * A frame from a lent socket is the guest's Ethernet driver's. Returns
+     * false if it is dropped. With NULL, the socket has ended.
+     */
+    bool (*pass_frame)(void *host, const uint8_t *frame, size_t len);
 
     /* A host interface should gain or lose one of the guest's addresses. */
     void (*announce_gid)(void *host, const char *interface, const RdmaGid *gid,

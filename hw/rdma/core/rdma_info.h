@@ -1,5 +1,6 @@
 /*
- * What a host may know of a device: its progress, and summaries for a monitor.
+ * What a host may know of a device: what came of a doorbell, and summaries for
+ * a monitor.
  *
  * A host gets these through pvrdma.h, with the device lock.
  *
@@ -13,12 +14,17 @@
 
 #define RDMA_GID_TABLE_LEN 128
 
-/* Sequence numbers, for a host that decides whether a vCPU should wait. */
-typedef struct RdmaProgress {
-    uint64_t completions; /* written to the guest's CQs */
-    uint64_t events;
-    uint64_t fabric_receives; /* batches taken from same-host peers */
-} RdmaProgress;
+/* What came of a doorbell. */
+typedef enum RdmaRung {
+    RDMA_RUNG_NEEDED,
+    RDMA_RUNG_RECEIVES, /* the device would have found them without it */
+    /* The rest are polls of an empty CQ. */
+    RDMA_RUNG_POLL_USEFUL,
+    RDMA_RUNG_POLL_DRAINED, /* idle, but the CQ has had entries since the last
+                             */
+    RDMA_RUNG_POLL_IDLE,
+    RDMA_RUNG_POLL_REST, /* idle for so long that the vCPU should rest */
+} RdmaRung;
 
 typedef enum RdmaLinkType {
     RDMA_LINK_NONE, /* it has no one peer */

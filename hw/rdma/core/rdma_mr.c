@@ -1,7 +1,8 @@
 /*
  * Memory regions, and access to guest memory by key.
  *
- * Commands and backends call it, with the device lock.
+ * Commands and backends call it, with the device lock, which may be shared
+ * except to create or destroy.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -46,15 +47,23 @@ static RdmaMr **recent_slot(RdmaDevice *dev, uint32_t key)
                             RDMA_RECENT_OBJECTS];
 }
 
+static RDMA_APART RdmaMr *look_up(RdmaDevice *dev, uint32_t key)
+{
+    RdmaMr *mr = g_hash_table_lookup(dev->mrs_by_key, key_index(key));
+
+    RDMA_STORE(*recent_slot(dev, key), mr);
+    return mr;
+}
+
 RdmaMr *rdma_mr_find(const RdmaPd *pd, uint32_t key)
 {
     RdmaDevice *dev = pd->context->dev;
-    RdmaMr **recent = recent_slot(dev, key);
+    RdmaMr *mr = RDMA_LOAD(*recent_slot(dev, key));
 
-    if (!*recent || key_index((*recent)->key) != key_index(key)) {
-        *recent = g_hash_table_lookup(dev->mrs_by_key, key_index(key));
+    if (G_UNLIKELY(!mr || key_index(RDMA_LOAD(mr->key) ^ key))) {
+        mr = look_up(dev, key);
     }
-    return *recent && (*recent)->pd == pd ? *recent : NULL;
+    return mr && mr->pd == pd ? mr : NULL;
 }
 
 /* Remote changes need local write access too (IBA 10.6.3.1). */
@@ -197,42 +206,63 @@ void rdma_mr_destroy(RdmaMr *mr)
     g_hash_table_remove(dev->mrs_by_key, key_index(mr->key));
     rdma_table_remove(&dev->mrs, mr->handle);
     RDMA_BACKEND_CALL(dev, destroy_mr, mr);
-    dev->reserved -= rdma_budget_for_mr(mr->page_capacity);
+    rdma_budget_release(dev, rdma_budget_for_mr(mr->page_capacity));
     mr->pd->users--;
     g_free(mr);
 }
 
-bool rdma_mr_fast_register(RdmaPd *pd, const RdmaFastReg *request)
-{
-    RdmaDevice *dev = pd->context->dev;
-    RdmaMr *mr = rdma_mr_find(pd, request->key);
-
-    if (!mr || mr->kind != RDMA_MR_FAST_REG || mr->valid ||
-        request->page_count > mr->page_capacity ||
-        !registration_is_valid(request->iova, request->length, request->access,
-                               request->page_count) ||
-        !dev->guest_ops->read_page_list(dev, request->page_list,
-                                        request->page_count, mr->pages)) {
-        return false;
-    }
-    mr->key = request->key;
-    mr->iova = request->iova;
-    mr->length = request->length;
-    mr->access = request->access;
-    mr->valid = true;
-    return true;
-}
-
-bool rdma_mr_invalidate(RdmaPd *pd, uint32_t key)
+static RdmaMr *find_and_lock(const RdmaPd *pd, uint32_t key)
 {
     RdmaMr *mr = rdma_mr_find(pd, key);
 
-    /* Linux invalidates regions that it never registered, with any key byte. */
-    if (!mr || mr->kind != RDMA_MR_FAST_REG || (mr->valid && mr->key != key)) {
-        return false;
+    if (mr && mr->kind == RDMA_MR_FAST_REG) {
+        rdma_lock(&mr->lock);
     }
-    mr->valid = false;
-    return true;
+    return mr;
+}
+
+void rdma_mr_put(RdmaMr *mr)
+{
+    if (mr && mr->kind == RDMA_MR_FAST_REG) {
+        rdma_unlock(&mr->lock);
+    }
+}
+
+RDMA_APART bool rdma_mr_fast_register(RdmaPd *pd, const RdmaFastReg *request)
+{
+    RdmaDevice *dev = pd->context->dev;
+    RdmaMr *mr = find_and_lock(pd, request->key);
+    bool allowed =
+        mr && mr->kind == RDMA_MR_FAST_REG && !mr->valid &&
+        request->page_count <= mr->page_capacity &&
+        registration_is_valid(request->iova, request->length, request->access,
+                              request->page_count) &&
+        dev->guest_ops->read_page_list(dev, request->page_list,
+                                       request->page_count, mr->pages);
+
+    if (allowed) {
+        RDMA_STORE(mr->key, request->key);
+        mr->iova = request->iova;
+        mr->length = request->length;
+        mr->access = request->access;
+        mr->valid = true;
+    }
+    rdma_mr_put(mr);
+    return allowed;
+}
+
+RDMA_APART bool rdma_mr_invalidate(RdmaPd *pd, uint32_t key)
+{
+    RdmaMr *mr = find_and_lock(pd, key);
+    /* Linux invalidates regions that it never registered, with any key byte. */
+    bool allowed =
+        mr && mr->kind == RDMA_MR_FAST_REG && (!mr->valid || mr->key == key);
+
+    if (allowed) {
+        mr->valid = false;
+    }
+    rdma_mr_put(mr);
+    return allowed;
 }
 
 static bool covers(const RdmaMr *mr, uint64_t addr, uint64_t length)
@@ -244,15 +274,22 @@ static bool covers(const RdmaMr *mr, uint64_t addr, uint64_t length)
            addr - mr->iova <= mr->length - length;
 }
 
-RdmaMr *rdma_mr_check(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
-                      uint32_t access)
+static bool grants(const RdmaMr *mr, uint32_t key, uint64_t addr,
+                   uint64_t length, uint32_t access)
 {
-    RdmaMr *mr = rdma_mr_find(pd, key);
+    return mr->valid && mr->key == key && (mr->access & access) == access &&
+           covers(mr, addr, length);
+}
 
-    if (mr && mr->valid && mr->key == key && (mr->access & access) == access &&
-        covers(mr, addr, length)) {
+RdmaMr *rdma_mr_get(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
+                    uint32_t access)
+{
+    RdmaMr *mr = find_and_lock(pd, key);
+
+    if (mr && grants(mr, key, addr, length, access)) {
         return mr;
     }
+    rdma_mr_put(mr);
     rdma_stats_guest_error(pd->context->dev,
                            access & REMOTE_ACCESS ? RDMA_STAT_bad_remote_keys :
                                                     RDMA_STAT_bad_local_keys,
@@ -260,6 +297,15 @@ RdmaMr *rdma_mr_check(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
                            "%" PRIu64 " bytes at 0x%" PRIx64,
                            key, pd->handle, access, length, addr);
     return NULL;
+}
+
+RdmaMr *rdma_mr_check(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
+                      uint32_t access)
+{
+    RdmaMr *mr = rdma_mr_get(pd, key, addr, length, access);
+
+    rdma_mr_put(mr);
+    return mr;
 }
 
 /* Shortens *len to the pages that are next to each other for DMA. */
@@ -283,6 +329,19 @@ static inline uint64_t next_run(const RdmaMr *mr, uint64_t addr, size_t *len)
 uint64_t rdma_mr_dma_address(const RdmaMr *mr, uint64_t addr)
 {
     return next_run(mr, addr, &(size_t){ 1 });
+}
+
+uint8_t *rdma_mr_find_ram(RdmaPd *pd, RdmaSge sge, uint32_t access,
+                          uint32_t len)
+{
+    const RdmaMr *mr = rdma_mr_find(pd, sge.lkey);
+
+    return mr && mr->kind != RDMA_MR_FAST_REG && len && len <= sge.length &&
+                   len <= RDMA_PAGE_BYTES - (sge.addr & RDMA_PAGE_MASK) &&
+                   grants(mr, sge.lkey, sge.addr, sge.length, access) ?
+               rdma_dma_find(pd->context->dev,
+                             rdma_mr_dma_address(mr, sge.addr)) :
+               NULL;
 }
 
 bool rdma_mr_read(const RdmaMr *mr, uint64_t addr, RdmaSink *to, size_t len)
@@ -314,15 +373,18 @@ bool rdma_mr_write(const RdmaMr *mr, uint64_t addr, RdmaReader *from,
     return true;
 }
 
-static RdmaMr *check_sge(RdmaPd *pd, const RdmaSge *sge, uint32_t access)
+static RdmaMr *get_sge(RdmaPd *pd, const RdmaSge *sge, uint32_t access)
 {
-    return rdma_mr_check(pd, sge->lkey, sge->addr, sge->length, access);
+    return rdma_mr_get(pd, sge->lkey, sge->addr, sge->length, access);
 }
 
 bool rdma_sg_check(RdmaPd *pd, const RdmaSgList *list, uint32_t access)
 {
     for (uint32_t i = 0; i < list->count; i++) {
-        if (list->sge[i].length && !check_sge(pd, &list->sge[i], access)) {
+        const RdmaSge *sge = &list->sge[i];
+
+        if (sge->length &&
+            !rdma_mr_check(pd, sge->lkey, sge->addr, sge->length, access)) {
             return false;
         }
     }
@@ -339,16 +401,19 @@ static inline bool sg_copy(RdmaPd *pd, const RdmaSgList *list, uint64_t offset,
     for (const RdmaSge *sge = list->sge; done < len; sge++) {
         RdmaMr *mr;
         size_t part;
+        bool copied;
 
         if (offset >= sge->length) {
             offset -= sge->length;
             continue;
         }
         part = MIN(len - done, sge->length - offset);
-        mr = check_sge(pd, sge,
-                       to ? RDMA_ACCESS_LOCAL_READ : RDMA_ACCESS_LOCAL_WRITE);
-        if (!mr || !(to ? rdma_mr_read(mr, sge->addr + offset, to, part) :
-                          rdma_mr_write(mr, sge->addr + offset, from, part))) {
+        mr = get_sge(pd, sge,
+                     to ? RDMA_ACCESS_LOCAL_READ : RDMA_ACCESS_LOCAL_WRITE);
+        copied = mr && (to ? rdma_mr_read(mr, sge->addr + offset, to, part) :
+                             rdma_mr_write(mr, sge->addr + offset, from, part));
+        rdma_mr_put(mr);
+        if (!copied) {
             return false;
         }
         done += part;

@@ -4,7 +4,8 @@
  * Nothing keeps a pointer to a region: each packet looks its key up again, so
  * deregistration and invalidation take effect at once.
  *
- * Commands and backends call it, with the device lock.
+ * Commands and backends call it, with the device lock, which may be shared
+ * except to create or destroy.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -12,6 +13,7 @@
 #define RDMA_MR_H
 
 #include "rdma_types.h"
+#include "hw/rdma/util/rdma_lock.h"
 
 /* The low byte of a key is the guest's to change by fast registration. */
 #define RDMA_KEY_INDEX_SHIFT 8
@@ -35,7 +37,8 @@ struct RdmaMr {
     RdmaPd *pd;
     void *backend;
     uint32_t handle;
-    uint32_t key;
+    RdmaLock lock; /* only fast registration changes a region, and needs it */
+    uint32_t key; /* atomic */
     uint32_t rkey; /* as created; `key` too, unless the backend has its own */
     RdmaMrKind kind;
     bool valid;
@@ -76,8 +79,20 @@ bool rdma_mr_invalidate(RdmaPd *pd, uint32_t key);
 /* Returns the region if the key grants this access to the range in this PD. */
 RdmaMr *rdma_mr_check(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
                       uint32_t access);
+/* The same, and it stays so until rdma_mr_put, even if the lock is shared. */
+RdmaMr *rdma_mr_get(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
+                    uint32_t access);
+void rdma_mr_put(RdmaMr *mr);
 
-/* These take a range that rdma_mr_check has just allowed. */
+/*
+ * The same checks, for a short message that uses the entry's first len bytes.
+ * Returns their RAM, or NULL if they are refused or only not quick to find, and
+ * counts nothing. So on NULL, take the long way.
+ */
+uint8_t *rdma_mr_find_ram(RdmaPd *pd, RdmaSge sge, uint32_t access,
+                          uint32_t len);
+
+/* These take a range that rdma_mr_get has just allowed. */
 bool rdma_mr_read(const RdmaMr *mr, uint64_t addr, RdmaSink *to, size_t len);
 bool rdma_mr_write(const RdmaMr *mr, uint64_t addr, RdmaReader *from,
                    size_t len);

@@ -135,7 +135,7 @@ void rdma_pd_destroy(RdmaPd *pd)
     }
     rdma_table_remove(&dev->pds, pd->handle);
     RDMA_BACKEND_CALL(dev, destroy_pd, pd);
-    dev->reserved -= rdma_budget_for_pd();
+    rdma_budget_release(dev, rdma_budget_for_pd());
     pd->context->users--;
     g_free(pd);
 }

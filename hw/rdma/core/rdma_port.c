@@ -55,6 +55,7 @@ int rdma_port_bind_gid(RdmaDevice *dev, uint32_t index, const RdmaGid *gid)
     }
     known = rdma_port_has_gid(dev, gid);
     dev->gids[index] = *gid;
+    dev->gid_changes++;
     if (!known) {
         RDMA_BACKEND_CALL(dev, bind_gid, dev->backend, gid);
     }
@@ -70,6 +71,7 @@ int rdma_port_unbind_gid(RdmaDevice *dev, uint32_t index)
     }
     gid = dev->gids[index];
     dev->gids[index] = no_gid;
+    dev->gid_changes++;
     if (!rdma_gid_equal(&gid, &no_gid) && !rdma_port_has_gid(dev, &gid)) {
         RDMA_BACKEND_CALL(dev, unbind_gid, dev->backend, &gid);
     }

@@ -1,8 +1,8 @@
 /*
  * Queue pairs: creation and the state machine (IBA 10.3).
  *
- * Commands call it from jobs, and backends when a QP fails, with the device
- * lock.
+ * Commands call it from jobs, with the device lock alone. Backends call it when
+ * a QP fails, with the QP's lock if they share the device's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -136,6 +136,7 @@ int rdma_qp_create(RdmaPd *pd, const RdmaQpInit *init, RdmaQp **created)
 
     g_hash_table_insert(dev->qps_by_number, GUINT_TO_POINTER(qp->number), qp);
     dev->reserved += rdma_budget_for_qp(dev, &qp->cap);
+    dev->user_qps += !rdma_context_is_kernel(pd->context);
     pd->users++;
     qp->send_cq->users++;
     qp->recv_cq->users++;
@@ -146,15 +147,20 @@ int rdma_qp_create(RdmaPd *pd, const RdmaQpInit *init, RdmaQp **created)
     return 0;
 }
 
+static RDMA_APART RdmaQp *look_up(RdmaDevice *dev, uint32_t number)
+{
+    RdmaQp *qp =
+        g_hash_table_lookup(dev->qps_by_number, GUINT_TO_POINTER(number));
+
+    RDMA_STORE(dev->recent_qps[number % RDMA_RECENT_OBJECTS], qp);
+    return qp;
+}
+
 RdmaQp *rdma_qp_find(RdmaDevice *dev, uint32_t number)
 {
-    RdmaQp **recent = &dev->recent_qps[number % RDMA_RECENT_OBJECTS];
+    RdmaQp *qp = RDMA_LOAD(dev->recent_qps[number % RDMA_RECENT_OBJECTS]);
 
-    if (!*recent || (*recent)->number != number) {
-        *recent =
-            g_hash_table_lookup(dev->qps_by_number, GUINT_TO_POINTER(number));
-    }
-    return *recent;
+    return G_LIKELY(qp && qp->number == number) ? qp : look_up(dev, number);
 }
 
 static void set_state(RdmaQp *qp, RdmaQpState state)
@@ -162,7 +168,9 @@ static void set_state(RdmaQp *qp, RdmaQpState state)
     trace_rdma_qp_state(qp->number, qp->attr.state, state);
     qp->draining =
         state == RDMA_QP_SQD && (qp->draining || qp->attr.state == RDMA_QP_RTS);
-    qp->attr.state = state;
+    RDMA_STORE(qp->attr.state, state);
+    /* Either a flush sees a new receive, or that one's doorbell sees this. */
+    rdma_fence();
 }
 
 static void cancel_failure(RdmaQp *qp)
@@ -193,7 +201,7 @@ static void start_stopping(RdmaQp *qp)
 {
     if (qp->attr.state != RDMA_QP_ERROR) {
         set_state(qp, RDMA_QP_ERROR);
-        qp->stopping = true;
+        RDMA_STORE(qp->stopping, true);
     }
 }
 
@@ -203,7 +211,7 @@ static void stop_and_flush(RdmaQp *qp)
 
     if (entering) {
         qp->dev->backend->ops->stop_qp(qp);
-        qp->stopping = false;
+        RDMA_STORE(qp->stopping, false);
     }
     rdma_work_flush_sends(qp);
     rdma_work_flush_recvs(qp);
@@ -238,7 +246,8 @@ void rdma_qp_destroy(RdmaQp *qp)
     rdma_table_remove(&dev->qps, qp->handle);
     dev->backend->ops->destroy_qp(qp);
     dev->guest_ops->free_qp_rings(qp);
-    dev->reserved -= rdma_budget_for_qp(dev, &qp->cap);
+    rdma_budget_release(dev, rdma_budget_for_qp(dev, &qp->cap));
+    dev->user_qps -= !rdma_context_is_kernel(qp->pd->context);
     qp->pd->users--;
     qp->send_cq->users--;
     qp->recv_cq->users--;
@@ -365,7 +374,7 @@ int rdma_qp_modify(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
     return 0;
 }
 
-void rdma_qp_raise_event(RdmaQp *qp, RdmaEvent event)
+RDMA_COLD void rdma_qp_raise_event(RdmaQp *qp, RdmaEvent event)
 {
     qp->dev->guest_ops->raise_event(qp->dev, event, qp->handle);
 }
@@ -378,7 +387,7 @@ void rdma_qp_mark_established(RdmaQp *qp)
     }
 }
 
-void rdma_qp_fail_sends(RdmaQp *qp)
+RDMA_COLD void rdma_qp_fail_sends(RdmaQp *qp)
 {
     set_state(qp, RDMA_QP_SQE);
     rdma_work_flush_sends(qp);
@@ -395,21 +404,25 @@ static void fail(RdmaQp *qp, RdmaEvent event)
     rdma_device_control(qp->dev, stop_job, GUINT_TO_POINTER(qp->handle));
 }
 
-void rdma_qp_fail(RdmaQp *qp, RdmaEvent event)
+RDMA_COLD void rdma_qp_fail(RdmaQp *qp, RdmaEvent event)
 {
     if (qp->attr.state != RDMA_QP_ERROR) {
         fail(qp, event);
     }
 }
 
-void rdma_qp_fail_later(RdmaQp *qp)
+RDMA_COLD void rdma_qp_fail_later(RdmaQp *qp)
 {
-    if (!qp->failing.data &&
-        (qp->attr.state != RDMA_QP_ERROR || qp->stopping)) {
+    RdmaDevice *dev = qp->dev;
+
+    rdma_lock(&dev->failing_lock);
+    if (!qp->failing.data && (RDMA_LOAD(qp->attr.state) != RDMA_QP_ERROR ||
+                              RDMA_LOAD(qp->stopping))) {
         qp->failing.data = qp;
-        g_queue_push_tail_link(&qp->dev->failing_qps, &qp->failing);
-        rdma_device_schedule(qp->dev);
+        g_queue_push_tail_link(&dev->failing_qps, &qp->failing);
+        rdma_device_schedule(dev);
     }
+    rdma_unlock(&dev->failing_lock);
 }
 
 void rdma_qp_abort(RdmaQp *qp)
@@ -422,17 +435,25 @@ void rdma_qp_abort(RdmaQp *qp)
 /* One at a time, as each may have two full rings to flush. */
 void rdma_qp_fail_pending(RdmaDevice *dev)
 {
+    RdmaQp *qp;
+
+    rdma_lock(&dev->failing_lock);
     if (dev->failing_qps.length > 1) {
         rdma_device_schedule(dev);
     }
-    if (dev->failing_qps.head) {
-        RdmaQp *qp = dev->failing_qps.head->data;
-
+    qp = g_queue_peek_head(&dev->failing_qps);
+    if (qp) {
         cancel_failure(qp);
-        if (qp->stopping) {
-            fail(qp, RDMA_EVENT_QP_FATAL);
-        } else if (qp->attr.state != RDMA_QP_RESET) {
-            rdma_qp_fail(qp, RDMA_EVENT_QP_FATAL);
-        }
     }
+    rdma_unlock(&dev->failing_lock);
+    if (!qp) {
+        return;
+    }
+    rdma_lock(&qp->lock);
+    if (qp->stopping) {
+        fail(qp, RDMA_EVENT_QP_FATAL);
+    } else if (qp->attr.state != RDMA_QP_RESET) {
+        rdma_qp_fail(qp, RDMA_EVENT_QP_FATAL);
+    }
+    rdma_unlock(&qp->lock);
 }

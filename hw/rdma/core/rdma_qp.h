@@ -1,8 +1,8 @@
 /*
  * Queue pairs: creation and the state machine (IBA 10.3).
  *
- * Commands call it from jobs, and backends when a QP fails, with the device
- * lock.
+ * Commands call it from jobs, with the device lock alone. Backends call it when
+ * a QP fails, with the QP's lock if they share the device's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -10,6 +10,7 @@
 #define RDMA_QP_H
 
 #include "rdma_qp_types.h"
+#include "hw/rdma/util/rdma_lock.h"
 
 #define RDMA_GSI_HANDLE RDMA_GSI_QPN
 #define RDMA_RNR_RETRY_FOREVER 7
@@ -46,8 +47,10 @@ struct RdmaQp {
     uint32_t number;
     RdmaQpType type;
     RdmaQpCap cap;
-    RdmaQpAttr attr;
     bool signal_all;
+
+    RdmaLock lock; /* for the rest, its rings, and the backend's state */
+    RdmaQpAttr attr; /* the state may be read without it */
     bool established;
     bool draining;
     bool stopping; /* in ERROR, but the backend still has its requests */
@@ -60,6 +63,7 @@ struct RdmaQp {
     bool has_recv;
     RdmaRecvWr recv;
 
+    /* The device has locks for these. */
     GQueue backlog; /* its part of its CQs' backlogs */
     GList failing; /* in dev->failing_qps while data is set */
 };
@@ -85,7 +89,7 @@ void rdma_qp_mark_established(RdmaQp *qp);
 void rdma_qp_fail_sends(RdmaQp *qp);
 /* Moves to ERROR. A job then stops the backend and flushes every request. */
 void rdma_qp_fail(RdmaQp *qp, RdmaEvent event);
-/* The same with a fatal event, once the backend holds no request. */
+/* The same with a fatal event, later. It needs no lock on the QP. */
 void rdma_qp_fail_later(RdmaQp *qp);
 /* The same while loading: it hears and sends nothing in the meantime. */
 void rdma_qp_abort(RdmaQp *qp);

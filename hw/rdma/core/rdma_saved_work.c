@@ -22,6 +22,9 @@ void rdma_route_serialize(RdmaRoute *route, RdmaStateStream *stream)
     RDMA_STATE_FIELD(stream, route->sgid_index, UINT8_MAX);
     RDMA_STATE_FIELD(stream, route->hop_limit, UINT8_MAX);
     RDMA_STATE_FIELD(stream, route->traffic_class, UINT8_MAX);
+    if (stream->version >= 2) {
+        RDMA_STATE_FIELD(stream, route->service_level, RDMA_MAX_PRIORITY);
+    }
 }
 
 static void serialize_sges(RdmaSgList *list, RdmaStateStream *stream)

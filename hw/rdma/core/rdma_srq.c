@@ -1,7 +1,8 @@
 /*
  * Shared receive queues.
  *
- * Commands, doorbells and backends call it, with the device lock.
+ * Commands, doorbells and backends call it, with the device lock, which may be
+ * shared to post and fetch.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -61,7 +62,7 @@ void rdma_srq_destroy(RdmaSrq *srq)
     rdma_table_remove(&dev->srqs, srq->handle);
     RDMA_BACKEND_CALL(dev, destroy_srq, srq);
     dev->guest_ops->free_srq_ring(srq);
-    dev->reserved -= rdma_budget_for_srq(srq->max_wr, srq->max_sge);
+    rdma_budget_release(dev, rdma_budget_for_srq(srq->max_wr, srq->max_sge));
     srq->pd->users--;
     g_free(srq);
 }
@@ -75,12 +76,18 @@ int rdma_srq_set_limit(RdmaSrq *srq, uint32_t limit)
     return 0;
 }
 
-void rdma_srq_posted(RdmaSrq *srq)
+RdmaRung rdma_srq_posted(RdmaSrq *srq)
 {
-    RDMA_BACKEND_CALL(srq->pd->context->dev, kick_srq, srq);
+    const RdmaBackendOps *ops = srq->pd->context->dev->backend->ops;
+
+    if (!ops->kick_srq) {
+        return RDMA_RUNG_RECEIVES;
+    }
+    ops->kick_srq(srq);
+    return RDMA_RUNG_NEEDED;
 }
 
-void rdma_srq_fail(RdmaSrq *srq)
+RDMA_COLD void rdma_srq_fail(RdmaSrq *srq)
 {
     RdmaDevice *dev = srq->pd->context->dev;
     RdmaQp *qp;
@@ -109,21 +116,21 @@ bool rdma_srq_peek(RdmaSrq *srq, uint32_t skip, RdmaRecvWr *wr)
     return result == RDMA_QUEUE_OK;
 }
 
-RdmaQueueResult rdma_srq_fetch(RdmaSrq *srq, RdmaRecvWr *wr)
+RDMA_APART RdmaQueueResult rdma_srq_fetch(RdmaSrq *srq, RdmaRecvWr *wr)
 {
     RdmaDevice *dev = srq->pd->context->dev;
     RdmaQueueResult result;
     uint32_t left = 0;
 
-    if (srq->failed) {
-        return RDMA_QUEUE_BROKEN;
-    }
-    result = dev->guest_ops->fetch_recv(srq->queue, wr, &left);
+    rdma_lock(&srq->lock);
+    result = srq->failed ? RDMA_QUEUE_BROKEN :
+                           dev->guest_ops->fetch_recv(srq->queue, wr, &left);
     if (result == RDMA_QUEUE_BROKEN) {
         rdma_srq_fail(srq);
     } else if (result == RDMA_QUEUE_OK && left < srq->limit) {
         srq->limit = 0;
         dev->guest_ops->raise_event(dev, RDMA_EVENT_SRQ_LIMIT, srq->handle);
     }
+    rdma_unlock(&srq->lock);
     return result;
 }

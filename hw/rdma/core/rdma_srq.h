@@ -1,7 +1,8 @@
 /*
  * Shared receive queues.
  *
- * Commands, doorbells and backends call it, with the device lock.
+ * Commands, doorbells and backends call it, with the device lock, which may be
+ * shared to post and fetch.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -9,6 +10,8 @@
 #define RDMA_SRQ_H
 
 #include "rdma_guest.h"
+#include "rdma_info.h"
+#include "hw/rdma/util/rdma_lock.h"
 
 struct RdmaSrq {
     RdmaPd *pd;
@@ -17,8 +20,10 @@ struct RdmaSrq {
     uint32_t handle;
     uint32_t max_wr;
     uint32_t max_sge;
-    uint32_t limit; /* 0: not armed */
     uint32_t users;
+
+    RdmaLock lock; /* for the rest, and its ring */
+    uint32_t limit; /* 0: not armed */
     bool failed;
 };
 
@@ -27,7 +32,7 @@ int rdma_srq_create(RdmaPd *pd, uint32_t max_wr, uint32_t max_sge, void *queue,
 void rdma_srq_destroy(RdmaSrq *srq);
 int rdma_srq_set_limit(RdmaSrq *srq, uint32_t limit);
 /* The guest rang its doorbell. */
-void rdma_srq_posted(RdmaSrq *srq);
+RdmaRung rdma_srq_posted(RdmaSrq *srq);
 RdmaQueueResult rdma_srq_fetch(RdmaSrq *srq, RdmaRecvWr *wr);
 /* As RdmaGuestOps.peek_recv. Returns false if there is no such request. */
 bool rdma_srq_peek(RdmaSrq *srq, uint32_t skip, RdmaRecvWr *wr);

@@ -1,7 +1,7 @@
 /*
  * Counters, and the traces, log lines and warnings that go with them.
  *
- * Every layer calls it, with the device lock.
+ * Every layer calls it, with the device lock, which may be shared.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -19,10 +19,10 @@ static const char *const stat_names[] = {
 #undef RDMA_STAT_NAME
 };
 
-void rdma_stats_note(RdmaDevice *dev, RdmaStat stat, uint32_t qpn,
-                     uint64_t value)
+RDMA_COLD void rdma_stats_note(RdmaDevice *dev, RdmaStat stat, uint32_t qpn,
+                               uint64_t value)
 {
-    dev->stats[stat]++;
+    rdma_thread(dev)->stats[stat]++;
     trace_rdma_note(stat_names[stat], qpn, value);
 }
 
@@ -45,8 +45,8 @@ static void log_rate_limited(RdmaDevice *dev, const char *message)
     }
 }
 
-void rdma_stats_guest_error(RdmaDevice *dev, RdmaStat stat, const char *format,
-                            ...)
+RDMA_COLD void rdma_stats_guest_error(RdmaDevice *dev, RdmaStat stat,
+                                      const char *format, ...)
 {
     char message[160];
     va_list args;
@@ -55,12 +55,14 @@ void rdma_stats_guest_error(RdmaDevice *dev, RdmaStat stat, const char *format,
     g_vsnprintf(message, sizeof(message), format, args);
     va_end(args);
 
-    dev->stats[stat]++;
+    rdma_thread(dev)->stats[stat]++;
     trace_rdma_guest_error(stat_names[stat], message);
+    rdma_lock(&dev->log_lock);
     log_rate_limited(dev, message);
+    rdma_unlock(&dev->log_lock);
 }
 
-void rdma_stats_warn(RdmaDevice *dev, const char *format, ...)
+RDMA_COLD void rdma_stats_warn(RdmaDevice *dev, const char *format, ...)
 {
     char message[512];
     va_list args;
@@ -69,10 +71,22 @@ void rdma_stats_warn(RdmaDevice *dev, const char *format, ...)
     g_vsnprintf(message, sizeof(message), format, args);
     va_end(args);
 
+    rdma_lock(&dev->log_lock);
     if (g_hash_table_size(dev->warnings) < MAX_WARNINGS &&
         g_hash_table_add(dev->warnings, g_strdup(message))) {
         dev->host_ops->log(dev->host, RDMA_LOG_WARNING, message);
     }
+    rdma_unlock(&dev->log_lock);
+}
+
+uint64_t rdma_stats_total(const RdmaDevice *dev, RdmaStat stat)
+{
+    uint64_t total = 0;
+
+    for (size_t i = 0; i < RDMA_THREADS; i++) {
+        total += dev->threads[i].stats[stat];
+    }
+    return total;
 }
 
 void rdma_stats_foreach(const RdmaDevice *dev,
@@ -81,7 +95,7 @@ void rdma_stats_foreach(const RdmaDevice *dev,
                         void *opaque)
 {
     for (int i = 0; i < RDMA_STAT_COUNT; i++) {
-        visit(stat_names[i], dev->stats[i], opaque);
+        visit(stat_names[i], rdma_stats_total(dev, i), opaque);
     }
     visit("live_contexts", dev->contexts.count, opaque);
     visit("live_pds", dev->pds.count, opaque);

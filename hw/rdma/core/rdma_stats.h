@@ -4,7 +4,7 @@
  * The counters' names are public, and docs/counters.md explains each. They are
  * only for people to read: no behaviour may depend on one.
  *
- * Every layer calls it, with the device lock.
+ * Every layer calls it, with the device lock, which may be shared.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -21,6 +21,7 @@
     X(completions_flushed) \
     X(events) \
     X(events_deferred) \
+    X(doorbells_muted) \
     X(qp_failures) \
     X(cq_failures) \
     X(creates_over_budget) \
@@ -38,24 +39,31 @@
     X(tx_bytes) \
     X(rx_packets) \
     X(rx_bytes) \
+    X(tx_super_packets) \
+    X(rx_super_packets) \
     X(loopback_packets) \
     X(loopback_bytes) \
     X(fabric_tx_packets) \
     X(fabric_tx_bytes) \
     X(fabric_rx_packets) \
     X(fabric_rx_bytes) \
+    X(fabric_lent_bytes) \
     X(fabric_full) \
     X(fabric_wakeups) \
     X(fabric_joins) \
     X(fabric_leaves) \
     X(fabric_failures) \
     X(tx_link_full) \
+    X(tx_link_stalls) \
+    X(tx_path_full) \
     X(tx_retransmits) \
+    X(tx_probes) \
     X(tx_acks) \
     X(tx_rnr_naks) \
     X(tx_sequence_naks) \
     X(tx_error_naks) \
     X(tx_drop_link_down) \
+    X(tx_drop_link_stalled) \
     X(tx_drop_over_mtu) \
     X(rx_rnr_naks) \
     X(rx_sequence_naks) \
@@ -79,6 +87,7 @@
     X(rx_drop_no_buffer) \
     X(rx_drop_out_of_sequence) \
     X(rx_drop_stale) \
+    X(rx_drop_revoked) \
     X(rx_drop_paused) \
     X(rx_drop_ethernet) \
     X(timeouts) \
@@ -127,6 +136,8 @@ void rdma_stats_guest_error(RdmaDevice *dev, RdmaStat stat, const char *format,
 void rdma_stats_warn(RdmaDevice *dev, const char *format, ...)
     G_GNUC_PRINTF(2, 3);
 
+/* These two need the device lock alone. */
+uint64_t rdma_stats_total(const RdmaDevice *dev, RdmaStat stat);
 /* Visits every counter, and the number of live objects of each kind. */
 void rdma_stats_foreach(const RdmaDevice *dev,
                         void (*visit)(const char *name, uint64_t value,

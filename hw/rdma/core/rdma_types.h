@@ -30,6 +30,7 @@ typedef struct RdmaBackend RdmaBackend;
 typedef struct RdmaContext RdmaContext;
 typedef struct RdmaCq RdmaCq;
 typedef struct RdmaDevice RdmaDevice;
+typedef struct RdmaEngine RdmaEngine;
 typedef struct RdmaMr RdmaMr;
 typedef struct RdmaPd RdmaPd;
 typedef struct RdmaQp RdmaQp;
@@ -125,6 +126,7 @@ typedef struct RdmaSequence {
     uint64_t first;
     uint32_t count;
     bool started;
+    uint8_t per_request; /* of a READ's or an atomic's packets */
 } RdmaSequence;
 
 /* The device's own copy of a send WQE. */
@@ -213,7 +215,6 @@ typedef struct RdmaLimits {
     uint32_t max_dest_rd_atomic; /* and that it answers at once */
     uint32_t max_fast_reg_pages; /* 0: no fast registration */
     uint32_t max_message;
-    uint8_t service_level_mask; /* 0: the backend has no use for it */
     bool atomics;
 } RdmaLimits;
 

@@ -1,7 +1,8 @@
 /*
  * Work requests, from the guest's queues to their completions or flushes.
  *
- * Doorbells and backends call it, with the device lock.
+ * Doorbells and backends call it, with the device lock and, if that is shared,
+ * the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -15,37 +16,46 @@
 #include "hw/rdma/trace.h"
 
 /* Requests are recycled, so that steady traffic allocates nothing. */
-#define MAX_SPARE_WRS 4096
+#define MAX_SPARE_WRS 1024
 
 #define QKEY_FROM_QP 0x80000000U
 
+static RdmaSendWr *take_spare(RdmaThread *thread)
+{
+    RdmaSendWr *wr = thread->spare_wrs;
+
+    thread->spare_wrs = wr->next;
+    thread->spare_wr_count--;
+    return wr;
+}
+
 static RdmaSendWr *new_wr(RdmaDevice *dev)
 {
-    RdmaSendWr *wr = dev->spare_wrs;
-
-    if (!wr) {
-        return RDMA_NEW(dev, RdmaSendWr, 1);
-    }
-    dev->spare_wrs = wr->next;
-    dev->spare_wr_count--;
-    return wr;
+    return G_LIKELY(rdma_thread(dev)->spare_wrs) ?
+               take_spare(rdma_thread(dev)) :
+               RDMA_NEW(dev, RdmaSendWr, 1);
 }
 
 static void recycle_wr(RdmaDevice *dev, RdmaSendWr *wr)
 {
-    if (dev->spare_wr_count == MAX_SPARE_WRS) {
+    RdmaThread *thread = rdma_thread(dev);
+
+    if (thread->spare_wr_count == MAX_SPARE_WRS) {
         g_free(wr);
+        rdma_budget_freed(dev, sizeof(*wr));
         return;
     }
-    wr->next = dev->spare_wrs;
-    dev->spare_wrs = wr;
-    dev->spare_wr_count++;
+    wr->next = thread->spare_wrs;
+    thread->spare_wrs = wr;
+    thread->spare_wr_count++;
 }
 
 void rdma_work_free_spares(RdmaDevice *dev)
 {
-    while (dev->spare_wrs) {
-        g_free(new_wr(dev));
+    for (size_t i = 0; i < RDMA_THREADS; i++) {
+        while (dev->threads[i].spare_wrs) {
+            g_free(take_spare(&dev->threads[i]));
+        }
     }
 }
 
@@ -119,7 +129,7 @@ static bool is_datagram(const RdmaSendWr *wr)
            wr->ud.qpn <= RDMA_QPN_MASK;
 }
 
-static RdmaStatus check_datagram(RdmaQp *qp, RdmaSendWr *wr)
+static RDMA_APART RdmaStatus check_datagram(RdmaQp *qp, RdmaSendWr *wr)
 {
     if (!is_datagram(wr) || !rdma_port_resolve_route(qp->dev, &wr->ud.route)) {
         return RDMA_STATUS_LOCAL_QP_OP;
@@ -187,7 +197,7 @@ RdmaSendWr *rdma_qp_next_send(RdmaQp *qp)
 static void push(RdmaQp *qp, RdmaCq *cq, RdmaCompletion *wc)
 {
     if (wc->status == RDMA_STATUS_FLUSHED) {
-        qp->dev->stats[RDMA_STAT_completions_flushed]++;
+        rdma_thread(qp->dev)->stats[RDMA_STAT_completions_flushed]++;
     } else if (wc->status != RDMA_STATUS_OK) {
         qp->last_error = (RdmaQpError){ .status = wc->status };
         rdma_stats_note(qp->dev, RDMA_STAT_completions_failed, qp->number,
@@ -288,7 +298,7 @@ void rdma_qp_complete_recv(RdmaQp *qp, RdmaCompletion *wc)
  * One ring's worth is all that the guest can have posted; whatever it adds
  * meanwhile comes with a doorbell of its own.
  */
-void rdma_work_flush_sends(RdmaQp *qp)
+RDMA_COLD void rdma_work_flush_sends(RdmaQp *qp)
 {
     RDMA_UNINITIALIZED RdmaSendWr wr;
 
@@ -311,7 +321,7 @@ static void flush_taken_recv(RdmaQp *qp)
 }
 
 /* What is still in an SRQ is left for its other QPs. */
-void rdma_work_flush_recvs(RdmaQp *qp)
+RDMA_COLD void rdma_work_flush_recvs(RdmaQp *qp)
 {
     if (qp->has_recv) {
         flush_taken_recv(qp);
@@ -341,19 +351,36 @@ static bool is_flushing(const RdmaQp *qp)
 
 void rdma_qp_send_posted(RdmaQp *qp)
 {
+    RdmaDevice *dev = qp->dev;
+
+    rdma_lock(&qp->lock);
     qp->sends_fetched = false;
     if (qp->attr.state == RDMA_QP_RTS) {
-        qp->dev->backend->ops->kick_send(qp);
-    } else if (is_flushing(qp) || qp->attr.state == RDMA_QP_SQE) {
+        dev->backend->ops->kick_send(qp);
+        rdma_unlock(&qp->lock);
+        RDMA_BACKEND_CALL(dev, kicked, dev->backend);
+        return;
+    }
+    if (is_flushing(qp) || qp->attr.state == RDMA_QP_SQE) {
         rdma_work_flush_sends(qp);
     }
+    rdma_unlock(&qp->lock);
 }
 
-void rdma_qp_recv_posted(RdmaQp *qp)
+RdmaRung rdma_qp_recv_posted(RdmaQp *qp)
 {
-    if (is_flushing(qp)) {
-        rdma_work_flush_recvs(qp);
-    } else if (qp->attr.state != RDMA_QP_RESET && !qp->stopping) {
-        RDMA_BACKEND_CALL(qp->dev, kick_recv, qp);
+    RdmaQpState state = RDMA_LOAD(qp->attr.state);
+
+    if (state == RDMA_QP_ERROR) {
+        rdma_lock(&qp->lock);
+        if (is_flushing(qp)) {
+            rdma_work_flush_recvs(qp);
+        }
+        rdma_unlock(&qp->lock);
+    } else if (!qp->dev->backend->ops->kick_recv) {
+        return RDMA_RUNG_RECEIVES;
+    } else if (state != RDMA_QP_RESET) {
+        qp->dev->backend->ops->kick_recv(qp);
     }
+    return RDMA_RUNG_NEEDED;
 }

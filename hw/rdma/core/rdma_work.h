@@ -1,18 +1,20 @@
 /*
  * Work requests, from the guest's queues to their completions or flushes.
  *
- * Doorbells and backends call it, with the device lock.
+ * Doorbells and backends call it, with the device lock and, if that is shared,
+ * the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RDMA_WORK_H
 #define RDMA_WORK_H
 
+#include "rdma_info.h"
 #include "rdma_qp.h"
 
-/* For the device layer: the guest rang a doorbell. */
+/* For the device layer, without the QP's lock: the guest rang a doorbell. */
 void rdma_qp_send_posted(RdmaQp *qp);
-void rdma_qp_recv_posted(RdmaQp *qp);
+RdmaRung rdma_qp_recv_posted(RdmaQp *qp);
 
 /*
  * Fetches the next send request, or returns NULL if none may start. A

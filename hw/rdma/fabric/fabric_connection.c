@@ -1,108 +1,81 @@
 /*
  * The socket between two VMs on the same-host link.
  *
- * Each end sends one hello message, with the memfd of the ring that it will
- * write. After that a byte wakes the peer, and closing the socket ends the
- * link.
+ * Each end sends one hello message, with the memfd of the rings that it will
+ * write. If both copy once, each then sends a byte with the files of its RAM.
+ * After that a byte wakes the peer, and closing the socket ends the link.
  *
- * The fabric's thread runs all of it, and takes the device lock around its
- * calls up.
+ * The engine runs all of it, and takes the device lock around its calls up.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
 
 #include "fabric_internal.h"
 
-#define VERSION 1
+/* Version 1 has one ring each way, and no flags. */
+#define VERSION 2
+#define HELLO_COPIES_ONCE 1
 #define LAST_RECEIVE_US 100000
 
-/* A later version may be longer, and must also speak this one. */
+/* A later version may be longer, and must also speak the earlier ones. */
 typedef struct Hello {
     char magic[8];
     uint16_t version;
     uint8_t mac[RDMA_MAC_BYTES];
+    uint32_t flags;
 } Hello;
 
-static const Hello our_hello = { "pvrdma", VERSION, { 0 } };
+static const Hello our_hello = { "pvrdma", VERSION, { 0 }, 0 };
 
 typedef struct Connection {
     Fabric *fabric;
-    GSource *source;
+    RdmaWatch socket;
     bool outgoing;
     uint8_t own_mac[RDMA_MAC_BYTES];
     bool established; /* the owner knows of the peer */
     FabricPeer peer; /* its MAC is zero until we know it */
 } Connection;
 
-typedef union OneDescriptor {
-    struct cmsghdr header;
-    uint8_t bytes[CMSG_SPACE(sizeof(int))];
-} OneDescriptor;
-
-static FabricMemory *map_ring(int fd)
-{
-    void *memory = mmap(NULL, sizeof(FabricMemory), PROT_READ | PROT_WRITE,
-                        MAP_SHARED, fd, 0);
-
-    return memory == MAP_FAILED ? NULL : memory;
-}
-
-static void unmap_ring(FabricMemory *memory)
-{
-    munmap(memory, sizeof(*memory));
-}
-
-/* Touching memory that can shrink, or run out of huge pages, can kill us. */
-static bool is_safe_to_map(int fd)
-{
-    int seals = fcntl(fd, F_GET_SEALS);
-    struct statfs system;
-    struct stat file;
-
-    return seals >= 0 && seals & F_SEAL_SHRINK && !fstatfs(fd, &system) &&
-           system.f_type == TMPFS_MAGIC && !fstat(fd, &file) &&
-           (size_t)file.st_size >= sizeof(FabricMemory);
-}
-
 /* What the peer wrote before it left still counts: its last ACKs, say. */
 static void drain_peer(Fabric *fabric, FabricPeer *peer)
 {
     int64_t deadline = g_get_monotonic_time() + LAST_RECEIVE_US;
 
-    while (rdma_fabric_delegate(fabric)) {
-        if (!rdma_fabric_is_ready(fabric, peer) ||
-            g_get_monotonic_time() > deadline) {
-            return;
-        }
+    while (!fabric->ops->drain(peer) && g_get_monotonic_time() < deadline) {
         rdma_fabric_unlock(fabric);
         g_usleep(G_TIME_SPAN_MILLISECOND);
         rdma_fabric_lock(fabric);
     }
-    fabric->ops->drain(peer);
+}
+
+static void unmap(void *memory, size_t bytes)
+{
+    if (memory) {
+        munmap(memory, bytes);
+    }
 }
 
 static void close_connection(Connection *connection)
 {
     Fabric *fabric = connection->fabric;
+    FabricPeer *peer = &connection->peer;
 
     if (connection->established) {
         rdma_fabric_lock(fabric);
-        drain_peer(fabric, &connection->peer);
-        g_ptr_array_remove_fast(fabric->peers, &connection->peer);
-        fabric->ops->remove_peer(&connection->peer);
+        drain_peer(fabric, peer);
+        fabric->ops->remove_peer(peer);
         rdma_fabric_unlock(fabric);
         rdma_fabric_retry_later(fabric);
     }
     g_queue_remove(&fabric->connections, connection);
-    g_clear_pointer(&connection->source, g_source_destroy);
-    g_clear_pointer(&connection->peer.writer.memory, unmap_ring);
-    g_clear_pointer(&connection->peer.reader.memory, unmap_ring);
-    close(connection->peer.notify_fd);
+    unmap(peer->writers[0].memory, FABRIC_LANES * sizeof(FabricMemory));
+    unmap(peer->readers[0].memory, peer->lanes * sizeof(FabricMemory));
+    for (size_t i = 0; i < peer->ram_files; i++) {
+        unmap(peer->ram[i].iov_base, peer->ram[i].iov_len);
+    }
+    rdma_epoll_close(fabric->epoll, &connection->socket);
     g_free(connection);
 }
 
@@ -123,87 +96,70 @@ static bool out_of_resources(Fabric *fabric)
 
 static bool send_hello(Connection *connection)
 {
+    const size_t bytes = FABRIC_LANES * sizeof(FabricMemory);
+    int rings = memfd_create("pvrdma-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    FabricMemory *memory = NULL;
     Hello hello = our_hello;
-    OneDescriptor control = {
-        .header = { .cmsg_len = CMSG_LEN(sizeof(int)),
-                    .cmsg_level = SOL_SOCKET,
-                    .cmsg_type = SCM_RIGHTS },
-    };
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){ &hello, sizeof(hello) },
-        .msg_iovlen = 1,
-        .msg_control = &control,
-        .msg_controllen = sizeof(control),
-    };
-    int ring = memfd_create("pvrdma-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    bool made, sent;
+    bool sent;
 
-    if (ring < 0) {
+    if (rings < 0) {
         return out_of_resources(connection->fabric);
     }
     memcpy(hello.mac, connection->own_mac, sizeof(hello.mac));
-    memcpy(CMSG_DATA(&control.header), &ring, sizeof(ring));
-    made =
-        !ftruncate(ring, sizeof(FabricMemory)) &&
-        !fcntl(ring, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) &&
-        (connection->peer.writer.memory = map_ring(ring));
-    sent =
-        made && sendmsg(connection->peer.notify_fd, &message, MSG_NOSIGNAL) > 0;
-    close(ring);
-    return made ? sent : out_of_resources(connection->fabric);
+    hello.flags = connection->fabric->copies_once ? HELLO_COPIES_ONCE : 0;
+    if (!ftruncate(rings, bytes) &&
+        !fcntl(rings, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)) {
+        memory = rdma_fabric_map(rings, bytes, true);
+    }
+    for (int lane = 0; memory && lane < FABRIC_LANES; lane++) {
+        connection->peer.writers[lane].memory = &memory[lane];
+    }
+    sent = memory &&
+           rdma_fabric_send_files(connection->socket.fd, &hello, sizeof(hello),
+                                  &(FabricFiles){ { rings }, 1 });
+    close(rings);
+    return memory ? sent : out_of_resources(connection->fabric);
 }
 
-/* The buffer's padding has room for a second one, which must not leak. */
-static int take_descriptor(struct msghdr *message)
+static bool hello_is_valid(const Connection *connection, const Hello *hello,
+                           ssize_t len)
 {
-    const struct cmsghdr *header = CMSG_FIRSTHDR(message);
-    int fds[sizeof(OneDescriptor) / sizeof(int)];
-    size_t count;
-
-    if (!header || header->cmsg_level != SOL_SOCKET ||
-        header->cmsg_type != SCM_RIGHTS) {
-        return -1;
-    }
-    count = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-    memcpy(fds, CMSG_DATA(header), count * sizeof(int));
-    for (size_t i = 1; i < count; i++) {
-        close(fds[i]);
-    }
-    return count ? fds[0] : -1;
+    return len >= (ssize_t)offsetof(Hello, flags) && hello->version &&
+           !memcmp(hello->magic, our_hello.magic, sizeof(hello->magic)) &&
+           memcmp(hello->mac, connection->own_mac, RDMA_MAC_BYTES) != 0 &&
+           (!connection->outgoing ||
+            !memcmp(hello->mac, connection->peer.mac, RDMA_MAC_BYTES));
 }
 
 static bool receive_hello(Connection *connection)
 {
-    Hello hello;
-    OneDescriptor control;
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){ &hello, sizeof(hello) },
-        .msg_iovlen = 1,
-        .msg_control = &control,
-        .msg_controllen = sizeof(control),
-    };
-    ssize_t got =
-        recvmsg(connection->peer.notify_fd, &message, MSG_CMSG_CLOEXEC);
-    int ring = got >= 0 ? take_descriptor(&message) : -1;
+    FabricPeer *peer = &connection->peer;
+    FabricMemory *memory = NULL;
+    Hello hello = { 0 };
+    FabricFiles files;
+    ssize_t got = rdma_fabric_receive_files(connection->socket.fd, &hello,
+                                            sizeof(hello), &files);
 
-    if (got == sizeof(hello) && ring >= 0 && hello.version >= VERSION &&
-        !memcmp(hello.magic, our_hello.magic, sizeof(hello.magic)) &&
-        memcmp(hello.mac, connection->own_mac, RDMA_MAC_BYTES) != 0 &&
-        (!connection->outgoing ||
-         !memcmp(hello.mac, connection->peer.mac, RDMA_MAC_BYTES)) &&
-        is_safe_to_map(ring)) {
-        memcpy(connection->peer.mac, hello.mac, RDMA_MAC_BYTES);
-        connection->peer.reader.memory = map_ring(ring);
-        if (!connection->peer.reader.memory) {
+    peer->lanes = hello.version >= VERSION ? FABRIC_LANES : 1;
+    if (hello_is_valid(connection, &hello, got) && files.count &&
+        rdma_fabric_safe_bytes(files.fds[0]) >= peer->lanes * sizeof(*memory)) {
+        memcpy(peer->mac, hello.mac, RDMA_MAC_BYTES);
+        connection->peer.copies_once = connection->fabric->copies_once &&
+                                       hello.version >= VERSION &&
+                                       hello.flags & HELLO_COPIES_ONCE;
+        memory =
+            rdma_fabric_map(files.fds[0], peer->lanes * sizeof(*memory), true);
+        if (!memory) {
             out_of_resources(connection->fabric);
         }
     } else if (got > 0) {
         refuse(connection->fabric, "it is not a pvrdma device");
     }
-    if (ring >= 0) {
-        close(ring);
+    for (unsigned lane = 0; memory && lane < peer->lanes; lane++) {
+        peer->readers[lane].memory = &memory[lane];
     }
-    return connection->peer.reader.memory;
+    rdma_fabric_close_files(&files);
+    return memory;
 }
 
 static Connection *find(const Fabric *fabric, const uint8_t *mac,
@@ -247,38 +203,63 @@ static bool establish(Connection *connection)
         close_connection(other);
     }
     rdma_fabric_lock(fabric);
+    /* If this fails, the peer never says that it has them, and we copy. */
+    if (connection->peer.copies_once) {
+        rdma_fabric_send_files(connection->socket.fd, "", 1,
+                               fabric->ops->files_to_lend(fabric->owner));
+    }
     connection->established =
         fabric->ops->add_peer(fabric->owner, &connection->peer);
-    if (connection->established) {
-        g_ptr_array_add(fabric->peers, &connection->peer);
-    }
     rdma_fabric_unlock(fabric);
     return connection->established || out_of_resources(fabric);
 }
 
-/* Returns false at the end of the stream. */
-static bool read_notification(int fd)
+/* The peer lends only from those that we say we have. */
+static void map_ram(Connection *connection, const FabricFiles *files)
 {
-    char notify_fd;
-    ssize_t got = recv(fd, &notify_fd, sizeof(notify_fd), 0);
+    FabricPeer *peer = &connection->peer;
 
-    return got > 0 || (got < 0 && errno == EAGAIN);
+    rdma_fabric_lock(connection->fabric);
+    for (; peer->ram_files < files->count; peer->ram_files++) {
+        int fd = files->fds[peer->ram_files];
+        struct iovec *ram = &peer->ram[peer->ram_files];
+
+        ram->iov_len = rdma_fabric_safe_bytes(fd);
+        ram->iov_base = rdma_fabric_map(fd, ram->iov_len, false);
+        if (!ram->iov_base) {
+            break;
+        }
+    }
+    RDMA_STORE(peer->readers[FABRIC_BULK].memory->ram_files, peer->ram_files);
+    rdma_fabric_unlock(connection->fabric);
 }
 
-static gboolean readable(int fd, GIOCondition condition G_GNUC_UNUSED,
-                         void *opaque)
+/* Returns false at the end of the stream. */
+static bool read_notification(Connection *connection)
+{
+    FabricFiles files;
+    ssize_t got = rdma_fabric_receive_files(connection->socket.fd, &(char){ 0 },
+                                            1, &files);
+    bool alive = got > 0 || (got < 0 && errno == EAGAIN);
+
+    if (files.count && connection->peer.copies_once &&
+        !connection->peer.ram_files) {
+        map_ram(connection, &files);
+    }
+    rdma_fabric_close_files(&files);
+    connection->fabric->ops->notified(&connection->peer);
+    return alive;
+}
+
+static void readable(void *opaque)
 {
     Connection *connection = opaque;
-    Fabric *fabric = connection->fabric;
-    bool alive = connection->established ?
-                     read_notification(fd) :
-                     receive_hello(connection) && establish(connection);
 
-    if (!alive) {
+    if (connection->established ?
+            !read_notification(connection) :
+            !receive_hello(connection) || !establish(connection)) {
         close_connection(connection);
     }
-    rdma_fabric_work(fabric);
-    return G_SOURCE_CONTINUE;
 }
 
 void rdma_fabric_connect(Fabric *fabric, int fd, const uint8_t *connected_to)
@@ -297,6 +278,7 @@ void rdma_fabric_connect(Fabric *fabric, int fd, const uint8_t *connected_to)
         return;
     }
     connection->fabric = fabric;
+    connection->socket = (RdmaWatch){ fd, readable, connection };
     connection->peer.notify_fd = fd;
     connection->outgoing = connected_to;
     if (connected_to) {
@@ -310,21 +292,20 @@ void rdma_fabric_connect(Fabric *fabric, int fd, const uint8_t *connected_to)
         return;
     }
     g_queue_push_tail(&fabric->connections, connection);
-    connection->source =
-        rdma_loop_watch(&fabric->loop, fd, readable, connection);
+    if (!rdma_epoll_control(fabric->epoll, EPOLL_CTL_ADD, &connection->socket,
+                            EPOLLIN)) {
+        out_of_resources(fabric);
+        close_connection(connection);
+    }
 }
 
 void rdma_fabric_disconnect(Fabric *fabric, bool all)
 {
     for (GList *link = fabric->connections.head, *next; link; link = next) {
         Connection *connection = link->data;
-        bool failed;
 
         next = link->next;
-        rdma_fabric_lock(fabric);
-        failed = rdma_fabric_peer_has_failed(&connection->peer);
-        rdma_fabric_unlock(fabric);
-        if (all || failed) {
+        if (all || rdma_fabric_peer_has_failed(&connection->peer)) {
             close_connection(connection);
         }
     }

@@ -4,8 +4,8 @@
  * Each VM listens on a socket that is named by its MAC, and connects to all the
  * others when it joins.
  *
- * The fabric's thread runs it without the device lock, except that the soft
- * backend calls rdma_fabric_set_member with it.
+ * The engine runs it without the device lock, except that the soft backend
+ * calls rdma_fabric_set_member with it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -15,7 +15,7 @@
 
 #include "fabric_internal.h"
 
-#define RETRY_MS 250
+#define RETRY_NS 250000000
 /* The source of a migration may take a moment to give the name up. */
 #define SILENT_JOIN_FAILURES 4
 #define MAC_FORMAT "%02hhx:%02hhx:%02hhx:%02hhx:%02hhx:%02hhx"
@@ -105,18 +105,14 @@ static void connect_to_all(Fabric *fabric, const uint8_t *own)
 
 static void close_listener(Fabric *fabric)
 {
-    g_clear_pointer(&fabric->listener_source, g_source_destroy);
-    if (fabric->listener >= 0) {
-        close(fabric->listener);
-        fabric->listener = -1;
-    }
+    rdma_epoll_close(fabric->epoll, &fabric->listener);
 }
 
-static gboolean accept_peer(int listener, GIOCondition condition G_GNUC_UNUSED,
-                            void *opaque)
+void rdma_fabric_accept(void *opaque)
 {
     Fabric *fabric = opaque;
-    int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    int fd =
+        accept4(fabric->listener.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
     if (fd >= 0) {
         rdma_fabric_connect(fabric, fd, NULL);
@@ -125,7 +121,6 @@ static gboolean accept_peer(int listener, GIOCondition condition G_GNUC_UNUSED,
         close_listener(fabric);
         rdma_fabric_retry_later(fabric);
     }
-    return G_SOURCE_CONTINUE;
 }
 
 /* What a QEMU that was killed left behind, and nothing else. */
@@ -162,19 +157,19 @@ static bool start_listening(Fabric *fabric)
     struct sockaddr_un address = address_of(fabric, name.text);
 
     remove_dead_socket(fabric, name.text);
-    fabric->listener = new_socket();
-    fabric->bound =
-        fabric->listener >= 0 &&
-        !bind(fabric->listener, (struct sockaddr *)&address, sizeof(address));
+    fabric->listener.fd = new_socket();
+    fabric->bound = fabric->listener.fd >= 0 &&
+                    !bind(fabric->listener.fd, (struct sockaddr *)&address,
+                          sizeof(address));
     /* The directory's own rights say who may join. */
-    if (!fabric->bound || listen(fabric->listener, FABRIC_MAX_PEERS) ||
-        fchmodat(fabric->directory, name.text, 0666, 0)) {
+    if (!fabric->bound || listen(fabric->listener.fd, FABRIC_MAX_PEERS) ||
+        fchmodat(fabric->directory, name.text, 0666, 0) ||
+        !rdma_epoll_control(fabric->epoll, EPOLL_CTL_ADD, &fabric->listener,
+                            EPOLLIN)) {
         report_failure(fabric, errno);
         close_listener(fabric);
         return false;
     }
-    fabric->listener_source =
-        rdma_loop_watch(&fabric->loop, fabric->listener, accept_peer, fabric);
     return true;
 }
 
@@ -185,7 +180,7 @@ static void join(Fabric *fabric)
 
     rdma_fabric_lock(fabric);
     wanted = fabric->wanted;
-    listening = wanted && (fabric->listener >= 0 || start_listening(fabric));
+    listening = wanted && (fabric->listener.fd >= 0 || start_listening(fabric));
     memcpy(mac, fabric->mac, sizeof(mac));
     rdma_fabric_unlock(fabric);
     if (listening) {
@@ -195,22 +190,21 @@ static void join(Fabric *fabric)
     }
 }
 
-static gboolean retry(void *opaque)
+void rdma_fabric_retry(void *opaque)
 {
     Fabric *fabric = opaque;
 
-    fabric->retry = NULL;
-    join(fabric);
-    return G_SOURCE_REMOVE;
+    if (fabric->retrying) {
+        fabric->retrying = false;
+        join(fabric);
+    }
 }
 
 void rdma_fabric_retry_later(Fabric *fabric)
 {
-    if (!fabric->retry) {
-        fabric->retry = g_timeout_source_new(RETRY_MS);
-        g_source_set_callback(fabric->retry, retry, fabric, NULL);
-        g_source_attach(fabric->retry, fabric->loop.context);
-        g_source_unref(fabric->retry);
+    if (!fabric->retrying) {
+        fabric->retrying = true;
+        rdma_alarm_set(&fabric->retry, RETRY_NS);
     }
 }
 
@@ -218,11 +212,12 @@ void rdma_fabric_leave(Fabric *fabric)
 {
     close_listener(fabric);
     rdma_fabric_disconnect(fabric, true);
-    g_clear_pointer(&fabric->retry, g_source_destroy);
+    fabric->retrying = false;
 }
 
-void rdma_fabric_reap(Fabric *fabric)
+void rdma_fabric_reap(void *opaque)
 {
+    Fabric *fabric = opaque;
     bool left, wanted;
 
     rdma_fabric_lock(fabric);
@@ -233,7 +228,7 @@ void rdma_fabric_reap(Fabric *fabric)
     if (left) {
         rdma_fabric_leave(fabric);
     }
-    if (wanted && fabric->listener < 0 && !fabric->retry) {
+    if (wanted && fabric->listener.fd < 0 && !fabric->retrying) {
         join(fabric);
     }
     rdma_fabric_disconnect(fabric, false);
@@ -254,5 +249,5 @@ void rdma_fabric_set_member(Fabric *fabric, const uint8_t *mac)
     if (mac) {
         memcpy(fabric->mac, mac, sizeof(fabric->mac));
     }
-    rdma_fabric_kick(fabric, FABRIC_NOW);
+    rdma_fabric_reap_soon(fabric);
 }

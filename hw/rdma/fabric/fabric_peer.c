@@ -1,26 +1,65 @@
 /*
- * One connected VM: its two rings, and waking it.
+ * One connected VM: its rings, its RAM if it lends that, and waking it.
  *
- * The fabric's thread and the soft backend both use it, with the device lock.
+ * The fabric and the soft backend both use it, with the device lock, which may
+ * be shared.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "fabric_peer.h"
 
-static bool test_and_clear(uint32_t *flag)
+bool rdma_fabric_peer_has_failed(const FabricPeer *peer)
 {
-    return __atomic_load_n(flag, __ATOMIC_RELAXED) &&
-           __atomic_exchange_n(flag, 0, __ATOMIC_RELAXED);
+    bool failed = RDMA_LOAD(peer->stalled);
+
+    for (unsigned lane = 0; lane < FABRIC_LANES; lane++) {
+        failed |= RDMA_LOAD(peer->readers[lane].broken) ||
+                  RDMA_LOAD(peer->writers[lane].broken);
+    }
+    return failed;
+}
+
+/* The first lane's flags stand for all. */
+void rdma_fabric_peer_listen(FabricPeer *peer, bool for_runs, bool for_room)
+{
+    RDMA_SET(peer->readers[0].memory->reader_asleep, for_runs);
+    RDMA_SET(peer->writers[0].memory->writer_asleep, for_room);
+    /* Pairs with the fence in the peer's rdma_fabric_peer_notify. */
+    rdma_fence();
 }
 
 bool rdma_fabric_peer_notify(FabricPeer *peer)
 {
-    /* Pairs with the fence in the peer's enable_notify. */
-    __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    if (!test_and_clear(&peer->writer.memory->reader_asleep) &&
-        !test_and_clear(&peer->reader.memory->writer_asleep)) {
+    rdma_fence();
+    if (!RDMA_TAKE(peer->writers[0].memory->reader_asleep) &&
+        !RDMA_TAKE(peer->readers[0].memory->writer_asleep)) {
         return false;
     }
     send(peer->notify_fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
     return true;
+}
+
+bool rdma_fabric_peer_find_pieces(const FabricPeer *peer, const uint8_t *list,
+                                  uint32_t length,
+                                  struct iovec pieces[FABRIC_MAX_PIECES])
+{
+    for (size_t i = 0; i < FABRIC_MAX_PIECES && length; i++) {
+        const struct iovec *file;
+        FabricPiece piece;
+
+        rdma_copy_out(&piece, list + i * sizeof(piece), sizeof(piece));
+        if (piece.file >= peer->ram_files || !piece.length ||
+            piece.length > length) {
+            return false;
+        }
+        file = &peer->ram[piece.file];
+        if (piece.offset > file->iov_len ||
+            piece.length > file->iov_len - piece.offset) {
+            return false;
+        }
+        pieces[i] = (struct iovec){ (uint8_t *)file->iov_base + piece.offset,
+                                    piece.length };
+        length -= piece.length;
+    }
+    return !length;
 }

@@ -1,38 +1,53 @@
 /*
- * One connected VM: its two rings, and waking it.
+ * One connected VM: its rings, its RAM if it lends that, and waking it.
  *
- * The fabric's thread and the soft backend both use it, with the device lock.
+ * The fabric and the soft backend both use it, with the device lock, which may
+ * be shared.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef FABRIC_PEER_H
 #define FABRIC_PEER_H
 
+#include "fabric_files.h"
 #include "fabric_ring.h"
+
+#define FABRIC_MAX_PEERS 255
+
+/* Short messages have a ring of their own, so that they overtake long ones. */
+enum {
+    FABRIC_EXPRESS,
+    FABRIC_BULK,
+    FABRIC_LANES,
+};
 
 typedef struct FabricPeer {
     uint8_t mac[RDMA_MAC_BYTES];
     int notify_fd; /* a socket; a byte on it wakes the peer */
-    bool stalled; /* set by the owner: the peer has stopped reading */
+    unsigned lanes; /* 1 for a peer of version 1 */
+    bool copies_once; /* both ends have asked for it */
+    bool stalled; /* atomic, set by the owner: the peer has stopped reading */
     void *link; /* the owner's state for it */
-    FabricReader reader;
-    FabricWriter writer;
+    FabricReader readers[FABRIC_LANES];
+    FabricWriter writers[FABRIC_LANES];
+    size_t ram_files;
+    struct iovec ram[FABRIC_MAX_FILES];
 } FabricPeer;
 
-/* The fabric's thread disconnects such a peer when it is kicked. */
-static inline bool rdma_fabric_peer_has_failed(const FabricPeer *peer)
-{
-    return peer->stalled || peer->reader.broken || peer->writer.broken;
-}
+/* The fabric disconnects such a peer when it next reaps. */
+bool rdma_fabric_peer_has_failed(const FabricPeer *peer);
 
-/* Whether a run can be read, or if the owner has output, written. */
-static inline bool rdma_fabric_peer_is_ready(FabricPeer *peer, bool has_output)
-{
-    return rdma_fabric_is_readable(&peer->reader) ||
-           (has_output && rdma_fabric_has_room(&peer->writer, false));
-}
-
-/* After either ring has moved. Returns true if the peer had to be woken. */
+/* Asks to be woken when it writes, and if `for_room`, when it reads. */
+void rdma_fabric_peer_listen(FabricPeer *peer, bool for_runs, bool for_room);
+/* After any ring has moved. Returns true if the peer had to be woken. */
 bool rdma_fabric_peer_notify(FabricPeer *peer);
+
+/*
+ * Finds a lent run's bytes in the peer's RAM, from its list in the ring.
+ * Returns false if the list is impossible.
+ */
+bool rdma_fabric_peer_find_pieces(const FabricPeer *peer, const uint8_t *list,
+                                  uint32_t length,
+                                  struct iovec pieces[FABRIC_MAX_PIECES]);
 
 #endif

@@ -1,7 +1,8 @@
 /*
  * One direction of the same-host link: a ring in memory that two QEMUs share.
  *
- * The soft backend writes and reads it, with the device lock.
+ * The soft backend uses it. One thread at a time may write, and one read; any
+ * may ask whether it is readable.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -41,9 +42,9 @@ bool rdma_fabric_has_room(FabricWriter *writer, bool ack)
     }
     consumed = __atomic_load_n(&writer->memory->consumed, __ATOMIC_ACQUIRE);
     if (consumed - writer->consumed > writer->produced - writer->consumed) {
-        writer->broken = true;
+        RDMA_STORE(writer->broken, true);
     } else if (consumed != writer->consumed) {
-        writer->consumed = consumed;
+        RDMA_STORE(writer->consumed, consumed);
         writer->data_tail = writer->data_ends[(consumed - 1) % FABRIC_SLOTS];
     }
     return has_known_room(writer, ack);
@@ -51,7 +52,7 @@ bool rdma_fabric_has_room(FabricWriter *writer, bool ack)
 
 static FabricSlot *next_slot(const FabricWriter *writer)
 {
-    return &writer->memory->slots[writer->produced % FABRIC_SLOTS];
+    return rdma_fabric_slot(writer->memory, writer->produced);
 }
 
 /* Taking a cache line from the reader is slow, so that starts early. */
@@ -64,105 +65,111 @@ static inline void prefetch_for_write(const void *address)
 #endif
 }
 
-/* The reader watches the header's cache line, so it is written in one go. */
-static inline void publish(FabricWriter *writer, const FabricHeader *header)
+static inline void publish(FabricWriter *writer)
 {
-    const size_t skip = sizeof(header->stamp);
-    FabricHeader *shared = &next_slot(writer)->header;
-    const FabricSlot *later;
+    FabricHeader *header = rdma_fabric_next_header(writer);
+    uint32_t produced = writer->produced;
+    const FabricSlot *later =
+        rdma_fabric_slot(writer->memory, produced + 1 + PREFETCH_SLOTS);
 
-    writer->data_ends[writer->produced++ % FABRIC_SLOTS] = writer->data_head;
-    memcpy((uint8_t *)shared + skip, (const uint8_t *)header + skip,
-           sizeof(*header) - skip);
-    __atomic_store_n(&shared->stamp, writer->produced, __ATOMIC_RELEASE);
-    later = &writer->memory
-                 ->slots[(writer->produced + PREFETCH_SLOTS) % FABRIC_SLOTS];
+    writer->data_ends[produced % FABRIC_SLOTS] = writer->data_head;
+    __atomic_store_n(&header->stamp, produced + 1, __ATOMIC_RELEASE);
+    /* The other lane may now name this slot as one that comes first. */
+    __atomic_store_n(&writer->produced, produced + 1, __ATOMIC_RELEASE);
     prefetch_for_write(&later->header);
     prefetch_for_write(later->payload);
 }
 
-static void set_route(FabricWriter *writer, const RdmaRoute *route)
+static bool has_route(const FabricWriter *writer, const RdmaRoute *route)
+{
+    const FabricRoute *last = &writer->route;
+
+    return rdma_gid_equal(&last->dgid, &route->dgid) &&
+           rdma_gid_equal(&last->sgid, &route->sgid) &&
+           last->flow_label == route->flow_label &&
+           last->hop_limit == route->hop_limit &&
+           last->traffic_class == route->traffic_class;
+}
+
+static RDMA_APART void write_route(FabricWriter *writer, const RdmaRoute *route)
 {
     FabricRoute *last = &writer->route;
 
-    if (rdma_gid_equal(&last->dgid, &route->dgid) &&
-        rdma_gid_equal(&last->sgid, &route->sgid) &&
-        last->flow_label == route->flow_label &&
-        last->hop_limit == route->hop_limit &&
-        last->traffic_class == route->traffic_class) {
-        return;
-    }
     *last = (FabricRoute){ .sgid = route->sgid,
                            .dgid = route->dgid,
                            .flow_label = route->flow_label,
                            .hop_limit = route->hop_limit,
                            .traffic_class = route->traffic_class };
     next_slot(writer)->route = *last;
-    publish(writer, &(FabricHeader){ .opcode = FABRIC_OPCODE_ROUTE });
+    rdma_fabric_next_header(writer)->opcode = FABRIC_OPCODE_ROUTE;
+    publish(writer);
 }
 
-uint8_t *rdma_fabric_payload(FabricWriter *writer, const RdmaRoute *route,
-                             uint32_t length)
+uint8_t *rdma_fabric_open(FabricWriter *writer, const RdmaRoute *route,
+                          uint32_t length)
 {
+    if (!has_route(writer, route)) {
+        write_route(writer, route);
+    }
+    return length > FABRIC_INLINE_BYTES ?
+               writer->memory->data + next_data(writer) % FABRIC_DATA_BYTES :
+               next_slot(writer)->payload;
+}
+
+void rdma_fabric_write(FabricWriter *writer, uint32_t length, bool lent)
+{
+    uint32_t start = 0;
+
     if (length > FABRIC_INLINE_BYTES) {
-        return writer->memory->data + next_data(writer) % FABRIC_DATA_BYTES;
+        uint32_t bytes = lent ? length / FABRIC_LENT_SHARE : length;
+
+        start = next_data(writer);
+        writer->data_head =
+            start + ((bytes + CACHE_LINE_BYTES - 1) & -CACHE_LINE_BYTES);
     }
-    set_route(writer, route);
-    return next_slot(writer)->payload;
+    rdma_fabric_next_header(writer)->data_offset = start % FABRIC_DATA_BYTES;
+    publish(writer);
 }
 
-void rdma_fabric_write(FabricWriter *writer, const RdmaRoute *route,
-                       FabricHeader *header)
-{
-    set_route(writer, route);
-    if (header->length > FABRIC_INLINE_BYTES) {
-        uint32_t start = next_data(writer);
-
-        header->data_offset = start % FABRIC_DATA_BYTES;
-        writer->data_head = start + ((header->length + CACHE_LINE_BYTES - 1) &
-                                     -CACHE_LINE_BYTES);
-    }
-    publish(writer, header);
-}
-
-static void read_route(FabricReader *reader, const FabricSlot *slot)
+static RDMA_APART void read_route(FabricReader *reader, const FabricSlot *slot)
 {
     FabricRoute route;
 
-    rdma_fabric_copy_out(&route, &slot->route, sizeof(route));
+    rdma_copy_out(&route, &slot->route, sizeof(route));
     reader->route = (RdmaRoute){ .sgid = route.sgid,
                                  .dgid = route.dgid,
                                  .flow_label = route.flow_label,
                                  .hop_limit = route.hop_limit,
                                  .traffic_class = route.traffic_class };
-    reader->broken =
-        rdma_gid_is_ipv4(&route.sgid) != rdma_gid_is_ipv4(&route.dgid);
+    RDMA_SET(reader->broken, !rdma_route_is_of_one_family(&reader->route));
 }
 
 static bool header_is_valid(const FabricHeader *header)
 {
     return header->length <= FABRIC_RUN_BYTES && header->packets &&
            header->packets <= FABRIC_RUN_PACKETS &&
-           header->data_offset <= FABRIC_DATA_BYTES - header->length;
+           header->data_offset <= FABRIC_DATA_BYTES - header->length &&
+           (!(header->flags & FABRIC_LENT) ||
+            header->length >= FABRIC_SHORTEST_LENT_RUN);
 }
 
-const uint8_t *rdma_fabric_read(FabricReader *reader, FabricHeader *header)
+const uint8_t *rdma_fabric_peek(FabricReader *reader, FabricHeader *header)
 {
     for (int i = 0; i < SLOTS_PER_RUN && rdma_fabric_is_readable(reader); i++) {
         const FabricSlot *slot =
-            &reader->memory->slots[reader->consumed++ % FABRIC_SLOTS];
+            rdma_fabric_slot(reader->memory, reader->consumed);
 
         __builtin_prefetch(slot->payload);
-        rdma_fabric_copy_out(header, &slot->header, sizeof(*header));
+        rdma_copy_out(header, &slot->header, sizeof(*header));
         if (header->opcode == FABRIC_OPCODE_ROUTE) {
             read_route(reader, slot);
+            rdma_fabric_pass(reader);
         } else if (!header_is_valid(header)) {
-            reader->broken = true;
-        } else if (header->length <= FABRIC_INLINE_BYTES) {
-            return slot->payload;
+            RDMA_STORE(reader->broken, true);
         } else {
-            reader->bytes += header->length;
-            return reader->memory->data + header->data_offset;
+            return header->length <= FABRIC_INLINE_BYTES ?
+                       slot->payload :
+                       reader->memory->data + header->data_offset;
         }
     }
     return NULL;

@@ -6,7 +6,8 @@
  * use. Slots and bulk data are apart, so that no payload can pass for a slot's
  * stamp.
  *
- * The soft backend writes and reads it, with the device lock.
+ * The soft backend uses it. One thread at a time may write, and one read; any
+ * may ask whether it is readable.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -14,6 +15,7 @@
 #define FABRIC_RING_H
 
 #include "hw/rdma/util/rdma_bytes.h"
+#include "hw/rdma/util/rdma_lock.h"
 #include "hw/rdma/util/rdma_route.h"
 
 #define FABRIC_SLOTS 1024U
@@ -22,14 +24,18 @@
 /* At the smallest MTU. */
 #define FABRIC_RUN_PACKETS (FABRIC_RUN_BYTES / 256)
 #define FABRIC_DATA_BYTES (8 * FABRIC_RUN_BYTES)
-/* Processors fetch cache lines in pairs. */
-#define FABRIC_OWN_CACHE_LINES __attribute__((aligned(128)))
+#define FABRIC_OWN_CACHE_LINES __attribute__((aligned(RDMA_CACHE_LINES_BYTES)))
+/* A lent run takes this share of its length in the ring, to bound the loans. */
+#define FABRIC_LENT_SHARE 8
+#define FABRIC_SHORTEST_LENT_RUN (8U * 1024)
+#define FABRIC_MAX_PIECES 32
 
 /* No RoCE packet has this opcode. The slot holds the route of those after it.
  */
 #define FABRIC_OPCODE_ROUTE 0xff
 #define FABRIC_SOLICITED 1
 #define FABRIC_ACK_REQUEST 2
+#define FABRIC_LENT 4 /* in place of the payload is a list of FabricPiece */
 
 /* A run of packets with consecutive PSNs, as one packet that is longer. */
 typedef struct FabricHeader {
@@ -37,11 +43,12 @@ typedef struct FabricHeader {
     uint8_t opcode;
     uint8_t flags;
     uint8_t syndrome;
-    uint8_t unused;
+    uint8_t revoked; /* set later: the lent bytes are no longer the run's */
     uint32_t packets;
     uint32_t dest_qpn;
     uint32_t source_qpn;
     uint32_t psn;
+    /* In the bulk lane: how many slots of the express lane come first. */
     uint32_t msn;
     uint32_t length;
     uint32_t data_offset; /* of a payload that is too long for the slot */
@@ -51,6 +58,12 @@ typedef struct FabricHeader {
     uint64_t addr;
     uint64_t operand; /* to swap or add, or the original value */
 } FabricHeader;
+
+typedef struct FabricPiece {
+    uint64_t offset;
+    uint32_t length;
+    uint32_t file; /* of those that came with the writer's RAM */
+} FabricPiece;
 
 typedef struct FabricRoute {
     RdmaGid sgid;
@@ -76,67 +89,83 @@ typedef struct FabricMemory {
      */
     uint32_t reader_asleep FABRIC_OWN_CACHE_LINES;
     uint32_t writer_asleep FABRIC_OWN_CACHE_LINES;
+    /* How many of the writer's files of RAM the reader has mapped. */
+    uint32_t ram_files FABRIC_OWN_CACHE_LINES;
     FabricSlot slots[FABRIC_SLOTS] __attribute__((aligned(4096)));
     uint8_t data[FABRIC_DATA_BYTES];
 } FabricMemory;
 
 G_STATIC_ASSERT(sizeof(FabricHeader) == 64 && sizeof(FabricSlot) == 128);
 G_STATIC_ASSERT(sizeof(FabricMemory) == 659456);
+G_STATIC_ASSERT(FABRIC_MAX_PIECES * sizeof(FabricPiece) <=
+                FABRIC_SHORTEST_LENT_RUN / FABRIC_LENT_SHARE);
 
 typedef struct FabricWriter {
     FabricMemory *memory;
-    uint32_t produced;
+    uint32_t produced; /* atomic, as are the next two */
     uint32_t consumed; /* as last read */
+    bool broken;
     uint32_t data_head;
     uint32_t data_tail;
-    bool broken;
     FabricRoute route;
     uint32_t data_ends[FABRIC_SLOTS];
 } FabricWriter;
 
 typedef struct FabricReader {
     FabricMemory *memory;
-    uint32_t consumed;
-    uint32_t bytes; /* of payloads outside the slots, so far */
+    uint32_t consumed; /* atomic, as is the next */
     bool broken;
     RdmaRoute route;
+    uint8_t apart[RDMA_CACHE_LINES_BYTES];
 } FabricReader;
 
 /* For a run of any length; or with `ack`, for one that has no payload. */
 bool rdma_fabric_has_room(FabricWriter *writer, bool ack);
-/* Where the next run's payload goes. The route is the one it will have. */
-uint8_t *rdma_fabric_payload(FabricWriter *writer, const RdmaRoute *route,
-                             uint32_t length);
-/* Sets the header's stamp and data_offset. A payload is in place already. */
-void rdma_fabric_write(FabricWriter *writer, const RdmaRoute *route,
-                       FabricHeader *header);
+/* Begins a run, which need not follow. Returns where its payload goes. */
+uint8_t *rdma_fabric_open(FabricWriter *writer, const RdmaRoute *route,
+                          uint32_t length);
+/* Sets the header's stamp and data_offset. The rest is in place already. */
+void rdma_fabric_write(FabricWriter *writer, uint32_t length, bool lent);
 
-/* The compiler must not read the shared original in place of the copy. */
-static inline void rdma_fabric_copy_out(void *to, const void *from, size_t len)
+static inline FabricSlot *rdma_fabric_slot(FabricMemory *memory, uint32_t index)
 {
-    memcpy(to, from, len);
-    __asm__ volatile("" : : "r"(to) : "memory");
+    return &memory->slots[index % FABRIC_SLOTS];
 }
 
-/* The word that changes when the next slot is written. */
-static inline uint32_t *rdma_fabric_next_stamp(const FabricReader *reader)
+/* The reader watches its cache line, so fill it in one go. */
+static inline FabricHeader *rdma_fabric_next_header(const FabricWriter *writer)
 {
-    return &reader->memory->slots[reader->consumed % FABRIC_SLOTS].header.stamp;
+    return &rdma_fabric_slot(writer->memory, writer->produced)->header;
+}
+
+/* Whether the reader has passed this many slots. */
+static inline bool rdma_fabric_has_passed(const uint32_t *consumed,
+                                          uint32_t count)
+{
+    return (int32_t)(__atomic_load_n(consumed, __ATOMIC_ACQUIRE) - count) >= 0;
 }
 
 static inline bool rdma_fabric_is_readable(const FabricReader *reader)
 {
+    uint32_t next = RDMA_LOAD(reader->consumed);
+
     /* Pairs with the writer's store of the stamp. */
-    return __atomic_load_n(rdma_fabric_next_stamp(reader), __ATOMIC_ACQUIRE) ==
-               reader->consumed + 1 &&
-           !reader->broken;
+    return __atomic_load_n(
+               &rdma_fabric_slot(reader->memory, next)->header.stamp,
+               __ATOMIC_ACQUIRE) == next + 1 &&
+           !RDMA_LOAD(reader->broken);
 }
 
 /*
  * Copies and checks the next run's header. Returns its payload, which is in the
- * ring until rdma_fabric_release; or NULL if there is no run.
+ * ring until it is passed and released; or NULL if there is no run.
  */
-const uint8_t *rdma_fabric_read(FabricReader *reader, FabricHeader *header);
+const uint8_t *rdma_fabric_peek(FabricReader *reader, FabricHeader *header);
+
+static inline void rdma_fabric_pass(FabricReader *reader)
+{
+    __atomic_store_n(&reader->consumed, reader->consumed + 1, __ATOMIC_RELEASE);
+}
 
 static inline void rdma_fabric_release(FabricReader *reader)
 {

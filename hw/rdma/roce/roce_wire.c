@@ -7,10 +7,8 @@
  */
 #include "roce_wire.h"
 
-#define ETHERTYPE_OFFSET 12
-#define ETHERTYPE_IPV4 0x0800
-#define ETHERTYPE_IPV6 0x86dd
-#define IP_PROTOCOL_UDP 17
+#include "roce_fields.h"
+
 #define IPV4_NO_OPTIONS 0x45
 #define IPV4_DONT_FRAGMENT 0x4000
 #define IPV4_FRAGMENT_MASK 0x3fff
@@ -106,31 +104,27 @@ bool roce_skip_packets(RocePacket *pkt, uint64_t count, uint32_t mtu)
     return true;
 }
 
-/* Big-endian fields, through a cursor that moves past them. */
-static inline uint64_t take(const uint8_t **cursor, size_t bytes)
+uint32_t roce_run_mtu(const RocePacket *pkt)
 {
-    uint64_t value = 0;
+    uint32_t mtu = RDMA_MIN_MTU;
 
-    memcpy((uint8_t *)&value + sizeof(value) - bytes, *cursor, bytes);
-    *cursor += bytes;
-    return GUINT64_FROM_BE(value);
+    while (mtu < RDMA_MAX_MTU && (uint64_t)mtu * pkt->packets < pkt->length) {
+        mtu *= 2;
+    }
+    return mtu;
 }
 
-static inline uint32_t peek16(const uint8_t *at)
+void roce_cut_run(RocePacket *pkt, uint32_t bytes)
 {
-    return take(&at, 2);
-}
+    uint32_t mtu = roce_run_mtu(pkt), packets = MAX(bytes / mtu, 1);
 
-static inline void put_bytes(uint8_t **cursor, const void *data, size_t bytes)
-{
-    memcpy(*cursor, data, bytes);
-    *cursor += bytes;
-}
-
-static inline void put(uint8_t **cursor, size_t bytes, uint64_t value)
-{
-    value = GUINT64_TO_BE(value);
-    put_bytes(cursor, (uint8_t *)&value + sizeof(value) - bytes, bytes);
+    if (packets < pkt->packets && packets * mtu < pkt->length) {
+        pkt->packets = packets;
+        pkt->length = packets * mtu;
+        pkt->position &= ~ROCE_LAST;
+        pkt->imm_inv = RDMA_NO_IMM_INV;
+        pkt->ack_request = pkt->solicited = false;
+    }
 }
 
 static size_t transport_header_bytes(const OpcodeInfo *info)
@@ -143,25 +137,16 @@ static size_t transport_header_bytes(const OpcodeInfo *info)
            (info->imm_inv != PLAIN ? 4 : 0);
 }
 
-/* Zero for a header that holds its own valid checksum. */
-static uint16_t ipv4_checksum(const uint8_t *header)
-{
-    uint32_t sum = 0;
-
-    for (int i = 0; i < ROCE_IPV4_BYTES; i += 2) {
-        sum += peek16(header + i);
-    }
-    sum = (sum & 0xffff) + (sum >> 16);
-    return (uint16_t) ~(sum + (sum >> 16));
-}
-
 bool roce_recognise(const uint8_t *frame, size_t len, RocePacket *pkt)
 {
-    const uint8_t *ip = frame + ROCE_ETHERNET_BYTES;
-    const size_t least = ROCE_ETHERNET_BYTES + ROCE_UDP_BYTES;
+    size_t offset = roce_network_offset(frame, len);
+    size_t least = offset + ROCE_UDP_BYTES;
+    const uint8_t *ip = frame + offset;
 
-    if (len >= least + ROCE_IPV4_BYTES &&
-        peek16(frame + ETHERTYPE_OFFSET) == ETHERTYPE_IPV4 &&
+    if (!offset) {
+        return false;
+    }
+    if (len >= least + ROCE_IPV4_BYTES && peek16(ip - 2) == ETHERTYPE_IPV4 &&
         ip[0] == IPV4_NO_OPTIONS && ip[9] == IP_PROTOCOL_UDP &&
         !(peek16(ip + 6) & IPV4_FRAGMENT_MASK) &&
         peek16(ip + ROCE_IPV4_BYTES + 2) == ROCE_UDP_PORT) {
@@ -170,9 +155,8 @@ bool roce_recognise(const uint8_t *frame, size_t len, RocePacket *pkt)
         pkt->dgid = rdma_gid_from_ipv4(ip + 16);
         return true;
     }
-    if (len >= least + ROCE_IPV6_BYTES &&
-        peek16(frame + ETHERTYPE_OFFSET) == ETHERTYPE_IPV6 && ip[0] >> 4 == 6 &&
-        ip[6] == IP_PROTOCOL_UDP &&
+    if (len >= least + ROCE_IPV6_BYTES && peek16(ip - 2) == ETHERTYPE_IPV6 &&
+        ip[0] >> 4 == 6 && ip[6] == IP_PROTOCOL_UDP &&
         peek16(ip + ROCE_IPV6_BYTES + 2) == ROCE_UDP_PORT) {
         *pkt = (RocePacket){ .ip_header = ip };
         memcpy(&pkt->sgid, ip + 8, sizeof(pkt->sgid));
@@ -242,7 +226,7 @@ static RoceVerdict decode_transport(const uint8_t *bth, size_t len,
 
 RoceVerdict roce_decode(const uint8_t *frame, size_t len, RocePacket *pkt)
 {
-    const uint8_t *ip = frame + ROCE_ETHERNET_BYTES;
+    const uint8_t *ip = pkt->ip_header;
     bool ipv4 = rdma_gid_is_ipv4(&pkt->dgid);
     size_t ip_bytes = ipv4 ? ROCE_IPV4_BYTES : ROCE_IPV6_BYTES;
     size_t before_bth = ip_bytes + ROCE_UDP_BYTES;
@@ -250,7 +234,7 @@ RoceVerdict roce_decode(const uint8_t *frame, size_t len, RocePacket *pkt)
     size_t total = ipv4 ? peek16(ip + 2) : ip_bytes + peek16(ip + 4);
     uint32_t icrc;
 
-    if (total > len - ROCE_ETHERNET_BYTES ||
+    if (total > len - (ip - frame) ||
         total < before_bth + ROCE_BTH_BYTES + ROCE_ICRC_BYTES ||
         peek16(ip + ip_bytes + 4) != total - ip_bytes ||
         (ipv4 && ipv4_checksum(ip))) {
@@ -343,16 +327,29 @@ static void encode_transport(uint8_t *at, const RocePacket *pkt, size_t pad)
     }
 }
 
-static size_t udp_header_bytes(const RocePacket *pkt)
+size_t roce_transport_bytes(const RocePacket *pkt)
 {
-    return ROCE_UDP_BYTES +
-           transport_header_bytes(&opcode_info[roce_opcode_of(pkt)]);
+    return transport_header_bytes(&opcode_info[roce_opcode_of(pkt)]);
+}
+
+size_t roce_udp_payload_bytes(const RocePacket *pkt)
+{
+    return roce_transport_bytes(pkt) + pkt->length + -pkt->length % 4 +
+           ROCE_ICRC_BYTES;
 }
 
 static size_t udp_total_bytes(const RocePacket *pkt)
 {
-    return udp_header_bytes(pkt) + pkt->length + -pkt->length % 4 +
-           ROCE_ICRC_BYTES;
+    return ROCE_UDP_BYTES + roce_udp_payload_bytes(pkt);
+}
+
+size_t roce_header_bytes(const RocePacket *pkt, const RdmaRoute *route,
+                         const RoceInterface *from)
+{
+    return ROCE_ETHERNET_BYTES + from->tag_count * ROCE_TAG_BYTES +
+           (rdma_gid_is_ipv4(&route->dgid) ? ROCE_IPV4_BYTES :
+                                             ROCE_IPV6_BYTES) +
+           ROCE_UDP_BYTES + roce_transport_bytes(pkt);
 }
 
 void roce_encode_ip(const RocePacket *pkt, const RdmaRoute *route,
@@ -363,14 +360,12 @@ void roce_encode_ip(const RocePacket *pkt, const RdmaRoute *route,
 }
 
 uint8_t *roce_encode(RocePacket *pkt, const RdmaRoute *route,
-                     const uint8_t *source_mac, uint8_t *payload, size_t *len)
+                     const RoceInterface *from, uint8_t *payload, size_t *len)
 {
     uint8_t opcode = roce_opcode_of(pkt);
     bool ipv4 = rdma_gid_is_ipv4(&route->dgid);
-    size_t before_udp =
-        ROCE_ETHERNET_BYTES + (ipv4 ? ROCE_IPV4_BYTES : ROCE_IPV6_BYTES);
     size_t udp_bytes = udp_total_bytes(pkt);
-    uint8_t *frame = payload - udp_header_bytes(pkt) - before_udp;
+    uint8_t *frame = payload - roce_header_bytes(pkt, route, from);
     uint8_t *at = frame;
 
     pkt->opcode = opcode;
@@ -380,27 +375,29 @@ uint8_t *roce_encode(RocePacket *pkt, const RdmaRoute *route,
     pkt->packets = 1;
     pkt->sgid = route->sgid;
     pkt->dgid = route->dgid;
-    pkt->ip_header = frame + ROCE_ETHERNET_BYTES;
 
     put_bytes(&at, route->dmac, RDMA_MAC_BYTES);
-    put_bytes(&at, source_mac, RDMA_MAC_BYTES);
+    put_bytes(&at, from->mac, RDMA_MAC_BYTES);
+    for (unsigned i = 0; i < from->tag_count; i++) {
+        put(&at, ROCE_TAG_BYTES, from->tags[i]);
+    }
     put(&at, 2, ipv4 ? ETHERTYPE_IPV4 : ETHERTYPE_IPV6);
+    pkt->ip_header = at;
     (ipv4 ? encode_ipv4 : encode_ipv6)(&at, route, udp_bytes);
+    *len = at - frame + udp_bytes;
     put(&at, 2, source_port(pkt, route));
     put(&at, 2, ROCE_UDP_PORT);
     put(&at, 2, udp_bytes);
     put(&at, 2, 0); /* no checksum, over IPv6 too: the ICRC covers it */
     encode_transport(at, pkt, -pkt->length % 4);
     memset(payload + pkt->length, 0, 4);
-
-    *len = before_udp + udp_bytes;
     return frame;
 }
 
 void roce_set_icrc(uint8_t *frame, size_t len)
 {
-    size_t covered = len - ROCE_ETHERNET_BYTES - ROCE_ICRC_BYTES;
-    uint32_t icrc = roce_icrc(frame + ROCE_ETHERNET_BYTES, covered);
+    size_t offset = roce_network_offset(frame, len);
+    uint32_t icrc = roce_icrc(frame + offset, len - offset - ROCE_ICRC_BYTES);
 
     icrc = GUINT32_TO_LE(icrc);
     memcpy(frame + len - ROCE_ICRC_BYTES, &icrc, sizeof(icrc));

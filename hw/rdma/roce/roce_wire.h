@@ -9,9 +9,9 @@
 #define ROCE_WIRE_H
 
 #include "hw/rdma/core/rdma_types.h"
+#include "roce_ethernet.h"
 
 #define ROCE_UDP_PORT 4791
-#define ROCE_ETHERNET_BYTES 14
 #define ROCE_IPV4_BYTES 20
 #define ROCE_IPV6_BYTES 40
 #define ROCE_UDP_BYTES 8
@@ -113,6 +113,11 @@ void roce_set_opcode(RocePacket *pkt, uint8_t opcode);
 /* Drops a run's first packets. Returns false if it has not that many more. */
 bool roce_skip_packets(RocePacket *pkt, uint64_t count, uint32_t mtu);
 
+/* Keeps only its first packets, of at most that many bytes but at least one. */
+void roce_cut_run(RocePacket *pkt, uint32_t bytes);
+/* The path MTU that a run of several packets must have. */
+uint32_t roce_run_mtu(const RocePacket *pkt);
+
 /* Whether a frame is RoCEv2's. If so, clears pkt and sets its addresses. */
 bool roce_recognise(const uint8_t *frame, size_t len, RocePacket *pkt);
 /* Checks and decodes the rest of a recognised frame. */
@@ -124,7 +129,14 @@ RoceVerdict roce_decode(const uint8_t *frame, size_t len, RocePacket *pkt);
  * left to roce_set_icrc.
  */
 uint8_t *roce_encode(RocePacket *pkt, const RdmaRoute *route,
-                     const uint8_t *source_mac, uint8_t *payload, size_t *len);
+                     const RoceInterface *from, uint8_t *payload, size_t *len);
+/* What that puts before the payload. */
+size_t roce_header_bytes(const RocePacket *pkt, const RdmaRoute *route,
+                         const RoceInterface *from);
+/* The part of that from the BTH on. */
+size_t roce_transport_bytes(const RocePacket *pkt);
+/* From the BTH to the end of the ICRC. */
+size_t roce_udp_payload_bytes(const RocePacket *pkt);
 /* Only the IP header that such a frame would have. */
 void roce_encode_ip(const RocePacket *pkt, const RdmaRoute *route,
                     uint8_t *header);

@@ -10,22 +10,25 @@
 #include "soft_backend.h"
 
 #include "hw/rdma/core/rdma_budget.h"
-#include "hw/rdma/core/rdma_cq.h"
 #include "hw/rdma/core/rdma_device.h"
-#include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/core/rdma_engine.h"
 #include "hw/rdma/fabric/fabric.h"
 #include "soft_completer.h"
 #include "soft_congestion.h"
-#include "soft_datagram.h"
+#include "soft_loans.h"
 #include "soft_loopback.h"
 #include "soft_netdev.h"
+#include "soft_path.h"
 #include "soft_pause.h"
 #include "soft_peers.h"
+#include "soft_probe.h"
 #include "soft_qp.h"
 #include "soft_replies.h"
 #include "soft_requester.h"
+#include "soft_retry.h"
 #include "soft_saved.h"
 #include "soft_scheduler.h"
+#include "soft_serve.h"
 #include "soft_state.h"
 
 #define LOWEST_QPN 0x11
@@ -38,7 +41,10 @@ static SoftBackend *to_soft(RdmaBackend *backend)
 
 static void soft_start(RdmaBackend *backend)
 {
-    rdma_fabric_start(to_soft(backend)->fabric);
+    if (to_soft(backend)->fabric) {
+        rdma_fabric_start(to_soft(backend)->fabric,
+                          rdma_engine_epoll(backend->dev->engine));
+    }
 }
 
 static void soft_destroy(RdmaBackend *backend)
@@ -46,7 +52,7 @@ static void soft_destroy(RdmaBackend *backend)
     SoftBackend *soft = to_soft(backend);
 
     rdma_fabric_free(soft->fabric);
-    g_ptr_array_unref(soft->peers);
+    g_hash_table_unref(soft->paths);
     g_free(soft);
 }
 
@@ -63,24 +69,38 @@ static uint32_t next_qpn(SoftBackend *soft)
 
 static void init_transport(SoftQp *sqp)
 {
-    sqp->link = &sqp->soft->loopback;
-    sqp->requester = (SoftRequester){
-        .sender.sqp = sqp,
-        .sender.next_packet = sqp->qp->type == RDMA_QP_RC ?
-                                  rdma_soft_next_request :
-                                  rdma_soft_next_datagram,
-        .window = SOFT_MAX_WINDOW,
-    };
-    rdma_timer_init(&sqp->requester.timer, rdma_soft_retry_timer_expired, sqp);
-    rdma_timer_init(&sqp->requester.resume, rdma_soft_wake_requester, sqp);
-    sqp->responder = (SoftResponder){
-        .sender.sqp = sqp,
-        .sender.next_packet = rdma_soft_next_reply,
-    };
-    rdma_timer_init(&sqp->responder.delayed_ack, rdma_soft_send_delayed_ack,
+    SoftRequester *req = &sqp->requester;
+    RdmaLock *lock = &sqp->qp->lock;
+
+    req->sender.sqp = sqp->responder.sender.sqp = sqp;
+    req->sender.sends =
+        sqp->qp->type == RDMA_QP_RC ? SOFT_REQUESTS : SOFT_DATAGRAMS;
+    sqp->responder.sender.sends = SOFT_REPLIES;
+    rdma_timer_init(&req->timer, lock,
+                    sqp->qp->type == RDMA_QP_RC ?
+                        rdma_soft_retry_timer_expired :
+                        rdma_soft_datagram_timer_expired,
                     sqp);
-    sqp->congestion = (SoftCongestion){ 0 };
-    rdma_timer_init(&sqp->congestion.pause, rdma_soft_end_pause, sqp);
+    rdma_timer_init(&req->resume, lock, rdma_soft_wake_requester, sqp);
+    rdma_timer_init(&sqp->responder.delayed_ack, lock,
+                    rdma_soft_send_delayed_ack, sqp);
+    rdma_timer_init(&sqp->responder.repeat_nak, lock, rdma_soft_repeat_nak,
+                    sqp);
+    rdma_timer_init(&sqp->flight.probe, lock, rdma_soft_probe_timer_expired,
+                    sqp);
+    rdma_timer_init(&sqp->congestion.pause, lock, rdma_soft_end_pause, sqp);
+}
+
+/* A sender that still waits somewhere will turn out to have nothing. */
+static void reset_transport(SoftQp *sqp)
+{
+    sqp->link = &sqp->soft->loopback;
+    memset(&sqp->requester, 0, offsetof(SoftRequester, sender));
+    memset(&sqp->responder, 0, offsetof(SoftResponder, sender));
+    memset(&sqp->congestion, 0, offsetof(SoftCongestion, pause));
+    sqp->requester.window = SOFT_MAX_WINDOW;
+    sqp->flight.has_turn = false;
+    rdma_soft_forget_answers(sqp);
 }
 
 static int soft_create_qp(RdmaBackend *backend, RdmaQp *qp)
@@ -93,6 +113,7 @@ static int soft_create_qp(RdmaBackend *backend, RdmaQp *qp)
     sqp->qp = qp;
     sqp->soft = to_soft(backend);
     init_transport(sqp);
+    reset_transport(sqp);
     qp->backend = sqp;
     if (!qp->number) {
         qp->number = next_qpn(sqp->soft);
@@ -106,8 +127,14 @@ static int soft_modify_qp(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
     SoftRequester *req = &sqp->requester;
 
     if (mask & RDMA_ATTR_ROUTE) {
+        if (!rdma_soft_join_path(sqp, &attr->route.dgid)) {
+            return ENOMEM;
+        }
         rdma_soft_follow_port(sqp->soft);
         rdma_soft_set_link(sqp, rdma_soft_link_to(sqp->soft, &attr->route));
+    } else if (qp->type != RDMA_QP_RC) {
+        /* From before a reset, it may still wait for a link that is full. */
+        rdma_soft_set_link(sqp, &sqp->soft->loopback);
     }
     if (mask & RDMA_ATTR_RQ_PSN) {
         sqp->responder.expected = roce_first_sequence(attr->rq_psn);
@@ -131,7 +158,7 @@ static void send_final_ack(SoftQp *sqp)
     resp->ack_due |= resp->ack_delayed;
     if (sqp->qp->dev->active && resp->ack_due) {
         resp->reply_cursor = resp->reply_count;
-        resp->nak_due = 0;
+        resp->nak_due = resp->extra_acks = sqp->flight.probes_due = 0;
         resp->failing = sqp->congestion.cnp_due = false;
         rdma_soft_send_final_ack(&resp->sender);
     }
@@ -139,56 +166,64 @@ static void send_final_ack(SoftQp *sqp)
 
 static void soft_stop_qp(RdmaQp *qp)
 {
+    RdmaTimerQueue *timers = &qp->dev->timers;
     SoftQp *sqp = qp->backend;
 
     send_final_ack(sqp);
-    rdma_soft_dequeue(&sqp->requester.sender);
-    rdma_soft_dequeue(&sqp->responder.sender);
-    rdma_timer_destroy(&sqp->requester.timer);
-    rdma_timer_destroy(&sqp->requester.resume);
-    rdma_timer_destroy(&sqp->responder.delayed_ack);
-    rdma_timer_destroy(&sqp->congestion.pause);
+    rdma_soft_revoke_loans_of_qp(sqp);
+    rdma_timer_remove(timers, &sqp->requester.timer);
+    rdma_timer_remove(timers, &sqp->requester.resume);
+    rdma_timer_remove(timers, &sqp->responder.delayed_ack);
+    rdma_timer_remove(timers, &sqp->responder.repeat_nak);
+    rdma_timer_remove(timers, &sqp->flight.probe);
+    rdma_timer_remove(timers, &sqp->congestion.pause);
     g_free(sqp->responder.replies);
-    init_transport(sqp);
+    reset_transport(sqp);
 }
 
 static void soft_destroy_qp(RdmaQp *qp)
 {
-    g_free(qp->backend);
+    SoftQp *sqp = qp->backend;
+
+    rdma_soft_leave_path(sqp);
+    rdma_soft_dequeue(&sqp->requester.sender);
+    rdma_soft_dequeue(&sqp->responder.sender);
+    g_free(sqp);
 }
 
 /* The posting vCPU sends the first packets itself: no thread has to wake. */
-static void soft_kick_send(RdmaQp *qp)
+static RDMA_FLATTEN void soft_kick_send(RdmaQp *qp)
 {
     SoftQp *sqp = qp->backend;
 
-    rdma_soft_begin_pass(sqp->soft);
-    /* Its next datagram may be for a link that has room. */
-    if (qp->type != RDMA_QP_RC && sqp->link->full) {
-        rdma_soft_set_link(sqp, &sqp->soft->loopback);
+    if (!rdma_soft_send_short(sqp)) {
+        rdma_soft_kick(&sqp->requester.sender);
     }
-    rdma_soft_enqueue(&sqp->requester.sender, &sqp->link->data_senders);
-    rdma_soft_end_pass(sqp->soft, true);
 }
 
-static void soft_poll_cq(RdmaCq *cq)
+static void soft_kicked(RdmaBackend *backend)
 {
-    SoftBackend *soft = to_soft(cq->context->dev->backend);
+    SoftPass *pass = rdma_soft_pass(to_soft(backend));
 
-    rdma_soft_serve(soft);
-    rdma_fabric_guest_polled(soft->fabric);
+    if (pass->open) {
+        rdma_soft_end_pass(pass);
+    }
 }
 
-static void soft_arm_cq(RdmaCq *cq)
-{
-    rdma_fabric_guest_armed(to_soft(cq->context->dev->backend)->fabric);
-}
-
+/* The host's netdev is the one link that `serve` leaves out. */
 static void soft_run(RdmaBackend *backend)
 {
-    rdma_fabric_run(to_soft(backend)->fabric);
-    rdma_soft_begin_pass(to_soft(backend));
-    rdma_soft_end_pass(to_soft(backend), true);
+    SoftBackend *soft = to_soft(backend);
+
+    if (!soft->socket.lent && rdma_soft_has_senders(&soft->netdev)) {
+        SoftPass *pass = rdma_soft_begin_pass(soft);
+
+        rdma_soft_run_link(pass, &soft->netdev);
+        rdma_soft_end_pass(pass);
+        if (rdma_soft_has_senders(&soft->netdev)) {
+            soft->netdev.ops->activate(&soft->netdev);
+        }
+    }
 }
 
 static void soft_state_changed(RdmaBackend *backend)
@@ -198,6 +233,7 @@ static void soft_state_changed(RdmaBackend *backend)
     rdma_soft_follow_port(soft);
     if (soft->was_paused && !backend->dev->paused) {
         rdma_soft_restart(soft);
+        soft->netdev.ops->activate(&soft->netdev);
     }
     soft->was_paused = backend->dev->paused;
 }
@@ -217,8 +253,8 @@ static bool soft_receive_frame(RdmaBackend *backend, const uint8_t *frame,
 
 static void soft_link_ready(RdmaBackend *backend)
 {
-    to_soft(backend)->netdev.full = false;
-    rdma_device_schedule(backend->dev);
+    to_soft(backend)->netdev_full = false;
+    backend->dev->host_ops->schedule(backend->dev->host);
 }
 
 static RdmaQpTransportInfo soft_describe_qp(const RdmaQp *qp)
@@ -241,26 +277,35 @@ static RdmaQpTransportInfo soft_describe_qp(const RdmaQp *qp)
 }
 
 static const RdmaBackendOps soft_ops = {
+    .concurrent = true,
     .start = soft_start,
     .destroy = soft_destroy,
     .bind_gid = soft_bind_gid,
+    .destroy_mr = rdma_soft_revoke_loans_of_mr,
     .create_qp = soft_create_qp,
     .modify_qp = soft_modify_qp,
     .stop_qp = soft_stop_qp,
     .destroy_qp = soft_destroy_qp,
     .kick_send = soft_kick_send,
-    .poll_cq = soft_poll_cq,
-    .arm_cq = soft_arm_cq,
+    .kicked = soft_kicked,
     .run = soft_run,
+    .serve = rdma_soft_serve,
+    .park = rdma_soft_park,
+    .send_ethernet = rdma_soft_send_ethernet,
+    .see_ethernet = rdma_soft_see_ethernet,
     .state_changed = soft_state_changed,
     .receive_frame = soft_receive_frame,
+    .receive_packet = rdma_soft_receive_packet,
     .link_ready = soft_link_ready,
+    .lend_socket = rdma_soft_lend_socket,
+    .reclaim_socket = rdma_soft_reclaim_socket,
+    .ram_changed = rdma_soft_follow_ram,
     .describe_qp = soft_describe_qp,
     .serialize = rdma_soft_serialize,
     .serialize_qp = rdma_soft_serialize_qp,
 };
 
-RdmaBackend *rdma_soft_new(const char *fabric, char **error)
+RdmaBackend *rdma_soft_new(const char *fabric, bool copies_once, char **error)
 {
     SoftBackend *soft = g_new0(SoftBackend, 1);
 
@@ -268,9 +313,12 @@ RdmaBackend *rdma_soft_new(const char *fabric, char **error)
     soft->last_qpn = LOWEST_QPN - 1;
     soft->netdev = (SoftLink){ .ops = &rdma_soft_netdev_ops, .soft = soft };
     soft->loopback = (SoftLink){ .ops = &rdma_soft_loopback_ops, .soft = soft };
-    soft->peers = g_ptr_array_new();
-    if (fabric && !(soft->fabric = rdma_fabric_new(
-                        fabric, &rdma_soft_fabric_ops, soft, error))) {
+    soft->copies_once = copies_once;
+    soft->paths = g_hash_table_new(rdma_gid_hash, rdma_gid_keys_equal);
+    rdma_soft_stall_init(soft);
+    if (fabric &&
+        !(soft->fabric = rdma_fabric_new(fabric, copies_once,
+                                         &rdma_soft_fabric_ops, soft, error))) {
         soft_destroy(&soft->base);
         return NULL;
     }

@@ -13,9 +13,10 @@
 #include "hw/rdma/core/rdma_types.h"
 
 /*
- * `fabric` is the same-host link's directory, or NULL. Only with one can this
- * fail; it then sets *error to a message that the caller frees.
+ * `fabric` is the same-host link's directory, or NULL. It needs a host that
+ * gives the device an engine. Only with one can this fail; it then sets *error
+ * to a message that the caller frees.
  */
-RdmaBackend *rdma_soft_new(const char *fabric, char **error);
+RdmaBackend *rdma_soft_new(const char *fabric, bool copies_once, char **error);
 
 #endif

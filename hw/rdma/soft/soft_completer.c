@@ -1,8 +1,8 @@
 /*
- * The RC requester's receiving half: ACKs, NAKs, responses, timeouts and
- * retries (IBA 9.7.6 and 9.9.2).
+ * The RC requester's receiving half: ACKs, NAKs and responses (IBA 9.7.6).
  *
- * soft_deliver.c, the requester and timers call it, with the device lock.
+ * soft_deliver.c, the requester and timers call it, with the device lock and,
+ * if that is shared, the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -12,41 +12,22 @@
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "soft_deliver.h"
+#include "soft_loans.h"
+#include "soft_probe.h"
 #include "soft_qp.h"
+#include "soft_retry.h"
 #include "soft_scheduler.h"
-#include "soft_state.h"
-
-#define TIMEOUT_UNIT_NS 4096LL
-/* 17 ms. A peer that is a VM can wait that long for a CPU. */
-#define MIN_TIMEOUT_CODE 12
-/* A timeout may be noticed after up to four times its length (C9-141). */
-#define MAX_BACKOFF_SHIFT 2
-#define ETHERNET_PAYLOAD 1500
-
-/* In units of 10 us, by RNR timer code (IBA table 45). */
-static const uint32_t rnr_delays[ROCE_SYNDROME_VALUE + 1] = {
-    65536, 1,    2,    3,    4,    6,     8,     12,    16,    24,    32,
-    48,    64,   96,   128,  192,  256,   384,   512,   768,   1024,  1536,
-    2048,  3072, 4096, 6144, 8192, 12288, 16384, 24576, 32768, 49152,
-};
-
-void rdma_soft_start_ack_timer(SoftQp *sqp)
-{
-    SoftRequester *req = &sqp->requester;
-    int code = sqp->qp->attr.timeout;
-
-    if (code == 0 || req->unacked == req->unsent) {
-        rdma_timer_stop(&req->timer);
-        return;
-    }
-    code = MAX(code, MIN_TIMEOUT_CODE) + MIN(req->retries, MAX_BACKOFF_SHIFT);
-    rdma_timer_start(&sqp->qp->dev->timers, &req->timer,
-                     TIMEOUT_UNIT_NS << code);
-}
 
 static uint64_t end_of(const RdmaSendWr *wr)
 {
     return wr->sequence.first + wr->sequence.count;
+}
+
+/* The guest may reuse the buffer as soon as it sees the completion. */
+RDMA_COLD void rdma_soft_fail_oldest(SoftQp *sqp, RdmaStatus status)
+{
+    rdma_soft_revoke_loans_of_qp(sqp);
+    rdma_qp_complete_send(sqp->qp, status);
 }
 
 bool rdma_soft_retire(SoftQp *sqp)
@@ -56,7 +37,7 @@ bool rdma_soft_retire(SoftQp *sqp)
 
     while ((wr = sqp->qp->oldest_send)) {
         if (wr->status != RDMA_STATUS_OK) {
-            rdma_qp_complete_send(sqp->qp, wr->status);
+            rdma_soft_fail_oldest(sqp, wr->status);
             return false;
         }
         if (!wr->sequence.started || req->unacked < end_of(wr)) {
@@ -70,113 +51,44 @@ bool rdma_soft_retire(SoftQp *sqp)
     return true;
 }
 
-/* The oldest request always holds `unacked`. */
-static void rewind_to_unacked(SoftQp *sqp)
-{
-    sqp->requester.next = sqp->requester.unacked;
-    sqp->requester.current = sqp->qp->oldest_send;
-}
-
 void rdma_soft_wake_requester(void *opaque)
 {
     SoftQp *sqp = opaque;
 
-    rdma_soft_wake(&sqp->requester.sender, &sqp->link->data_senders);
+    rdma_soft_wake(&sqp->requester.sender, false);
 }
 
 /* Returns false if the QP failed. */
 static bool advance(SoftQp *sqp, uint64_t unacked)
 {
     SoftRequester *req = &sqp->requester;
+    uint32_t packets = unacked - req->unacked;
+    bool overtaken = req->next < unacked;
 
-    if (unacked == req->unacked) {
+    if (!packets) {
         return true;
     }
     req->unacked = unacked;
+    req->next = MAX(req->next, unacked);
     req->retries = req->rnr_retries = 0;
-    req->recovering = req->rnr_waiting = false;
+    req->recovering = req->rnr_waiting = req->probed_in_vain = false;
     req->window = MIN(req->window + 1, SOFT_MAX_WINDOW);
+    if (sqp->flight.active) {
+        rdma_soft_got_answer(sqp, packets,
+                             rdma_timer_now(rdma_soft_timers(sqp)));
+    }
     if (!rdma_soft_retire(sqp)) {
         return false;
     }
-    if (req->next < unacked) {
-        rewind_to_unacked(sqp);
+    /* The oldest request always holds `unacked`. */
+    if (overtaken) {
+        req->current = sqp->qp->oldest_send;
     }
     rdma_soft_start_ack_timer(sqp);
     if (req->current) {
         rdma_soft_wake_requester(sqp);
     }
     return true;
-}
-
-static void retries_exhausted(SoftQp *sqp, RdmaStatus status)
-{
-    rdma_soft_note(sqp, RDMA_STAT_retries_exhausted, status);
-    rdma_qp_complete_send(sqp->qp, status);
-}
-
-/* A switch or a peer that cannot take a frame says nothing. */
-static void warn_of_path_mtu(const SoftQp *sqp)
-{
-    const RdmaQp *qp = sqp->qp;
-
-    if (sqp->link == &sqp->soft->netdev &&
-        MIN(qp->oldest_send->data.length, qp->attr.mtu) > ETHERNET_PAYLOAD) {
-        rdma_stats_warn(
-            qp->dev, "a request in jumbo frames got no answer: if the peer is "
-                     "up, the MTUs differ somewhere on the way to it");
-    }
-}
-
-/* After a timeout nothing is in flight, so the next NAK is for a new loss. */
-static void retry(SoftQp *sqp, bool timed_out)
-{
-    SoftRequester *req = &sqp->requester;
-
-    if (req->retries >= sqp->qp->attr.retry_count) {
-        warn_of_path_mtu(sqp);
-        retries_exhausted(sqp, RDMA_STATUS_RETRY_EXCEEDED);
-        return;
-    }
-    req->retries++;
-    req->recovering = !timed_out;
-    req->window = MAX(req->window / 2, SOFT_MIN_WINDOW);
-    rewind_to_unacked(sqp);
-    rdma_soft_start_ack_timer(sqp);
-    rdma_soft_wake_requester(sqp);
-}
-
-void rdma_soft_retransmit(SoftQp *sqp)
-{
-    SoftRequester *req = &sqp->requester;
-
-    if (req->unacked != req->unsent && !req->rnr_waiting) {
-        req->recovering = true;
-        rewind_to_unacked(sqp);
-        rdma_soft_wake_requester(sqp);
-    }
-}
-
-/* One loss shows in many packets; answer only the first. */
-static void recover(SoftQp *sqp)
-{
-    if (!sqp->requester.recovering && !sqp->requester.rnr_waiting) {
-        retry(sqp, false);
-    }
-}
-
-void rdma_soft_retry_timer_expired(void *opaque)
-{
-    SoftQp *sqp = opaque;
-    SoftRequester *req = &sqp->requester;
-
-    if (req->rnr_waiting) {
-        req->rnr_waiting = false;
-        rdma_soft_wake_requester(sqp);
-    } else {
-        rdma_soft_note(sqp, RDMA_STAT_timeouts, req->unacked & RDMA_PSN_MASK);
-        retry(sqp, true);
-    }
 }
 
 /*
@@ -201,41 +113,20 @@ static bool acknowledge_before(SoftQp *sqp, uint64_t sequence)
     if (reached < sequence) {
         rdma_soft_note(sqp, RDMA_STAT_rx_missed_responses,
                        reached & RDMA_PSN_MASK);
-        recover(sqp);
+        rdma_soft_receive_stray_response(sqp, sequence);
         return false;
     }
     return true;
 }
 
-static void receive_rnr_nak(SoftQp *sqp, uint8_t timer_code)
-{
-    SoftRequester *req = &sqp->requester;
-    uint8_t limit = sqp->qp->attr.rnr_retry;
-
-    rdma_soft_note(sqp, RDMA_STAT_rx_rnr_naks, timer_code);
-    if (req->rnr_waiting) {
-        return;
-    }
-    if (limit != RDMA_RNR_RETRY_FOREVER && req->rnr_retries++ >= limit) {
-        retries_exhausted(sqp, RDMA_STATUS_RNR_RETRY_EXCEEDED);
-        return;
-    }
-    req->retries = 0;
-    req->rnr_waiting = true;
-    req->window = SOFT_MIN_WINDOW;
-    rewind_to_unacked(sqp);
-    rdma_timer_start(&sqp->qp->dev->timers, &req->timer,
-                     rnr_delays[timer_code] * 10000LL);
-}
-
-static void reject_response(SoftQp *sqp, const RocePacket *pkt)
+static RDMA_COLD void reject_response(SoftQp *sqp, const RocePacket *pkt)
 {
     rdma_soft_note(sqp, RDMA_STAT_rx_bad_responses, pkt->opcode);
     rdma_soft_warn_of_mtu_mismatch(sqp, pkt);
-    rdma_qp_complete_send(sqp->qp, RDMA_STATUS_BAD_RESPONSE);
+    rdma_soft_fail_oldest(sqp, RDMA_STATUS_BAD_RESPONSE);
 }
 
-static void receive_nak(SoftQp *sqp, const RocePacket *pkt)
+static RDMA_COLD void receive_nak(SoftQp *sqp, const RocePacket *pkt)
 {
     static const RdmaStatus statuses[ROCE_SYNDROME_VALUE + 1] = {
         [ROCE_NAK_INVALID_REQUEST - ROCE_TYPE_NAK] =
@@ -247,20 +138,20 @@ static void receive_nak(SoftQp *sqp, const RocePacket *pkt)
     uint8_t value = pkt->syndrome & ROCE_SYNDROME_VALUE;
 
     if (type == ROCE_TYPE_RNR) {
-        receive_rnr_nak(sqp, value);
+        rdma_soft_receive_rnr_nak(sqp, value);
     } else if (pkt->syndrome == ROCE_NAK_SEQUENCE) {
         rdma_soft_note(sqp, RDMA_STAT_rx_sequence_naks, pkt->psn);
-        recover(sqp);
+        rdma_soft_receive_sequence_nak(sqp);
     } else if (type == ROCE_TYPE_NAK && statuses[value] != RDMA_STATUS_OK) {
         rdma_soft_note(sqp, RDMA_STAT_rx_error_naks, pkt->syndrome);
-        rdma_qp_complete_send(sqp->qp, statuses[value]);
+        rdma_soft_fail_oldest(sqp, statuses[value]);
     } else {
         reject_response(sqp, pkt);
     }
 }
 
 /* The packet is the next one of the oldest request. */
-static void receive_reply(SoftQp *sqp, RocePacket *pkt)
+static RDMA_APART RDMA_FLATTEN void receive_reply(SoftQp *sqp, RocePacket *pkt)
 {
     SoftRequester *req = &sqp->requester;
     RdmaQp *qp = sqp->qp;
@@ -283,11 +174,31 @@ static void receive_reply(SoftQp *sqp, RocePacket *pkt)
     }
     if (!rdma_sg_write(qp->pd, &wr->data, offset,
                        read ? &pkt->payload : &original, length)) {
-        rdma_qp_complete_send(qp, RDMA_STATUS_LOCAL_PROTECTION);
+        if (!rdma_soft_drop_if_revoked(sqp, pkt)) {
+            rdma_soft_fail_oldest(sqp, RDMA_STATUS_LOCAL_PROTECTION);
+        }
         return;
     }
     req->pending_rd_atomic -= last;
     advance(sqp, req->unacked + pkt->packets);
+}
+
+static RDMA_APART RDMA_FLATTEN void acknowledge(SoftQp *sqp, uint64_t sequence)
+{
+    acknowledge_before(sqp, sequence + 1);
+}
+
+bool rdma_soft_receive_plain_ack(SoftQp *sqp, const RocePacket *pkt)
+{
+    const SoftRequester *req = &sqp->requester;
+    uint64_t sequence = roce_unwrap_psn(pkt->psn, req->unacked);
+
+    if (sequence < req->unacked || sequence >= req->unsent ||
+        (pkt->syndrome & ROCE_SYNDROME_TYPE) != ROCE_TYPE_ACK) {
+        return false;
+    }
+    acknowledge(sqp, sequence);
+    return true;
 }
 
 void rdma_soft_receive_response(SoftQp *sqp, RocePacket *pkt)
@@ -305,10 +216,10 @@ void rdma_soft_receive_response(SoftQp *sqp, RocePacket *pkt)
         acknowledge_before(sqp, sequence);
     } else if (sequence < req->unacked || sequence >= req->unsent) {
         rdma_soft_note(sqp, RDMA_STAT_rx_drop_stale, pkt->psn);
-    } else if (pkt->kind == ROCE_ACK &&
-               (pkt->syndrome & ROCE_SYNDROME_TYPE) == ROCE_TYPE_ACK) {
-        acknowledge_before(sqp, sequence + 1);
-    } else if (!acknowledge_before(sqp, sequence)) {
+        rdma_soft_got_stale_answer(sqp);
+    } else if ((pkt->kind == ROCE_ACK &&
+                rdma_soft_receive_plain_ack(sqp, pkt)) ||
+               !acknowledge_before(sqp, sequence)) {
         return;
     } else if (pkt->kind == ROCE_ACK) {
         receive_nak(sqp, pkt);

@@ -5,7 +5,8 @@
  * sender that gets one pauses between short bursts: twice as long for each CNP,
  * and a little less for each burst without.
  *
- * soft_deliver.c and both halves of an RC QP call it, with the device lock.
+ * soft_deliver.c and both halves of an RC QP call it, with the device lock and,
+ * if that is shared, the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -15,6 +16,7 @@
 #include "soft_completer.h"
 #include "soft_qp.h"
 #include "soft_replies.h"
+#include "soft_scheduler.h"
 #include "soft_state.h"
 
 #define CNP_INTERVAL_NS 50000
@@ -25,7 +27,7 @@
 #define LONGEST_PAUSE_NS 2000000
 #define RECOVERY_BURSTS 16
 
-void rdma_soft_receive_ecn_mark(SoftQp *sqp)
+RDMA_COLD void rdma_soft_receive_ecn_mark(SoftQp *sqp)
 {
     RdmaDevice *dev = sqp->qp->dev;
     int64_t now = dev->host_ops->now_ns(dev->host);
@@ -38,22 +40,25 @@ void rdma_soft_receive_ecn_mark(SoftQp *sqp)
     }
 }
 
-bool rdma_soft_make_cnp(SoftQp *sqp, SoftOutput *out)
+RDMA_COLD bool rdma_soft_make_cnp(SoftQp *sqp, SoftOutput *out)
 {
-    sqp->congestion.cnp_due = false;
     if (out->link != &sqp->soft->netdev) {
+        sqp->congestion.cnp_due = false;
         return false;
     }
     out->pkt.kind = ROCE_CNP;
     out->pkt.position = ROCE_ONLY;
-    out->pkt.psn = 0;
     out->pkt.length = CNP_BYTES;
-    memset(rdma_soft_payload(out)->at, 0, CNP_BYTES);
+    if (!rdma_soft_open(out)) {
+        return false;
+    }
+    sqp->congestion.cnp_due = false;
+    memset(out->sink.at, 0, CNP_BYTES);
     rdma_soft_note(sqp, RDMA_STAT_tx_congestion_notices, 0);
     return true;
 }
 
-void rdma_soft_receive_cnp(SoftQp *sqp)
+RDMA_COLD void rdma_soft_receive_cnp(SoftQp *sqp)
 {
     SoftCongestion *congestion = &sqp->congestion;
 
@@ -65,7 +70,7 @@ void rdma_soft_receive_cnp(SoftQp *sqp)
     }
 }
 
-bool rdma_soft_pace(SoftQp *sqp, uint32_t packets)
+RDMA_COLD bool rdma_soft_pace(SoftQp *sqp, uint32_t packets)
 {
     SoftCongestion *congestion = &sqp->congestion;
 

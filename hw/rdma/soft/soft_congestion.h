@@ -1,7 +1,8 @@
 /*
  * RoCEv2's congestion management (IBA A17.9.3).
  *
- * soft_deliver.c and both halves of an RC QP call it, with the device lock.
+ * soft_deliver.c and both halves of an RC QP call it, with the device lock and,
+ * if that is shared, the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

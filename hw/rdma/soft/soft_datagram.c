@@ -1,7 +1,8 @@
 /*
  * Unreliable datagrams, QP1's included (IBA 9.8.3).
  *
- * The scheduler and soft_deliver.c call it, with the device lock.
+ * The scheduler and soft_deliver.c call it, with the device lock and, if that
+ * is shared, the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -12,14 +13,15 @@
 #include "hw/rdma/core/rdma_work.h"
 #include "soft_qp.h"
 #include "soft_scheduler.h"
+#include "soft_state.h"
 
-bool rdma_soft_next_datagram(SoftQp *sqp, SoftOutput *out)
+RDMA_APART RDMA_FLATTEN bool rdma_soft_next_datagram(SoftQp *sqp,
+                                                     SoftOutput *out)
 {
     RdmaQp *qp = sqp->qp;
     SoftRequester *req = &sqp->requester;
     RdmaSendWr *wr = g_steal_pointer(&req->current) ?: rdma_qp_next_send(qp);
     RocePacket *pkt = &out->pkt;
-    SoftLink *link;
 
     if (!wr) {
         return false;
@@ -28,13 +30,7 @@ bool rdma_soft_next_datagram(SoftQp *sqp, SoftOutput *out)
         rdma_qp_complete_send(qp, wr->status);
         return false;
     }
-    link = rdma_soft_link_to(sqp->soft, &wr->ud.route);
-    if (link != sqp->link) {
-        req->current = wr;
-        rdma_soft_set_link(sqp, link);
-        return false;
-    }
-
+    out->link = rdma_soft_link_to(sqp->soft, &wr->ud.route);
     out->datagram_route = wr->ud.route;
     out->route = &out->datagram_route;
     pkt->kind = ROCE_DATAGRAM;
@@ -44,10 +40,20 @@ bool rdma_soft_next_datagram(SoftQp *sqp, SoftOutput *out)
     pkt->solicited = wr->solicited;
     pkt->dest_qpn = wr->ud.qpn;
     pkt->qkey = wr->ud.qkey;
-    pkt->psn = req->next++;
     pkt->length = wr->data.length;
-    if (!rdma_sg_read(qp->pd, &wr->data, 0, rdma_soft_payload(out),
-                      pkt->length)) {
+    if (!rdma_soft_open(out)) {
+        if (out->link->ops->is_netdev && rdma_soft_drop_if_stalled(sqp)) {
+            rdma_qp_complete_send(qp, RDMA_STATUS_OK);
+            /* The next may be for another link. */
+            out->link = &sqp->soft->loopback;
+        } else {
+            req->current = wr;
+        }
+        return false;
+    }
+    pkt->psn = req->next++;
+    if (!rdma_sg_read(qp->pd, &wr->data, 0, &out->sink, pkt->length)) {
+        rdma_soft_cancel(out);
         rdma_qp_complete_send(qp, RDMA_STATUS_LOCAL_PROTECTION);
         return false;
     }

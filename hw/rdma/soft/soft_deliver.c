@@ -1,7 +1,7 @@
 /*
  * Checking a received packet, and handing it to its QP (IBA 9.6.1).
  *
- * Each link calls it, with the device lock.
+ * Each link calls it, with the device lock, which may be shared.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -38,11 +38,26 @@ static void deliver_connected(SoftQp *sqp, RocePacket *pkt)
     }
 }
 
-/* The checks of IBA 9.6.1; a packet that fails one is dropped in silence. */
-void rdma_soft_deliver(RdmaDevice *dev, RocePacket *pkt)
+static RDMA_APART RDMA_FLATTEN void
+deliver_datagram(SoftQp *sqp, RocePacket *pkt, const RdmaRoute *route)
 {
-    RdmaQp *qp = rdma_qp_find(dev, pkt->dest_qpn);
+    uint8_t ip_header[ROCE_IPV6_BYTES];
 
+    if (route) {
+        RdmaRoute unmarked = *route;
+
+        unmarked.traffic_class = rdma_route_dscp_bits(route);
+        roce_encode_ip(pkt, &unmarked, ip_header);
+        pkt->ip_header = ip_header;
+    }
+    rdma_soft_receive_datagram(sqp, pkt);
+    pkt->ip_header = NULL;
+}
+
+/* The checks of IBA 9.6.1; a packet that fails one is dropped in silence. */
+void rdma_soft_deliver_to(RdmaDevice *dev, RdmaQp *qp, RocePacket *pkt,
+                          const RdmaRoute *route)
+{
     trace_rdma_soft_receive(pkt->dest_qpn, pkt->opcode, pkt->psn, pkt->length);
     if (!qp) {
         rdma_stats_note(dev, RDMA_STAT_rx_drop_no_qp, pkt->dest_qpn, pkt->psn);
@@ -54,26 +69,62 @@ void rdma_soft_deliver(RdmaDevice *dev, RocePacket *pkt)
                (roce_opcode_is_rc(pkt->opcode) || pkt->kind == ROCE_CNP)) {
         deliver_connected(qp->backend, pkt);
     } else if (qp->type != RDMA_QP_RC && pkt->kind == ROCE_DATAGRAM) {
-        rdma_soft_receive_datagram(qp->backend, pkt);
+        deliver_datagram(qp->backend, pkt, route);
     } else {
         rdma_soft_note(qp->backend, RDMA_STAT_rx_drop_opcode, pkt->opcode);
     }
 }
 
-void rdma_soft_deliver_run(RdmaDevice *dev, RocePacket *pkt,
-                           const RdmaRoute *route)
+void rdma_soft_deliver(RdmaDevice *dev, RocePacket *pkt, const RdmaRoute *route)
 {
-    uint8_t ip_header[ROCE_IPV6_BYTES];
+    RdmaQp *qp = rdma_qp_find(dev, pkt->dest_qpn);
 
-    if (pkt->kind == ROCE_DATAGRAM) {
-        roce_encode_ip(pkt, route, ip_header);
-        pkt->ip_header = ip_header;
+    if (qp) {
+        rdma_lock(&qp->lock);
     }
-    rdma_soft_deliver(dev, pkt);
-    pkt->ip_header = NULL;
+    rdma_soft_deliver_to(dev, qp, pkt, route);
+    if (qp) {
+        rdma_unlock(&qp->lock);
+    }
 }
 
-void rdma_soft_warn_of_mtu_mismatch(const SoftQp *sqp, const RocePacket *pkt)
+bool rdma_soft_deliver_short(RdmaDevice *dev, const RocePacket *pkt)
+{
+    RdmaQp *qp = rdma_qp_find(dev, pkt->dest_qpn);
+    bool done;
+
+    if (!qp || qp->type != RDMA_QP_RC || pkt->pkey != RDMA_DEFAULT_PKEY ||
+        pkt->packets != 1 || pkt->payload.revoked) {
+        return false;
+    }
+    rdma_lock(&qp->lock);
+    done =
+        (qp->attr.state == RDMA_QP_RTS ||
+         (qp->attr.state == RDMA_QP_RTR && qp->established)) &&
+        rdma_soft_is_from_peer(qp, pkt) &&
+        (pkt->kind == ROCE_ACK ? rdma_soft_receive_plain_ack(qp->backend, pkt) :
+                                 rdma_soft_receive_short(qp->backend, pkt));
+    rdma_unlock(&qp->lock);
+    if (done) {
+        trace_rdma_soft_receive(pkt->dest_qpn, pkt->opcode, pkt->psn,
+                                pkt->length);
+    }
+    return done;
+}
+
+RDMA_COLD bool rdma_soft_drop_if_revoked(const SoftQp *sqp,
+                                         const RocePacket *pkt)
+{
+    bool revoked = rdma_reader_is_revoked(&pkt->payload);
+
+    if (revoked) {
+        rdma_soft_note(sqp, RDMA_STAT_rx_drop_revoked, pkt->psn);
+    }
+    return revoked;
+}
+
+RDMA_COLD void rdma_soft_warn_of_mtu_mismatch(const SoftQp *sqp,
+                                              const RocePacket *pkt)
 {
     uint32_t mtu = sqp->qp->attr.mtu;
 

@@ -1,11 +1,11 @@
 /*
  * The soft backend's side of FabricOps.
  *
- * The fabric's thread calls these, with the device lock for all but `lock`.
+ * The fabric calls these from the engine, with the locks that fabric.h says.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_engine.h"
 #include "hw/rdma/fabric/fabric.h"
 #include "soft_peers.h"
 #include "soft_state.h"
@@ -30,31 +30,37 @@ static void remove_peer(FabricPeer *rings)
     rdma_soft_remove_peer(rings->link);
 }
 
-static bool has_output(const FabricPeer *rings)
+static void notified(FabricPeer *rings)
 {
-    return rdma_soft_has_senders(&((SoftPeer *)rings->link)->link);
+    rdma_soft_activate_peer(rings->link);
 }
 
-static void drain(FabricPeer *rings)
+static bool drain(FabricPeer *rings)
 {
-    rdma_soft_peer_receive(rings->link);
+    SoftPeer *peer = rings->link;
+    RdmaDevice *dev = peer->lanes[0].link.soft->base.dev;
+
+    if (dev->host_ops->may_dma(dev->host)) {
+        rdma_soft_drain_peer(peer);
+    } else if (rdma_soft_peer_is_ready(peer)) {
+        rdma_soft_activate_peer(peer);
+        rdma_engine_delegate(dev->engine);
+        return false;
+    }
+    return true;
 }
 
-static void serve(void *soft)
+static const FabricFiles *files_to_lend(void *owner)
 {
-    rdma_soft_serve(soft);
-}
+    SoftBackend *soft = owner;
 
-static bool may_serve(void *soft)
-{
-    RdmaDevice *dev = ((SoftBackend *)soft)->base.dev;
-
-    return dev->host_ops->may_dma(dev->host);
-}
-
-static void schedule(void *soft)
-{
-    rdma_device_schedule(((SoftBackend *)soft)->base.dev);
+    if (!soft->ram_files.count) {
+        rdma_stats_warn(soft->base.dev,
+                        "fabric-copies=1 needs guest RAM from "
+                        "memory-backend-memfd, without hugetlb=on or an IOMMU, "
+                        "so what this VM sends is copied twice");
+    }
+    return &soft->ram_files;
 }
 
 static void peer_refused(void *soft, const char *reason)
@@ -78,11 +84,9 @@ const FabricOps rdma_soft_fabric_ops = {
     .unlock = unlock,
     .add_peer = add_peer,
     .remove_peer = remove_peer,
-    .has_output = has_output,
+    .notified = notified,
     .drain = drain,
-    .serve = serve,
-    .may_serve = may_serve,
-    .schedule = schedule,
+    .files_to_lend = files_to_lend,
     .peer_refused = peer_refused,
     .join_failed = join_failed,
 };

@@ -1,11 +1,12 @@
 /*
- * A link carries packets to one place: the netdev, loopback, or one same-host
- * peer. A sender is the half of a QP that has packets for it.
+ * A link carries packets to one place: the netdev, loopback, or one lane of a
+ * same-host peer. A sender is the half of a QP that has packets for it.
  *
  * Off the netdev, consecutive packets of a message travel as one longer packet,
  * called a run.
  *
- * The scheduler calls a link's operations, with the device lock.
+ * The scheduler calls a link's operations, with the device lock, which may be
+ * shared.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -13,9 +14,12 @@
 #define SOFT_LINK_H
 
 #include "hw/rdma/roce/roce_wire.h"
+#include "hw/rdma/util/rdma_lock.h"
 
 /* Packets that a sender may send before the next has its turn. */
 #define SOFT_QUANTUM_PACKETS 32U
+/* A message of up to this many bytes overtakes longer ones where it can. */
+#define SOFT_SHORT_BYTES 1024U
 
 /* Memory loses nothing, so there a window only bounds what an RNR wastes. */
 #define SOFT_RELIABLE_WINDOW_SCALE 16U
@@ -25,67 +29,90 @@
 
 typedef struct SoftBackend SoftBackend;
 typedef struct SoftLink SoftLink;
+typedef struct SoftPass SoftPass;
+typedef struct SoftPath SoftPath;
 typedef struct SoftQp SoftQp;
+
+typedef struct SoftSender {
+    SoftQp *sqp;
+    enum {
+        SOFT_REQUESTS,
+        SOFT_REPLIES,
+        SOFT_DATAGRAMS,
+    } sends;
+
+    /* Under its QP's lock. */
+    bool waiting; /* for its path, for a link, or in a pass that will run it */
+    SoftLink *link; /* NULL in a pass */
+    uint32_t quantum_left;
+    bool in_bulk_lane; /* up to this slot, which it must not overtake */
+    uint32_t bulk_slot;
+
+    /* Under the lock of that path or link. */
+    GQueue *queue; /* NULL: a thread has taken it out */
+    GList node;
+} SoftSender;
 
 /* The packet, or run of them, that a sender is making. */
 typedef struct SoftOutput {
     RocePacket pkt;
+    SoftPass *pass;
+    SoftSender *sender;
+    SoftLink *turn; /* the link whose queue the sender came from */
     SoftLink *link;
     const RdmaRoute *route;
-    uint32_t mtu;
+    uint32_t key; /* if the payload has only one; else 0 */
+    bool final; /* the last ACK of a QP, which may use reserved room */
+    bool blocked; /* the link could not take it */
+    bool last; /* the sender has nothing after it */
     RdmaSink sink;
+    uint8_t *place; /* the link's note, from `open` to `transmit` */
+    RoceInterface from; /* for a frame */
+    uint32_t segment; /* its place in a super-packet */
+    RdmaQp *locked;
     RdmaRoute datagram_route;
     struct iovec pieces[SOFT_MAX_PIECES];
 } SoftOutput;
 
-typedef struct SoftSender {
-    GList node;
-    GQueue *queue; /* where it waits; NULL when idle */
-    SoftQp *sqp;
-    /* Makes a packet and counts it as sent, or returns false. */
-    bool (*next_packet)(SoftQp *sqp, SoftOutput *out);
-    uint32_t quantum_left;
-} SoftSender;
-
 typedef struct SoftLinkOps {
-    /* The final ACK of a QP that is being destroyed may use reserved room. */
-    bool (*has_room)(SoftLink *link, bool final_ack);
-    /* Sets out->sink, so that the payload is read straight into place. */
-    void (*open_payload)(SoftLink *link, SoftOutput *out);
+    /* Whether a sender that waits is worth trying. */
+    bool (*has_room)(SoftLink *link);
+    /*
+     * Takes the link for out->pkt, and sets out->sink so that the payload is
+     * read straight into place. One of the next two must follow, if it can.
+     */
+    bool (*open)(SoftLink *link, SoftOutput *out);
     void (*transmit)(SoftLink *link, SoftOutput *out);
+    void (*cancel)(SoftLink *link, SoftOutput *out);
+    /* After a batch of packets. It may be NULL. */
+    void (*flush)(SoftLink *link);
+    /* A sender has begun to wait: sees that some thread serves the link. */
+    void (*activate)(SoftLink *link);
     uint32_t run_bytes; /* 0: one packet at a time */
     uint32_t window_scale;
+    bool is_netdev; /* the one link that can lose packets */
     bool peer_delays_acks; /* the other end is known to be one of ours */
+    bool takes_short_way; /* it is a peer's lane */
+    bool unlimited; /* a sender takes nothing from those that wait */
 } SoftLinkOps;
 
 /* A link, and the senders that wait for it. */
 struct SoftLink {
     const SoftLinkOps *ops;
     SoftBackend *soft;
+    SoftLink *bulk; /* its other lane, if it has one */
+    uint32_t senders; /* atomic: in all its queues */
+    RdmaLock lock;
     GQueue ack_senders; /* senders with only an ACK or NAK; these go first */
-    GQueue data_senders;
-    bool full;
-    SoftOutput output; /* per link, so no peer sees another's stale fields */
+    /* These two alternate, as a peer's timer runs while its reply waits. */
+    GQueue reply_senders;
+    GQueue request_senders;
+    bool replies_next;
 };
 
 static inline bool rdma_soft_has_senders(const SoftLink *link)
 {
-    return link->ack_senders.head || link->data_senders.head;
-}
-
-/* How many of the packets that are wanted can go as one run. */
-static inline uint32_t rdma_soft_run_packets(const SoftOutput *out,
-                                             uint64_t wanted)
-{
-    return wanted == 1 ? 1 :
-                         CLAMP(out->link->ops->run_bytes / out->mtu, 1, wanted);
-}
-
-/* out->pkt has its kind and length. */
-static inline RdmaSink *rdma_soft_payload(SoftOutput *out)
-{
-    out->link->ops->open_payload(out->link, out);
-    return &out->sink;
+    return RDMA_LOAD(link->senders);
 }
 
 #endif

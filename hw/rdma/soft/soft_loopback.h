@@ -1,7 +1,8 @@
 /*
  * The link to the guest's own addresses.
  *
- * The scheduler calls it, with the device lock.
+ * The scheduler calls it, with the device lock and, if that is shared, the
+ * sending QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

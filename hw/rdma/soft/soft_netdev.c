@@ -2,8 +2,8 @@
  * The link through the host's Ethernet netdev: one RoCEv2 frame for each
  * packet.
  *
- * The scheduler calls it to send, and the host to receive, with the device
- * lock.
+ * The scheduler calls it to send, and the host to receive, with the device lock
+ * alone. soft_socket.c builds and receives frames here with that lock shared.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -11,16 +11,23 @@
 
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_port.h"
+#include "hw/rdma/roce/roce_offload.h"
 #include "soft_deliver.h"
 #include "soft_pause.h"
 #include "soft_state.h"
+
+/* A MAD's class and attribute (IBA 13.4.3 and 12.6). */
+#define MAD_HEADER_BYTES 24
+#define MAD_CLASS_CM 7
+#define CM_REQUEST 0x10
+#define CM_DATAGRAM_REQUEST 0x17
 
 static bool is_own_mac(const RdmaLinkState *port, const uint8_t *mac)
 {
     return memcmp(port->mac, mac, RDMA_MAC_BYTES) == 0;
 }
 
-static void note_duplicate_mac(SoftBackend *soft)
+static RDMA_COLD void note_duplicate_mac(SoftBackend *soft)
 {
     RdmaDevice *dev = soft->base.dev;
 
@@ -29,20 +36,8 @@ static void note_duplicate_mac(SoftBackend *soft)
                          "VM's vmxnet3 its own mac=");
 }
 
-static bool netdev_has_room(SoftLink *link, bool final_ack)
-{
-    RdmaDevice *dev = link->soft->base.dev;
-
-    return (final_ack || !link->full) && dev->host_ops->may_send(dev->host);
-}
-
-static void netdev_open_payload(SoftLink *link, SoftOutput *out)
-{
-    out->sink.at = link->soft->frame + ROCE_HEADROOM;
-}
-
-void rdma_soft_drop_over_mtu(SoftBackend *soft, const RocePacket *pkt,
-                             uint32_t ethernet_mtu)
+RDMA_COLD void rdma_soft_drop_over_mtu(SoftBackend *soft, const RocePacket *pkt,
+                                       uint32_t ethernet_mtu)
 {
     rdma_stats_guest_error(soft->base.dev, RDMA_STAT_tx_drop_over_mtu,
                            "QP 0x%x: its path MTU is too large for the "
@@ -55,51 +50,130 @@ void rdma_soft_drop_over_mtu(SoftBackend *soft, const RocePacket *pkt,
         ethernet_mtu);
 }
 
-static void netdev_transmit(SoftLink *link, SoftOutput *out)
+void rdma_soft_open_frame(SoftBackend *soft, SoftOutput *out, uint8_t *frame)
 {
-    SoftBackend *soft = link->soft;
-    RdmaDevice *dev = soft->base.dev;
-    RdmaLinkState port = rdma_port_link(dev);
+    out->from = rdma_soft_interface_for(soft, out->route);
+    out->segment = 0;
+    out->place = out->sink.at =
+        frame + roce_header_bytes(&out->pkt, out->route, &out->from);
+}
+
+uint8_t *rdma_soft_encode_frame(SoftOutput *out, size_t *len)
+{
     RocePacket *pkt = &out->pkt;
     RdmaRoute route = *out->route;
     uint8_t *frame;
-    size_t len;
 
+    route.traffic_class = rdma_route_dscp_bits(&route);
     /* A connection slows down when asked, so switches may mark, not drop. */
-    if (roce_opcode_is_rc(pkt->opcode) && pkt->kind != ROCE_ACK) {
-        route.traffic_class &= ~ROCE_ECN_CONGESTED;
+    if (roce_opcode_is_rc(roce_opcode_of(pkt)) && pkt->kind != ROCE_ACK) {
         route.traffic_class |= ROCE_ECN_CAPABLE;
     }
-    frame =
-        roce_encode(pkt, &route, port.mac, soft->frame + ROCE_HEADROOM, &len);
+    frame = roce_encode(pkt, &route, &out->from, out->place, len);
+    if (out->segment) {
+        roce_number_segment(frame, *len, out->segment);
+    }
+    roce_set_icrc(frame, *len);
+    return frame;
+}
 
+size_t rdma_soft_finish_frame(SoftBackend *soft, SoftOutput *out)
+{
+    RdmaDevice *dev = soft->base.dev;
+    RdmaLinkState port = rdma_port_link(dev);
+    const RocePacket *pkt = &out->pkt;
+    size_t len;
+    const uint8_t *frame = rdma_soft_encode_frame(out, &len);
+
+    rdma_soft_netdev_moved(soft);
     if (is_own_mac(&port, out->route->dmac)) {
         note_duplicate_mac(soft);
     }
     if (!port.up) {
         rdma_stats_note(dev, RDMA_STAT_tx_drop_link_down, pkt->source_qpn, 0);
-        return;
+        return 0;
     }
-    if (len - ROCE_ETHERNET_BYTES > port.mtu) {
+    if (len - (pkt->ip_header - frame) > port.mtu) {
         rdma_soft_drop_over_mtu(soft, pkt, port.mtu);
-        return;
+        return 0;
     }
+    rdma_thread(dev)->stats[RDMA_STAT_tx_packets]++;
+    rdma_thread(dev)->stats[RDMA_STAT_tx_bytes] += len;
+    RDMA_SET(dev->polling.netdev_moved, true);
+    return len;
+}
 
-    roce_set_icrc(frame, len);
-    dev->stats[RDMA_STAT_tx_packets]++;
-    dev->stats[RDMA_STAT_tx_bytes] += len;
-    if (!dev->host_ops->send_frame(dev->host, frame, len)) {
-        soft->netdev.full = true;
-        rdma_stats_note(dev, RDMA_STAT_tx_link_full, pkt->source_qpn, 0);
+/* A thread that may send has the device lock alone. */
+static bool host_may_send(const SoftLink *link)
+{
+    RdmaDevice *dev = link->soft->base.dev;
+
+    return dev->host_ops->may_send(dev->host);
+}
+
+static bool netdev_has_room(SoftLink *link)
+{
+    return !link->soft->netdev_full && host_may_send(link);
+}
+
+static bool netdev_open(SoftLink *link, SoftOutput *out)
+{
+    rdma_soft_open_frame(link->soft, out, out->pass->frame);
+    return out->final ? host_may_send(link) : netdev_has_room(link);
+}
+
+static void netdev_transmit(SoftLink *link, SoftOutput *out)
+{
+    RdmaDevice *dev = link->soft->base.dev;
+    size_t len = rdma_soft_finish_frame(link->soft, out);
+
+    if (len && !dev->host_ops->send_frame(dev->host, out->pass->frame, len)) {
+        link->soft->netdev_full = true;
+        rdma_stats_note(dev, RDMA_STAT_tx_link_full, out->pkt.source_qpn, 0);
+    }
+}
+
+static void netdev_cancel(SoftLink *link G_GNUC_UNUSED,
+                          SoftOutput *out G_GNUC_UNUSED)
+{
+}
+
+static void netdev_activate(SoftLink *link)
+{
+    RdmaDevice *dev = link->soft->base.dev;
+
+    rdma_soft_watch_netdev(link->soft);
+    if (!link->soft->netdev_full) {
+        dev->host_ops->schedule(dev->host);
     }
 }
 
 const SoftLinkOps rdma_soft_netdev_ops = {
     .has_room = netdev_has_room,
-    .open_payload = netdev_open_payload,
+    .open = netdev_open,
     .transmit = netdev_transmit,
+    .cancel = netdev_cancel,
+    .activate = netdev_activate,
     .window_scale = 1,
+    .is_netdev = true,
 };
+
+/* The guest's kernel drops it in silence. */
+static RDMA_COLD void warn_of_tagged_request(RdmaDevice *dev,
+                                             const uint8_t *frame,
+                                             const RocePacket *pkt)
+{
+    const uint8_t *mad = pkt->payload.at;
+
+    if (roce_sender_of(frame, pkt->ip_header - frame).tag_count &&
+        pkt->length >= MAD_HEADER_BYTES && mad[1] == MAD_CLASS_CM && !mad[16] &&
+        (mad[17] == CM_REQUEST || mad[17] == CM_DATAGRAM_REQUEST)) {
+        rdma_stats_warn(dev,
+                        "rdma_cm cannot accept a connection on a VLAN, as "
+                        "the guest's driver hides the tag from it: connect "
+                        "from this guest, or put the VLAN in the host");
+    }
+}
 
 bool rdma_soft_receive_frame(SoftBackend *soft, const uint8_t *frame,
                              size_t len)
@@ -114,7 +188,7 @@ bool rdma_soft_receive_frame(SoftBackend *soft, const uint8_t *frame,
         return false;
     }
     port = rdma_port_link(dev);
-    if (!port.up || !is_own_mac(&port, frame)) {
+    if (!port.up || !rdma_soft_interface_takes(soft, frame, &pkt)) {
         return false;
     }
     if (dev->paused) {
@@ -125,8 +199,9 @@ bool rdma_soft_receive_frame(SoftBackend *soft, const uint8_t *frame,
         return true;
     }
 
-    dev->stats[RDMA_STAT_rx_packets]++;
-    dev->stats[RDMA_STAT_rx_bytes] += len;
+    rdma_thread(dev)->stats[RDMA_STAT_rx_packets]++;
+    rdma_thread(dev)->stats[RDMA_STAT_rx_bytes] += len;
+    RDMA_SET(dev->polling.netdev_moved, true);
     switch (roce_decode(frame, len, &pkt)) {
     case ROCE_MALFORMED:
         rdma_stats_note(dev, RDMA_STAT_rx_drop_malformed, 0, len);
@@ -138,7 +213,10 @@ bool rdma_soft_receive_frame(SoftBackend *soft, const uint8_t *frame,
         if (is_own_mac(&port, frame + RDMA_MAC_BYTES)) {
             note_duplicate_mac(soft);
         }
-        rdma_soft_deliver(dev, &pkt);
+        if (pkt.dest_qpn == RDMA_GSI_QPN) {
+            warn_of_tagged_request(dev, frame, &pkt);
+        }
+        rdma_soft_deliver(dev, &pkt, NULL);
         break;
     }
     return true;

@@ -5,24 +5,23 @@
  * is about to run out of retries: NFS allows no RNR retries, but waits seconds
  * for an ACK.
  *
- * soft_netdev.c and soft_backend.c call it, with the device lock.
+ * soft_netdev.c calls it with the device lock, which may be shared, and
+ * soft_backend.c with that lock alone.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "soft_pause.h"
 
 #include "hw/rdma/core/rdma_device.h"
-#include "hw/rdma/core/rdma_port.h"
 #include "soft_completer.h"
+#include "soft_netdev.h"
 #include "soft_qp.h"
 #include "soft_replies.h"
+#include "soft_retry.h"
 #include "soft_scheduler.h"
 #include "soft_state.h"
 
-/* The request and four retries. Peers commonly allow six or seven. */
-#define SILENT_ARRIVALS 5
-/* 164 ms, which the peer may still be waiting out when the VM goes on. */
-#define RNR_TIMER_CODE 28
+#define SILENT_ARRIVALS (1 + SOFT_PAUSED_RETRIES)
 
 /* Whether the peer has started again from this packet often enough. */
 static bool peer_retries_run_low(SoftPausedRetries *retries, uint64_t sequence)
@@ -57,42 +56,52 @@ static void send_rnr_nak(SoftQp *sqp, uint32_t psn)
 {
     const RdmaQp *qp = sqp->qp;
     RdmaDevice *dev = qp->dev;
-    RdmaLinkState port = rdma_port_link(dev);
-    RocePacket pkt = { .kind = ROCE_ACK,
-                       .position = ROCE_ONLY,
-                       .syndrome = ROCE_TYPE_RNR | RNR_TIMER_CODE,
-                       .dest_qpn = qp->attr.dest_qpn,
-                       .source_qpn = qp->number,
-                       .psn = psn,
-                       .msn = sqp->responder.msn };
+    SoftOutput out = {
+        .pkt = { .kind = ROCE_ACK,
+                 .position = ROCE_ONLY,
+                 .syndrome = ROCE_TYPE_RNR | SOFT_PAUSED_RNR_CODE,
+                 .dest_qpn = qp->attr.dest_qpn,
+                 .source_qpn = qp->number,
+                 .psn = psn,
+                 .msn = sqp->responder.msn },
+        .route = &qp->attr.route,
+    };
+    const uint8_t *frame;
     size_t len;
-    uint8_t *frame = roce_encode(&pkt, &qp->attr.route, port.mac,
-                                 sqp->soft->frame + ROCE_HEADROOM, &len);
 
-    roce_set_icrc(frame, len);
+    rdma_soft_open_frame(sqp->soft, &out, rdma_soft_pass(sqp->soft)->frame);
+    frame = rdma_soft_encode_frame(&out, &len);
     if (dev->host_ops->send_while_paused(dev->host, frame, len)) {
         rdma_soft_note(sqp, RDMA_STAT_tx_rnr_naks, psn);
     }
 }
 
-void rdma_soft_receive_while_paused(RdmaDevice *dev, const RocePacket *pkt)
+static void receive_request(SoftQp *sqp, const RocePacket *pkt)
 {
-    RdmaQp *qp = rdma_qp_find(dev, pkt->dest_qpn);
-    SoftResponder *resp;
-    uint64_t sequence;
+    SoftResponder *resp = &sqp->responder;
+    uint64_t sequence = roce_unwrap_psn(pkt->psn, resp->expected);
 
-    if (!qp || qp->type != RDMA_QP_RC || !rdma_qp_can_receive(qp) ||
-        !rdma_soft_is_from_peer(qp, pkt) || pkt->kind < ROCE_SEND ||
-        pkt->kind > ROCE_FETCH_ADD) {
-        return;
-    }
-    resp = &((SoftQp *)qp->backend)->responder;
-    sequence = roce_unwrap_psn(pkt->psn, resp->expected);
     if (peer_retries_run_low(&resp->paused_retries, sequence) &&
         !resp->failing && sequence <= resp->expected &&
         !is_partly_answered(resp, sequence)) {
-        send_rnr_nak(qp->backend, pkt->psn);
+        send_rnr_nak(sqp, pkt->psn);
     }
+}
+
+RDMA_COLD void rdma_soft_receive_while_paused(RdmaDevice *dev,
+                                              const RocePacket *pkt)
+{
+    RdmaQp *qp = rdma_qp_find(dev, pkt->dest_qpn);
+
+    if (!qp || qp->type != RDMA_QP_RC || pkt->kind < ROCE_SEND ||
+        pkt->kind > ROCE_FETCH_ADD) {
+        return;
+    }
+    rdma_lock(&qp->lock);
+    if (rdma_qp_can_receive(qp) && rdma_soft_is_from_peer(qp, pkt)) {
+        receive_request(qp->backend, pkt);
+    }
+    rdma_unlock(&qp->lock);
 }
 
 /*

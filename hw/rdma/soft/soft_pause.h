@@ -1,7 +1,8 @@
 /*
  * Keeping connections alive while the device is paused, and restarting them.
  *
- * soft_netdev.c and soft_backend.c call it, with the device lock.
+ * soft_netdev.c calls it with the device lock, which may be shared, and
+ * soft_backend.c with that lock alone.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,9 +1,8 @@
 /*
- * The links to other VMs on this host, over the rings that the fabric has set
- * up.
+ * The other VMs on this host, once the fabric has set up rings with them.
  *
- * The fabric's thread, a polling vCPU and the scheduler call it, with the
- * device lock.
+ * The fabric and the backend add and remove them with the device lock alone.
+ * The rest may share it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -11,35 +10,41 @@
 #define SOFT_PEERS_H
 
 #include "hw/rdma/fabric/fabric.h"
-#include "hw/rdma/util/rdma_timer.h"
-#include "soft_link.h"
+#include "soft_lane.h"
 
-typedef struct SoftPeer {
-    SoftLink link; /* first: its operations get the peer */
+/* Whose bytes a slot of the bulk lane has lent; zero if it has lent none. */
+typedef struct SoftLoan {
+    uint32_t qpn;
+    uint32_t key;
+} SoftLoan;
+
+struct SoftPeer {
     FabricPeer *rings;
-    bool moved; /* either ring has, since the peer was last notified */
-    uint32_t consumed_before_stall;
-    RdmaTimer stall;
-} SoftPeer;
+    uint32_t index; /* in SoftBackend.peers */
+    bool has_bulk_lane;
+    SoftLoan *loans; /* by slot; NULL unless we may lend to it */
+    bool moved; /* atomic: since it was last considered for parking */
+    bool parked; /* the engine's own: it has been asked to wake us */
+    SoftLane lanes[FABRIC_LANES];
+};
 
 extern const FabricOps rdma_soft_fabric_ops;
 
 /* Traffic moves to the peer's rings, and back, without loss. */
 bool rdma_soft_add_peer(SoftBackend *soft, FabricPeer *rings);
 void rdma_soft_remove_peer(SoftPeer *peer);
+/* Takes all that its rings hold. */
+void rdma_soft_drain_peer(SoftPeer *peer);
+/* Joins or leaves the fabric, as the port's state asks. */
+void rdma_soft_follow_port(SoftBackend *soft);
+/* Stops lending to today's peers, and connects to them again. */
+void rdma_soft_rejoin(SoftBackend *soft);
 
 /* NULL unless a peer with this MAC is connected and usable. */
 SoftLink *rdma_soft_peer_link(SoftBackend *soft, const uint8_t *mac);
-/* Sends what waits for each peer, and notifies those that sleep. */
-void rdma_soft_run_peers(SoftBackend *soft);
-/* Joins or leaves the fabric, as the port's state asks. */
-void rdma_soft_follow_port(SoftBackend *soft);
-
-/* Takes all that its ring holds. */
-void rdma_soft_peer_receive(SoftPeer *peer);
-/* Whether rdma_soft_serve has anything to do for it. */
+/* Has it served until it is next parked. This needs no lock. */
+void rdma_soft_activate_peer(SoftPeer *peer);
+/* Whether serving it now would move anything. */
 bool rdma_soft_peer_is_ready(SoftPeer *peer);
-/* Receives from every peer, and sends what can go without the netdev. */
-void rdma_soft_serve(SoftBackend *soft);
 
 #endif

@@ -1,42 +1,56 @@
 /*
  * A QP's transport state: requester, responder and congestion.
  *
- * The files of this folder use it, with the device lock.
+ * The files of this folder use it, with the device lock and, if that is shared,
+ * the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SOFT_QP_H
 #define SOFT_QP_H
 
+#include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_qp.h"
 #include "hw/rdma/core/rdma_stats.h"
 #include "hw/rdma/util/rdma_timer.h"
 #include "soft_link.h"
 
-/* Unacknowledged packets of one QP. Losses shrink it towards the minimum. */
+/* Unacknowledged packets of one QP. Timeouts shrink it towards the minimum. */
 #define SOFT_MAX_WINDOW 128U
 #define SOFT_MIN_WINDOW 8U
-/* A long READ goes as several requests, so that the window paces it too. */
+/* A long READ goes as requests of at most this, so that the window paces it
+ * too. */
 #define SOFT_READ_PACKETS 64U
 #define SOFT_MAX_IN_FLIGHT \
     (SOFT_MAX_WINDOW * SOFT_RELIABLE_WINDOW_SCALE + SOFT_READ_PACKETS)
+#define SOFT_ETHERNET_PAYLOAD 1500
 /* The longest ACK timeout, after its backoff. */
 #define SOFT_LONGEST_TIMER_NS (4096LL << 33)
+/* 164 ms, which the peer may still be waiting out when the VM goes on. */
+#define SOFT_PAUSED_RNR_CODE 28
+/* That a paused device leaves unanswered. Peers commonly allow six or seven. */
+#define SOFT_PAUSED_RETRIES 4
 
 /* Sequence numbers: unacked <= next <= unsent <= unassigned. */
 typedef struct SoftRequester {
-    SoftSender sender;
     RdmaSendWr *current; /* the one that holds `next`; NULL: fetch another */
     uint64_t unacked;
     uint64_t next;
     uint64_t unsent;
     uint64_t unassigned;
+    uint64_t asked; /* an answer is due for all before this */
+    uint64_t latest_stray; /* of the responses that came after a gap */
     uint32_t window;
     uint32_t pending_rd_atomic; /* READ and atomic requests */
     uint8_t retries; /* since the last progress */
     uint8_t rnr_retries;
+    uint8_t repeats; /* that were not counted as retries */
     bool recovering; /* already sending again from `unacked` */
     bool rnr_waiting;
+    bool probed_in_vain; /* since the last progress */
+
+    /* Other threads may know of these, so a stop leaves them in place. */
+    SoftSender sender;
     RdmaTimer timer; /* for an ACK, or the end of an RNR wait */
     RdmaTimer resume;
 } SoftRequester;
@@ -65,7 +79,6 @@ typedef struct SoftPausedRetries {
 } SoftPausedRetries;
 
 typedef struct SoftResponder {
-    SoftSender sender;
     uint64_t expected;
     uint32_t ack_psn; /* of the latest SEND or WRITE packet */
     SoftPausedRetries paused_retries;
@@ -86,15 +99,38 @@ typedef struct SoftResponder {
     uint64_t reply_cursor; /* none before this has packets left */
 
     bool ack_due;
-    bool ack_delayed; /* for a message that did not ask; it goes a little later
-                       */
-    RdmaTimer delayed_ack;
+    uint8_t extra_acks; /* one for each duplicate that asked */
+    bool ack_delayed; /* the message did not ask, so it goes a little later */
+    bool acks_long_message;
     uint8_t nak_due; /* a syndrome, or 0 */
-    bool nak_sent; /* stay silent until `expected` arrives */
+    bool nak_sent; /* and `expected` has not arrived since */
+    uint8_t nak_repeats_left;
+    uint64_t latest_stray; /* of the requests that came after a gap */
     /* A fatal NAK waits behind earlier replies; the QP fails as it leaves. */
     bool failing;
     RdmaStatus failure_status; /* for the receive request, if not OK */
+
+    /* A stop leaves these in place. */
+    SoftSender sender;
+    RdmaTimer delayed_ack;
+    RdmaTimer repeat_nak;
 } SoftResponder;
+
+/* A requester's part in its path. */
+typedef struct SoftFlight {
+    bool active; /* the path has to hear of its packets and answers */
+    bool has_turn;
+    bool overdue; /* its packets no longer count as in flight */
+    uint8_t silences; /* of its probe timer, since the last progress */
+    uint8_t probes_due;
+    uint8_t probes_unanswered; /* as many stale answers show them needless */
+    bool probed; /* since it last went back or made progress */
+    uint32_t charged; /* its share of SoftPath.in_flight */
+    uint64_t timed; /* the answer to all before this gives a round trip; or 0 */
+    int64_t timed_at;
+    uint64_t repeated_until; /* an answer before it may be to an earlier copy */
+    RdmaTimer probe; /* a stop leaves it in place */
+} SoftFlight;
 
 typedef struct SoftCongestion {
     int64_t next_cnp_ns;
@@ -102,15 +138,17 @@ typedef struct SoftCongestion {
     uint32_t burst; /* packets since the last pause */
     bool got_cnp; /* in this burst */
     bool cnp_due;
-    RdmaTimer pause;
+    RdmaTimer pause; /* a stop leaves it in place */
 } SoftCongestion;
 
 struct SoftQp {
     RdmaQp *qp;
     SoftBackend *soft;
     SoftLink *link;
+    SoftPath *path; /* of an RC QP, once it has had a peer */
     SoftRequester requester;
     SoftResponder responder;
+    SoftFlight flight;
     SoftCongestion congestion;
 };
 
@@ -118,6 +156,16 @@ static inline void rdma_soft_note(const SoftQp *sqp, RdmaStat stat,
                                   uint64_t value)
 {
     rdma_stats_note(sqp->qp->dev, stat, sqp->qp->number, value);
+}
+
+static inline RdmaTimerQueue *rdma_soft_timers(const SoftQp *sqp)
+{
+    return &sqp->qp->dev->timers;
+}
+
+static inline bool rdma_soft_is_on_netdev(const SoftQp *sqp)
+{
+    return sqp->link->ops->is_netdev;
 }
 
 static inline bool rdma_soft_is_from_peer(const RdmaQp *qp,
@@ -135,8 +183,9 @@ static inline bool rdma_soft_is_rd_atomic(const RdmaSendWr *wr)
 /* Where the READ request that covers this packet of the WR ends. */
 static inline uint32_t rdma_soft_read_end(const RdmaSendWr *wr, uint32_t index)
 {
-    return MIN(wr->sequence.count,
-               (index / SOFT_READ_PACKETS + 1) * SOFT_READ_PACKETS);
+    uint32_t step = wr->sequence.per_request;
+
+    return MIN(wr->sequence.count, (index / step + 1) * step);
 }
 
 #endif

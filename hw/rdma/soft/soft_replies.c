@@ -2,7 +2,8 @@
  * What the RC responder sends: READ data, atomic results, and behind them one
  * ACK or NAK for all that has arrived (IBA 9.7.5).
  *
- * The responder and the scheduler call it, with the device lock.
+ * The responder and the scheduler call it, with the device lock and, if that is
+ * shared, the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -13,6 +14,7 @@
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "soft_congestion.h"
+#include "soft_probe.h"
 #include "soft_qp.h"
 #include "soft_scheduler.h"
 
@@ -20,6 +22,9 @@
 #define MIN_REPLY_SLOTS 16
 /* Well within the shortest ACK timeout. */
 #define DELAYED_ACK_NS 4000000
+/* Each waits twice as long. Some requesters count them as retries. */
+#define NAK_REPEATS 3
+#define FIRST_NAK_REPEAT_NS 4000000LL
 
 static uint32_t ring_size(const SoftQp *sqp)
 {
@@ -153,9 +158,9 @@ void rdma_soft_wake_responder(SoftQp *sqp)
     SoftResponder *resp = &sqp->responder;
 
     if (pending_reply(sqp)) {
-        rdma_soft_wake(&resp->sender, &sqp->link->data_senders);
+        rdma_soft_wake(&resp->sender, false);
     } else if (resp->ack_due || resp->nak_due || sqp->congestion.cnp_due) {
-        rdma_soft_wake(&resp->sender, &sqp->link->ack_senders);
+        rdma_soft_wake(&resp->sender, true);
     }
 }
 
@@ -178,54 +183,97 @@ void rdma_soft_send_delayed_ack(void *opaque)
     rdma_soft_wake_responder(sqp);
 }
 
-/* Returns 0, or the NAK that says why the data cannot be had. */
-static uint8_t read_reply_data(SoftQp *sqp, const SoftReply *reply,
-                               SoftOutput *out)
-{
-    uint32_t mtu = sqp->qp->attr.mtu;
-    uint64_t offset = (uint64_t)(reply->next - reply->from) * mtu;
-    RdmaMr *mr;
-
-    if (!reply->length) {
-        return 0;
-    }
-    mr = rdma_mr_check(sqp->qp->pd, reply->rkey, reply->addr_or_original,
-                       reply->length, RDMA_ACCESS_REMOTE_READ);
-    if (!mr) {
-        return ROCE_NAK_ACCESS;
-    }
-    out->pkt.packets = rdma_soft_run_packets(out, reply->end - reply->next);
-    out->pkt.length =
-        MIN((uint64_t)out->pkt.packets * mtu, reply->length - offset);
-    return rdma_mr_read(mr, reply->addr_or_original + offset,
-                        rdma_soft_payload(out), out->pkt.length) ?
-               0 :
-               ROCE_NAK_OPERATION;
-}
-
-/* Returns false if the reply has no packet to give after all. */
-static bool make_reply_packet(SoftQp *sqp, SoftReply *reply, SoftOutput *out)
+static void start_nak_timer(SoftQp *sqp)
 {
     SoftResponder *resp = &sqp->responder;
-    RocePacket *pkt = &out->pkt;
-    uint8_t nak = reply->atomic ? 0 : read_reply_data(sqp, reply, out);
 
-    if (nak) {
-        pkt->length = 0;
-        pkt->packets = 1;
-        /* A late duplicate may name a region that has rightly gone. */
-        if (reply->answered) {
-            reply->next = reply->end;
-            return false;
-        }
-        resp->reply_cursor = resp->reply_count;
-        resp->expected = reply->first + reply->next;
-        rdma_soft_fail_responder(sqp, nak, RDMA_STATUS_OK);
-        return false;
+    if (resp->nak_repeats_left) {
+        rdma_timer_start(rdma_soft_timers(sqp), &resp->repeat_nak,
+                         FIRST_NAK_REPEAT_NS
+                             << (NAK_REPEATS - resp->nak_repeats_left));
     }
+}
+
+/* A request no later than the last shows that the repeat had a gap too. */
+RDMA_COLD void rdma_soft_nak_gap(SoftQp *sqp, uint64_t sequence)
+{
+    SoftResponder *resp = &sqp->responder;
+
+    if (!resp->nak_sent || (sequence <= resp->latest_stray && !resp->nak_due)) {
+        resp->nak_sent = true;
+        resp->nak_due = ROCE_NAK_SEQUENCE;
+        resp->nak_repeats_left = rdma_soft_is_on_netdev(sqp) ? NAK_REPEATS : 0;
+    }
+    resp->latest_stray = sequence;
+    start_nak_timer(sqp);
+}
+
+/* The requester has fallen silent, so the NAK may have been lost. */
+void rdma_soft_repeat_nak(void *opaque)
+{
+    SoftQp *sqp = opaque;
+    SoftResponder *resp = &sqp->responder;
+
+    if (resp->nak_sent && resp->nak_repeats_left && !resp->nak_due) {
+        resp->nak_repeats_left--;
+        resp->nak_due = ROCE_NAK_SEQUENCE;
+        start_nak_timer(sqp);
+        rdma_soft_wake_responder(sqp);
+    }
+}
+
+/* Returns 0, or the NAK that says why the data cannot be had. */
+static uint8_t read_reply_data(SoftQp *sqp, const SoftReply *reply,
+                               uint64_t offset, SoftOutput *out)
+{
+    RdmaMr *mr = rdma_mr_get(sqp->qp->pd, reply->rkey, reply->addr_or_original,
+                             reply->length, RDMA_ACCESS_REMOTE_READ);
+    bool read = mr && rdma_mr_read(mr, reply->addr_or_original + offset,
+                                   &out->sink, out->pkt.length);
+
+    rdma_mr_put(mr);
+    return read ? 0 : mr ? ROCE_NAK_OPERATION : ROCE_NAK_ACCESS;
+}
+
+static void give_up_reply(SoftQp *sqp, SoftReply *reply, uint8_t nak)
+{
+    SoftResponder *resp = &sqp->responder;
+
+    /* A late duplicate may name a region that has rightly gone. */
+    if (reply->answered) {
+        reply->next = reply->end;
+        return;
+    }
+    resp->reply_cursor = resp->reply_count;
+    resp->expected = reply->first + reply->next;
+    rdma_soft_fail_responder(sqp, nak, RDMA_STATUS_OK);
+}
+
+/* Returns false if it is blocked, or has no packet to give after all. */
+static RDMA_APART RDMA_FLATTEN bool
+make_reply_packet(SoftQp *sqp, SoftReply *reply, SoftOutput *out)
+{
+    RocePacket *pkt = &out->pkt;
+    uint64_t mtu = sqp->qp->attr.mtu;
+    uint64_t offset = (reply->next - reply->from) * mtu;
+    uint8_t nak;
+
     pkt->kind = reply->atomic ? ROCE_ATOMIC_ACK : ROCE_READ_RESPONSE;
+    pkt->packets = rdma_soft_run_packets(sqp, reply->end - reply->next);
+    pkt->length = MIN(pkt->packets * mtu, reply->length - offset);
     pkt->position = roce_position(reply->next == reply->from,
                                   reply->next + pkt->packets == reply->end);
+    out->link = sqp->link;
+    out->key = reply->rkey;
+    if (!rdma_soft_open(out)) {
+        return false;
+    }
+    nak = pkt->length ? read_reply_data(sqp, reply, offset, out) : 0;
+    if (nak) {
+        rdma_soft_cancel(out);
+        give_up_reply(sqp, reply, nak);
+        return false;
+    }
     pkt->psn = reply->first + reply->next;
     pkt->syndrome = ROCE_ACK_NO_CREDITS;
     pkt->msn = reply->msn;
@@ -238,7 +286,7 @@ static bool make_reply_packet(SoftQp *sqp, SoftReply *reply, SoftOutput *out)
 }
 
 /* The error goes to the receive request if it has one, else in an event. */
-static void fail_qp(SoftQp *sqp, uint8_t syndrome)
+static RDMA_COLD void fail_qp(SoftQp *sqp, uint8_t syndrome)
 {
     RdmaCompletion wc = {
         .opcode = RDMA_OP_RECV,
@@ -257,8 +305,9 @@ static void fail_qp(SoftQp *sqp, uint8_t syndrome)
     rdma_qp_fail(sqp->qp, event);
 }
 
-static bool make_ack(SoftQp *sqp, RocePacket *pkt)
+static bool make_ack(SoftQp *sqp, SoftOutput *out)
 {
+    RocePacket *pkt = &out->pkt;
     SoftResponder *resp = &sqp->responder;
     uint8_t nak = resp->nak_due;
 
@@ -267,15 +316,24 @@ static bool make_ack(SoftQp *sqp, RocePacket *pkt)
     }
     pkt->kind = ROCE_ACK;
     pkt->position = ROCE_ONLY;
+    pkt->packets = 1;
+    pkt->length = 0;
+    out->link = sqp->link;
+    if (!rdma_soft_open(out)) {
+        return false;
+    }
     pkt->syndrome = nak ?: ROCE_ACK_NO_CREDITS;
     /* Soft-RoCE would take an ACK with a READ's PSN for the READ's data. */
     pkt->psn = nak ? resp->expected : resp->ack_psn;
     pkt->msn = resp->msn;
-    resp->ack_due = resp->ack_delayed = false;
+    resp->ack_due = !nak && resp->extra_acks;
+    resp->extra_acks = resp->ack_due ? resp->extra_acks - 1 : 0;
+    resp->ack_delayed = false;
     resp->nak_due = 0;
+    out->last = !resp->ack_due;
 
     if (!nak) {
-        sqp->qp->dev->stats[RDMA_STAT_tx_acks]++;
+        rdma_thread(sqp->qp->dev)->stats[RDMA_STAT_tx_acks]++;
     } else if (resp->failing) {
         rdma_soft_note(sqp, RDMA_STAT_tx_error_naks, nak);
         fail_qp(sqp, nak);
@@ -295,7 +353,11 @@ bool rdma_soft_next_reply(SoftQp *sqp, SoftOutput *out)
     if (sqp->congestion.cnp_due && rdma_soft_make_cnp(sqp, out)) {
         return true;
     }
-    while ((reply = pending_reply(sqp))) {
+    if (sqp->flight.probes_due && !out->blocked &&
+        rdma_soft_make_probe(sqp, out)) {
+        return true;
+    }
+    while (!out->blocked && (reply = pending_reply(sqp))) {
         if (rdma_timer_is_running(&sqp->congestion.pause)) {
             return false;
         }
@@ -306,5 +368,5 @@ bool rdma_soft_next_reply(SoftQp *sqp, SoftOutput *out)
             return true;
         }
     }
-    return make_ack(sqp, &out->pkt);
+    return !out->blocked && make_ack(sqp, out);
 }

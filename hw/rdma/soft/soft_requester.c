@@ -1,7 +1,8 @@
 /*
  * The RC requester: turns send requests into packets (IBA 9.7).
  *
- * The scheduler calls it, with the device lock.
+ * The scheduler calls it, with the device lock and, if that is shared, the
+ * QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -11,9 +12,16 @@
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_work.h"
+#include "hw/rdma/trace.h"
 #include "soft_completer.h"
 #include "soft_congestion.h"
+#include "soft_lane.h"
+#include "soft_path.h"
+#include "soft_probe.h"
 #include "soft_qp.h"
+#include "soft_retry.h"
+#include "soft_scheduler.h"
+#include "soft_stall.h"
 
 static bool is_local(const RdmaSendWr *wr)
 {
@@ -21,7 +29,8 @@ static bool is_local(const RdmaSendWr *wr)
 }
 
 /* An earlier request may need its buffers again, to retransmit. */
-static bool key_is_in_use(const RdmaQp *qp, const RdmaSendWr *invalidate)
+static RDMA_APART bool key_is_in_use(const RdmaQp *qp,
+                                     const RdmaSendWr *invalidate)
 {
     for (const RdmaSendWr *wr = qp->oldest_send; wr != invalidate;
          wr = wr->next) {
@@ -59,9 +68,11 @@ static void start(SoftQp *sqp, RdmaSendWr *wr)
         }
         return;
     }
-    if (!rdma_sg_check(qp->pd, &wr->data,
-                       rdma_soft_is_rd_atomic(wr) ? RDMA_ACCESS_LOCAL_WRITE :
-                                                    RDMA_ACCESS_LOCAL_READ)) {
+    /* Reading a lone entry checks all of it, before any packet can leave. */
+    if (rdma_soft_is_rd_atomic(wr) ?
+            !rdma_sg_check(qp->pd, &wr->data, RDMA_ACCESS_LOCAL_WRITE) :
+            wr->data.count > 1 &&
+                !rdma_sg_check(qp->pd, &wr->data, RDMA_ACCESS_LOCAL_READ)) {
         wr->status = RDMA_STATUS_LOCAL_PROTECTION;
         return;
     }
@@ -69,6 +80,7 @@ static void start(SoftQp *sqp, RdmaSendWr *wr)
         wr->data.length = RDMA_ATOMIC_BYTES;
     }
     wr->sequence.count = roce_packet_count(wr->data.length, qp->attr.mtu);
+    wr->sequence.per_request = rdma_soft_read_packets(sqp);
     req->unassigned += wr->sequence.count;
 }
 
@@ -79,6 +91,17 @@ static uint64_t window_left(const SoftQp *sqp)
     uint64_t window = (uint64_t)req->window * sqp->link->ops->window_scale;
 
     return window - MIN(window, req->next - req->unacked);
+}
+
+/* For a request that has no packets. Returns whether the next may follow. */
+static RDMA_APART bool pass_over(SoftQp *sqp, RdmaSendWr *wr)
+{
+    bool failed = wr->status != RDMA_STATUS_OK;
+
+    if (!failed) {
+        sqp->requester.current = wr->next;
+    }
+    return rdma_soft_retire(sqp) && !failed;
 }
 
 /* Returns the request that holds the next packet, if that may go now. */
@@ -101,15 +124,10 @@ static RdmaSendWr *sendable_request(SoftQp *sqp)
             }
             start(sqp, wr);
         }
-        if (wr->status != RDMA_STATUS_OK) {
-            rdma_soft_retire(sqp);
-            return NULL;
-        }
-        if (!is_local(wr)) {
+        if (wr->status == RDMA_STATUS_OK && !is_local(wr)) {
             return wr;
         }
-        req->current = wr->next;
-        if (!rdma_soft_retire(sqp)) {
+        if (!pass_over(sqp, wr)) {
             return NULL;
         }
     }
@@ -118,29 +136,38 @@ static RdmaSendWr *sendable_request(SoftQp *sqp)
     return NULL;
 }
 
-static bool make_data_packet(SoftQp *sqp, const RdmaSendWr *wr, uint32_t index,
-                             SoftOutput *out)
+static bool is_solicited(const RdmaSendWr *wr)
+{
+    return wr->solicited &&
+           (wr->opcode == RDMA_OP_SEND || wr->imm_inv != RDMA_NO_IMM_INV);
+}
+
+static void make_data_packet(SoftQp *sqp, const RdmaSendWr *wr, uint32_t index,
+                             uint64_t most, SoftOutput *out)
 {
     RocePacket *pkt = &out->pkt;
-    uint32_t mtu = sqp->qp->attr.mtu;
-    uint64_t offset = (uint64_t)index * mtu;
-    uint32_t packets = rdma_soft_run_packets(
-        out, MIN(wr->sequence.count - index, window_left(sqp)));
+    uint64_t mtu = sqp->qp->attr.mtu;
+    uint32_t packets =
+        rdma_soft_run_packets(sqp, MIN(wr->sequence.count - index, most));
     bool last = index + packets == wr->sequence.count;
 
     pkt->kind = wr->opcode == RDMA_OP_SEND ? ROCE_SEND : ROCE_WRITE;
     pkt->position = roce_position(index == 0, last);
     pkt->packets = packets;
-    pkt->length = MIN((uint64_t)packets * mtu, wr->data.length - offset);
+    pkt->length = MIN(packets * mtu, wr->data.length - index * mtu);
     pkt->dma_length = wr->data.length;
     if (last) {
         pkt->imm_inv = wr->imm_inv;
         pkt->imm_or_rkey = wr->imm_or_rkey;
-        pkt->solicited = wr->solicited && (pkt->kind == ROCE_SEND ||
-                                           wr->imm_inv != RDMA_NO_IMM_INV);
+        pkt->solicited = is_solicited(wr);
     }
-    return rdma_sg_read(sqp->qp->pd, &wr->data, offset, rdma_soft_payload(out),
-                        pkt->length);
+    out->key = wr->data.count == 1 ? wr->data.sge[0].lkey : 0;
+}
+
+static RDMA_COLD void fail_request(SoftQp *sqp, RdmaSendWr *wr)
+{
+    wr->status = RDMA_STATUS_LOCAL_PROTECTION;
+    rdma_soft_retire(sqp);
 }
 
 /* Returns the number of response packets that it asks for. */
@@ -186,48 +213,186 @@ static bool wants_ack(const SoftQp *sqp, const RdmaSendWr *wr,
            !window_left(sqp);
 }
 
+uint32_t rdma_soft_make_request(SoftQp *sqp, const RdmaSendWr *wr,
+                                uint64_t sequence, uint64_t most,
+                                SoftOutput *out)
+{
+    uint32_t index = sequence - wr->sequence.first, span;
+    RocePacket *pkt = &out->pkt;
+
+    pkt->psn = sequence;
+    pkt->addr = wr->remote.addr;
+    pkt->rkey = wr->remote.rkey;
+    if (rdma_soft_is_rd_atomic(wr)) {
+        span = make_reply_request(sqp, wr, index, pkt);
+        return rdma_soft_open(out) ? span : 0;
+    }
+    make_data_packet(sqp, wr, index, most, out);
+    if (!rdma_soft_open(out)) {
+        return 0;
+    }
+    if (!rdma_sg_read(sqp->qp->pd, &wr->data,
+                      (uint64_t)index * sqp->qp->attr.mtu, &out->sink,
+                      pkt->length)) {
+        rdma_soft_cancel(out);
+        return 0;
+    }
+    return pkt->packets;
+}
+
+static bool has_turn(SoftQp *sqp, bool rd_atomic)
+{
+    uint32_t packets;
+
+    if (sqp->flight.has_turn || !(rd_atomic || rdma_soft_is_on_netdev(sqp))) {
+        return true;
+    }
+    packets = rdma_soft_take_turn(sqp);
+    if (packets && !rd_atomic) {
+        sqp->requester.sender.quantum_left = packets;
+    }
+    sqp->flight.has_turn = packets;
+    return packets;
+}
+
+/* The ACK timer runs from the first packet that needs an answer. */
+static void note_sent(SoftQp *sqp, bool asks)
+{
+    SoftRequester *req = &sqp->requester;
+
+    if (!rdma_timer_is_running(&req->timer) ||
+        (asks && req->asked <= req->unacked)) {
+        rdma_soft_start_ack_timer(sqp);
+    }
+    if (asks) {
+        req->asked = req->next;
+        if (sqp->flight.active) {
+            rdma_soft_await_answer(sqp);
+        }
+    }
+}
+
 bool rdma_soft_next_request(SoftQp *sqp, SoftOutput *out)
 {
     SoftRequester *req = &sqp->requester;
     RdmaSendWr *wr = sendable_request(sqp);
-    RocePacket *pkt = &out->pkt;
+    bool rd_atomic = wr && rdma_soft_is_rd_atomic(wr);
     bool fresh = req->next == req->unsent;
-    uint32_t index, span;
+    RocePacket *pkt = &out->pkt;
+    uint32_t span;
 
-    if (!wr) {
+    if (!wr ||
+        (rd_atomic && fresh &&
+         req->pending_rd_atomic >= sqp->qp->attr.max_rd_atomic) ||
+        !has_turn(sqp, rd_atomic)) {
         return false;
     }
-    index = req->next - wr->sequence.first;
-    pkt->psn = req->next;
-    pkt->addr = wr->remote.addr;
-    pkt->rkey = wr->remote.rkey;
-    if (rdma_soft_is_rd_atomic(wr)) {
-        if (fresh && req->pending_rd_atomic >= sqp->qp->attr.max_rd_atomic) {
-            return false;
+    span = rdma_soft_make_request(sqp, wr, req->next, window_left(sqp), out);
+    if (!span) {
+        if (!out->blocked) {
+            fail_request(sqp, wr);
         }
-        req->pending_rd_atomic += fresh;
-        span = make_reply_request(sqp, wr, index, pkt);
-    } else if (make_data_packet(sqp, wr, index, out)) {
-        span = pkt->packets;
-    } else {
-        wr->status = RDMA_STATUS_LOCAL_PROTECTION;
-        rdma_soft_retire(sqp);
         return false;
     }
 
     if (!fresh) {
         rdma_soft_note(sqp, RDMA_STAT_tx_retransmits, pkt->psn & RDMA_PSN_MASK);
     }
+    req->pending_rd_atomic += rd_atomic && fresh;
     req->next += span;
     req->unsent = MAX(req->unsent, req->next);
-    if (index + span == wr->sequence.count) {
+    if (req->next == wr->sequence.first + wr->sequence.count) {
         req->current = wr->next;
+        out->last = !req->current && sqp->qp->sends_fetched;
     }
     pkt->ack_request =
         (sqp->congestion.pause_ns && rdma_soft_pace(sqp, pkt->packets)) ||
         wants_ack(sqp, wr, pkt);
+    note_sent(sqp, pkt->ack_request || rd_atomic);
+    if (rd_atomic || pkt->packets >= req->sender.quantum_left) {
+        sqp->flight.has_turn = false;
+    }
+    return true;
+}
+
+/* One that the link has cut short keeps its turn, and soon asks for its ACK. */
+RDMA_APART void rdma_soft_end_turn(SoftQp *sqp, const SoftOutput *out)
+{
+    const SoftRequester *req = &sqp->requester;
+
+    sqp->flight.has_turn &=
+        out->blocked &&
+        (out->turn || MAX(req->asked, req->unacked) < req->next);
+    rdma_soft_update_path(sqp);
+    rdma_soft_time_waiter(sqp);
+}
+
+static const uint8_t *find_short_payload(const SoftQp *sqp,
+                                         const RdmaSendWr *wr)
+{
+    return wr->status == RDMA_STATUS_OK && !wr->fenced && wr->data.count == 1 &&
+                   (wr->opcode == RDMA_OP_SEND ||
+                    wr->opcode == RDMA_OP_WRITE) &&
+                   wr->data.length <= MIN(sqp->qp->attr.mtu, SOFT_SHORT_BYTES) ?
+               rdma_mr_find_ram(sqp->qp->pd, wr->data.sge[0],
+                                RDMA_ACCESS_LOCAL_READ, wr->data.length) :
+               NULL;
+}
+
+static bool send_short(SoftQp *sqp, RdmaSendWr *wr)
+{
+    const uint8_t *payload = find_short_payload(sqp, wr);
+    SoftRequester *req = &sqp->requester;
+    const RdmaQp *qp = sqp->qp;
+    RocePacket pkt = {
+        .kind = wr->opcode == RDMA_OP_SEND ? ROCE_SEND : ROCE_WRITE,
+        .position = ROCE_ONLY,
+        .imm_inv = wr->imm_inv,
+        .imm_or_rkey = wr->imm_or_rkey,
+        .solicited = is_solicited(wr),
+        .dest_qpn = qp->attr.dest_qpn,
+        .source_qpn = qp->number,
+        .psn = req->next & RDMA_PSN_MASK,
+        .addr = wr->remote.addr,
+        .rkey = wr->remote.rkey,
+        .dma_length = wr->data.length,
+        .length = wr->data.length,
+        .packets = 1,
+    };
+    /* What fills the window asks for an ACK, and so takes the long way. */
+    uint8_t *place =
+        payload && window_left(sqp) > 1 ?
+            rdma_soft_lane_open_short(sqp->link, &qp->attr.route, pkt.length) :
+            NULL;
+
+    if (!place) {
+        return false;
+    }
+    memcpy(place, payload, pkt.length);
+    wr->sequence = (RdmaSequence){ req->next, 1, true, 1 };
+    req->unassigned = req->unsent = ++req->next;
+    pkt.ack_request = needs_prompt_ack(sqp, wr);
+    trace_rdma_soft_send(pkt.dest_qpn, roce_opcode_of(&pkt), pkt.psn,
+                         pkt.length);
+    rdma_soft_lane_send_short(sqp->link, &pkt, place);
     if (!rdma_timer_is_running(&req->timer)) {
         rdma_soft_start_ack_timer(sqp);
     }
     return true;
+}
+
+bool rdma_soft_send_short(SoftQp *sqp)
+{
+    SoftRequester *req = &sqp->requester;
+
+    /* Without a request in hand, all that it has fetched has been sent. */
+    if (!sqp->link->ops->takes_short_way || req->current || req->rnr_waiting ||
+        req->sender.waiting || req->sender.in_bulk_lane) {
+        return false;
+    }
+    req->current = rdma_qp_next_send(sqp->qp);
+    if (req->current && send_short(sqp, req->current)) {
+        req->current = NULL;
+    }
+    return !req->current && sqp->qp->sends_fetched;
 }

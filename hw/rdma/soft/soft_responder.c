@@ -1,7 +1,8 @@
 /*
  * The RC responder: checks and executes requests (IBA 9.7.4 and 9.9.3).
  *
- * soft_deliver.c calls it, with the device lock.
+ * soft_deliver.c calls it, with the device lock and, if that is shared, the
+ * QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -14,14 +15,16 @@
 #include "soft_qp.h"
 #include "soft_replies.h"
 
-/* Each step of a request returns false once it has arranged a NAK. */
+#define MAX_EXTRA_ACKS 2
+
+/* Each step of a request returns false once it has arranged any NAK. */
 static bool nak(SoftQp *sqp, uint8_t syndrome, RdmaStatus status)
 {
     rdma_soft_fail_responder(sqp, syndrome, status);
     return false;
 }
 
-static bool invalid_request(SoftQp *sqp, const RocePacket *pkt)
+static RDMA_COLD bool invalid_request(SoftQp *sqp, const RocePacket *pkt)
 {
     rdma_soft_note(sqp, RDMA_STAT_rx_invalid_requests, pkt->opcode);
     rdma_soft_warn_of_mtu_mismatch(sqp, pkt);
@@ -45,6 +48,8 @@ static const RdmaRecvWr *take_recv(SoftQp *sqp)
     if (!wr) {
         sqp->responder.nak_due = ROCE_TYPE_RNR | sqp->qp->attr.min_rnr_timer;
         sqp->responder.nak_sent = true;
+        sqp->responder.nak_repeats_left = 0;
+        sqp->responder.latest_stray = 0;
         return NULL;
     }
     if (wr->status != RDMA_STATUS_OK) {
@@ -108,7 +113,8 @@ static bool execute_send(SoftQp *sqp, RocePacket *pkt)
     }
     if (!rdma_sg_write(rdma_qp_recv_pd(qp), &wr->data, offset, &pkt->payload,
                        pkt->length)) {
-        return nak(sqp, ROCE_NAK_OPERATION, RDMA_STATUS_LOCAL_PROTECTION);
+        return !rdma_soft_drop_if_revoked(sqp, pkt) &&
+               nak(sqp, ROCE_NAK_OPERATION, RDMA_STATUS_LOCAL_PROTECTION);
     }
     if (pkt->imm_inv == RDMA_WITH_INV &&
         !rdma_mr_invalidate(qp->pd, pkt->imm_or_rkey)) {
@@ -145,16 +151,19 @@ static bool execute_write(SoftQp *sqp, RocePacket *pkt)
     /* An empty WRITE has no key to check (C9-88). */
     if (resp->write_length) {
         RdmaMr *mr =
-            rdma_mr_check(sqp->qp->pd, resp->write_rkey, resp->write_addr,
-                          resp->write_length, RDMA_ACCESS_REMOTE_WRITE);
+            rdma_mr_get(sqp->qp->pd, resp->write_rkey, resp->write_addr,
+                        resp->write_length, RDMA_ACCESS_REMOTE_WRITE);
+        bool written;
 
         if (!mr) {
             return nak(sqp, ROCE_NAK_ACCESS,
                        immediate ? RDMA_STATUS_LOCAL_ACCESS : RDMA_STATUS_OK);
         }
-        if (!rdma_mr_write(mr, resp->write_addr + resp->received, &pkt->payload,
-                           pkt->length)) {
-            return memory_failure(sqp);
+        written = rdma_mr_write(mr, resp->write_addr + resp->received,
+                                &pkt->payload, pkt->length);
+        rdma_mr_put(mr);
+        if (!written) {
+            return !rdma_soft_drop_if_revoked(sqp, pkt) && memory_failure(sqp);
         }
     }
     if (immediate) {
@@ -163,7 +172,8 @@ static bool execute_write(SoftQp *sqp, RocePacket *pkt)
     return true;
 }
 
-static bool execute_read(SoftQp *sqp, const RocePacket *pkt, uint32_t packets)
+static RDMA_APART bool execute_read(SoftQp *sqp, const RocePacket *pkt,
+                                    uint32_t packets)
 {
     SoftReply *reply;
 
@@ -184,31 +194,58 @@ static bool execute_read(SoftQp *sqp, const RocePacket *pkt, uint32_t packets)
     return true;
 }
 
-static bool execute_atomic(SoftQp *sqp, const RocePacket *pkt)
+static RDMA_APART bool execute_atomic(SoftQp *sqp, const RocePacket *pkt)
 {
     RdmaOpcode opcode =
         pkt->kind == ROCE_FETCH_ADD ? RDMA_OP_FETCH_ADD : RDMA_OP_COMPARE_SWAP;
     SoftReply *reply;
     uint64_t original;
     RdmaMr *mr;
+    bool done;
 
     if (!allows(sqp, RDMA_ACCESS_REMOTE_ATOMIC) ||
         pkt->addr % RDMA_ATOMIC_BYTES || !rdma_soft_reserve_reply(sqp)) {
         return invalid_request(sqp, pkt);
     }
-    mr = rdma_mr_check(sqp->qp->pd, pkt->rkey, pkt->addr, RDMA_ATOMIC_BYTES,
-                       RDMA_ACCESS_REMOTE_ATOMIC);
+    mr = rdma_mr_get(sqp->qp->pd, pkt->rkey, pkt->addr, RDMA_ATOMIC_BYTES,
+                     RDMA_ACCESS_REMOTE_ATOMIC);
     if (!mr) {
         return access_violation(sqp);
     }
-    if (!rdma_dma_atomic(sqp->qp->dev, rdma_mr_dma_address(mr, pkt->addr),
-                         opcode, pkt->compare, pkt->swap_or_add, &original)) {
+    done = rdma_dma_atomic(sqp->qp->dev, rdma_mr_dma_address(mr, pkt->addr),
+                           opcode, pkt->compare, pkt->swap_or_add, &original);
+    rdma_mr_put(mr);
+    if (!done) {
         return memory_failure(sqp);
     }
     reply = rdma_soft_new_reply(sqp, 1);
     reply->atomic = true;
     reply->addr_or_original = original;
     return true;
+}
+
+static void advance(SoftQp *sqp, const RocePacket *pkt, uint32_t packets)
+{
+    SoftResponder *resp = &sqp->responder;
+
+    resp->expected += packets;
+    resp->kind = pkt->kind;
+    resp->in_message = !(pkt->position & ROCE_LAST);
+    resp->received = resp->in_message ? resp->received + pkt->length : 0;
+    resp->msn += !resp->in_message;
+    /* A reply acknowledges everything before it. */
+    if (pkt->kind != ROCE_SEND && pkt->kind != ROCE_WRITE) {
+        resp->ack_due = resp->ack_delayed = false;
+        return;
+    }
+    resp->ack_psn = (resp->expected - 1) & RDMA_PSN_MASK;
+    resp->acks_long_message =
+        pkt->position != ROCE_ONLY || pkt->length > SOFT_SHORT_BYTES;
+    if (pkt->ack_request) {
+        resp->ack_due = true;
+    } else if (!resp->in_message) {
+        rdma_soft_delay_ack(sqp);
+    }
 }
 
 static void receive_expected(SoftQp *sqp, RocePacket *pkt)
@@ -238,34 +275,22 @@ static void receive_expected(SoftQp *sqp, RocePacket *pkt)
         done = invalid_request(sqp, pkt);
         break;
     }
-    if (!done) {
-        return;
-    }
-
-    resp->expected += packets;
-    resp->kind = pkt->kind;
-    resp->in_message = !(pkt->position & ROCE_LAST);
-    resp->received = resp->in_message ? resp->received + pkt->length : 0;
-    resp->msn += !resp->in_message;
-    /* A reply acknowledges everything before it. */
-    if (pkt->kind != ROCE_SEND && pkt->kind != ROCE_WRITE) {
-        resp->ack_due = resp->ack_delayed = false;
-        return;
-    }
-    resp->ack_psn = (resp->expected - 1) & RDMA_PSN_MASK;
-    if (pkt->ack_request) {
-        resp->ack_due = true;
-    } else if (!resp->in_message) {
-        rdma_soft_delay_ack(sqp);
+    if (done) {
+        advance(sqp, pkt, packets);
     }
 }
 
-static void receive_duplicate(SoftQp *sqp, const RocePacket *pkt,
-                              uint64_t sequence)
+static RDMA_COLD void receive_duplicate(SoftQp *sqp, const RocePacket *pkt,
+                                        uint64_t sequence)
 {
+    SoftResponder *resp = &sqp->responder;
+
     rdma_soft_note(sqp, RDMA_STAT_rx_duplicate_requests, pkt->psn);
     if (pkt->kind == ROCE_SEND || pkt->kind == ROCE_WRITE) {
-        sqp->responder.ack_due = true;
+        /* That is how a requester learns that its probes were needless. */
+        resp->extra_acks += resp->ack_due && pkt->ack_request &&
+                            resp->extra_acks < MAX_EXTRA_ACKS;
+        resp->ack_due = true;
     } else {
         rdma_soft_repeat_reply(sqp, pkt, sequence);
     }
@@ -291,10 +316,53 @@ void rdma_soft_receive_request(SoftQp *sqp, RocePacket *pkt)
         receive_duplicate(sqp, pkt, sequence);
     } else {
         rdma_soft_note(sqp, RDMA_STAT_rx_drop_out_of_sequence, pkt->psn);
-        if (!resp->nak_sent) {
-            resp->nak_sent = true;
-            resp->nak_due = ROCE_NAK_SEQUENCE;
-        }
+        rdma_soft_nak_gap(sqp, sequence);
     }
     rdma_soft_wake_responder(sqp);
+}
+
+static uint8_t *find_short_target(SoftQp *sqp, const RocePacket *pkt)
+{
+    RdmaQp *qp = sqp->qp;
+    const RdmaRecvWr *wr;
+
+    if (pkt->kind == ROCE_WRITE) {
+        return allows(sqp, RDMA_ACCESS_REMOTE_WRITE) &&
+                       pkt->dma_length == pkt->length &&
+                       pkt->imm_inv == RDMA_NO_IMM_INV ?
+                   rdma_mr_find_ram(
+                       qp->pd, (RdmaSge){ pkt->addr, pkt->length, pkt->rkey },
+                       RDMA_ACCESS_REMOTE_WRITE, pkt->length) :
+                   NULL;
+    }
+    wr = pkt->kind == ROCE_SEND && pkt->imm_inv != RDMA_WITH_INV ?
+             rdma_qp_take_recv(qp) :
+             NULL;
+    return wr && wr->status == RDMA_STATUS_OK && wr->data.count ?
+               rdma_mr_find_ram(rdma_qp_recv_pd(qp), wr->data.sge[0],
+                                RDMA_ACCESS_LOCAL_WRITE, pkt->length) :
+               NULL;
+}
+
+bool rdma_soft_receive_short(SoftQp *sqp, const RocePacket *pkt)
+{
+    SoftResponder *resp = &sqp->responder;
+    uint8_t *ram;
+
+    if (pkt->position != ROCE_ONLY || pkt->length > sqp->qp->attr.mtu ||
+        pkt->psn != (resp->expected & RDMA_PSN_MASK) || resp->in_message ||
+        resp->failing || !(ram = find_short_target(sqp, pkt))) {
+        return false;
+    }
+    rdma_dma_place(sqp->qp->dev, ram, pkt->payload.at, pkt->length);
+    if (pkt->kind == ROCE_SEND) {
+        complete_recv(sqp, pkt, RDMA_OP_RECV);
+    }
+    resp->nak_due = 0;
+    resp->nak_sent = false;
+    advance(sqp, pkt, 1);
+    if (pkt->ack_request) {
+        rdma_soft_wake_responder(sqp);
+    }
+    return true;
 }

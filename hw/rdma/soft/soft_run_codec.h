@@ -1,7 +1,7 @@
 /*
  * Packets to and from the slots of a same-host ring.
  *
- * soft_peers.c calls it, with the device lock.
+ * soft_lane.c calls it, with the lock of that end of the ring.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -11,10 +11,13 @@
 #include "hw/rdma/fabric/fabric_ring.h"
 #include "hw/rdma/roce/roce_wire.h"
 
-/* The ring has room, and the payload is where rdma_fabric_payload said. */
-void rdma_soft_write_run(FabricWriter *writer, const RdmaRoute *route,
-                         const RocePacket *pkt);
-/* The payload is in the ring until rdma_fabric_release. False if none. */
-bool rdma_soft_read_run(FabricReader *reader, RocePacket *pkt);
+/* The payload, or its list, is at `place`, as rdma_fabric_open said. */
+void rdma_soft_write_run(FabricWriter *writer, const RocePacket *pkt,
+                         uint8_t *place, bool lent);
+/*
+ * False if there is none. The payload is in the ring until the run is passed
+ * and released. For a lent run, that is its list, and payload.revoked is set.
+ */
+bool rdma_soft_peek_run(FabricReader *reader, RocePacket *pkt);
 
 #endif

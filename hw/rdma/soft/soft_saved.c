@@ -13,6 +13,7 @@
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/util/rdma_state_stream.h"
+#include "soft_path.h"
 #include "soft_qp.h"
 #include "soft_scheduler.h"
 #include "soft_state.h"
@@ -28,12 +29,14 @@ static uint64_t serialize_psn(RdmaStateStream *stream, uint64_t sequence)
     return stream->saved ? sequence : roce_first_sequence(psn);
 }
 
-static void serialize_timer(RdmaDevice *dev, RdmaTimer *timer,
+/* One that runs only for a stalled netdev stays behind with that. */
+static void serialize_timer(RdmaDevice *dev, RdmaTimer *timer, bool in_flight,
                             RdmaStateStream *stream)
 {
     int64_t now = dev->host_ops->now_ns(dev->host);
-    int64_t ns_left =
-        rdma_timer_is_running(timer) ? MAX(timer->deadline - now, 1) : 0;
+    int64_t ns_left = rdma_timer_is_running(timer) && in_flight ?
+                          MAX(timer->deadline - now, 1) :
+                          0;
 
     if (RDMA_STATE_FIELD(stream, ns_left, SOFT_LONGEST_TIMER_NS) &&
         !stream->saved) {
@@ -59,6 +62,14 @@ static uint64_t serialize_sequences(const RdmaQp *qp, uint64_t first,
                                     !sequence->started || local ||
                                         wr->status != RDMA_STATUS_OK,
                          "packet count");
+        if (stream->version < 2) {
+            sequence->per_request = SOFT_READ_PACKETS;
+        } else if (numbered) {
+            rdma_state_check(stream,
+                             RDMA_STATE_FIELD(stream, sequence->per_request,
+                                              SOFT_READ_PACKETS),
+                             "request size");
+        }
         if (rdma_state_is_loading(stream) && sequence->started) {
             sequence->first = first;
             sequence->count =
@@ -109,7 +120,7 @@ static void serialize_requester(SoftQp *sqp, RdmaStateStream *stream)
     RDMA_STATE_FIELD(stream, req->retries, UINT8_MAX);
     RDMA_STATE_FIELD(stream, req->rnr_retries, UINT8_MAX);
     RDMA_STATE_FIELD(stream, req->rnr_waiting, in_flight > 0);
-    serialize_timer(sqp->qp->dev, &req->timer, stream);
+    serialize_timer(sqp->qp->dev, &req->timer, in_flight, stream);
     rdma_state_check(stream,
                      req->window >= SOFT_MIN_WINDOW &&
                          (rdma_timer_is_running(&req->timer) ?
@@ -236,11 +247,16 @@ void rdma_soft_serialize_qp(RdmaQp *qp, RdmaStateStream *stream)
         serialize_datagrams(sqp, stream);
         return;
     }
+    if (rdma_state_is_loading(stream) &&
+        !rdma_state_check_allocation(
+            stream, rdma_soft_join_path(sqp, &qp->attr.route.dgid))) {
+        return;
+    }
     serialize_requester(sqp, stream);
     serialize_responder(sqp, stream);
     /* The peer would take new data for duplicates, and acknowledge it. */
     if (stream->rolling_back && !stream->error &&
-        !rdma_soft_is_loopback(qp->dev, &qp->attr.route)) {
+        !rdma_soft_is_loopback(sqp->soft, &qp->attr.route)) {
         rdma_qp_abort(qp);
     }
 }
@@ -253,4 +269,5 @@ void rdma_soft_serialize(RdmaBackend *backend, RdmaStateStream *stream)
     RDMA_STATE_FIELD(stream, last_qpn, RDMA_QPN_MASK - 1);
     /* Going back in time, it counts on, so that old packets find no new QP. */
     soft->last_qpn = MAX(last_qpn, soft->last_qpn);
+    rdma_soft_serialize_interfaces(soft, stream);
 }

@@ -1,76 +1,276 @@
 /*
  * Which QP's packet goes next, and on which link.
  *
- * Receiving never sends: it only queues senders. Packets leave at the end of a
- * pass, when each link serves its senders round robin. Only senders with work
- * are queued, so idle QPs cost nothing.
+ * A sender goes straight to its link if none waits there. Otherwise it joins
+ * the link's queue, which is served round robin, so idle QPs cost nothing.
+ * Receiving never sends: it only wakes senders, which run at the end of the
+ * pass.
  *
- * Doorbells, timers and receiving call it, with the device lock.
+ * Doorbells, timers and receiving call it, with the device lock, which may be
+ * shared.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "soft_scheduler.h"
 
-#include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/trace.h"
-#include "soft_completer.h"
+#include "soft_datagram.h"
+#include "soft_lane.h"
+#include "soft_loans.h"
+#include "soft_path.h"
 #include "soft_peers.h"
-#include "soft_qp.h"
+#include "soft_replies.h"
+#include "soft_requester.h"
+#include "soft_retry.h"
 #include "soft_state.h"
 
-/* These bound the time that one call holds the lock. */
-#define STEPS_PER_RUN 64
-#define BYTES_PER_RUN (256 * 1024)
+/* For each link. These bound the time that one call takes. */
+#define PACKETS_PER_PASS 64
+#define BYTES_PER_PASS (256 * 1024)
+/* A copy of about a microsecond. */
+#define SHORT_RUN_BYTES (8U * 1024)
+
+void rdma_soft_renew_budget(SoftPass *pass)
+{
+    pass->packets_left = PACKETS_PER_PASS;
+    pass->bytes_left = BYTES_PER_PASS;
+}
+
+bool rdma_soft_has_budget(const SoftPass *pass)
+{
+    return pass->packets_left > 0 && pass->bytes_left > 0;
+}
+
+void rdma_soft_spend(SoftPass *pass, uint32_t bytes)
+{
+    pass->packets_left--;
+    pass->bytes_left -= (int32_t)bytes;
+    pass->bytes_moved += bytes + 1;
+}
+
+SoftPass *rdma_soft_begin_pass(SoftBackend *soft)
+{
+    SoftPass *pass = rdma_soft_pass(soft);
+
+    pass->open = true;
+    pass->bytes_moved = 0;
+    rdma_soft_renew_budget(pass);
+    return pass;
+}
+
+static void flush(SoftPass *pass)
+{
+    SoftLink *link = g_steal_pointer(&pass->unflushed);
+
+    if (link) {
+        link->ops->flush(link);
+    }
+}
+
+void rdma_soft_flush_later(SoftPass *pass, SoftLink *link)
+{
+    if (pass->unflushed != link) {
+        flush(pass);
+        pass->unflushed = link;
+    }
+}
+
+static void push(SoftLink *link, GQueue *queue, SoftSender *sender, bool first)
+{
+    rdma_lock(&link->lock);
+    sender->queue = queue;
+    sender->node.data = sender;
+    (first ? g_queue_push_head_link : g_queue_push_tail_link)(queue,
+                                                              &sender->node);
+    RDMA_STORE(link->senders, link->senders + 1);
+    rdma_unlock(&link->lock);
+    link->ops->activate(link);
+}
+
+static GQueue *queue_for(SoftLink *link, const SoftSender *sender,
+                         bool only_acks)
+{
+    return only_acks                     ? &link->ack_senders :
+           sender->sends == SOFT_REPLIES ? &link->reply_senders :
+                                           &link->request_senders;
+}
+
+static RDMA_APART void enqueue(SoftSender *sender, SoftLink *link,
+                               bool only_acks, bool first)
+{
+    /* A QP that is connected to itself can wake the sender that is running. */
+    if (sender->waiting) {
+        return;
+    }
+    sender->waiting = true;
+    sender->link = link;
+    push(link, queue_for(link, sender, only_acks), sender, first);
+    if (sender->sends != SOFT_REPLIES) {
+        rdma_soft_time_waiter(sender->sqp);
+    }
+}
+
+void rdma_soft_pass_to_link(SoftSender *sender)
+{
+    push(sender->link, &sender->link->request_senders, sender, false);
+}
+
+static void unlink_sender(SoftLink *link, SoftSender *sender)
+{
+    g_queue_unlink(g_steal_pointer(&sender->queue), &sender->node);
+    RDMA_STORE(link->senders, link->senders - 1);
+}
+
+/* It still counts as waiting, so no other thread takes it. */
+static SoftSender *pop(SoftLink *link, GQueue **queue)
+{
+    SoftSender *sender;
+
+    rdma_lock(&link->lock);
+    *queue = &link->ack_senders;
+    if (!link->ack_senders.length) {
+        bool replies = link->replies_next ? link->reply_senders.length :
+                                            !link->request_senders.length;
+
+        *queue = replies ? &link->reply_senders : &link->request_senders;
+        link->replies_next = !replies;
+    }
+    sender = g_queue_peek_head(*queue);
+    if (sender) {
+        unlink_sender(link, sender);
+    }
+    rdma_unlock(&link->lock);
+    return sender;
+}
 
 void rdma_soft_dequeue(SoftSender *sender)
 {
-    if (sender->queue) {
-        g_queue_unlink(sender->queue, &sender->node);
-        sender->queue = NULL;
+    if (rdma_soft_waits_for_path(sender)) {
+        g_queue_unlink(g_steal_pointer(&sender->queue), &sender->node);
+    } else if (sender->link) {
+        unlink_sender(sender->link, sender);
     }
+    sender->waiting = false;
+    sender->link = NULL;
 }
 
-void rdma_soft_enqueue(SoftSender *sender, GQueue *queue)
+RDMA_COLD void rdma_soft_wake_past_link(SoftSender *sender)
 {
-    if (sender->queue == queue) {
+    SoftLink *link = sender->link;
+    bool queued;
+
+    if (!link) {
         return;
     }
-    rdma_soft_dequeue(sender);
-    sender->queue = queue;
-    sender->quantum_left = SOFT_QUANTUM_PACKETS;
-    sender->node.data = sender;
-    g_queue_push_tail_link(queue, &sender->node);
-}
-
-void rdma_soft_wake(SoftSender *sender, GQueue *queue)
-{
-    SoftBackend *soft = sender->sqp->soft;
-
-    rdma_soft_enqueue(sender, queue);
-    if (!soft->in_pass && !sender->sqp->link->full) {
-        rdma_device_schedule(soft->base.dev);
+    rdma_lock(&link->lock);
+    queued = sender->queue;
+    if (queued) {
+        rdma_soft_dequeue(sender);
+    }
+    rdma_unlock(&link->lock);
+    if (queued) {
+        enqueue(sender, &link->soft->loopback, false, false);
     }
 }
 
-/* Returns false if the sender had nothing. */
+void rdma_soft_wake(SoftSender *sender, bool only_acks)
+{
+    SoftPass *pass = rdma_soft_pass(sender->sqp->soft);
+
+    if (sender->waiting) {
+        return;
+    }
+    sender->quantum_left = SOFT_QUANTUM_PACKETS;
+    if (pass->open && pass->woken_count < SOFT_MAX_WOKEN) {
+        sender->waiting = true;
+        pass->woken[pass->woken_count++] = sender;
+    } else {
+        enqueue(sender, sender->sqp->link, only_acks, false);
+    }
+}
+
+RDMA_APART uint32_t rdma_soft_run_bytes(SoftBackend *soft, uint32_t most)
+{
+    uint32_t left = RDMA_LOAD(soft->short_runs);
+
+    if (!left || most <= SHORT_RUN_BYTES) {
+        return most;
+    }
+    RDMA_STORE(soft->short_runs, left - 1);
+    return SHORT_RUN_BYTES;
+}
+
+uint32_t rdma_soft_run_packets(const SoftQp *sqp, uint64_t wanted)
+{
+    uint32_t packets;
+
+    if (wanted == 1) {
+        return 1;
+    }
+    packets = rdma_soft_run_bytes(sqp->soft, sqp->link->ops->run_bytes) /
+              sqp->qp->attr.mtu;
+    return CLAMP(packets, 1, wanted);
+}
+
+/* An ACK goes the way of what it answers, whose sender may be in a long copy.
+ */
+static bool is_short(const SoftOutput *out)
+{
+    const RocePacket *pkt = &out->pkt;
+
+    return pkt->kind == ROCE_ACK ?
+               !out->sender->sqp->responder.acks_long_message :
+               pkt->kind == ROCE_DATAGRAM || (pkt->position == ROCE_ONLY &&
+                                              pkt->length <= SOFT_SHORT_BYTES);
+}
+
+static bool may_send(const SoftOutput *out, const SoftLink *link)
+{
+    return out->pkt.kind == ROCE_ACK ||
+           (rdma_soft_has_budget(out->pass) &&
+            (!rdma_soft_has_senders(link) || out->turn == link ||
+             link->ops->unlimited));
+}
+
+bool rdma_soft_open(SoftOutput *out)
+{
+    SoftLink *link = out->link;
+
+    if (link->bulk && (!is_short(out) ||
+                       rdma_soft_is_in_bulk_lane(out->sender, link->bulk))) {
+        link = out->link = link->bulk;
+    }
+    out->blocked = !may_send(out, link) || !link->ops->open(link, out);
+    return !out->blocked;
+}
+
+void rdma_soft_cancel(SoftOutput *out)
+{
+    out->link->ops->cancel(out->link, out);
+}
+
+/* Returns false if the sender had nothing, or was blocked. */
 static bool send_next(SoftSender *sender, SoftOutput *out)
 {
     SoftQp *sqp = sender->sqp;
     const RdmaQp *qp = sqp->qp;
     RocePacket *pkt = &out->pkt;
 
-    /* The other fields count only for kinds of packet that set them. */
+    /* No peer may see what was left from another's packet. */
+    memset(pkt, 0, offsetof(RocePacket, addr));
+    pkt->addr = pkt->compare = pkt->swap_or_add = pkt->original = 0;
     pkt->dest_qpn = qp->attr.dest_qpn;
     pkt->source_qpn = qp->number;
     pkt->packets = 1;
-    pkt->length = pkt->syndrome = 0;
-    pkt->imm_inv = RDMA_NO_IMM_INV;
-    pkt->solicited = pkt->ack_request = false;
+    pkt->length = 0;
     out->link = sqp->link;
     out->route = &qp->attr.route;
-    out->mtu = qp->attr.mtu ?: RDMA_MAX_MTU;
-    if (!sender->next_packet(sqp, out)) {
+    out->key = 0;
+    out->blocked = out->last = false;
+    if (!(sender->sends == SOFT_REQUESTS ? rdma_soft_next_request(sqp, out) :
+          sender->sends == SOFT_REPLIES  ? rdma_soft_next_reply(sqp, out) :
+                                           rdma_soft_next_datagram(sqp, out))) {
         return false;
     }
     pkt->opcode = roce_opcode_of(pkt);
@@ -80,104 +280,154 @@ static bool send_next(SoftSender *sender, SoftOutput *out)
     return true;
 }
 
-void rdma_soft_send_final_ack(SoftSender *sender)
+/* Until it has no more, must wait, or has had its turn. */
+static RDMA_APART RDMA_FLATTEN void run_sender(SoftOutput *out,
+                                               SoftSender *sender)
 {
-    SoftLink *link = sender->sqp->link;
-    SoftOutput out = { 0 }; /* the link's own may be in use */
-
-    if (link->ops->has_room(link, true)) {
-        send_next(sender, &out);
-    }
-}
-
-static SoftSender *first_sender(const SoftLink *link)
-{
-    GList *first = link->ack_senders.head ? link->ack_senders.head :
-                                            link->data_senders.head;
-
-    return first ? first->data : NULL;
-}
-
-void rdma_soft_run_link(SoftLink *link)
-{
-    uint32_t bytes = 0;
-    SoftOutput *out = &link->output;
-
-    for (int step = 0; step < STEPS_PER_RUN && bytes < BYTES_PER_RUN; step++) {
-        SoftSender *sender = first_sender(link);
-
-        if (!sender || !link->ops->has_room(link, false)) {
+    out->sender = sender;
+    while (send_next(sender, out)) {
+        if (out->link->ops->flush) {
+            rdma_soft_flush_later(out->pass, out->link);
+        }
+        rdma_soft_spend(out->pass, out->pkt.length);
+        if (out->last || out->final) {
             return;
         }
-        if (!send_next(sender, out)) {
-            /* Unless it has moved to the link of its next datagram. */
-            if (sender->sqp->link == link) {
-                rdma_soft_dequeue(sender);
-            }
-            continue;
-        }
-        bytes += out->pkt.length;
-        if (out->pkt.kind == ROCE_ACK && sender->queue == &link->ack_senders) {
-            rdma_soft_dequeue(sender);
-        } else if (sender->quantum_left > out->pkt.packets) {
+        if (sender->quantum_left > out->pkt.packets) {
             sender->quantum_left -= out->pkt.packets;
-        } else if (sender->queue) {
-            rdma_soft_dequeue(sender);
-            rdma_soft_enqueue(sender, &link->data_senders);
+        } else {
+            sender->quantum_left = SOFT_QUANTUM_PACKETS;
+            if (rdma_soft_has_senders(out->link)) {
+                enqueue(sender, out->link, false, false);
+                return;
+            }
         }
     }
+    if (out->blocked && !out->final) {
+        enqueue(sender, out->link, out->pkt.kind == ROCE_ACK,
+                out->link == out->turn);
+    }
 }
 
-void rdma_soft_begin_pass(SoftBackend *soft)
+static void run_in_pass(SoftPass *pass, SoftSender *sender, SoftLink *turn)
 {
-    if (soft->fabric || soft->peers->len) {
-        rdma_soft_follow_port(soft);
+    sender->waiting = false;
+    sender->link = NULL;
+    pass->output.pass = pass;
+    pass->output.turn = turn;
+    run_sender(&pass->output, sender);
+    if (sender->sends == SOFT_REQUESTS && sender->sqp->flight.active) {
+        rdma_soft_end_turn(sender->sqp, &pass->output);
     }
-    soft->in_pass = true;
 }
 
-void rdma_soft_end_pass(SoftBackend *soft, bool use_netdev)
+RDMA_APART void rdma_soft_kick(SoftSender *sender)
 {
-    if (rdma_soft_has_senders(&soft->loopback)) {
-        rdma_soft_run_link(&soft->loopback);
+    SoftPass *pass = rdma_soft_begin_pass(sender->sqp->soft);
+
+    if (sender->waiting) {
+        pass->joined = sender->link;
+        rdma_soft_time_waiter(sender->sqp);
+    } else {
+        sender->quantum_left = SOFT_QUANTUM_PACKETS;
+        run_in_pass(pass, sender, NULL);
     }
-    if (use_netdev && rdma_soft_has_senders(&soft->netdev)) {
-        rdma_soft_run_link(&soft->netdev);
+}
+
+RDMA_COLD void rdma_soft_send_final_ack(SoftSender *sender)
+{
+    SoftPass *pass = rdma_soft_pass(sender->sqp->soft);
+    /* The pass's own may be in use. */
+    SoftOutput out = { .pass = pass, .final = true };
+
+    run_sender(&out, sender);
+    flush(pass);
+}
+
+RDMA_APART void rdma_soft_run_link(SoftPass *pass, SoftLink *link)
+{
+    SoftSender *sender;
+    GQueue *queue;
+
+    rdma_soft_renew_budget(pass);
+    while (rdma_soft_has_budget(pass) && rdma_soft_has_senders(link) &&
+           link->ops->has_room(link) && (sender = pop(link, &queue))) {
+        RdmaQp *qp = sender->sqp->qp;
+
+        if (!rdma_trylock_briefly(&qp->lock)) {
+            push(link, queue, sender, true);
+            return;
+        }
+        run_in_pass(pass, sender, link);
+        rdma_unlock(&qp->lock);
+        if (pass->output.blocked && pass->output.link == link) {
+            return;
+        }
+        pass->packets_left--;
     }
-    rdma_soft_run_peers(soft);
-    soft->in_pass = false;
-    if ((rdma_soft_has_senders(&soft->netdev) && !soft->netdev.full) ||
-        rdma_soft_has_senders(&soft->loopback)) {
-        rdma_device_schedule(soft->base.dev);
+}
+
+void rdma_soft_run_woken(SoftPass *pass)
+{
+    for (uint32_t i = 0; i < pass->woken_count; i++) {
+        SoftSender *sender = pass->woken[i];
+        RdmaQp *qp = sender->sqp->qp;
+
+        rdma_lock(&qp->lock);
+        run_in_pass(pass, sender, NULL);
+        rdma_unlock(&qp->lock);
     }
+    pass->woken_count = 0;
+    flush(pass);
+}
+
+RDMA_APART RDMA_FLATTEN void rdma_soft_end_pass(SoftPass *pass)
+{
+    if (pass->joined) {
+        rdma_soft_run_link(pass, g_steal_pointer(&pass->joined));
+    }
+    rdma_soft_run_woken(pass);
+    pass->open = false;
 }
 
 /* A QP keeps its source address even after the guest has unbound it. */
-bool rdma_soft_is_loopback(RdmaDevice *dev, const RdmaRoute *route)
+bool rdma_soft_is_loopback(SoftBackend *soft, const RdmaRoute *route)
 {
-    RdmaLinkState port = rdma_port_link(dev);
-
-    return memcmp(port.mac, route->dmac, RDMA_MAC_BYTES) == 0 &&
+    return rdma_soft_has_mac(soft, route->dmac) &&
            (rdma_gid_equal(&route->dgid, &route->sgid) ||
-            rdma_port_has_gid(dev, &route->dgid));
+            rdma_port_has_gid(soft->base.dev, &route->dgid));
 }
 
+/* The same-host link knows a VM by one MAC, and no other may speak there. */
 SoftLink *rdma_soft_link_to(SoftBackend *soft, const RdmaRoute *route)
 {
-    if (rdma_soft_is_loopback(soft->base.dev, route)) {
+    SoftLink *link;
+
+    if (rdma_soft_is_loopback(soft, route)) {
         return &soft->loopback;
     }
-    return rdma_soft_peer_link(soft, route->dmac) ?: &soft->netdev;
+    link = rdma_soft_peer_link(soft, route->dmac);
+    return link && memcmp(rdma_soft_interface_for(soft, route).mac,
+                          rdma_port_link(soft->base.dev).mac,
+                          RDMA_MAC_BYTES) == 0 ?
+               link :
+               &soft->netdev;
 }
 
 void rdma_soft_set_link(SoftQp *sqp, SoftLink *link)
 {
     SoftSender *senders[] = { &sqp->requester.sender, &sqp->responder.sender };
+    bool moves = link != sqp->link;
 
+    if (moves) {
+        rdma_soft_revoke_loans_of_qp(sqp);
+    }
     sqp->link = link;
     for (size_t i = 0; i < G_N_ELEMENTS(senders); i++) {
-        if (senders[i]->queue) {
-            rdma_soft_wake(senders[i], &link->data_senders);
+        senders[i]->in_bulk_lane &= !moves;
+        if (senders[i]->waiting) {
+            rdma_soft_dequeue(senders[i]);
+            rdma_soft_wake(senders[i], false);
         }
     }
 }

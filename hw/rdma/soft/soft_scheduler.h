@@ -1,7 +1,9 @@
 /*
  * Which QP's packet goes next, and on which link.
  *
- * Doorbells, timers and receiving call it, with the device lock.
+ * Doorbells, timers and receiving call it, with the device lock. If that is
+ * shared, a function that takes a sender or a QP needs that QP's lock, and the
+ * others need none to be held.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -10,16 +12,44 @@
 
 #include "soft_link.h"
 
-void rdma_soft_enqueue(SoftSender *sender, GQueue *queue);
-void rdma_soft_dequeue(SoftSender *sender);
-/* Enqueues, and unless a pass is under way, has the host run the device. */
-void rdma_soft_wake(SoftSender *sender, GQueue *queue);
-void rdma_soft_begin_pass(SoftBackend *soft);
-void rdma_soft_end_pass(SoftBackend *soft, bool use_netdev);
-void rdma_soft_run_link(SoftLink *link);
+SoftPass *rdma_soft_begin_pass(SoftBackend *soft);
+/* Gives the pass its whole budget again, for another link. */
+void rdma_soft_renew_budget(SoftPass *pass);
+bool rdma_soft_has_budget(const SoftPass *pass);
+void rdma_soft_spend(SoftPass *pass, uint32_t bytes);
+void rdma_soft_flush_later(SoftPass *pass, SoftLink *link);
+void rdma_soft_run_link(SoftPass *pass, SoftLink *link);
+/* Runs the senders that it has woken. The pass may go on afterwards. */
+void rdma_soft_run_woken(SoftPass *pass);
+void rdma_soft_end_pass(SoftPass *pass);
+
+/* The sender has packets. They leave with this pass, or with a later one. */
+void rdma_soft_wake(SoftSender *sender, bool only_acks);
+/* For a sender of datagrams: runs it soon, though its link has no room. */
+void rdma_soft_wake_past_link(SoftSender *sender);
+/* It has waited for its path, and now waits for its link. This needs no lock.
+ */
+void rdma_soft_pass_to_link(SoftSender *sender);
+/* Begins a pass, in which they leave at once if nothing is ahead of them. */
+void rdma_soft_kick(SoftSender *sender);
 void rdma_soft_send_final_ack(SoftSender *sender);
-bool rdma_soft_is_loopback(RdmaDevice *dev, const RdmaRoute *route);
+
+/* For senders. Shortens a copy while short messages may be waiting for it. */
+uint32_t rdma_soft_run_bytes(SoftBackend *soft, uint32_t most);
+/* How many of the packets that are wanted can go as one run. */
+uint32_t rdma_soft_run_packets(const SoftQp *sqp, uint64_t wanted);
+/*
+ * out->pkt has its kind, position and length. If this returns false, the sender
+ * must stay as it was, and will be run again.
+ */
+bool rdma_soft_open(SoftOutput *out);
+void rdma_soft_cancel(SoftOutput *out);
+
+bool rdma_soft_is_loopback(SoftBackend *soft, const RdmaRoute *route);
 SoftLink *rdma_soft_link_to(SoftBackend *soft, const RdmaRoute *route);
+
+/* These need the device lock alone. */
+void rdma_soft_dequeue(SoftSender *sender);
 void rdma_soft_set_link(SoftQp *sqp, SoftLink *link);
 /* Peers have come or gone. */
 void rdma_soft_choose_links(SoftBackend *soft);

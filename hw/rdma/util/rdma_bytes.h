@@ -21,16 +21,41 @@
 #define RDMA_UNINITIALIZED
 #endif
 
+/*
+ * A message passes through many small functions. Each entry to its path takes
+ * them all in, but for those that a healthy stream of messages never reaches.
+ */
+#define RDMA_FLATTEN __attribute__((flatten))
+#define RDMA_APART __attribute__((noinline))
+#define RDMA_COLD __attribute__((noinline, cold))
+
 #define RDMA_PAGE_SHIFT 12
 #define RDMA_PAGE_BYTES 4096U
 #define RDMA_PAGE_MASK (RDMA_PAGE_BYTES - 1ULL)
+
+/* The compiler must not read the shared original in place of the copy. */
+static inline void rdma_copy_out(void *to, const void *from, size_t len)
+{
+    memcpy(to, from, len);
+    __asm__ volatile("" : : "r"(to) : "memory");
+}
 
 /* Where bytes come from. Its user knows how many there are. */
 typedef struct RdmaReader {
     const uint8_t *at;
     size_t left; /* in this piece */
     const struct iovec *next;
+    /* For bytes in another VM's RAM, which it sets before it reuses them. */
+    const uint8_t *revoked;
 } RdmaReader;
+
+/* If not, the bytes that have been read so far were good. */
+static inline bool rdma_reader_is_revoked(const RdmaReader *reader)
+{
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    return reader->revoked &&
+           __atomic_load_n(reader->revoked, __ATOMIC_RELAXED);
+}
 
 /* Returns the next bytes, and shortens *len to those that are contiguous. */
 static inline const uint8_t *rdma_reader_take(RdmaReader *reader, size_t *len)
@@ -58,7 +83,7 @@ static inline void rdma_reader_skip(RdmaReader *reader, size_t len)
 
 /*
  * Where bytes from guest memory go: to `at`, or if that is NULL, nowhere yet.
- * The pieces then say where they are, for as long as the lock is held.
+ * The pieces then say where they are, while the device lock is held.
  */
 typedef struct RdmaSink {
     uint8_t *at;

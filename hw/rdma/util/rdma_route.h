@@ -11,6 +11,10 @@
 #include "rdma_gid.h"
 
 #define RDMA_MAC_BYTES 6
+/* On Ethernet, a service level is a priority. */
+#define RDMA_MAX_PRIORITY 7
+/* The low bits of a traffic class are the network's, for ECN (RFC 3168). */
+#define RDMA_ECN_BITS 3
 
 /* Where packets go. The guest names sgid_index; the port fills in sgid. */
 typedef struct RdmaRoute {
@@ -23,6 +27,11 @@ typedef struct RdmaRoute {
     uint8_t traffic_class;
     uint8_t service_level;
 } RdmaRoute;
+
+static inline uint8_t rdma_route_dscp_bits(const RdmaRoute *route)
+{
+    return route->traffic_class & ~RDMA_ECN_BITS;
+}
 
 static inline bool rdma_route_is_of_one_family(const RdmaRoute *route)
 {

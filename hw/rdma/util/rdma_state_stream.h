@@ -18,6 +18,7 @@ typedef struct RdmaStateStream {
     GByteArray *saved; /* NULL when loading */
     const uint8_t *at;
     size_t left;
+    uint64_t version; /* of the format */
     bool rolling_back; /* peers have gone on since this was saved */
     const char *kind; /* the object in hand, for messages */
     uint32_t handle;

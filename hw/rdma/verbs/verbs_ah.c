@@ -180,7 +180,7 @@ static bool make_room(VerbsBackend *verbs)
         return true;
     }
     if (oldest) {
-        dev->stats[RDMA_STAT_ah_cache_evictions]++;
+        rdma_thread(dev)->stats[RDMA_STAT_ah_cache_evictions]++;
         trace_rdma_verbs_ah_evict(rdma_gid_text(&oldest->route.dgid).text);
         uncache(oldest);
     }
@@ -209,7 +209,7 @@ static VerbsAh *add(VerbsQp *vqp, const AhKey *key, const RdmaRoute *route)
     g_atomic_rc_box_acquire(key->pd);
     g_queue_push_tail_link(&key->pd->handles, &ah->pd_link);
     g_hash_table_add(verbs->ah_cache.entries, ah);
-    verbs->base.dev->stats[RDMA_STAT_ah_cache_misses]++;
+    rdma_thread(verbs->base.dev)->stats[RDMA_STAT_ah_cache_misses]++;
     trace_rdma_verbs_ah_miss(rdma_gid_text(&route->dgid).text);
     queue_work(ah);
     return ah;
@@ -228,18 +228,18 @@ VerbsAh *rdma_verbs_ah_get(VerbsQp *vqp, const VerbsGid *source,
         .host_index = source->host_index,
         .service_level = route->service_level,
         .hop_limit = route->hop_limit,
-        .traffic_class = route->traffic_class,
+        .traffic_class = rdma_route_dscp_bits(route),
     };
     VerbsAh *ah;
 
     memcpy(key.dmac, route->dmac, sizeof(key.dmac));
     ah = g_hash_table_lookup(cache->entries, &key);
     if (ah && ah->state != VERBS_AH_PENDING && now_ns(verbs) >= ah->expiry_ns) {
-        verbs->base.dev->stats[RDMA_STAT_ah_cache_expirations]++;
+        rdma_thread(verbs->base.dev)->stats[RDMA_STAT_ah_cache_expirations]++;
         uncache(g_steal_pointer(&ah));
     }
     if (ah) {
-        verbs->base.dev->stats[RDMA_STAT_ah_cache_hits]++;
+        rdma_thread(verbs->base.dev)->stats[RDMA_STAT_ah_cache_hits]++;
         trace_rdma_verbs_ah_hit(vqp->qp->number);
         if (!ah->users++) {
             g_queue_unlink(&cache->idle, &ah->idle_link);

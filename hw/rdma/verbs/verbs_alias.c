@@ -52,7 +52,7 @@ static bool find_runs(VerbsBackend *verbs, const uint64_t *pages, size_t count,
 
     for (size_t i = 0; i < count; i++) {
         size_t len = RDMA_PAGE_BYTES;
-        void *ram = dev->host_ops->dma_map(dev->host, pages[i], &len, write);
+        void *ram = rdma_dma_map(dev, pages[i], &len, write);
 
         if (!ram || len != RDMA_PAGE_BYTES || (uintptr_t)ram & RDMA_PAGE_MASK) {
             rdma_stats_guest_error(dev, RDMA_STAT_bad_dma,

@@ -200,10 +200,9 @@ static char *open_host(VerbsBackend *verbs, const RdmaVerbsConfig *config)
     g_autofree char *reason = NULL;
     char *error;
 
-    if (config->service_level > RDMA_VERBS_MAX_SERVICE_LEVEL) {
+    if (config->service_level > RDMA_MAX_PRIORITY) {
         return g_strdup_printf("service-level=%u is out of range: use 0 to %u",
-                               config->service_level,
-                               RDMA_VERBS_MAX_SERVICE_LEVEL);
+                               config->service_level, RDMA_MAX_PRIORITY);
     }
     if (config->gid_prefixes) {
         reason = rdma_prefixes_parse(verbs->prefixes, config->gid_prefixes);

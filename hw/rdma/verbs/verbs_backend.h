@@ -14,7 +14,6 @@
 
 #define RDMA_VERBS_DEFAULT_PIN_CACHE (256ULL << 20)
 /* RoCE maps it to Ethernet's eight priorities. */
-#define RDMA_VERBS_MAX_SERVICE_LEVEL 7
 
 typedef struct RdmaVerbsConfig {
     char *device;

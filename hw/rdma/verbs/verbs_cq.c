@@ -116,11 +116,15 @@ static void stop_polling_mode(VerbsCq *vcq)
 
 static void start_polling_mode(VerbsCq *vcq)
 {
+    RdmaTimerQueue *timers = &vcq->verbs->base.dev->timers;
+    int64_t now = rdma_timer_now(timers);
+
     stop_polling_mode(vcq);
     vcq->polled_node.data = vcq;
     g_queue_push_tail_link(&vcq->verbs->polled_cqs, &vcq->polled_node);
-    rdma_timer_start(&vcq->verbs->base.dev->timers, &vcq->watchdog,
-                     POLL_WATCHDOG_NS);
+    /* All the CQs' at once, so that the engine wakes once. */
+    rdma_timer_start_at(timers, &vcq->watchdog,
+                        now + POLL_WATCHDOG_NS - now % POLL_WATCHDOG_NS);
 }
 
 /* Only later completions raise an event, so a drain must follow. */
@@ -158,10 +162,14 @@ void rdma_verbs_poll_other_cqs(VerbsBackend *verbs)
     GQueue *cqs = &verbs->polled_cqs;
 
     for (unsigned i = 0; i < MIN(cqs->length, OTHER_CQS_PER_POLL); i++) {
+        uint32_t before = rdma_thread(verbs->base.dev)->completions;
         GList *link = g_queue_pop_head_link(cqs);
+        VerbsCq *vcq = link->data;
 
         g_queue_push_tail_link(cqs, link);
-        take_batch(link->data);
+        take_batch(vcq);
+        /* The guest then never finds it empty, and so rings no doorbell. */
+        vcq->polled |= before != rdma_thread(verbs->base.dev)->completions;
     }
 }
 
@@ -201,6 +209,9 @@ gboolean rdma_verbs_channel_ready(int fd G_GNUC_UNUSED, GIOCondition condition,
     rdma_verbs_lock(verbs);
     if (vcq->cq) {
         vcq->armed = false;
+        /* A vCPU that polls a few others will serve this one too. */
+        vcq->polled |= verbs->polled_cqs.length &&
+                       verbs->polled_cqs.length < OTHER_CQS_PER_POLL;
         poll_or_arm(vcq);
     }
     for (int left = batches_in(vcq); left && take_batch(vcq); left--) {
@@ -239,7 +250,7 @@ int rdma_verbs_create_cq(RdmaBackend *backend, RdmaCq *cq)
     vcq->cq = cq;
     vcq->verbs = verbs;
     vcq->srq_users = g_hash_table_new(NULL, NULL);
-    rdma_timer_init(&vcq->watchdog, poll_watchdog, vcq);
+    rdma_timer_init(&vcq->watchdog, NULL, poll_watchdog, vcq);
     arm_host(vcq);
     cq->backend = vcq;
     return 0;
@@ -252,7 +263,7 @@ void rdma_verbs_destroy_cq(RdmaCq *cq)
 
     vcq->cq = NULL;
     stop_polling_mode(vcq);
-    rdma_timer_destroy(&vcq->watchdog);
+    rdma_timer_remove(&vcq->verbs->base.dev->timers, &vcq->watchdog);
     g_hash_table_destroy(vcq->srq_users);
     error = VERBS_UNLOCKED(vcq->verbs, ibv_destroy_cq(vcq->host));
     if (error) {

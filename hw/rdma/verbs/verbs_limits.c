@@ -54,7 +54,6 @@ static void lower_limits(const RdmaHostPort *port, RdmaLimits *limits)
         lower(&limits->max_mr, host->max_mw);
     }
     limits->atomics = host->atomic_cap != IBV_ATOMIC_NONE;
-    limits->service_level_mask = RDMA_VERBS_MAX_SERVICE_LEVEL;
 }
 
 static char *explain_unsafe(const VerbsBackend *verbs)

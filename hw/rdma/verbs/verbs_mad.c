@@ -44,7 +44,7 @@ RdmaStatus rdma_verbs_send_mad(VerbsQp *vqp, const RdmaSendWr *wr)
         .mad_length = wr->data.length,
         .umad.addr.grh_present = true,
         .umad.addr.hop_limit = route->hop_limit,
-        .umad.addr.traffic_class = route->traffic_class,
+        .umad.addr.traffic_class = rdma_route_dscp_bits(route),
         .umad.addr.flow_label = GUINT32_TO_BE(route->flow_label),
     };
 
@@ -66,7 +66,7 @@ RdmaStatus rdma_verbs_send_mad(VerbsQp *vqp, const RdmaSendWr *wr)
         return RDMA_STATUS_LOCAL_PROTECTION;
     }
     if (verbs->mux && rdma_mux_stream_send(verbs->mux, &record)) {
-        vqp->qp->dev->stats[RDMA_STAT_tx_mads]++;
+        rdma_thread(vqp->qp->dev)->stats[RDMA_STAT_tx_mads]++;
         trace_mad(route, record.mad_length);
     } else {
         rdma_verbs_warn(verbs, RDMA_STAT_tx_drop_mads,
@@ -89,7 +89,7 @@ static void deliver(RdmaQp *qp, const RdmaRoute *route,
     uint8_t ip_header[ROCE_IPV6_BYTES];
 
     roce_encode_ip(&pkt, route, ip_header);
-    qp->dev->stats[RDMA_STAT_rx_mads]++;
+    rdma_thread(qp->dev)->stats[RDMA_STAT_rx_mads]++;
     trace_mad(route, record->mad_length);
     rdma_datagram_receive(qp, ip_header,
                           (RdmaReader){ .at = record->mad, .left = wc.length },
@@ -172,7 +172,7 @@ void rdma_verbs_set_mux(RdmaBackend *backend, int fd)
     }
     verbs->mux =
         rdma_mux_stream_new(fd, verbs->mad_loop.context, handle_record, verbs);
-    backend->dev->stats[RDMA_STAT_mux_connections]++;
+    rdma_thread(backend->dev)->stats[RDMA_STAT_mux_connections]++;
     g_hash_table_iter_init(&iter, verbs->gids);
     while (g_hash_table_iter_next(&iter, NULL, &value)) {
         const VerbsGid *vgid = value;

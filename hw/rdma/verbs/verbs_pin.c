@@ -138,7 +138,7 @@ static void register_pages(VerbsPin *pin)
             (dev->limits.max_fast_reg_pages ? IBV_ACCESS_MW_BIND : 0),
         &host);
     pin->host = host;
-    dev->stats[RDMA_STAT_pin_cache_miss_us] +=
+    rdma_thread(dev)->stats[RDMA_STAT_pin_cache_miss_us] +=
         g_get_monotonic_time() - start_us;
     g_free(pages);
 }
@@ -211,7 +211,8 @@ static VerbsPin *find(VerbsBackend *verbs, GBytes *key)
 {
     VerbsPin *pin = g_hash_table_lookup(verbs->pin_cache.entries, key);
 
-    verbs->base.dev->stats[RDMA_STAT_pin_cache_hits] += pin != NULL;
+    rdma_thread(verbs->base.dev)->stats[RDMA_STAT_pin_cache_hits] +=
+        pin != NULL;
     return pin ? rdma_verbs_pin_hold(pin) : NULL;
 }
 
@@ -226,7 +227,7 @@ static VerbsPin *add(VerbsBackend *verbs, GBytes *key, uint64_t most)
         return NULL;
     }
     while (cache->bytes + what->bytes > cache->limit) {
-        verbs->base.dev->stats[RDMA_STAT_pin_cache_evictions]++;
+        rdma_thread(verbs->base.dev)->stats[RDMA_STAT_pin_cache_evictions]++;
         uncache(g_queue_peek_head(&cache->idle));
     }
     pin = RDMA_NEW(verbs->base.dev, VerbsPin, 1);
@@ -246,7 +247,7 @@ static VerbsPin *add(VerbsBackend *verbs, GBytes *key, uint64_t most)
     g_queue_push_tail_link(&what->pd->pins, &pin->pd_link);
     g_hash_table_insert(cache->entries, key, pin);
     cache->bytes += what->bytes;
-    verbs->base.dev->stats[RDMA_STAT_pin_cache_misses]++;
+    rdma_thread(verbs->base.dev)->stats[RDMA_STAT_pin_cache_misses]++;
     queue_work(pin);
     return pin;
 }
@@ -254,7 +255,7 @@ static VerbsPin *add(VerbsBackend *verbs, GBytes *key, uint64_t most)
 static bool is_ram(RdmaDevice *dev, uint64_t addr, uint64_t bytes)
 {
     for (size_t part; (part = bytes); addr += part, bytes -= part) {
-        if (!dev->host_ops->dma_map(dev->host, addr, &part, true)) {
+        if (!rdma_dma_map(dev, addr, &part, true)) {
             return false;
         }
     }

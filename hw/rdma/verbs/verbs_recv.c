@@ -150,8 +150,9 @@ static void complete(RdmaQp *qp, const struct ibv_wc *wc, RdmaStatus status)
 
     if (completion.status == RDMA_STATUS_OK) {
         completion = describe(qp, wc);
-        qp->dev->stats[RDMA_STAT_verbs_receives]++;
-        qp->dev->stats[RDMA_STAT_verbs_receive_bytes] += wc->byte_len;
+        rdma_thread(qp->dev)->stats[RDMA_STAT_verbs_receives]++;
+        rdma_thread(qp->dev)->stats[RDMA_STAT_verbs_receive_bytes] +=
+            wc->byte_len;
     }
     if (completion.imm_inv == RDMA_WITH_INV) {
         rdma_verbs_invalidated_by_peer(qp->pd, completion.imm_or_rkey);

@@ -291,8 +291,9 @@ static bool post_batch(VerbsQp *vqp)
             break;
         }
         vqp->sends_posted++;
-        qp->dev->stats[RDMA_STAT_verbs_sends]++;
-        qp->dev->stats[RDMA_STAT_verbs_send_bytes] += wr->data.length;
+        rdma_thread(qp->dev)->stats[RDMA_STAT_verbs_sends]++;
+        rdma_thread(qp->dev)->stats[RDMA_STAT_verbs_send_bytes] +=
+            wr->data.length;
     }
     post(vqp, &batch);
     if (action == VERBS_COMPLETE_LOCALLY && qp->oldest_send == vqp->unposted) {

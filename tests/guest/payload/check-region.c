@@ -4,51 +4,13 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include <arpa/inet.h>
-#include <sys/socket.h>
+#include "meet.h"
 
-#include "connect.h"
-
-#define TCP_PORT 18600
 #define REQUEST_BYTES (1UL << 20)
 /* One second: an emulated peer can be slow. */
 #define TIMEOUT_CODE 18
 #define READ_SEED 0x9e3779b97f4a7c15ULL
 #define WRITE_SEED 0xc2b2ae3d27d4eb4fULL
-
-typedef struct Card {
-    Address address;
-    uint64_t start;
-    uint32_t rkey;
-} Card;
-
-static int meet(const char *server)
-{
-    struct sockaddr_in address = { .sin_family = AF_INET,
-                                   .sin_port = htons(TCP_PORT) };
-    int fd = socket(AF_INET, SOCK_STREAM, 0);
-
-    check(fd >= 0, "socket");
-    if (server) {
-        check(inet_pton(AF_INET, server, &address.sin_addr) == 1 &&
-                  !connect(fd, (void *)&address, sizeof(address)),
-              "connect");
-        return fd;
-    }
-    check(!setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) &&
-              !bind(fd, (void *)&address, sizeof(address)) && !listen(fd, 1),
-          "listen");
-    return accept(fd, NULL, NULL);
-}
-
-/* Also keeps the two ends in step. */
-static Card exchange(int fd, Card card)
-{
-    check(send(fd, &card, sizeof(card), 0) == sizeof(card) &&
-              recv(fd, &card, sizeof(card), MSG_WAITALL) == sizeof(card),
-          "talking to the peer");
-    return card;
-}
 
 static void fill(const struct ibv_mr *mr, uint64_t seed)
 {

@@ -13,7 +13,8 @@
 
 #define GID_INDEX 1
 #define ACCESS \
-    (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)
+    (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | \
+     IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 
 static inline void check(bool succeeded, const char *what)
 {
@@ -83,6 +84,7 @@ static inline void connect_qp(struct ibv_qp *qp, Address peer, uint8_t timeout)
         .max_dest_rd_atomic = 16,
         .timeout = timeout,
         .retry_cnt = 7,
+        .rnr_retry = 7,
         .ah_attr = { .is_global = 1,
                      .port_num = 1,
                      .grh = { .dgid = peer.gid,

@@ -10,12 +10,13 @@
 #include "hw/pci/msix.h"
 #include "hw/pci/pci_bus.h"
 #include "hw/rdma/soft/soft_backend.h"
+#include "net/eth.h"
 #include "qapi/error.h"
 #include "qemu/main-loop.h"
-#include "qemu/timer.h"
 #include "system/system.h"
 #include "pvrdma_pci.h"
 
+#define RELEASE_MS 1
 #define MAX_POLL_WAIT_US 1000
 
 static void run_state_changed(void *opaque, bool running,
@@ -23,6 +24,9 @@ static void run_state_changed(void *opaque, bool running,
 {
     PvrdmaPci *s = opaque;
 
+    pvrdma_pci_unmute_all(s->muting);
+    pvrdma_pci_link_refresh(s);
+    pvrdma_pci_use_irqfds(s, running);
     /* Leaving also sends the last vectors, which no later state would hold. */
     if (pvrdma_pci_enter(s)) {
         pvrdma_set_vm_stopped(s->core, !running);
@@ -87,7 +91,7 @@ static void free_core(PvrdmaPci *s)
 }
 
 /* Also undoes a realize that failed half-way. */
-static void pvrdma_pci_exit(PCIDevice *pdev)
+static void undo_realize(PCIDevice *pdev)
 {
     PvrdmaPci *s = PVRDMA(pdev);
 
@@ -100,13 +104,33 @@ static void pvrdma_pci_exit(PCIDevice *pdev)
     pvrdma_pci_reset_device(s);
     pvrdma_pci_link_detach(s);
     pvrdma_pci_verbs_stop(s);
+    pvrdma_pci_use_irqfds(s, false);
     free_core(s);
+    g_clear_pointer(&s->muting, pvrdma_pci_muting_free);
     pvrdma_pci_migration_stop(s);
     g_clear_pointer(&s->run_state, qemu_del_vm_change_state_handler);
-    g_clear_pointer(&s->timer, timer_free);
     g_clear_pointer(&s->bh, qemu_bh_delete);
     g_clear_pointer(&s->dma, pvrdma_pci_dma_free);
     msix_uninit_exclusive_bar(pdev);
+}
+
+static gboolean release_if_unused(void *object)
+{
+    if (qatomic_read(&OBJECT(object)->ref) > 1) {
+        return G_SOURCE_CONTINUE;
+    }
+    object_unref(object);
+    return G_SOURCE_REMOVE;
+}
+
+/*
+ * An I/O thread that has mapped a BAR holds a reference. It must not hold the
+ * last, as finalising needs the BQL.
+ */
+static void pvrdma_pci_exit(PCIDevice *pdev)
+{
+    undo_realize(pdev);
+    g_timeout_add(RELEASE_MS, release_if_unused, object_ref(pdev));
 }
 
 static RdmaBackend *new_backend(PvrdmaPci *s, Error **errp)
@@ -117,6 +141,10 @@ static RdmaBackend *new_backend(PvrdmaPci *s, Error **errp)
     if (s->verbs.device && s->fabric) {
         error_setg(errp,
                    "fabric= does not work with ibdev=: remove one of them");
+        return NULL;
+    }
+    if (s->fabric_copies != 2 && (s->fabric_copies != 1 || !s->fabric)) {
+        error_setg(errp, "fabric-copies= is 2, or with fabric=DIR, may be 1");
         return NULL;
     }
     if (s->verbs.device) {
@@ -130,7 +158,7 @@ static RdmaBackend *new_backend(PvrdmaPci *s, Error **errp)
                          "for a host adapter: add ibdev=NAME, or remove them");
         return NULL;
     }
-    backend = rdma_soft_new(s->fabric, &message);
+    backend = rdma_soft_new(s->fabric, s->fabric_copies == 1, &message);
     if (!backend) {
         error_setg(errp, "%s", message);
     }
@@ -145,7 +173,7 @@ static bool start_core(PvrdmaPci *s, Error **errp)
     if (!backend) {
         return false;
     }
-    /* The backend's threads wait here until there is a core to call. */
+    /* The device's threads wait here until there is a core to call. */
     pvrdma_pci_lock(s);
     s->core =
         pvrdma_new(&s->config, backend, &pvrdma_pci_host_ops, s, &message);
@@ -154,6 +182,7 @@ static bool start_core(PvrdmaPci *s, Error **errp)
         error_setg(errp, "%s", message);
         return false;
     }
+    pvrdma_pci_dma_publish(s->dma);
     s->run_state = qemu_add_vm_change_state_handler(run_state_changed, s);
     run_state_changed(s, runstate_is_running(), runstate_get());
     return !s->verbs.device || pvrdma_pci_verbs_start(s, errp);
@@ -163,9 +192,9 @@ static void pvrdma_pci_realize(PCIDevice *pdev, Error **errp)
 {
     PvrdmaPci *s = PVRDMA(pdev);
 
-    if (s->throttle.limit_us > MAX_POLL_WAIT_US) {
+    if (s->config.poll_wait_us > MAX_POLL_WAIT_US) {
         error_setg(errp, "poll-wait-us=%u is out of range: use 0 to %u",
-                   s->throttle.limit_us, MAX_POLL_WAIT_US);
+                   s->config.poll_wait_us, MAX_POLL_WAIT_US);
         return;
     }
     if (msix_init_exclusive_bar(pdev, PVRDMA_VECTOR_COUNT, PVRDMA_BAR_MSIX,
@@ -175,15 +204,15 @@ static void pvrdma_pci_realize(PCIDevice *pdev, Error **errp)
     for (int vector = 0; vector < PVRDMA_VECTOR_COUNT; vector++) {
         msix_vector_use(pdev, vector);
     }
-    pvrdma_pci_add_bars(s);
-    s->dma = pvrdma_pci_dma_new(pci_get_address_space(pdev), &s->lock);
+    pvrdma_pci_add_registers(s);
     s->bh = qemu_bh_new_guarded(pvrdma_pci_run, s,
                                 &DEVICE(s)->mem_reentrancy_guard);
-    s->timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, pvrdma_pci_run, s);
+    s->dma = pvrdma_pci_dma_new(pci_get_address_space(pdev), s);
+    s->link_state.mtu = ETH_MTU;
 
-    if (!start_core(s, errp) || !pvrdma_pci_migration_start(s, errp) ||
-        !attach_now_or_later(s, errp)) {
-        pvrdma_pci_exit(pdev);
+    if (!pvrdma_pci_add_doorbells(s, errp) || !start_core(s, errp) ||
+        !pvrdma_pci_migration_start(s, errp) || !attach_now_or_later(s, errp)) {
+        undo_realize(pdev);
     }
 }
 
@@ -204,12 +233,10 @@ static void pvrdma_pci_init(Object *object)
 {
     qemu_rec_mutex_init(&PVRDMA(object)->lock);
     g_rw_lock_init(&PVRDMA(object)->waiters);
-    pvrdma_pci_throttle_init(&PVRDMA(object)->throttle);
 }
 
 static void pvrdma_pci_finalize(Object *object)
 {
-    pvrdma_pci_throttle_destroy(&PVRDMA(object)->throttle);
     qemu_rec_mutex_destroy(&PVRDMA(object)->lock);
     g_rw_lock_clear(&PVRDMA(object)->waiters);
 }
@@ -219,6 +246,8 @@ static void pvrdma_pci_finalize(Object *object)
 
 static const Property pvrdma_pci_properties[] = {
     DEFINE_PROP_STRING("fabric", PvrdmaPci, fabric),
+    DEFINE_PROP_UINT8("fabric-copies", PvrdmaPci, fabric_copies, 2),
+    DEFINE_PROP_STRING("doorbells", PvrdmaPci, doorbell_mode),
     DEFINE_PROP_STRING("ibdev", PvrdmaPci, verbs.device),
     DEFINE_PROP_UINT8("ibport", PvrdmaPci, verbs.port, 1),
     DEFINE_PROP_STRING("netdev", PvrdmaPci, verbs.interface),
@@ -229,7 +258,7 @@ static const Property pvrdma_pci_properties[] = {
     DEFINE_PROP_SIZE("max-host-memory", PvrdmaPci, config.max_host_memory,
                      PVRDMA_DEFAULT_HOST_MEMORY),
     DEFINE_PROP_CHR("mad-chardev", PvrdmaPci, mad_chardev),
-    DEFINE_PROP_UINT32("poll-wait-us", PvrdmaPci, throttle.limit_us, 100),
+    DEFINE_PROP_UINT32("poll-wait-us", PvrdmaPci, config.poll_wait_us, 100),
     DEFINE_PROP_BOOL("loadvm-keeps-connections", PvrdmaPci,
                      loadvm_keeps_connections, false),
     PVRDMA_LIMIT_PROPERTIES(LIMIT_PROPERTY)

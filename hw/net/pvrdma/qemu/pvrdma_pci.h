@@ -1,9 +1,9 @@
 /*
  * The PVRDMA PCI function.
  *
- * Its `lock` is the device lock that rdma_host.h asks for. The big QEMU lock
- * (BQL) is taken before it. A backend's threads never take the BQL: the main
- * loop sends their interrupts.
+ * Its `lock` is the device lock that rdma_host.h asks for, and `sharing` lets
+ * the data path share it. The big QEMU lock (BQL) is taken before it. The
+ * device's threads never take the BQL: the main loop does what needs it.
  *
  * The files of this folder use it.
  *
@@ -15,11 +15,10 @@
 #include "hw/net/pvrdma/pvrdma.h"
 #include "hw/pci/pci_bus.h"
 #include "hw/pci/pci_device.h"
+#include "hw/rdma/util/rdma_lock.h"
 #include "hw/rdma/verbs/verbs_backend.h"
 #include "pvrdma_pci_compat.h"
 #include "pvrdma_pci_dma.h"
-#include "pvrdma_pci_throttle.h"
-#include "pvrdma_pci_busy_poll.h"
 #include "rdma_monitor.h"
 #include "system/runstate.h"
 
@@ -27,33 +26,42 @@
 OBJECT_DECLARE_SIMPLE_TYPE(PvrdmaPci, PVRDMA)
 
 typedef struct PvrdmaLink PvrdmaLink;
+typedef struct PvrdmaLoan PvrdmaLoan;
+typedef struct PvrdmaMuting PvrdmaMuting;
 
 struct PvrdmaPci {
     PCIDevice parent_obj;
 
     PvrdmaConfig config;
     char *fabric;
+    uint8_t fabric_copies;
+    char *doorbell_mode;
     RdmaVerbsConfig verbs;
     CharFrontend mad_chardev;
     Error *migration_blocker;
     NotifierWithReturn migration_events;
     DeviceListener plugging;
-    GRWLock waiters; /* read while a vCPU waits for the core's jobs */
-    PvrdmaBusyPoll busy_poll;
-    bool busy_polling; /* in a vCPU, which runs the device afterwards */
+    GRWLock waiters; /* read while a vCPU waits in the core without the lock */
+    PvrdmaMuting *muting; /* NULL unless doorbells can be muted */
+    EventNotifier irqfds[PVRDMA_VECTOR_COUNT];
+    int irqfd_routes[PVRDMA_VECTOR_COUNT];
     bool pins_ram;
     bool loadvm_keeps_connections;
 
+    RdmaSharedLock sharing;
     QemuRecMutex lock; /* for the rest */
+    unsigned lock_depth;
     Pvrdma *core;
     PvrdmaDma *dma;
     PvrdmaLink *link; /* NULL while there is no vmxnet3 with a netdev */
+    PvrdmaLoan *loan; /* the same */
+    RdmaLinkState link_state;
 
-    PvrdmaPollThrottle throttle;
     MemoryRegion registers;
     MemoryRegion doorbells;
+    MemoryRegion doorbell_ram;
+    MemoryRegion user_doorbells;
     QEMUBH *bh;
-    QEMUTimer *timer;
     VMChangeStateEntry *run_state;
     Notifier machine_done;
 
@@ -62,9 +70,14 @@ struct PvrdmaPci {
     bool reset_due;
     bool unplugged;
     unsigned frames_held; /* for the guest, since it stopped */
+    bool link_changed; /* since the core last heard */
+    bool carrier_changed;
+    bool vectors_cancelled;
+    uint32_t irqfd_vectors;
+
+    /* Atomic. */
     bool frames_due; /* a thread without the BQL could not send them */
     uint32_t raised_vectors;
-    bool vectors_cancelled;
 };
 
 static inline const char *pvrdma_pci_name(PvrdmaPci *s)
@@ -80,8 +93,18 @@ static inline PCIDevice *pvrdma_pci_first_function(PvrdmaPci *s)
     return pci_get_bus(pdev)->devices[PCI_DEVFN(PCI_SLOT(pdev->devfn), 0)];
 }
 
+/* The core sees every access to a BAR as it was made, and counts wrong ones. */
+#define PVRDMA_ANY_ACCESS \
+    { \
+        .min_access_size = 1, .max_access_size = 8, .unaligned = true \
+    }
+
 /* pvrdma_pci_guest.c */
-void pvrdma_pci_add_bars(PvrdmaPci *s);
+void pvrdma_pci_add_registers(PvrdmaPci *s);
+/* As pvrdma_pci_enter, for an access to a BAR. */
+bool pvrdma_pci_enter_bar(PvrdmaPci *s, hwaddr offset);
+/* Another device's DMA can reach our BARs too, and it needs the BQL. */
+bool pvrdma_pci_may_release_bql(MemTxAttrs attrs);
 void pvrdma_pci_write_config(PCIDevice *pdev, uint32_t address, uint32_t value,
                              int len);
 /* Before the guest goes on, any adapter has left its memory alone. */
@@ -90,6 +113,39 @@ void pvrdma_pci_reset_device(PvrdmaPci *s);
 void pvrdma_pci_leave_and_wait(PvrdmaPci *s, bool unfinished);
 /* Suspends or resumes the device, as its command register says. */
 void pvrdma_pci_follow_bus_master(PvrdmaPci *s);
+
+/* pvrdma_pci_doorbells.c */
+bool pvrdma_pci_add_doorbells(PvrdmaPci *s, Error **errp);
+/* A vCPU's write, without the BQL. */
+void pvrdma_pci_ring(PvrdmaPci *s, hwaddr offset, uint32_t value,
+                     unsigned size);
+
+/* pvrdma_pci_muting.c */
+PvrdmaMuting *pvrdma_pci_muting_new(PvrdmaPci *s);
+void pvrdma_pci_muting_free(PvrdmaMuting *muting);
+/* After each doorbell, with the device lock, which may be shared. */
+void pvrdma_pci_muting_note(PvrdmaMuting *muting, hwaddr offset, uint32_t value,
+                            RdmaRung rung);
+void pvrdma_pci_unmute_all(PvrdmaMuting *muting);
+
+/* pvrdma_pci_vectors.c */
+/* Under KVM, and only while the VM runs. */
+void pvrdma_pci_use_irqfds(PvrdmaPci *s, bool use);
+/* From any thread, with the lock. Returns true if some vectors need the BQL. */
+bool pvrdma_pci_signal_irqfds(PvrdmaPci *s);
+void pvrdma_pci_send_vectors(PvrdmaPci *s);
+
+/* pvrdma_pci_loan.c */
+PvrdmaLoan *pvrdma_pci_loan_new(PvrdmaPci *s, NetClientState *netdev);
+void pvrdma_pci_loan_free(PvrdmaLoan *loan);
+bool pvrdma_pci_is_lent(const PvrdmaLoan *loan);
+/* The netdev has carried RDMA, so its descriptor is worth lending. */
+void pvrdma_pci_lend_soon(PvrdmaLoan *loan);
+void pvrdma_pci_loan_follow_offloads(PvrdmaLoan *loan, bool checksums,
+                                     bool tcp_segments);
+/* With the lock. Returns false if the NIC's frame is to go the ordinary way. */
+bool pvrdma_pci_loan_send(PvrdmaLoan *loan, const struct iovec *iov, int count);
+bool pvrdma_pci_pass_frame(void *host, const uint8_t *frame, size_t len);
 
 /* pvrdma_pci_query.c */
 ObjectPropertyAccessor pvrdma_pci_get_stats;
@@ -113,6 +169,22 @@ void pvrdma_pci_run(void *opaque);
 void pvrdma_pci_lock(PvrdmaPci *s);
 void pvrdma_pci_unlock(void *host);
 
+/* With the lock. Sends the interrupts that can do without the BQL. */
+static inline bool pvrdma_pci_needs_bql(PvrdmaPci *s)
+{
+    return (qatomic_read(&s->raised_vectors) && pvrdma_pci_signal_irqfds(s)) ||
+           s->vectors_cancelled || qatomic_read(&s->frames_due);
+}
+
+/* After rdma_share. Returns true if the device must now run with the BQL. */
+static inline bool pvrdma_pci_unshare(PvrdmaPci *s)
+{
+    bool unfinished = pvrdma_pci_needs_bql(s);
+
+    rdma_unshare(&s->sharing);
+    return unfinished;
+}
+
 /* pvrdma_pci_verbs.c */
 bool pvrdma_pci_verbs_check_machine(PvrdmaPci *s, Error **errp);
 RdmaBackend *pvrdma_pci_verbs_new(PvrdmaPci *s, Error **errp);
@@ -125,9 +197,10 @@ void pvrdma_pci_verbs_announce(void *host, const char *interface,
 bool pvrdma_pci_link_attach(PvrdmaPci *s, Error **errp);
 void pvrdma_pci_link_detach(PvrdmaPci *s);
 void pvrdma_pci_link_state(void *host, RdmaLinkState *state);
-/* For a vCPU that found a CQ empty. False if it should wait instead. */
-bool pvrdma_pci_link_busy_poll(PvrdmaPci *s, PvrdmaVcpuWait wait);
-void pvrdma_pci_link_flush(PvrdmaPci *s);
+/* In a call into the core: tells it of any change to the link. */
+void pvrdma_pci_link_report(PvrdmaPci *s);
+/* Reads the vmxnet3's state again. */
+void pvrdma_pci_link_refresh(PvrdmaPci *s);
 bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len);
 bool pvrdma_pci_link_send_paused(void *host, const uint8_t *frame, size_t len);
 

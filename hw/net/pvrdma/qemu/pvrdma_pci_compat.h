@@ -10,43 +10,34 @@
 #define PVRDMA_PCI_COMPAT_H
 
 #include "chardev/char-fe.h"
-#include "io/channel.h"
-#include "io/net-listener.h"
 #include "migration/vmstate.h"
 #include "net/net.h"
 #include "qapi/error.h"
+#include "system/kvm.h"
 
 #if QEMU_VERSION_MAJOR == 11 && QEMU_VERSION_MINOR == 1
 
 #include "hw/core/qdev-properties-system.h"
 #include "hw/core/qdev-properties.h"
-#include "net/stream_data.h"
+#include "system/accel-irq.h"
 #include "system/address-spaces.h"
 #include "system/memory.h"
-#include "system/memory_cached.h"
 #include "system/ramblock.h"
 #include "system/ramlist.h"
 
 #define PVRDMA_QOM_CONST const
 
+#define pvrdma_pci_set_offloads(netdev, checksums, tcp, udp) \
+    qemu_set_offload(netdev, &(NetOffloads){ .csum = (checksums), \
+                                             .tso4 = (tcp), \
+                                             .tso6 = (tcp), \
+                                             .uso4 = (udp), \
+                                             .uso6 = (udp) })
+
 #define PVRDMA_VMSTATE_INFO(variable, text, loader, saver) \
     static const VMStateInfo variable = { .name = (text), \
                                           .load = (loader), \
                                           .save = (saver) }
-
-/* NULL for another kind of netdev. */
-static inline NetStreamData *pvrdma_pci_stream(NetClientState *netdev)
-{
-    return netdev->info->type == NET_CLIENT_DRIVER_STREAM ?
-               DO_UPCAST(NetStreamData, nc, netdev) :
-               NULL;
-}
-
-static inline QIOChannelFunc
-pvrdma_pci_stream_reader(const NetStreamData *stream)
-{
-    return stream->send;
-}
 
 #elif QEMU_VERSION_MAJOR == 10 && QEMU_VERSION_MINOR == 0
 
@@ -57,8 +48,15 @@ pvrdma_pci_stream_reader(const NetStreamData *stream)
 #include "hw/qdev-properties.h"
 
 #define PVRDMA_QOM_CONST
+#define pvrdma_pci_set_offloads(netdev, checksums, tcp, udp) \
+    qemu_set_offload(netdev, checksums, tcp, tcp, false, false, udp, udp)
+#define qemu_ram_get_fd_offset(block) ((block)->fd_offset)
 #define MIG_EVENT_SETUP MIG_EVENT_PRECOPY_SETUP
 typedef CharBackend CharFrontend;
+typedef KVMRouteChange AccelRouteChange;
+#define accel_irqchip_begin_route_changes() \
+    kvm_irqchip_begin_route_changes(kvm_state)
+#define accel_irqchip_commit_route_changes kvm_irqchip_commit_route_changes
 
 static inline int pvrdma_pci_report(Error *error)
 {
@@ -90,39 +88,10 @@ static inline int pvrdma_pci_report(Error *error)
                                           .get = variable##_get, \
                                           .put = variable##_put }
 
-/* Every access has the BQL here, but a throttled vCPU lets go of it. */
+/* Every access has the BQL here, but a doorbell's handler lets go of it. */
 static inline void memory_region_enable_lockless_io(MemoryRegion *mr)
 {
     mr->disable_reentrancy_guard = true;
-}
-
-/* The layout that net/stream.c keeps to itself. */
-typedef struct NetStreamData {
-    NetClientState nc;
-    void *listening[2];
-    QIOChannel *ioc;
-    guint ioc_read_tag;
-    guint ioc_write_tag;
-    SocketReadState rs;
-    unsigned send_index;
-    uint32_t reconnecting[2];
-    void *address;
-} NetStreamData;
-
-/* If that layout has changed, the net layer's ordinary way still works. */
-static inline NetStreamData *pvrdma_pci_stream(NetClientState *netdev)
-{
-    return netdev->info->type == NET_CLIENT_DRIVER_STREAM &&
-                   netdev->info->size == sizeof(NetStreamData) ?
-               DO_UPCAST(NetStreamData, nc, netdev) :
-               NULL;
-}
-
-/* It is out of reach, so only the main loop reads the socket. */
-static inline QIOChannelFunc
-pvrdma_pci_stream_reader(const NetStreamData *stream G_GNUC_UNUSED)
-{
-    return NULL;
 }
 
 #else

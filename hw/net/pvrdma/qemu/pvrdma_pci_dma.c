@@ -1,9 +1,10 @@
 /*
- * The translation cache: from DMA addresses to guest RAM, and nothing else.
+ * From DMA addresses to guest RAM, and nothing else.
  *
- * Every change to the memory map, to bus mastering or to the IOMMU's tables
- * empties it. That takes the device's lock, as all lookups do, so an entry
- * needs no reference to its region.
+ * The core gets a table of the plain RAM in the device's address space, and
+ * asks only for the rest. What an IOMMU has translated stays in a cache. Every
+ * change to the memory map, to bus mastering or to the IOMMU's tables takes the
+ * device lock and renews both, so neither needs a reference to a region.
  *
  * QEMU's IOMMUs are asked only under the BQL. virtio-iommu calls our
  * notifier with its own lock held, amd-iommu's IOTLB has no lock, and
@@ -15,22 +16,17 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
-#include "qemu/lockable.h"
 #include "qemu/main-loop.h"
 #include "qemu/rcu.h"
-#include "pvrdma_pci_dma.h"
+#include "pvrdma_pci.h"
 
-/* Direct-mapped. Without an IOMMU an entry is a large block, else one page. */
+/* Direct-mapped, with an entry for each page. */
 #define ENTRIES 1024
-#define BLOCK_SHIFT 21
-#define PAGE_SHIFT_IOMMU 12
 
 typedef struct Translation {
     uint64_t generation;
     hwaddr start;
     hwaddr len;
-    MemoryRegion *mr;
-    hwaddr offset; /* in mr */
     uint8_t *ram;
 } Translation;
 
@@ -45,7 +41,7 @@ typedef struct IommuWatch {
 
 struct PvrdmaDma {
     AddressSpace *as;
-    QemuRecMutex *lock;
+    PvrdmaPci *owner;
     MemoryListener device_listener;
     MemoryListener system_listener; /* for what lies behind an IOMMU */
     QLIST_HEAD(, IommuWatch) iommus;
@@ -54,95 +50,117 @@ struct PvrdmaDma {
 
     uint64_t generation;
     Translation entries[2][ENTRIES]; /* for reading, and for writing */
-    MemoryRegionCache latest;
 };
 
 static void flush(PvrdmaDma *dma)
 {
-    QEMU_LOCK_GUARD(dma->lock);
+    pvrdma_pci_lock(dma->owner);
     dma->generation++;
+    pvrdma_pci_unlock(dma->owner);
 }
 
-bool pvrdma_pci_dma_is_allowed(const PvrdmaDma *dma)
+bool pvrdma_pci_dma_is_behind_iommu(const PvrdmaDma *dma)
 {
-    return !dma->behind_iommu || bql_locked();
+    return dma->behind_iommu;
 }
 
-static bool translate(PvrdmaDma *dma, hwaddr start, hwaddr len, bool write,
-                      Translation *entry)
+static bool is_plain_ram(MemoryRegion *mr, bool write)
+{
+    return memory_region_is_ram(mr) &&
+           memory_access_is_direct(mr, write, MEMTXATTRS_UNSPECIFIED);
+}
+
+static uint8_t *translate(PvrdmaDma *dma, hwaddr addr, hwaddr *len, bool write)
 {
     MemoryRegion *mr;
     hwaddr offset;
 
-    assert(pvrdma_pci_dma_is_allowed(dma));
+    assert(!dma->behind_iommu || bql_locked());
     RCU_READ_LOCK_GUARD();
-    mr = address_space_translate(dma->as, start, &offset, &len, write,
+    mr = address_space_translate(dma->as, addr, &offset, len, write,
                                  MEMTXATTRS_UNSPECIFIED);
-    if (!memory_region_is_ram(mr) ||
-        !memory_access_is_direct(mr, write, MEMTXATTRS_UNSPECIFIED)) {
-        return false;
-    }
-    *entry = (Translation){
-        .generation = dma->generation,
-        .start = start,
-        .len = len,
-        .mr = mr,
-        .offset = offset,
-        .ram = (uint8_t *)memory_region_get_ram_ptr(mr) + offset,
-    };
-    return true;
+    return is_plain_ram(mr, write) ?
+               (uint8_t *)memory_region_get_ram_ptr(mr) + offset :
+               NULL;
 }
 
-static const Translation *lookup(PvrdmaDma *dma, hwaddr addr, bool write)
+static Translation look_up(PvrdmaDma *dma, hwaddr page, bool write)
 {
-    bool direct = !dma->behind_iommu;
-    unsigned shift = direct ? BLOCK_SHIFT : PAGE_SHIFT_IOMMU;
-    hwaddr start = addr >> shift << shift;
-    hwaddr len = 1ULL << shift;
-    Translation *entry = &dma->entries[write][(addr >> shift) % ENTRIES];
+    Translation *entry =
+        &dma->entries[write][(page >> RDMA_PAGE_SHIFT) % ENTRIES];
 
-    if (entry->generation == dma->generation &&
-        addr - entry->start < entry->len && !dma->silent_iommus) {
-        return entry;
+    if (entry->generation != dma->generation || entry->start != page ||
+        !entry->ram || dma->silent_iommus) {
+        Translation fresh = { dma->generation, page, RDMA_PAGE_BYTES, NULL };
+
+        fresh.ram = translate(dma, page, &fresh.len, write);
+        *entry = fresh;
     }
-    /* The block may start with something else, as low memory does. */
-    if (direct && translate(dma, start, len, write, entry) &&
-        addr - start < entry->len) {
-        return entry;
-    }
-    if (direct) {
-        len -= addr - start;
-        start = addr;
-    }
-    return translate(dma, start, len, write, entry) &&
-                   addr - start < entry->len ?
-               entry :
-               NULL;
+    return *entry;
 }
 
 void *pvrdma_pci_dma_map(PvrdmaDma *dma, uint64_t addr, size_t *len, bool write)
 {
-    const Translation *entry = lookup(dma, addr, write);
-    hwaddr skip;
+    Translation found = { .start = addr, .len = *len };
 
-    if (!entry) {
+    if (dma->behind_iommu) {
+        found = look_up(dma, addr & ~RDMA_PAGE_MASK, write);
+    } else {
+        found.ram = translate(dma, addr, &found.len, write);
+    }
+    if (!found.ram || addr - found.start >= found.len) {
         return NULL;
     }
-    skip = addr - entry->start;
-    *len = MIN(*len, entry->len - skip);
-    if (write) {
-        dma->latest.ptr = entry->ram + skip;
-        dma->latest.xlat = entry->offset + skip;
-        dma->latest.mrs.mr = entry->mr;
-        dma->latest.is_write = true;
-    }
-    return entry->ram + skip;
+    *len = MIN(*len, found.len - (addr - found.start));
+    return found.ram + (addr - found.start);
 }
 
-/* Unlike memory_region_set_dirty, this also drops TCG's translated code. */
-void pvrdma_pci_dma_dirty(PvrdmaDma *dma, size_t len)
+typedef struct Survey {
+    GArray *ranges;
+    bool logged;
+} Survey;
+
+/* A display logs its RAM all the time, which would slow every other write. */
+static bool add_range(Int128 start, Int128 len, const MemoryRegion *region,
+                      hwaddr offset, void *opaque)
 {
-    address_space_cache_invalidate(&dma->latest, 0, len);
+    MemoryRegion *mr = (MemoryRegion *)region;
+    Survey *survey = opaque;
+    RdmaRamRange range;
+
+    if (!is_plain_ram(mr, true) ||
+        memory_region_is_logging(mr, DIRTY_MEMORY_VGA)) {
+        return false;
+    }
+    range = (RdmaRamRange){
+        .addr = int128_get64(start),
+        .bytes = int128_get64(len),
+        .ram = (uint8_t *)memory_region_get_ram_ptr(mr) + offset,
+        .fd = qemu_ram_is_shared(mr->ram_block) ? memory_region_get_fd(mr) : -1,
+        .fd_offset = qemu_ram_get_fd_offset(mr->ram_block) + offset,
+    };
+    g_array_append_val(survey->ranges, range);
+    survey->logged |= memory_region_get_dirty_log_mask(mr) != 0;
+    return false;
+}
+
+void pvrdma_pci_dma_publish(PvrdmaDma *dma)
+{
+    PvrdmaPci *s = dma->owner;
+    g_autoptr(GArray) ranges = g_array_new(false, false, sizeof(RdmaRamRange));
+    Survey survey = { ranges, false };
+
+    WITH_RCU_READ_LOCK_GUARD()
+    {
+        flatview_for_each_range(address_space_to_flatview(dma->as), add_range,
+                                &survey);
+    }
+    pvrdma_pci_lock(s);
+    if (s->core && !s->unplugged) {
+        pvrdma_set_ram(s->core, (RdmaRamRange *)ranges->data, ranges->len,
+                       survey.logged);
+    }
+    pvrdma_pci_unlock(s);
 }
 
 uint64_t pvrdma_pci_dma_generation(const PvrdmaDma *dma)
@@ -171,11 +189,10 @@ static void region_added(MemoryListener *listener, MemoryRegionSection *section)
     hwaddr first = section->offset_within_region;
     IommuWatch *watch;
 
-    QEMU_LOCK_GUARD(dma->lock);
-    flush(dma);
     if (!memory_region_is_iommu(section->mr)) {
         return;
     }
+    pvrdma_pci_lock(dma->owner);
     dma->behind_iommu = true;
     watch = g_new0(IommuWatch, 1);
     watch->dma = dma;
@@ -191,6 +208,7 @@ static void region_added(MemoryListener *listener, MemoryRegionSection *section)
                                            section->mr, &watch->notifier, NULL);
     dma->silent_iommus += !watch->registered;
     QLIST_INSERT_HEAD(&dma->iommus, watch, next);
+    pvrdma_pci_unlock(dma->owner);
 }
 
 static void region_removed(MemoryListener *listener,
@@ -199,8 +217,6 @@ static void region_removed(MemoryListener *listener,
     PvrdmaDma *dma = container_of(listener, PvrdmaDma, device_listener);
     IommuWatch *watch;
 
-    QEMU_LOCK_GUARD(dma->lock);
-    flush(dma);
     QLIST_FOREACH(watch, &dma->iommus, next) {
         if (watch->mr == section->mr &&
             watch->start == section->offset_within_region) {
@@ -216,14 +232,16 @@ static void region_removed(MemoryListener *listener,
     }
 }
 
-/* Another thread may have used the old map since region_del. */
+/* This also follows the start and the end of a migration's dirty log. */
 static void device_memory_changed(MemoryListener *listener)
 {
     PvrdmaDma *dma = container_of(listener, PvrdmaDma, device_listener);
 
-    QEMU_LOCK_GUARD(dma->lock);
+    pvrdma_pci_lock(dma->owner);
     flush(dma);
     dma->behind_iommu = !QLIST_EMPTY(&dma->iommus);
+    pvrdma_pci_dma_publish(dma);
+    pvrdma_pci_unlock(dma->owner);
 }
 
 static void system_memory_changed(MemoryListener *listener)
@@ -231,12 +249,12 @@ static void system_memory_changed(MemoryListener *listener)
     flush(container_of(listener, PvrdmaDma, system_listener));
 }
 
-PvrdmaDma *pvrdma_pci_dma_new(AddressSpace *as, QemuRecMutex *lock)
+PvrdmaDma *pvrdma_pci_dma_new(AddressSpace *as, PvrdmaPci *owner)
 {
     PvrdmaDma *dma = g_new0(PvrdmaDma, 1);
 
     dma->as = as;
-    dma->lock = lock;
+    dma->owner = owner;
     dma->device_listener = (MemoryListener){
         .name = "pvrdma",
         .region_add = region_added,

@@ -1,5 +1,5 @@
 /*
- * The translation cache: from DMA addresses to guest RAM, and nothing else.
+ * From DMA addresses to guest RAM, and nothing else.
  *
  * The core calls it with the device lock. QEMU's listeners and notifiers come
  * with the BQL, and take that lock.
@@ -12,17 +12,18 @@
 #include "pvrdma_pci_compat.h"
 
 typedef struct PvrdmaDma PvrdmaDma;
+typedef struct PvrdmaPci PvrdmaPci;
 
-/* The lock is held for every lookup. */
-PvrdmaDma *pvrdma_pci_dma_new(AddressSpace *as, QemuRecMutex *lock);
+PvrdmaDma *pvrdma_pci_dma_new(AddressSpace *as, PvrdmaPci *owner);
 void pvrdma_pci_dma_free(PvrdmaDma *dma);
+/* Gives the core its ranges of RAM. It follows changes by itself. */
+void pvrdma_pci_dma_publish(PvrdmaDma *dma);
 
-/* As RdmaHostOps.may_dma, dma_map and dma_dirty. */
-bool pvrdma_pci_dma_is_allowed(const PvrdmaDma *dma);
+/* If so, DMA needs the BQL, and the device lock is never shared. */
+bool pvrdma_pci_dma_is_behind_iommu(const PvrdmaDma *dma);
+/* As RdmaHostOps.dma_map and ram_generation. */
 void *pvrdma_pci_dma_map(PvrdmaDma *dma, uint64_t addr, size_t *len,
                          bool write);
-void pvrdma_pci_dma_dirty(PvrdmaDma *dma, size_t len);
-
 uint64_t pvrdma_pci_dma_generation(const PvrdmaDma *dma);
 
 #endif

@@ -1,19 +1,17 @@
 /*
- * The guest's accesses to the function: its BARs, its configuration, and
+ * The guest's accesses to the function: its registers, its configuration, and
  * resets.
  *
  * A host adapter can take seconds over a job. The vCPU that asked for it waits,
  * but never with the BQL, so a guest cannot stall the monitor that way.
  *
- * vCPUs call it with the BQL, except for doorbells under KVM. It takes the
- * device lock.
+ * vCPUs call it with the BQL. It takes the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
 #include "hw/core/cpu.h"
 #include "hw/pci/msix.h"
-#include "qemu/lockable.h"
 #include "qemu/main-loop.h"
 #include "pvrdma_pci.h"
 
@@ -81,7 +79,7 @@ void pvrdma_pci_follow_bus_master(PvrdmaPci *s)
 }
 
 /* An interrupt message or a frame of ours can lead straight back here. */
-static bool enter_bar(PvrdmaPci *s, hwaddr offset)
+bool pvrdma_pci_enter_bar(PvrdmaPci *s, hwaddr offset)
 {
     if (pvrdma_pci_enter(s)) {
         return true;
@@ -99,15 +97,14 @@ static uint64_t registers_read(void *opaque, hwaddr offset, unsigned size)
     PvrdmaPci *s = opaque;
     uint64_t value = 0;
 
-    if (enter_bar(s, offset)) {
+    if (pvrdma_pci_enter_bar(s, offset)) {
         value = pvrdma_register_read(s->core, offset, size);
         pvrdma_pci_leave(s);
     }
     return value;
 }
 
-/* Another device's DMA can reach our BARs too, and it needs the BQL. */
-static bool may_release_bql(MemTxAttrs attrs)
+bool pvrdma_pci_may_release_bql(MemTxAttrs attrs)
 {
     return current_cpu && !attrs.unspecified && !attrs.requester_id;
 }
@@ -118,10 +115,10 @@ static MemTxResult registers_write(void *opaque, hwaddr offset, uint64_t value,
     PvrdmaPci *s = opaque;
     bool unfinished = false;
 
-    if (!enter_bar(s, offset)) {
+    if (!pvrdma_pci_enter_bar(s, offset)) {
         return MEMTX_OK;
     }
-    if (s->verbs.device && !may_release_bql(attrs)) {
+    if (s->verbs.device && !pvrdma_pci_may_release_bql(attrs)) {
         pvrdma_report(s->core, PVRDMA_REGISTER_WRITTEN_BY_DMA, offset);
     } else {
         unfinished = pvrdma_register_write(s->core, offset, value, size);
@@ -133,61 +130,15 @@ static MemTxResult registers_write(void *opaque, hwaddr offset, uint64_t value,
     return MEMTX_OK;
 }
 
-static uint64_t doorbells_read(void *opaque, hwaddr offset,
-                               unsigned size G_GNUC_UNUSED)
-{
-    PvrdmaPci *s = opaque;
-    uint64_t value = 0;
-
-    if (enter_bar(s, offset)) {
-        value = pvrdma_doorbell_read(s->core, offset);
-        pvrdma_pci_leave(s);
-    }
-    return value;
-}
-
-static MemTxResult doorbells_write(void *opaque, hwaddr offset, uint64_t value,
-                                   unsigned size, MemTxAttrs attrs)
-{
-    PvrdmaPci *s = opaque;
-
-    if (enter_bar(s, offset)) {
-        bool empty_poll = pvrdma_doorbell_write(s->core, offset, value, size);
-        PvrdmaVcpuWait wait = pvrdma_pci_throttle_doorbell(
-            &s->throttle, pvrdma_progress(s->core), empty_poll);
-
-        pvrdma_pci_leave(s);
-        if (empty_poll && may_release_bql(attrs) &&
-            !pvrdma_pci_link_busy_poll(s, wait)) {
-            pvrdma_pci_throttle_wait(&s->throttle, wait);
-        }
-    }
-    return MEMTX_OK;
-}
-
-/* The core sees every access as it was made, and counts the wrong ones. */
-#define ANY_ACCESS \
-    { \
-        .min_access_size = 1, .max_access_size = 8, .unaligned = true \
-    }
-
 static const MemoryRegionOps register_ops = {
     .read = registers_read,
     .write_with_attrs = registers_write,
     .endianness = DEVICE_LITTLE_ENDIAN,
-    .valid = ANY_ACCESS,
-    .impl = ANY_ACCESS,
+    .valid = PVRDMA_ANY_ACCESS,
+    .impl = PVRDMA_ANY_ACCESS,
 };
 
-static const MemoryRegionOps doorbell_ops = {
-    .read = doorbells_read,
-    .write_with_attrs = doorbells_write,
-    .endianness = DEVICE_LITTLE_ENDIAN,
-    .valid = ANY_ACCESS,
-    .impl = ANY_ACCESS,
-};
-
-void pvrdma_pci_add_bars(PvrdmaPci *s)
+void pvrdma_pci_add_registers(PvrdmaPci *s)
 {
     PCIDevice *pdev = PCI_DEVICE(s);
 
@@ -197,17 +148,16 @@ void pvrdma_pci_add_bars(PvrdmaPci *s)
     s->registers.disable_reentrancy_guard = true;
     pci_register_bar(pdev, PVRDMA_BAR_REGISTERS, PCI_BASE_ADDRESS_SPACE_MEMORY,
                      &s->registers);
-    memory_region_init_io(&s->doorbells, OBJECT(s), &doorbell_ops, s,
-                          "pvrdma-doorbells", PVRDMA_DOORBELL_BAR_BYTES);
-    memory_region_enable_lockless_io(&s->doorbells);
-    pci_register_bar(pdev, PVRDMA_BAR_DOORBELLS, PCI_BASE_ADDRESS_MEM_TYPE_64,
-                     &s->doorbells);
 }
 
 static bool is_suspended(PvrdmaPci *s)
 {
-    QEMU_LOCK_GUARD(&s->lock);
-    return pvrdma_is_suspended(s->core);
+    bool suspended;
+
+    pvrdma_pci_lock(s);
+    suspended = pvrdma_is_suspended(s->core);
+    pvrdma_pci_unlock(s);
+    return suspended;
 }
 
 void pvrdma_pci_write_config(PCIDevice *pdev, uint32_t address, uint32_t value,

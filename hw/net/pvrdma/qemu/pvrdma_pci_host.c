@@ -2,12 +2,11 @@
  * Entering and leaving the device, and QEMU's RdmaHostOps.
  *
  * QEMU's threads enter with or without the BQL. The core calls the operations
- * with the device lock, from those threads and its own.
+ * with the device lock, which may be shared, from those threads and its own.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
-#include "hw/pci/msix.h"
 #include "qemu/error-report.h"
 #include "qemu/guest-random.h"
 #include "qemu/log.h"
@@ -15,20 +14,46 @@
 #include "qemu/rcu.h"
 #include "qemu/timer.h"
 #include "pvrdma_pci.h"
+#include "pvrdma_pci_hooks.h"
+
+void pvrdma_pci_lock(PvrdmaPci *s)
+{
+    qemu_rec_mutex_lock(&s->lock);
+    if (!s->lock_depth++) {
+        rdma_shared_lock_close(&s->sharing);
+    }
+}
+
+static void unlock(PvrdmaPci *s)
+{
+    if (!--s->lock_depth) {
+        rdma_shared_lock_open(&s->sharing,
+                              !s->unplugged && s->core &&
+                                  pvrdma_is_concurrent(s->core) &&
+                                  !pvrdma_pci_dma_is_behind_iommu(s->dma));
+    }
+    qemu_rec_mutex_unlock(&s->lock);
+}
+
+static bool host_may_dma(void *host)
+{
+    return !pvrdma_pci_dma_is_behind_iommu(((PvrdmaPci *)host)->dma) ||
+           bql_locked();
+}
 
 bool pvrdma_pci_enter(PvrdmaPci *s)
 {
     bool took_bql;
 
-    qemu_rec_mutex_lock(&s->lock);
-    took_bql = !s->busy && !s->unplugged && !pvrdma_pci_dma_is_allowed(s->dma);
+    pvrdma_pci_lock(s);
+    took_bql = !s->busy && !s->unplugged && !host_may_dma(s);
     if (took_bql) {
-        qemu_rec_mutex_unlock(&s->lock);
+        unlock(s);
         bql_lock();
-        qemu_rec_mutex_lock(&s->lock);
+        pvrdma_pci_lock(s);
     }
     if (s->busy || s->unplugged || !s->core) {
-        qemu_rec_mutex_unlock(&s->lock);
+        unlock(s);
         if (took_bql) {
             bql_unlock();
         }
@@ -39,45 +64,19 @@ bool pvrdma_pci_enter(PvrdmaPci *s)
     return true;
 }
 
-/* A message goes where the guest chose, so none is sent from in the core. */
-static void send_vectors(PvrdmaPci *s)
-{
-    PCIDevice *pdev = PCI_DEVICE(s);
-
-    for (int i = 0; s->vectors_cancelled && i < PVRDMA_VECTOR_COUNT; i++) {
-        msix_clr_pending(pdev, i);
-    }
-    s->vectors_cancelled = false;
-    while (s->raised_vectors) {
-        unsigned vector = ctz32(s->raised_vectors);
-
-        s->raised_vectors &= ~BIT(vector);
-        if (msix_enabled(pdev)) {
-            msix_notify(pdev, vector);
-        }
-    }
-}
-
-static bool needs_bql(const PvrdmaPci *s)
-{
-    return s->raised_vectors || s->vectors_cancelled || s->frames_due;
-}
-
 static void release(PvrdmaPci *s)
 {
-    pvrdma_pci_throttle_wake(&s->throttle, pvrdma_progress(s->core));
     s->busy = false;
-    qemu_rec_mutex_unlock(&s->lock);
+    unlock(s);
 }
 
 static void leave_with_bql(PvrdmaPci *s)
 {
-    pvrdma_pci_link_flush(s);
-    send_vectors(s);
+    pvrdma_pci_send_vectors(s);
     if (s->reset_due) {
         s->reset_due = false;
         pvrdma_reset(s->core);
-        send_vectors(s);
+        pvrdma_pci_send_vectors(s);
     }
     release(s);
 }
@@ -89,15 +88,15 @@ void pvrdma_pci_run(void *opaque)
     BQL_LOCK_GUARD();
     if (pvrdma_pci_enter(s)) {
         s->frames_due = false;
+        pvrdma_pci_link_report(s);
         pvrdma_run(s->core);
         leave_with_bql(s);
     }
 }
 
-/* Under KVM a doorbell comes without the BQL, and seldom needs it. */
 void pvrdma_pci_leave(PvrdmaPci *s)
 {
-    bool unfinished = needs_bql(s), took_bql = s->took_bql;
+    bool unfinished, took_bql = s->took_bql;
 
     if (bql_locked()) {
         leave_with_bql(s);
@@ -106,10 +105,21 @@ void pvrdma_pci_leave(PvrdmaPci *s)
         }
         return;
     }
+    unfinished = pvrdma_pci_needs_bql(s);
     release(s);
     if (unfinished) {
         pvrdma_pci_run(s);
     }
+}
+
+void pvrdma_pci_unlock(void *host)
+{
+    PvrdmaPci *s = host;
+
+    if (!s->unplugged && pvrdma_pci_needs_bql(s)) {
+        qemu_bh_schedule(s->bh);
+    }
+    unlock(s);
 }
 
 static void leave_rcu(void *data G_GNUC_UNUSED)
@@ -117,38 +127,34 @@ static void leave_rcu(void *data G_GNUC_UNUSED)
     rcu_unregister_thread();
 }
 
-void pvrdma_pci_lock(PvrdmaPci *s)
-{
-    qemu_rec_mutex_lock(&s->lock);
-}
-
-/* A backend's threads are GLib's, so QEMU first hears of them here. */
-static void host_lock(void *host)
+/* The device's threads are GLib's, so QEMU first hears of them here. */
+static void join_rcu(void)
 {
     static GPrivate known = G_PRIVATE_INIT(leave_rcu);
 
-    if (!bql_locked() && !g_private_get(&known)) {
+    if (!g_private_get(&known) && !bql_locked()) {
         rcu_register_thread();
         g_private_set(&known, &known);
     }
+}
+
+static void host_lock(void *host)
+{
+    join_rcu();
     pvrdma_pci_lock(host);
 }
 
-void pvrdma_pci_unlock(void *host)
+static bool host_lock_shared(void *host)
 {
-    PvrdmaPci *s = host;
+    join_rcu();
+    return rdma_share(&((PvrdmaPci *)host)->sharing);
+}
 
-    if (s->unplugged) {
-        qemu_rec_mutex_unlock(&s->lock);
-        return;
+static void host_unlock_shared(void *host)
+{
+    if (pvrdma_pci_unshare(host)) {
+        qemu_bh_schedule(((PvrdmaPci *)host)->bh);
     }
-    if (needs_bql(s)) {
-        qemu_bh_schedule(s->bh);
-    }
-    if (s->core) {
-        pvrdma_pci_throttle_wake(&s->throttle, pvrdma_progress(s->core));
-    }
-    qemu_rec_mutex_unlock(&s->lock);
 }
 
 static void *host_dma_map(void *host, uint64_t addr, size_t *len, bool write)
@@ -156,14 +162,9 @@ static void *host_dma_map(void *host, uint64_t addr, size_t *len, bool write)
     return pvrdma_pci_dma_map(((PvrdmaPci *)host)->dma, addr, len, write);
 }
 
-static void host_dma_dirty(void *host, size_t len)
+static void host_dma_dirty(void *host G_GNUC_UNUSED, void *ram, size_t len)
 {
-    pvrdma_pci_dma_dirty(((PvrdmaPci *)host)->dma, len);
-}
-
-static bool host_may_dma(void *host)
-{
-    return pvrdma_pci_dma_is_allowed(((PvrdmaPci *)host)->dma);
+    qemu_ram_written(ram, len);
 }
 
 static void host_hold_ram(void *host G_GNUC_UNUSED, bool hold)
@@ -182,7 +183,7 @@ static uint64_t host_ram_generation(void *host)
 
 static void host_raise_vector(void *host, unsigned vector)
 {
-    ((PvrdmaPci *)host)->raised_vectors |= BIT(vector);
+    qatomic_or(&((PvrdmaPci *)host)->raised_vectors, BIT(vector));
 }
 
 static void host_cancel_vectors(void *host)
@@ -198,34 +199,21 @@ static int64_t host_now_ns(void *host G_GNUC_UNUSED)
     return qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
 }
 
-static void host_set_timer(void *host, int64_t deadline_ns)
-{
-    PvrdmaPci *s = host;
-
-    if (deadline_ns == RDMA_NEVER) {
-        timer_del(s->timer);
-    } else {
-        timer_mod(s->timer, deadline_ns);
-    }
-}
-
 static void host_schedule(void *host)
 {
     PvrdmaPci *s = host;
 
-    /*
-     * A vCPU that is busy polling, or has frames to send, calls pvrdma_pci_run
-     * as soon as it leaves the device. Waking the main loop too would waste
-     * time.
-     */
-    if (!(bql_locked() ? s->busy_polling : s->frames_due)) {
+    /* A thread that has frames to send sees to that as soon as it leaves. */
+    if (bql_locked() || !qatomic_read(&s->frames_due)) {
         qemu_bh_schedule(s->bh);
     }
 }
 
 static bool host_may_send(void *host)
 {
-    ((PvrdmaPci *)host)->frames_due |= !bql_locked();
+    if (!bql_locked()) {
+        qatomic_set(&((PvrdmaPci *)host)->frames_due, true);
+    }
     return bql_locked();
 }
 
@@ -250,6 +238,8 @@ static void host_log(void *host, RdmaLogKind kind, const char *message)
 const RdmaHostOps pvrdma_pci_host_ops = {
     .lock = host_lock,
     .unlock = pvrdma_pci_unlock,
+    .lock_shared = host_lock_shared,
+    .unlock_shared = host_unlock_shared,
     .dma_map = host_dma_map,
     .dma_dirty = host_dma_dirty,
     .may_dma = host_may_dma,
@@ -258,12 +248,12 @@ const RdmaHostOps pvrdma_pci_host_ops = {
     .raise_vector = host_raise_vector,
     .cancel_vectors = host_cancel_vectors,
     .now_ns = host_now_ns,
-    .set_timer = host_set_timer,
     .schedule = host_schedule,
     .link_state = pvrdma_pci_link_state,
     .may_send = host_may_send,
     .send_frame = pvrdma_pci_link_send,
     .send_while_paused = pvrdma_pci_link_send_paused,
+    .pass_frame = pvrdma_pci_pass_frame,
     .announce_gid = pvrdma_pci_verbs_announce,
     .random = host_random,
     .log = host_log,

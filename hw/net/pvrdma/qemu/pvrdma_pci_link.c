@@ -5,8 +5,9 @@
  * send as the NIC does. The filter is unparented, and the port goes down, when
  * the NIC or the netdev is removed.
  *
- * QEMU's net layer calls it with the BQL. The core sends with both locks, and
- * reads the link's state with only the device lock.
+ * QEMU's net layer and the vmxnet3 call it with the BQL. The core sends with
+ * both locks, unless the descriptor is lent, and reads the link's state with
+ * only the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -14,14 +15,16 @@
 #include "hw/net/vmxnet3_defs.h"
 #include "net/eth.h"
 #include "net/filter.h"
+#include "net/tap.h"
 #include "net/vhost_net.h"
 #include "qapi/error.h"
 #include "qemu/error-report.h"
 #include "qemu/iov.h"
 #include "qemu/main-loop.h"
+#include "qom/object_interfaces.h"
 #include "standard-headers/linux/virtio_net.h"
 #include "pvrdma_pci.h"
-#include "pvrdma_pci_batch.h"
+#include "pvrdma_pci_hooks.h"
 
 /* Ethernet frames that wait for a stopped guest. More are dropped. */
 #define MAX_FRAMES_HELD 256
@@ -35,12 +38,12 @@ struct PvrdmaLink {
     PvrdmaPci *owner; /* NULL once detached */
     VMXNET3State *vmxnet3;
     NetClientState *nic;
-    /* Nothing tells a filter of link changes, so we stand in for these. */
-    NetClientInfo *nic_info;
-    NetClientInfo our_info;
+    Notifier nic_changed;
+    Notifier nic_offloads_set;
+    Notifier nic_unplugged;
     bool carrier;
+    bool sending; /* a frame of ours, which passes the filter too */
     unsigned queued; /* frames of ours that the netdev holds */
-    PvrdmaBatch batch; /* empty outside the core */
 };
 
 static const struct virtio_net_hdr_v1_hash no_offloads;
@@ -52,67 +55,104 @@ static void report_room(PvrdmaPci *s)
     pvrdma_pci_unlock(s);
 }
 
-static void set_link(PvrdmaPci *s, PvrdmaLink *link)
+void pvrdma_pci_link_state(void *host, RdmaLinkState *state)
+{
+    *state = ((PvrdmaPci *)host)->link_state;
+}
+
+static RdmaLinkState state_of(const PvrdmaLink *link)
+{
+    RdmaLinkState state = { .mtu = ETH_MTU };
+
+    if (link) {
+        const VMXNET3State *vmxnet3 = link->vmxnet3;
+
+        state.up = link->carrier && vmxnet3->device_active;
+        state.mtu = vmxnet3->mtu ?: ETH_MTU;
+        memcpy(state.mac, vmxnet3->conf.macaddr.a, sizeof(state.mac));
+        state.mac_changed =
+            memcmp(state.mac, vmxnet3->perm_mac.a, sizeof(state.mac)) != 0;
+    }
+    return state;
+}
+
+void pvrdma_pci_link_refresh(PvrdmaPci *s)
 {
     pvrdma_pci_lock(s);
-    s->link = link;
+    s->link_state = state_of(s->link);
     pvrdma_pci_unlock(s);
 }
 
-void pvrdma_pci_link_state(void *host, RdmaLinkState *state)
+void pvrdma_pci_link_report(PvrdmaPci *s)
 {
-    const PvrdmaLink *link = ((PvrdmaPci *)host)->link;
-
-    *state = (RdmaLinkState){ .mtu = ETH_MTU };
-    if (link) {
-        state->up = link->carrier && link->vmxnet3->device_active;
-        state->mtu = link->vmxnet3->mtu ?: ETH_MTU;
-        memcpy(state->mac, link->vmxnet3->conf.macaddr.a, sizeof(state->mac));
-        state->mac_changed = memcmp(state->mac, link->vmxnet3->perm_mac.a,
-                                    sizeof(state->mac)) != 0;
+    if (s->carrier_changed) {
+        pvrdma_link_changed(s->core);
+    } else if (s->link_changed) {
+        pvrdma_link_configured(s->core);
     }
+    s->carrier_changed = s->link_changed = false;
 }
 
+/* An interrupt message of ours can lead here, and then the core hears later. */
 static void set_carrier(PvrdmaLink *link, bool carrier)
 {
-    if (link->carrier == carrier) {
-        return;
-    }
+    PvrdmaPci *s = link->owner;
+
+    pvrdma_pci_lock(s);
+    s->carrier_changed |= link->carrier != carrier;
+    s->link_changed = true;
     link->carrier = carrier;
-    if (pvrdma_pci_enter(link->owner)) {
-        pvrdma_link_changed(link->owner->core);
-        pvrdma_pci_leave(link->owner);
+    s->link_state = state_of(link);
+    pvrdma_pci_unlock(s);
+    if (pvrdma_pci_enter(s)) {
+        pvrdma_pci_link_report(s);
+        pvrdma_pci_leave(s);
+    } else {
+        qemu_bh_schedule(s->bh);
     }
 }
 
-static void link_status_changed(NetClientState *nic)
+static void nic_changed(Notifier *notifier, void *vmxnet3)
 {
-    PvrdmaLink *link = container_of(nic->info, PvrdmaLink, our_info);
+    PvrdmaLink *link = container_of(notifier, PvrdmaLink, nic_changed);
 
-    link->nic_info->link_status_changed(nic);
-    set_carrier(link, !nic->link_down);
+    if (vmxnet3 == link->vmxnet3) {
+        set_carrier(link, !link->nic->link_down);
+    }
+}
+
+static void nic_offloads_set(Notifier *notifier, void *data)
+{
+    PvrdmaLink *link = container_of(notifier, PvrdmaLink, nic_offloads_set);
+    const Vmxnet3Offloads *offloads = data;
+
+    if (offloads->vmxnet3 == link->vmxnet3) {
+        pvrdma_pci_loan_follow_offloads(link->owner->loan, offloads->checksums,
+                                        link->vmxnet3->lro_supported);
+    }
+}
+
+static PvrdmaLink *link_of(NetClientState *nic)
+{
+    NetFilterState *filter;
+
+    if (nic->peer) {
+        QTAILQ_FOREACH(filter, &nic->peer->filters, next)
+        {
+            if (object_dynamic_cast(OBJECT(filter), TYPE_PVRDMA_LINK)) {
+                return PVRDMA_LINK(filter);
+            }
+        }
+    }
+    return NULL;
 }
 
 static void frame_left_queue(NetClientState *nic, ssize_t len G_GNUC_UNUSED)
 {
-    PvrdmaLink *link;
+    PvrdmaLink *link = link_of(nic);
 
-    if (nic->info->link_status_changed != link_status_changed) {
-        return;
-    }
-    link = container_of(nic->info, PvrdmaLink, our_info);
-    if (link->queued && --link->queued == 0) {
+    if (link && link->owner && link->queued && --link->queued == 0) {
         report_room(link->owner);
-    }
-}
-
-void pvrdma_pci_link_flush(PvrdmaPci *s)
-{
-    PvrdmaLink *link = s->link;
-
-    if (link) {
-        link->queued +=
-            pvrdma_pci_batch_flush(&link->batch, link->nic, frame_left_queue);
     }
 }
 
@@ -125,31 +165,33 @@ bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len)
     };
     bool bare = !iov[0].iov_len;
 
-    pvrdma_pci_throttle_frame(&((PvrdmaPci *)host)->throttle, len);
-    if (!pvrdma_pci_batch_has_room(&link->batch, len)) {
-        pvrdma_pci_link_flush(host);
-    }
-    if (link->batch.used || pvrdma_pci_batch_possible(link->nic)) {
-        pvrdma_pci_batch_add(&link->batch, frame, len);
-    } else if (!qemu_sendv_packet_async(link->nic, iov + bare, 2 - bare,
-                                        frame_left_queue)) {
-        link->queued++;
-    }
+    pvrdma_pci_lend_soon(link->owner->loan);
+    link->sending = true;
+    link->queued += !qemu_sendv_packet_async(link->nic, iov + bare, 2 - bare,
+                                             frame_left_queue);
+    link->sending = false;
     return !link->queued;
 }
 
 /* The net layer would queue it until the VM runs, so this goes around that. */
 bool pvrdma_pci_link_send_paused(void *host, const uint8_t *frame, size_t len)
 {
-    NetClientState *nic = ((PvrdmaPci *)host)->link->nic, *netdev = nic->peer;
+    PvrdmaPci *s = host;
+    NetClientState *netdev = s->link->nic->peer;
     g_autofree uint8_t *packet = NULL;
 
     /* From FINISH_MIGRATE on, the guest may be running somewhere else. */
     if (runstate_check(RUN_STATE_FINISH_MIGRATE) ||
         runstate_check(RUN_STATE_POSTMIGRATE) ||
-        runstate_check(RUN_STATE_INMIGRATE) || netdev->link_down ||
-        netdev->receive_disabled || !netdev->info->receive ||
-        pvrdma_pci_batch_is_mid_frame(nic)) {
+        runstate_check(RUN_STATE_INMIGRATE)) {
+        return false;
+    }
+    if (pvrdma_pci_is_lent(s->loan)) {
+        return pvrdma_send_ethernet(s->core,
+                                    &(struct iovec){ (void *)frame, len }, 1);
+    }
+    if (netdev->link_down || netdev->receive_disabled ||
+        !netdev->info->receive) {
         return false;
     }
     packet = g_malloc0(netdev->vnet_hdr_len + len);
@@ -160,29 +202,32 @@ bool pvrdma_pci_link_send_paused(void *host, const uint8_t *frame, size_t len)
     return !netdev->receive_disabled;
 }
 
-bool pvrdma_pci_link_busy_poll(PvrdmaPci *s, PvrdmaVcpuWait wait)
+/* Returns true if the lent socket has taken the NIC's frame. */
+static bool send_for_nic(PvrdmaPci *s, const struct iovec *iov, int count,
+                         size_t skip)
 {
-    bool arrived;
+    uint8_t start[PVRDMA_SEEN_BYTES];
+    size_t len = iov_to_buf(iov, count, skip, start, sizeof(start));
+    bool shared = rdma_share(&s->sharing), taken;
 
-    if (!qatomic_read(&s->busy_poll.nic) && (!wait.deadline_us || wait.bulk)) {
-        return false;
+    if (!shared) {
+        pvrdma_pci_lock(s);
     }
-    BQL_LOCK_GUARD();
-    /* Bulk data is faster with a thread to itself. */
-    if (wait.bulk) {
-        pvrdma_pci_busy_poll_stop(&s->busy_poll);
+    pvrdma_see_ethernet(s->core, start, len);
+    taken = pvrdma_pci_loan_send(s->loan, iov, count);
+    if (shared) {
+        rdma_unshare(&s->sharing);
+    } else {
+        pvrdma_pci_unlock(s);
     }
-    if (wait.bulk || !s->link ||
-        !pvrdma_pci_busy_poll_start(&s->busy_poll, s->link->nic)) {
-        return false;
-    }
-    s->busy_polling = true;
-    arrived = pvrdma_pci_busy_poll(&s->busy_poll);
-    s->busy_polling = false;
-    if (arrived) {
-        pvrdma_pci_run(s);
-    }
-    return true;
+    return taken;
+}
+
+/* The tap still held it when the loan ended. The NIC cannot take one. */
+static bool is_super_packet(const uint8_t *packet, size_t header_bytes)
+{
+    return header_bytes && ((const struct virtio_net_hdr *)packet)->gso_type ==
+                               VIRTIO_NET_HDR_GSO_UDP_L4;
 }
 
 /* Returns 0 to let the frame go on to the guest. */
@@ -191,13 +236,21 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
                             NetPacketSent *sent_cb G_GNUC_UNUSED)
 {
     PvrdmaPci *s = container_of(nf, PvrdmaLink, parent_obj)->owner;
-    size_t skip = flags & QEMU_NET_PACKET_FLAG_RAW ? 0 : sender->vnet_hdr_len;
+    size_t skip =
+        flags & QEMU_NET_PACKET_FLAG_RAW ? 0 : nf->netdev->vnet_hdr_len;
     size_t len = iov_size(iov, iovcnt);
     g_autofree uint8_t *joined = NULL;
     const uint8_t *frame;
     bool taken;
 
-    if (!s || len <= skip || !pvrdma_pci_enter(s)) {
+    if (s && sender != nf->netdev) {
+        return !s->link->sending && send_for_nic(s, iov, iovcnt, skip) ? len :
+                                                                         0;
+    }
+    /* During a loan, the core has seen each frame already. */
+    if (!s || len <= skip ||
+        (pvrdma_pci_is_lent(s->loan) && runstate_is_running()) ||
+        !pvrdma_pci_enter(s)) {
         return 0;
     }
     if (iovcnt == 1) {
@@ -206,9 +259,16 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
         frame = joined = g_malloc(len);
         iov_to_buf(iov, iovcnt, 0, joined, len);
     }
-    taken = pvrdma_receive_frame(s->core, frame + skip, len - skip);
+    if (is_super_packet(frame, skip)) {
+        g_autofree uint8_t *packet = g_memdup2(frame, len);
+
+        pvrdma_receive_packet(s->core, packet, skip, len);
+        taken = true;
+    } else {
+        taken = pvrdma_receive_frame(s->core, frame + skip, len - skip);
+    }
     if (taken) {
-        pvrdma_pci_throttle_frame(&s->throttle, len - skip);
+        pvrdma_pci_lend_soon(s->loan);
     }
     if (!taken && !runstate_is_running() && s->frames_held == MAX_FRAMES_HELD) {
         pvrdma_report(s->core, PVRDMA_ETHERNET_DROPPED, len);
@@ -224,6 +284,15 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
     return len;
 }
 
+static void set_link(PvrdmaPci *s, PvrdmaLink *link, PvrdmaLoan *loan)
+{
+    pvrdma_pci_lock(s);
+    s->link = link;
+    s->loan = loan;
+    s->link_state = state_of(link);
+    pvrdma_pci_unlock(s);
+}
+
 /* Runs before the NIC or the netdev is freed, and when we leave them. */
 static void link_unparent(Object *object)
 {
@@ -233,20 +302,23 @@ static void link_unparent(Object *object)
     if (!s) {
         return;
     }
-    pvrdma_pci_busy_poll_stop(&s->busy_poll);
+    notifier_remove(&link->nic_changed);
+    notifier_remove(&link->nic_offloads_set);
+    notifier_remove(&link->nic_unplugged);
     set_carrier(link, false);
-    link->nic->info = link->nic_info;
+    pvrdma_pci_loan_free(s->loan);
     link->owner = NULL;
-    set_link(s, NULL);
+    set_link(s, NULL, NULL);
     report_room(s);
 }
 
 /* Unplugging destroys function 0 first. */
-static void nic_cleanup(NetClientState *nic)
+static void nic_unplugged(Notifier *notifier, void *vmxnet3)
 {
-    object_unparent(OBJECT(container_of(nic->info, PvrdmaLink, our_info)));
-    if (nic->info->cleanup) {
-        nic->info->cleanup(nic);
+    PvrdmaLink *link = container_of(notifier, PvrdmaLink, nic_unplugged);
+
+    if (vmxnet3 == link->vmxnet3) {
+        object_unparent(OBJECT(link));
     }
 }
 
@@ -279,17 +351,18 @@ static bool check_netdev(VMXNET3State *vmxnet3, Error **errp)
     if (!nic->peer || vmxnet3->nic->peer_deleted) {
         error_setg(errp, "pvrdma's vmxnet3 has no network: add a -netdev (tap, "
                          "dgram or stream) and give the vmxnet3 netdev=ID");
-    } else if (vmxnet3->conf.peers.queues > 1) {
+    } else if (vmxnet3->conf.peers.queues > 1 &&
+               nic->peer->info->type != NET_CLIENT_DRIVER_TAP) {
         error_setg(errp,
-                   "pvrdma cannot share a multiqueue netdev: remove "
-                   "queues= from netdev '%s'",
+                   "pvrdma can share a multiqueue netdev only if it is a tap: "
+                   "remove queues= from netdev '%s'",
                    nic->peer->name);
     } else if (get_vhost_net(nic->peer)) {
         error_setg(errp,
                    "pvrdma cannot share a vhost netdev: give netdev '%s' "
                    "vhost=off",
                    nic->peer->name);
-    } else if (nic->info->link_status_changed == link_status_changed) {
+    } else if (link_of(nic)) {
         error_setg(errp, "this slot already has a pvrdma: give each one its "
                          "own slot and vmxnet3");
     } else {
@@ -314,22 +387,32 @@ bool pvrdma_pci_link_attach(PvrdmaPci *s, Error **errp)
                     "within the guest: make '%s' a tap, stream or dgram netdev",
                     pvrdma_pci_name(s), nic->peer->name);
     }
-    filter =
-        object_new_with_props(TYPE_PVRDMA_LINK, OBJECT(s), "link", errp,
-                              "netdev", nic->peer->name, "queue", "tx", NULL);
+    /* The vmxnet3 sends on the first queue, and sets no other up to receive. */
+    for (int i = 1; i < vmxnet3->conf.peers.queues; i++) {
+        if (tap_disable(vmxnet3->conf.peers.ncs[i])) {
+            error_setg(errp, "cannot detach the other queues of netdev '%s'",
+                       nic->peer->name);
+            return false;
+        }
+    }
+    filter = object_new_with_props(TYPE_PVRDMA_LINK, OBJECT(s), "link", errp,
+                                   "netdev", nic->peer->name, NULL);
     if (!filter) {
         return false;
     }
     link = PVRDMA_LINK(filter);
+    link->parent_obj.netdev = nic->peer;
+    QTAILQ_INSERT_TAIL(&nic->peer->filters, &link->parent_obj, next);
     link->owner = s;
     link->vmxnet3 = vmxnet3;
     link->nic = nic;
-    link->nic_info = nic->info;
-    link->our_info = *nic->info;
-    link->our_info.link_status_changed = link_status_changed;
-    link->our_info.cleanup = nic_cleanup;
-    nic->info = &link->our_info;
-    set_link(s, link);
+    link->nic_changed.notify = nic_changed;
+    link->nic_offloads_set.notify = nic_offloads_set;
+    link->nic_unplugged.notify = nic_unplugged;
+    notifier_list_add(&vmxnet3_change_notifiers, &link->nic_changed);
+    notifier_list_add(&vmxnet3_offload_notifiers, &link->nic_offloads_set);
+    notifier_list_add(&vmxnet3_unplug_notifiers, &link->nic_unplugged);
+    set_link(s, link, pvrdma_pci_loan_new(s, nic->peer));
     set_carrier(link, !nic->link_down);
     return true;
 }
@@ -345,6 +428,8 @@ static void link_class_init(ObjectClass *klass,
                             PVRDMA_QOM_CONST void *data G_GNUC_UNUSED)
 {
     klass->unparent = link_unparent;
+    /* It refuses several queues, so attaching joins the netdev instead. */
+    USER_CREATABLE_CLASS(klass)->complete = NULL;
     NETFILTER_CLASS(klass)->receive_iov = link_receive;
 }
 

@@ -65,6 +65,7 @@ static bool load_core(QEMUFile *file, void *opaque, size_t size G_GNUC_UNUSED,
         runstate_check(RUN_STATE_RESTORE_VM) && !s->loadvm_keeps_connections;
     g_autofree char *message = NULL;
 
+    pvrdma_pci_link_refresh(s);
     pvrdma_pci_lock(s);
     message = pvrdma_load(s->core, state->data, state->len, rolling_back);
     pvrdma_pci_unlock(s);

@@ -6,6 +6,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
+#include "net/net.h"
 #include "qapi/visitor.h"
 #include "pvrdma_pci.h"
 

@@ -1,0 +1,189 @@
+/*
+ * Doorbells in RAM, which the device polls.
+ *
+ * A process has one word for all its QPs, and a write can be overwritten
+ * unseen. But the last write is always seen. So the device serves the QP that a
+ * word names at once, and then sweeps through all the others.
+ *
+ * A timer calls it with the device lock, which may be shared. Commands and the
+ * host call it with that lock alone.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_srq.h"
+#include "hw/rdma/core/rdma_work.h"
+#include "pvrdma_cq_watch.h"
+#include "pvrdma_internal.h"
+
+/* After a post it spins for a while. Then a nap is a share of the idle time. */
+#define SPIN_NS 50000
+#define SPIN_STEP_NS 500
+#define IDLE_PER_NAP 8
+#define SHORTEST_NAP_NS 20000
+#define LONGEST_NAP_NS 4000000
+/* A process that polls a CQ may post at any moment. */
+#define POLLING_NAP_NS 100000
+
+/* In empty slots of the tables, of which a live object counts for several. */
+#define SWEEP_STEP 512
+#define OBJECT_COST 32
+
+static uint32_t *word_at(const PvrdmaPolled *polled, uint32_t context,
+                         uint32_t word)
+{
+    return (uint32_t *)(polled->pages + (size_t)context * RDMA_PAGE_BYTES +
+                        word);
+}
+
+uint32_t pvrdma_polled_cq_writes(Pvrdma *pv, uint32_t context, bool with_unseen)
+{
+    PvrdmaPolled *polled = &pv->polled;
+
+    return RDMA_LOAD(polled->cq_writes[context]) +
+           (with_unseen &&
+            RDMA_LOAD(*word_at(polled, context, PVRDMA_DOORBELL_CQ)));
+}
+
+static uint32_t table_slots(const RdmaDevice *dev)
+{
+    return MAX(dev->qps.fresh, dev->srqs.fresh);
+}
+
+static void take_doorbells(Pvrdma *pv, uint32_t context, int64_t now)
+{
+    PvrdmaPolled *polled = &pv->polled;
+    uint64_t page = (uint64_t)context * RDMA_PAGE_BYTES;
+    uint32_t qp = RDMA_TAKE(*word_at(polled, context, PVRDMA_DOORBELL_QP));
+    uint32_t cq = RDMA_TAKE(*word_at(polled, context, PVRDMA_DOORBELL_CQ));
+    uint32_t srq = RDMA_TAKE(*word_at(polled, context, PVRDMA_DOORBELL_SRQ));
+
+    if (cq) {
+        RDMA_STORE(polled->cq_writes[context], polled->cq_writes[context] + 1);
+        polled->polled_ns = now;
+        pvrdma_doorbell_replay(pv, page + PVRDMA_DOORBELL_CQ, cq);
+    }
+    if (qp) {
+        pvrdma_doorbell_replay(pv, page + PVRDMA_DOORBELL_QP,
+                               qp | PVRDMA_DOORBELL_QP_SEND |
+                                   PVRDMA_DOORBELL_QP_RECV);
+        rdma_polling_expect_traffic(&pv->rdma);
+    }
+    if (qp || srq) {
+        polled->posted_ns = now;
+        polled->sweep_left = table_slots(&pv->rdma);
+    }
+}
+
+/* Returns what it cost. */
+static uint32_t sweep_slot(RdmaDevice *dev, uint32_t handle)
+{
+    RdmaSrq *srq = rdma_table_get(&dev->srqs, handle);
+    RdmaQp *qp = rdma_table_get(&dev->qps, handle);
+
+    /* An adapter may still be making either. */
+    if (srq && srq->backend && pvrdma_doorbells_are_polled(srq->pd->context)) {
+        rdma_srq_posted(srq);
+    }
+    if (qp && qp->backend && pvrdma_doorbells_are_polled(qp->pd->context)) {
+        rdma_qp_recv_posted(qp);
+        rdma_qp_send_posted(qp);
+    }
+    return qp || srq ? OBJECT_COST : 1;
+}
+
+static void look(Pvrdma *pv, int64_t now, uint64_t sweep_budget)
+{
+    PvrdmaPolled *polled = &pv->polled;
+    RdmaDevice *dev = &pv->rdma;
+
+    for (uint32_t i = 0; i < polled->context_count; i++) {
+        take_doorbells(pv, polled->contexts[i], now);
+    }
+    for (uint64_t spent = 0; polled->sweep_left && spent < sweep_budget;
+         polled->sweep_left--) {
+        polled->cursor = (polled->cursor + 1) % table_slots(dev);
+        spent += sweep_slot(dev, polled->cursor);
+    }
+}
+
+static int64_t next_nap(const PvrdmaPolled *polled, int64_t now)
+{
+    int64_t idle = now - polled->posted_ns;
+    int64_t nap =
+        MIN(idle / IDLE_PER_NAP,
+            POLLING_NAP_NS + (now - polled->polled_ns) / IDLE_PER_NAP);
+
+    return polled->sweep_left || idle < SPIN_NS ?
+               SPIN_STEP_NS :
+               CLAMP(nap, SHORTEST_NAP_NS, LONGEST_NAP_NS);
+}
+
+static void timer_expired(void *opaque)
+{
+    Pvrdma *pv = opaque;
+    RdmaDevice *dev = &pv->rdma;
+    int64_t now = dev->host_ops->now_ns(dev->host);
+
+    if (dev->active) {
+        look(pv, now, SWEEP_STEP);
+        rdma_timer_start(&dev->timers, &pv->polled.timer,
+                         next_nap(&pv->polled, now));
+    }
+}
+
+void pvrdma_polled_init(Pvrdma *pv, void *pages)
+{
+    pv->polled.pages = pages;
+    rdma_timer_init(&pv->polled.timer, NULL, timer_expired, pv);
+}
+
+void pvrdma_polled_follow_objects(Pvrdma *pv)
+{
+    PvrdmaPolled *polled = &pv->polled;
+    RdmaDevice *dev = &pv->rdma;
+    const RdmaContext *context;
+
+    if (!polled->pages) {
+        return;
+    }
+    polled->context_count = 0;
+    RDMA_TABLE_FOREACH(context, &dev->contexts) {
+        if (!rdma_context_is_kernel(context)) {
+            polled->contexts[polled->context_count++] = context->handle;
+        }
+    }
+    if (!dev->user_qps) {
+        polled->sweep_left = 0;
+        rdma_timer_remove(&dev->timers, &polled->timer);
+        return;
+    }
+    /* A process that sets up a QP is about to use it. */
+    polled->polled_ns = dev->host_ops->now_ns(dev->host);
+    polled->posted_ns = MIN(polled->posted_ns, polled->polled_ns);
+    rdma_timer_start(&dev->timers, &polled->timer, SHORTEST_NAP_NS);
+}
+
+void pvrdma_polled_catch_up(Pvrdma *pv)
+{
+    RdmaDevice *dev = &pv->rdma;
+
+    if (pv->polled.pages && dev->active && !dev->paused) {
+        look(pv, dev->host_ops->now_ns(dev->host), UINT64_MAX);
+    }
+}
+
+void pvrdma_polled_settle(Pvrdma *pv)
+{
+    RdmaCq *cq;
+
+    if (!pv->polled.pages || !pv->rdma.active || pv->rdma.vm_stopped) {
+        return;
+    }
+    pvrdma_polled_catch_up(pv);
+    RDMA_TABLE_FOREACH(cq, &pv->rdma.cqs) {
+        if (pvrdma_doorbells_are_polled(cq->context)) {
+            pvrdma_cq_watch_settle(cq);
+        }
+    }
+}

@@ -1,0 +1,152 @@
+/*
+ * The doorbell BAR: its handler, and with doorbells=polled, its RAM.
+ *
+ * vCPUs call it without the BQL, or let go of that, and share the device lock
+ * where they can.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "qemu/osdep.h"
+#include "qemu/main-loop.h"
+#include "pvrdma_pci.h"
+
+/* With the lock. If the vCPU is to rest, keeps the core from being freed. */
+static bool write_to_core(PvrdmaPci *s, hwaddr offset, uint32_t value,
+                          unsigned size)
+{
+    RdmaRung rung = pvrdma_doorbell_write(s->core, offset, value, size);
+
+    if (s->muting && rung != RDMA_RUNG_NEEDED) {
+        pvrdma_pci_muting_note(s->muting, offset, value, rung);
+    }
+    if (rung == RDMA_RUNG_POLL_REST) {
+        g_rw_lock_reader_lock(&s->waiters);
+    }
+    return rung == RDMA_RUNG_POLL_REST;
+}
+
+/* It cannot take the BQL before it has rested, as unplugging holds that. */
+static RDMA_APART void rest(PvrdmaPci *s)
+{
+    pvrdma_rest(s->core, !bql_locked());
+    g_rw_lock_reader_unlock(&s->waiters);
+}
+
+static RDMA_APART void ring_alone(PvrdmaPci *s, hwaddr offset, uint32_t value,
+                                  unsigned size)
+{
+    bool rests;
+
+    if (!pvrdma_pci_enter_bar(s, offset)) {
+        return;
+    }
+    rests = write_to_core(s, offset, value, size);
+    if (rests && !bql_locked()) {
+        s->busy = false;
+        pvrdma_pci_unlock(s);
+    } else {
+        pvrdma_pci_leave(s);
+    }
+    if (rests) {
+        rest(s);
+    }
+}
+
+RDMA_FLATTEN void pvrdma_pci_ring(PvrdmaPci *s, hwaddr offset, uint32_t value,
+                                  unsigned size)
+{
+    bool rests, unfinished;
+
+    if (!rdma_share(&s->sharing)) {
+        ring_alone(s, offset, value, size);
+        return;
+    }
+    rests = write_to_core(s, offset, value, size);
+    unfinished = pvrdma_pci_unshare(s);
+    if (rests) {
+        rest(s);
+    }
+    if (unfinished) {
+        pvrdma_pci_run(s);
+    }
+}
+
+static MemTxResult doorbells_write(void *opaque, hwaddr offset, uint64_t value,
+                                   unsigned size, MemTxAttrs attrs)
+{
+    PvrdmaPci *s = opaque;
+
+    if (!bql_locked()) {
+        pvrdma_pci_ring(s, offset, value, size);
+    } else if (pvrdma_pci_may_release_bql(attrs)) {
+        bql_unlock();
+        pvrdma_pci_ring(s, offset, value, size);
+        bql_lock();
+    } else {
+        ring_alone(s, offset, value, size);
+    }
+    return MEMTX_OK;
+}
+
+static uint64_t doorbells_read(void *opaque, hwaddr offset,
+                               unsigned size G_GNUC_UNUSED)
+{
+    PvrdmaPci *s = opaque;
+    uint64_t value = 0;
+
+    if (pvrdma_pci_enter_bar(s, offset)) {
+        value = pvrdma_doorbell_read(s->core, offset);
+        pvrdma_pci_leave(s);
+    }
+    return value;
+}
+
+static const MemoryRegionOps doorbell_ops = {
+    .read = doorbells_read,
+    .write_with_attrs = doorbells_write,
+    .endianness = DEVICE_LITTLE_ENDIAN,
+    .valid = PVRDMA_ANY_ACCESS,
+    .impl = PVRDMA_ANY_ACCESS,
+};
+
+/* Saved state needs none of it, and is the same in both modes. */
+static bool add_ram(PvrdmaPci *s, Error **errp)
+{
+    if (!memory_region_init_ram_flags_nomigrate(
+            &s->doorbell_ram, OBJECT(s), "pvrdma-doorbell-ram",
+            PVRDMA_DOORBELL_BAR_BYTES, 0, errp)) {
+        return false;
+    }
+    memory_region_init_alias(&s->user_doorbells, OBJECT(s),
+                             "pvrdma-user-doorbells", &s->doorbell_ram,
+                             RDMA_PAGE_BYTES,
+                             PVRDMA_DOORBELL_BAR_BYTES - RDMA_PAGE_BYTES);
+    memory_region_add_subregion(&s->doorbells, RDMA_PAGE_BYTES,
+                                &s->user_doorbells);
+    s->config.polled_doorbells = memory_region_get_ram_ptr(&s->doorbell_ram);
+    return true;
+}
+
+bool pvrdma_pci_add_doorbells(PvrdmaPci *s, Error **errp)
+{
+    bool polled = !g_strcmp0(s->doorbell_mode, "polled");
+
+    if (!polled && s->doorbell_mode &&
+        !g_str_equal(s->doorbell_mode, "trapped")) {
+        error_setg(errp, "doorbells=%s is unknown: use trapped or polled",
+                   s->doorbell_mode);
+        return false;
+    }
+    memory_region_init_io(&s->doorbells, OBJECT(s), &doorbell_ops, s,
+                          "pvrdma-doorbells", PVRDMA_DOORBELL_BAR_BYTES);
+    memory_region_enable_lockless_io(&s->doorbells);
+    if (polled && !add_ram(s, errp)) {
+        return false;
+    }
+    pci_register_bar(PCI_DEVICE(s), PVRDMA_BAR_DOORBELLS,
+                     PCI_BASE_ADDRESS_MEM_TYPE_64, &s->doorbells);
+    if (kvm_enabled() && !s->verbs.device) {
+        s->muting = pvrdma_pci_muting_new(s);
+    }
+    return true;
+}

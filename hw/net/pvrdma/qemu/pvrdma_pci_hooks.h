@@ -1,0 +1,66 @@
+/*
+ * What the overlay adds to QEMU's own files, where they have no interface for
+ * it. The functions' text is in the folder hooks.
+ *
+ * The glue calls them with the BQL, unless one says otherwise.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef PVRDMA_PCI_HOOKS_H
+#define PVRDMA_PCI_HOOKS_H
+
+#include "migration/vmstate.h"
+#include "net/net.h"
+#include "qemu/notify.h"
+
+/*
+ * system/physmem.c, from any thread that RCU knows. After a write to guest RAM
+ * through a pointer: marks it dirty, and drops code that TCG translated from
+ * it.
+ */
+void qemu_ram_written(void *ram, size_t len);
+
+/* net/filter.c. Their data is a filter that is about to join its netdev. */
+extern NotifierList netfilter_add_notifiers;
+
+/* hw/net/vmxnet3.c. Their data is the device. */
+extern NotifierList vmxnet3_change_notifiers; /* link, MAC or activation */
+extern NotifierList vmxnet3_unplug_notifiers;
+
+/* The same. The data of these: it is about to set its netdev's offloads. */
+typedef struct Vmxnet3Offloads {
+    void *vmxnet3;
+    bool checksums;
+} Vmxnet3Offloads;
+
+extern NotifierList vmxnet3_offload_notifiers;
+
+/*
+ * net/stream.c. Lending gives the socket, which the netdev then neither reads
+ * nor is to be sent anything for; or -1 unless it is between two frames.
+ */
+int net_stream_lend(NetClientState *nc);
+/* The bytes are the start of a frame, which the borrower has read. */
+void net_stream_reclaim(NetClientState *nc, const uint8_t *unread, size_t len);
+
+/* net/dgram.c. It goes on sending. The length is 0 for a connected socket. */
+int net_dgram_lend(NetClientState *nc, struct sockaddr_storage *peer,
+                   socklen_t *peer_len);
+void net_dgram_reclaim(NetClientState *nc);
+
+/*
+ * The rest are fixes that any guest gains from, and the glue calls none of
+ * them.
+ *
+ * net/queue.c, for net/stream.c and net/socket.c. Stopping the VM empties a
+ * netdev's queue, even of a frame that is partly sent. This finishes that frame
+ * before the next, so that the stream stays in step.
+ */
+ssize_t qemu_receive_whole(NetClientState *nc, const uint8_t *buf, size_t size,
+                           NetReceive *receive, const unsigned int *send_index);
+NetReceive net_stream_receive_whole, net_socket_receive_whole;
+
+/* hw/net/vmxnet3.c. A MAC that the guest has set lasts until a PCI reset. */
+extern const VMStateDescription vmstate_vmxnet3_mac;
+
+#endif

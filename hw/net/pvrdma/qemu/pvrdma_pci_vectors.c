@@ -1,0 +1,113 @@
+/*
+ * Sending interrupts: under KVM by irqfd, from any thread, and otherwise
+ * through MSI-X with the BQL.
+ *
+ * Threads that leave the device call it with the device lock. QEMU's notifiers
+ * come with the BQL, and take that lock.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "qemu/osdep.h"
+#include "hw/net/pvrdma/trace.h"
+#include "hw/pci/msi.h"
+#include "hw/pci/msix.h"
+#include "pvrdma_pci.h"
+
+bool pvrdma_pci_signal_irqfds(PvrdmaPci *s)
+{
+    uint32_t raised = qatomic_fetch_and(&s->raised_vectors, ~s->irqfd_vectors);
+
+    for (unsigned vector = 0; vector < PVRDMA_VECTOR_COUNT; vector++) {
+        if (raised & s->irqfd_vectors & BIT(vector)) {
+            trace_pvrdma_irqfd(vector);
+            event_notifier_set(&s->irqfds[vector]);
+        }
+    }
+    return raised & ~s->irqfd_vectors;
+}
+
+/* A message goes where the guest chose, so none is sent from in the core. */
+void pvrdma_pci_send_vectors(PvrdmaPci *s)
+{
+    PCIDevice *pdev = PCI_DEVICE(s);
+
+    for (int i = 0; s->vectors_cancelled && i < PVRDMA_VECTOR_COUNT; i++) {
+        msix_clr_pending(pdev, i);
+    }
+    s->vectors_cancelled = false;
+    while (s->raised_vectors) {
+        unsigned vector = ctz32(s->raised_vectors);
+
+        s->raised_vectors &= ~BIT(vector);
+        if (msix_enabled(pdev)) {
+            msix_notify(pdev, vector);
+        }
+    }
+}
+
+static void set_bound(PvrdmaPci *s, unsigned vector, bool bound)
+{
+    pvrdma_pci_lock(s);
+    s->irqfd_vectors = deposit32(s->irqfd_vectors, vector, 1, bound);
+    pvrdma_pci_unlock(s);
+}
+
+/* A masked vector goes through MSI-X, which keeps it pending. */
+static void vector_masked(PCIDevice *pdev, unsigned vector)
+{
+    PvrdmaPci *s = PVRDMA(pdev);
+
+    if (s->irqfd_vectors & BIT(vector)) {
+        set_bound(s, vector, false);
+        kvm_irqchip_remove_irqfd_notifier_gsi(kvm_state, &s->irqfds[vector],
+                                              s->irqfd_routes[vector]);
+        kvm_irqchip_release_virq(kvm_state, s->irqfd_routes[vector]);
+        event_notifier_cleanup(&s->irqfds[vector]);
+    }
+}
+
+/* So does one for which there is no route or descriptor. */
+static int vector_unmasked(PCIDevice *pdev, unsigned vector,
+                           MSIMessage message G_GNUC_UNUSED)
+{
+    PvrdmaPci *s = PVRDMA(pdev);
+    AccelRouteChange change;
+    int route;
+
+    vector_masked(pdev, vector);
+    if (event_notifier_init(&s->irqfds[vector], false)) {
+        return 0;
+    }
+    change = accel_irqchip_begin_route_changes();
+    route = kvm_irqchip_add_msi_route(&change, vector, pdev);
+    accel_irqchip_commit_route_changes(&change);
+    if (route >= 0 && !kvm_irqchip_add_irqfd_notifier_gsi(
+                          kvm_state, &s->irqfds[vector], NULL, route)) {
+        s->irqfd_routes[vector] = route;
+        set_bound(s, vector, true);
+        return 0;
+    }
+    if (route >= 0) {
+        kvm_irqchip_release_virq(kvm_state, route);
+    }
+    event_notifier_cleanup(&s->irqfds[vector]);
+    return 0;
+}
+
+void pvrdma_pci_use_irqfds(PvrdmaPci *s, bool use)
+{
+    PCIDevice *pdev = PCI_DEVICE(s);
+
+    if (!kvm_msi_via_irqfd_enabled() ||
+        use == !!pdev->msix_vector_use_notifier) {
+        return;
+    }
+    if (use) {
+        msix_set_vector_notifiers(pdev, vector_unmasked, vector_masked, NULL);
+        return;
+    }
+    msix_unset_vector_notifiers(pdev);
+    for (unsigned vector = 0; vector < PVRDMA_VECTOR_COUNT; vector++) {
+        vector_masked(pdev, vector);
+    }
+}

@@ -1,0 +1,49 @@
+/*
+ * UDP super-packets, as a tap takes and gives them: one set of headers up to
+ * UDP's, and then the payloads of several datagrams. All are of one size, but
+ * for the last, and each has the next IPv4 identification.
+ *
+ * The soft backend calls it. It has no state, and takes no lock.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef ROCE_OFFLOAD_H
+#define ROCE_OFFLOAD_H
+
+#include "roce_wire.h"
+
+/* The kernel's limits. */
+#define ROCE_MAX_SEGMENTS 64U
+#define ROCE_MAX_SUPER_PACKET_BYTES 65535U
+
+/* Each function takes a packet that starts with this, or with a longer one. */
+#define ROCE_VIRTIO_HEADER_BYTES 10
+
+/* Gives a frame its place in a super-packet, which its ICRC covers. */
+void roce_number_segment(uint8_t *frame, size_t len, uint32_t index);
+/* Makes the headers of a frame cover the segments that have been put after it.
+ */
+void roce_seal_super_packet(uint8_t *packet, size_t header_bytes, size_t len,
+                            uint32_t segment_bytes);
+
+typedef struct RoceSegments {
+    uint8_t headers[256];
+    size_t header_bytes; /* the virtio-net header's */
+    size_t ip; /* offsets in a packet */
+    size_t udp;
+    size_t segment_bytes;
+    uint32_t index;
+    uint8_t *next;
+    uint8_t *end;
+} RoceSegments;
+
+bool roce_is_super_packet(const uint8_t *packet);
+/* Returns false if it is malformed. */
+bool roce_open_super_packet(RoceSegments *segments, uint8_t *packet,
+                            size_t header_bytes, size_t len);
+/* Makes the next packet in place, over the last one. NULL at the end. */
+uint8_t *roce_next_segment(RoceSegments *segments, size_t *len);
+/* Of a packet that is no super-packet, if its sender has left that undone. */
+void roce_finish_checksum(uint8_t *packet, size_t header_bytes, size_t len);
+
+#endif

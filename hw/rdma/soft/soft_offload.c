@@ -1,0 +1,140 @@
+/*
+ * Super-packets on a tap: joining a QP's packets, and cutting what arrives.
+ *
+ * Each segment is built as a whole frame, in place, for its ICRC. The end of
+ * the one before is then put back over its headers.
+ *
+ * soft_socket.c calls it, with the device lock and the lock for that direction.
+ * The host calls it to receive, with the device lock alone.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "soft_offload.h"
+
+#include "hw/rdma/roce/roce_offload.h"
+#include "soft_netdev.h"
+#include "soft_state.h"
+
+/* Less is not worth it, and may have been padded. */
+#define SHORTEST_SEGMENT_BYTES ROCE_HEADROOM
+
+/* From one sender, these have the same headers but for lengths. */
+static bool may_be_segment(const RocePacket *pkt)
+{
+    return pkt->kind == ROCE_SEND || pkt->kind == ROCE_WRITE ||
+           pkt->kind == ROCE_READ_RESPONSE;
+}
+
+void rdma_soft_begin_super_packet(SoftBackend *soft, const SoftOutput *out)
+{
+    SoftSuperPacket *super = &soft->socket.super_packet;
+
+    super->segments = 1;
+    super->segment_bytes = roce_udp_payload_bytes(&out->pkt);
+    if (soft->socket.socket.config.takes_super_packets &&
+        may_be_segment(&out->pkt) &&
+        super->segment_bytes >= SHORTEST_SEGMENT_BYTES) {
+        super->sender = out->sender;
+    }
+}
+
+bool rdma_soft_open_segment(SoftBackend *soft, SoftOutput *out)
+{
+    SoftSuperPacket *super = &soft->socket.super_packet;
+    size_t len, bytes;
+    uint8_t *packet;
+
+    if (super->sender != out->sender || !may_be_segment(&out->pkt)) {
+        return false;
+    }
+    packet = rdma_socket_last_frame(&soft->socket.socket, &len);
+    bytes = roce_udp_payload_bytes(&out->pkt);
+    if (bytes > super->segment_bytes ||
+        len + bytes > ROCE_MAX_SUPER_PACKET_BYTES) {
+        return false;
+    }
+    out->from = (RoceInterface){ 0 };
+    out->segment = super->segments;
+    out->place = out->sink.at = packet + len + roce_transport_bytes(&out->pkt);
+    return true;
+}
+
+size_t rdma_soft_finish_segment(SoftBackend *soft, SoftOutput *out)
+{
+    SoftSuperPacket *super = &soft->socket.super_packet;
+    uint8_t *covered =
+        out->place - roce_transport_bytes(&out->pkt) - sizeof(super->covered);
+    size_t bytes = roce_udp_payload_bytes(&out->pkt);
+    bool sent;
+
+    memcpy(super->covered, covered, sizeof(super->covered));
+    sent = rdma_soft_finish_frame(soft, out);
+    memcpy(covered, super->covered, sizeof(super->covered));
+    if (!sent) {
+        return 0;
+    }
+    rdma_socket_extend(&soft->socket.socket, bytes);
+    if (++super->segments == ROCE_MAX_SEGMENTS ||
+        bytes < super->segment_bytes) {
+        rdma_soft_seal_super_packet(soft);
+    }
+    return bytes;
+}
+
+void rdma_soft_seal_super_packet(SoftBackend *soft)
+{
+    SoftSuperPacket *super = &soft->socket.super_packet;
+    const RdmaSocket *socket = &soft->socket.socket;
+
+    if (g_steal_pointer(&super->sender) && super->segments > 1) {
+        size_t len;
+        uint8_t *packet = rdma_socket_last_frame(socket, &len);
+
+        roce_seal_super_packet(packet, socket->config.header_bytes, len,
+                               super->segment_bytes);
+        rdma_thread(soft->base.dev)->stats[RDMA_STAT_tx_super_packets]++;
+    }
+}
+
+static bool receive(SoftBackend *soft, uint8_t *packet, size_t header_bytes,
+                    size_t len)
+{
+    RdmaDevice *dev = soft->base.dev;
+
+    if (rdma_soft_receive_frame(soft, packet + header_bytes,
+                                len - header_bytes)) {
+        return true;
+    }
+    /* The NIC may not have asked for the offload that leaves this undone. */
+    if (header_bytes) {
+        roce_finish_checksum(packet, header_bytes, len);
+    }
+    if (!dev->host_ops->pass_frame(dev->host, packet, len)) {
+        rdma_stats_note(dev, RDMA_STAT_rx_drop_ethernet, 0, len);
+    }
+    return false;
+}
+
+bool rdma_soft_receive_packet(RdmaBackend *backend, uint8_t *packet,
+                              size_t header_bytes, size_t len)
+{
+    SoftBackend *soft = (SoftBackend *)backend;
+    RDMA_UNINITIALIZED RoceSegments segments;
+    bool taken = false;
+
+    if (len <= header_bytes) {
+        return false;
+    }
+    if (!header_bytes || !roce_is_super_packet(packet)) {
+        return receive(soft, packet, header_bytes, len);
+    }
+    if (!roce_open_super_packet(&segments, packet, header_bytes, len)) {
+        rdma_stats_note(backend->dev, RDMA_STAT_rx_drop_malformed, 0, len);
+        return false;
+    }
+    rdma_thread(backend->dev)->stats[RDMA_STAT_rx_super_packets]++;
+    while ((packet = roce_next_segment(&segments, &len))) {
+        taken |= receive(soft, packet, header_bytes, len);
+    }
+    return taken;
+}

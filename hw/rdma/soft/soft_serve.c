@@ -1,0 +1,215 @@
+/*
+ * One pass over the links that have work, and parking those that have none.
+ *
+ * A parked peer wakes the engine, which marks it active again. So a pass costs
+ * the same with any number of idle peers. Short messages go first, and a vCPU
+ * that has got a completion from them takes it to the guest before any long
+ * copy.
+ *
+ * The polling rule calls it, with the device lock, which may be shared. Only
+ * the engine parks, or the host in its place.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "soft_serve.h"
+
+#include "soft_peers.h"
+#include "soft_scheduler.h"
+#include "soft_state.h"
+
+/* The engine may have no processor, so vCPUs look in on parked peers too. */
+#define POLLS_PER_VISIT 4
+/* The other links get one in this many of the passes that could stop early. */
+#define PASSES_PER_FULL_PASS 8
+
+#define FOREACH_ACTIVE_PEER(peer, soft) \
+    for (uint32_t word_ = 0; word_ < SOFT_PEER_WORDS; word_++) \
+        for (uint64_t bits_ = RDMA_LOAD((soft)->active_peers[word_]); \
+             bits_ && \
+             ((peer) = (soft)->peers[word_ * 64 + __builtin_ctzll(bits_)]); \
+             bits_ &= bits_ - 1)
+
+static bool has_bulk_work(const SoftPeer *peer)
+{
+    return peer->has_bulk_lane &&
+           rdma_soft_lane_has_work(&peer->lanes[FABRIC_BULK]);
+}
+
+static bool has_work(const SoftPeer *peer)
+{
+    return rdma_soft_lane_has_work(&peer->lanes[FABRIC_EXPRESS]) ||
+           has_bulk_work(peer);
+}
+
+static bool socket_is_active(const SoftBackend *soft)
+{
+    return soft->socket.lent && RDMA_LOAD(soft->socket.active);
+}
+
+static void visit(SoftPeer *peer)
+{
+    if (peer && has_work(peer)) {
+        rdma_soft_activate_peer(peer);
+    }
+}
+
+static bool any_peer_has_work(SoftBackend *soft, SoftPass *pass)
+{
+    SoftPeer *recent = RDMA_LOAD(soft->recent_peer), *peer;
+
+    if (recent && has_work(recent)) {
+        if (!(RDMA_LOAD(soft->active_peers[recent->index / 64]) &
+              1ULL << recent->index % 64)) {
+            rdma_soft_activate_peer(recent);
+        }
+        return true;
+    }
+    if (++pass->polls % POLLS_PER_VISIT == 0) {
+        pass->visited =
+            pass->visited + 1 < soft->peers_end ? pass->visited + 1 : 0;
+        visit(soft->peers[pass->visited]);
+    }
+    FOREACH_ACTIVE_PEER(peer, soft)
+    {
+        if (peer != recent && has_work(peer)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void serve_lane(SoftLane *lane, SoftPass *pass)
+{
+    if (rdma_fabric_is_readable(lane->reader)) {
+        rdma_soft_lane_receive(lane, pass);
+    }
+    if (pass->woken_count) {
+        rdma_soft_renew_budget(pass);
+        rdma_soft_run_woken(pass);
+    }
+    if (rdma_soft_has_senders(&lane->link)) {
+        rdma_soft_run_link(pass, &lane->link);
+    }
+}
+
+/* Returns whether a bulk lane has work. */
+static bool serve_express_lanes(SoftBackend *soft, SoftPass *pass, bool by_vcpu)
+{
+    bool bulk = false;
+    SoftPeer *peer;
+
+    FOREACH_ACTIVE_PEER(peer, soft)
+    {
+        if (!by_vcpu && peer->parked) {
+            peer->parked = false;
+            rdma_fabric_peer_listen(peer->rings, false, false);
+        }
+        serve_lane(&peer->lanes[FABRIC_EXPRESS], pass);
+        bulk |= has_bulk_work(peer);
+    }
+    return bulk;
+}
+
+static RDMA_APART void serve_bulk_lanes(SoftBackend *soft, SoftPass *pass)
+{
+    SoftPeer *peer;
+
+    FOREACH_ACTIVE_PEER(peer, soft)
+    {
+        if (has_bulk_work(peer)) {
+            serve_lane(&peer->lanes[FABRIC_BULK], pass);
+        }
+    }
+    /* A short message may be what ended that. */
+    peer = RDMA_LOAD(soft->recent_peer);
+    if (peer) {
+        serve_lane(&peer->lanes[FABRIC_EXPRESS], pass);
+    }
+}
+
+static bool may_stop_early(SoftBackend *soft, SoftPass *pass, bool by_vcpu,
+                           uint32_t completions)
+{
+    return by_vcpu && completions != rdma_thread(soft->base.dev)->completions &&
+           ++pass->early_stops % PASSES_PER_FULL_PASS;
+}
+
+static RDMA_APART RDMA_FLATTEN void serve_all(SoftBackend *soft, SoftPass *pass,
+                                              bool by_vcpu)
+{
+    uint32_t completions = rdma_thread(soft->base.dev)->completions;
+    bool bulk = soft->peers_usable && serve_express_lanes(soft, pass, by_vcpu);
+
+    if (socket_is_active(soft)) {
+        rdma_soft_serve_socket(soft, pass);
+    }
+    if (bulk && !may_stop_early(soft, pass, by_vcpu, completions)) {
+        serve_bulk_lanes(soft, pass);
+    }
+    if (rdma_soft_has_senders(&soft->loopback) && !soft->base.dev->paused) {
+        rdma_soft_run_link(pass, &soft->loopback);
+    }
+}
+
+static RDMA_APART RDMA_FLATTEN RdmaServed serve(SoftBackend *soft, bool by_vcpu)
+{
+    uint32_t completions = rdma_thread(soft->base.dev)->completions;
+    SoftPeer *recent = RDMA_LOAD(soft->recent_peer);
+    SoftPass *pass = rdma_soft_begin_pass(soft);
+
+    if (recent && soft->peers_usable &&
+        rdma_fabric_is_readable(recent->lanes[FABRIC_EXPRESS].reader)) {
+        rdma_soft_lane_receive(&recent->lanes[FABRIC_EXPRESS], pass);
+        rdma_soft_renew_budget(pass);
+    }
+    if (!may_stop_early(soft, pass, by_vcpu, completions)) {
+        serve_all(soft, pass, by_vcpu);
+    }
+    rdma_soft_end_pass(pass);
+    return pass->bytes_moved >= FABRIC_RUN_BYTES ? RDMA_SERVED_BULK :
+           pass->bytes_moved                     ? RDMA_SERVED_SOME :
+                                                   RDMA_SERVED_NOTHING;
+}
+
+RDMA_FLATTEN RdmaServed rdma_soft_serve(RdmaBackend *backend, bool by_vcpu)
+{
+    SoftBackend *soft = (SoftBackend *)backend;
+
+    return (soft->peers_usable && soft->peers_end &&
+            any_peer_has_work(soft, rdma_soft_pass(soft))) ||
+                   rdma_soft_has_senders(&soft->loopback) ||
+                   socket_is_active(soft) ?
+               serve(soft, by_vcpu) :
+               RDMA_SERVED_NOTHING;
+}
+
+static bool park_peer(SoftBackend *soft, SoftPeer *peer)
+{
+    __atomic_fetch_and(&soft->active_peers[peer->index / 64],
+                       ~(1ULL << peer->index % 64), __ATOMIC_SEQ_CST);
+    peer->parked = true;
+    rdma_fabric_peer_listen(
+        peer->rings, true,
+        rdma_soft_has_senders(&peer->lanes[FABRIC_EXPRESS].link) ||
+            rdma_soft_has_senders(&peer->lanes[FABRIC_BULK].link));
+    if (rdma_soft_peer_is_ready(peer)) {
+        rdma_soft_activate_peer(peer);
+        return false;
+    }
+    return true;
+}
+
+bool rdma_soft_park(RdmaBackend *backend, bool all)
+{
+    SoftBackend *soft = (SoftBackend *)backend;
+    bool idle = backend->dev->paused || !rdma_soft_has_senders(&soft->loopback);
+    SoftPeer *peer;
+
+    FOREACH_ACTIVE_PEER(peer, soft)
+    {
+        if (!RDMA_TAKE(peer->moved) || all) {
+            idle &= park_peer(soft, peer);
+        }
+    }
+    return (!soft->socket.lent || rdma_soft_park_socket(soft, all)) && idle;
+}

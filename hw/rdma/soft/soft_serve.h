@@ -1,0 +1,18 @@
+/*
+ * One pass over the links that have work, and parking those that have none.
+ *
+ * The polling rule calls it, with the device lock, which may be shared. Only
+ * the engine parks, or the host in its place.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef SOFT_SERVE_H
+#define SOFT_SERVE_H
+
+#include "hw/rdma/core/rdma_backend.h"
+
+/* As the operations of RdmaBackendOps. */
+RdmaServed rdma_soft_serve(RdmaBackend *backend, bool by_vcpu);
+bool rdma_soft_park(RdmaBackend *backend, bool all);
+
+#endif

@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The part of the guest level that needs a network namespace."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import device_level
+from cables import boot_pair
+from guest_level import NAMES, on_device
+from pvrdma_lab.pair import boot
+from release import released_qemu
+from results import ROUNDS, Results
+from taps import add_bridge, add_tap
+
+LATENCY = NAMES[-1]
+
+
+def beside_release(results, guests, mtu):
+    """Returns our figures."""
+    label = "tap" if mtu == 9000 else f"tap_{mtu}"
+    for guest in guests:
+        guest.configure("pvrdma", mtu)
+    released, ours = on_device(guests[2:], 0.2), on_device(guests[:2], 1)
+    for name in NAMES:
+        results.compare(
+            f"{label}_{name.split('.')[0]}_vs_released",
+            results.add(f"guest_{label}_{name}", ours[name]),
+            results.add(f"released_{label}_{name}", released[name]),
+            name == LATENCY)
+    return ours
+
+
+def measure(results, folder):
+    add_bridge()
+    for name in ("bare0", "bare1"):
+        add_tap(name)
+    taps = [add_tap(f"tap{number}") for number in range(4)]
+    for each in taps[2:]:
+        each["program"] = released_qemu()
+    with boot(folder, *taps) as guests, boot_pair("stream") as on_stream, \
+            boot_pair("dgram") as on_dgram:
+        for guest in (*on_stream, *on_dgram):
+            guest.configure("pvrdma", 9000)
+        for _ in range(ROUNDS):
+            beside_release(results, guests, 1500)
+            ours = beside_release(results, guests, 9000)
+            results.compare(
+                "tap_bw_vs_bare", ours["write.bandwidth"],
+                results.add("bare_taps.bandwidth",
+                            device_level.run("taps")["bandwidth"]))
+            stream, dgram = (on_device(pair, 1, [LATENCY])[LATENCY]
+                             for pair in (on_stream, on_dgram))
+            results.compare("tap_lat_vs_stream", ours[LATENCY], stream, True)
+            results.compare("dgram_lat_vs_stream", dgram, stream, True)
+
+
+if __name__ == "__main__":
+    found = Results()
+    with tempfile.TemporaryDirectory(prefix="pvrdma-") as name:
+        measure(found, Path(name))
+    print(json.dumps(found.summary()))

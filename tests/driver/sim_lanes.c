@@ -1,0 +1,72 @@
+/*
+ * The same-host link between two devices of one process, without its sockets.
+ * Unlike sim_rings.c, which plays a peer of version 1, it has both lanes, and
+ * lends RAM.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "hw/rdma/soft/soft_peers.h"
+#include "sim_internal.h"
+
+void sim_join_lanes(Sim *sim)
+{
+    FabricMemory *memory[2];
+
+    for (int i = 0; i < 2; i++) {
+        memory[i] = g_aligned_alloc0(FABRIC_LANES, sizeof(FabricMemory),
+                                     RDMA_PAGE_BYTES);
+    }
+    for (int i = 0; i < 2; i++) {
+        SimNode *node = &sim->nodes[i], *other = sim_other(node);
+        FabricPeer *peer = node->lanes = g_new0(FabricPeer, 1);
+
+        memcpy(peer->mac, other->link.mac, RDMA_MAC_BYTES);
+        peer->notify_fd = -1;
+        peer->lanes = FABRIC_LANES;
+        for (int lane = 0; lane < FABRIC_LANES; lane++) {
+            peer->writers[lane].memory = &memory[i][lane];
+            peer->readers[lane].memory = &memory[!i][lane];
+        }
+        peer->copies_once = node->ram_fd >= 0 && other->ram_fd >= 0;
+        peer->ram[0] = (struct iovec){ other->ram, SIM_RAM_BYTES };
+        peer->ram_files = memory[!i][FABRIC_BULK].ram_files = peer->copies_once;
+        g_assert_true(
+            rdma_soft_add_peer((SoftBackend *)sim_device(node)->backend, peer));
+    }
+}
+
+void sim_leave_lanes(Sim *sim)
+{
+    for (int i = 0; i < 2 && sim->nodes[i].lanes; i++) {
+        rdma_soft_drain_peer(sim->nodes[i].lanes->link);
+        rdma_soft_remove_peer(sim->nodes[i].lanes->link);
+    }
+    for (int i = 0; i < 2 && sim->nodes[i].lanes; i++) {
+        g_aligned_free(sim->nodes[i].lanes->writers[0].memory);
+        g_clear_pointer(&sim->nodes[i].lanes, g_free);
+    }
+}
+
+/* It hears only what it has asked to, so a wake-up that is lost hangs a test.
+ */
+bool sim_lanes_serve(SimNode *node)
+{
+    FabricPeer *peer = node->lanes;
+    SoftPeer *soft_peer = peer ? peer->link : NULL;
+
+    if (peer && rdma_fabric_peer_has_failed(peer)) {
+        sim_leave_lanes(node->sim);
+        return true;
+    }
+    if (!peer || node->deaf || node->scheduled ||
+        !rdma_soft_peer_is_ready(soft_peer) ||
+        (peer->readers[0].memory->reader_asleep &&
+         (peer->writers[0].memory->writer_asleep ||
+          !(rdma_soft_has_senders(&soft_peer->lanes[FABRIC_EXPRESS].link) ||
+            rdma_soft_has_senders(&soft_peer->lanes[FABRIC_BULK].link))))) {
+        return false;
+    }
+    rdma_soft_activate_peer(soft_peer);
+    node->scheduled = true;
+    return true;
+}

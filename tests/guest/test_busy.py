@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Many busy QPs, and light loss."""
+
+import pytest
+from cluster import boot_cluster
+from impaired_switch import Impairments
+from programs import (check_region, eventually, heap_bytes, moved_by, peers,
+                      put_program)
+from pvrdma_lab import perftest
+from pvrdma_lab.pair import exchange
+
+# The guest's kernel and the device each keep one.
+ADVERTISED_QPS = 32768 - 2
+
+
+def keep_busy(server, client, count, size):
+    command, = {f"{put_program(guest, 'busy-qps')} {count} {size}"
+                for guest in (server, client)}
+    with moved_by(client) as moved:
+        output = exchange(server, command, client, f"{command} {server.ipv4}",
+                          1800)[1]
+    assert moved["timeouts"] < int(output.split()[0]) / 100, moved
+    assert not moved["retries_exhausted"]
+
+
+@pytest.mark.threads
+def test_busy_qps(cluster):
+    keep_busy(*cluster[0][:2], 512, 32768)
+
+
+@pytest.mark.extended
+def test_perftest_on_many_qps(cluster):
+    server, client, _ = cluster[0]
+    with moved_by(client) as moved:
+        perftest.run(server, client, "ib_write_bw -q 1024 -t 16 -D 3", 600)
+    assert not moved["completions_failed"]
+    assert moved["timeouts"] < moved["tx_packets"] / 16 / 100, moved
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("link", ["netdev", "fabric", "loopback"])
+def test_every_advertised_qp(tmp_path, link):
+    device = f"pvrdma,fabric={tmp_path}" if link == "fabric" else "pvrdma"
+    loopback = link == "loopback"
+    with boot_cluster(*[{}] * (2 - loopback), device=device,
+                      options=["-m", "3G", "-accel", "tcg,tb-size=16"]
+                      ) as (guests, _):
+        server, client = guests[0], guests[-1]
+        eventually(lambda: peers(client) == (link == "fabric"))
+        keep_busy(server, client, 16, 65536)
+        before = list(map(heap_bytes, guests))
+        keep_busy(server, client, ADVERTISED_QPS // (1 + loopback),
+                  8192 if link == "netdev" else 65536)
+        eventually(lambda: all(heap_bytes(guest) < old + 16 * 10**6
+                               for guest, old in zip(guests, before)))
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("peer", [1, 2], ids=["device", "rxe"])
+def test_light_loss_needs_no_timeout(cluster, peer):
+    """The rates are the benchmark's. A timeout here is a second."""
+    guests, switch = cluster
+    switch.impairments = Impairments(loss=0.01)
+    try:
+        with moved_by(guests[0]) as moved:
+            check_region(12 << 20, guests[peer], guests[0])
+    finally:
+        switch.impairments = None
+    assert moved["tx_retransmits"] > 30 and not moved["timeouts"], moved

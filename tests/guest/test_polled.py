@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Real guests with doorbells=polled."""
+
+import time
+
+import pytest
+from cluster import boot_cluster
+from programs import (PROGRAMS, check_kernel, checked_traffic, engine_file,
+                      expect_engine_to_sleep, expect_traffic, kill, rping,
+                      run_through_devices)
+from pvrdma_lab.migration import migrate
+from storage import NVME, NVME_PORT
+
+pytestmark = pytest.mark.threads
+QUICK = ["ibv_rc_pingpong -g 1 -c -n 200 -e", "rping ipv4", "udaddy",
+         "ibv_srq_pingpong -g 1 -c -n 200", "check-region",
+         "ib_write_bw -n 20 -s 1048576 -q 4 -t 4"]
+
+
+@pytest.fixture(scope="module")
+def guests():
+    with boot_cluster({}, {}, device="pvrdma,doorbells=polled",
+                      tools=True) as (pair, _):
+        yield pair
+        for guest in pair:
+            check_kernel(guest)
+
+
+@pytest.mark.parametrize("program", [
+    name if name in QUICK else pytest.param(name, marks=pytest.mark.slow)
+    for name in PROGRAMS])
+def test_program(guests, program):
+    run_through_devices(PROGRAMS[program], *guests, devices=guests)
+
+
+def test_kernel_user(guests):
+    run_through_devices(NVME.check, *guests, devices=guests)
+    guests[0].run(f"rm {NVME_PORT}/subsystems/lab")
+
+
+def test_engine_sleeps_without_qps_and_naps_with_idle_ones(guests):
+    def looks():
+        return int(engine_file(guest, "schedstat").split()[2])
+
+    guest = guests[0]
+    rping("ipv4", *guests)
+    expect_engine_to_sleep(guest)
+    waiting = guest.start("exec ibv_rc_pingpong -g 1")
+    guest.run("lab-await-listener; sleep 1")
+    start, before = time.monotonic(), looks()
+    guest.run("sleep 1")
+    # No nap is shorter than 2 ms by now.
+    assert 0 < looks() - before < 510 * (time.monotonic() - start)
+    kill(waiting)
+
+
+def test_migration(guests):
+    """rping sleeps on its CQ for each message, so a lost event hangs it."""
+    with checked_traffic(*guests):
+        migrate(guests[0], 600)
+        expect_traffic(guests[0], "rx_bytes")

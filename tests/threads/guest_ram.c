@@ -1,0 +1,27 @@
+/*
+ * The guest orders the accesses to its RAM, where ThreadSanitizer cannot see
+ * it, and may race on it as it likes. The linker puts this around QEMU's
+ * function.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include <stdint.h>
+#include <sys/mman.h>
+
+typedef void *Map(int fd, size_t size, size_t align, uint32_t flags,
+                  off_t offset);
+Map map_ram __asm__("__wrap_qemu_ram_mmap");
+/* The unit tests have none. */
+__attribute__((weak)) Map real_map_ram __asm__("__real_qemu_ram_mmap");
+void allow_races(const char *file, int line, const void *address, size_t size,
+                 const char *why) __asm__("AnnotateBenignRaceSized");
+
+void *map_ram(int fd, size_t size, size_t align, uint32_t flags, off_t offset)
+{
+    void *ram = real_map_ram(fd, size, align, flags, offset);
+
+    if (ram != MAP_FAILED) {
+        allow_races(__FILE__, __LINE__, ram, size, "guest RAM");
+    }
+    return ram;
+}
