@@ -14,7 +14,7 @@ INSTRUMENT_threads := -g -O1 -fsanitize=thread -Wno-tsan -Wl,$(TSAN_SHIMS),--wra
 INSTRUMENT_coverage := -g -O1 --coverage -fprofile-update=atomic
 INSTRUMENT := $(INSTRUMENT_$(FLAVOUR))
 PVRDMA_BUILD := $(CURDIR)/build$(FLAVOUR:%=/%)
-export QEMU_SRC QEMU_SERIES ROCE_VECTORS FLAVOUR INSTRUMENT PVRDMA_BUILD
+export QEMU_SRC VFIO_USER_SRC QEMU_SERIES ROCE_VECTORS FLAVOUR INSTRUMENT PVRDMA_BUILD
 
 PYTHON := /usr/bin/python3
 TEST_PROCESSES := 2
@@ -22,19 +22,24 @@ PYTEST := $(PYTHON) -m pytest -n $(TEST_PROCESSES) --dist loadgroup
 NEED := scripts/install-packages.sh
 UNIT := $(MAKE) -s -j$(shell nproc) -f tests/unit.mk
 LAB := $(PVRDMA_BUILD)/bin/pvrdma-lab
-FUZZERS ?= guest wire rings lanes greeting saved mux verbs
+FUZZERS ?= guest wire rings lanes greeting saved mux verbs server
 
-.PHONY: all demo install uninstall deb patch test test-unit guest-images test-guests test-all \
+.PHONY: all server demo install uninstall deb patch test test-unit guest-images test-guests test-all \
         test-sanitized test-threads test-lts soak coverage bench fuzz lint format \
         clean help
 # The steps share the processors and the package manager.
 .NOTPARALLEL:
 
-all: ## Build qemu-pvrdma, rdmacm-mux and pvrdma-lab, into build/bin
+all: ## Build qemu-pvrdma, pvrdma-server, rdmacm-mux and pvrdma-lab, into build/bin
 	@$(NEED) unit qemu guest
 	@scripts/build-qemu.sh
+	@$(MAKE) server
 	@$(MAKE) -s -f contrib/rdmacm-mux/Makefile
 	@ln -sf qemu-system-x86_64 $(PVRDMA_BUILD)/bin/qemu-pvrdma
+
+server: ## Build only pvrdma-server and pvrdma-lab, for a stock QEMU
+	@$(NEED) unit
+	@$(MAKE) -s -j$(shell nproc) -f contrib/pvrdma-server/Makefile
 	@ln -sfr lab/pvrdma-lab $(LAB)
 
 demo: all ## Boot two guests and show RDMA between them
@@ -86,7 +91,7 @@ test-threads: ## Run what has several threads under TSan
 	@$(NEED) unit
 	@$(UNIT) $(TSAN_SHIMS)
 	@$(MAKE) FLAVOUR=threads test-unit test-guests MARKED=threads \
-	    UNIT_ARGS='-p /fabric -p /threads -p /lanes/threads -p /lent_socket'
+	    UNIT_ARGS='-p /fabric -p /threads -p /lanes/threads -p /lent_socket -p /server -p /switch'
 
 test-lts: ## Run the guest tests on QEMU 10.0
 	@$(MAKE) FLAVOUR=lts QEMU_SERIES=10.0 QEMU_SRC= test-guests
@@ -100,12 +105,12 @@ coverage: ## Measure the lines of hw/ and contrib/ that the tests run
 	@$(MAKE) FLAVOUR=coverage test-unit test-guests MARKED='not slow or threads'
 	@scripts/report-coverage.sh build/coverage
 
-bench: all ## Measure the device and its baselines (LEVELS='device guest loss nested migration monitor')
+bench: all ## Measure the device and its baselines (LEVELS='device guest server loss nested migration monitor')
 	@$(NEED) test bench
 	@$(UNIT) KIND=bench program
 	@PYTHONPATH=lab:tests/guest $(PYTHON) tests/bench/run.py $(LEVELS)
 
-fuzz: ## Fuzz each parser (FUZZ_SECONDS=1200 FUZZERS='guest wire rings lanes greeting saved mux verbs')
+fuzz: ## Fuzz each parser (FUZZ_SECONDS=1200 FUZZERS='guest wire rings lanes greeting saved mux verbs server')
 	@$(NEED) unit fuzz
 	@$(UNIT) KIND=fuzz program
 	@scripts/fuzz.sh $(or $(FUZZ_SECONDS),1200) $(FUZZERS)

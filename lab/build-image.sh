@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0-or-later
-# build-image.sh [SUITE]: builds the lab's guest from Debian's packages, without
-# root, and prints its cached folder: vmlinuz, initramfs.cpio, and driver/ (the
-# driver's source). The kernel is that suite's.
+# build-image.sh [SUITE [amd64|arm64]]: builds the lab's guest from Debian's
+# packages, without root, and prints its cached folder: vmlinuz, initramfs.cpio,
+# and driver/ (the driver's source). The kernel is that suite's.
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/../scripts/common.sh"
 # shellcheck source=scripts/debian.sh
@@ -17,7 +17,8 @@ MODULES=(virtio_pci virtio_console virtio_blk virtio_net squashfs overlay
     ib_iser ib_isert ib_srp ib_srpt target_core_iblock sd_mod
     kvm_amd tun 9p 9pnet_virtio virtiofs virtio_iommu veth bridge
     8021q macvlan bonding)
-COMPILE=(cc -D_GNU_SOURCE -O2 -Wall -Wextra -Werror)
+ARCHITECTURE=${2:-amd64}
+COMPILE=("$(tool_prefix)gcc-12" -D_GNU_SOURCE -O2 -Wall -Wextra -Werror)
 
 build_userland() {
     say "Fetching the guest's packages: ${PACKAGES[*]}"
@@ -55,9 +56,10 @@ build_image() {
 }
 
 "$TOP/scripts/install-packages.sh" --check guest
-kernel=$("$TOP/lab/build-kernel.sh" "${1:-bookworm}")
+[ "$ARCHITECTURE" != arm64 ] || "$TOP/scripts/install-packages.sh" arm64 >&2
+kernel=$("$TOP/lab/build-kernel.sh" "${1:-bookworm}" "$ARCHITECTURE")
 lock_cache guest
-userland=$(cached "$CACHE/guest-userland-$(echo "bookworm ${PACKAGES[*]}" | digest)" \
+userland=$(cached "$CACHE/guest-userland-$(echo "$ARCHITECTURE ${PACKAGES[*]}" | digest)" \
     bookworm build_userland)
 cached "$CACHE/guest-$(cat "$0" "$TOP"/lab/guest/* - <<<"$kernel" | digest)" \
     '' build_image

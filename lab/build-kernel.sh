@@ -1,14 +1,15 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0-or-later
-# build-kernel.sh SUITE: unpacks that Debian suite's kernel, builds vmw_pvrdma
-# for it, and prints the cached folder: vmlinuz, root/lib/modules, and driver/
-# (the driver's source).
+# build-kernel.sh SUITE [amd64|arm64]: unpacks that Debian suite's kernel, builds
+# vmw_pvrdma for it, and prints the cached folder: vmlinuz, root/lib/modules,
+# and driver/ (the driver's source).
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/../scripts/common.sh"
 # shellcheck source=scripts/debian.sh
 . "$TOP/scripts/debian.sh"
 
 SUITE=${1:?usage: $0 SUITE}
+ARCHITECTURE=${2:-amd64}
 DRIVER=drivers/infiniband/hw/vmw_pvrdma
 
 # The linux-* packages that these packages depend on directly.
@@ -22,6 +23,12 @@ make_module() {
     local headers=/usr/src/linux-headers-$2 common
     local goal=(-j"$(nproc)" CONFIG_INFINIBAND_VMWARE_PVRDMA=m
         CONFIG_DEBUG_INFO_BTF_MODULES= modules)
+    if [ "$ARCHITECTURE" = arm64 ]; then
+        goal+=(ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-)
+        # The build's own programs must run here.
+        (ARCHITECTURE=amd64 && open_suite "$SUITE" &&
+            apt_unpack "$1" "linux-kbuild-$(cut -d. -f1,2 <<<"$2")")
+    fi
     if [ "$SUITE" = bookworm ]; then
         common=$(echo "$1"/usr/src/linux-headers-*-common)
         echo "include $common/Makefile" >"$1$headers/Makefile"
@@ -46,7 +53,7 @@ make_module() {
 
 build_kernel() {
     local work=$1/work image release source parts modules
-    image=$(kernel_dependencies linux-image-amd64 | grep ^linux-image-)
+    image=$(kernel_dependencies "linux-image-$ARCHITECTURE" | grep ^linux-image-)
     release=${image#linux-image-}
     source=linux-source-$(cut -d. -f1,2 <<<"$release")
     mapfile -t parts < <(kernel_dependencies "$image" "linux-headers-$release" | sort -u)
@@ -63,7 +70,7 @@ build_kernel() {
     find "$work" -type f -name 'vmlinuz*' -size +1M -exec cp {} "$1/vmlinuz" \;
     modules=$(find "$work" -name modules.order -path "*/$release/*" -printf %h)
     mv "$(dirname "$modules")" "$1/root/lib/modules"
-    strip --strip-debug "$work/module/vmw_pvrdma.ko"
+    "$(tool_prefix)strip" --strip-debug "$work/module/vmw_pvrdma.ko"
     install -D -m 644 -t "$1/root/lib/modules/$release/extra" \
         "$work/module/vmw_pvrdma.ko"
     depmod -b "$1/root" "$release"
@@ -71,4 +78,4 @@ build_kernel() {
 }
 
 lock_cache guest
-cached "$CACHE/guest-kernel-$SUITE" "$SUITE" build_kernel
+cached "$CACHE/guest-kernel-$SUITE-$ARCHITECTURE" "$SUITE" build_kernel

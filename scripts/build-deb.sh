@@ -34,6 +34,7 @@ Depends: ${libraries#*=}, python3 (>= 3.11)
 Recommends: ibverbs-providers, ${lab//,/, }
 Description: QEMU with VMware's paravirtual RDMA device
  qemu-pvrdma gives an unmodified guest RDMA, with or without a host adapter.
+ pvrdma-server gives the same device to a stock QEMU.
  pvrdma-lab runs a cluster of such guests, and needs the recommended packages.
  rdmacm-mux shares an adapter's connection manager between VMs.
 CONTROL

@@ -3,6 +3,9 @@
 # A private apt: fetches from any Debian suite without root, and without
 # touching the system's sources or package database.
 
+ARCHITECTURE=amd64
+KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
+
 # The mirror that the system already uses for an archive (Debian or
 # Debian-Security). Prints nothing if it has none.
 system_mirror() {
@@ -20,9 +23,9 @@ debian_mirror() {
 # apt_open NAME: selects a private apt whose sources.list is standard input,
 # and fetches its indices.
 apt_open() {
-    APT_DIR=$CACHE/apt/$1
+    APT_DIR=$CACHE/apt/$1-$ARCHITECTURE
     mkdir -p "$APT_DIR"/{lists/partial,cache/archives/partial,empty}
-    sed -E 's|^(deb(-src)?) |\1 [arch=amd64 signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] |' \
+    sed -E "s|^(deb(-src)?) |\1 [arch=$ARCHITECTURE signed-by=$KEYRING] |" \
         >"$APT_DIR/sources.list"
     : >"$APT_DIR/status"
     cat >"$APT_DIR/apt.conf" <<CONF
@@ -34,7 +37,7 @@ Dir::State "$APT_DIR";
 Dir::State::lists "$APT_DIR/lists";
 Dir::State::status "$APT_DIR/status";
 Dir::Cache "$APT_DIR/cache";
-APT::Architecture "amd64";
+APT::Architecture "$ARCHITECTURE";
 APT::Install-Recommends "false";
 APT::Sandbox::User "$(id -un)";
 Acquire::Languages "none";
@@ -100,4 +103,9 @@ cached() {
         mv "$1.partial" "$1"
     fi
     echo "$1"
+}
+
+# Before the name of a tool that builds for ARCHITECTURE.
+tool_prefix() {
+    [ "$ARCHITECTURE" != arm64 ] || echo aarch64-linux-gnu-
 }

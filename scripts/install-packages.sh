@@ -8,7 +8,9 @@
 
 declare -A GROUP=(
     [unit]="gcc libc6-dev pkgconf libglib2.0-dev libisal-dev zlib1g-dev
-        libibverbs-dev libibumad-dev libmnl-dev libsystemd-dev"
+        libibverbs-dev libibumad-dev libmnl-dev libsystemd-dev libjson-c-dev
+        libseccomp-dev"
+    [source]="dpkg-dev debian-archive-keyring xz-utils"
     [qemu]="ninja-build flex bison libattr1-dev dpkg-dev debian-archive-keyring
         rsync xz-utils python3 python3-venv python3-pip python3-distlib
         python3-wheel python3-setuptools libseccomp-dev libpixman-1-dev
@@ -18,6 +20,7 @@ declare -A GROUP=(
         xz-utils debian-archive-keyring python3"
     [test]="python3-pytest python3-pytest-xdist tshark iproute2 ibverbs-providers man-db patch git
         libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients"
+    [arm64]="gcc-12-aarch64-linux-gnu libc6-dev-arm64-cross"
     [fuzz]="clang libclang-rt-dev llvm"
     [coverage]="gcovr"
     [bench]="python3-matplotlib"

@@ -21,8 +21,8 @@ page_path() {
 uninstall_files() {
     local page
     rm -rf "$home" "$docs"
-    rm -f "$root"/bin/{qemu-pvrdma,pvrdma-lab} "$root/sbin/rdmacm-mux" \
-        "$units"/rdmacm-mux{@,-host}.service
+    rm -f "$root"/bin/{qemu-pvrdma,pvrdma-lab,pvrdma-server} "$root/sbin/rdmacm-mux" \
+        "$units"/rdmacm-mux{@,-host}.service "$units/pvrdma-server@.service"
     for page in docs/man/*; do
         rm -f "$(page_path "$page")"
     done
@@ -32,16 +32,18 @@ install_files() {
     local page unit copy=(rsync -rp "--chmod=a=rX,u+w" --exclude=__pycache__)
     [ -e "$BUILD/bin/pvrdma-lab" ] || die "run make first"
     uninstall_files
-    install -Ds -t "$home/bin" "$BUILD/bin/qemu-system-x86_64"
+    install -Ds -t "$home/bin" "$BUILD"/bin/{qemu-system-x86_64,pvrdma-server}
     install -Ds -t "$root/sbin" "$BUILD/bin/rdmacm-mux"
     "${copy[@]}" "$BUILD/share" lab "$home"
     "${copy[@]}" scripts/{common,debian,fetch-program,install-packages}.sh \
         "$home/scripts/"
     mkdir -p "$root/bin" "$docs" "$units"
     ln -sr "$home/bin/qemu-system-x86_64" "$root/bin/qemu-pvrdma"
+    ln -sr "$home/bin/pvrdma-server" "$root/bin/pvrdma-server"
     ln -sr "$home/lab/pvrdma-lab" "$root/bin/pvrdma-lab"
-    for unit in contrib/rdmacm-mux/*.service; do
-        sed "s|=rdmacm-mux -d|=$prefix/sbin/rdmacm-mux -d|" "$unit" >"$units/${unit##*/}"
+    for unit in contrib/*/*.service; do
+        sed -e "s|=rdmacm-mux -d|=$prefix/sbin/rdmacm-mux -d|" \
+            -e "s|=pvrdma-server --|=$prefix/bin/pvrdma-server --|" "$unit" >"$units/${unit##*/}"
     done
     "${copy[@]}" --exclude=man README.md CONTRIBUTING.md COPYING docs "$docs"
     for page in docs/man/*; do

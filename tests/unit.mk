@@ -8,9 +8,12 @@ SHELL := bash
 
 KIND := unit
 OUT := build$(FLAVOUR:%=/%)/$(KIND)
-SOURCES := $(wildcard hw/rdma/*/*.c hw/net/pvrdma/*.c tests/driver/*.c)
+.DEFAULT_GOAL := run
+include scripts/portable.mk
+SOURCES := $(DEVICE_SOURCES) $(wildcard tests/driver/*.c)
 FUZZ_SOURCES := $(filter-out %/libfuzzer.c,$(wildcard tests/fuzz/*.c)) \
-           contrib/rdmacm-mux/router.c contrib/rdmacm-mux/outbox.c
+           contrib/rdmacm-mux/router.c contrib/rdmacm-mux/outbox.c tests/unit/served.c \
+           $(filter-out %/main.c %/log.c %/sandbox.c,$(SERVER_SOURCES))
 MODEL_SOURCES := $(wildcard tests/adapter/*.c)
 HOST_LIBRARIES := libibverbs libmlx5
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -26,7 +29,8 @@ SOURCES += tests/unit/fixture.c tests/unit/glib_leak.c tests/fuzz/libfuzzer.c \
 BUILD := $(SANITIZE) -fsanitize=fuzzer
 else
 MODEL_SOURCES += $(FUZZ_SOURCES) \
-           $(addprefix tests/unit/,targets_model.c test_adapters.c test_corpus.c)
+           $(addprefix tests/unit/,targets_model.c test_adapters.c test_corpus.c \
+           test_server.c test_switch.c)
 SOURCES := $(sort $(SOURCES) $(MODEL_SOURCES) \
            $(filter-out %/targets_host.c,$(wildcard tests/unit/*.c)))
 HOST_SOURCES := $(filter-out $(MODEL_SOURCES),$(SOURCES)) tests/unit/targets_host.c
@@ -37,12 +41,9 @@ WRAPS := $(WRAPPED:%=-Wl,--wrap=%)
 endif
 OBJECTS := $(SOURCES:%.c=$(OUT)/%.o)
 HOST_OBJECTS := $(HOST_SOURCES:%.c=$(OUT)/%.o)
-TRACE_HEADERS := $(OUT)/trace/trace-hw_rdma.h $(OUT)/trace/trace-hw_net_pvrdma.h
 
 LIBRARIES := glib-2.0 libisal zlib
-FLAGS := -std=gnu11 -g -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes \
-         -I. -I$(OUT) -D_GNU_SOURCE -DCONFIG_ISAL \
-         $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
+FLAGS := $(PORTABLE_FLAGS) -g -Werror -DCONFIG_ISAL $(call system_includes,$(LIBRARIES))
 
 .PHONY: run program headers flags
 
@@ -60,7 +61,8 @@ ifeq ($(KIND),bench)
 $(OUT)/tests/run: tests/bench/qemu_glue.c $(OBJECTS) build/bin/qemu-system-x86_64
 	scripts/link-with-qemu.py build/qemu-objects $@ $< $(OBJECTS)
 else
-$(OUT)/tests/run: $(OBJECTS)
+$(OUT)/tests/run: $(OBJECTS) $(VFIO_USER_OBJECTS)
+$(OUT)/tests/run: LINKED := json-c
 $(OUT)/tests/run-on-host: $(HOST_OBJECTS)
 $(OUT)/tests/run-on-host: LINKED := $(HOST_LIBRARIES)
 $(OUT)/tests/run $(OUT)/tests/run-on-host:
@@ -75,14 +77,5 @@ $(OUT)/%.o: %.c tests/unit.mk | $(TRACE_HEADERS)
 %/shims.o: $(wildcard tests/threads/*.c)
 	mkdir -p $(@D)
 	$(CC) $(FLAGS) -fPIC -r -o $@ $^
-
-# In place of QEMU's tracing: functions that check their arguments' types.
-$(OUT)/trace/trace-hw_rdma.h: hw/rdma/trace-events
-$(OUT)/trace/trace-hw_net_pvrdma.h: hw/net/pvrdma/trace-events
-$(TRACE_HEADERS): tests/unit.mk
-	mkdir -p $(@D)
-	{ echo '#pragma GCC system_header'; echo '#include "hw/rdma/core/rdma_types.h"'; \
-	  sed -nE 's/^([a-z_]+\([^)]*\)).*/static inline void trace_\1 {}/p' $^; } >$@.$$$$ && \
-	mv $@.$$$$ $@
 
 -include $(sort $(OBJECTS:.o=.d) $(HOST_OBJECTS:.o=.d))

@@ -7,12 +7,14 @@ import subprocess
 from pathlib import Path
 
 from .errors import LabError
+from .processes import escaped
 
 TOP = Path(__file__).resolve().parents[2]
 # An installation has no checkout, and its programs are directly under TOP.
 BUILD = (Path(os.environ.get("PVRDMA_BUILD", TOP / "build"))
          if (TOP / "Makefile").exists() else TOP)
 QEMU = BUILD / "bin/qemu-system-x86_64"
+SERVER = BUILD / "bin/pvrdma-server"
 # The Debian suite whose kernel the guests run.
 KERNEL = "bookworm"
 
@@ -27,16 +29,17 @@ def cached_folder(script: str, *arguments: str) -> Path:
     return Path(built.stdout.strip())
 
 
-def image(kernel: str = KERNEL) -> Path:
+def image(kernel: str = KERNEL, architecture: str = "amd64") -> Path:
     """The folder with the guest's kernel and initramfs."""
-    return cached_folder("lab/build-image.sh", kernel)
+    return cached_folder("lab/build-image.sh", kernel, architecture)
 
 
 def tools_disk(*packages: str) -> list[str]:
     """QEMU's options for a disk with these packages, or else the tests'."""
     disk = cached_folder("lab/build-tools.sh", *packages) / "tools.squashfs"
     # After the serial ports, whose names count devices.
-    return ["-drive", f"file={disk},format=raw,readonly=on,if=none,id=tools",
+    return ["-drive", f"file={escaped(disk)},format=raw,readonly=on,if=none,"
+                      "id=tools",
             "-device", "virtio-blk,drive=tools,addr=12"]
 
 

@@ -5,21 +5,25 @@ import functools
 import os
 import shlex
 import socket
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from .errors import LabError
 from .files import KERNEL, QEMU, image, tools_disk
 from .monitor import Monitor
+from .processes import Process
 from .qemu import Qemu
+from .server import Server, netdev_for, vfio_user_device
 from .shell import BOOTED, Shell
 
 SHELLS = 3
 BOOT_SECONDS = 300
 COMMAND_SECONDS = 120
-KERNEL_ARGUMENTS = ("console=ttyS0 quiet panic=-1 mitigations=off "
-                    "cryptomgr.notests no_timer_check")
+KERNEL_ARGUMENTS = ("console=ttyAMA0 console=ttyS0 quiet panic=-1 "
+                    "mitigations=off cryptomgr.notests no_timer_check")
+MACHINES = {"amd64": ["-M", "q35"],
+            "arm64": ["-M", "virt,gic-version=3", "-cpu", "cortex-a57"]}
 # As libvirt sets it, except that LeakSanitizer needs a process of its own.
 SANDBOX = "on,obsolete=deny,elevateprivileges=deny,resourcecontrol=deny"
 
@@ -33,7 +37,14 @@ def network_arguments(number: int, netdev: str, device: str | None,
     return ["-netdev", f"{netdev},id=net0",
             "-device", f"{nic},netdev=net0,addr=10.0,multifunction=on,"
                        f"mac={mac_address(number).hex(':')}",
-            *(["-device", f"{device},id=rdma0,addr=10.1"] if device else [])]
+            *(["-device", device if device.startswith("{")
+               else f"{device},id=rdma0,addr=10.1"] if device else [])]
+
+
+def shared_ram(mebibytes: int = 1024) -> list[str]:
+    size = f"{mebibytes}M"
+    return ["-m", size, "-machine", "memory-backend=ram", "-object",
+            f"memory-backend-memfd,id=ram,size={size},share=on"]
 
 
 class Machine:
@@ -41,6 +52,7 @@ class Machine:
 
     nic = "vmxnet3"
     kernel = KERNEL
+    architecture = "amd64"
     shell_count = SHELLS
     has_device = False
     uses_adapter = False
@@ -63,12 +75,13 @@ class Machine:
         """QEMU's, given a chardev for the far end of each connection."""
         self.has_device = device is not None
         spawn = "allow" if "LSAN_OPTIONS" in os.environ else "deny"
+        files = image(self.kernel, self.architecture)
         arguments = [
-            "-M", "q35", "-m", "1G", "-nodefaults", "-display", "none",
-            "-serial", "stdio", "-d", "guest_errors",
+            *MACHINES[self.architecture], "-m", "1G", "-nodefaults",
+            "-display", "none", "-serial", "stdio", "-d", "guest_errors",
             "-sandbox", f"{SANDBOX},spawn={spawn}",
-            "-kernel", str(image(self.kernel) / "vmlinuz"),
-            "-initrd", str(image(self.kernel) / "initramfs.cpio"),
+            "-kernel", str(files / "vmlinuz"),
+            "-initrd", str(files / "initramfs.cpio"),
             "-append", f"{KERNEL_ARGUMENTS} lab_shells={self.shell_count} "
                        + kernel_arguments,
             *([] if "-accel" in options else ["-accel", "tcg"]), *options,
@@ -140,10 +153,12 @@ class Guest(Machine):
                  kernel: str = KERNEL, kernel_arguments: str = "",
                  tools: bool = False, ports: Sequence[str] = (),
                  pass_fds: Sequence[int] = (), shells: int = SHELLS,
-                 share: Path | None = None, program: Path = QEMU) -> None:
+                 share: Path | None = None, program: Path = QEMU,
+                 architecture: str = "amd64") -> None:
         """The ports are chardevs for serial ports after the shells'."""
         super().__init__(number, folder)
         self.kernel = kernel
+        self.architecture = architecture
         self.program = program
         self.shell_count = shells
         options = [*options, *(tools_disk() if tools else [])]
@@ -159,7 +174,7 @@ class Guest(Machine):
         self.connect(self.qemu.connections)
 
     @property
-    def process(self) -> "subprocess.Popen[bytes]":
+    def process(self) -> Process:
         return self.qemu.process
 
     def move_to(self, qemu: Qemu, monitor: Monitor) -> None:
@@ -175,3 +190,19 @@ class Guest(Machine):
         self.qemu.stop()
         for shell in self.shells:
             shell.close()
+
+
+class ServedGuest(Guest):
+    """A VM on a stock QEMU, whose device the server has under its name."""
+
+    def __init__(self, number: int, folder: Path, server: Server,
+                 **arguments: Any) -> None:
+        self.server, self.name = server, f"node{number}"
+        sockets = os.path.relpath(server.folder / self.name, folder)
+        super().__init__(number, folder, netdev_for(f"{sockets}.net"),
+                         device=vfio_user_device(f"{sockets}.rdma"),
+                         **arguments)
+
+    def stats(self) -> dict[str, int]:
+        return dict(self.server.monitor.execute("qom-get", path=self.name,
+                                                property="stats"))

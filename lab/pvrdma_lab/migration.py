@@ -32,7 +32,7 @@ def send(guest: Guest, uri: str, downtime_ms: int = 300) -> Any:
 
 def migrate(guest: Guest, downtime_ms: int = 300, *options: str) -> int:
     """Returns the milliseconds for which the guest was stopped."""
-    uri = f"unix:{guest.log.with_suffix('.migration')}"
+    uri = f"unix:guest{guest.number}.migration"
     target = guest.launch("-incoming", uri, *options)
     with contextlib.ExitStack() as silence:
         try:

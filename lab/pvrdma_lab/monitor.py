@@ -13,6 +13,7 @@ class Monitor:
 
     def __init__(self, connection: socket.socket, seconds: int = 60) -> None:
         connection.settimeout(seconds)
+        self.connection = connection
         self.stream = connection.makefile("rw")
         self.events: list[Any] = []
         self.wait_for("QMP")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import LabError
-from .guest import COMMAND_SECONDS, Guest, Machine
+from .guest import COMMAND_SECONDS, Guest, Machine, ServedGuest
 
 
 def stream_on(end: socket.socket) -> dict[str, Any]:
@@ -23,7 +23,8 @@ def boot(folder: Path, *arguments: dict[str, Any]) -> Iterator[list[Guest]]:
     with contextlib.ExitStack() as running:
         guests = []
         for number, these in enumerate(arguments, 1):
-            guests.append(Guest(number, folder, **these))
+            kind = ServedGuest if "server" in these else Guest
+            guests.append(kind(number, folder, **these))
             running.callback(guests[-1].stop)
         for guest in guests:
             guest.wait_for_boot()

@@ -3,12 +3,11 @@
 
 import os
 import socket
-import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from .errors import LabError
 from .files import QEMU, debian_program
+from .processes import Process, connect, end, listen, spawn
 
 
 def accelerator() -> list[str]:
@@ -35,39 +34,32 @@ class Qemu:
                  shells: int, pass_fds: Sequence[int],
                  share: Path | None, program: Path = QEMU) -> None:
         """`arguments` gets a chardev for each connection."""
-        if not program.exists():
-            raise LabError(f"{program} is missing: run make")
         self.log = log
-        self.processes: list[subprocess.Popen[bytes]] = []
+        self.processes: list[Process] = []
         pairs = [socket.socketpair() for _ in range(shells + 1)]
         self.connections = [ours for ours, _ in pairs]
-        theirs = [end for _, end in pairs]
+        theirs = [each for _, each in pairs]
         command = [str(program),
-                   *arguments([f"socket,fd={end.fileno()}" for end in theirs])]
+                   *arguments([f"socket,fd={each.fileno()}"
+                               for each in theirs])]
         if share:
             theirs.append(self.serve_files(share))
             command += [
                 "-chardev", f"socket,id=work,fd={theirs[-1].fileno()}",
                 "-device", "vhost-user-fs-pci,chardev=work,tag=work,addr=13"]
         self.process = self.spawn(
-            command, [*pass_fds, *(end.fileno() for end in theirs)])
-        for end in theirs:
-            end.close()
+            command, [*pass_fds, *(each.fileno() for each in theirs)])
+        for each in theirs:
+            each.close()
 
-    def spawn(self, command: list[str],
-              pass_fds: list[int]) -> "subprocess.Popen[bytes]":
-        with self.log.open("a") as output:
-            self.processes.append(subprocess.Popen(
-                ["setpriv", "--pdeathsig", "KILL", *command],
-                stdin=subprocess.DEVNULL, stdout=output, stderr=output,
-                pass_fds=pass_fds))
+    def spawn(self, command: list[str], pass_fds: list[int]) -> Process:
+        self.processes.append(spawn(command, self.log, pass_fds))
         return self.processes[-1]
 
     def serve_files(self, folder: Path) -> socket.socket:
         path = self.log.with_suffix(".files")
-        caller = socket.socket(socket.AF_UNIX)
-        with socket.create_server(str(path), family=socket.AF_UNIX) as server:
-            caller.connect(str(path))
+        with listen(path) as server:
+            caller = connect(path)
             path.unlink()
             self.spawn([*file_server(), f"--fd={server.fileno()}",
                         f"--shared-dir={folder}", "--sandbox=none",
@@ -78,11 +70,6 @@ class Qemu:
 
     def stop(self) -> None:
         for process in reversed(self.processes):
-            process.terminate()
-            try:
-                process.wait(30)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
+            end(process)
         for connection in self.connections:
             connection.close()

@@ -92,6 +92,10 @@ bool connection_receive(Connection *c);
 typedef void Work(const Options *options);
 Work work_stream, work_latency, work_costs, work_polls, work_instructions;
 Work baseline_memcpy, baseline_ring, baseline_socket, baseline_flag;
+/* The first tenth is a warm-up. */
+void bench_report_round_trips(int64_t *times_ns, uint64_t count);
+/* served.c. The directory is that of a server with the simulation's VMs. */
+Work work_served;
 /* taps.c. Between bare0 and bare1, which must be on one bridge. */
 Work baseline_taps;
 

@@ -24,11 +24,11 @@ wait
 """
 
 
-def run(arguments):
+def run(arguments, folder=None):
     with tempfile.TemporaryDirectory(prefix="pvrdma-") as fabric:
         output = subprocess.run(
-            [PROGRAM, "--fabric", fabric, *arguments.split()], check=True,
-            text=True, stdout=subprocess.PIPE).stdout
+            [PROGRAM, "--fabric", folder or fabric, *arguments.split()],
+            check=True, text=True, stdout=subprocess.PIPE).stdout
     return {name: float(value)
             for name, value in map(str.split, output.splitlines())}
 

@@ -81,15 +81,15 @@ static int choose(const char *word, const char *const *words)
 
 static Work *parse(int argc, char **argv, Options *options)
 {
-    static const char *const names[] = {
-        "stream", "latency",      "costs", "memcpy", "ring", "socket",
-        "flag",   "instructions", "polls", "taps",   NULL
+    static const char *const names[] = { "stream", "latency",      "costs",
+                                         "memcpy", "ring",         "socket",
+                                         "flag",   "instructions", "polls",
+                                         "taps",   "served",       NULL };
+    static Work *const works[] = {
+        work_stream,   work_latency,    work_costs,    baseline_memcpy,
+        baseline_ring, baseline_socket, baseline_flag, work_instructions,
+        work_polls,    baseline_taps,   work_served
     };
-    static Work *const works[] = { work_stream,   work_latency,
-                                   work_costs,    baseline_memcpy,
-                                   baseline_ring, baseline_socket,
-                                   baseline_flag, work_instructions,
-                                   work_polls,    baseline_taps };
     static const uint32_t opcodes[] = { PVRDMA_WQE_SEND, PVRDMA_WQE_RDMA_WRITE,
                                         PVRDMA_WQE_RDMA_READ };
     g_autofree char *link = NULL, *operation = NULL;
@@ -117,8 +117,9 @@ static Work *parse(int argc, char **argv, Options *options)
           "DIR" },
         { 0 },
     };
-    g_autoptr(GOptionContext) context = g_option_context_new(
-        "stream|latency|costs|memcpy|ring|socket|flag|instructions|polls|taps");
+    g_autoptr(GOptionContext) context =
+        g_option_context_new("stream|latency|costs|memcpy|ring|socket|flag|"
+                             "instructions|polls|taps|served");
     GError *error = NULL;
 
     g_option_context_add_main_entries(context, entries, NULL);

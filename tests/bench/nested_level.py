@@ -1,12 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The verbs backend, beside its host's own Soft-RoCE and QEMU 7.2's device."""
 
-import contextlib
-
 from nested import MTU, NestedGuest, boot_host_and_peer, old_qemu
 from programs import moved_by, put_program
 from pvrdma_lab import perftest
-from results import ROUNDS, say
+from results import ROUNDS, say, stopped
 from storage import NVME
 
 WRITES = "ib_write_bw -s 1048576 -t 16 -n 60"
@@ -17,16 +15,6 @@ READS = ("fio --name=cost --rw=randread --bs=64k --size=16m --direct=1 "
 # It varies by half from run to run.
 LATENCIES_PER_ROUND = 3
 REGION_BYTES = 64 << 20
-
-
-@contextlib.contextmanager
-def stopped(*guests):
-    """An idle nested guest's timer ticks would slow the one being measured."""
-    for guest in guests:
-        guest.monitor.execute("stop")
-    yield
-    for guest in guests:
-        guest.monitor.execute("cont")
 
 
 def fast_registration(results, guest, peer):

@@ -10,7 +10,7 @@ from cables import boot_pair
 from guest_level import NAMES, on_device
 from pvrdma_lab.pair import boot
 from release import released_qemu
-from results import ROUNDS, Results
+from results import ROUNDS, Results, stopped
 from taps import add_bridge, add_tap
 
 LATENCY = NAMES[-1]
@@ -21,7 +21,10 @@ def beside_release(results, guests, mtu):
     label = "tap" if mtu == 9000 else f"tap_{mtu}"
     for guest in guests:
         guest.configure("pvrdma", mtu)
-    released, ours = on_device(guests[2:], 0.2), on_device(guests[:2], 1)
+    with stopped(*guests[:2]):
+        released = on_device(guests[2:], 0.2)
+    with stopped(*guests[2:]):
+        ours = on_device(guests[:2], 3)
     for name in NAMES:
         results.compare(
             f"{label}_{name.split('.')[0]}_vs_released",
@@ -43,12 +46,13 @@ def measure(results, folder):
         for guest in (*on_stream, *on_dgram):
             guest.configure("pvrdma", 9000)
         for _ in range(ROUNDS):
-            beside_release(results, guests, 1500)
-            ours = beside_release(results, guests, 9000)
-            results.compare(
-                "tap_bw_vs_bare", ours["write.bandwidth"],
-                results.add("bare_taps.bandwidth",
-                            device_level.run("taps")["bandwidth"]))
+            with stopped(*on_stream, *on_dgram):
+                beside_release(results, guests, 1500)
+                ours = beside_release(results, guests, 9000)
+                with stopped(*guests):
+                    bare = device_level.run("taps")["bandwidth"]
+            results.compare("tap_bw_vs_bare", ours["write.bandwidth"],
+                            results.add("bare_taps.bandwidth", bare))
             stream, dgram = (on_device(pair, 1, [LATENCY])[LATENCY]
                              for pair in (on_stream, on_dgram))
             results.compare("tap_lat_vs_stream", ours[LATENCY], stream, True)

@@ -22,6 +22,7 @@ TARGETS = {
     "guest_fabric_bw_vs_rxe": 300,
     "guest_fabric_lat_vs_rxe": 30,
     "guest_dgram_bw_vs_rxe": 40,
+    "server_bw_vs_builtin": 0.9,
     "tap_bw_vs_bare": 0.6,
     "tap_lat_vs_stream": 0.33,
     "dgram_lat_vs_stream": 0.33,

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """What a run of the benchmark found. Figures are in bytes and seconds."""
 
+import contextlib
 import sys
 from collections import defaultdict
 from statistics import median
@@ -10,6 +11,16 @@ ROUNDS = 5
 
 def say(text):
     print(f"==> {text}", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def stopped(*guests):
+    """An idle guest's timer ticks would slow the one being measured."""
+    for guest in guests:
+        guest.monitor.execute("stop")
+    yield
+    for guest in guests:
+        guest.monitor.execute("cont")
 
 
 class Results:

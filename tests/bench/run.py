@@ -11,12 +11,14 @@ import migration_level
 import monitor_level
 import nested_level
 import report
+import server_level
 from pvrdma_lab.files import TOP
 from results import Results
 
 LEVELS = {"device": device_level, "guest": guest_level,
-          "loss": loss_level, "nested": nested_level,
-          "migration": migration_level, "monitor": monitor_level}
+          "server": server_level, "loss": loss_level,
+          "nested": nested_level, "migration": migration_level,
+          "monitor": monitor_level}
 
 
 def main(names):

@@ -248,11 +248,21 @@ static int compare_times(const void *a, const void *b)
 }
 
 /* Half a round trip, as perftest and UCX report it. */
+void bench_report_round_trips(int64_t *times_ns, uint64_t count)
+{
+    uint64_t kept = count - count / 10;
+    int64_t *measured = times_ns + (count - kept);
+
+    qsort(measured, kept, sizeof(*measured), compare_times);
+    bench_report("latency", measured[kept >> 1] / 2e9);
+    bench_report("latency_p99", measured[(size_t)(kept * 0.99)] / 2e9);
+}
+
 void work_latency(const Options *options)
 {
-    uint64_t count = round_trips(options), kept = count - count / 10;
+    uint64_t count = round_trips(options);
     g_autofree int64_t *times = g_new(int64_t, count);
-    int64_t *measured = times + (count - kept), start, before;
+    int64_t start, before;
     Connection *bulk, *c;
     int child;
 
@@ -279,7 +289,5 @@ void work_latency(const Options *options)
         bench_report("bandwidth",
                      1e9 * MEBIBYTE * bulk->completed / (before - start));
     }
-    qsort(measured, kept, sizeof(*measured), compare_times);
-    bench_report("latency", measured[kept >> 1] / 2e9);
-    bench_report("latency_p99", measured[(size_t)(kept * 0.99)] / 2e9);
+    bench_report_round_trips(times, count);
 }

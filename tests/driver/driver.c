@@ -11,12 +11,19 @@
 
 uint32_t reg_read(SimNode *node, uint64_t offset)
 {
-    return pvrdma_register_read(node->pv, offset, 4);
+    const SimRemote *remote = node->sim->world->remote;
+
+    return remote ? remote->access_register(node, false, offset, 0) :
+                    pvrdma_register_read(node->pv, offset, 4);
 }
 
 void reg_write(SimNode *node, uint64_t offset, uint32_t value)
 {
-    if (pvrdma_register_write(node->pv, offset, value, 4)) {
+    const SimRemote *remote = node->sim->world->remote;
+
+    if (remote) {
+        remote->access_register(node, true, offset, value);
+    } else if (pvrdma_register_write(node->pv, offset, value, 4)) {
         sim_wait_for_jobs(node);
     }
 }

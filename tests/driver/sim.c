@@ -197,8 +197,9 @@ static bool copies_once(const SimNode *node)
 RdmaBackend *sim_new_soft_backend(SimNode *node)
 {
     char *error = NULL;
-    RdmaBackend *backend =
-        rdma_soft_new(node->sim->fabric, copies_once(node), &error);
+    RdmaBackend *backend = rdma_soft_new(
+        (RdmaFabricConfig){ node->sim->fabric, copies_once(node), false },
+        &error);
 
     g_assert_cmpstr(error, ==, NULL);
     return backend;
@@ -237,11 +238,13 @@ static void map_ram(SimNode *node)
     int flags = (sim_adapter.name ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS;
 
     node->ram_fd = -1;
-    if (copies_once(node)) {
+    if (copies_once(node) || node->sim->world->remote) {
         flags = MAP_SHARED;
         node->ram_fd = memfd_create("ram", MFD_ALLOW_SEALING);
         g_assert_no_errno(ftruncate(node->ram_fd, SIM_RAM_BYTES));
-        g_assert_no_errno(fcntl(node->ram_fd, F_ADD_SEALS, F_SEAL_SHRINK));
+        g_assert_no_errno(
+            fcntl(node->ram_fd, F_ADD_SEALS,
+                  sim_properties.ram_can_shrink ? 0 : F_SEAL_SHRINK));
     }
     node->ram = mmap(NULL, SIM_RAM_BYTES, PROT_READ | PROT_WRITE,
                      flags | MAP_NORESERVE, node->ram_fd, 0);
@@ -277,7 +280,11 @@ Sim *sim_new(const SimWorld *world, uint32_t seed, const PvrdmaConfig *config,
             true, 9000, { 0x52, 0x54, 0, 0, 0, i + 1 }, false
         };
         map_ram(node);
-        sim_new_device(node, config);
+        if (world->remote) {
+            world->remote->start(node);
+        } else {
+            sim_new_device(node, config);
+        }
     }
     return sim;
 }
@@ -289,7 +296,11 @@ void sim_free(Sim *sim)
     sim_leave_lanes(sim);
     g_mutex_unlock(&sim->lock);
     for (int i = 0; i < 2; i++) {
-        pvrdma_free(sim->nodes[i].pv);
+        if (sim->world->remote) {
+            sim->world->remote->stop(&sim->nodes[i]);
+        } else {
+            pvrdma_free(sim->nodes[i].pv);
+        }
         close(sim->nodes[i].mux_relay);
         close(sim->nodes[i].ram_fd);
         munmap(sim->nodes[i].ram, SIM_RAM_BYTES);
@@ -338,6 +349,10 @@ void sim_settle(Sim *sim)
 
 void sim_wait_for_jobs(SimNode *node)
 {
+    if (node->sim->world->remote) {
+        node->sim->world->remote->wait_for_response(node);
+        return;
+    }
     g_mutex_unlock(&node->sim->lock);
     pvrdma_wait(node->pv);
     g_mutex_lock(&node->sim->lock);

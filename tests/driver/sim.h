@@ -29,6 +29,7 @@ typedef struct SimNode {
     /* If set, doorbells go through this, as they would through QEMU's glue. */
     void (*doorbell)(struct SimNode *node, uint64_t offset, uint32_t value);
     void *glue;
+    struct VfioClient *client;
     Pvrdma *pv;
     uint8_t *ram;
     int ram_fd; /* -1 unless it lends its RAM */
@@ -66,14 +67,24 @@ typedef struct SimNode {
     unsigned view_count;
 } SimNode;
 
+/* In place of `pv`, for a device that has another host. */
+typedef struct SimRemote {
+    void (*start)(SimNode *node);
+    void (*stop)(SimNode *node);
+    uint32_t (*access_register)(SimNode *node, bool write, uint64_t offset,
+                                uint32_t value);
+    void (*wait_for_response)(SimNode *node);
+} SimRemote;
+
 typedef struct SimWorld {
     /* Also fills in the host operations that are the world's own. */
     RdmaBackend *(*new_backend)(SimNode *node, RdmaHostOps *host_ops);
     bool (*step)(Sim *sim, int64_t deadline);
     void (*settle)(Sim *sim);
+    const SimRemote *remote;
 } SimWorld;
 
-extern const SimWorld sim_simulated_world, sim_real_world;
+extern const SimWorld sim_simulated_world, sim_real_world, sim_served_world;
 
 struct Sim {
     const SimWorld *world;
@@ -120,6 +131,8 @@ typedef struct SimProperties {
     bool polled_doorbells;
     bool copies_once[2];
     bool engine; /* in the real world, even without a fabric */
+    const char *server; /* the folder of a pvrdma-server that has the devices */
+    bool ram_can_shrink;
 } SimProperties;
 
 extern SimProperties sim_properties;

@@ -210,4 +210,4 @@ static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
     return sim_new_soft_backend(node);
 }
 
-const SimWorld sim_simulated_world = { new_backend, step, settle };
+const SimWorld sim_simulated_world = { new_backend, step, settle, NULL };

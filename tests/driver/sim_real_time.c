@@ -143,4 +143,4 @@ static void settle(Sim *sim)
     }
 }
 
-const SimWorld sim_real_world = { new_backend, step, settle };
+const SimWorld sim_real_world = { new_backend, step, settle, NULL };

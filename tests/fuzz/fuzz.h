@@ -53,6 +53,6 @@ RocePacket scene_packet(Scene *scene, int side);
 void fuzz_guest_step(Scene *scene);
 
 FuzzTarget fuzz_guest, fuzz_wire, fuzz_rings, fuzz_lanes, fuzz_greeting,
-    fuzz_saved, fuzz_mux, fuzz_verbs;
+    fuzz_saved, fuzz_mux, fuzz_verbs, fuzz_server;
 
 #endif

@@ -97,7 +97,7 @@ static int call(FuzzInput *in, Fabric *fabric)
 
     g_assert_no_errno(
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, fds));
-    rdma_fabric_connect(fabric, fds[1], fuzz_pick(in, 2) ? mac : NULL);
+    rdma_fabric_connect(fabric, fds[1], fuzz_pick(in, 2) ? mac : NULL, false);
     return fds[0];
 }
 

@@ -11,10 +11,11 @@ FuzzTarget *fuzz_find_target(const char *name)
         const char *name;
         FuzzTarget *run;
     } targets[] = {
-        { "guest", fuzz_guest }, { "wire", fuzz_wire },
-        { "rings", fuzz_rings }, { "greeting", fuzz_greeting },
-        { "saved", fuzz_saved }, { "mux", fuzz_mux },
-        { "verbs", fuzz_verbs }, { "lanes", fuzz_lanes },
+        { "guest", fuzz_guest },   { "wire", fuzz_wire },
+        { "rings", fuzz_rings },   { "greeting", fuzz_greeting },
+        { "saved", fuzz_saved },   { "mux", fuzz_mux },
+        { "verbs", fuzz_verbs },   { "lanes", fuzz_lanes },
+        { "server", fuzz_server },
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(targets); i++) {

@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The lab's switch, which can also repeat, reorder and mark frames."""
+"""A switch that can lose, repeat, reorder and mark frames."""
 
 import time
 from collections import Counter
 from dataclasses import dataclass
 
-from pvrdma_lab.switch import IP, IPV4, Switch, is_roce
+from frame_switch import IP, IPV4, Switch, is_roce
 
 REORDER_SECONDS = 0.002
 UDP_BYTES = 8

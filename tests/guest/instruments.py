@@ -15,7 +15,7 @@ SETTINGS = {
     "coverage": {"GCOV_PREFIX": str(REPORTS)},
 }
 FLAVOUR = os.environ.get("FLAVOUR", "")
-OUR_CODE = re.compile(r"hw/rdma/|hw/net/pvrdma/|contrib/rdmacm-mux/|tests/")
+OUR_CODE = re.compile(r"hw/rdma/|hw/net/pvrdma/|contrib/|tests/")
 
 
 def turn_on():

@@ -66,7 +66,7 @@ CHECKS = {
 }
 
 
-def run_mpi(guests, ranks=2):
+def run_mpi(guests, ranks=2, link=""):
     """That many on each guest. mpirun starts them through a bare shell."""
     for guest in guests:
         program = guest.put(PAYLOAD / "mpi_check.py")
@@ -90,7 +90,8 @@ def run_mpi(guests, ranks=2):
     if guests[0].uses_adapter:
         assert moved["verbs_send_bytes"] > 500000
     else:
-        assert min(moved["tx_bytes"], moved["rx_bytes"]) > 2 * 4 * 500000
+        assert min(moved[f"{link}tx_bytes"],
+                   moved[f"{link}rx_bytes"]) > ranks * 4 * 500000
 
 
 def run_rdma_core_suite(guest):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from programs import expect_traffic, put_program
 from pvrdma_lab.pair import boot
-from pvrdma_lab.switch import LENGTH, netdev_for
+from frame_switch import LENGTH, netdev_for
 
 QPS = 1024
 FLOOD = """

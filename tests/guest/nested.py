@@ -16,8 +16,9 @@ from typing import Any
 
 from cables import cable
 from pvrdma_lab.errors import LabError
-from pvrdma_lab.files import BUILD, QEMU, debian_program, tools_disk
+from pvrdma_lab.files import BUILD, QEMU, SERVER, debian_program, tools_disk
 from pvrdma_lab.guest import COMMAND_SECONDS, SHELLS, Guest, Machine
+from pvrdma_lab.server import netdev_for, sandbox_options, vfio_user_device
 from pvrdma_lab.shell import Result
 
 MUX = QEMU.with_name("rdmacm-mux")
@@ -171,7 +172,8 @@ class NestedGuest(Machine):
     def __init__(self, host: RdmaHost, *, properties: str = "",
                  adapter: bool = True, mux: bool = True, tools: bool = False,
                  ram: str = "memory-backend-memfd", hpet: bool = True,
-                 qemu: Sequence[str] = (str(QEMU),)) -> None:
+                 qemu: Sequence[str] = (str(QEMU),),
+                 served: bool = False) -> None:
         slot = host.nested_count
         if slot == MAX_NESTED:
             raise LabError(f"an RDMA host serves only {MAX_NESTED} guests")
@@ -200,14 +202,33 @@ class NestedGuest(Machine):
             properties = f",ibdev=rxe0{properties}"
         else:
             host.run(f"ip route add {self.ipv4} dev {tap}")
-        if adapter and mux:
+        netdev = f"tap,ifname={tap},script=no,downscript=no"
+        device = f"pvrdma{properties}"
+        self.pids = []
+        if served:
+            netdev, device = self.serve(
+                tap, properties + f",mad-chardev={MUX_SOCKET}" * adapter)
+        elif adapter and mux:
             options += ["-chardev", f"socket,id=mux,path={MUX_SOCKET}"]
-            properties += ",mad-chardev=mux"
+            device += ",mad-chardev=mux"
         self.pid = host.spawn(shlex.join([*qemu, *self.arguments(
-            f"tap,ifname={tap},script=no,downscript=no",
-            f"pvrdma{properties}",
-            [f"pipe,path={path}" for path in channels], options,
-            PERIODIC_TICK)]), log)
+            netdev, device, [f"pipe,path={path}" for path in channels],
+            options, PERIODIC_TICK)]), log)
+        self.pids.insert(0, self.pid)
+
+    def serve(self, tap: str, properties: str) -> tuple[str, str]:
+        """Starts pvrdma-server. Returns QEMU's netdev and device."""
+        folder, self.server_log = f"/run/{tap}", f"/tmp/{tap}.log"
+        self.pids.append(self.host.spawn(shlex.join([
+            str(SERVER), "--dir", folder, "--uplink", f"tap,ifname={tap}",
+            *sandbox_options(), "--vm",
+            f"a,mac={self.mac.hex(':')},mtu={MTU}{properties}"]),
+            self.server_log))
+        self.host.run(
+            f"until grep -qs listening {self.server_log}; do sleep 0.05; kill "
+            f"-0 {self.pids[0]} || {{ cat {self.server_log}; exit 1; }}; done")
+        return (netdev_for(f"{folder}/a.net"),
+                vfio_user_device(f"{folder}/a.rdma"))
 
     def exits_per_message(self, program: str) -> float:
         """To QEMU. Two runs of the program cancel its set-up out."""
@@ -225,7 +246,8 @@ class NestedGuest(Machine):
         return (spent[1] - spent[0]) / MESSAGES
 
     def stop(self) -> None:
-        self.host.end(self.pid)
+        for pid in self.pids:
+            self.host.end(pid)
 
 
 @contextlib.contextmanager

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 from pvrdma_lab.files import BUILD, TOP, cached_folder
 
-COMMANDS = ["bin/pvrdma-lab", "bin/qemu-pvrdma", "sbin/rdmacm-mux"]
+COMMANDS = ["bin/pvrdma-lab", "bin/qemu-pvrdma", "sbin/rdmacm-mux",
+            "bin/pvrdma-server"]
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 
@@ -40,9 +41,13 @@ def test_every_name_is_ours(installed):
             *COMMANDS, "lib/systemd/system/rdmacm-mux@.service",
             "lib/systemd/system/rdmacm-mux-host.service",
             "share/man/man1/pvrdma-lab.1", "share/man/man1/qemu-pvrdma.1",
+            "lib/systemd/system/pvrdma-server@.service",
+            "share/man/man1/pvrdma-server.1",
             "share/man/man8/rdmacm-mux.8"])
     unit = installed / "lib/systemd/system/rdmacm-mux@.service"
     assert "ExecStart=/opt/rdma/sbin/rdmacm-mux -d" in unit.read_text()
+    assert "ExecStart=/opt/rdma/bin/pvrdma-server --dir" in unit.with_name(
+        "pvrdma-server@.service").read_text()
 
 
 def test_daemon_is_ready_before_the_hosts_connection_manager_loads(installed):
@@ -70,6 +75,7 @@ def test_man_pages_have_every_option(installed):
     helps = {"pvrdma-lab": "".join(output(lab, each, "-h") for each in verbs),
              "rdmacm-mux": re.sub(r"-\w, --\S+", lambda both: both[0][:2],
                                   output(mux, "--help")),
+             "pvrdma-server": output(installed / COMMANDS[3], "--help"),
              "qemu-pvrdma": ""}
     assert "migrate" in verbs
     for name, text in helps.items():

@@ -8,7 +8,7 @@ from cluster import MTU, SOFT_ROCE, boot_cluster
 from programs import checked_traffic, eventually, moved_by, peers
 from pvrdma_lab.migration import migrate
 from pvrdma_lab.pair import exchange
-from pvrdma_lab.switch import ROCE_PORT
+from frame_switch import ROCE_PORT
 
 pytestmark = pytest.mark.threads
 extended = pytest.mark.extended

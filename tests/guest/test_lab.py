@@ -16,6 +16,7 @@ from bare import REQUEST, bare_machine
 from programs import eventually
 from pvrdma_lab.files import BUILD
 from pvrdma_lab.pair import boot
+from served import stock_qemu
 
 LAB = BUILD / "bin/pvrdma-lab"
 RPING = "rping -V -a 192.0.2.1"
@@ -203,3 +204,24 @@ def test_interrupted_up_leaves_nothing(user, end):
         eventually(lambda: list(user.runtime.glob("*/guest2.log")))
         starting.send_signal(end)
     user.expect_nothing_left()
+
+
+@pytest.mark.extended
+def test_stock_qemu(user):
+    user(f"up --qemu {stock_qemu()}")
+    with traffic(user):
+        eventually(lambda: re.search(r"node1\S* +up +2 .* [1-9]\d*\n",
+                                     user("top --count 1")))
+        qmp, = user.runtime.glob("*/qmp")
+        assert "node2 " in user(f"top --qmp {qmp} --count 1")
+        user("capture --seconds 2 roce.pcap")
+        assert "would lose the device" in user.attempt("migrate 1")[2]
+    assert "RC Send Only" in subprocess.check_output(
+        ["tshark", "-r", user.work / "roce.pcap"], text=True)
+
+
+def test_old_stock_qemu_is_refused(user):
+    old = user.work / "qemu"
+    old.write_text("#!/bin/sh\necho QEMU emulator version 10.1.0\n")
+    old.chmod(0o755)
+    assert "needs 10.1.1 or later" in user.attempt(f"up --qemu {old}")[2]

@@ -12,9 +12,10 @@ from xml.etree import ElementTree
 import pytest
 from programs import eventually, rping
 from pvrdma_lab.files import QEMU, TOP, image
-from pvrdma_lab.guest import KERNEL_ARGUMENTS, SHELLS, Machine
+from pvrdma_lab.guest import KERNEL_ARGUMENTS, SHELLS, Machine, mac_address
 from pvrdma_lab.pair import boot
 from pvrdma_lab.shell import Shell
+from served import MTU, boot_on, running_server, stock_qemu
 
 DOMAINS = TOP / "docs/libvirt"
 # As anyone but root, it keeps to the XDG folders and leaves the system alone.
@@ -48,10 +49,10 @@ def virsh(folder):
             daemon.terminate()
 
 
-def documented(name):
+def documented(name, emulator=QEMU):
     domain = ElementTree.parse(DOMAINS / name).getroot()
     domain.set("type", "qemu")
-    domain.find("devices/emulator").text = str(QEMU)
+    domain.find("devices/emulator").text = str(emulator)
     return domain
 
 
@@ -65,16 +66,14 @@ def add(parent, text):
     parent.extend(ElementTree.fromstring(f"<all>{text}</all>"))
 
 
-def for_the_lab(domain, port, shells):
-    """Swaps its disk for the lab's guest, and its bridge for a socket."""
-    devices, interface = domain.find("devices"), domain.find(".//interface")
+def for_the_lab(domain, shells):
+    """Swaps its disk for the lab's guest."""
+    devices = domain.find("devices")
     devices.remove(devices.find("disk"))
     add(domain.find("os"),
         f"<kernel>{image()}/vmlinuz</kernel>"
         f"<initrd>{image()}/initramfs.cpio</initrd>"
         f"<cmdline>{KERNEL_ARGUMENTS} lab_shells={SHELLS}</cmdline>")
-    interface.set("type", "client")
-    interface.find("source").attrib = {"address": "127.0.0.1", "port": port}
     add(devices, "<memballoon model='none'/>" + "".join(
         f"<channel type='unix'><source mode='connect' path='{shells}'/>"
         f"<target type='virtio' name='shell{n}'/></channel>"
@@ -82,28 +81,53 @@ def for_the_lab(domain, port, shells):
     return domain
 
 
+@contextlib.contextmanager
+def started(virsh, folder, domain, number):
+    path = folder / f"shells{number}"
+    with socket.create_server(str(path), family=socket.AF_UNIX) as shells:
+        name = define(virsh, folder, for_the_lab(domain, path))
+        virsh("start", name)
+        try:
+            guest = Machine(number, folder)
+            guest.shells = [Shell(shells.accept()[0]) for _ in range(SHELLS)]
+            guest.wait_for_boot()
+            guest.configure("pvrdma", MTU)
+            yield name, guest
+        finally:
+            virsh("destroy", name)
+            virsh("undefine", name)
+
+
 def test_soft_domain_does_rdma(virsh, folder):
-    with contextlib.ExitStack() as running:
-        cable = running.enter_context(socket.create_server(("127.0.0.1", 0)))
-        shells = running.enter_context(socket.create_server(
-            f"{folder}/shells", family=socket.AF_UNIX))
-        peer, = running.enter_context(boot(folder, {
+    domain = documented("soft.xml")
+    with socket.create_server(("127.0.0.1", 0)) as cable, boot(folder, {
             "netdev": "stream,server=on,addr.type=fd,"
                       f"addr.str={cable.fileno()}",
-            "pass_fds": [cable.fileno()]}))
-        name = define(virsh, folder, for_the_lab(
-            documented("soft.xml"), str(cable.getsockname()[1]),
-            shells.getsockname()))
-        virsh("start", name)
-        running.callback(virsh, "destroy", name)
-        guest = Machine(2, folder)
-        guest.shells = [Shell(shells.accept()[0]) for _ in range(SHELLS)]
-        guest.wait_for_boot()
-        for each in (peer, guest):
-            each.configure("pvrdma", 9000)
-        rping("ipv4", peer, guest)
-        assert f"GID 1: {guest.ipv4}" in virsh(
-            "qemu-monitor-command", "--hmp", name, "info rdma")
+            "pass_fds": [cable.fileno()]}) as (peer,):
+        domain.find(".//interface").set("type", "client")
+        domain.find(".//interface/source").attrib = {
+            "address": "127.0.0.1", "port": str(cable.getsockname()[1])}
+        peer.configure("pvrdma", MTU)
+        with started(virsh, folder, domain, 2) as (name, guest):
+            rping("ipv4", peer, guest)
+            assert f"GID 1: {guest.ipv4}" in virsh(
+                "qemu-monitor-command", "--hmp", name, "info rdma")
+
+
+@pytest.mark.extended
+def test_server_domain_does_rdma_and_cannot_be_saved(virsh, folder):
+    domain = documented("server.xml", stock_qemu())
+    with running_server() as server, boot_on(
+            server, {"netdev": server.netdev}) as (peer,):
+        server.add("rdma1", mac_address(3), mtu=MTU)
+        for argument in domain.iterfind(".//{*}arg"):
+            argument.set("value", argument.get("value").replace(
+                "/run/pvrdma-server-libvirt-qemu", str(server.folder)
+            ).replace(":01,", ":03,"))
+        with started(virsh, folder, domain, 3) as (name, guest):
+            with pytest.raises(subprocess.CalledProcessError):
+                virsh("save", name, folder / "state")
+            rping("ipv4", peer, guest)
 
 
 def test_verbs_domain_is_accepted(virsh, folder):

@@ -7,12 +7,13 @@ import struct
 
 import pytest
 from loads import ask_monitor
-from nested import MTU, NestedGuest, old_qemu, script
+from nested import MTU, NestedGuest, boot_host_and_peer, old_qemu, script
 from programs import (PROGRAMS, asleep, check_kernel, check_region, compiled,
                       eventually, rping, run_through_devices)
 from pvrdma_lab.errors import LabError
 from pvrdma_lab.files import QEMU
 from pvrdma_lab.pair import exchange
+from served import stock_qemu
 
 pytestmark = pytest.mark.threads
 QUICK = ["ibv_rc_pingpong -g 1 -c -n 200 -e", "rping ipv4",
@@ -313,3 +314,21 @@ def test_qemu_7_2_registers_its_gids(host):
     finally:
         guest.stop()
     until(host, f"grep -q 'gave up {guest.ipv4}$' /tmp/mux.log")
+
+
+@pytest.mark.slow
+def test_stock_qemu_through_the_server():
+    """With a host of its own, as the shared one has no room left."""
+    qemu = [str(stock_qemu())]
+    with boot_host_and_peer() as (host, peer):
+        host.start_mux()
+        with nested(host, qemu=qemu, served=True) as guest:
+            wait_for_mux(host, guest)
+            for program in QUICK:
+                PROGRAMS[program](peer, guest)
+            rping("ipv4", guest, peer)
+            assert host.run(f"grep -vc listening {guest.server_log} || true"
+                            ) == "0\n"
+        with nested(host, qemu=qemu, served=True, adapter=False,
+                    properties=",doorbells=polled") as guest:
+            check_region(3000000, peer, guest)

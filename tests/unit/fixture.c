@@ -100,9 +100,10 @@ static Pair *introduce(Pair *pair)
 Pair *pair_new(Setup setup)
 {
     Sim *sim =
-        sim_new(setup.fabric || sim_properties.engine || running(ON_VERBS) ?
-                    &sim_real_world :
-                    &sim_simulated_world,
+        sim_new(sim_properties.server ? &sim_served_world :
+                setup.fabric || sim_properties.engine || running(ON_VERBS) ?
+                                        &sim_real_world :
+                                        &sim_simulated_world,
                 setup.seed, setup.config, setup.fabric);
     Pair *pair = sim_alloc(sim, sizeof(*pair));
     uint32_t version = setup.driver_version ?: PVRDMA_ABI_VERSION;

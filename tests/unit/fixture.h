@@ -183,7 +183,7 @@ void expect_no_event(Driver *driver);
     do { \
         int64_t deadline_ = (sim)->now + PATIENCE_NS; \
 \
-        while ((sim)->world == &sim_real_world && !(condition) && \
+        while ((sim)->world != &sim_simulated_world && !(condition) && \
                sim_step(sim, deadline_)) { \
         } \
         g_assert_true(condition); \

@@ -28,8 +28,9 @@ static RdmaBackend *new_backend(const char *fabric, char **error)
     g_autofree char *device = g_strdup(sim_adapter.name);
     RdmaVerbsConfig config = { .device = device, .port = 1 };
 
-    return device ? rdma_verbs_new(&config, error) :
-                    rdma_soft_new(fabric, false, error);
+    return device ?
+               rdma_verbs_new(&config, error) :
+               rdma_soft_new((RdmaFabricConfig){ .directory = fabric }, error);
 }
 
 TEST_ON(ON_NETDEV | ON_VERBS, failed_start_up_leaks_nothing)

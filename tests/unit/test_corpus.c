@@ -76,3 +76,8 @@ NETDEV_TEST(verbs)
 {
     replay("verbs");
 }
+
+NETDEV_TEST(server)
+{
+    replay("server");
+}

@@ -87,7 +87,8 @@ NETDEV_TEST(limit_out_of_range)
     g_autofree char *error = NULL;
 
     config.max_qp = 65536;
-    g_assert_null(pvrdma_new(&config, rdma_soft_new(NULL, false, NULL), NULL,
+    g_assert_null(pvrdma_new(&config,
+                             rdma_soft_new((RdmaFabricConfig){ 0 }, NULL), NULL,
                              NULL, &error));
     g_assert_cmpstr(error, ==,
                     "dev-caps-max-qp=65536 is out of range: use 3 to 65535");

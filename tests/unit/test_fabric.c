@@ -164,14 +164,14 @@ NETDEV_TEST(listed_only_while_running_with_its_own_mac_and_link)
         expect_peers(p, 1);
         expect_link(p, "fabric_tx_bytes");
         p->b.node->link.up = reason != 0;
-        p->b.node->link.mac_changed = reason == 1;
+        p->b.node->link.frames_only = reason == 1;
         pvrdma_set_vm_stopped(b, reason == 2);
         expect_peers(p, 0);
         if (reason == 1) {
             expect_link(p, "tx_bytes");
         }
         p->b.node->link.up = true;
-        p->b.node->link.mac_changed = false;
+        p->b.node->link.frames_only = false;
         pvrdma_set_vm_stopped(b, false);
     }
     finish(p, directory);

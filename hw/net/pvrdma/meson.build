@@ -9,6 +9,8 @@ pvrdma_lto = cc.get_id() != 'gcc' ? [] : [
 
 # The portable part includes no QEMU header, but its trace points need osdep.h.
 pvrdma_core = static_library('pvrdma', genh + files(
+  'host/pvrdma_properties.c',
+  'host/pvrdma_query.c',
   'pvrdma_commands.c',
   'pvrdma_cq_watch.c',
   'pvrdma_device.c',
@@ -43,6 +45,7 @@ pvrdma_core = static_library('pvrdma', genh + files(
   '../../rdma/fabric/fabric_connection.c',
   '../../rdma/fabric/fabric_directory.c',
   '../../rdma/fabric/fabric_files.c',
+  '../../rdma/fabric/fabric_group.c',
   '../../rdma/fabric/fabric_peer.c',
   '../../rdma/fabric/fabric_ring.c',
   '../../rdma/mux/host_port.c',
@@ -81,6 +84,7 @@ pvrdma_core = static_library('pvrdma', genh + files(
   '../../rdma/util/rdma_gid.c',
   '../../rdma/util/rdma_lock.c',
   '../../rdma/util/rdma_loop.c',
+  '../../rdma/util/rdma_mac.c',
   '../../rdma/util/rdma_socket.c',
   '../../rdma/util/rdma_state_stream.c',
   '../../rdma/util/rdma_table.c',

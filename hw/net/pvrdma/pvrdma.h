@@ -64,6 +64,11 @@ bool pvrdma_is_concurrent(const Pvrdma *pv);
 /* Replaces the ranges. If they are `logged`, the host hears of each write. */
 void pvrdma_set_ram(Pvrdma *pv, const RdmaRamRange *ranges, size_t count,
                     bool logged);
+/*
+ * The host is about to put zeros in place of RAM that has gone. Nothing leaves
+ * the device until it has had no ranges. A signal handler may call this.
+ */
+void pvrdma_lose_ram(Pvrdma *pv);
 
 /*
  * If this or pvrdma_register_write returns true, the work is still to be done:

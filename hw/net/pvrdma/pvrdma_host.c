@@ -36,6 +36,11 @@ void pvrdma_set_ram(Pvrdma *pv, const RdmaRamRange *ranges, size_t count,
     rdma_dma_set_ram(&pv->rdma, ranges, count, logged);
 }
 
+void pvrdma_lose_ram(Pvrdma *pv)
+{
+    RDMA_STORE(pv->rdma.ram.lost, true);
+}
+
 void pvrdma_set_vm_stopped(Pvrdma *pv, bool stopped)
 {
     if (stopped) {

@@ -53,6 +53,7 @@ void rdma_dma_set_ram(RdmaDevice *dev, const RdmaRamRange *ranges, size_t count,
     g_free(ram->blocks);
     *ram = (RdmaRam){ .ranges = g_memdup2(ranges, count * sizeof(*ranges)),
                       .count = count,
+                      .lost = count && RDMA_LOAD(ram->lost),
                       .logged = logged };
     if (count) {
         index_blocks(ram);

@@ -18,6 +18,7 @@
 typedef struct RdmaRam {
     RdmaRamRange *ranges;
     size_t count;
+    bool lost; /* atomic: it reads as zeros, so nothing may be sent */
     bool logged; /* the host must hear of each write */
     /* By address, for each large block that lies in one range; else NULL. */
     uint8_t **blocks;

@@ -23,7 +23,7 @@ typedef struct RdmaLinkState {
     bool up;
     uint32_t mtu; /* Ethernet payload bytes */
     uint8_t mac[RDMA_MAC_BYTES];
-    bool mac_changed; /* by the guest, from the one that it was given */
+    bool frames_only; /* it may not use the same-host link */
 } RdmaLinkState;
 
 typedef enum RdmaLogKind {

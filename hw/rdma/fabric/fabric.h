@@ -12,6 +12,7 @@
 #define FABRIC_H
 
 #include "fabric_peer.h"
+#include "hw/rdma/util/rdma_fabric_config.h"
 
 typedef struct Fabric Fabric;
 
@@ -35,8 +36,8 @@ typedef struct FabricOps {
 } FabricOps;
 
 /* On failure, sets *error to a message that the caller frees. */
-Fabric *rdma_fabric_new(const char *directory, bool copies_once,
-                        const FabricOps *ops, void *owner, char **error);
+Fabric *rdma_fabric_new(const RdmaFabricConfig *config, const FabricOps *ops,
+                        void *owner, char **error);
 void rdma_fabric_start(Fabric *fabric, int epoll);
 /* Without the lock, once no thread runs the callbacks. */
 void rdma_fabric_free(Fabric *fabric);

@@ -33,6 +33,7 @@ typedef struct Connection {
     Fabric *fabric;
     RdmaWatch socket;
     bool outgoing;
+    bool in_group;
     uint8_t own_mac[RDMA_MAC_BYTES];
     bool established; /* the owner knows of the peer */
     FabricPeer peer; /* its MAC is zero until we know it */
@@ -89,9 +90,14 @@ static void refuse(Fabric *fabric, const char *reason)
 /* Returns false. The peer does not know why we close, so we connect again. */
 static bool out_of_resources(Fabric *fabric)
 {
-    refuse(fabric, "QEMU is short of memory or descriptors");
+    refuse(fabric, "this process is short of memory or descriptors");
     rdma_fabric_retry_later(fabric);
     return false;
+}
+
+static bool offers_one_copy(const Connection *connection)
+{
+    return connection->in_group || connection->fabric->copies_once;
 }
 
 static bool send_hello(Connection *connection)
@@ -106,7 +112,7 @@ static bool send_hello(Connection *connection)
         return out_of_resources(connection->fabric);
     }
     memcpy(hello.mac, connection->own_mac, sizeof(hello.mac));
-    hello.flags = connection->fabric->copies_once ? HELLO_COPIES_ONCE : 0;
+    hello.flags = offers_one_copy(connection) ? HELLO_COPIES_ONCE : 0;
     if (!ftruncate(rings, bytes) &&
         !fcntl(rings, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)) {
         memory = rdma_fabric_map(rings, bytes, true);
@@ -127,6 +133,8 @@ static bool hello_is_valid(const Connection *connection, const Hello *hello,
     return len >= (ssize_t)offsetof(Hello, flags) && hello->version &&
            !memcmp(hello->magic, our_hello.magic, sizeof(hello->magic)) &&
            memcmp(hello->mac, connection->own_mac, RDMA_MAC_BYTES) != 0 &&
+           (connection->in_group ||
+            !rdma_fabric_group_has(connection->fabric, hello->mac)) &&
            (!connection->outgoing ||
             !memcmp(hello->mac, connection->peer.mac, RDMA_MAC_BYTES));
 }
@@ -144,7 +152,7 @@ static bool receive_hello(Connection *connection)
     if (hello_is_valid(connection, &hello, got) && files.count &&
         rdma_fabric_safe_bytes(files.fds[0]) >= peer->lanes * sizeof(*memory)) {
         memcpy(peer->mac, hello.mac, RDMA_MAC_BYTES);
-        connection->peer.copies_once = connection->fabric->copies_once &&
+        connection->peer.copies_once = offers_one_copy(connection) &&
                                        hello.version >= VERSION &&
                                        hello.flags & HELLO_COPIES_ONCE;
         memory =
@@ -262,7 +270,8 @@ static void readable(void *opaque)
     }
 }
 
-void rdma_fabric_connect(Fabric *fabric, int fd, const uint8_t *connected_to)
+void rdma_fabric_connect(Fabric *fabric, int fd, const uint8_t *connected_to,
+                         bool in_group)
 {
     Connection *connection;
 
@@ -281,6 +290,7 @@ void rdma_fabric_connect(Fabric *fabric, int fd, const uint8_t *connected_to)
     connection->socket = (RdmaWatch){ fd, readable, connection };
     connection->peer.notify_fd = fd;
     connection->outgoing = connected_to;
+    connection->in_group = in_group;
     if (connected_to) {
         memcpy(connection->peer.mac, connected_to, RDMA_MAC_BYTES);
     }

@@ -18,32 +18,6 @@
 #define RETRY_NS 250000000
 /* The source of a migration may take a moment to give the name up. */
 #define SILENT_JOIN_FAILURES 4
-#define MAC_FORMAT "%02hhx:%02hhx:%02hhx:%02hhx:%02hhx:%02hhx"
-#define MAC_CHARACTERS 17
-
-typedef struct MacText {
-    char text[MAC_CHARACTERS + 1];
-} MacText;
-
-static MacText name_of(const uint8_t *mac)
-{
-    MacText name;
-
-    g_snprintf(name.text, sizeof(name.text), MAC_FORMAT, mac[0], mac[1], mac[2],
-               mac[3], mac[4], mac[5]);
-    return name;
-}
-
-static bool parse_name(const char *name, uint8_t *mac)
-{
-    if (strlen(name) != MAC_CHARACTERS) {
-        return false;
-    }
-    for (int i = 0; i < RDMA_MAC_BYTES; i++) {
-        mac[i] = g_ascii_strtoull(name + 3 * i, NULL, 16);
-    }
-    return g_str_equal(name, name_of(mac).text);
-}
 
 /* By descriptor, as the directory's path may be too long for a socket. */
 static struct sockaddr_un address_of(const Fabric *fabric, const char *name)
@@ -57,13 +31,13 @@ static struct sockaddr_un address_of(const Fabric *fabric, const char *name)
 
 static int new_socket(void)
 {
-    return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    return socket(AF_UNIX, FABRIC_SOCKET_TYPE, 0);
 }
 
 /* Returns a socket, or a negative errno. */
 static int connect_to(const Fabric *fabric, const uint8_t *mac)
 {
-    struct sockaddr_un address = address_of(fabric, name_of(mac).text);
+    struct sockaddr_un address = address_of(fabric, rdma_mac_text(mac).text);
     int fd = new_socket(), error;
 
     if (fd >= 0 && !connect(fd, (struct sockaddr *)&address, sizeof(address))) {
@@ -90,12 +64,13 @@ static void connect_to_all(Fabric *fabric, const uint8_t *own)
     const char *name;
 
     while (entries && (name = g_dir_read_name(entries))) {
-        if (parse_name(name, mac) && memcmp(mac, own, sizeof(mac)) != 0 &&
-            !rdma_fabric_is_connected(fabric, mac)) {
+        if (rdma_mac_parse(name, mac) && memcmp(mac, own, sizeof(mac)) != 0 &&
+            !rdma_fabric_is_connected(fabric, mac) &&
+            !rdma_fabric_group_has(fabric, mac)) {
             int fd = connect_to(fabric, mac);
 
             if (fd >= 0) {
-                rdma_fabric_connect(fabric, fd, mac);
+                rdma_fabric_connect(fabric, fd, mac, false);
             } else if (is_shortage(-fd)) {
                 rdma_fabric_retry_later(fabric);
             }
@@ -115,7 +90,7 @@ void rdma_fabric_accept(void *opaque)
         accept4(fabric->listener.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
     if (fd >= 0) {
-        rdma_fabric_connect(fabric, fd, NULL);
+        rdma_fabric_connect(fabric, fd, NULL, false);
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
         /* The connection stays queued, and trying again at once would spin. */
         close_listener(fabric);
@@ -153,7 +128,7 @@ static void report_failure(Fabric *fabric, int error)
 /* With the lock, so that no socket appears once the VM has stopped. */
 static bool start_listening(Fabric *fabric)
 {
-    MacText name = name_of(fabric->mac);
+    RdmaMacText name = rdma_mac_text(fabric->mac);
     struct sockaddr_un address = address_of(fabric, name.text);
 
     remove_dead_socket(fabric, name.text);
@@ -161,9 +136,10 @@ static bool start_listening(Fabric *fabric)
     fabric->bound = fabric->listener.fd >= 0 &&
                     !bind(fabric->listener.fd, (struct sockaddr *)&address,
                           sizeof(address));
-    /* The directory's own rights say who may join. */
+    /* The directory's own rights say who may join. A server's stay its own. */
     if (!fabric->bound || listen(fabric->listener.fd, FABRIC_MAX_PEERS) ||
-        fchmodat(fabric->directory, name.text, 0666, 0) ||
+        (!fabric->in_group &&
+         fchmodat(fabric->directory, name.text, 0666, 0)) ||
         !rdma_epoll_control(fabric->epoll, EPOLL_CTL_ADD, &fabric->listener,
                             EPOLLIN)) {
         report_failure(fabric, errno);
@@ -180,12 +156,16 @@ static void join(Fabric *fabric)
 
     rdma_fabric_lock(fabric);
     wanted = fabric->wanted;
-    listening = wanted && (fabric->listener.fd >= 0 || start_listening(fabric));
+    listening = wanted && fabric->path &&
+                (fabric->listener.fd >= 0 || start_listening(fabric));
     memcpy(mac, fabric->mac, sizeof(mac));
     rdma_fabric_unlock(fabric);
+    if (wanted && fabric->in_group) {
+        rdma_fabric_group_invite(fabric);
+    }
     if (listening) {
         connect_to_all(fabric, mac);
-    } else if (wanted) {
+    } else if (wanted && fabric->path) {
         rdma_fabric_retry_later(fabric);
     }
 }
@@ -212,7 +192,7 @@ void rdma_fabric_leave(Fabric *fabric)
 {
     close_listener(fabric);
     rdma_fabric_disconnect(fabric, true);
-    fabric->retrying = false;
+    fabric->joined = fabric->retrying = false;
 }
 
 void rdma_fabric_reap(void *opaque)
@@ -228,7 +208,9 @@ void rdma_fabric_reap(void *opaque)
     if (left) {
         rdma_fabric_leave(fabric);
     }
-    if (wanted && fabric->listener.fd < 0 && !fabric->retrying) {
+    rdma_fabric_group_accept(fabric);
+    if (wanted && !fabric->joined) {
+        fabric->joined = true;
         join(fabric);
     }
     rdma_fabric_disconnect(fabric, false);
@@ -241,8 +223,11 @@ void rdma_fabric_set_member(Fabric *fabric, const uint8_t *mac)
     }
     /* At once, as QEMU may be about to exit. */
     if (fabric->bound) {
-        unlinkat(fabric->directory, name_of(fabric->mac).text, 0);
+        unlinkat(fabric->directory, rdma_mac_text(fabric->mac).text, 0);
         fabric->bound = false;
+    }
+    if (fabric->in_group) {
+        rdma_fabric_group_set_member(fabric, mac);
     }
     fabric->wanted = mac;
     fabric->left |= !mac;

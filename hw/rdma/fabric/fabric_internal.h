@@ -14,11 +14,14 @@
 #include "fabric.h"
 #include "hw/rdma/util/rdma_epoll.h"
 
+#define FABRIC_SOCKET_TYPE (SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK)
+
 struct Fabric {
     const FabricOps *ops;
     void *owner;
-    char *path;
+    char *path; /* NULL: it has only the group */
     bool copies_once;
+    bool in_group;
     int directory;
     int epoll;
     RdmaWatch reap;
@@ -29,10 +32,15 @@ struct Fabric {
     bool bound; /* the directory has our socket */
     uint8_t mac[RDMA_MAC_BYTES];
 
+    /* Under the group's lock. */
+    uint8_t group_mac[RDMA_MAC_BYTES];
+    GQueue invitations; /* of sockets */
+
     /* The callbacks' own. */
     GQueue connections;
     RdmaWatch listener;
     RdmaWatch retry;
+    bool joined; /* or tried to; from then on it retries */
     bool retrying;
     unsigned failed_joins;
 };
@@ -56,9 +64,17 @@ void rdma_fabric_leave(Fabric *fabric);
 /* Looks through the directory again a little later. */
 void rdma_fabric_retry_later(Fabric *fabric);
 
+/* fabric_group.c */
+void rdma_fabric_group_set_member(Fabric *fabric, const uint8_t *mac);
+bool rdma_fabric_group_has(const Fabric *fabric, const uint8_t *mac);
+/* These two are called without the lock. */
+void rdma_fabric_group_invite(Fabric *fabric);
+void rdma_fabric_group_accept(Fabric *fabric);
+
 /* fabric_connection.c. Called without the lock. */
 /* Takes the socket. The MAC is the one we connected to; NULL if we accepted. */
-void rdma_fabric_connect(Fabric *fabric, int fd, const uint8_t *connected_to);
+void rdma_fabric_connect(Fabric *fabric, int fd, const uint8_t *connected_to,
+                         bool in_group);
 bool rdma_fabric_is_connected(const Fabric *fabric, const uint8_t *mac);
 /* All connections, or only those whose peer has failed. */
 void rdma_fabric_disconnect(Fabric *fabric, bool all);

@@ -305,7 +305,7 @@ static const RdmaBackendOps soft_ops = {
     .serialize_qp = rdma_soft_serialize_qp,
 };
 
-RdmaBackend *rdma_soft_new(const char *fabric, bool copies_once, char **error)
+RdmaBackend *rdma_soft_new(RdmaFabricConfig fabric, char **error)
 {
     SoftBackend *soft = g_new0(SoftBackend, 1);
 
@@ -313,12 +313,13 @@ RdmaBackend *rdma_soft_new(const char *fabric, bool copies_once, char **error)
     soft->last_qpn = LOWEST_QPN - 1;
     soft->netdev = (SoftLink){ .ops = &rdma_soft_netdev_ops, .soft = soft };
     soft->loopback = (SoftLink){ .ops = &rdma_soft_loopback_ops, .soft = soft };
-    soft->copies_once = copies_once;
+    soft->copies_once = fabric.copies_once || fabric.in_group;
+    soft->in_group = fabric.in_group;
     soft->paths = g_hash_table_new(rdma_gid_hash, rdma_gid_keys_equal);
     rdma_soft_stall_init(soft);
-    if (fabric &&
-        !(soft->fabric = rdma_fabric_new(fabric, copies_once,
-                                         &rdma_soft_fabric_ops, soft, error))) {
+    if ((fabric.directory || fabric.in_group) &&
+        !(soft->fabric =
+              rdma_fabric_new(&fabric, &rdma_soft_fabric_ops, soft, error))) {
         soft_destroy(&soft->base);
         return NULL;
     }

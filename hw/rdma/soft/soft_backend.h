@@ -11,12 +11,13 @@
 #define SOFT_BACKEND_H
 
 #include "hw/rdma/core/rdma_types.h"
+#include "hw/rdma/util/rdma_fabric_config.h"
 
 /*
- * `fabric` is the same-host link's directory, or NULL. It needs a host that
- * gives the device an engine. Only with one can this fail; it then sets *error
- * to a message that the caller frees.
+ * The same-host link needs a host that gives the device an engine. Only with
+ * that link can this fail; it then sets *error to a message that the caller
+ * frees.
  */
-RdmaBackend *rdma_soft_new(const char *fabric, bool copies_once, char **error);
+RdmaBackend *rdma_soft_new(RdmaFabricConfig fabric, char **error);
 
 #endif

@@ -56,9 +56,10 @@ static const FabricFiles *files_to_lend(void *owner)
 
     if (!soft->ram_files.count) {
         rdma_stats_warn(soft->base.dev,
-                        "fabric-copies=1 needs guest RAM from "
+                        "%s needs guest RAM from "
                         "memory-backend-memfd, without hugetlb=on or an IOMMU, "
-                        "so what this VM sends is copied twice");
+                        "so what this VM sends is copied twice",
+                        soft->in_group ? "copying once" : "fabric-copies=1");
     }
     return &soft->ram_files;
 }

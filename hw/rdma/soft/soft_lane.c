@@ -175,7 +175,9 @@ static void write_and_unlock(SoftLane *lane, const RocePacket *pkt,
 {
     RdmaThread *thread = rdma_thread(device_of(lane));
 
-    rdma_soft_write_run(lane->writer, pkt, place, lent);
+    if (G_LIKELY(!RDMA_LOAD(device_of(lane)->ram.lost))) {
+        rdma_soft_write_run(lane->writer, pkt, place, lent);
+    }
     rdma_unlock(&lane->writing);
     RDMA_SET(lane->peer->moved, true);
     thread->stats[RDMA_STAT_fabric_tx_packets] += pkt->packets;

@@ -143,7 +143,11 @@ static bool has_file(const FabricFiles *files, int fd)
     return false;
 }
 
-/* Peers get the files when they connect, so a change means meeting anew. */
+/*
+ * Peers get the files when they connect, so a change means meeting anew. That
+ * also revokes every loan, which a host with a group relies on after any
+ * change.
+ */
 void rdma_soft_follow_ram(RdmaBackend *backend)
 {
     SoftBackend *soft = (SoftBackend *)backend;
@@ -158,7 +162,7 @@ void rdma_soft_follow_ram(RdmaBackend *backend)
             files.fds[files.count++] = fd;
         }
     }
-    if (files.count != soft->ram_files.count ||
+    if (soft->in_group || files.count != soft->ram_files.count ||
         memcmp(files.fds, soft->ram_files.fds, sizeof(files.fds)) != 0) {
         soft->ram_files = files;
         rdma_soft_rejoin(soft);

@@ -89,7 +89,7 @@ size_t rdma_soft_finish_frame(SoftBackend *soft, SoftOutput *out)
     if (is_own_mac(&port, out->route->dmac)) {
         note_duplicate_mac(soft);
     }
-    if (!port.up) {
+    if (!port.up || RDMA_LOAD(dev->ram.lost)) {
         rdma_stats_note(dev, RDMA_STAT_tx_drop_link_down, pkt->source_qpn, 0);
         return 0;
     }

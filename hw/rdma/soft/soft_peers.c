@@ -84,7 +84,6 @@ static void set_usable(SoftBackend *soft, bool usable, const uint8_t *mac)
     }
 }
 
-/* Peers know a VM by the MAC on its command line, and only while it runs. */
 void rdma_soft_follow_port(SoftBackend *soft)
 {
     RdmaDevice *dev = soft->base.dev;
@@ -92,7 +91,7 @@ void rdma_soft_follow_port(SoftBackend *soft)
 
     soft->ethernet_mtu = port.mtu;
     set_usable(soft,
-               port.up && !port.mac_changed && dev->active && !dev->paused,
+               port.up && !port.frames_only && dev->active && !dev->paused,
                port.mac);
 }
 

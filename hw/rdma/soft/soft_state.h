@@ -47,7 +47,8 @@ struct SoftPass {
 struct SoftBackend {
     RdmaBackend base;
     Fabric *fabric;
-    bool copies_once;
+    bool copies_once; /* with some peers */
+    bool in_group;
     FabricFiles ram_files; /* that it can lend from */
     bool peers_usable;
     bool was_paused;

@@ -9,8 +9,8 @@
 #define RDMA_ROUTE_H
 
 #include "rdma_gid.h"
+#include "rdma_mac.h"
 
-#define RDMA_MAC_BYTES 6
 /* On Ethernet, a service level is a priority. */
 #define RDMA_MAX_PRIORITY 7
 /* The low bits of a traffic class are the network's, for ECN (RFC 3168). */

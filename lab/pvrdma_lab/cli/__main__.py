@@ -67,6 +67,8 @@ def add_up_options(up: argparse.ArgumentParser) -> None:
                     metavar="MIB", help="each guest's RAM (1024)")
     up.add_argument("--cpus", type=ranged(int, 1, 64), default=1, metavar="N",
                     help="each guest's processors (1)")
+    up.add_argument("--qemu", metavar="PATH",
+                    help="run this stock QEMU, with pvrdma-server's devices")
     up.add_argument("--no-share", action="store_true",
                     help="keep the working folder from the guests")
     up.add_argument("command", nargs="*", metavar="-- COMMAND",

@@ -2,6 +2,7 @@
 """What each of pvrdma-lab's commands does with its arguments."""
 
 import shlex
+import shutil
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -12,8 +13,8 @@ from .control import ask, lab_folder
 from ..errors import LabError
 from ..files import image
 from ..guest import network_arguments
+from ..server import netdev_for
 from .supervisor import Plan
-from ..switch import netdev_for
 
 
 def up(args: Namespace) -> int:
@@ -25,7 +26,9 @@ def up(args: Namespace) -> int:
     plan = Plan(args.nodes, args.soft_roce, sorted(set(args.package)),
                 None if args.no_share else Path.cwd(), args.fabric,
                 args.loss / 100, args.delay / 1000,
-                args.mtu, args.memory, args.cpus)
+                args.mtu, args.memory, args.cpus,
+                args.qemu and Path(shutil.which(args.qemu) or args.qemu
+                                   ).absolute())
     status = lifetime.up(args.name, plan, args.command)
     if not args.command:
         print_nodes(args.name)
@@ -88,7 +91,7 @@ def record(args: Namespace) -> None:
               "pass the switch, and is not captured", file=sys.stderr)
     with sys.stdout.buffer if args.file == "-" else open(args.file,
                                                          "wb") as file:
-        capture.capture(args.name, file, args.seconds)
+        capture.capture(lab_folder(args.name), file, args.seconds)
 
 
 def migrate(args: Namespace) -> None:

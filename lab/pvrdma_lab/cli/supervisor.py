@@ -14,16 +14,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .capture import stream_frames
 from .control import read_line, send_line
 from ..errors import LabError
-from ..files import image, tools_disk
-from ..guest import Guest
+from ..files import QEMU, image, tools_disk
+from ..guest import Guest, ServedGuest, mac_address, shared_ram
 from ..migration import migrate
 from ..pair import boot
 from ..qemu import accelerator, file_server
 from .session import relay
-from ..switch import Switch
+from ..server import Server, check_stock_qemu
 
 SHELLS = 8
 GUEST_FOLDER = "/work"
@@ -42,23 +41,37 @@ class Plan:
     mtu: int
     mebibytes: int
     cpus: int
+    qemu: Path | None
 
     def fetch(self) -> None:
         """Beforehand, so that the user sees the progress."""
+        if self.qemu:
+            check_stock_qemu(self.qemu)
         image()
         self.options()
         if self.share:
             file_server()
 
     def options(self) -> list[str]:
-        size = f"{self.mebibytes}M"
         return [*accelerator(), "-no-reboot", "-smp", str(self.cpus),
-                "-m", size, "-machine", "memory-backend=ram", "-object",
-                f"memory-backend-memfd,id=ram,size={size},share=on",
+                *shared_ram(self.mebibytes),
                 *(tools_disk(*self.packages) if self.packages else [])]
 
     def device(self, folder: Path) -> str:
         return f"pvrdma,fabric={folder}/fabric" if self.fabric else "pvrdma"
+
+    def node(self, number: int, server: Server) -> dict[str, Any]:
+        """Its guest's arguments."""
+        common = {"options": self.options(), "shells": SHELLS,
+                  "share": self.share, "program": self.qemu or QEMU}
+        if number in self.soft_roce:
+            return common | {"netdev": server.netdev, "device": None}
+        if not self.qemu:
+            return common | {"netdev": server.netdev,
+                             "device": self.device(server.folder)}
+        server.add(f"node{number}", mac_address(number), mtu=self.mtu,
+                   **{"fabric": "fabric"} if self.fabric else {})
+        return common | {"server": server}
 
     def set_up(self, guest: Guest) -> None:
         guest.configure("pvrdma" if guest.has_device else "rxe", self.mtu)
@@ -76,11 +89,11 @@ def in_background(work: Callable[..., None], *arguments: Any) -> None:
 
 
 class Supervisor:
-    def __init__(self, plan: Plan, folder: Path, switch: Switch,
+    def __init__(self, plan: Plan, folder: Path, server: Server,
                  guests: list[Guest]) -> None:
         self.plan = plan
         self.folder = folder
-        self.switch = switch
+        self.server = server
         self.guests = guests
         self.listener = socket.create_server(str(folder / "control"),
                                              family=socket.AF_UNIX)
@@ -88,16 +101,17 @@ class Supervisor:
     @classmethod
     @contextlib.contextmanager
     def started(cls, plan: Plan, folder: Path) -> Iterator["Supervisor"]:
-        switch = Switch(folder / "switch", plan.loss, plan.delay)
-        with boot(folder, *(
-                {"netdev": switch.netdev, "options": plan.options(),
-                 "shells": SHELLS, "share": plan.share,
-                 "device": (None if number in plan.soft_roce
-                            else plan.device(folder))}
-                for number in range(1, plan.nodes + 1))) as guests:
+        with contextlib.ExitStack() as running:
+            server = Server(folder)
+            running.callback(server.stop)
+            server.monitor.execute("switch-set-link", loss=plan.loss,
+                                   **{"delay-ms": plan.delay * 1000})
+            guests = running.enter_context(boot(folder, *(
+                plan.node(number, server)
+                for number in range(1, plan.nodes + 1))))
             for guest in guests:
                 plan.set_up(guest)
-            yield cls(plan, folder, switch, guests)
+            yield cls(plan, folder, server, guests)
 
     def serve(self) -> None:
         while True:
@@ -118,8 +132,6 @@ class Supervisor:
             send_line(connection, result=GUEST_FOLDER)
             shell.command = "a client's"
             in_background(relay, connection, shell)
-        elif request == "capture":
-            in_background(stream_frames, connection, self.switch)
         else:
             handlers: dict[str, Callable[..., Any]] = {
                 "status": self.status, "qmp": self.qmp,
@@ -146,9 +158,18 @@ class Supervisor:
                           for guest in self.guests]}
 
     def qmp(self, node: int, command: str, arguments: dict[str, Any]) -> Any:
-        return self.guest(node).monitor.execute(command, **arguments)
+        guest = self.guest(node)
+        if not isinstance(guest, ServedGuest):
+            return guest.monitor.execute(command, **arguments)
+        answer = self.server.monitor.execute(command, **arguments)
+        if command == "query-rdma":
+            return [each for each in answer if each["id"] == guest.name]
+        return answer
 
     def migrate(self, node: int) -> int:
+        if isinstance(self.guest(node), ServedGuest):
+            raise LabError("a stock QEMU would lose the device in a "
+                           "migration: leave --qemu out")
         return migrate(self.guest(node))
 
     def down(self) -> None:

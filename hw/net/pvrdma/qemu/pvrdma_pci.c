@@ -9,7 +9,6 @@
 #include "qemu/osdep.h"
 #include "hw/pci/msix.h"
 #include "hw/pci/pci_bus.h"
-#include "hw/rdma/soft/soft_backend.h"
 #include "net/eth.h"
 #include "qapi/error.h"
 #include "qemu/main-loop.h"
@@ -17,7 +16,6 @@
 #include "pvrdma_pci.h"
 
 #define RELEASE_MS 1
-#define MAX_POLL_WAIT_US 1000
 
 static void run_state_changed(void *opaque, bool running,
                               RunState state G_GNUC_UNUSED)
@@ -37,7 +35,8 @@ static void run_state_changed(void *opaque, bool running,
 
 static bool attach(PvrdmaPci *s, Error **errp)
 {
-    return (!s->verbs.device || pvrdma_pci_verbs_check_machine(s, errp)) &&
+    return (!s->props.verbs.device ||
+            pvrdma_pci_verbs_check_machine(s, errp)) &&
            pvrdma_pci_link_attach(s, errp);
 }
 
@@ -133,50 +132,23 @@ static void pvrdma_pci_exit(PCIDevice *pdev)
     g_timeout_add(RELEASE_MS, release_if_unused, object_ref(pdev));
 }
 
-static RdmaBackend *new_backend(PvrdmaPci *s, Error **errp)
+static bool start_core(PvrdmaPci *s, Error **errp)
 {
     g_autofree char *message = NULL;
     RdmaBackend *backend;
 
-    if (s->verbs.device && s->fabric) {
-        error_setg(errp,
-                   "fabric= does not work with ibdev=: remove one of them");
-        return NULL;
+    if (s->props.verbs.device && !pvrdma_pci_verbs_check(s, errp)) {
+        return false;
     }
-    if (s->fabric_copies != 2 && (s->fabric_copies != 1 || !s->fabric)) {
-        error_setg(errp, "fabric-copies= is 2, or with fabric=DIR, may be 1");
-        return NULL;
-    }
-    if (s->verbs.device) {
-        return pvrdma_pci_verbs_new(s, errp);
-    }
-    if (s->verbs.interface || s->verbs.gid_prefixes || s->verbs.port != 1 ||
-        s->verbs.service_level ||
-        qemu_chr_fe_backend_connected(&s->mad_chardev)) {
-        error_setg(errp, "ibport=, netdev=, gid-prefixes=, service-level= and "
-                         "mad-chardev= are "
-                         "for a host adapter: add ibdev=NAME, or remove them");
-        return NULL;
-    }
-    backend = rdma_soft_new(s->fabric, s->fabric_copies == 1, &message);
+    backend = pvrdma_backend_new(&s->props, false, &message);
     if (!backend) {
         error_setg(errp, "%s", message);
-    }
-    return backend;
-}
-
-static bool start_core(PvrdmaPci *s, Error **errp)
-{
-    RdmaBackend *backend = new_backend(s, errp);
-    g_autofree char *message = NULL;
-
-    if (!backend) {
         return false;
     }
     /* The device's threads wait here until there is a core to call. */
     pvrdma_pci_lock(s);
-    s->core =
-        pvrdma_new(&s->config, backend, &pvrdma_pci_host_ops, s, &message);
+    s->core = pvrdma_new(&s->props.config, backend, &pvrdma_pci_host_ops, s,
+                         &message);
     pvrdma_pci_unlock(s);
     if (!s->core) {
         error_setg(errp, "%s", message);
@@ -185,16 +157,18 @@ static bool start_core(PvrdmaPci *s, Error **errp)
     pvrdma_pci_dma_publish(s->dma);
     s->run_state = qemu_add_vm_change_state_handler(run_state_changed, s);
     run_state_changed(s, runstate_is_running(), runstate_get());
-    return !s->verbs.device || pvrdma_pci_verbs_start(s, errp);
+    return !s->props.verbs.device || pvrdma_pci_verbs_start(s, errp);
 }
 
 static void pvrdma_pci_realize(PCIDevice *pdev, Error **errp)
 {
     PvrdmaPci *s = PVRDMA(pdev);
+    g_autofree char *message = NULL;
 
-    if (s->config.poll_wait_us > MAX_POLL_WAIT_US) {
-        error_setg(errp, "poll-wait-us=%u is out of range: use 0 to %u",
-                   s->config.poll_wait_us, MAX_POLL_WAIT_US);
+    s->props.verbs.has_mux = qemu_chr_fe_backend_connected(&s->mad_chardev);
+    message = pvrdma_check_properties(&s->props);
+    if (message) {
+        error_setg(errp, "%s", message);
         return;
     }
     if (msix_init_exclusive_bar(pdev, PVRDMA_VECTOR_COUNT, PVRDMA_BAR_MSIX,
@@ -242,23 +216,24 @@ static void pvrdma_pci_finalize(Object *object)
 }
 
 #define LIMIT_PROPERTY(name, field, fallback, ...) \
-    DEFINE_PROP_SIZE(name, PvrdmaPci, config.field, fallback),
+    DEFINE_PROP_SIZE(name, PvrdmaPci, props.config.field, fallback),
 
 static const Property pvrdma_pci_properties[] = {
-    DEFINE_PROP_STRING("fabric", PvrdmaPci, fabric),
-    DEFINE_PROP_UINT8("fabric-copies", PvrdmaPci, fabric_copies, 2),
-    DEFINE_PROP_STRING("doorbells", PvrdmaPci, doorbell_mode),
-    DEFINE_PROP_STRING("ibdev", PvrdmaPci, verbs.device),
-    DEFINE_PROP_UINT8("ibport", PvrdmaPci, verbs.port, 1),
-    DEFINE_PROP_STRING("netdev", PvrdmaPci, verbs.interface),
-    DEFINE_PROP_STRING("gid-prefixes", PvrdmaPci, verbs.gid_prefixes),
-    DEFINE_PROP_UINT8("service-level", PvrdmaPci, verbs.service_level, 0),
-    DEFINE_PROP_SIZE("pin-cache-size", PvrdmaPci, verbs.pin_cache_bytes,
+    DEFINE_PROP_STRING("fabric", PvrdmaPci, props.fabric),
+    DEFINE_PROP_UINT8("fabric-copies", PvrdmaPci, props.fabric_copies, 2),
+    DEFINE_PROP_STRING("doorbells", PvrdmaPci, props.doorbells),
+    DEFINE_PROP_STRING("ibdev", PvrdmaPci, props.verbs.device),
+    DEFINE_PROP_UINT8("ibport", PvrdmaPci, props.verbs.port, 1),
+    DEFINE_PROP_STRING("netdev", PvrdmaPci, props.verbs.interface),
+    DEFINE_PROP_STRING("gid-prefixes", PvrdmaPci, props.verbs.gid_prefixes),
+    DEFINE_PROP_UINT8("service-level", PvrdmaPci, props.verbs.service_level, 0),
+    DEFINE_PROP_SIZE("pin-cache-size", PvrdmaPci, props.verbs.pin_cache_bytes,
                      RDMA_VERBS_DEFAULT_PIN_CACHE),
-    DEFINE_PROP_SIZE("max-host-memory", PvrdmaPci, config.max_host_memory,
+    DEFINE_PROP_SIZE("max-host-memory", PvrdmaPci, props.config.max_host_memory,
                      PVRDMA_DEFAULT_HOST_MEMORY),
     DEFINE_PROP_CHR("mad-chardev", PvrdmaPci, mad_chardev),
-    DEFINE_PROP_UINT32("poll-wait-us", PvrdmaPci, config.poll_wait_us, 100),
+    DEFINE_PROP_UINT32("poll-wait-us", PvrdmaPci, props.config.poll_wait_us,
+                       PVRDMA_DEFAULT_POLL_WAIT_US),
     DEFINE_PROP_BOOL("loadvm-keeps-connections", PvrdmaPci,
                      loadvm_keeps_connections, false),
     PVRDMA_LIMIT_PROPERTIES(LIMIT_PROPERTY)
@@ -284,6 +259,7 @@ static void pvrdma_pci_class_init(ObjectClass *klass,
     dc->vmsd = &pvrdma_pci_vmstate;
     RESETTABLE_CLASS(klass)->phases.hold = pvrdma_pci_reset;
     RDMA_ADAPTER_CLASS(klass)->query = pvrdma_pci_query;
+    RDMA_ADAPTER_CLASS(klass)->print = pvrdma_pci_print;
     set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);
     device_class_set_props(dc, pvrdma_pci_properties);
     object_class_property_add(klass, "stats", "any", pvrdma_pci_get_stats, NULL,

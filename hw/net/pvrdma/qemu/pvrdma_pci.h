@@ -12,11 +12,10 @@
 #ifndef PVRDMA_PCI_H
 #define PVRDMA_PCI_H
 
-#include "hw/net/pvrdma/pvrdma.h"
+#include "hw/net/pvrdma/host/pvrdma_query.h"
 #include "hw/pci/pci_bus.h"
 #include "hw/pci/pci_device.h"
 #include "hw/rdma/util/rdma_lock.h"
-#include "hw/rdma/verbs/verbs_backend.h"
 #include "pvrdma_pci_compat.h"
 #include "pvrdma_pci_dma.h"
 #include "rdma_monitor.h"
@@ -32,11 +31,7 @@ typedef struct PvrdmaMuting PvrdmaMuting;
 struct PvrdmaPci {
     PCIDevice parent_obj;
 
-    PvrdmaConfig config;
-    char *fabric;
-    uint8_t fabric_copies;
-    char *doorbell_mode;
-    RdmaVerbsConfig verbs;
+    PvrdmaProperties props;
     CharFrontend mad_chardev;
     Error *migration_blocker;
     NotifierWithReturn migration_events;
@@ -150,6 +145,7 @@ bool pvrdma_pci_pass_frame(void *host, const uint8_t *frame, size_t len);
 /* pvrdma_pci_query.c */
 ObjectPropertyAccessor pvrdma_pci_get_stats;
 RdmaInfo *pvrdma_pci_query(Object *object, bool with_qps);
+void pvrdma_pci_print(Object *object, GString *text);
 
 /* pvrdma_pci_migration.c */
 extern const VMStateDescription pvrdma_pci_vmstate;
@@ -187,7 +183,7 @@ static inline bool pvrdma_pci_unshare(PvrdmaPci *s)
 
 /* pvrdma_pci_verbs.c */
 bool pvrdma_pci_verbs_check_machine(PvrdmaPci *s, Error **errp);
-RdmaBackend *pvrdma_pci_verbs_new(PvrdmaPci *s, Error **errp);
+bool pvrdma_pci_verbs_check(PvrdmaPci *s, Error **errp);
 bool pvrdma_pci_verbs_start(PvrdmaPci *s, Error **errp);
 void pvrdma_pci_verbs_stop(PvrdmaPci *s);
 void pvrdma_pci_verbs_announce(void *host, const char *interface,

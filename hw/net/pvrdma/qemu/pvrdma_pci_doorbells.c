@@ -123,29 +123,22 @@ static bool add_ram(PvrdmaPci *s, Error **errp)
                              PVRDMA_DOORBELL_BAR_BYTES - RDMA_PAGE_BYTES);
     memory_region_add_subregion(&s->doorbells, RDMA_PAGE_BYTES,
                                 &s->user_doorbells);
-    s->config.polled_doorbells = memory_region_get_ram_ptr(&s->doorbell_ram);
+    s->props.config.polled_doorbells =
+        memory_region_get_ram_ptr(&s->doorbell_ram);
     return true;
 }
 
 bool pvrdma_pci_add_doorbells(PvrdmaPci *s, Error **errp)
 {
-    bool polled = !g_strcmp0(s->doorbell_mode, "polled");
-
-    if (!polled && s->doorbell_mode &&
-        !g_str_equal(s->doorbell_mode, "trapped")) {
-        error_setg(errp, "doorbells=%s is unknown: use trapped or polled",
-                   s->doorbell_mode);
-        return false;
-    }
     memory_region_init_io(&s->doorbells, OBJECT(s), &doorbell_ops, s,
                           "pvrdma-doorbells", PVRDMA_DOORBELL_BAR_BYTES);
     memory_region_enable_lockless_io(&s->doorbells);
-    if (polled && !add_ram(s, errp)) {
+    if (pvrdma_polls_doorbells(&s->props) && !add_ram(s, errp)) {
         return false;
     }
     pci_register_bar(PCI_DEVICE(s), PVRDMA_BAR_DOORBELLS,
                      PCI_BASE_ADDRESS_MEM_TYPE_64, &s->doorbells);
-    if (kvm_enabled() && !s->verbs.device) {
+    if (kvm_enabled() && !s->props.verbs.device) {
         s->muting = pvrdma_pci_muting_new(s);
     }
     return true;

@@ -118,7 +118,7 @@ static MemTxResult registers_write(void *opaque, hwaddr offset, uint64_t value,
     if (!pvrdma_pci_enter_bar(s, offset)) {
         return MEMTX_OK;
     }
-    if (s->verbs.device && !pvrdma_pci_may_release_bql(attrs)) {
+    if (s->props.verbs.device && !pvrdma_pci_may_release_bql(attrs)) {
         pvrdma_report(s->core, PVRDMA_REGISTER_WRITTEN_BY_DMA, offset);
     } else {
         unfinished = pvrdma_register_write(s->core, offset, value, size);

@@ -70,7 +70,8 @@ static RdmaLinkState state_of(const PvrdmaLink *link)
         state.up = link->carrier && vmxnet3->device_active;
         state.mtu = vmxnet3->mtu ?: ETH_MTU;
         memcpy(state.mac, vmxnet3->conf.macaddr.a, sizeof(state.mac));
-        state.mac_changed =
+        /* Peers know a VM by the MAC on its command line. */
+        state.frames_only =
             memcmp(state.mac, vmxnet3->perm_mac.a, sizeof(state.mac)) != 0;
     }
     return state;

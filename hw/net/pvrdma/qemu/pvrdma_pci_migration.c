@@ -122,7 +122,7 @@ static int refuse_postcopy(NotifierWithReturn *notifier, MigrationEvent *event,
 
 bool pvrdma_pci_migration_start(PvrdmaPci *s, Error **errp)
 {
-    if (!s->verbs.device) {
+    if (!s->props.verbs.device) {
         migration_add_notifier(&s->migration_events, refuse_postcopy);
         return true;
     }

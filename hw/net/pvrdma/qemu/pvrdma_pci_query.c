@@ -6,8 +6,13 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
-#include "net/net.h"
-#include "qapi/visitor.h"
+#include "qapi/qapi-visit-rdma.h"
+#include "qapi/qobject-input-visitor.h"
+#include "qobject/qbool.h"
+#include "qobject/qdict.h"
+#include "qobject/qlist.h"
+#include "qobject/qnum.h"
+#include "qobject/qstring.h"
 #include "pvrdma_pci.h"
 
 static void visit_stat(const char *name, uint64_t value, void *visitor)
@@ -31,106 +36,71 @@ void pvrdma_pci_get_stats(Object *object, Visitor *visitor, const char *name,
     visit_end_struct(visitor, NULL);
 }
 
-#define COPY(Type, ...) \
-    ((Type *)g_memdup2((&(Type){ __VA_ARGS__ }), sizeof(Type)))
-
-/* NULL if there has been none. */
-static const char *error_text(RdmaQpError error)
+static void *add(void *parent, const char *name, void *value)
 {
-    static const char *const statuses[] = {
-        [RDMA_STATUS_LOCAL_LENGTH] = "local length error",
-        [RDMA_STATUS_LOCAL_QP_OP] = "local QP operation error",
-        [RDMA_STATUS_LOCAL_PROTECTION] = "local protection error",
-        [RDMA_STATUS_MEMORY_MANAGEMENT] = "memory management error",
-        [RDMA_STATUS_BAD_RESPONSE] = "bad response",
-        [RDMA_STATUS_LOCAL_ACCESS] = "local access error",
-        [RDMA_STATUS_REMOTE_INVALID_REQUEST] = "remote invalid request error",
-        [RDMA_STATUS_REMOTE_ACCESS] = "remote access error",
-        [RDMA_STATUS_REMOTE_OP] = "remote operation error",
-        [RDMA_STATUS_RETRY_EXCEEDED] = "transport retries exceeded",
-        [RDMA_STATUS_RNR_RETRY_EXCEEDED] = "RNR retries exceeded",
-    };
-
-    switch (error.event) {
-    case RDMA_EVENT_NONE:
-        return statuses[error.status];
-    case RDMA_EVENT_QP_REQUEST_ERROR:
-        return "the peer sent an invalid request";
-    case RDMA_EVENT_QP_ACCESS_ERROR:
-        return "the peer's key did not allow its request";
-    default:
-        return "fatal error";
+    if (name) {
+        qdict_put_obj(parent, name, value);
+    } else {
+        qlist_append_obj(parent, value);
     }
+    return value;
 }
 
-static void append_qp(const RdmaQpSummary *qp, void *opaque)
+static void *add_object(void *parent, const char *name)
 {
-    /* The schema lists these in the core's order. */
-    QEMU_BUILD_BUG_ON((int)RDMA_QUEUE_PAIR_TYPE_GSI != RDMA_QP_GSI ||
-                      (int)RDMA_QUEUE_PAIR_STATE_ERROR != RDMA_QP_ERROR ||
-                      RDMA_QUEUE_PAIR_LINK_ADAPTER != RDMA_LINK_ADAPTER - 1);
-    RdmaQueuePairInfoList ***tail = opaque;
-    RdmaQpTransportInfo transport = qp->transport;
-    RdmaQueuePairInfo *info = COPY(
-        RdmaQueuePairInfo, .number = qp->number,
-        .type = (RdmaQueuePairType)qp->type,
-        .state = (RdmaQueuePairState)qp->attr.state, .has_link = transport.link,
-        .link = transport.link ? transport.link - 1 : 0,
-        .last_error = g_strdup(error_text(qp->last_error)));
-
-    if (qp->attr.mtu) {
-        info->peer =
-            COPY(RdmaPeerInfo,
-                 .gid = g_strdup(rdma_gid_text(&qp->attr.route.dgid).text),
-                 .number = qp->attr.dest_qpn, .mtu = qp->attr.mtu);
-    }
-    if (transport.has_psns) {
-        info->psns = COPY(RdmaPsnInfo, .send = transport.send_psn,
-                          .unacknowledged = transport.unacked_psn,
-                          .receive = transport.receive_psn);
-    }
-    QAPI_LIST_APPEND(*tail, info);
+    return add(parent, name, qdict_new());
 }
 
-static RdmaGidInfoList *query_gids(const RdmaDeviceSummary *dev)
+static void *add_list(void *parent, const char *name)
 {
-    RdmaGidInfoList *gids = NULL, **tail = &gids;
-
-    for (int index = 0; index < RDMA_GID_TABLE_LEN; index++) {
-        const RdmaGid *gid = &dev->gids[index];
-
-        if (!rdma_gid_equal(gid, &(RdmaGid){ 0 })) {
-            QAPI_LIST_APPEND(
-                tail, COPY(RdmaGidInfo, .index = index,
-                           .address = g_strdup(rdma_gid_text(gid).text)));
-        }
-    }
-    return gids;
+    return add(parent, name, qlist_new());
 }
 
+static void add_text(void *parent, const char *name, const char *value)
+{
+    add(parent, name, qstring_from_str(value));
+}
+
+static void add_number(void *parent, const char *name, uint64_t value)
+{
+    add(parent, name, qnum_from_uint(value));
+}
+
+static void add_flag(void *parent, const char *name, bool value)
+{
+    add(parent, name, qbool_from_bool(value));
+}
+
+static const PvrdmaWriter writer = { add_object, add_list, add_text, add_number,
+                                     add_flag };
+
+/* The visitor holds what every host says to the schema. */
 RdmaInfo *pvrdma_pci_query(Object *object, bool with_qps)
 {
     PvrdmaPci *s = PVRDMA(object);
-    RdmaInfo *info = COPY(RdmaInfo,
-                          .backend = s->verbs.device ? RDMA_BACKEND_TYPE_VERBS :
-                                                       RDMA_BACKEND_TYPE_SOFT,
-                          .ibdev = g_strdup(s->verbs.device),
-                          .fabric = g_strdup(s->fabric), .has_qps = with_qps);
-    RdmaQueuePairInfoList **tail = &info->qps;
-    RdmaDeviceSummary dev;
+    g_autofree char *path = object_get_canonical_path(object);
+    g_autoptr(QDict) members = qdict_new();
+    Visitor *visitor;
+    RdmaInfo *info;
+
+    add_text(members, "path", path);
+    if (DEVICE(s)->id) {
+        add_text(members, "id", DEVICE(s)->id);
+    }
+    pvrdma_pci_lock(s);
+    pvrdma_query(s->core, &s->props, with_qps, &writer, members);
+    pvrdma_pci_unlock(s);
+    visitor = qobject_input_visitor_new(QOBJECT(members));
+    visit_type_RdmaInfo(visitor, NULL, &info, &error_abort);
+    visit_free(visitor);
+    return info;
+}
+
+void pvrdma_pci_print(Object *object, GString *text)
+{
+    PvrdmaPci *s = PVRDMA(object);
 
     pvrdma_pci_lock(s);
-    pvrdma_describe(s->core, &dev);
-    if (with_qps) {
-        pvrdma_foreach_qp(s->core, append_qp, &tail);
-    }
+    pvrdma_print(s->core, &s->props, text);
     pvrdma_pci_unlock(s);
-    info->driver_active = dev.active;
-    info->port = COPY(RdmaPortInfo, .up = dev.link.up, .mtu = dev.active_mtu,
-                      .mac = qemu_mac_strdup_printf(dev.link.mac));
-    info->gids = query_gids(&dev);
-    info->objects =
-        COPY(RdmaObjectCounts, .contexts = dev.contexts, .pds = dev.pds,
-             .mrs = dev.mrs, .cqs = dev.cqs, .srqs = dev.srqs, .qps = dev.qps);
-    return info;
 }

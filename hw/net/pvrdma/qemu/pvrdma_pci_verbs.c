@@ -75,27 +75,17 @@ static void mux_event(void *opaque, QEMUChrEvent event)
     }
 }
 
-RdmaBackend *pvrdma_pci_verbs_new(PvrdmaPci *s, Error **errp)
+bool pvrdma_pci_verbs_check(PvrdmaPci *s, Error **errp)
 {
     const SocketChardev *mux = mux_socket(s);
-    g_autofree char *message = NULL;
-    RdmaBackend *backend;
 
-    s->verbs.has_mux = qemu_chr_fe_backend_connected(&s->mad_chardev);
-    if (s->verbs.has_mux &&
+    if (s->props.verbs.has_mux &&
         (!mux || mux->tls_creds || mux->is_telnet || mux->is_websock)) {
         error_setg(errp, "mad-chardev= needs a plain socket: use -chardev "
                          "socket,id=ID,path=/var/run/rdmacm-mux-DEVICE-PORT");
-        return NULL;
+        return false;
     }
-    if (!pvrdma_pci_verbs_check_machine(s, errp)) {
-        return NULL;
-    }
-    backend = rdma_verbs_new(&s->verbs, &message);
-    if (!backend) {
-        error_setg(errp, "%s", message);
-    }
-    return backend;
+    return pvrdma_pci_verbs_check_machine(s, errp);
 }
 
 bool pvrdma_pci_verbs_start(PvrdmaPci *s, Error **errp)

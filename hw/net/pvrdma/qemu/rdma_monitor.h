@@ -17,8 +17,9 @@
 typedef struct RdmaAdapterClass {
     InterfaceClass parent_class;
 
-    /* The caller fills in `path` and `id`. */
     RdmaInfo *(*query)(Object *device, bool with_qps);
+    /* Appends what "info rdma" says after the device's name. */
+    void (*print)(Object *device, GString *text);
 } RdmaAdapterClass;
 
 DECLARE_CLASS_CHECKERS(RdmaAdapterClass, RDMA_ADAPTER, TYPE_RDMA_ADAPTER)

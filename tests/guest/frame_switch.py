@@ -1,24 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A learning switch for stream netdevs, with loss and delay.
-
-It needs no root and no kernel module. A Linux bridge would need netem for
-those, and VDE's switch has no jumbo frames.
-"""
+"""A switch for stream netdevs, whose frames a test can read and change."""
 
 import random
 import select
 import socket
 import struct
 import threading
-import time
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 LENGTH = struct.Struct(">I")
 QUEUE_BYTES = 4 << 20
-DELAYED_FRAMES = 16384
 ROCE_PORT = (4791).to_bytes(2, "big")
 IPV4, IPV6, UDP = b"\x08\x00", b"\x86\xdd", 17
 IP = 14  # the header's place in a frame
@@ -53,12 +46,9 @@ class Port:
 class Switch:
     """Runs in a thread. Give any number of guests its netdev."""
 
-    def __init__(self, path: Path, loss: float = 0, delay: float = 0) -> None:
-        """Loss is a chance for each RoCE frame; delay, seconds for all."""
-        self.loss, self.delay = loss, delay
+    def __init__(self, path: Path) -> None:
         self.netdev = netdev_for(path)
         self.taps: list[Callable[[bytes], None]] = []
-        self.delayed: deque[tuple[float, bytes, Port]] = deque()
         self.random = random.Random(1)
         self.ports: list[Port] = []
         self.learnt: dict[bytes, Port] = {}
@@ -75,26 +65,16 @@ class Switch:
             each.close()
 
     def deliver(self, frame: bytes, port: Port) -> None:
-        if not (self.loss and is_roce(frame)
-                and self.random.random() < self.loss):
-            port.enqueue(frame)
+        port.enqueue(frame)
 
     def take(self, frame: bytes, source: Port) -> None:
         for tap in tuple(self.taps):
             tap(frame)
         self.learnt[frame[6:12]] = source
-        if not self.delay:
-            self.forward(frame, source)
-        elif len(self.delayed) < DELAYED_FRAMES:
-            self.delayed.append(
-                (time.monotonic() + self.delay, frame, source))
+        self.forward(frame, source)
 
     def forward_due(self) -> float | None:
         """Returns the seconds until there is more to do."""
-        while self.delayed and self.delayed[0][0] <= time.monotonic():
-            self.forward(*self.delayed.popleft()[1:])
-        if self.delayed:
-            return max(self.delayed[0][0] - time.monotonic(), 0)
         return None
 
     def forward(self, frame: bytes, source: Port) -> None:

@@ -1,0 +1,238 @@
+/*
+ * A VM's life cycle.
+ *
+ * The main thread calls it. The VM's thread frees the device, as that can wait.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "vm.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+
+#include "log.h"
+
+#define INTERRUPTION SIGURG
+#define INTERRUPT_MS 50
+#define MUX_CHECK_MS 500
+
+static void interrupted(int number G_GNUC_UNUSED)
+{
+}
+
+static void bus_error(int number, siginfo_t *info, void *context G_GNUC_UNUSED)
+{
+    int error = errno;
+
+    if (info->si_code <= 0 || !vm_ram_replace(info->si_addr)) {
+        sigaction(number, &(struct sigaction){ .sa_handler = SIG_DFL }, NULL);
+        kill(getpid(), number);
+    }
+    errno = error;
+}
+
+void vm_install_signal_handlers(void)
+{
+    sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
+    sigaction(INTERRUPTION, &(struct sigaction){ .sa_handler = interrupted },
+              NULL);
+    sigaction(SIGBUS,
+              &(struct sigaction){ .sa_sigaction = bus_error,
+                                   .sa_flags = SA_SIGINFO },
+              NULL);
+}
+
+static void close_if_open(int fd)
+{
+    if (fd >= 0) {
+        close(fd);
+    }
+}
+
+static gboolean keep_mux_connected(void *opaque)
+{
+    Vm *vm = opaque;
+    Address address;
+    bool had_one = vm->mux >= 0;
+
+    if (had_one && !socket_has_ended(vm->mux)) {
+        return G_SOURCE_CONTINUE;
+    }
+    close_if_open(vm->mux);
+    address_of_path(vm->config->mux_path, &address);
+    vm->mux = address_connect(&address);
+    if (had_one || vm->mux >= 0) {
+        vm_lock(vm);
+        pvrdma_set_mux(vm->pv, fcntl(vm->mux, F_DUPFD_CLOEXEC, 0));
+        vm_unlock(vm);
+    }
+    return G_SOURCE_CONTINUE;
+}
+
+static void free_device(Vm *vm)
+{
+    Pvrdma *pv;
+
+    /* That unmaps any RAM, and resets the device. */
+    g_clear_pointer(&vm->vfu, vfu_destroy_ctx);
+    vm_lock(vm);
+    pv = g_steal_pointer(&vm->pv);
+    if (vm->lent) {
+        g_bytes_unref(pvrdma_reclaim_socket(pv, true));
+    }
+    vm_unlock(vm);
+    if (pv) {
+        pvrdma_free(pv);
+    }
+}
+
+static void detach(Vm *vm)
+{
+    vm_net_destroy(vm);
+    g_clear_handle_id(&vm->mux_timer, g_source_remove);
+}
+
+static void vm_free(Vm *vm)
+{
+    void *doorbells = vm->config->props.config.polled_doorbells;
+
+    if (doorbells) {
+        munmap(doorbells, PVRDMA_DOORBELL_BAR_BYTES);
+    }
+    close_if_open(vm->wake);
+    close_if_open(vm->spare_file);
+    close_if_open(vm->doorbell_file);
+    close_if_open(vm->device_socket);
+    close_if_open(vm->mux);
+    g_array_unref(vm->mappings);
+    g_rec_mutex_clear(&vm->vectors_lock);
+    g_rw_lock_clear(&vm->ram_holders);
+    g_mutex_clear(&vm->lock);
+    vm_config_free(vm->config);
+    g_free(vm);
+}
+
+static char *new_device(Vm *vm)
+{
+    PvrdmaProperties *props = &vm->config->props;
+    char *error = NULL;
+    RdmaBackend *backend = pvrdma_backend_new(props, true, &error);
+
+    if (backend) {
+        vm_lock(vm);
+        vm->pv = pvrdma_new(&props->config, backend, &vm_host_ops, vm, &error);
+        vm_unlock(vm);
+    } else if (vm->server->confined) {
+        g_autofree char *cause = error;
+
+        error =
+            g_strdup_printf("%s; a running server can use only a fabric= "
+                            "in its folder, or what a --vm named at its start",
+                            cause);
+    }
+    return error;
+}
+
+static char *listen_for_qemu(Vm *vm)
+{
+    g_autofree char *name = g_strconcat(vm->config->name, ".rdma", NULL);
+    g_autofree char *path = server_path_to(vm->server, name);
+
+    listener_remove_dead_socket(path);
+    vm->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    vm->vfu = vfu_create_ctx(VFU_TRANS_SOCK, path, LIBVFIO_USER_FLAG_ATTACH_NB,
+                             vm, VFU_DEV_TYPE_PCI);
+    return vm->wake >= 0 && vm->vfu && vm_pci_init(vm) ?
+               NULL :
+               g_strdup_printf("cannot listen on %s/%s: %s", vm->server->path,
+                               name, g_strerror(errno));
+}
+
+Vm *vm_new(Server *server, VmConfig *config, char **error)
+{
+    Vm *vm = g_new0(Vm, 1);
+
+    vm->server = server;
+    vm->config = config;
+    vm->wake = vm->spare_file = vm->doorbell_file = vm->offered_file = -1;
+    vm->device_socket = vm->mux = -1;
+    vm->link = (RdmaLinkState){ .mtu = config->mtu,
+                                .frames_only = server->frames_only };
+    memcpy(vm->link.mac, config->mac, RDMA_MAC_BYTES);
+    vm->mappings = vm_ram_new_mappings();
+    g_mutex_init(&vm->lock);
+    g_rw_lock_init(&vm->ram_holders);
+    g_rec_mutex_init(&vm->vectors_lock);
+    *error = listen_for_qemu(vm) ?: new_device(vm) ?: vm_net_init(vm);
+    if (*error) {
+        detach(vm);
+        free_device(vm);
+        vm_free(vm);
+        return NULL;
+    }
+    if (config->mux_path) {
+        keep_mux_connected(vm);
+        vm->mux_timer = g_timeout_add(MUX_CHECK_MS, keep_mux_connected, vm);
+    } else if (config->props.verbs.device) {
+        log_message(config->name,
+                    "without mad-chardev=, only programs that do "
+                    "not use the RDMA connection manager will work");
+    }
+    return vm;
+}
+
+static gboolean finish(void *opaque)
+{
+    Vm *vm = opaque;
+
+    g_source_remove(vm->stop_timer);
+    g_thread_join(vm->thread);
+    server_forget_vm(vm->server, vm);
+    vm_free(vm);
+    return G_SOURCE_REMOVE;
+}
+
+static void *run(void *opaque)
+{
+    Vm *vm = opaque;
+
+    RDMA_STORE(vm->thread_id, gettid());
+    vm_serve(vm);
+    RDMA_STORE(vm->thread_id, 0);
+    free_device(vm);
+    g_idle_add_full(G_PRIORITY_DEFAULT, finish, vm, NULL);
+    return NULL;
+}
+
+void vm_start(Vm *vm)
+{
+    vm->thread = g_thread_new("pvrdma-vfio", run, vm);
+}
+
+/* Either may be in a call that waits for a QEMU which has stopped reading. */
+static gboolean interrupt_threads(void *opaque)
+{
+    Vm *vm = opaque;
+    const pid_t threads[] = { RDMA_LOAD(vm->thread_id),
+                              RDMA_LOAD(vm->vector_sender) };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(threads); i++) {
+        if (threads[i]) {
+            tgkill(getpid(), threads[i], INTERRUPTION);
+        }
+    }
+    return G_SOURCE_CONTINUE;
+}
+
+void vm_remove(Vm *vm)
+{
+    if (!vm->stop_timer) {
+        detach(vm);
+        vm->stop_timer = g_timeout_add(INTERRUPT_MS, interrupt_threads, vm);
+        __atomic_store_n(&vm->stopping, true, __ATOMIC_RELEASE);
+        vm_wake(vm);
+    }
+}

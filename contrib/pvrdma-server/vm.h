@@ -1,0 +1,147 @@
+/*
+ * One VM's device, with the sockets that its QEMU connects to.
+ *
+ * Its own thread serves the vfio-user socket, and stands where a vCPU does in
+ * QEMU. Only that thread and the device's may wait for that QEMU, and never
+ * with the device lock.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef SERVER_VM_H
+#define SERVER_VM_H
+
+#include <libvfio-user.h>
+
+#include "hw/net/pvrdma/host/pvrdma_properties.h"
+#include "hw/rdma/util/rdma_lock.h"
+#include "server.h"
+
+#define VM_PATH_PREFIX "/machine/peripheral/"
+
+struct VmConfig {
+    char *name;
+    uint8_t mac[RDMA_MAC_BYTES];
+    uint32_t mtu;
+    char *mux_path;
+    PvrdmaProperties props;
+};
+
+struct Vm {
+    Server *server;
+    VmConfig *config;
+
+    /* The device lock, and what it guards. */
+    GMutex lock;
+    RdmaSharedLock sharing;
+    Pvrdma *pv; /* NULL once it is being freed */
+    RdmaLinkState link;
+    GArray *mappings; /* of RAM */
+    uint64_t ram_generation;
+    GRWLock ram_holders;
+
+    /* For QEMU's interrupt descriptors, which libvfio-user may close. */
+    GRecMutex vectors_lock;
+    bool connected;
+
+    /* Atomic. */
+    uint32_t raised_vectors;
+    uint32_t unrouted_vectors; /* QEMU had given no descriptor for them */
+    pid_t vector_sender; /* the thread with vectors_lock */
+    pid_t thread_id;
+    bool stopping;
+    bool ram_lost;
+    bool qemu_came; /* to the vfio-user socket, since the cable last ended */
+
+    /* Its thread's own. */
+    vfu_ctx_t *vfu;
+    int wake; /* an eventfd, which any thread may write */
+    int spare_file;
+    int doorbell_file;
+    int offered_file; /* with the DMA_MAP that is being handled, or -1 */
+    uint64_t offered_offset;
+    uint8_t pci_config[PCI_CFG_SPACE_SIZE];
+    uint32_t shared_low;
+    bool has_driver; /* one has set this device up since QEMU connected */
+    unsigned advice_given; /* since then too */
+
+    /* The main thread's own. */
+    GThread *thread;
+    unsigned stop_timer;
+    SwitchPort *port;
+    Listener *cable_listener;
+    int device_socket; /* the device's end of its wire to the switch */
+    bool lent;
+    bool warned_of_mac;
+    bool warned_of_mtu;
+    int mux;
+    unsigned mux_timer;
+};
+
+/* vm_config.c. Takes the options. On failure, sets *error. */
+VmConfig *vm_config_new(Options *options, char **error);
+void vm_config_free(VmConfig *config);
+
+/* vm.c, in the main thread. */
+/* Takes the configuration. On failure, sets *error. */
+Vm *vm_new(Server *server, VmConfig *config, char **error);
+void vm_start(Vm *vm);
+/* It goes a little later. */
+void vm_remove(Vm *vm);
+void vm_install_signal_handlers(void);
+
+/* vm_host.c */
+extern const RdmaHostOps vm_host_ops;
+/* Whose device lock this thread has. */
+extern __thread Vm *vm_locked;
+void vm_lock(Vm *vm);
+/* Leaves any interrupts to the VM's thread. */
+void vm_unlock(Vm *vm);
+/* The same in that thread or the device's, which send them. */
+void vm_leave(Vm *vm);
+/* For a call that may share the lock. The result goes to the second. */
+bool vm_share(Vm *vm);
+void vm_unshare(Vm *vm, bool shared);
+void vm_lock_vectors(Vm *vm);
+void vm_unlock_vectors(Vm *vm);
+void vm_send_vectors(Vm *vm);
+void vm_wake(Vm *vm);
+
+/* vm_pci.c, in the VM's thread once that runs. */
+/* Sets errno if it fails. */
+bool vm_pci_init(Vm *vm);
+void vm_pci_reset(Vm *vm);
+bool vm_is_bus_master(const Vm *vm);
+
+/* vm_ram.c, in the VM's thread. */
+GArray *vm_ram_new_mappings(void);
+vfu_dma_register_cb_t vm_ram_map;
+vfu_dma_unregister_cb_t vm_ram_unmap;
+/* These two need the device lock. */
+void vm_ram_publish(Vm *vm);
+void vm_ram_check_shared(Vm *vm, uint64_t shared_region);
+/* For SIGBUS, in any thread. Returns false if the address is no guest's. */
+bool vm_ram_replace(void *address);
+
+/* vm_connection.c, in the VM's thread. */
+/* Serves one QEMU after another, until the VM is stopping. */
+void vm_serve(Vm *vm);
+
+typedef enum VmAdvice {
+    VM_UNSHARED_RAM,
+    VM_TOO_MANY_MAPPINGS,
+    VM_NO_DRIVER,
+    VM_SECOND_QEMU,
+    VM_UNKNOWN_REQUEST,
+} VmAdvice;
+
+/* Once for each connection. */
+void vm_advise(Vm *vm, VmAdvice advice);
+
+/* vm_net.c, in the main thread. */
+char *vm_net_init(Vm *vm);
+void vm_net_destroy(Vm *vm);
+void vm_net_follow_switch(Vm *vm);
+/* As the operation of RdmaHostOps. */
+bool vm_net_pass_frame(void *host, const uint8_t *packet, size_t len);
+
+#endif

@@ -1,0 +1,90 @@
+/*
+ * What --vm and QMP's device_add take.
+ *
+ * The main thread calls it. It takes no lock.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "vm.h"
+
+#define LOWEST_MTU 576
+#define HIGHEST_MTU 9000
+#define DEFAULT_MTU 1500
+
+static void take_adapter(VmConfig *config, Options *options)
+{
+    RdmaVerbsConfig *verbs = &config->props.verbs;
+
+    verbs->device = options_text(options, "ibdev");
+    verbs->port = options_number(options, "ibport", 1, 0, UINT8_MAX);
+    verbs->interface = options_text(options, "netdev");
+    verbs->gid_prefixes = options_text(options, "gid-prefixes");
+    verbs->service_level =
+        options_number(options, "service-level", 0, 0, UINT8_MAX);
+    verbs->pin_cache_bytes = options_number(
+        options, "pin-cache-size", RDMA_VERBS_DEFAULT_PIN_CACHE, 0, UINT64_MAX);
+    config->mux_path = options_text(options, "mad-chardev");
+    verbs->has_mux = config->mux_path;
+    if (config->mux_path &&
+        (!strchr(config->mux_path, '/') ||
+         !address_of_path(config->mux_path, &(Address){ 0 }))) {
+        options_refuse(options, "here mad-chardev= is the path of rdmacm-mux's "
+                                "socket, such as /var/run/rdmacm-mux-mlx5_0-1");
+    }
+}
+
+/* The device checks the ranges that are its own. */
+static void take_properties(PvrdmaProperties *props, Options *options)
+{
+    PvrdmaConfig *config = &props->config;
+
+    props->doorbells = options_text(options, "doorbells");
+    props->fabric = options_text(options, "fabric");
+    props->fabric_copies = options_number(options, "fabric-copies", 2, 1, 2);
+    config->poll_wait_us = options_number(
+        options, "poll-wait-us", PVRDMA_DEFAULT_POLL_WAIT_US, 0, UINT32_MAX);
+    config->max_host_memory = options_number(
+        options, "max-host-memory", PVRDMA_DEFAULT_HOST_MEMORY, 0, UINT64_MAX);
+#define TAKE_LIMIT(name, field, fallback, lowest, highest) \
+    config->field = options_number(options, name, fallback, lowest, highest);
+    PVRDMA_LIMIT_PROPERTIES(TAKE_LIMIT)
+#undef TAKE_LIMIT
+}
+
+VmConfig *vm_config_new(Options *options, char **error)
+{
+    VmConfig *config = g_new0(VmConfig, 1);
+
+    config->name = options_text(options, "id");
+    if (!config->name ||
+        !g_regex_match_simple("^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\\z",
+                              config->name, G_REGEX_RAW, 0)) {
+        options_refuse(options,
+                       "a VM needs a name of up to 64 letters, digits, "
+                       "'_', '.' and '-'");
+    }
+    if (!options_mac(options, "mac", config->mac)) {
+        options_refuse(options, "give it mac=, the same as its vmxnet3's");
+    }
+    config->mtu =
+        options_number(options, "mtu", DEFAULT_MTU, LOWEST_MTU, HIGHEST_MTU);
+    take_properties(&config->props, options);
+    take_adapter(config, options);
+    *error = options_finish(options) ?: pvrdma_check_properties(&config->props);
+    if (*error) {
+        g_clear_pointer(&config, vm_config_free);
+    }
+    return config;
+}
+
+void vm_config_free(VmConfig *config)
+{
+    g_free(config->name);
+    g_free(config->mux_path);
+    g_free(config->props.doorbells);
+    g_free(config->props.fabric);
+    g_free(config->props.verbs.device);
+    g_free(config->props.verbs.interface);
+    g_free(config->props.verbs.gid_prefixes);
+    g_free(config);
+}

@@ -1,0 +1,243 @@
+/*
+ * The device lock, interrupts, and the server's RdmaHostOps.
+ *
+ * The core calls the operations with the device lock, which may be shared.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include <sys/eventfd.h>
+#include <sys/random.h>
+
+#include "log.h"
+#include "monitor.h"
+#include "vm.h"
+
+__thread Vm *vm_locked;
+
+void vm_wake(Vm *vm)
+{
+    eventfd_write(vm->wake, 1);
+}
+
+static void note_vector_sender(Vm *vm)
+{
+    static __thread pid_t self;
+
+    self = self ?: gettid();
+    RDMA_STORE(vm->vector_sender, self);
+}
+
+void vm_lock_vectors(Vm *vm)
+{
+    g_rec_mutex_lock(&vm->vectors_lock);
+    note_vector_sender(vm);
+}
+
+void vm_unlock_vectors(Vm *vm)
+{
+    RDMA_STORE(vm->vector_sender, 0);
+    g_rec_mutex_unlock(&vm->vectors_lock);
+    /* Pairs with the raising of a vector by a thread that then finds it locked.
+     */
+    rdma_fence();
+}
+
+void vm_send_vectors(Vm *vm)
+{
+    while (RDMA_LOAD(vm->raised_vectors) &&
+           g_rec_mutex_trylock(&vm->vectors_lock)) {
+        uint32_t vectors = RDMA_TAKE(vm->raised_vectors);
+
+        note_vector_sender(vm);
+        for (unsigned i = 0; i < PVRDMA_VECTOR_COUNT && vm->connected; i++) {
+            if (vectors & 1U << i && vfu_irq_trigger(vm->vfu, i)) {
+                __atomic_fetch_or(&vm->unrouted_vectors, 1U << i,
+                                  __ATOMIC_RELAXED);
+            }
+        }
+        vm_unlock_vectors(vm);
+    }
+}
+
+void vm_lock(Vm *vm)
+{
+    g_mutex_lock(&vm->lock);
+    rdma_shared_lock_close(&vm->sharing);
+    vm_locked = vm;
+}
+
+static void unlock(Vm *vm)
+{
+    vm_locked = NULL;
+    rdma_shared_lock_open(&vm->sharing, vm->pv && pvrdma_is_concurrent(vm->pv));
+    g_mutex_unlock(&vm->lock);
+}
+
+void vm_unlock(Vm *vm)
+{
+    unlock(vm);
+    if (RDMA_LOAD(vm->raised_vectors)) {
+        vm_wake(vm);
+    }
+}
+
+void vm_leave(Vm *vm)
+{
+    unlock(vm);
+    vm_send_vectors(vm);
+}
+
+bool vm_share(Vm *vm)
+{
+    bool shared = rdma_share(&vm->sharing);
+
+    if (!shared) {
+        vm_lock(vm);
+    }
+    vm_locked = vm;
+    return shared;
+}
+
+void vm_unshare(Vm *vm, bool shared)
+{
+    if (shared) {
+        vm_locked = NULL;
+        rdma_unshare(&vm->sharing);
+    } else {
+        unlock(vm);
+    }
+}
+
+static void host_lock(void *host)
+{
+    vm_lock(host);
+}
+
+static void host_unlock(void *host)
+{
+    vm_leave(host);
+}
+
+static bool host_lock_shared(void *host)
+{
+    vm_locked = host;
+    return rdma_share(&((Vm *)host)->sharing);
+}
+
+static void host_unlock_shared(void *host)
+{
+    vm_unshare(host, true);
+    vm_send_vectors(host);
+}
+
+/* The ranges are all the RAM that there is. */
+static void *dma_map(void *host G_GNUC_UNUSED, uint64_t addr G_GNUC_UNUSED,
+                     size_t *len G_GNUC_UNUSED, bool write G_GNUC_UNUSED)
+{
+    return NULL;
+}
+
+static void dma_dirty(void *host G_GNUC_UNUSED, void *ram G_GNUC_UNUSED,
+                      size_t len G_GNUC_UNUSED)
+{
+}
+
+static bool always(void *host G_GNUC_UNUSED)
+{
+    return true;
+}
+
+static void hold_ram(void *host, bool hold)
+{
+    (hold ? g_rw_lock_reader_lock :
+            g_rw_lock_reader_unlock)(&((Vm *)host)->ram_holders);
+}
+
+static uint64_t ram_generation(void *host)
+{
+    return ((Vm *)host)->ram_generation;
+}
+
+static void raise_vector(void *host, unsigned vector)
+{
+    __atomic_fetch_or(&((Vm *)host)->raised_vectors, 1U << vector,
+                      __ATOMIC_SEQ_CST);
+}
+
+static void cancel_vectors(void *host)
+{
+    RDMA_STORE(((Vm *)host)->raised_vectors, 0);
+    RDMA_STORE(((Vm *)host)->unrouted_vectors, 0);
+}
+
+static int64_t now_ns(void *host G_GNUC_UNUSED)
+{
+    return rdma_monotonic_ns();
+}
+
+/* The engine may do DMA, and has the netdev's socket. */
+static void schedule(void *host G_GNUC_UNUSED)
+{
+}
+
+static void link_state(void *host, RdmaLinkState *state)
+{
+    *state = ((Vm *)host)->link;
+}
+
+/* The device is paused only while its guest has turned bus mastering off. */
+static bool send_while_paused(void *host, const uint8_t *frame, size_t len)
+{
+    Pvrdma *pv = ((Vm *)host)->pv;
+
+    return pv &&
+           pvrdma_send_ethernet(pv, &(struct iovec){ (void *)frame, len }, 1);
+}
+
+static void announce_gid(void *host, const char *interface, const RdmaGid *gid,
+                         bool bound)
+{
+    monitor_announce_gid(((Vm *)host)->server->monitor, interface, gid, bound);
+}
+
+static uint32_t random_word(void *host G_GNUC_UNUSED)
+{
+    uint32_t value;
+
+    if (getentropy(&value, sizeof(value))) {
+        g_error("the kernel gives no random bytes");
+    }
+    return value;
+}
+
+static void log_for_device(void *host, RdmaLogKind kind, const char *message)
+{
+    const Vm *vm = host;
+
+    if (kind == RDMA_LOG_WARNING || vm->server->logs_guest_errors) {
+        log_message(vm->config->name, "%s", message);
+    }
+}
+
+/* With a socket that is lent for good, nothing asks to send a frame. */
+const RdmaHostOps vm_host_ops = {
+    .lock = host_lock,
+    .unlock = host_unlock,
+    .lock_shared = host_lock_shared,
+    .unlock_shared = host_unlock_shared,
+    .dma_map = dma_map,
+    .dma_dirty = dma_dirty,
+    .may_dma = always,
+    .hold_ram = hold_ram,
+    .ram_generation = ram_generation,
+    .raise_vector = raise_vector,
+    .cancel_vectors = cancel_vectors,
+    .now_ns = now_ns,
+    .schedule = schedule,
+    .link_state = link_state,
+    .send_while_paused = send_while_paused,
+    .pass_frame = vm_net_pass_frame,
+    .announce_gid = announce_gid,
+    .random = random_word,
+    .log = log_for_device,
+};

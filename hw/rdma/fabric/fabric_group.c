@@ -1,0 +1,99 @@
+/*
+ * The same-host link between the devices of one process, which need no
+ * directory. They meet on socket pairs, so no other process can pose as one.
+ *
+ * The engine calls it without the device lock, and rdma_fabric_set_member with
+ * it. Its own lock is taken last.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include <sys/socket.h>
+
+#include "fabric_internal.h"
+
+static GMutex lock;
+static GSList *members;
+
+typedef struct Invitation {
+    int fd;
+    uint8_t mac[RDMA_MAC_BYTES];
+} Invitation;
+
+void rdma_fabric_group_set_member(Fabric *fabric, const uint8_t *mac)
+{
+    g_mutex_lock(&lock);
+    members = g_slist_remove(members, fabric);
+    while (fabric->invitations.length) {
+        close(GPOINTER_TO_INT(g_queue_pop_head(&fabric->invitations)));
+    }
+    if (mac) {
+        memcpy(fabric->group_mac, mac, RDMA_MAC_BYTES);
+        members = g_slist_prepend(members, fabric);
+    }
+    g_mutex_unlock(&lock);
+}
+
+bool rdma_fabric_group_has(const Fabric *fabric, const uint8_t *mac)
+{
+    bool found = false;
+
+    g_mutex_lock(&lock);
+    for (GSList *each = members; each && fabric->in_group; each = each->next) {
+        found |=
+            !memcmp(((Fabric *)each->data)->group_mac, mac, RDMA_MAC_BYTES);
+    }
+    g_mutex_unlock(&lock);
+    return found;
+}
+
+static void invite(Fabric *fabric, Fabric *other, GArray *sent)
+{
+    Invitation ours;
+    int ends[2];
+
+    if (socketpair(AF_UNIX, FABRIC_SOCKET_TYPE, 0, ends)) {
+        rdma_fabric_retry_later(fabric);
+        return;
+    }
+    ours.fd = ends[0];
+    memcpy(ours.mac, other->group_mac, RDMA_MAC_BYTES);
+    g_array_append_val(sent, ours);
+    g_queue_push_tail(&other->invitations, GINT_TO_POINTER(ends[1]));
+    rdma_fabric_reap_soon(other);
+}
+
+void rdma_fabric_group_invite(Fabric *fabric)
+{
+    g_autoptr(GArray) sent = g_array_new(false, false, sizeof(Invitation));
+
+    g_mutex_lock(&lock);
+    for (GSList *each = members; each; each = each->next) {
+        Fabric *other = each->data;
+
+        if (other != fabric &&
+            !rdma_fabric_is_connected(fabric, other->group_mac)) {
+            invite(fabric, other, sent);
+        }
+    }
+    g_mutex_unlock(&lock);
+    for (unsigned i = 0; i < sent->len; i++) {
+        const Invitation *each = &g_array_index(sent, Invitation, i);
+
+        rdma_fabric_connect(fabric, each->fd, each->mac, true);
+    }
+}
+
+void rdma_fabric_group_accept(Fabric *fabric)
+{
+    GQueue invitations;
+
+    g_mutex_lock(&lock);
+    invitations = fabric->invitations;
+    g_queue_init(&fabric->invitations);
+    g_mutex_unlock(&lock);
+    while (invitations.length) {
+        rdma_fabric_connect(fabric,
+                            GPOINTER_TO_INT(g_queue_pop_head(&invitations)),
+                            NULL, true);
+    }
+}
