@@ -135,6 +135,7 @@ static void timer_expired(void *opaque)
 void pvrdma_polled_init(Pvrdma *pv, void *pages)
 {
     pv->polled.pages = pages;
+    pv->rdma.polling.polls_doorbells = pages;
     rdma_timer_init(&pv->polled.timer, NULL, timer_expired, pv);
 }
 

@@ -140,6 +140,8 @@ static void *run(void *opaque)
             rdma_epoll_dispatch(engine->epoll, 0);
             dispatched = now;
             rdma_polling_engine_spins(engine->dev, now);
+        } else {
+            rdma_polling_offer_processor(engine->dev, now);
         }
     }
 }

@@ -26,6 +26,9 @@
 #define SPIN_NS 30000
 /* Long enough for the host to move the engine off a sender's processor. */
 #define BULK_SPIN_NS 1000000
+#define LONG_YIELD_NS 500000
+#define KEPT_PER_LONG_YIELD 50
+#define LONGEST_KEPT_NS 200000000
 
 /* A vCPU spins if it makes this many idle polls, each this soon after another.
  */
@@ -154,6 +157,24 @@ void rdma_polling_engine_spins(const RdmaDevice *dev, int64_t now)
     if (now - dev->polling.served_at > SPIN_NS &&
         dev->polling.spin_until - now > SPIN_NS) {
         sched_yield();
+    }
+}
+
+/* A peer's engine soon gives it back. A vCPU that spins keeps it for a slice. */
+void rdma_polling_offer_processor(RdmaDevice *dev, int64_t now)
+{
+    RdmaPolling *polling = &dev->polling;
+    int64_t away;
+
+    if (!polling->polls_doorbells || now == polling->served_at ||
+        now < polling->keeps_processor_until) {
+        return;
+    }
+    sched_yield();
+    away = rdma_monotonic_ns() - now;
+    if (away > LONG_YIELD_NS) {
+        polling->keeps_processor_until =
+            now + MIN(away * KEPT_PER_LONG_YIELD, LONGEST_KEPT_NS);
     }
 }
 

@@ -20,6 +20,7 @@ typedef enum RdmaEngineState {
 
 typedef struct RdmaPolling {
     int64_t rest_ns; /* the longest; 0: vCPUs never rest */
+    bool polls_doorbells;
 
     /* Atomic. The flags say what has happened since they were last taken. */
     RdmaEngineState state;
@@ -40,6 +41,7 @@ typedef struct RdmaPolling {
     int64_t served_at;
     int64_t distrust_until;
     int64_t distrust_ns;
+    int64_t keeps_processor_until;
 } RdmaPolling;
 
 /* One vCPU's run of idle polls. */
@@ -63,6 +65,8 @@ void rdma_polling_end_rests(RdmaDevice *dev);
 int64_t rdma_polling_engine_turn(RdmaDevice *dev, int64_t now);
 /* Without the lock, between two turns that it does not sleep between. */
 void rdma_polling_engine_spins(const RdmaDevice *dev, int64_t now);
+/* The same, after each turn. Two engines that spin may share a processor. */
+void rdma_polling_offer_processor(RdmaDevice *dev, int64_t now);
 /* From a timer: the engine has sent for the guest, so answers will come. */
 void rdma_polling_expect_traffic(RdmaDevice *dev);
 /* In place of the engine. */
