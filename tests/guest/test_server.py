@@ -93,8 +93,8 @@ def test_nvme(ends):
 
 @slow
 def test_mpi(guests):
-    run_mpi([guests[0], *guests[2:]], ranks=1)
-    run_mpi(guests[:2], ranks=1, link="fabric_")
+    run_mpi([guests[0], *guests[2:]])
+    run_mpi(guests[:2], link="fabric_")
 
 
 @slow
