@@ -9,7 +9,7 @@
 . "$TOP/scripts/debian.sh"
 
 PACKAGES=(busybox-static ibverbs-providers ibverbs-utils rdmacm-utils perftest
-    iproute2 bash)
+    iproute2 bash passwd base-passwd)
 # Kernels differ in which of these exist, or are built in.
 MODULES=(virtio_pci virtio_console virtio_blk virtio_net squashfs overlay
     vmxnet3 vmw_pvrdma rdma_rxe rdma_ucm ib_umad crc32_generic crc32c_generic
@@ -39,16 +39,28 @@ add_modules() {
     depmod -b "$1" "$release"
 }
 
+add_users() {
+    sed 's|^root:.*|root:x:0:0::/tmp:/bin/sh|' "$1/usr/share/base-passwd/passwd.master" \
+        >"$1/etc/passwd"
+    cp "$1/usr/share/base-passwd/group.master" "$1/etc/group"
+    echo 'root:*:1::::::' >"$1/etc/shadow"
+}
+
 build_image() {
     local root=$1/root
     say "Packing the guest"
     cp -a "$userland" "$root"
-    mkdir -p "$root"/{dev,proc,sys,tmp,run}
+    mkdir -p "$root"/{dev,proc,sys,tmp,run,home,root,commands,var/{tmp,log,mail}}
+    chmod 1777 "$root"/{tmp,var/tmp}
+    add_users "$root"
     install -m 755 "$TOP/lab/guest/init" "$root/init"
-    install -m 755 -t "$root/usr/bin" "$TOP"/lab/guest/lab-*
+    install -m 755 -t "$root/commands" "$TOP"/lab/guest/lab-*
+    ln -s lab-agent "$root/commands/ssh"
+    ln -s lab-agent "$root/commands/rsh"
+    ln -sr "$root"/commands/lab-{await-listener,network} "$root/usr/bin"
     "${COMPILE[@]}" -shared -fPIC -o "$root/usr/lib/late-connect.so" \
         "$TOP/lab/guest/late-connect.c"
-    "${COMPILE[@]}" -static -o "$root/usr/bin/lab-agent" "$TOP/lab/guest/agent.c"
+    "${COMPILE[@]}" -static -o "$root/commands/lab-agent" "$TOP"/lab/guest/agent/*.c
     add_modules "$root"
     (cd "$root" && find . | cpio --quiet -o -H newc -R 0:0) >"$1/initramfs.cpio"
     rm -rf "$root"
@@ -61,5 +73,5 @@ kernel=$("$TOP/lab/build-kernel.sh" "${1:-bookworm}" "$ARCHITECTURE")
 lock_cache guest
 userland=$(cached "$CACHE/guest-userland-$(echo "$ARCHITECTURE ${PACKAGES[*]}" | digest)" \
     bookworm build_userland)
-cached "$CACHE/guest-$(cat "$0" "$TOP"/lab/guest/* - <<<"$kernel" | digest)" \
+cached "$CACHE/guest-$(cat "$0" "$TOP"/lab/guest/{init,l*,agent/*} - <<<"$kernel" | digest)" \
     '' build_image

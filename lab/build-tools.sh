@@ -27,10 +27,18 @@ finish_packages() {
         "${python[@]}" || true
 }
 
+# For lab-alternatives.
+keep_script() {
+    local script
+    script=$(dpkg-deb -I "$1" postinst 2>/dev/null) || true
+    [[ $script != *update-alternatives* ]] || echo "$script" >"$2/scripts/${1##*/}"
+}
+
 build_tools() {
     local root=$1/root
     say "Fetching the guest's tools: ${PACKAGES[*]}"
-    apt_unpack_all "$root" "${PACKAGES[@]}"
+    mkdir -p "$root/scripts"
+    FOR_EACH_DEB=keep_script apt_unpack_all "$root" "${PACKAGES[@]}"
     finish_packages "$root"
     rm -rf "$root"/usr/share/{doc,man,locale,info}
     mkdir -p "$root"/{bin,etc,lib,sbin,usr,var}

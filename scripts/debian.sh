@@ -55,6 +55,7 @@ private_apt() {
 }
 
 # apt_unpack DIR PACKAGE...: unpacks these packages, without what they need.
+# If it is set, FOR_EACH_DEB names a function that also gets each file, and DIR.
 apt_unpack() {
     local target=$1 downloads deb
     shift
@@ -63,6 +64,7 @@ apt_unpack() {
     (cd "$downloads" && quietly private_apt get download "$@")
     for deb in "$downloads"/*.deb; do
         dpkg-deb -x "$deb" "$target"
+        ${FOR_EACH_DEB:-true} "$deb" "$target"
     done
     rm -rf "$downloads"
 }

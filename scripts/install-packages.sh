@@ -21,6 +21,8 @@ declare -A GROUP=(
     [test]="python3-pytest python3-pytest-xdist tshark iproute2 ibverbs-providers man-db patch git
         libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients"
     [arm64]="gcc-12-aarch64-linux-gnu libc6-dev-arm64-cross"
+    [kernel]="bc flex bison libelf-dev"
+    [disk]="mmdebstrap e2fsprogs uidmap"
     [fuzz]="clang libclang-rt-dev llvm"
     [coverage]="gcovr"
     [bench]="python3-matplotlib"

@@ -36,9 +36,9 @@ scripts/check-layout.py .
     die "the lab's library may not import its command"
 
 say "flake8, mypy and shellcheck"
-/usr/bin/python3 -m flake8 lab scripts tests
+/usr/bin/python3 -m flake8 lab lab/pvrdma-lab scripts tests
 /usr/bin/python3 -m mypy lab/pvrdma_lab scripts/*.py
-shellcheck -x .ci/run scripts/*.sh lab/*.sh lab/pvrdma-lab lab/guest/{init,lab-*} \
+shellcheck -x .ci/run scripts/*.sh lab/*.sh tests/*.sh lab/guest/{init,lab-*} \
     tests/guest/payload/remote-shell
 
 say "clang-tidy; the ICRC with zlib"

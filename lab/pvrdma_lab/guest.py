@@ -5,7 +5,7 @@ import functools
 import os
 import shlex
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,23 +22,26 @@ BOOT_SECONDS = 300
 COMMAND_SECONDS = 120
 KERNEL_ARGUMENTS = ("console=ttyAMA0 console=ttyS0 quiet panic=-1 "
                     "mitigations=off cryptomgr.notests no_timer_check")
+# For a guest's first and second devices.
+SLOTS = (10, 14)
 MACHINES = {"amd64": ["-M", "q35"],
             "arm64": ["-M", "virt,gic-version=3", "-cpu", "cortex-a57"]}
 # As libvirt sets it, except that LeakSanitizer needs a process of its own.
 SANDBOX = "on,obsolete=deny,elevateprivileges=deny,resourcecontrol=deny"
 
 
-def mac_address(number: int) -> bytes:
-    return bytes([0x52, 0x54, 0, 0, 0, number])
+def mac_address(number: int, index: int = 0) -> bytes:
+    return bytes([0x52, 0x54, 0, 0, index, number])
 
 
 def network_arguments(number: int, netdev: str, device: str | None,
-                      nic: str = "vmxnet3") -> list[str]:
-    return ["-netdev", f"{netdev},id=net0",
-            "-device", f"{nic},netdev=net0,addr=10.0,multifunction=on,"
-                       f"mac={mac_address(number).hex(':')}",
-            *(["-device", device if device.startswith("{")
-               else f"{device},id=rdma0,addr=10.1"] if device else [])]
+                      nic: str = "vmxnet3", index: int = 0) -> list[str]:
+    slot, mac = SLOTS[index], mac_address(number, index).hex(":")
+    return ["-netdev", f"{netdev},id=net{index}",
+            "-device", f"{nic},netdev=net{index},addr={slot}.0,"
+                       f"multifunction=on,mac={mac}",
+            *(["-device", device if device.startswith("{") else
+               f"{device},id=rdma{index},addr={slot}.1"] if device else [])]
 
 
 def shared_ram(mebibytes: int = 1024) -> list[str]:
@@ -53,6 +56,8 @@ class Machine:
     nic = "vmxnet3"
     kernel = KERNEL
     architecture = "amd64"
+    # The folder with its kernel and initramfs, if not Debian's.
+    files: Path | None = None
     shell_count = SHELLS
     has_device = False
     uses_adapter = False
@@ -75,7 +80,7 @@ class Machine:
         """QEMU's, given a chardev for the far end of each connection."""
         self.has_device = device is not None
         spawn = "allow" if "LSAN_OPTIONS" in os.environ else "deny"
-        files = image(self.kernel, self.architecture)
+        files = self.files or image(self.kernel, self.architecture)
         arguments = [
             *MACHINES[self.architecture], "-m", "1G", "-nodefaults",
             "-display", "none", "-serial", "stdio", "-d", "guest_errors",
@@ -153,11 +158,17 @@ class Guest(Machine):
                  kernel: str = KERNEL, kernel_arguments: str = "",
                  tools: bool = False, ports: Sequence[str] = (),
                  pass_fds: Sequence[int] = (), shells: int = SHELLS,
-                 share: Path | None = None, program: Path = QEMU,
-                 architecture: str = "amd64") -> None:
-        """The ports are chardevs for serial ports after the shells'."""
+                 shares: Mapping[str, Path] | None = None,
+                 program: Path = QEMU, architecture: str = "amd64",
+                 files: Path | None = None,
+                 first_options: Sequence[str] = ()) -> None:
+        """The ports are chardevs for serial ports after the shells'.
+
+        The first options are not for a QEMU that it migrates to.
+        """
         super().__init__(number, folder)
         self.kernel = kernel
+        self.files = files
         self.architecture = architecture
         self.program = program
         self.shell_count = shells
@@ -166,11 +177,11 @@ class Guest(Machine):
         def launch(*more: str) -> Qemu:
             return Qemu(lambda channels: [*self.arguments(
                 netdev, device, [*channels, *ports], options,
-                kernel_arguments), *more], self.log, shells, pass_fds, share,
+                kernel_arguments), *more], self.log, shells, pass_fds, shares,
                 self.program)
 
         self.launch = launch
-        self.qemu = launch()
+        self.qemu = launch(*first_options)
         self.connect(self.qemu.connections)
 
     @property

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Moves a guest on a switch to a new QEMU."""
+"""Moves a guest on a switch to a new QEMU, or to a file and back."""
 
 import contextlib
 import time
+from pathlib import Path
 from typing import Any
 
 from .errors import LabError
@@ -49,3 +50,28 @@ def migrate(guest: Guest, downtime_ms: int = 300, *options: str) -> int:
             raise
         guest.move_to(target, monitor)
     return int(sent["downtime"])
+
+
+def through_file(guest: Guest, command: str, file: Path) -> None:
+    guest.monitor.execute("migrate-set-parameters",
+                          **{"max-bandwidth": 1 << 40})
+    guest.monitor.execute(command, channels=[{
+        "channel-type": "main",
+        "addr": {"transport": "file", "filename": str(file), "offset": 0}}])
+    result = outcome(guest.monitor)
+    if result["status"] != "completed":
+        raise LabError(f"{command} failed: {result.get('error-desc')}")
+
+
+def save(guest: Guest, file: Path) -> None:
+    guest.monitor.execute("stop")
+    try:
+        through_file(guest, "migrate", file)
+    finally:
+        guest.monitor.execute("cont")
+
+
+def restore(guest: Guest, file: Path) -> None:
+    """Its QEMU must have "-incoming defer"."""
+    through_file(guest, "migrate-incoming", file)
+    guest.monitor.execute("cont")

@@ -2,37 +2,78 @@
 """QEMU's monitor."""
 
 import json
+import select
 import socket
+import threading
+import time
 from typing import Any
 
-from .errors import LabError
+from .errors import LabError, NoAnswer
+
+ANSWERS = ("return", "error")
 
 
 class Monitor:
-    """A QMP connection."""
+    """A QMP connection, for any thread. It outlasts a QEMU's silence."""
 
     def __init__(self, connection: socket.socket, seconds: int = 60) -> None:
-        connection.settimeout(seconds)
         self.connection = connection
-        self.stream = connection.makefile("rw")
+        self.seconds = seconds
+        self.lock = threading.RLock()
+        self.unread = b""
+        # Answers that nobody waits for any more.
+        self.late = 0
         self.events: list[Any] = []
         self.wait_for("QMP")
         self.execute("qmp_capabilities")
 
-    def wait_for(self, *keys: str) -> Any:
-        while line := self.stream.readline():
-            message = json.loads(line)
-            if "event" in message:
-                self.events.append(message)
-            if any(key in message or message.get("event") == key
-                   for key in keys):
-                return message
-        raise LabError("QEMU closed its monitor")
+    def read_line(self, deadline: float) -> bytes:
+        while b"\n" not in self.unread:
+            waiter = select.poll()
+            waiter.register(self.connection, select.POLLIN)
+            if not waiter.poll(max(deadline - time.monotonic(), 0) * 1000):
+                raise NoAnswer("its monitor does not answer")
+            try:
+                more = self.connection.recv(1 << 20)
+            except ConnectionError:
+                more = b""
+            if not more:
+                raise LabError("QEMU closed its monitor")
+            self.unread += more
+        line, _, self.unread = self.unread.partition(b"\n")
+        return line
 
-    def execute(self, command: str, **arguments: Any) -> Any:
-        print(json.dumps({"execute": command, "arguments": arguments}),
-              file=self.stream, flush=True)
-        answer = self.wait_for("return", "error")
+    def wait_for(self, *keys: str, seconds: float | None = None) -> Any:
+        deadline = time.monotonic() + (self.seconds if seconds is None
+                                       else seconds)
+        with self.lock:
+            while True:
+                message = json.loads(self.read_line(deadline))
+                if "event" in message:
+                    self.events.append(message)
+                if any(key in message or message.get("event") == key
+                       for key in keys):
+                    return message
+
+    def ask(self, command: str, arguments: dict[str, Any],
+            seconds: float) -> Any:
+        if not self.lock.acquire(timeout=seconds):
+            raise NoAnswer("its monitor does not answer")
+        try:
+            # While it is still silent, say so quickly.
+            while self.late:
+                self.wait_for(*ANSWERS, seconds=min(seconds, 0.5))
+                self.late -= 1
+            self.connection.sendall(json.dumps(
+                {"execute": command, "arguments": arguments}).encode() + b"\n")
+            self.late += 1
+            answer = self.wait_for(*ANSWERS, seconds=seconds)
+            self.late -= 1
+        finally:
+            self.lock.release()
         if "error" in answer:
             raise LabError(f"{command}: {answer['error']['desc']}")
         return answer["return"]
+
+    def execute(self, command: str, /, **arguments: Any) -> Any:
+        return self.ask(command, arguments, self.seconds)

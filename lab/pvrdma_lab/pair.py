@@ -37,7 +37,7 @@ def exchange(server: Machine, server_command: str, client: Machine,
     """Runs a server, then its client. Returns their outputs if both pass."""
     serving = server.start(f"exec {server_command}", seconds)
     try:
-        server.run("lab-await-listener", seconds)
+        server.run(f"lab-await-listener --timeout {seconds}", seconds)
         called = client.start(f"exec {client_command}",
                               seconds).wait(seconds + 30)
         if called.status:

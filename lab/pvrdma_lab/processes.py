@@ -3,43 +3,48 @@
 
 import contextlib
 import os
+import signal
 import socket
 import subprocess
+import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .errors import LabError
+from .files import tool
 
 Process = subprocess.Popen[bytes]
+# A child is killed when the thread that started it ends, so this one stays.
+STARTER = ThreadPoolExecutor(1)
 
 
 def spawn(command: Sequence[str | Path], log: Path,
           pass_fds: Sequence[int] = ()) -> Process:
-    """It runs in the log's folder, so its options need no path to that.
-
-    Call it from the main thread: the child is killed when its starter ends.
-    """
+    """It runs in the log's folder, so its options need no path to that."""
     if not Path(command[0]).exists():
         raise LabError(f"{command[0]} is missing: run make")
-    with log.open("a") as output:
-        return subprocess.Popen(
-            ["setpriv", "--pdeathsig", "KILL", *command], cwd=log.parent,
-            stdin=subprocess.DEVNULL, stdout=output, stderr=output,
-            pass_fds=pass_fds)
+
+    def start() -> Process:
+        with log.open("a") as output:
+            return subprocess.Popen(
+                [tool("setpriv"), "--pdeathsig", "KILL", *command],
+                cwd=log.parent, stdin=subprocess.DEVNULL, stdout=output,
+                stderr=output, pass_fds=pass_fds)
+
+    if threading.current_thread() is threading.main_thread():
+        return start()
+    return STARTER.submit(start).result()
 
 
 def end(process: Process) -> None:
     process.terminate()
+    process.send_signal(signal.SIGCONT)
     try:
         process.wait(30)
     except subprocess.TimeoutExpired:
         process.kill()
         process.wait()
-
-
-def escaped(value: object) -> str:
-    """As a value in one of QEMU's lists of options."""
-    return str(value).replace(",", ",,")
 
 
 @contextlib.contextmanager

@@ -2,12 +2,19 @@
 """QEMU's process, and the file server beside it."""
 
 import os
+import resource
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from .files import QEMU, debian_program
+from .files import QEMU, TOOLS, debian_program, tool
 from .processes import Process, connect, end, listen, spawn
+
+# For each tag that a guest can mount, a slot and how its folder is served.
+SHARES = {"work": ("13", ["--cache=auto"]),
+          "root": ("15", ["--cache=always", "--readonly",
+                          "--no-announce-submounts"])}
+ALL_IDS = 2**32 - 1
 
 
 def accelerator() -> list[str]:
@@ -21,18 +28,18 @@ def accelerator() -> list[str]:
 
 def file_server() -> list[str]:
     """QEMU's 9p, and Debian 12's virtiofsd, would both block migration."""
+    if TOOLS.exists():
+        return [tool("virtiofsd")]
     return debian_program("virtiofsd", "usr/libexec/virtiofsd", "trixie")
 
 
 class Qemu:
-    """A process, and the connections to its monitor and its guest's shells.
-
-    Start it from the main thread: it is killed when its starter ends.
-    """
+    """A process, and the connections to its monitor and its guest's shells."""
 
     def __init__(self, arguments: Callable[[list[str]], list[str]], log: Path,
                  shells: int, pass_fds: Sequence[int],
-                 share: Path | None, program: Path = QEMU) -> None:
+                 shares: Mapping[str, Path] | None,
+                 program: Path = QEMU) -> None:
         """`arguments` gets a chardev for each connection."""
         self.log = log
         self.processes: list[Process] = []
@@ -42,11 +49,13 @@ class Qemu:
         command = [str(program),
                    *arguments([f"socket,fd={each.fileno()}"
                                for each in theirs])]
-        if share:
-            theirs.append(self.serve_files(share))
+        for tag, folder in (shares or {}).items():
+            slot, options = SHARES[tag]
+            theirs.append(self.serve_files(folder, options))
             command += [
-                "-chardev", f"socket,id=work,fd={theirs[-1].fileno()}",
-                "-device", "vhost-user-fs-pci,chardev=work,tag=work,addr=13"]
+                "-chardev", f"socket,id={tag},fd={theirs[-1].fileno()}",
+                "-device",
+                f"vhost-user-fs-pci,chardev={tag},tag={tag},addr={slot}"]
         self.process = self.spawn(
             command, [*pass_fds, *(each.fileno() for each in theirs)])
         for each in theirs:
@@ -56,15 +65,21 @@ class Qemu:
         self.processes.append(spawn(command, self.log, pass_fds))
         return self.processes[-1]
 
-    def serve_files(self, folder: Path) -> socket.socket:
+    def serve_files(self, folder: Path, options: list[str]) -> socket.socket:
+        # It holds a descriptor for each file that the guest remembers.
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        # Without root it can only make files as this user.
+        owner = [f"--translate-{kind}=squash-guest:0:{ours}:{ALL_IDS}"
+                 for kind, ours in (("uid", os.getuid()), ("gid", os.getgid()))
+                 if os.getuid()]
         path = self.log.with_suffix(".files")
         with listen(path) as server:
             caller = connect(path)
             path.unlink()
             self.spawn([*file_server(), f"--fd={server.fileno()}",
-                        f"--shared-dir={folder}", "--sandbox=none",
-                        "--cache=never", "--inode-file-handles=never",
-                        "--rlimit-nofile=0", "--log-level=error"],
+                        f"--shared-dir={folder}", "--sandbox=none", *options,
+                        *owner, "--inode-file-handles=never",
+                        f"--rlimit-nofile={most}", "--log-level=error"],
                        [server.fileno()])
         return caller
 

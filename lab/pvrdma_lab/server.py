@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from .errors import LabError
-from .files import SERVER
+from .files import SERVER, escaped
 from .monitor import Monitor
-from .processes import connect, end, escaped, spawn
+from .processes import connect, end, spawn
 
 OLDEST_QEMU = (10, 1, 1)
 
@@ -21,8 +21,8 @@ def netdev_for(path: Path | str) -> str:
     return f"stream,addr.type=unix,addr.path={escaped(path)}"
 
 
-def vfio_user_device(path: Path | str) -> str:
-    return json.dumps({"driver": "vfio-user-pci", "addr": "10.1",
+def vfio_user_device(path: Path | str, slot: int = 10) -> str:
+    return json.dumps({"driver": "vfio-user-pci", "addr": f"{slot}.1",
                        "socket": {"type": "unix", "path": str(path)}})
 
 

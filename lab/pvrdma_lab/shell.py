@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Commands in a guest, through lab/guest/agent.c."""
+"""Commands in a guest, through lab/guest/agent."""
 
 import select
 import socket
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from .errors import LabError
 
-RUN, RUN_ON_TERMINAL, INPUT, WINDOW, KILL = b"RTIWK"
+RUN, RUN_ON_TERMINAL, INPUT, WINDOW, SIGNAL, MULTIPLEX = b"RTIWSM"
 BOOTED, TOOK_INPUT, OUTPUT, ERRORS, EXITED = b"BAOEX"
 HEADER = struct.Struct("<BH")
 MAX_BYTES = 0xffff
@@ -38,7 +38,9 @@ class Messages:
 
     def read_more(self, deadline: float | None) -> None:
         left = deadline and max(deadline - time.monotonic(), 0)
-        if not select.select([self.connections[0]], [], [], left)[0]:
+        waiter = select.poll()
+        waiter.register(self.connections[0], select.POLLIN)
+        if not waiter.poll(left and left * 1000):
             raise TimeoutError
         try:
             more = self.connections[0].recv(MAX_BYTES)

@@ -19,10 +19,9 @@ def guest():
 def counter_twice(guest, counter):
     """Both commands go at once, so only QEMU delays the second."""
     monitor = guest.monitor
-    monitor.stream.write(2 * json.dumps({
+    monitor.connection.sendall(2 * json.dumps({
         "execute": "qom-get",
-        "arguments": {"path": "rdma0", "property": "stats"}}))
-    monitor.stream.flush()
+        "arguments": {"path": "rdma0", "property": "stats"}}).encode())
     return [monitor.wait_for("return")["return"][counter] for _ in range(2)]
 
 

@@ -3,6 +3,7 @@
 
 import contextlib
 import socket
+import struct
 import sys
 import threading
 from pathlib import Path
@@ -10,8 +11,41 @@ from typing import BinaryIO
 
 from ..processes import connect
 
+FILE_HEADER_BYTES = 24
+RECORD = struct.Struct("<8xI4x")
 
-def capture(folder: Path, file: BinaryIO, seconds: float | None) -> None:
+
+class Latest:
+    """A capture that moves to FILE.old, and starts again, when it is full."""
+
+    def __init__(self, path: Path, most_bytes: int) -> None:
+        self.path, self.most_bytes = path, most_bytes
+        self.file = path.open("wb")
+        self.header = self.unwritten = b""
+
+    def write(self, data: bytes) -> None:
+        data = self.unwritten + data
+        if not self.header:
+            self.header = data[:FILE_HEADER_BYTES]
+            data = data[self.file.write(self.header):]
+        whole = 0
+        while len(data) >= whole + RECORD.size and len(data) >= (
+                end := whole + RECORD.size + RECORD.unpack_from(data, whole)[0]):
+            whole = end
+        if self.file.tell() + whole > self.most_bytes:
+            self.file.close()
+            self.path.replace(f"{self.path}.old")
+            self.file = self.path.open("wb")
+            self.file.write(self.header)
+        self.file.write(data[:whole])
+        self.unwritten = data[whole:]
+
+    def flush(self) -> None:
+        self.file.flush()
+
+
+def capture(folder: Path, file: BinaryIO | Latest,
+            seconds: float | None) -> None:
     """An interruption ends it too, with a whole file."""
     connection = connect(folder / "capture")
     header = connection.recv(1 << 18)

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Finding a running lab, and asking things of its supervisor.
 
-A request and its answer are each one line of JSON. After the answer to "run"
-or "capture", the connection carries that stream.
+A request and its answer are each one line of JSON. After the answer to "run",
+the connection carries the agent's messages.
 """
 
 import json
@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import LabError
+from ..processes import connect
 
 
 def lab_folder(name: str) -> Path:
     """Its sockets and logs. It exists only while the lab is up."""
     runtime = os.environ.get("XDG_RUNTIME_DIR") or tempfile.gettempdir()
-    return Path(runtime, f"pvrdma-lab-{os.getuid()}-{name}")
+    return Path(runtime, f"pvrdma-lab-{os.getuid()}-{name}").absolute()
 
 
 def check_owner(folder: Path) -> None:
@@ -46,10 +47,9 @@ def read_line(connection: socket.socket) -> Any:
 def open_stream(name: str, request: str,
                 **arguments: Any) -> tuple[socket.socket, Any]:
     folder = lab_folder(name)
-    connection = socket.socket(socket.AF_UNIX)
     try:
         check_owner(folder)
-        connection.connect(str(folder / "control"))
+        connection = connect(folder / "control")
     except (FileNotFoundError, ConnectionRefusedError):
         raise LabError(f"the lab '{name}' is not up: start it with "
                        "'pvrdma-lab up'") from None

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Starting and ending a lab's supervisor, so that nothing is left behind.
 
-The supervisor holds a lock on the lab's folder for as long as it lives.
+The supervisor holds a lock in the lab's folder for as long as it lives.
 """
 
 import contextlib
@@ -11,20 +11,24 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
+import tempfile
 import threading
 import traceback
 from pathlib import Path
 
+from . import why
 from .control import ask, check_owner, lab_folder, read_line, send_line
 from ..errors import LabError
-from .supervisor import Plan, Supervisor
+from .plan import Plan
+from .supervisor import Supervisor
 
 END_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def lock(folder: Path, wait: bool) -> int:
     check_owner(folder)
-    held = os.open(folder, os.O_RDONLY)
+    held = os.open(folder / "lock", os.O_RDONLY | os.O_CREAT)
     fcntl.flock(held, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
     return held
 
@@ -38,7 +42,7 @@ def claim(name: str) -> int:
         raise LabError(f"the lab '{name}' is up already: end it with "
                        "'pvrdma-lab down', or choose another --name") from None
     # From a supervisor that was killed.
-    for leftover in folder.iterdir():
+    for leftover in set(folder.iterdir()) - {folder / "lock"}:
         shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
     return held
 
@@ -73,7 +77,7 @@ def supervise(plan: Plan, folder: Path, starter: socket.socket) -> None:
     except Exception:
         send_line(starter, error=traceback.format_exc())
     finally:
-        shutil.rmtree(folder)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def up(name: str, plan: Plan, command: list[str]) -> int:
@@ -94,7 +98,9 @@ def up(name: str, plan: Plan, command: list[str]) -> int:
         if error := read_line(ours).get("error"):
             raise LabError(error)
         if command:
-            return run_on_host(command, name)
+            if status := run_on_host(command, name):
+                explain(name, plan)
+            return status
         kept = bool(ours.send(b"keep"))
         return 0
     finally:
@@ -110,6 +116,19 @@ def run_on_host(command: list[str], name: str) -> int:
     except OSError as error:
         raise LabError(f"cannot run {command[0]}: {error.strerror}") from None
     return status if status >= 0 else 128 - status
+
+
+def explain(name: str, plan: Plan) -> None:
+    """After a command's failure, and before the lab takes the evidence."""
+    logs = plan.logs or Path(tempfile.mkdtemp(prefix="pvrdma-logs-"))
+    with contextlib.suppress(LabError, OSError):
+        causes = why.as_text(why.collect(name))
+        print(causes, end="", file=sys.stderr)
+        (logs / "why.txt").write_text(causes)
+    for log in () if plan.logs else lab_folder(name).glob("*.log"):
+        shutil.copy(log, logs)
+    print(f"pvrdma-lab: the command failed; the logs are in {logs}",
+          file=sys.stderr)
 
 
 def down(name: str) -> None:

@@ -1,176 +1,176 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The process that owns a running lab: its switch, its VMs and their shells.
+"""The process that owns a running lab: its switch and its nodes.
 
-The main thread answers requests in turn. Each stream has threads of its own.
+Each request has a thread, so that a node which is stuck holds back only its
+own.
 """
 
 import contextlib
+import itertools
 import os
+import resource
 import signal
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from .control import read_line, send_line
 from ..errors import LabError
-from ..files import QEMU, image, tools_disk
-from ..guest import Guest, ServedGuest, mac_address, shared_ram
-from ..migration import migrate
-from ..pair import boot
-from ..qemu import accelerator, file_server
-from .session import relay
-from ..server import Server, check_stock_qemu
+from .links import Links, set_cable
+from .node import Node
+from .plan import Plan
+from ..processes import listen
+from ..qemu import accelerator
+from ..server import Server
 
-SHELLS = 8
-GUEST_FOLDER = "/work"
 REQUEST_SECONDS = 10
+Result = TypeVar("Result")
 
 
-@dataclass
-class Plan:
-    nodes: int
-    soft_roce: list[int]
-    packages: list[str]
-    share: Path | None
-    fabric: bool
-    loss: float
-    delay: float
-    mtu: int
-    mebibytes: int
-    cpus: int
-    qemu: Path | None
-
-    def fetch(self) -> None:
-        """Beforehand, so that the user sees the progress."""
-        if self.qemu:
-            check_stock_qemu(self.qemu)
-        image()
-        self.options()
-        if self.share:
-            file_server()
-
-    def options(self) -> list[str]:
-        return [*accelerator(), "-no-reboot", "-smp", str(self.cpus),
-                *shared_ram(self.mebibytes),
-                *(tools_disk(*self.packages) if self.packages else [])]
-
-    def device(self, folder: Path) -> str:
-        return f"pvrdma,fabric={folder}/fabric" if self.fabric else "pvrdma"
-
-    def node(self, number: int, server: Server) -> dict[str, Any]:
-        """Its guest's arguments."""
-        common = {"options": self.options(), "shells": SHELLS,
-                  "share": self.share, "program": self.qemu or QEMU}
-        if number in self.soft_roce:
-            return common | {"netdev": server.netdev, "device": None}
-        if not self.qemu:
-            return common | {"netdev": server.netdev,
-                             "device": self.device(server.folder)}
-        server.add(f"node{number}", mac_address(number), mtu=self.mtu,
-                   **{"fabric": "fabric"} if self.fabric else {})
-        return common | {"server": server}
-
-    def set_up(self, guest: Guest) -> None:
-        guest.configure("pvrdma" if guest.has_device else "rxe", self.mtu)
-        hosts = "".join(f"192.0.2.{number} node{number}\n"
-                        for number in range(1, self.nodes + 1))
-        guest.run(f"cat >>/etc/hosts; hostname node{guest.number}; "
-                  f"mkdir {GUEST_FOLDER}", stdin=hosts.encode())
-        if self.share:
-            guest.run("modprobe virtiofs && "
-                      f"mount -t virtiofs work {GUEST_FOLDER}")
+def for_each(nodes: list[Node],
+             work: Callable[[Node], Result]) -> list[Result]:
+    """All at once. A failure does not wait for the others."""
+    pool = ThreadPoolExecutor(len(nodes))
+    results = [pool.submit(work, node) for node in nodes]
+    pool.shutdown(wait=False)
+    for done in as_completed(results):
+        done.result()
+    return [each.result() for each in results]
 
 
-def in_background(work: Callable[..., None], *arguments: Any) -> None:
-    threading.Thread(target=work, args=arguments, daemon=True).start()
+def place_logs(plan: Plan, folder: Path) -> None:
+    if plan.logs:
+        for name in ("server", *(f"guest{number + 1}"
+                                 for number in range(plan.nodes))):
+            (plan.logs / f"{name}.log").write_text("")
+            (folder / f"{name}.log").symlink_to(plan.logs / f"{name}.log")
 
 
 class Supervisor:
-    def __init__(self, plan: Plan, folder: Path, server: Server,
-                 guests: list[Guest]) -> None:
+    """Each method "on_NAME" answers the request NAME."""
+
+    def __init__(self, plan: Plan, server: Server, links: Links,
+                 nodes: list[Node]) -> None:
         self.plan = plan
-        self.folder = folder
         self.server = server
-        self.guests = guests
-        self.listener = socket.create_server(str(folder / "control"),
-                                             family=socket.AF_UNIX)
+        self.links = links
+        self.nodes = nodes
+        self.listener = listen(server.folder / "control")
 
     @classmethod
     @contextlib.contextmanager
     def started(cls, plan: Plan, folder: Path) -> Iterator["Supervisor"]:
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 1 << 16), most))
+        place_logs(plan, folder)
         with contextlib.ExitStack() as running:
             server = Server(folder)
             running.callback(server.stop)
-            server.monitor.execute("switch-set-link", loss=plan.loss,
-                                   **{"delay-ms": plan.delay * 1000})
-            guests = running.enter_context(boot(folder, *(
-                plan.node(number, server)
-                for number in range(1, plan.nodes + 1))))
-            for guest in guests:
-                plan.set_up(guest)
-            yield cls(plan, folder, server, guests)
+            links = Links(plan, server)
+            nodes = [Node(number + 1, plan, server)
+                     for number in range(plan.nodes)]
+            running.callback(for_each, nodes, Node.stop)
+            for_each(nodes, Node.start)
+            yield cls(plan, server, links, nodes)
 
     def serve(self) -> None:
         while True:
-            connection = self.listener.accept()[0]
+            threading.Thread(target=self.answer, daemon=True,
+                             args=[self.listener.accept()[0]]).start()
+
+    def answer(self, connection: socket.socket) -> None:
+        with connection, contextlib.suppress(OSError):
             try:
                 connection.settimeout(REQUEST_SECONDS)
                 arguments = read_line(connection)
                 connection.settimeout(None)
-                self.answer(connection, **arguments)
+                request = arguments.pop("request")
+                if request == "run":
+                    self.run(connection, self.node(arguments["node"]))
+                else:
+                    send_line(connection, result=getattr(
+                        self, f"on_{request}")(**arguments))
             except (LabError, OSError) as error:
-                with connection, contextlib.suppress(OSError):
-                    send_line(connection, error=str(error))
+                send_line(connection, error=str(error))
 
-    def answer(self, connection: socket.socket, request: str,
-               **arguments: Any) -> None:
-        if request == "run":
-            shell = self.guest(**arguments).free_shell()
-            send_line(connection, result=GUEST_FOLDER)
-            shell.command = "a client's"
-            in_background(relay, connection, shell)
-        else:
-            handlers: dict[str, Callable[..., Any]] = {
-                "status": self.status, "qmp": self.qmp,
-                "migrate": self.migrate, "down": self.down}
-            send_line(connection, result=handlers[request](**arguments))
-            connection.close()
+    def node(self, number: int) -> Node:
+        if not 1 <= number <= len(self.nodes):
+            raise LabError(f"there is no node {number}: the lab has nodes 1 "
+                           f"to {len(self.nodes)}")
+        return self.nodes[number - 1]
 
-    def guest(self, node: int) -> Guest:
-        if not 1 <= node <= len(self.guests):
-            raise LabError(f"there is no node {node}: the lab has nodes 1 to "
-                           f"{len(self.guests)}")
-        guest = self.guests[node - 1]
-        if guest.process.poll() is not None:
-            raise LabError(f"node {node} has stopped; see {guest.log}")
-        return guest
+    def run(self, connection: socket.socket, node: Node) -> None:
+        node.running_guest()
+        streams = node.streams
+        if node.state() == "paused" or not streams:
+            raise LabError(f"node {node.number} is paused: resume it first")
+        number = streams.reserve()
+        with contextlib.suppress(OSError):
+            send_line(connection, result={
+                "folder": self.plan.working_folder(),
+                "share": self.plan.share and str(self.plan.share),
+                "root": self.plan.root and str(self.plan.root)})
+        streams.relay(number, connection)
 
-    def status(self) -> Any:
-        return {"device": self.plan.device(self.folder),
+    def on_status(self) -> Any:
+        def describe(node: Node) -> Any:
+            state, guest = node.state(), node.guest
+            assert guest
+            return {"node": node.number, "state": state, "address": guest.ipv4,
+                    "has_device": node.has_device, "devices": node.devices,
+                    "pid": guest.process.pid, "log": str(guest.log.resolve())}
+
+        return {"device": self.plan.device(self.server.folder),
                 "accelerator": accelerator()[1],
-                "nodes": [{"node": guest.number, "address": guest.ipv4,
-                           "has_device": guest.has_device,
-                           "running": guest.process.poll() is None,
-                           "pid": guest.process.pid, "log": str(guest.log)}
-                          for guest in self.guests]}
+                "nodes": for_each(self.nodes, describe)}
 
-    def qmp(self, node: int, command: str, arguments: dict[str, Any]) -> Any:
-        guest = self.guest(node)
-        if not isinstance(guest, ServedGuest):
-            return guest.monitor.execute(command, **arguments)
-        answer = self.server.monitor.execute(command, **arguments)
-        if command == "query-rdma":
-            return [each for each in answer if each["id"] == guest.name]
-        return answer
+    def on_qmp(self, node: int, command: str,
+               arguments: dict[str, Any]) -> Any:
+        return self.node(node).qmp(command, arguments)
 
-    def migrate(self, node: int) -> int:
-        if isinstance(self.guest(node), ServedGuest):
-            raise LabError("a stock QEMU would lose the device in a "
-                           "migration: leave --qemu out")
-        return migrate(self.guest(node))
+    def on_counters(self, node: int, reset: bool) -> Any:
+        return self.node(node).counters(reset)
 
-    def down(self) -> None:
+    def on_switch(self) -> Any:
+        return self.server.monitor.execute("query-switch")
+
+    def on_migrate(self, node: int) -> int:
+        return self.node(node).migrate()
+
+    def on_crash(self, node: int) -> None:
+        self.node(node).crash()
+
+    def on_reboot(self, node: int) -> None:
+        self.node(node).reboot()
+
+    def on_link(self, nodes: list[int], device: int | None,
+                settings: dict[str, Any]) -> None:
+        """Of a pair. For one node, or for all, it can only be cut or heal."""
+        if device is not None and device >= self.plan.devices:
+            raise LabError("the nodes have one device: give up --devices 2")
+        chosen = [self.node(number) for number in nodes]
+        if len(chosen) == 2:
+            self.links.change(chosen[0], chosen[1], device, **settings)
+        elif chosen:
+            set_cable(chosen[0], device, not settings["cut"])
+        else:
+            self.links.heal_all()
+            for node in self.nodes:
+                if node.state() in ("running", "paused"):
+                    set_cable(node, device, True)
+
+    def on_partition(self, groups: list[list[int]]) -> None:
+        """The nodes that are not named are one more group."""
+        side = {self.node(number): index for index, group in enumerate(groups)
+                for number in group}
+        if len(side) != sum(map(len, groups)):
+            raise LabError("a node can be in only one group")
+        for one, other in itertools.combinations(self.nodes, 2):
+            self.links.change(one, other, None,
+                              cut=side.get(one) != side.get(other))
+
+    def on_down(self) -> None:
         os.kill(os.getpid(), signal.SIGTERM)

@@ -1,16 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Live rates and errors of the devices behind any monitors."""
 
+import contextlib
 import itertools
+import json
 import re
 import socket
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from ..errors import LabError
 from ..monitor import Monitor
+from ..processes import connect as connect_to_path
 
 # A QMP command and its arguments, for one QEMU.
 Execute = Callable[..., Any]
@@ -31,8 +35,7 @@ def connect(address: str) -> Execute:
         if match := re.fullmatch(r"\[?([^/]+?)\]?:(\d+)", address):
             connection = socket.create_connection((match[1], int(match[2])))
         else:
-            connection = socket.socket(socket.AF_UNIX)
-            connection.connect(address)
+            connection = connect_to_path(Path(address))
         return Monitor(connection, seconds=10).execute
     except TimeoutError:
         raise LabError(f"{address} does not answer: a QMP socket serves one "
@@ -41,42 +44,66 @@ def connect(address: str) -> Execute:
         raise LabError(f"{address} is no QMP socket: {error}") from None
 
 
-def sample(monitors: dict[str, Execute]) -> Sample:
-    return {f"{label}/{device.get('id', device['path'])}":
-            (device, execute("qom-get", path=device["path"], property="stats"))
-            for label, execute in monitors.items()
-            for device in execute("query-rdma", qps=False)}
+def sample(monitors: dict[str, Execute]) -> tuple[Sample, list[str]]:
+    """Also returns the monitors that gave nothing."""
+    found, silent = {}, list(monitors)
+    for label, execute in monitors.items():
+        with contextlib.suppress(LabError, OSError):
+            for device in execute("query-rdma", qps=False):
+                found[f"{label}/{device.get('id', device['path'])}"] = (
+                    device,
+                    execute("qom-get", path=device["path"], property="stats"))
+            silent.remove(label)
+    return found, silent
 
 
-def describe(label: str, device: Any, now: dict[str, int],
-             before: dict[str, int], seconds: float) -> list[str]:
+def summarise(device: Any, now: dict[str, int], before: dict[str, int],
+              seconds: float) -> Any:
     def rate(*names: str) -> float:
         # A migration starts the counters again.
         return sum(max(now[name] - before[name], 0)
                    for name in names) / seconds
 
-    return [ROW.format(label, "up" if device["port"]["up"] else "down",
-                       device["objects"]["qps"], f"{rate(*SENT) / 1e6:.1f}",
-                       f"{rate(*RECEIVED) / 1e6:.1f}",
-                       f"{rate('completions'):.0f}"),
-            *(f"  {name:30} {total:12} in all {rate(name):10.0f}/s"
-              for name, total in sorted(now.items())
-              if total and TROUBLE.search(name))]
+    return {"up": device["port"]["up"], "qps": device["objects"]["qps"],
+            "tx_bytes_per_second": rate(*SENT),
+            "rx_bytes_per_second": rate(*RECEIVED),
+            "completions_per_second": rate("completions"),
+            "errors": {name: {"total": total, "per_second": rate(name)}
+                       for name, total in sorted(now.items())
+                       if total and TROUBLE.search(name)}}
 
 
-def show(monitors: dict[str, Execute], interval: float,
-         count: int | None) -> None:
-    before, then = sample(monitors), time.monotonic()
+def as_text(devices: Any, silent: list[str]) -> str:
+    lines = [ROW.format("DEVICE", "PORT", "QPS", "TX MB/s", "RX MB/s",
+                        "COMPLETIONS/s")]
+    for label, each in devices.items():
+        lines.append(ROW.format(
+            label, "up" if each["up"] else "down", each["qps"],
+            f"{each['tx_bytes_per_second'] / 1e6:.1f}",
+            f"{each['rx_bytes_per_second'] / 1e6:.1f}",
+            f"{each['completions_per_second']:.0f}"))
+        lines += [f"  {name:30} {error['total']:12} in all "
+                  f"{error['per_second']:10.0f}/s"
+                  for name, error in each["errors"].items()]
+    return "\n".join([*lines, *(f"{label:20} does not answer"
+                                for label in silent), ""])
+
+
+def show(monitors: dict[str, Execute], interval: float, count: int | None,
+         as_json: bool) -> None:
+    (before, silent), then = sample(monitors), time.monotonic()
     if not before:
-        raise LabError("there is no pvrdma device to watch")
+        raise LabError(f"{', '.join(silent)}: no answer" if silent
+                       else "there is no pvrdma device to watch")
     for _ in range(count) if count else itertools.count():
         time.sleep(interval)
-        after, now = sample(monitors), time.monotonic()
-        lines = [ROW.format("DEVICE", "PORT", "QPS", "TX MB/s", "RX MB/s",
-                            "COMPLETIONS/s")]
-        for label, (device, stats) in after.items():
-            lines += describe(label, device, stats,
-                              before.get(label, after[label])[1], now - then)
-        print(CLEAR * (sys.stdout.isatty() and not count) + "\n".join(lines),
-              end="\n\n", flush=True)
+        (after, silent), now = sample(monitors), time.monotonic()
+        devices = {label: summarise(device, stats, before.get(
+            label, after[label])[1], now - then)
+            for label, (device, stats) in after.items()}
+        print(json.dumps({"devices": devices, "silent": silent}) if as_json
+              else CLEAR * (sys.stdout.isatty() and not count)
+              + as_text(devices, silent), flush=True)
+        if len(silent) == len(monitors):
+            raise LabError("no monitor answers any more")
         before, then = after, now

@@ -1,8 +1,5 @@
 /*
- * lab-agent PORT: runs the lab's commands, one at a time.
- *
- * Each message on the serial port is a kind, a 16-bit little-endian length, and
- * that many bytes. pvrdma_lab/shell.py is the other end.
+ * Runs commands, one at a time, and relays their streams.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -11,41 +8,15 @@
 #include <poll.h>
 #include <pty.h>
 #include <signal.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define OUTPUT_BYTES 16384
+#include "agent.h"
+
 /* More than a pipe holds, so only a background job can have written it. */
 #define LAST_READS 8
-
-enum {
-    /* From the lab. */
-    RUN = 'R',
-    RUN_ON_TERMINAL = 'T',
-    INPUT = 'I', /* an empty one ends it */
-    WINDOW = 'W',
-    KILL = 'K',
-    /* To the lab. */
-    BOOTED = 'B',
-    TOOK_INPUT = 'A', /* it waits for this before it sends more */
-    OUTPUT = 'O',
-    ERRORS = 'E',
-    EXITED = 'X',
-};
-
-typedef struct __attribute__((packed)) Message {
-    uint8_t kind;
-    uint16_t length;
-    char data[UINT16_MAX + 1];
-} Message;
-
-#define HEADER_BYTES 3
 
 typedef struct Command {
     pid_t pid;
@@ -55,39 +26,6 @@ typedef struct Command {
 } Command;
 
 static int port;
-
-static void check(bool succeeded, const char *what)
-{
-    if (!succeeded) {
-        perror(what);
-        exit(1);
-    }
-}
-
-static void transfer(void *data, size_t len, bool out)
-{
-    for (ssize_t part; len; data = (char *)data + part, len -= part) {
-        part = out ? write(port, data, len) : read(port, data, len);
-        check(part > 0, "the lab has gone");
-    }
-}
-
-static void receive(Message *message)
-{
-    transfer(message, HEADER_BYTES, false);
-    transfer(message->data, message->length, false);
-    message->data[message->length] = 0;
-}
-
-static void say(uint8_t kind, const void *data, uint16_t length)
-{
-    static Message message;
-
-    message.kind = kind;
-    message.length = length;
-    memcpy(message.data, data, length);
-    transfer(&message, HEADER_BYTES + length, true);
-}
 
 static void close_stream(Command *command, int stream)
 {
@@ -131,7 +69,7 @@ static void start(Command *command, const Message *request)
                   signal(SIGINT, SIG_DFL) != SIG_ERR &&
                   signal(SIGQUIT, SIG_DFL) != SIG_ERR,
               "signal");
-        execl("/bin/busybox", "sh", "-c", request->data, NULL);
+        execl("/.lab/bin/busybox", "sh", "-c", request->data, NULL);
         check(false, "sh");
     }
     if (request->kind == RUN_ON_TERMINAL) {
@@ -151,7 +89,7 @@ static bool pass_output(Command *command, int stream)
                       read(command->streams[stream], data, sizeof(data));
 
     if (got > 0) {
-        say(stream == STDOUT_FILENO ? OUTPUT : ERRORS, data, got);
+        say(port, stream == STDOUT_FILENO ? OUTPUT : ERRORS, data, got);
     } else if (!got || errno != EAGAIN) {
         close_stream(command, stream);
     }
@@ -168,7 +106,15 @@ static void pass_input(Command *command)
     if (taken < 0 && errno != EAGAIN) {
         close_stream(command, STDIN_FILENO);
     } else if (taken > 0 && (command->input_taken += taken) == input->length) {
-        say(TOOK_INPUT, "", 0);
+        say(port, TOOK_INPUT, "", 0);
+    }
+}
+
+/* Once to each process. A command that has just started leads no group yet. */
+static void send_signal(const Command *command, int number)
+{
+    if (kill(-command->pid, number)) {
+        kill(command->pid, number);
     }
 }
 
@@ -176,7 +122,10 @@ static void obey(Command *command)
 {
     static Message message;
 
-    receive(&message);
+    if (!receive(port, &message)) {
+        send_signal(command, SIGKILL);
+        exit(0);
+    }
     if (message.kind == INPUT && message.length) {
         command->input = message;
         command->input_taken = 0;
@@ -184,9 +133,8 @@ static void obey(Command *command)
         close_stream(command, STDIN_FILENO);
     } else if (message.kind == WINDOW) {
         ioctl(command->streams[STDOUT_FILENO], TIOCSWINSZ, message.data);
-    } else if (message.kind == KILL) {
-        kill(command->pid, SIGKILL);
-        kill(-command->pid, SIGKILL);
+    } else if (message.kind == SIGNAL) {
+        send_signal(command, message.data[0]);
     }
 }
 
@@ -231,6 +179,7 @@ static void discard_later_output(int fd)
     char data[OUTPUT_BYTES];
 
     if (fd >= 0 && !isatty(fd) && !fork()) {
+        close(port);
         fcntl(fd, F_SETFL, 0);
         while (read(fd, data, sizeof(data)) > 0) {
         }
@@ -252,27 +201,26 @@ static void finish(Command *command)
         discard_later_output(command->streams[stream]);
         close_stream(command, stream);
     }
-    say(EXITED, &code, sizeof(code));
+    say(port, EXITED, &code, sizeof(code));
     while (waitpid(-1, NULL, WNOHANG) > 0) {
     }
 }
 
-int main(int argc, char **argv)
+void serve_commands(int fd)
 {
     static Message request;
     static Command command;
 
-    port = argc == 2 ? open(argv[1], O_RDWR | O_CLOEXEC) : -1;
-    check(port >= 0, "usage: lab-agent PORT");
-    check(signal(SIGPIPE, SIG_IGN) != SIG_ERR, "signal");
-    say(BOOTED, "", 0);
-    for (;;) {
-        receive(&request);
+    port = fd;
+    check(signal(SIGCHLD, SIG_DFL) != SIG_ERR, "signal");
+    while (receive(port, &request)) {
         /* Anything else was for a command that has ended. */
         if (request.kind == RUN || request.kind == RUN_ON_TERMINAL) {
             start(&command, &request);
             attend(&command);
             finish(&command);
+        } else if (request.kind == MULTIPLEX) {
+            serve_streams(port);
         }
     }
 }

@@ -1,0 +1,236 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""One node of a lab, through its boots, crashes and migrations."""
+
+import contextlib
+import os
+import shlex
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from .. import saved_boots
+from ..errors import LabError, NoAnswer
+from ..files import QEMU
+from ..guest import SLOTS, Guest, mac_address, network_arguments
+from ..migration import migrate, restore
+from .plan import Plan
+from ..server import Server, netdev_for, vfio_user_device
+from ..streams import Streams
+
+ANSWER_SECONDS = 5
+COMMAND_SECONDS = 60
+
+
+class Node:
+    """Its guest's first shell is the lab's, and the second has the users'."""
+
+    def __init__(self, number: int, plan: Plan, server: Server) -> None:
+        self.number, self.plan, self.server = number, plan, server
+        self.has_device = number not in plan.soft_roce
+        self.is_served = self.has_device and bool(plan.qemu)
+        indices = range(plan.devices)
+        self.macs = [mac_address(number, index) for index in indices]
+        # As its monitor, or else the server, knows them.
+        self.devices = [f"node{number}" + "b" * index if self.is_served
+                        else f"rdma{index}"
+                        for index in indices if self.has_device]
+        # Held through each change of its QEMU.
+        self.lock = threading.RLock()
+        self.guest: Guest | None = None
+        self.streams: Streams | None = None
+        self.is_ending = False
+        self.counters_at_reset: dict[str, dict[str, int]] = {}
+        if self.is_served:
+            for name, mac in zip(self.devices, self.macs):
+                server.add(name, mac, mtu=plan.mtu,
+                           **plan.device_properties(Path()))
+
+    def wiring(self, index: int) -> tuple[str, str | None]:
+        """Its netdev and device, with paths from the lab's folder."""
+        if not self.is_served:
+            return self.server.netdev, (self.plan.device(Path())
+                                        if self.has_device else None)
+        name = self.devices[index]
+        return (netdev_for(f"{name}.net"),
+                vfio_user_device(f"{name}.rdma", SLOTS[index]))
+
+    def options(self) -> list[str]:
+        return self.plan.options + (
+            network_arguments(self.number, *self.wiring(1), index=1)
+            if self.plan.devices > 1 else [])
+
+    def launch(self, *more: str) -> Guest:
+        netdev, device = self.wiring(0)
+        self.guest = guest = Guest(
+            self.number, self.server.folder, netdev, device=device,
+            options=self.options(), shells=2, shares=self.plan.shares(),
+            program=self.plan.qemu or QEMU, files=self.plan.files,
+            first_options=more)
+        if self.is_ending:
+            raise LabError("the lab is going down")
+        return guest
+
+    def saved_boot(self) -> Path | None:
+        plan = self.plan
+        # Rules must count from the boot, and a stock QEMU cannot save.
+        if (plan.cold or plan.qemu or "faults" in plan.properties
+                or plan.nodes > saved_boots.KEPT):
+            return None
+        return saved_boots.file_for(
+            [QEMU, *plan.files.glob("*.cpio"), *Path(__file__).parents[1].glob(
+                "**/*.py")], self.number, self.wiring(0), self.options(),
+            list(plan.shares()), plan.mtu)
+
+    def resume_from(self, file: Path) -> Guest | None:
+        guest = self.launch("-incoming", "defer")
+        try:
+            restore(guest, file)
+        except (LabError, OSError):
+            guest.stop()
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(file)
+        return guest
+
+    def boot(self) -> Guest:
+        """All that does not depend on the time or on the host's files."""
+        guest, plan = self.launch(), self.plan
+        guest.wait_for_boot()
+        guest.run(" && ".join([
+            f"LAB_DEVICES={plan.devices} lab-network "
+            f"{'pvrdma' if self.has_device else 'rxe'} {self.number} "
+            f"{plan.mtu}",
+            f"echo node{self.number} >/etc/hostname",
+            f"hostname node{self.number}", "chmod 666 /dev/infiniband/*",
+            *["modprobe virtiofs"] * bool(plan.shares()),
+            *["modprobe overlay"] * bool(plan.root),
+            *["lab-alternatives"] * bool(plan.packages)]))
+        return guest
+
+    def join(self, guest: Guest) -> None:
+        plan = self.plan
+        folder = shlex.quote(plan.working_folder())
+        hosts = "".join(f"192.0.2.{number} node{number}\n"
+                        for number in range(1, plan.nodes + 1))
+        guest.run(" && ".join([
+            f"date -s @{time.time() + 0.5:.0f}", "cat >>/etc/hosts",
+            *["lab-root"] * bool(plan.root), f"/.lab/busybox/mkdir -p {folder}",
+            *[f"/.lab/busybox/mount -t virtiofs work {folder}"
+              ] * bool(plan.share),
+            "lab-agent --listen"]), stdin=hosts.encode())
+
+    def start(self) -> None:
+        with self.lock:
+            self.counters_at_reset = {}
+            file = self.saved_boot()
+            guest = self.resume_from(file) if file and file.exists() else None
+            if not guest:
+                guest = self.boot()
+                if file:
+                    saved_boots.keep(guest, file)
+            self.join(guest)
+            self.streams = Streams(guest.shells[1])
+            threading.Thread(target=self.follow, args=[guest],
+                             daemon=True).start()
+
+    def follow(self, guest: Guest) -> None:
+        """Starts it again if it reboots, which ends its QEMU."""
+        while True:
+            process = guest.process
+            process.wait()
+            with self.lock:
+                if self.guest is not guest or self.is_ending:
+                    return
+                if guest.process is process:
+                    with contextlib.suppress(LabError, OSError):
+                        guest.monitor.wait_for("nothing", seconds=0)
+                    if any(each.get("data", {}).get("reason") == "guest-reset"
+                           for each in guest.monitor.events):
+                        with contextlib.suppress(LabError, OSError):
+                            self.reboot()
+                    return
+
+    def crash(self) -> None:
+        if guest := self.guest:
+            guest.process.kill()
+            with self.lock:
+                self.streams = None
+                guest.stop()
+
+    def reboot(self) -> None:
+        if self.guest and self.streams:
+            self.guest.process.kill()
+        with self.lock:
+            self.crash()
+            self.start()
+
+    def stop(self) -> None:
+        self.is_ending = True
+        if self.guest:
+            self.guest.qemu.stop()
+
+    def state(self) -> str:
+        if not self.lock.acquire(timeout=0.2):
+            return "running" if self.streams else "booting"
+        try:
+            guest = self.guest
+            if not guest or not self.streams:
+                return "stopped"
+        finally:
+            self.lock.release()
+        try:
+            return "running" if guest.monitor.ask(
+                "query-status", {}, ANSWER_SECONDS)["running"] else "paused"
+        except NoAnswer:
+            return "frozen"
+        except (LabError, OSError):
+            return "stopped"
+
+    def running_guest(self) -> Guest:
+        """Waits for a reboot or migration that is under way."""
+        if not self.lock.acquire(timeout=COMMAND_SECONDS):
+            raise LabError(f"node {self.number} is still busy booting or "
+                           "migrating")
+        self.lock.release()
+        state = self.state()
+        assert self.guest
+        if state == "frozen":
+            raise LabError(f"node {self.number} is frozen: its QEMU does not "
+                           "answer")
+        if state == "stopped":
+            raise LabError(f"node {self.number} has stopped; see "
+                           f"{self.guest.log}")
+        return self.guest
+
+    def qmp(self, command: str, arguments: dict[str, Any]) -> Any:
+        """The server answers for a stock QEMU's devices."""
+        is_for_device = "rdma" in command or arguments.get(
+            "property", arguments.get("command-line")) in ("stats", "info rdma")
+        if not (self.is_served and is_for_device):
+            return self.running_guest().monitor.execute(command, **arguments)
+        answer = self.server.monitor.execute(command, **arguments)
+        if command.startswith("query-rdma"):
+            return [each for each in answer if each["id"] in self.devices]
+        return answer
+
+    def counters(self, reset: bool) -> dict[str, dict[str, int]]:
+        totals = {name: self.qmp("qom-get", {"path": name,
+                                             "property": "stats"})
+                  for name in self.devices}
+        if reset:
+            self.counters_at_reset = totals
+        return {device: {
+            name: value - (0 if name.startswith("live_") else
+                           self.counters_at_reset.get(device, {}).get(name, 0))
+            for name, value in values.items()}
+            for device, values in totals.items()}
+
+    def migrate(self) -> int:
+        if self.is_served:
+            raise LabError("a stock QEMU would lose the device in a "
+                           "migration: leave --qemu out")
+        with self.lock:
+            downtime = migrate(self.running_guest())
+            self.counters_at_reset = {}
+        return downtime
