@@ -24,21 +24,21 @@ UNIT := $(MAKE) -s -j$(shell nproc) -f tests/unit.mk
 LAB := $(PVRDMA_BUILD)/bin/pvrdma-lab
 FUZZERS ?= guest wire rings lanes greeting saved mux verbs server
 
-.PHONY: all server demo install uninstall deb patch test test-unit guest-images test-guests test-all \
+.PHONY: all server demo install uninstall deb guest-deb bundle patch test test-unit guest-images test-guests test-all \
         test-sanitized test-threads test-lts soak coverage bench fuzz lint format \
         clean help
 # The steps share the processors and the package manager.
 .NOTPARALLEL:
 
 all: ## Build qemu-pvrdma, pvrdma-server, rdmacm-mux and pvrdma-lab, into build/bin
-	@$(NEED) unit qemu guest
+	@$(NEED) unit qemu $(if $(QEMU_SRC),,guest)
 	@scripts/build-qemu.sh
 	@$(MAKE) server
 	@$(MAKE) -s -f contrib/rdmacm-mux/Makefile
 	@ln -sf qemu-system-x86_64 $(PVRDMA_BUILD)/bin/qemu-pvrdma
 
 server: ## Build only pvrdma-server and pvrdma-lab, for a stock QEMU
-	@$(NEED) unit
+	@scripts/check-dependencies.sh unit 2>/dev/null || $(NEED) unit
 	@$(MAKE) -s -j$(shell nproc) -f contrib/pvrdma-server/Makefile
 	@ln -sfr lab/pvrdma-lab $(LAB)
 
@@ -54,6 +54,13 @@ uninstall: ## Remove what that installed
 
 deb: all ## Make a Debian package, in build/
 	@scripts/build-deb.sh
+
+guest-deb: ## Make the package that gives a Debian guest its driver, in build/
+	@scripts/build-guest-deb.sh
+
+bundle: all ## Make an archive that runs on any x86-64 Linux, in build/
+	@$(NEED) guest bundle
+	@scripts/build-bundle.sh
 
 patch: ## Write the device as a patch to QEMU, in build/
 	@$(NEED) qemu

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # build-image.sh [SUITE [amd64|arm64]]: builds the lab's guest from Debian's
 # packages, without root, and prints its cached folder: vmlinuz, initramfs.cpio,
-# and driver/ (the driver's source). The kernel is that suite's.
+# licences/ and driver/ (the driver's source). The kernel is that suite's.
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/../scripts/common.sh"
 # shellcheck source=scripts/debian.sh
@@ -20,9 +20,16 @@ MODULES=(virtio_pci virtio_console virtio_blk virtio_net squashfs overlay
 ARCHITECTURE=${2:-amd64}
 COMPILE=("$(tool_prefix)gcc-12" -D_GNU_SOURCE -O2 -Wall -Wextra -Werror)
 
+note_source() {
+    # shellcheck disable=SC2016 # dpkg expands the fields
+    dpkg-deb -W --showformat '${source:Package} ${source:Version}\n' "$1" >>"$2/licences/sources"
+}
+
 build_userland() {
     say "Fetching the guest's packages: ${PACKAGES[*]}"
-    apt_unpack_all "$1" "${PACKAGES[@]}"
+    mkdir -p "$1/licences"
+    FOR_EACH_DEB=note_source apt_unpack_all "$1" "${PACKAGES[@]}"
+    (cd "$1/usr/share/doc" && cp -L --parents ./*/copyright "$1/licences")
     rm -rf "$1"/usr/share/{doc,man,locale,info} "$1"/usr/lib/*/{gconv,perl*}
 }
 
@@ -50,6 +57,7 @@ build_image() {
     local root=$1/root
     say "Packing the guest"
     cp -a "$userland" "$root"
+    mv "$root/licences" "$1"
     mkdir -p "$root"/{dev,proc,sys,tmp,run,home,root,commands,var/{tmp,log,mail}}
     chmod 1777 "$root"/{tmp,var/tmp}
     add_users "$root"
@@ -71,7 +79,7 @@ build_image() {
 [ "$ARCHITECTURE" != arm64 ] || "$TOP/scripts/install-packages.sh" arm64 >&2
 kernel=$("$TOP/lab/build-kernel.sh" "${1:-bookworm}" "$ARCHITECTURE")
 lock_cache guest
-userland=$(cached "$CACHE/guest-userland-$(echo "$ARCHITECTURE ${PACKAGES[*]}" | digest)" \
+userland=$(cached "$CACHE/guest-userland-$(echo "$ARCHITECTURE ${PACKAGES[*]} licences" | digest)" \
     bookworm build_userland)
 cached "$CACHE/guest-$(cat "$0" "$TOP"/lab/guest/{init,l*,agent/*} - <<<"$kernel" | digest)" \
     '' build_image

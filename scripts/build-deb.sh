@@ -16,10 +16,7 @@ mkdir debian root/DEBIAN
 : >debian/control
 libraries=$(dpkg-shlibdeps -O root/usr/{lib/pvrdma/bin,sbin}/* 2>log) || die "$(cat log)"
 lab=$("$TOP/scripts/install-packages.sh" --list guest | paste -sd,)
-# The time of the last commit, then QEMU's release: both only grow.
-stamp=$(TZ=UTC git -C "$TOP" log -1 --date=format-local:%Y%m%d.%H%M --format=%cd \
-    2>/dev/null || date -u +%Y%m%d.%H%M)
-version=0~$stamp+qemu$(cat "$BUILD/qemu-objects/../source/VERSION")
+version=0~$(version_stamp)+qemu$(cat "$BUILD/qemu-objects/../source/VERSION")
 architecture=$(dpkg --print-architecture)
 
 cat >root/DEBIAN/control <<CONTROL

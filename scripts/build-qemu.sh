@@ -12,9 +12,18 @@
 FEATURES=(kvm tcg vhost-{kernel,net,user,vdpa} vnc pixman png gnutls seccomp
     slirp virtfs attr cap-ng linux-aio linux-io-uring numa tpm malloc-trim zstd
     vmdk vhdx vdi vpc relocatable)
-CONFIGURE=(--python=/usr/bin/python3 --target-list=x86_64-softmmu --prefix=/usr
+python=/usr/bin/python3
+# Elsewhere, those that need another library are built if it is there.
+IF_FOUND=()
+if ! uses_debian; then
+    FEATURES=(kvm tcg vhost-{kernel,net,user,vdpa} seccomp tpm vmdk vhdx vdi vpc relocatable)
+    IF_FOUND=(-D{vnc,pixman,png,gnutls,slirp,virtfs,attr,cap_ng,numa,zstd}=auto
+        -Dlinux_{aio,io_uring}=auto)
+    python=$(command -v python3)
+fi
+CONFIGURE=(--python="$python" --target-list=x86_64-softmmu --prefix=/usr
     --without-default-features "${FEATURES[@]/#/--enable-}"
-    --disable-{debug-info,install-blobs,docs,fdt,werror})
+    --disable-{debug-info,install-blobs,docs,fdt,werror} "${IF_FOUND[@]}")
 [ "${FLAVOUR:-}" != sanitized ] ||
     CONFIGURE+=(--enable-{asan,ubsan} -Doptimization=1 --extra-cflags=-g1)
 
@@ -58,17 +67,35 @@ publish() {
     # rsync replaces by renaming, which leaves a running QEMU alone.
     rsync -a "$made/qemu-system-x86_64" "$BUILD/bin/"
     ln -sfn "$objects" "$BUILD/qemu-objects"
-    rsync -rLpt "$tools"/usr/share/seabios/*.bin \
-        "$tools"/usr/share/qemu/{*.rom,*_dma.bin,kvmvapic.bin,pvh.bin,keymaps} \
-        "$BUILD/share/qemu/"
+    rsync -rLpt "${firmware[@]}" "$BUILD/share/qemu/"
+}
+
+# find_firmware FOLDER...
+find_firmware() {
+    local folder file
+    for folder; do
+        for file in "$folder"/{*bios*.bin,*.rom,*_dma.bin,kvmvapic.bin,pvh.bin,keymaps}; do
+            [ ! -e "$file" ] || firmware+=("$file")
+        done
+    done
+    [[ ${firmware[*]} = */bios-256k.bin* ]] ||
+        die "QEMU's firmware, such as bios-256k.bin, is not in $*:" \
+            "pass QEMU_FIRMWARE=DIR[:DIR]"
 }
 
 source=$("$TOP/scripts/fetch-qemu.sh" source)
 [ -n "${QEMU_SRC:-}" ] || CONFIGURE+=(--disable-download)
-tools=$("$TOP/scripts/fetch-qemu.sh" tools)
-export PYTHONPATH=$tools/usr/lib/python3/dist-packages
+firmware=()
+if uses_debian; then
+    tools=$("$TOP/scripts/fetch-qemu.sh" tools)
+    export PYTHONPATH=$tools/usr/lib/python3/dist-packages
+    find_firmware "$tools"/usr/share/{seabios,qemu}
+else
+    IFS=: read -ra folders <<<"${QEMU_FIRMWARE:-$source/pc-bios}"
+    find_firmware "${folders[@]}"
+fi
 
-name=build-$(echo "$source ${CONFIGURE[*]}" | digest)
+name=build-$(echo "$source ${CONFIGURE[*]}${CC:+ $CC}" | digest)
 tree=$CACHE/$name/source
 objects=$CACHE/$name/objects
 

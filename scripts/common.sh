@@ -42,3 +42,16 @@ quietly() {
 digest() {
     sha256sum | cut -c1-12
 }
+
+# Whether to take tools and packages from Debian, or else those at hand.
+uses_debian() {
+    command -v apt-get >/dev/null &&
+        { [ -z "${QEMU_SRC:-}" ] || [ -n "${DEBIAN_MIRROR:-}" ] ||
+            grep -qsx ID=debian /etc/os-release; }
+}
+
+# The time of the last commit, which only grows.
+version_stamp() {
+    TZ=UTC git -C "$TOP" log -1 --date=format-local:%Y%m%d.%H%M --format=%cd \
+        2>/dev/null || date -u +%Y%m%d.%H%M
+}

@@ -50,6 +50,8 @@ fetch_tools() {
 
 case ${1:-}:${QEMU_SRC:-} in
 source:)
+    uses_debian || die "there is no apt to fetch QEMU with: unpack its release" \
+        "${SUPPORTED[0]}, and pass QEMU_SRC=DIR"
     check_series "$series"
     target=$CACHE/qemu-$series-source
     ;;

@@ -15,7 +15,7 @@ if [ -n "${VFIO_USER_SRC:-}" ]; then
 elif is_recent "${QEMU_SRC:-}/subprojects/libvfio-user"; then
     source=$QEMU_SRC/subprojects/libvfio-user
 else
-    command -v apt-get >/dev/null ||
+    uses_debian ||
         die "the server needs libvfio-user's source: pass VFIO_USER_SRC=DIR," \
             "such as subprojects/libvfio-user in QEMU 11.1's archive"
     "$TOP/scripts/install-packages.sh" source >&2

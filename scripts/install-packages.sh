@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # install-packages.sh GROUP...: installs the groups' missing Debian packages.
 # This is the only step that needs root. With --check first, it only fails if any
-# is missing; with --list, it prints the names.
+# is missing; with --list, it prints the names. Off Debian it only checks.
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/common.sh"
 
@@ -18,22 +18,29 @@ declare -A GROUP=(
         liburing-dev libnuma-dev libzstd-dev"
     [guest]="gcc gcc-12 libc6-dev make binutils cpio kmod libelf-dev squashfs-tools
         xz-utils debian-archive-keyring python3"
-    [test]="python3-pytest python3-pytest-xdist tshark iproute2 ibverbs-providers man-db patch git
+    [test]="busybox-static python3-yaml python3-pytest python3-pytest-xdist tshark iproute2 ibverbs-providers man-db patch git
         libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients"
     [arm64]="gcc-12-aarch64-linux-gnu libc6-dev-arm64-cross"
     [kernel]="bc flex bison libelf-dev"
     [disk]="mmdebstrap e2fsprogs uidmap"
+    [bundle]="busybox-static ibverbs-providers rsync xz-utils"
     [fuzz]="clang libclang-rt-dev llvm"
     [coverage]="gcovr"
     [bench]="python3-matplotlib"
     [lint]="clang-format clang-tidy flake8 mypy shellcheck git"
 )
 
-command -v dpkg-query >/dev/null ||
-    die "this needs Debian 12 or later (a container will do)"
-
 mode=
 [[ $1 != --* ]] || { mode=$1 && shift; }
+if ! uses_debian; then
+    for group in "$@"; do
+        [[ $group = unit || $group = qemu ]] ||
+            die "this step needs Debian 12 or later (a container will do)"
+        "$TOP/scripts/check-dependencies.sh" "$group"
+    done
+    exit 0
+fi
+
 missing=()
 for group in "$@"; do
     for package in ${GROUP[$group]}; do

@@ -35,7 +35,7 @@ install_files() {
     install -Ds -t "$home/bin" "$BUILD"/bin/{qemu-system-x86_64,pvrdma-server}
     install -Ds -t "$root/sbin" "$BUILD/bin/rdmacm-mux"
     "${copy[@]}" "$BUILD/share" lab "$home"
-    "${copy[@]}" scripts/{common,debian,fetch-program,install-packages}.sh \
+    "${copy[@]}" scripts/{common,debian,fetch-program,install-packages,check-dependencies}.sh \
         "$home/scripts/"
     mkdir -p "$root/bin" "$docs" "$units"
     ln -sr "$home/bin/qemu-system-x86_64" "$root/bin/qemu-pvrdma"

@@ -39,7 +39,8 @@ say "flake8, mypy and shellcheck"
 /usr/bin/python3 -m flake8 lab lab/pvrdma-lab scripts tests
 /usr/bin/python3 -m mypy lab/pvrdma_lab scripts/*.py
 shellcheck -x .ci/run scripts/*.sh lab/*.sh tests/*.sh lab/guest/{init,lab-*} \
-    tests/guest/payload/remote-shell
+    tests/guest/payload/remote-shell scripts/bundle/start.in docs/examples/*.sh \
+    contrib/pvrdma-guest/*
 
 say "clang-tidy; the ICRC with zlib"
 read -ra flags < <(make -s -f tests/unit.mk flags)

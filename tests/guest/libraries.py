@@ -90,8 +90,8 @@ def run_mpi(guests, ranks=2, link=""):
     if guests[0].uses_adapter:
         assert moved["verbs_send_bytes"] > 500000
     else:
-        assert min(moved[f"{link}tx_bytes"],
-                   moved[f"{link}rx_bytes"]) > ranks * 4 * 500000
+        assert min(moved[f"{link}tx_bytes"], moved[f"{link}rx_bytes"]
+                   ) > ranks * (len(guests) - 1) * 1000000
 
 
 def run_rdma_core_suite(guest):

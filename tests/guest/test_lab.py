@@ -8,64 +8,15 @@ import re
 import shlex
 import signal
 import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
 from bare import REQUEST, bare_machine
+from lab_user import LAB, RPING, new_user
 from programs import eventually
-from pvrdma_lab.files import BUILD
+from pvrdma_lab.files import escaped
 from pvrdma_lab.pair import boot
 from served import stock_qemu
-
-LAB = BUILD / "bin/pvrdma-lab"
-RPING = "rping -V -a 192.0.2.1"
-
-
-class User:
-    def __init__(self, folder):
-        self.work, self.runtime = folder / "work", folder / "run"
-        self.work.mkdir()
-        self.runtime.mkdir()
-
-    def start(self, line, **more):
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        return subprocess.Popen(
-            [LAB, *shlex.split(line)], cwd=self.work, **pipes | more,
-            env=os.environ | {"XDG_RUNTIME_DIR": str(self.runtime)})
-
-    def attempt(self, line, stdin=b""):
-        process = self.start(line)
-        output, errors = process.communicate(stdin, timeout=900)
-        return process.returncode, output, errors.decode()
-
-    def __call__(self, line):
-        status, output, errors = self.attempt(line)
-        assert status == 0, (output, errors)
-        return output.decode()
-
-    def processes(self):
-        mark = f"XDG_RUNTIME_DIR={self.runtime}\0".encode()
-        found = []
-        for path in Path("/proc").glob("[0-9]*/environ"):
-            with contextlib.suppress(OSError):
-                found += [int(path.parent.name)] * (mark in path.read_bytes())
-        return found
-
-    def expect_nothing_left(self):
-        eventually(lambda: not self.processes())
-        assert not list(self.runtime.iterdir())
-
-
-@contextlib.contextmanager
-def new_user():
-    with tempfile.TemporaryDirectory(prefix="pvrdma-") as folder:
-        user = User(Path(folder))
-        try:
-            yield user
-        finally:
-            user("down")
-        user.expect_nothing_left()
 
 
 @pytest.fixture
@@ -77,7 +28,8 @@ def user():
 @pytest.fixture(scope="module")
 def lab():
     with new_user() as each:
-        each("up -n 2 --soft-roce 2 --loss 1 --delay 2 -p jq --memory 512")
+        each("up -n 2 --soft-roce 2 --loss 1 --delay 2 -p jq,iptables "
+             "--memory 512")
         yield each
 
 
@@ -127,6 +79,66 @@ def test_folder_is_shared_and_package_added(lab):
     assert lab("run 2 cat out") == (lab.work / "out").read_text() == "42\n"
 
 
+def test_a_node_is_an_ordinary_machine(lab):
+    assert lab("run 1 'useradd -m ada && su ada -c \"echo 1 >/dev/shm/a && "
+               "echo 2 >/tmp/a && cat /dev/shm/a /tmp/a && ibv_devinfo -l\"'"
+               ).split()[:3] == ["1", "2", "1"]
+    assert "Chain INPUT" in lab("run 1 iptables -L")
+    assert "ext4" in lab("run 1 'modprobe -a ext4 ksmbd && lsmod'")
+    (lab.work / "a").write_text("mapped\n")
+    assert lab(f"run 1 ./{lab.put('map-file')} a") == "mapped\n"
+    assert (lab.work / "a").read_text() == "Mapped\n"
+
+
+def test_nodes_run_commands_on_each_other(lab):
+    data = bytes(range(256)) * 1000
+    assert lab.attempt(
+        """run -e X="a'b" 1 ssh -x -o A=b node2 'cat; echo $X $PWD >&2; """
+        "hostname >&2; exit 3'", data) == (3, data, "a'b /work\nnode2\n")
+
+
+def test_run_keeps_what_it_is_asked_to(lab):
+    (lab.work / "a b").mkdir()
+    lab.variables["CHOSEN"] = "$(x) 'y'"
+    with lab.start("run --user --here -e CHOSEN -e B=2 --tty 1 "
+                   "'echo $(id -u) $PWD $CHOSEN $B; test -t 1'",
+                   cwd=lab.work / "a b") as running:
+        assert running.stdout.read().decode().strip() == (
+            f"{os.getuid()} /work/a b $(x) 'y' 2")
+    assert running.returncode == 0
+
+
+@pytest.mark.parametrize("end", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_reaches_the_command(lab, end):
+    with lab.start("run 1 'trap \"echo tidied; exit 4\" INT TERM; echo; "
+                   "while :; do sleep 0.1; done'",
+                   preexec_fn=lambda: signal.signal(end, signal.SIG_DFL)
+                   ) as running:
+        running.stdout.readline()
+        running.send_signal(end)
+        assert running.stdout.read() == b"tidied\n"
+    assert running.returncode == 4
+
+
+def test_timeout_ends_even_a_stubborn_command(lab):
+    assert lab.attempt("run --timeout 2 1 'trap \"\" TERM; sleep 777'"
+                       )[0] == 124
+    eventually(lambda: "sleep 777" not in lab("run 1 ps"))
+
+
+def test_many_commands_at_once_and_one_that_is_not_read(lab):
+    for _ in range(9):
+        assert "at most" in lab.attempt(f"run 1 {'x' * 70000}")[2]
+    with lab.start("run 1 yes") as unread:
+        waiting = [lab.start(f"run 1 'echo; read; echo {i}'")
+                   for i in range(12)]
+        for each in waiting:
+            assert each.stdout.read(1) == b"\n"
+        assert [int(each.communicate(b"\n")[0]) for each in waiting] == [
+            *range(12)]
+        unread.kill()
+
+
 def test_delay(lab):
     fastest = re.search(r"= ([\d.]+)/", lab("run 1 ping -c 3 -i 0.1 node2"))
     assert float(fastest[1]) >= 4
@@ -155,6 +167,11 @@ def test_migrate_keeps_commands_connections_and_files(lab):
 
 def test_own_vm_joins(lab, tmp_path):
     _, netdev, _, nic, _, device = shlex.split(lab("args 9"))
+    # No socket's address can hold this user's folder.
+    folder, = lab.runtime.iterdir()
+    assert escaped(folder) in netdev
+    (tmp_path / "lab").symlink_to(folder)
+    netdev = netdev.replace(escaped(folder), "lab")
     assert nic.endswith("mac=52:54:00:00:00:09")
     with boot(tmp_path, {"netdev": "hubport,hubid=0", "device": None,
                          "options": ["-netdev", netdev.replace("net0", "lab"),
@@ -177,6 +194,15 @@ def test_own_vm_joins(lab, tmp_path):
     ("up -n 33", 2, "from 1 to 32"),
     ("up --soft-roce 3", 125, "nodes from 1 to 2"),
     ("up --fabric --loss 1", 125, "leave one or the other out"),
+    ("up --host-root -p jq", 125, "install the packages in /"),
+    ("up --root .", 125, "has no bin/sh"),
+    ("up --kernel 5.4", 125, "6.1, 6.12, newest or a built kernel tree"),
+    ("up --name other --property doorbells=x", 125, "trapped or polled"),
+    ("link 1 1", 1, "two different nodes"),
+    ("cut --device 1 1", 1, "--devices 2"),
+    ("partition 1 1", 1, "only one group"),
+    ("qmp 1 stop []x", 1, "a JSON object"),
+    ("run 1 lab-await-listener --timeout 1 9", 1, "nothing listens on port 9"),
     ("args 2", 1, "choose a higher number"),
     ("top --qmp absent", 1, "is no QMP socket"),
 ])
@@ -193,7 +219,11 @@ def test_top_on_any_qmp_socket(user):
 
 
 def test_up_with_a_command_gives_its_status(user):
-    assert user.attempt(f"up -n 1 --fabric -- {LAB} run 1 'exit 9'")[0] == 9
+    status, _, errors = user.attempt(
+        f"up -n 1 --fabric -- {LAB} run 1 'echo oh >/dev/console; exit 9'")
+    logs = re.search("the logs are in (.*)", errors)[1]
+    assert status == 9 and "No device has seen a failure" in errors
+    assert "oh" in Path(logs, "guest1.log").read_text()
     user.expect_nothing_left()
 
 
@@ -213,7 +243,7 @@ def test_stock_qemu(user):
         eventually(lambda: re.search(r"node1\S* +up +2 .* [1-9]\d*\n",
                                      user("top --count 1")))
         qmp, = user.runtime.glob("*/qmp")
-        assert "node2 " in user(f"top --qmp {qmp} --count 1")
+        assert "node2 " in user(f"top --qmp '{qmp}' --count 1")
         user("capture --seconds 2 roce.pcap")
         assert "would lose the device" in user.attempt("migrate 1")[2]
     assert "RC Send Only" in subprocess.check_output(

@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: GPL-2.0-or-later
+# Packs contrib/pvrdma-guest, and prints the package's file name.
+# shellcheck source=scripts/common.sh
+. "$(dirname "$0")/common.sh"
+
+work=$(mktemp -d)
+trap 'rm -r "$work"' EXIT
+umask 022
+chmod 755 "$work"
+cd "$TOP/contrib/pvrdma-guest"
+install -D -t "$work/DEBIAN" postinst prerm
+install -D -t "$work/usr/src/pvrdma-guest-1" build-driver
+install -m 644 -t "$work/usr/src/pvrdma-guest-1" dkms.conf
+install -D -m 644 "$TOP/COPYING" "$work/usr/share/doc/pvrdma-guest/copyright"
+# The driver binds only beside a vmxnet3 that is bound already.
+install -D -m 644 /dev/stdin "$work/usr/lib/modprobe.d/pvrdma.conf" \
+    <<<'softdep vmw_pvrdma pre: vmxnet3'
+echo 'interest-noawait /usr/src' >"$work/DEBIAN/triggers"
+version=0~$(version_stamp)
+cat >"$work/DEBIAN/control" <<CONTROL
+Package: pvrdma-guest
+Version: $version
+Architecture: all
+Maintainer: ${DEBFULLNAME:-The pvrdma developers} <${DEBEMAIL:-root@localhost}>
+Section: kernel
+Priority: optional
+Depends: dkms, linux-source, linux-headers-amd64 | linux-headers-generic, xz-utils
+Recommends: rdma-core, ibverbs-providers, ibverbs-utils
+Description: Linux's driver for VMware's paravirtual RDMA device
+ Debian's kernels leave vmw_pvrdma out. This package has DKMS build it,
+ unmodified, from each kernel's own source package.
+CONTROL
+mkdir -p "$BUILD"
+rm -f "$BUILD"/pvrdma-guest_*.deb
+quietly dpkg-deb --root-owner-group --build "$work" "$BUILD/pvrdma-guest_${version}_all.deb"
+echo "$BUILD/pvrdma-guest_${version}_all.deb"

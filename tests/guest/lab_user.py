@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Someone who runs pvrdma-lab, with folders of their own."""
+
+import contextlib
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from programs import compiled, eventually
+from pvrdma_lab.files import BUILD
+
+LAB = BUILD / "bin/pvrdma-lab"
+RPING = "rping -V -a 192.0.2.1"
+# Too long for a socket's address, and QEMU's options give a comma a meaning.
+AWKWARD = "run,id=x " + "n" * 120
+
+
+class User:
+    def __init__(self, folder):
+        self.work, self.runtime = folder / "work", folder / AWKWARD
+        self.variables = {"XDG_RUNTIME_DIR": str(self.runtime),
+                          "TMPDIR": str(folder)}
+        self.work.mkdir()
+        self.runtime.mkdir()
+
+    def start(self, line, **more):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return subprocess.Popen(
+            [LAB, *shlex.split(line)], **pipes | {"cwd": self.work} | more,
+            env=os.environ | self.variables)
+
+    def attempt(self, line, stdin=b""):
+        process = self.start(line)
+        output, errors = process.communicate(stdin, timeout=900)
+        return process.returncode, output, errors.decode()
+
+    def __call__(self, line):
+        status, output, errors = self.attempt(line)
+        assert status == 0, (output, errors)
+        return output.decode()
+
+    def put(self, program):
+        """Builds one of the tests' programs into the working folder."""
+        shutil.copy(compiled(program, "-libverbs"), self.work)
+        return program
+
+    def json(self, line):
+        return json.loads(self(f"{line} --json"))
+
+    def states(self):
+        return [node["state"] for node in self.json("status")["nodes"]]
+
+    def rping(self, server=1, client=2, network="192.0.2", options=""):
+        command = f"rping -V -C 3 -a {network}.{server}"
+        serving = self.start(f"run {options} {server} {command} -s")
+        self(f"run {server} lab-await-listener 7174")
+        assert self(f"run {options} {client} {command} -c -v").count(
+            "ping data") == 3
+        assert serving.wait(120) == 0
+
+    def processes(self):
+        mark = f"XDG_RUNTIME_DIR={self.runtime}\0".encode()
+        found = []
+        for path in Path("/proc").glob("[0-9]*/environ"):
+            with contextlib.suppress(OSError):
+                found += [int(path.parent.name)] * (mark in path.read_bytes())
+        return found
+
+    def expect_nothing_left(self):
+        eventually(lambda: not self.processes())
+        assert not list(self.runtime.iterdir())
+
+
+@contextlib.contextmanager
+def new_user():
+    with tempfile.TemporaryDirectory(prefix="pvrdma-") as folder:
+        user = User(Path(folder))
+        try:
+            yield user
+        finally:
+            user("down")
+        user.expect_nothing_left()
