@@ -5,6 +5,7 @@ import contextlib
 import functools
 import os
 import re
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -12,7 +13,7 @@ from pathlib import Path
 from pvrdma_lab.files import BUILD
 from pvrdma_lab.pair import exchange
 from pvrdma_lab.perftest import ITERATIONS, run
-from pvrdma_lab.shell import KILL
+from pvrdma_lab.shell import SIGNAL
 
 PAYLOAD = Path(__file__).with_name("payload")
 # A healthy exchange never moves these.
@@ -79,7 +80,7 @@ def start_traffic(command, server, client, counter="rx_bytes"):
 
 def kill(*shells):
     for shell in shells:
-        shell.send(KILL)
+        shell.send(SIGNAL, bytes([signal.SIGKILL]))
         shell.wait(60)
 
 
