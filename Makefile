@@ -129,7 +129,7 @@ lint: ## Check the style of all code, and analyse it
 
 format: ## Reformat the C code
 	@$(NEED) lint
-	@find contrib hw lab tests -name '*.[ch]' -exec clang-format -i {} +
+	@find contrib docs hw lab tests -name '*.[ch]' -exec clang-format -i {} +
 
 clean: ## Remove build/ (the cache stays)
 	rm -rf build

@@ -18,7 +18,7 @@ declare -A GROUP=(
         liburing-dev libnuma-dev libzstd-dev"
     [guest]="gcc gcc-12 libc6-dev make binutils cpio kmod libelf-dev squashfs-tools
         xz-utils debian-archive-keyring python3"
-    [test]="busybox-static python3-yaml python3-pytest python3-pytest-xdist tshark iproute2 ibverbs-providers man-db patch git
+    [test]="librdmacm-dev busybox-static python3-yaml python3-pytest python3-pytest-xdist tshark iproute2 ibverbs-providers man-db patch git
         libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients"
     [arm64]="gcc-12-aarch64-linux-gnu libc6-dev-arm64-cross"
     [kernel]="bc flex bison libelf-dev"

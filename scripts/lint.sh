@@ -6,7 +6,7 @@
 cd "$TOP"
 
 c_files() {
-    find contrib hw lab tests -name "$1" "${@:2}"
+    find contrib docs hw lab tests -name "$1" "${@:2}"
 }
 
 # tidy FLAGS...: analyses the files named on standard input.

@@ -159,6 +159,101 @@ static char *human_command(Server *server, Options *arguments,
     return NULL;
 }
 
+/* The device judges the rest of the arguments. */
+static char *inject(Server *server, Options *arguments, MonitorAnswer *answer)
+{
+    g_autoptr(GPtrArray) words = g_ptr_array_new_with_free_func(g_free);
+    void *key, *value;
+    GHashTableIter iter;
+    uint32_t rule = 0;
+    char *error;
+    Vm *vm;
+
+    g_ptr_array_add(words, options_text(arguments, "fault") ?: g_strdup(""));
+    g_hash_table_iter_init(&iter, arguments->values);
+    while (g_hash_table_iter_next(&iter, &key, &value)) {
+        if (!g_str_equal(key, "id")) {
+            g_ptr_array_add(words, g_strconcat(key, "=", value, NULL));
+            g_hash_table_iter_remove(&iter);
+        }
+    }
+    g_ptr_array_add(words, NULL);
+    vm = named_vm(server, arguments, "id", answer, &error);
+    if (vm) {
+        vm_lock(vm);
+        rule = pvrdma_inject(vm->pv, (const char *const *)words->pdata, &error);
+        vm_unlock(vm);
+    }
+    if (rule) {
+        answer->result = json_object_new_object();
+        add_number(answer->result, "rule", rule);
+    }
+    return error;
+}
+
+/* Finishes the arguments. Returns the VM `id`, or without one all. */
+static GPtrArray *chosen_vms(Server *server, Options *arguments,
+                             MonitorAnswer *answer, char **error)
+{
+    bool is_named = g_hash_table_contains(arguments->values, "id");
+    Vm *named =
+        is_named ? named_vm(server, arguments, "id", answer, error) : NULL;
+    GPtrArray *vms = g_ptr_array_new();
+
+    if (!is_named) {
+        *error = options_finish(arguments);
+    }
+    for (unsigned i = 0; i < server->vms->len && !*error; i++) {
+        Vm *vm = server->vms->pdata[i];
+
+        if (is_present(vm) && (!named || vm == named)) {
+            g_ptr_array_add(vms, vm);
+        }
+    }
+    return vms;
+}
+
+static char *clear_faults(Server *server, Options *arguments,
+                          MonitorAnswer *answer)
+{
+    uint32_t rule = options_number(arguments, "rule", 0, 1, UINT32_MAX);
+    char *error;
+    g_autoptr(GPtrArray) vms = chosen_vms(server, arguments, answer, &error);
+    bool found = !rule;
+
+    for (unsigned i = 0; i < vms->len; i++) {
+        Vm *vm = vms->pdata[i];
+
+        vm_lock(vm);
+        found |= pvrdma_clear_faults(vm->pv, rule);
+        vm_unlock(vm);
+    }
+    return error || found ?
+               error :
+               g_strdup_printf("there is no rule %u: see query-rdma-faults",
+                               rule);
+}
+
+static char *query_faults(Server *server, Options *arguments,
+                          MonitorAnswer *answer)
+{
+    char *error;
+    g_autoptr(GPtrArray) vms = chosen_vms(server, arguments, answer, &error);
+
+    answer->result = error ? NULL : json_object_new_array();
+    for (unsigned i = 0; i < vms->len; i++) {
+        Vm *vm = vms->pdata[i];
+        g_autofree char *path =
+            g_strconcat(VM_PATH_PREFIX, vm->config->name, NULL);
+
+        vm_lock(vm);
+        pvrdma_query_faults(vm->pv, path, vm->config->name, &writer,
+                            answer->result);
+        vm_unlock(vm);
+    }
+    return error;
+}
+
 static char *device_add(Server *server, Options *arguments,
                         MonitorAnswer *answer G_GNUC_UNUSED)
 {
@@ -243,8 +338,11 @@ static const struct {
     { "qom-get", qom_get },
     { "query-commands", query_commands },
     { "query-rdma", query_rdma },
+    { "query-rdma-faults", query_faults },
     { "query-switch", query_switch },
     { "quit", quit },
+    { "rdma-clear-faults", clear_faults },
+    { "rdma-inject", inject },
     { "switch-set-link", set_link },
 };
 

@@ -45,6 +45,9 @@ static void take_properties(PvrdmaProperties *props, Options *options)
         options, "poll-wait-us", PVRDMA_DEFAULT_POLL_WAIT_US, 0, UINT32_MAX);
     config->max_host_memory = options_number(
         options, "max-host-memory", PVRDMA_DEFAULT_HOST_MEMORY, 0, UINT64_MAX);
+    config->faults = options_text(options, "faults");
+    config->hostile_timing = options_flag(options, "hostile-timing");
+    config->check_buffers = options_flag(options, "check-buffers");
 #define TAKE_LIMIT(name, field, fallback, lowest, highest) \
     config->field = options_number(options, name, fallback, lowest, highest);
     PVRDMA_LIMIT_PROPERTIES(TAKE_LIMIT)
@@ -81,6 +84,7 @@ void vm_config_free(VmConfig *config)
 {
     g_free(config->name);
     g_free(config->mux_path);
+    g_free(config->props.config.faults);
     g_free(config->props.doorbells);
     g_free(config->props.fabric);
     g_free(config->props.verbs.device);

@@ -5,9 +5,11 @@ import contextlib
 import socket
 
 import pytest
+from bare import bare_machine
 from cluster import boot_cluster
 from programs import (check_kernel, checked_traffic, eventually,
                       expect_traffic, moved_by, rping)
+from pvrdma_lab.errors import LabError
 from pvrdma_lab.migration import migrate, outcome, send
 from pvrdma_lab.monitor import Monitor
 from storage import FIO, NFS, NVME, ONE_AT_A_TIME, can_resend, check_fio
@@ -234,3 +236,20 @@ def test_snapshots(tmp_path, together):
         assert "mismatch" not in calling.wait(60).output
         server.run("killall -q -KILL rping || true")
         rping("ipv4", client, server)
+
+
+def test_a_stream_that_is_cut_short_is_called_truncated(tmp_path):
+    with bare_machine() as bare:
+        bare.monitor.execute("migrate", uri=f"file:{tmp_path}/whole")
+        assert outcome(bare.monitor)["status"] == "completed"
+    stream = (tmp_path / "whole").read_bytes()
+    # The format's version, then dev-caps-max-mr-size.
+    start = stream.index(b"\2\x80\x80\x80\x80\4", stream.index(b"1/pvrdma"))
+    for end in (start - 4, start - 1, start, start + 1, start + 30):
+        (tmp_path / "cut").write_bytes(stream[:end])
+        with bare_machine("-incoming", "defer") as bare:
+            with contextlib.suppress(LabError):
+                bare.monitor.execute("migrate-incoming",
+                                     uri=f"file:{tmp_path}/cut")
+            assert bare.process.wait(60) == 1
+            assert "the state is truncated" in bare.log.read_text()

@@ -425,3 +425,40 @@ void expect_silence(Sim *sim)
     sim_settle(sim);
     g_assert_cmpuint(sim->recorded.length, ==, 0);
 }
+
+static void add_failure(const RdmaFailure *failure, void *text)
+{
+    g_string_append_printf(text, "%s: %s\n", failure->what, failure->cause);
+}
+
+void expect_cause(const End *end, const char *format, ...)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_autofree char *words = NULL;
+    va_list args;
+
+    va_start(args, format);
+    words = g_strdup_vprintf(format, args);
+    va_end(args);
+    pvrdma_foreach_failure(end->node->pv, add_failure, text);
+    if (!strstr(text->str, words)) {
+        g_assert_cmpstr(text->str, ==, words);
+    }
+}
+
+uint32_t add_rule(const End *end, const char *format, ...)
+{
+    g_autofree char *text = NULL;
+    g_auto(GStrv) words = NULL;
+    char *error;
+    uint32_t rule;
+    va_list args;
+
+    va_start(args, format);
+    text = g_strdup_vprintf(format, args);
+    va_end(args);
+    words = g_strsplit(text, " ", -1);
+    rule = pvrdma_inject(end->node->pv, (const char *const *)words, &error);
+    g_assert_cmpstr(error, ==, NULL);
+    return rule;
+}

@@ -190,6 +190,10 @@ void expect_no_event(Driver *driver);
     } while (0)
 void expect_state(const End *end, uint32_t state);
 void expect_warning(const End *end, const char *text);
+/* One of its latest failures has these words, as "what: cause". */
+void expect_cause(const End *end, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Returns the rule's number. */
+uint32_t add_rule(const End *end, const char *format, ...) G_GNUC_PRINTF(2, 3);
 unsigned count_descriptors(void);
 /* A new connection between the two can still READ. */
 void expect_usable(Pair *p);

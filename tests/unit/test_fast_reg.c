@@ -219,3 +219,38 @@ CONFORMANCE(process_that_sends_with_invalidate_sends_plainly)
     g_assert_cmpuint(cqe.byte_len, ==, 16);
     g_assert_cmphex(cqe.wc_flags, ==, 0);
 }
+
+/* The driver says 4 KiB whatever the size. RNBD's server has pages of 128 KiB.
+ */
+TEST_ON(WITH_FAST_REG, every_page_size)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .kernel = true });
+    SimNode *node = p->b.node;
+    Mr mr = fast_mr(&p->b);
+    uint64_t *list =
+        sim_ram(node, *(uint64_t *)sim_ram(node, mr.pages.directory));
+
+    for (unsigned round = 2 * RDMA_PAGE_SHIFT; round < 2 * 29; round++) {
+        uint64_t page = 1ULL << round / 2, last = SIM_RAM_BASE + SIM_RAM_BYTES;
+        uint8_t *data = end_randomise(&p->a);
+        /* All in the end of one page, or going on in one that lies before it.
+         */
+        uint32_t count = 1 + round % 2;
+
+        list[0] = last - page;
+        list[1] = last - 3 * page;
+        mr.iova = last - 100;
+        mr.length = count * 100UL;
+        mr.pages.count = count;
+        run(&p->b, registration(&mr));
+        if (running(ON_SOFT)) {
+            sim_migrate(node);
+        }
+        write_to(p, &mr, PVRDMA_STATUS_SUCCESS);
+        g_assert_cmpmem(sim_ram(node, mr.iova), 100, data, 100);
+        if (count == 2) {
+            g_assert_cmpmem(sim_ram(node, list[1]), 100, data + 100, 100);
+        }
+        run(&p->b, invalidation(PVRDMA_WQE_LOCAL_INV, mr.key));
+    }
+}

@@ -44,6 +44,9 @@ typedef struct PvrdmaConfig {
      */
     void *polled_doorbells;
     uint64_t max_host_memory;
+    char *faults; /* NULL, or rules with ';' between them */
+    bool hostile_timing;
+    bool check_buffers;
 #define PVRDMA_CONFIG_FIELD(name, field, ...) uint64_t field;
     PVRDMA_LIMIT_PROPERTIES(PVRDMA_CONFIG_FIELD)
 #undef PVRDMA_CONFIG_FIELD
@@ -155,6 +158,22 @@ void pvrdma_foreach_qp(Pvrdma *pv,
                        void *opaque);
 void pvrdma_foreach_stat(Pvrdma *pv,
                          void (*visit)(const char *name, uint64_t value,
+                                       void *opaque),
+                         void *opaque);
+void pvrdma_foreach_failure(Pvrdma *pv,
+                            void (*visit)(const RdmaFailure *failure,
+                                          void *opaque),
+                            void *opaque);
+
+/*
+ * Adds a rule: a fault's name, then KEY=VALUE words. Returns its number, or 0
+ * with *error set to a message that the caller frees.
+ */
+uint32_t pvrdma_inject(Pvrdma *pv, const char *const *words, char **error);
+/* That rule, or with 0 all. Returns false if there is none such. */
+bool pvrdma_clear_faults(Pvrdma *pv, uint32_t rule);
+void pvrdma_foreach_rule(Pvrdma *pv,
+                         void (*visit)(const RdmaFaultSummary *rule,
                                        void *opaque),
                          void *opaque);
 

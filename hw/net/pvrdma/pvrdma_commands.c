@@ -72,6 +72,7 @@ static int create_pd(Pvrdma *pv, const PvrdmaRequest *request,
     int error = context ? rdma_pd_create(context, &pd) : EINVAL;
 
     if (!error) {
+        pvrdma_raise_region_limit(pv);
         response->handle = pd->handle;
     }
     return error;
@@ -313,6 +314,25 @@ bool pvrdma_detach_command(Pvrdma *pv, const PvrdmaRequest *request)
                           sizeof(nothing));
 }
 
+static int run_handler(Pvrdma *pv, const Command *command,
+                       const PvrdmaRequest *request, PvrdmaResponse *response)
+{
+    int error = command->handler(pv, request, response);
+    g_autofree char *what = NULL;
+
+    if (error && command->undo) {
+        what = g_strconcat(command->name, " failed", NULL);
+        rdma_failures_note(
+            &pv->rdma, RDMA_FAILURE_OTHER, 0, what, "%s",
+            error == ENOMEM ? "the device has no more of these, or no more of "
+                              "max-host-memory" :
+            error == EINVAL ? "a size is past its limit, the access flags do "
+                              "not go together, or a handle is wrong" :
+                              g_strerror(error));
+    }
+    return error;
+}
+
 int pvrdma_run_command(Pvrdma *pv, const PvrdmaRequest *request,
                        PvrdmaResponse *response)
 {
@@ -321,7 +341,8 @@ int pvrdma_run_command(Pvrdma *pv, const PvrdmaRequest *request,
 
     memset(response, 0, sizeof(*response));
     if (pv->rdma.active) {
-        error = command->handler(pv, request, response);
+        error = pvrdma_inject_command(pv, request, command->name) ?:
+                    run_handler(pv, command, request, response);
     }
     trace_pvrdma_command(command->name, error);
     return error ? refuse(pv, command->name, error) : 0;

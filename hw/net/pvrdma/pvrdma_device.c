@@ -18,6 +18,9 @@
 /* The least is what the guest's kernel needs for itself, with some to spare. */
 #define MIN_HOST_MEMORY (1ULL << 20)
 #define MAX_HOST_MEMORY (1ULL << 40)
+/* In the driver's page directory, wherever in a page a region starts. */
+#define ALWAYS_FITTING_BYTES \
+    ((PVRDMA_DIRECTORY_MAX_PAGES - 1ULL) * RDMA_PAGE_BYTES)
 /* 1.0.0, as the guest prints it. */
 #define FIRMWARE_VERSION (1ULL << 32)
 /* 4.096 us times two to this power: an ACK may wait for a host CPU. */
@@ -74,11 +77,18 @@ Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackend *backend,
     pv->rdma.limits = limits;
     pv->mask = UINT32_MAX;
     pv->rdma.polling.rest_ns = config->poll_wait_us * 1000LL;
+    pv->rdma.faults.hostile_timing = config->hostile_timing;
+    pv->rdma.checks_buffers = config->check_buffers;
+    pv->rdma.backend = backend;
+    *error = pvrdma_add_rules(pv, config->faults);
     pvrdma_polled_init(pv, config->polled_doorbells);
-    failure = rdma_device_init(&pv->rdma, backend);
+    failure = *error ? 0 : rdma_device_init(&pv->rdma, backend);
     if (failure) {
         *error = g_strdup_printf("cannot start the device's thread: %s",
                                  g_strerror(failure));
+    }
+    if (*error) {
+        rdma_faults_clear(&pv->rdma, 0);
         backend->ops->destroy(backend);
         g_clear_pointer(&pv, g_free);
     }
@@ -98,6 +108,7 @@ void pvrdma_reset_now(Pvrdma *pv)
     pvrdma_polled_follow_objects(pv);
     close_event_rings(pv);
     pv->has_shared = false;
+    pv->unraised_limit = 0;
     pv->shared_low = pv->error = pv->cause = pv->masked_vectors = 0;
     pv->mask = UINT32_MAX;
     pv->rdma.host_ops->cancel_vectors(pv->rdma.host);
@@ -148,7 +159,7 @@ static void fill_caps(RdmaDevice *dev, PvrdmaCaps *caps)
     caps->max_uar = limits->max_context;
     caps->max_pd = limits->max_pd;
     caps->max_mr = limits->max_mr;
-    caps->max_mr_size = limits->max_mr_size;
+    caps->max_mr_size = MIN(limits->max_mr_size, ALWAYS_FITTING_BYTES);
     caps->max_fast_reg_page_list_len = limits->max_fast_reg_pages;
     caps->max_cq = limits->max_cq;
     caps->max_cqe = limits->max_cqe;
@@ -179,8 +190,24 @@ int pvrdma_load_shared_region(Pvrdma *pv, uint64_t address)
     }
     trace_pvrdma_shared_region(address, shared->driver_version);
     pv->has_shared = true;
+    pv->unraised_limit =
+        address + offsetof(PvrdmaSharedRegion, caps.max_mr_size);
     pv->rdma.qpn_is_handle = shared->driver_version < PVRDMA_ABI_QP_HANDLES;
     return 0;
+}
+
+/*
+ * The kernel has copied max_mr_size, for programs to ask, before it makes a PD.
+ * The driver checks each region against this word itself, which may now allow
+ * the whole GiB that fits only if it starts on a page.
+ */
+void pvrdma_raise_region_limit(Pvrdma *pv)
+{
+    if (pv->unraised_limit) {
+        rdma_dma_write(&pv->rdma, pv->unraised_limit,
+                       &pv->rdma.limits.max_mr_size, sizeof(uint64_t));
+        pv->unraised_limit = 0;
+    }
 }
 
 int pvrdma_activate(Pvrdma *pv)

@@ -7,6 +7,7 @@
  */
 #include <inttypes.h>
 
+#include "hw/rdma/core/rdma_causes.h"
 #include "hw/rdma/core/rdma_port.h"
 #include "pvrdma_internal.h"
 
@@ -151,16 +152,31 @@ void pvrdma_foreach_qp(Pvrdma *pv,
                        void (*visit)(const RdmaQpSummary *qp, void *opaque),
                        void *opaque)
 {
-    const RdmaQp *qp;
+    RdmaQp *qp;
 
     RDMA_TABLE_FOREACH(qp, &pv->rdma.qps) {
         /* An adapter may still be making it. */
         if (qp->backend) {
-            visit(&(RdmaQpSummary){ qp->number, qp->type, qp->attr,
-                                    qp->last_error,
-                                    pv->rdma.backend->ops->describe_qp(qp) },
-                  opaque);
+            RdmaQpSummary summary = { qp->number,
+                                      qp->type,
+                                      qp->attr,
+                                      qp->last_error,
+                                      pv->rdma.backend->ops->describe_qp(qp),
+                                      "" };
+
+            rdma_explain_wait(qp, summary.waits_for);
+            visit(&summary, opaque);
         }
+    }
+}
+
+void pvrdma_foreach_failure(Pvrdma *pv,
+                            void (*visit)(const RdmaFailure *failure,
+                                          void *opaque),
+                            void *opaque)
+{
+    for (uint32_t i = 0; i < pv->rdma.failures.count; i++) {
+        visit(&pv->rdma.failures.latest[i], opaque);
     }
 }
 

@@ -27,6 +27,7 @@ struct Pvrdma {
 
     bool has_shared;
     PvrdmaSharedRegion shared; /* our copy */
+    uint64_t unraised_limit; /* see pvrdma_raise_region_limit */
     PvrdmaPolled polled;
 
     RdmaLock events_lock; /* for the rest, while the device lock is shared */
@@ -54,6 +55,14 @@ void pvrdma_interrupt(Pvrdma *pv, unsigned vector);
 void pvrdma_reset_now(Pvrdma *pv);
 int pvrdma_load_shared_region(Pvrdma *pv, uint64_t address);
 int pvrdma_activate(Pvrdma *pv);
+void pvrdma_raise_region_limit(Pvrdma *pv);
+
+/* pvrdma_faults.c. The first returns a message that the caller frees, or NULL.
+ */
+char *pvrdma_add_rules(Pvrdma *pv, const char *rules);
+/* Returns the error that a rule wants for the command, or 0. */
+int pvrdma_inject_command(Pvrdma *pv, const PvrdmaRequest *request,
+                          const char *name);
 
 /* pvrdma_commands.c. These return the value for the error register. */
 int pvrdma_read_command(Pvrdma *pv, PvrdmaRequest *request);
@@ -83,6 +92,8 @@ uint32_t pvrdma_access_from_guest(uint32_t flags);
 uint32_t pvrdma_access_to_guest(uint32_t access);
 uint32_t pvrdma_wqe_bytes(bool send, uint32_t max_sge);
 RdmaQueueResult pvrdma_fetch_send(RdmaQp *qp, RdmaSendWr *wr, uint32_t *left);
+RdmaQueueResult pvrdma_peek_send(RdmaQp *qp, uint32_t skip, RdmaSendWr *wr,
+                                 uint32_t *left);
 RdmaQueueResult pvrdma_fetch_recv(void *queue, RdmaRecvWr *wr, uint32_t *left);
 RdmaQueueResult pvrdma_peek_recv(void *queue, uint32_t skip, RdmaRecvWr *wr);
 /* Return NULL if the sizes are past the limits, or do not fit the pages. */

@@ -57,6 +57,7 @@ static const uint8_t event_types[] = {
     [RDMA_EVENT_SRQ_LIMIT] = PVRDMA_ASYNC_SRQ_LIMIT_REACHED,
     [RDMA_EVENT_PORT_UP] = PVRDMA_ASYNC_PORT_ACTIVE,
     [RDMA_EVENT_PORT_DOWN] = PVRDMA_ASYNC_PORT_ERR,
+    [RDMA_EVENT_DEVICE_FATAL] = PVRDMA_ASYNC_DEVICE_FATAL,
 };
 
 static RDMA_FLATTEN RdmaQueueResult release_send(RdmaQp *qp)
@@ -185,7 +186,7 @@ static void serialize_queue(RdmaDevice *dev, void **queue, RdmaQueueShape shape,
 
 bool pvrdma_event_is_valid(RdmaDevice *dev, uint32_t type, uint32_t handle)
 {
-    RdmaEvent event = RDMA_EVENT_PORT_DOWN;
+    RdmaEvent event = RDMA_EVENT_DEVICE_FATAL;
 
     while (event != RDMA_EVENT_NONE && event_types[event] != type) {
         event--;
@@ -202,6 +203,7 @@ bool pvrdma_event_is_valid(RdmaDevice *dev, uint32_t type, uint32_t handle)
 
 const RdmaGuestOps pvrdma_guest_ops = {
     .fetch_send = pvrdma_fetch_send,
+    .peek_send = pvrdma_peek_send,
     .release_send = release_send,
     .fetch_recv = pvrdma_fetch_recv,
     .peek_recv = pvrdma_peek_recv,

@@ -178,55 +178,86 @@ static const WqeOpcode *decode_opcode(const RdmaQp *qp, uint32_t opcode)
     return &wqe_opcodes[opcode];
 }
 
-/* The guest may have reused the buffer by the time that we see the request. */
-static RDMA_COLD void check_inline(RdmaQp *qp, RdmaSendWr *wr)
+/* Without an exit, the guest may have reused the buffer before we see it. */
+static RDMA_APART void decode_inline(RdmaQp *qp, RdmaSendWr *wr)
 {
-    if (pvrdma_doorbells_are_polled(qp->pd->context) && wr->data.length &&
-        (wr->opcode == RDMA_OP_SEND || wr->opcode == RDMA_OP_WRITE)) {
-        wr->status = RDMA_STATUS_LOCAL_QP_OP;
-        rdma_stats_warn(qp->dev,
-                        "a request with IBV_SEND_INLINE has failed, as "
-                        "doorbells=polled cannot read its data in time: use "
-                        "doorbells=trapped, or leave the flag out");
+    static const char cause[] =
+        "doorbells=polled cannot read its data in time: use doorbells=trapped, "
+        "or leave the flag out";
+
+    wr->inlined = wr->data.length && wr->opcode <= RDMA_OP_WRITE;
+    if (wr->inlined && pvrdma_doorbells_are_polled(qp->pd->context)) {
+        wr->status =
+            rdma_failures_blame(qp, RDMA_STATUS_LOCAL_QP_OP,
+                                "it has IBV_SEND_INLINE, and %s", cause);
+        rdma_stats_warn(
+            qp->dev, "a request with IBV_SEND_INLINE has failed, as %s", cause);
+    }
+}
+
+typedef struct SendCopy {
+    PvrdmaSendWqe wqe;
+    PvrdmaSge sges[RDMA_MAX_SGE];
+} SendCopy;
+
+static void decode_send(RdmaQp *qp, const SendCopy *copy, RdmaSendWr *wr)
+{
+    const PvrdmaRing *ring = qp->send_queue;
+    const PvrdmaSendWqe *wqe = &copy->wqe;
+    const WqeOpcode *decoded = decode_opcode(qp, wqe->opcode);
+
+    wr->id = wqe->wr_id;
+    if (!decoded) {
+        wr->status = rdma_failures_blame(
+            qp, RDMA_STATUS_LOCAL_QP_OP,
+            "its opcode is %u, which this driver cannot pass on", wqe->opcode);
+        return;
+    }
+    wr->opcode = decoded->opcode;
+    wr->imm_inv = decoded->imm_inv;
+    wr->imm_or_rkey = wqe->ex;
+    wr->signalled = wqe->send_flags & PVRDMA_WQE_FLAG_SIGNALED;
+    wr->solicited = wqe->send_flags & PVRDMA_WQE_FLAG_SOLICITED;
+    wr->fenced = wqe->send_flags & PVRDMA_WQE_FLAG_FENCE;
+    wr->status = decode_sges(copy->sges, wqe->num_sge,
+                             ring->entry_bytes - sizeof(*wqe), &wr->data);
+    if (G_UNLIKELY(wr->status != RDMA_STATUS_OK)) {
+        rdma_failures_blame(qp, wr->status,
+                            "it has %u SGEs, and the QP's max_send_sge is %u",
+                            wqe->num_sge, qp->cap.max_send_sge);
+    }
+    if (wqe->send_flags & PVRDMA_WQE_FLAG_INLINE) {
+        decode_inline(qp, wr);
+    }
+    if (qp->type == RDMA_QP_RC) {
+        decode_operands(wqe, wr);
+    } else {
+        decode_destination(wqe, wr);
     }
 }
 
 RDMA_FLATTEN RdmaQueueResult pvrdma_fetch_send(RdmaQp *qp, RdmaSendWr *wr,
                                                uint32_t *left)
 {
-    PvrdmaRing *ring = qp->send_queue;
-    RDMA_UNINITIALIZED struct {
-        PvrdmaSendWqe wqe;
-        PvrdmaSge sges[RDMA_MAX_SGE];
-    } copy;
-    const WqeOpcode *decoded;
-    RdmaQueueResult result =
-        pvrdma_ring_fetch(ring, &copy, pvrdma_wqe_bytes(true, 1), left);
+    RDMA_UNINITIALIZED SendCopy copy;
+    RdmaQueueResult result = pvrdma_ring_fetch(qp->send_queue, &copy,
+                                               pvrdma_wqe_bytes(true, 1), left);
 
-    if (result != RDMA_QUEUE_OK) {
-        return result;
+    if (result == RDMA_QUEUE_OK) {
+        decode_send(qp, &copy, wr);
     }
-    wr->id = copy.wqe.wr_id;
-    decoded = decode_opcode(qp, copy.wqe.opcode);
-    if (!decoded) {
-        wr->status = RDMA_STATUS_LOCAL_QP_OP;
-        return result;
-    }
-    wr->opcode = decoded->opcode;
-    wr->imm_inv = decoded->imm_inv;
-    wr->imm_or_rkey = copy.wqe.ex;
-    wr->signalled = copy.wqe.send_flags & PVRDMA_WQE_FLAG_SIGNALED;
-    wr->solicited = copy.wqe.send_flags & PVRDMA_WQE_FLAG_SOLICITED;
-    wr->fenced = copy.wqe.send_flags & PVRDMA_WQE_FLAG_FENCE;
-    wr->status = decode_sges(copy.sges, copy.wqe.num_sge,
-                             ring->entry_bytes - sizeof(copy.wqe), &wr->data);
-    if (copy.wqe.send_flags & PVRDMA_WQE_FLAG_INLINE) {
-        check_inline(qp, wr);
-    }
-    if (qp->type == RDMA_QP_RC) {
-        decode_operands(&copy.wqe, wr);
-    } else {
-        decode_destination(&copy.wqe, wr);
+    return result;
+}
+
+RDMA_FLATTEN RdmaQueueResult pvrdma_peek_send(RdmaQp *qp, uint32_t skip,
+                                              RdmaSendWr *wr, uint32_t *left)
+{
+    RDMA_UNINITIALIZED SendCopy copy;
+    RdmaQueueResult result = pvrdma_ring_peek(qp->send_queue, skip, &copy,
+                                              pvrdma_wqe_bytes(true, 1), left);
+
+    if (result == RDMA_QUEUE_OK) {
+        decode_send(qp, &copy, wr);
     }
     return result;
 }

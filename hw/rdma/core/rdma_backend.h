@@ -31,6 +31,8 @@ typedef struct RdmaBackendOps {
      * kick_send to see_ethernet. One on a QP then has the QP's lock.
      */
     bool concurrent;
+    /* Whether it has packets and receives for faults to act on. */
+    bool injects_faults;
 
     /* backend->dev is set. Lowers its limits to what the backend can do. */
     void (*start)(RdmaBackend *backend);
@@ -118,6 +120,8 @@ typedef struct RdmaBackendOps {
     /* Takes a connection to rdmacm-mux, or -1 if the last has closed. */
     void (*set_mux)(RdmaBackend *backend, int fd);
     RdmaQpTransportInfo (*describe_qp)(const RdmaQp *qp);
+    /* What its requests wait for, in RDMA_TEXT_BYTES. It has some. */
+    void (*explain_wait)(const RdmaQp *qp, char *text);
 
     /* Saved state, if the backend has any. The QP can receive. */
     void (*serialize)(RdmaBackend *backend, RdmaStateStream *stream);

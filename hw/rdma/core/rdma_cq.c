@@ -10,8 +10,13 @@
 
 #include "rdma_budget.h"
 #include "rdma_device.h"
+#include "rdma_injection.h"
 #include "rdma_pd.h"
 #include "hw/rdma/trace.h"
+
+#define BROKEN "has a ring that the guest has broken"
+/* With hostile timing, this share of armings gets an event at once. */
+#define EARLY_EVENTS 0.25
 
 /* A completion that waits for room, in its CQ's order and in its QP's list. */
 typedef struct BacklogEntry {
@@ -121,15 +126,20 @@ void rdma_cq_destroy(RdmaCq *cq)
     g_free(cq);
 }
 
-RDMA_COLD void rdma_cq_fail(RdmaCq *cq)
+RDMA_COLD void rdma_cq_fail(RdmaCq *cq, const char *cause)
 {
     RdmaDevice *dev = cq->context->dev;
 
     if (cq->failed) {
         return;
     }
-    rdma_stats_guest_error(dev, RDMA_STAT_cq_failures,
-                           "CQ %u overran, or its ring is broken", cq->handle);
+    rdma_stats_guest_error(dev, RDMA_STAT_cq_failures, "CQ %u %s", cq->handle,
+                           cause ?: "has failed, by a rule");
+    if (cause) {
+        rdma_failures_note(dev, RDMA_FAILURE_OTHER, 0, "CQ error",
+                           "CQ %u, of %u entries, %s", cq->handle, cq->depth,
+                           cause);
+    }
     cq->failed = true;
     drop_backlog(&cq->backlog);
     dev->guest_ops->raise_event(dev, RDMA_EVENT_CQ_ERROR, cq->handle);
@@ -141,6 +151,13 @@ static void notify(RdmaCq *cq)
     cq->context->dev->guest_ops->notify_cq(cq);
 }
 
+/* While it is held, the ring may look fuller than it is. */
+static bool overruns_at_once(const RdmaCq *cq)
+{
+    return cq->context->dev->faults.hostile_timing && !cq->held &&
+           !cq->backlog.length;
+}
+
 /* For a completion that is not in the ring. Fails the CQ if it cannot wait. */
 static RDMA_COLD bool keep_for_later(RdmaCq *cq, RdmaQp *qp,
                                      const RdmaCompletion *wc,
@@ -150,14 +167,22 @@ static RDMA_COLD bool keep_for_later(RdmaCq *cq, RdmaQp *qp,
     bool kept;
 
     rdma_lock(&dev->backlog_lock);
-    kept = result == RDMA_QUEUE_WAIT && !cq->failed &&
+    kept = result == RDMA_QUEUE_WAIT && !cq->failed && !overruns_at_once(cq) &&
            rdma_cq_backlog_has_room(cq) && rdma_cq_add_to_backlog(cq, qp, wc);
     rdma_unlock(&dev->backlog_lock);
     if (kept) {
         rdma_stats_note(dev, RDMA_STAT_completions_backlogged, qp->number,
                         cq->handle);
+        if (cq->backlog.length == 1 && !cq->held) {
+            rdma_failures_note(dev, RDMA_FAILURE_MISUSE, 0, "a CQ was full",
+                               "CQ %u has %u entries. Here more can wait, but "
+                               "on hardware it would overrun",
+                               cq->handle, cq->depth);
+        }
     } else {
-        rdma_cq_fail(cq);
+        rdma_cq_fail(cq, result == RDMA_QUEUE_BROKEN ?
+                             BROKEN :
+                             "overran: make it larger, or poll it sooner");
     }
     return kept;
 }
@@ -192,10 +217,13 @@ bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
 
 RDMA_APART void rdma_cq_arm(RdmaCq *cq, RdmaArm arm)
 {
+    bool early = cq->context->dev->faults.hostile_timing &&
+                 rdma_faults_random(cq->context->dev) < EARLY_EVENTS;
+
     rdma_lock(&cq->lock);
     RDMA_STORE(cq->arm, MAX(cq->arm, arm));
     /* The guest looks at the ring for missed entries, and cannot see these. */
-    if (cq->backlog.length) {
+    if (cq->backlog.length || early) {
         notify(cq);
     }
     rdma_unlock(&cq->lock);
@@ -216,7 +244,7 @@ static RDMA_COLD void release_backlog(RdmaCq *cq)
         RdmaQueueResult result = guest->push_completion(cq, &entry->wc);
 
         if (result == RDMA_QUEUE_BROKEN) {
-            rdma_cq_fail(cq);
+            rdma_cq_fail(cq, BROKEN);
         }
         if (result != RDMA_QUEUE_OK) {
             break;
@@ -236,6 +264,9 @@ RdmaRung rdma_cq_polled_empty(RdmaCq *cq)
         rdma_lock(&cq->lock);
         release_backlog(cq);
         rdma_unlock(&cq->lock);
+    }
+    if (G_UNLIKELY(dev->faults.hostile_timing)) {
+        rdma_injection_release(dev, cq);
     }
     RDMA_BACKEND_CALL(dev, poll_cq, cq);
     useful |= completions != rdma_thread(dev)->completions;

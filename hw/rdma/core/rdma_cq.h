@@ -48,7 +48,8 @@ void rdma_cq_destroy(RdmaCq *cq);
 bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
 bool rdma_cq_backlog_has_room(const RdmaCq *cq);
 bool rdma_cq_add_to_backlog(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
-void rdma_cq_fail(RdmaCq *cq);
+/* With its lock. The cause follows its name, and is NULL for a rule. */
+void rdma_cq_fail(RdmaCq *cq, const char *cause);
 void rdma_cq_arm(RdmaCq *cq, RdmaArm arm);
 /* The guest has locked the CQ and found it empty. */
 RdmaRung rdma_cq_polled_empty(RdmaCq *cq);

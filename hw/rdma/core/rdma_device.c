@@ -11,6 +11,7 @@
 #include "rdma_budget.h"
 #include "rdma_cq.h"
 #include "rdma_engine.h"
+#include "rdma_injection.h"
 #include "rdma_pd.h"
 #include "rdma_port.h"
 #include "rdma_work.h"
@@ -40,6 +41,7 @@ int rdma_device_init(RdmaDevice *dev, RdmaBackend *backend)
         .next_run = RDMA_NEVER,
     };
     rdma_budget_init(dev);
+    rdma_injection_init(dev);
     dev->backend = backend;
     backend->dev = dev;
     RDMA_BACKEND_CALL(dev, start, backend);
@@ -101,6 +103,7 @@ void rdma_device_destroy(RdmaDevice *dev)
     }
     dev->backend->ops->destroy(dev->backend);
     g_clear_pointer(&dev->engine, rdma_engine_free);
+    rdma_faults_clear(dev, 0);
     g_free(dev->ram.ranges);
     g_free(dev->ram.blocks);
     g_hash_table_destroy(dev->mrs_by_key);
@@ -123,6 +126,9 @@ void rdma_device_run_due(RdmaDevice *dev)
     if (!dev->paused) {
         rdma_qp_fail_pending(dev);
         rdma_timer_run_due(&dev->timers);
+        if (RDMA_TAKE(dev->faults.holds_due)) {
+            rdma_injection_release(dev, NULL);
+        }
         dev->backend->ops->run(dev->backend);
     }
 }
@@ -137,6 +143,9 @@ void rdma_device_run(RdmaDevice *dev)
 
 void rdma_device_set_paused(RdmaDevice *dev, bool vm_stopped)
 {
+    if (vm_stopped) {
+        rdma_injection_settle(dev);
+    }
     dev->vm_stopped = vm_stopped;
     dev->paused = vm_stopped || dev->suspended;
     RDMA_BACKEND_CALL(dev, state_changed, dev->backend);

@@ -16,6 +16,8 @@
 
 #include "rdma_backend.h"
 #include "rdma_dma.h"
+#include "rdma_failures.h"
+#include "rdma_faults.h"
 #include "rdma_guest.h"
 #include "rdma_polling.h"
 #include "rdma_stats.h"
@@ -86,7 +88,12 @@ struct RdmaDevice {
     RdmaLock failing_lock;
     GQueue failing_qps;
 
+    RdmaFaults faults;
+    bool checks_buffers;
+    uint64_t inline_bytes; /* atomic; see rdma_posted.h */
+
     RdmaLock log_lock;
+    RdmaFailures failures;
     int64_t log_period_end;
     uint32_t log_lines; /* in this period */
     GHashTable *warnings; /* those that have been given */

@@ -134,25 +134,13 @@ static RDMA_APART void *map_word(RdmaDevice *dev, uint64_t addr, size_t size,
     return ram;
 }
 
-static inline bool put(RdmaSink *to, void *ram, size_t len)
-{
-    if (to->at) {
-        to->at = (uint8_t *)memcpy(to->at, ram, len) + len;
-    } else if (to->piece < to->pieces_end) {
-        *to->piece++ = (struct iovec){ ram, len };
-    } else {
-        return false;
-    }
-    return true;
-}
-
 static RDMA_APART bool gather_parts(RdmaDevice *dev, uint64_t addr,
                                     RdmaSink *to, size_t len)
 {
     for (size_t part; (part = len); addr += part, len -= part) {
         void *ram = map(dev, addr, &part, false);
 
-        if (!ram || !put(to, ram, part)) {
+        if (!ram || !rdma_sink_put(to, ram, part)) {
             return false;
         }
     }
@@ -163,7 +151,7 @@ bool rdma_dma_gather(RdmaDevice *dev, uint64_t addr, RdmaSink *to, size_t len)
 {
     void *ram = shortcut(dev, addr, len);
 
-    return ram ? put(to, ram, len) : gather_parts(dev, addr, to, len);
+    return ram ? rdma_sink_put(to, ram, len) : gather_parts(dev, addr, to, len);
 }
 
 static RDMA_APART bool read_parts(RdmaDevice *dev, uint64_t addr, void *data,

@@ -33,6 +33,9 @@ typedef struct RdmaQueueShape {
 typedef struct RdmaGuestOps {
     /* Copies the next WQE. Its slot stays taken until release_send. */
     RdmaQueueResult (*fetch_send)(RdmaQp *qp, RdmaSendWr *wr, uint32_t *left);
+    /* Copies the WQE that is `skip` behind the next, and leaves it there. */
+    RdmaQueueResult (*peek_send)(RdmaQp *qp, uint32_t skip, RdmaSendWr *wr,
+                                 uint32_t *left);
     /* Gives the oldest fetched slot back to the guest. */
     RdmaQueueResult (*release_send)(RdmaQp *qp);
     /* Copies the next WQE, frees its slot, and says how many are left. */

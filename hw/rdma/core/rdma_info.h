@@ -43,13 +43,46 @@ typedef struct RdmaQpTransportInfo {
     uint32_t receive_psn;
 } RdmaQpTransportInfo;
 
+#define RDMA_TEXT_BYTES 256
+
 typedef struct RdmaQpSummary {
     uint32_t number;
     RdmaQpType type;
     RdmaQpAttr attr;
     RdmaQpError last_error;
     RdmaQpTransportInfo transport;
+    char waits_for[RDMA_TEXT_BYTES]; /* or empty */
 } RdmaQpSummary;
+
+typedef enum RdmaFailureKind {
+    RDMA_FAILURE_COMPLETION,
+    RDMA_FAILURE_REFUSAL, /* of a peer's packet */
+    RDMA_FAILURE_MISUSE, /* that no completion shows */
+    RDMA_FAILURE_OTHER,
+} RdmaFailureKind;
+
+typedef struct RdmaFailure {
+    int64_t time_ms; /* of the latest, since 1970 */
+    uint64_t count;
+    /* Those that are alike from here on are one. */
+    RdmaFailureKind kind;
+    RdmaStatus status; /* the requester's, if it involves both ends */
+    uint32_t qpn; /* this and the next two are zero if there is none */
+    uint32_t peer_qpn;
+    RdmaGid peer;
+    char what[RDMA_TEXT_BYTES / 2];
+    char cause[RDMA_TEXT_BYTES];
+} RdmaFailure;
+
+typedef struct RdmaFaultSummary {
+    uint32_t number;
+    const char *fault;
+    const char *arguments;
+    uint64_t seen;
+    uint64_t hits;
+} RdmaFaultSummary;
+
+const char *rdma_status_text(RdmaStatus status);
 
 typedef struct RdmaDeviceSummary {
     bool active;

@@ -8,9 +8,8 @@
  */
 #include "rdma_mr.h"
 
-#include <inttypes.h>
-
 #include "rdma_budget.h"
+#include "rdma_causes.h"
 #include "rdma_device.h"
 #include "rdma_dma.h"
 #include "rdma_pd.h"
@@ -117,6 +116,7 @@ static RdmaMr *allocate(RdmaPd *pd, const RdmaMrInit *init, int *error)
             .pd = pd,
             .kind = init->kind,
             .valid = init->kind != RDMA_MR_FAST_REG,
+            .page_shift = RDMA_PAGE_SHIFT,
             .access = init->access,
             .page_capacity = capacity,
             .iova = init->iova,
@@ -166,9 +166,11 @@ int rdma_mr_create(RdmaPd *pd, const RdmaMrInit *init, RdmaMr **created)
 }
 
 static bool registration_is_valid(uint64_t iova, uint32_t length,
-                                  uint32_t access, uint32_t pages)
+                                  uint32_t access, uint32_t pages,
+                                  unsigned shift)
 {
-    return pages >= rdma_pages_spanned(iova, length) &&
+    return shift >= RDMA_PAGE_SHIFT &&
+           pages >= rdma_blocks_spanned(iova, length, shift) &&
            !range_wraps(iova, length) && access_is_valid(access);
 }
 
@@ -182,11 +184,11 @@ int rdma_mr_restore(const RdmaMr *saved, const void *pages)
 
     if (!rdma_mr_key_is_free(saved->pd->context->dev, saved->key) ||
         (saved->kind != RDMA_MR_FAST_REG ?
-             !saved->valid :
+             !saved->valid || saved->page_shift != RDMA_PAGE_SHIFT :
              saved->valid && (saved->length > UINT32_MAX ||
-                              !registration_is_valid(saved->iova, saved->length,
-                                                     saved->access,
-                                                     saved->page_capacity)))) {
+                              !registration_is_valid(
+                                  saved->iova, saved->length, saved->access,
+                                  saved->page_capacity, saved->page_shift)))) {
         return EINVAL;
     }
     mr = allocate(saved->pd, &init, &error);
@@ -194,6 +196,7 @@ int rdma_mr_restore(const RdmaMr *saved, const void *pages)
         return error;
     }
     mr->valid = saved->valid;
+    mr->page_shift = saved->page_shift;
     memcpy(mr->pages, pages, rdma_mr_pages_in_use(mr) * sizeof(mr->pages[0]));
     return add(mr, saved->key);
 }
@@ -202,6 +205,7 @@ void rdma_mr_destroy(RdmaMr *mr)
 {
     RdmaDevice *dev = mr->pd->context->dev;
 
+    rdma_failures_region_released(mr);
     *recent_slot(dev, mr->key) = NULL;
     g_hash_table_remove(dev->mrs_by_key, key_index(mr->key));
     rdma_table_remove(&dev->mrs, mr->handle);
@@ -211,7 +215,7 @@ void rdma_mr_destroy(RdmaMr *mr)
     g_free(mr);
 }
 
-static RdmaMr *find_and_lock(const RdmaPd *pd, uint32_t key)
+RdmaMr *rdma_mr_take(const RdmaPd *pd, uint32_t key)
 {
     RdmaMr *mr = rdma_mr_find(pd, key);
 
@@ -228,19 +232,47 @@ void rdma_mr_put(RdmaMr *mr)
     }
 }
 
+/*
+ * The driver says 4 KiB, whatever size the list was made with. But the address
+ * starts as that of the first byte, so it shows where in its page that lies,
+ * and only one size gives this many pages. A single page may be any that holds
+ * it.
+ */
+static unsigned page_shift_of(const RdmaFastReg *request, const uint64_t *pages)
+{
+    uint64_t all = 0;
+
+    for (uint32_t i = 0; i < request->page_count; i++) {
+        all |= pages[i];
+    }
+    for (unsigned shift = RDMA_PAGE_SHIFT;
+         request->page_count && shift <= RDMA_MAX_PAGE_SHIFT; shift++) {
+        uint64_t mask = (1ULL << shift) - 1;
+
+        if (!(all & mask) && pages[0] == (request->iova & ~mask) &&
+            request->page_count ==
+                rdma_blocks_spanned(request->iova, request->length, shift)) {
+            return shift;
+        }
+    }
+    return RDMA_PAGE_SHIFT;
+}
+
 RDMA_APART bool rdma_mr_fast_register(RdmaPd *pd, const RdmaFastReg *request)
 {
     RdmaDevice *dev = pd->context->dev;
-    RdmaMr *mr = find_and_lock(pd, request->key);
-    bool allowed =
-        mr && mr->kind == RDMA_MR_FAST_REG && !mr->valid &&
-        request->page_count <= mr->page_capacity &&
-        registration_is_valid(request->iova, request->length, request->access,
-                              request->page_count) &&
-        dev->guest_ops->read_page_list(dev, request->page_list,
-                                       request->page_count, mr->pages);
+    RdmaMr *mr = rdma_mr_take(pd, request->key);
+    bool allowed = mr && mr->kind == RDMA_MR_FAST_REG && !mr->valid &&
+                   request->page_count <= mr->page_capacity &&
+                   dev->guest_ops->read_page_list(
+                       dev, request->page_list, request->page_count, mr->pages);
+    unsigned shift = allowed ? page_shift_of(request, mr->pages) : 0;
 
+    allowed &=
+        registration_is_valid(request->iova, request->length, request->access,
+                              request->page_count, shift);
     if (allowed) {
+        mr->page_shift = shift;
         RDMA_STORE(mr->key, request->key);
         mr->iova = request->iova;
         mr->length = request->length;
@@ -253,7 +285,7 @@ RDMA_APART bool rdma_mr_fast_register(RdmaPd *pd, const RdmaFastReg *request)
 
 RDMA_APART bool rdma_mr_invalidate(RdmaPd *pd, uint32_t key)
 {
-    RdmaMr *mr = find_and_lock(pd, key);
+    RdmaMr *mr = rdma_mr_take(pd, key);
     /* Linux invalidates regions that it never registered, with any key byte. */
     bool allowed =
         mr && mr->kind == RDMA_MR_FAST_REG && (!mr->valid || mr->key == key);
@@ -281,21 +313,27 @@ static bool grants(const RdmaMr *mr, uint32_t key, uint64_t addr,
            covers(mr, addr, length);
 }
 
+static RDMA_COLD void log_refusal(RdmaPd *pd, RdmaSge range, uint32_t access)
+{
+    char cause[RDMA_TEXT_BYTES] = "a key was refused";
+
+    rdma_explain_key(pd, range, access, cause);
+    rdma_stats_guest_error(pd->context->dev,
+                           access & REMOTE_ACCESS ? RDMA_STAT_bad_remote_keys :
+                                                    RDMA_STAT_bad_local_keys,
+                           "%s", cause);
+}
+
 RdmaMr *rdma_mr_get(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
                     uint32_t access)
 {
-    RdmaMr *mr = find_and_lock(pd, key);
+    RdmaMr *mr = rdma_mr_take(pd, key);
 
     if (mr && grants(mr, key, addr, length, access)) {
         return mr;
     }
     rdma_mr_put(mr);
-    rdma_stats_guest_error(pd->context->dev,
-                           access & REMOTE_ACCESS ? RDMA_STAT_bad_remote_keys :
-                                                    RDMA_STAT_bad_local_keys,
-                           "key 0x%x in PD %u does not grant access 0x%x to "
-                           "%" PRIu64 " bytes at 0x%" PRIx64,
-                           key, pd->handle, access, length, addr);
+    log_refusal(pd, (RdmaSge){ addr, length, key }, access);
     return NULL;
 }
 
@@ -311,19 +349,20 @@ RdmaMr *rdma_mr_check(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
 /* Shortens *len to the pages that are next to each other for DMA. */
 static inline uint64_t next_run(const RdmaMr *mr, uint64_t addr, size_t *len)
 {
-    size_t run = RDMA_PAGE_BYTES - (addr & RDMA_PAGE_MASK);
+    unsigned shift = mr->page_shift;
+    uint64_t page_bytes = 1ULL << shift, offset = addr & (page_bytes - 1);
+    size_t run = page_bytes - offset;
     const uint64_t *first, *page;
 
     if (mr->kind == RDMA_MR_DMA) {
         return addr;
     }
-    first = page =
-        &mr->pages[(addr >> RDMA_PAGE_SHIFT) - (mr->iova >> RDMA_PAGE_SHIFT)];
-    for (; run < *len && page[1] == page[0] + RDMA_PAGE_BYTES; page++) {
-        run += RDMA_PAGE_BYTES;
+    first = page = &mr->pages[(addr >> shift) - (mr->iova >> shift)];
+    for (; run < *len && page[1] == page[0] + page_bytes; page++) {
+        run += page_bytes;
     }
     *len = MIN(*len, run);
-    return *first + (addr & RDMA_PAGE_MASK);
+    return *first + offset;
 }
 
 uint64_t rdma_mr_dma_address(const RdmaMr *mr, uint64_t addr)

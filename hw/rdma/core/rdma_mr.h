@@ -42,6 +42,7 @@ struct RdmaMr {
     uint32_t rkey; /* as created; `key` too, unless the backend has its own */
     RdmaMrKind kind;
     bool valid;
+    uint8_t page_shift;
     uint32_t access;
     uint32_t page_capacity;
     uint64_t iova;
@@ -49,17 +50,27 @@ struct RdmaMr {
     uint64_t pages[]; /* DMA addresses */
 };
 
+/* The kernel's page sizes have 32 bits. */
+#define RDMA_MAX_PAGE_SHIFT 31
+
 /* The length is at most 32 bits, or max_mr_size. */
+static inline uint64_t rdma_blocks_spanned(uint64_t iova, uint64_t length,
+                                           unsigned shift)
+{
+    uint64_t mask = (1ULL << shift) - 1;
+
+    return ((iova & mask) + length + mask) >> shift;
+}
+
 static inline uint64_t rdma_pages_spanned(uint64_t iova, uint64_t length)
 {
-    return ((iova & RDMA_PAGE_MASK) + length + RDMA_PAGE_MASK) >>
-           RDMA_PAGE_SHIFT;
+    return rdma_blocks_spanned(iova, length, RDMA_PAGE_SHIFT);
 }
 
 static inline uint32_t rdma_mr_pages_in_use(const RdmaMr *mr)
 {
     return mr->valid && mr->kind != RDMA_MR_DMA ?
-               MIN(rdma_pages_spanned(mr->iova, mr->length),
+               MIN(rdma_blocks_spanned(mr->iova, mr->length, mr->page_shift),
                    mr->page_capacity) :
                0;
 }
@@ -82,6 +93,8 @@ RdmaMr *rdma_mr_check(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
 /* The same, and it stays so until rdma_mr_put, even if the lock is shared. */
 RdmaMr *rdma_mr_get(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
                     uint32_t access);
+/* The same as rdma_mr_find, until rdma_mr_put. */
+RdmaMr *rdma_mr_take(const RdmaPd *pd, uint32_t key);
 void rdma_mr_put(RdmaMr *mr);
 
 /*

@@ -160,7 +160,8 @@ void rdma_polling_engine_spins(const RdmaDevice *dev, int64_t now)
     }
 }
 
-/* A peer's engine soon gives it back. A vCPU that spins keeps it for a slice. */
+/* A peer's engine soon gives it back. A vCPU that spins keeps it for a slice.
+ */
 void rdma_polling_offer_processor(RdmaDevice *dev, int64_t now)
 {
     RdmaPolling *polling = &dev->polling;

@@ -9,6 +9,7 @@
 #include "rdma_qp.h"
 
 #include "rdma_budget.h"
+#include "rdma_causes.h"
 #include "rdma_cq.h"
 #include "rdma_device.h"
 #include "rdma_pd.h"
@@ -335,6 +336,33 @@ bool rdma_qp_is_valid(const RdmaQp *qp)
                         !rc || !rdma_qp_can_receive(qp));
 }
 
+static void explain_refusal(const RdmaQp *qp, RdmaQpState to,
+                            const RdmaQpAttr *attr, uint32_t mask)
+{
+    const RdmaLimits *limits = &qp->dev->limits;
+    g_autofree char *what = g_strdup_printf("no change from %s to %s",
+                                            rdma_qp_state_text(qp->attr.state),
+                                            rdma_qp_state_text(to));
+    char cause[RDMA_TEXT_BYTES] = "an attribute is out of range";
+
+    if (!transition_is_valid(qp, to, mask)) {
+        RDMA_SAY(cause, "there is no such step, or it takes other attributes");
+    } else if (attr->max_rd_atomic > limits->max_rd_atomic ||
+               attr->max_dest_rd_atomic > limits->max_dest_rd_atomic) {
+        RDMA_SAY(cause,
+                 "max_rd_atomic is %u and max_dest_rd_atomic %u, and their "
+                 "limits are %u and %u",
+                 attr->max_rd_atomic, attr->max_dest_rd_atomic,
+                 limits->max_rd_atomic, limits->max_dest_rd_atomic);
+    } else if (mask & RDMA_ATTR_ROUTE && are_in_range(qp->dev, attr) &&
+               attr->mtu) {
+        RDMA_SAY(cause, "GID index %u is not bound, or cannot reach %s",
+                 attr->route.sgid_index, rdma_gid_text(&attr->route.dgid).text);
+    }
+    rdma_failures_note(qp->dev, RDMA_FAILURE_OTHER, qp->number, what, "%s",
+                       cause);
+}
+
 /* The guest's idea of the current state is ignored: it misses our errors. */
 int rdma_qp_modify(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
 {
@@ -356,6 +384,7 @@ int rdma_qp_modify(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
     merge_attributes(&merged, attr, mask);
     if (!transition_is_valid(qp, to, mask) ||
         !attributes_are_valid(qp->dev, &merged, mask)) {
+        explain_refusal(qp, to, &merged, mask);
         return EINVAL;
     }
 
@@ -395,6 +424,7 @@ RDMA_COLD void rdma_qp_fail_sends(RdmaQp *qp)
 
 static void fail(RdmaQp *qp, RdmaEvent event)
 {
+    event = event ?: qp->injected_event;
     rdma_stats_note(qp->dev, RDMA_STAT_qp_failures, qp->number, event);
     if (event != RDMA_EVENT_NONE) {
         qp->last_error = (RdmaQpError){ .event = event };

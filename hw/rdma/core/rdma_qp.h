@@ -34,6 +34,12 @@ typedef struct RdmaQpInit {
     uint32_t number; /* 0, unless it comes from saved state */
 } RdmaQpInit;
 
+/* What a rule, or hostile timing, keeps back. */
+typedef struct RdmaHold {
+    int64_t until; /* 0: nothing */
+    uint32_t rule; /* 0: hostile timing */
+} RdmaHold;
+
 struct RdmaQp {
     RdmaDevice *dev;
     RdmaPd *pd;
@@ -63,8 +69,25 @@ struct RdmaQp {
     bool has_recv;
     RdmaRecvWr recv;
 
+    /* For rdma_posted.c. */
+    uint32_t sends_read; /* from the ring, ever */
+    uint32_t sends_seen; /* of those that are still only there */
+    GQueue posted;
+
+    /* For rdma_failures.c. */
+    RdmaStatus blamed;
+    char *blame;
+
+    /* For rdma_injection.c. */
+    RdmaHold request_hold;
+    RdmaHold completion_hold;
+    GQueue held_completions;
+    bool has_stalled; /* for the request that is next */
+    RdmaEvent injected_event;
+
     /* The device has locks for these. */
     GQueue backlog; /* its part of its CQs' backlogs */
+    GList holding; /* in dev->faults.holding while data is set */
     GList failing; /* in dev->failing_qps while data is set */
 };
 

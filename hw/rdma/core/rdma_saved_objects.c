@@ -61,7 +61,7 @@ static void serialize_pd(RdmaDevice *dev, void *object, RdmaStateStream *stream)
 
 static void serialize_mr(RdmaDevice *dev, void *object, RdmaStateStream *stream)
 {
-    RdmaMr loaded = { 0 }, *mr = object ?: &loaded;
+    RdmaMr loaded = { .page_shift = RDMA_PAGE_SHIFT }, *mr = object ?: &loaded;
     const void *pages;
 
     REFERENCE(stream, &dev->pds, mr->pd, "PD");
@@ -72,6 +72,9 @@ static void serialize_mr(RdmaDevice *dev, void *object, RdmaStateStream *stream)
     RDMA_STATE_FIELD(stream, mr->iova, UINT64_MAX);
     RDMA_STATE_FIELD(stream, mr->length, UINT64_MAX);
     RDMA_STATE_FIELD(stream, mr->page_capacity, UINT32_MAX);
+    if (stream->version >= 2) {
+        RDMA_STATE_FIELD(stream, mr->page_shift, RDMA_MAX_PAGE_SHIFT);
+    }
     pages = rdma_state_pages(stream, mr->pages, rdma_mr_pages_in_use(mr));
     if (rdma_state_is_loading(stream)) {
         check_created(stream, rdma_mr_restore(mr, pages));

@@ -8,6 +8,7 @@
 #include "rdma_cq.h"
 #include "rdma_device.h"
 #include "rdma_pd.h"
+#include "rdma_posted.h"
 #include "rdma_saved.h"
 #include "rdma_work.h"
 
@@ -80,7 +81,12 @@ static void serialize_send(const RdmaQp *qp, RdmaSendWr *wr,
                                                             RDMA_WITH_IMM);
     RDMA_STATE_FIELD(stream, wr->imm_or_rkey, UINT32_MAX);
     serialize_operands(qp, wr, stream);
-    serialize_sges(&wr->data, stream);
+    if (stream->version >= 2) {
+        rdma_posted_serialize_payload(qp->dev, wr, stream);
+    }
+    if (!wr->payload) {
+        serialize_sges(&wr->data, stream);
+    }
     rdma_state_check(stream, rdma_work_is_valid(qp, wr), "send request");
 }
 
@@ -98,6 +104,9 @@ void rdma_work_serialize(RdmaQp *qp, uint32_t sends, RdmaStateStream *stream)
         }
         serialize_send(qp, wr, stream);
         wr = wr->next;
+    }
+    if (stream->version >= 2) {
+        rdma_posted_serialize(qp, stream);
     }
     if (RDMA_STATE_FIELD(stream, qp->has_recv, true)) {
         RDMA_STATE_FIELD(stream, qp->recv.id, UINT64_MAX);

@@ -48,7 +48,7 @@ static void log_rate_limited(RdmaDevice *dev, const char *message)
 RDMA_COLD void rdma_stats_guest_error(RdmaDevice *dev, RdmaStat stat,
                                       const char *format, ...)
 {
-    char message[160];
+    char message[RDMA_TEXT_BYTES];
     va_list args;
 
     va_start(args, format);

@@ -22,6 +22,7 @@
     X(events) \
     X(events_deferred) \
     X(doorbells_muted) \
+    X(faults_injected) \
     X(qp_failures) \
     X(cq_failures) \
     X(creates_over_budget) \

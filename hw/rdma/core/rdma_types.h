@@ -17,6 +17,7 @@
 #define RDMA_MAX_MTU 4096U
 #define RDMA_ATOMIC_BYTES 8
 #define RDMA_GRH_BYTES 40
+#define RDMA_MAX_INLINE_BYTES RDMA_MAX_MTU
 
 #define RDMA_PORT_NUMBER 1
 #define RDMA_DEFAULT_PKEY 0xffff
@@ -91,6 +92,7 @@ typedef enum RdmaEvent {
     RDMA_EVENT_SRQ_LIMIT,
     RDMA_EVENT_PORT_UP,
     RDMA_EVENT_PORT_DOWN,
+    RDMA_EVENT_DEVICE_FATAL,
 } RdmaEvent;
 
 /* What a message's imm_or_rkey holds. */
@@ -139,6 +141,10 @@ struct RdmaSendWr {
     bool signalled;
     bool solicited;
     bool fenced;
+    bool inlined; /* the guest may reuse its buffer at once */
+    bool summed;
+    uint32_t checksum;
+    uint8_t *payload; /* as it was posted, in place of the list's entries */
     RdmaImmInv imm_inv;
     uint32_t imm_or_rkey; /* also LOCAL_INV's key */
     union {

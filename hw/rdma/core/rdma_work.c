@@ -9,9 +9,13 @@
 #include "rdma_work.h"
 
 #include "rdma_budget.h"
+#include "rdma_causes.h"
 #include "rdma_cq.h"
 #include "rdma_device.h"
+#include "rdma_injection.h"
+#include "rdma_mr.h"
 #include "rdma_port.h"
+#include "rdma_posted.h"
 #include "rdma_srq.h"
 #include "hw/rdma/trace.h"
 
@@ -40,6 +44,9 @@ static void recycle_wr(RdmaDevice *dev, RdmaSendWr *wr)
 {
     RdmaThread *thread = rdma_thread(dev);
 
+    if (G_UNLIKELY(wr->payload)) {
+        rdma_posted_free_payload(dev, wr);
+    }
     if (thread->spare_wr_count == MAX_SPARE_WRS) {
         g_free(wr);
         rdma_budget_freed(dev, sizeof(*wr));
@@ -85,16 +92,29 @@ RdmaSendWr *rdma_work_add_send(RdmaQp *qp)
     return wr ? append_send(qp, wr) : NULL;
 }
 
-static bool read_send(RdmaQp *qp, RdmaSendWr *wr)
+static void clear(RdmaSendWr *wr)
 {
-    RdmaQueueResult result;
-    uint32_t left = 0;
-
     /* In parts that are each a few stores; one long memset starts slowly. */
     memset(wr, 0, offsetof(RdmaSendWr, ud));
     memset(&wr->ud, 0, sizeof(wr->ud));
     memset(&wr->sequence, 0, sizeof(wr->sequence));
     wr->data.length = wr->data.count = 0;
+}
+
+bool rdma_work_peek_send(RdmaQp *qp, uint32_t skip, RdmaSendWr *wr,
+                         uint32_t *left)
+{
+    clear(wr);
+    return queue_succeeded(qp,
+                           qp->dev->guest_ops->peek_send(qp, skip, wr, left));
+}
+
+static bool read_send(RdmaQp *qp, RdmaSendWr *wr)
+{
+    RdmaQueueResult result;
+    uint32_t left = 0;
+
+    clear(wr);
     result = qp->dev->guest_ops->fetch_send(qp, wr, &left);
     qp->sends_fetched = !left;
     return queue_succeeded(qp, result);
@@ -111,6 +131,9 @@ static RdmaSendWr *fetch_send(RdmaQp *qp)
     if (!read_send(qp, wr)) {
         recycle_wr(qp->dev, wr);
         return NULL;
+    }
+    if (G_UNLIKELY(qp->sends_seen | wr->inlined | qp->dev->checks_buffers)) {
+        rdma_posted_attach(qp, wr);
     }
     return append_send(qp, wr);
 }
@@ -170,13 +193,24 @@ bool rdma_work_is_valid(const RdmaQp *qp, const RdmaSendWr *wr)
                     rdma_route_is_of_one_family(&wr->ud.route));
 }
 
+static RDMA_COLD void log_bad_request(RdmaQp *qp, const RdmaSendWr *wr)
+{
+    char cause[RDMA_TEXT_BYTES] = "";
+
+    rdma_explain_request(qp, wr, wr->status, cause);
+    rdma_stats_guest_error(qp->dev, RDMA_STAT_bad_wqes,
+                           "QP 0x%x: a send WQE is bad: %s", qp->number,
+                           qp->blame ?: cause);
+}
+
 RdmaSendWr *rdma_qp_next_send(RdmaQp *qp)
 {
-    RdmaSendWr *wr = qp->attr.state == RDMA_QP_RTS && !qp->sends_fetched ?
-                         fetch_send(qp) :
-                         NULL;
+    bool with_faults = qp->dev->faults.active;
+    RdmaSendWr *wr;
 
-    if (!wr) {
+    if (qp->attr.state != RDMA_QP_RTS || qp->sends_fetched ||
+        (G_UNLIKELY(with_faults) && rdma_injection_holds_requests(qp)) ||
+        !(wr = fetch_send(qp))) {
         return NULL;
     }
     trace_rdma_send_request(qp->number, wr->id, wr->opcode, wr->data.length);
@@ -185,13 +219,19 @@ RdmaSendWr *rdma_qp_next_send(RdmaQp *qp)
                                               check_datagram(qp, wr);
     }
     if (wr->status != RDMA_STATUS_OK) {
-        rdma_stats_guest_error(qp->dev, RDMA_STAT_bad_wqes,
-                               "QP 0x%x: a send WQE has a bad %s", qp->number,
-                               wr->status == RDMA_STATUS_LOCAL_LENGTH ?
-                                   "length" :
-                                   "opcode, SGE count or address");
+        log_bad_request(qp, wr);
+    } else if (G_UNLIKELY(with_faults)) {
+        rdma_injection_send(qp, wr);
     }
     return wr;
+}
+
+bool rdma_work_read(RdmaQp *qp, const RdmaSendWr *wr, uint64_t offset,
+                    RdmaSink *to, size_t len)
+{
+    return G_UNLIKELY(wr->payload) ?
+               rdma_sink_put(to, wr->payload + offset, len) :
+               rdma_sg_read(qp->pd, &wr->data, offset, to, len);
 }
 
 static void push(RdmaQp *qp, RdmaCq *cq, RdmaCompletion *wc)
@@ -202,8 +242,13 @@ static void push(RdmaQp *qp, RdmaCq *cq, RdmaCompletion *wc)
         qp->last_error = (RdmaQpError){ .status = wc->status };
         rdma_stats_note(qp->dev, RDMA_STAT_completions_failed, qp->number,
                         wc->status);
+        rdma_failures_add_completion(qp, wc);
     }
     wc->qp_handle = qp->handle;
+    if (G_UNLIKELY(qp->dev->faults.active || qp->completion_hold.until) &&
+        rdma_injection_holds_completion(qp, wc)) {
+        return;
+    }
     if (!rdma_cq_push(cq, qp, wc)) {
         rdma_qp_fail_later(qp);
     }
@@ -211,6 +256,9 @@ static void push(RdmaQp *qp, RdmaCq *cq, RdmaCompletion *wc)
 
 static void finish_send(RdmaQp *qp, const RdmaSendWr *wr, RdmaStatus status)
 {
+    if (G_UNLIKELY(wr->summed) && status == RDMA_STATUS_OK) {
+        rdma_posted_verify(qp, wr);
+    }
     /* The slot first: a guest that sees the completion posts again at once. */
     queue_succeeded(qp, qp->dev->guest_ops->release_send(qp));
     if (wr->signalled || qp->signal_all || status != RDMA_STATUS_OK) {
@@ -236,7 +284,7 @@ void rdma_qp_complete_send(RdmaQp *qp, RdmaStatus status)
     finish_oldest_send(qp, status);
     if (status == RDMA_STATUS_OK) {
         rdma_work_check_drained(qp);
-    } else if (qp->type == RDMA_QP_RC || qp->stopping) {
+    } else if (qp->type == RDMA_QP_RC || qp->stopping || qp->injected_event) {
         rdma_qp_fail(qp, RDMA_EVENT_NONE);
     } else {
         rdma_qp_fail_sends(qp);
@@ -302,6 +350,8 @@ RDMA_COLD void rdma_work_flush_sends(RdmaQp *qp)
 {
     RDMA_UNINITIALIZED RdmaSendWr wr;
 
+    rdma_posted_forget(qp);
+    g_clear_pointer(&qp->blame, g_free);
     while (qp->oldest_send) {
         finish_oldest_send(qp, RDMA_STATUS_FLUSHED);
     }
@@ -338,6 +388,9 @@ void rdma_work_discard(RdmaQp *qp)
         drop_oldest_send(qp);
     }
     qp->has_recv = false;
+    rdma_posted_forget(qp);
+    rdma_injection_forget(qp);
+    g_clear_pointer(&qp->blame, g_free);
     qp->dev->guest_ops->rewind(qp->send_queue);
     if (qp->recv_queue) {
         qp->dev->guest_ops->rewind(qp->recv_queue);
@@ -349,22 +402,34 @@ static bool is_flushing(const RdmaQp *qp)
     return qp->attr.state == RDMA_QP_ERROR && !qp->stopping;
 }
 
-void rdma_qp_send_posted(RdmaQp *qp)
+void rdma_work_kick_and_unlock(RdmaQp *qp)
 {
     RdmaDevice *dev = qp->dev;
+    bool sends = qp->attr.state == RDMA_QP_RTS;
 
-    rdma_lock(&qp->lock);
-    qp->sends_fetched = false;
-    if (qp->attr.state == RDMA_QP_RTS) {
+    if (sends) {
         dev->backend->ops->kick_send(qp);
-        rdma_unlock(&qp->lock);
-        RDMA_BACKEND_CALL(dev, kicked, dev->backend);
-        return;
-    }
-    if (is_flushing(qp) || qp->attr.state == RDMA_QP_SQE) {
+    } else if (is_flushing(qp) || qp->attr.state == RDMA_QP_SQE) {
         rdma_work_flush_sends(qp);
     }
+    if (G_UNLIKELY(!qp->sends_fetched) &&
+        (qp->attr.state == RDMA_QP_RTS || qp->attr.state == RDMA_QP_SQD)) {
+        rdma_posted_look_ahead(qp);
+    }
     rdma_unlock(&qp->lock);
+    if (sends) {
+        RDMA_BACKEND_CALL(dev, kicked, dev->backend);
+    }
+}
+
+void rdma_qp_send_posted(RdmaQp *qp)
+{
+    rdma_lock(&qp->lock);
+    qp->sends_fetched = false;
+    if (G_UNLIKELY(qp->dev->faults.active)) {
+        rdma_injection_posted(qp);
+    }
+    rdma_work_kick_and_unlock(qp);
 }
 
 RdmaRung rdma_qp_recv_posted(RdmaQp *qp)

@@ -22,6 +22,9 @@ RdmaRung rdma_qp_recv_posted(RdmaQp *qp);
  * it is completed or the backend's stop_qp is called.
  */
 RdmaSendWr *rdma_qp_next_send(RdmaQp *qp);
+/* Reads a part of what it sends. */
+bool rdma_work_read(RdmaQp *qp, const RdmaSendWr *wr, uint64_t offset,
+                    RdmaSink *to, size_t len);
 /*
  * Completes the oldest send request. An error moves an RC QP to ERROR and any
  * other to SQE, and flushes the requests behind it.
@@ -36,6 +39,12 @@ bool rdma_qp_peek_recv(RdmaQp *qp, uint32_t skip, RdmaRecvWr *wr);
 RdmaPd *rdma_qp_recv_pd(const RdmaQp *qp);
 /* Completes it. The request's and the QP's identities are filled in here. */
 void rdma_qp_complete_recv(RdmaQp *qp, RdmaCompletion *wc);
+
+/* As RdmaGuestOps.peek_send. False if there is none. */
+bool rdma_work_peek_send(RdmaQp *qp, uint32_t skip, RdmaSendWr *wr,
+                         uint32_t *left);
+/* With the QP's lock: has the backend take what is in the ring. */
+void rdma_work_kick_and_unlock(RdmaQp *qp);
 
 /* For the state machine. */
 void rdma_work_flush_sends(RdmaQp *qp);

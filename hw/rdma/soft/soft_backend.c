@@ -13,8 +13,10 @@
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_engine.h"
 #include "hw/rdma/fabric/fabric.h"
+#include "soft_causes.h"
 #include "soft_completer.h"
 #include "soft_congestion.h"
+#include "soft_faults.h"
 #include "soft_loans.h"
 #include "soft_loopback.h"
 #include "soft_netdev.h"
@@ -89,6 +91,7 @@ static void init_transport(SoftQp *sqp)
     rdma_timer_init(&sqp->flight.probe, lock, rdma_soft_probe_timer_expired,
                     sqp);
     rdma_timer_init(&sqp->congestion.pause, lock, rdma_soft_end_pause, sqp);
+    rdma_timer_init(&sqp->kept_timer, lock, rdma_soft_kept_timer_expired, sqp);
 }
 
 /* A sender that still waits somewhere will turn out to have nothing. */
@@ -177,6 +180,7 @@ static void soft_stop_qp(RdmaQp *qp)
     rdma_timer_remove(timers, &sqp->responder.repeat_nak);
     rdma_timer_remove(timers, &sqp->flight.probe);
     rdma_timer_remove(timers, &sqp->congestion.pause);
+    rdma_soft_drop_kept(sqp);
     g_free(sqp->responder.replies);
     reset_transport(sqp);
 }
@@ -278,6 +282,7 @@ static RdmaQpTransportInfo soft_describe_qp(const RdmaQp *qp)
 
 static const RdmaBackendOps soft_ops = {
     .concurrent = true,
+    .injects_faults = true,
     .start = soft_start,
     .destroy = soft_destroy,
     .bind_gid = soft_bind_gid,
@@ -301,6 +306,7 @@ static const RdmaBackendOps soft_ops = {
     .reclaim_socket = rdma_soft_reclaim_socket,
     .ram_changed = rdma_soft_follow_ram,
     .describe_qp = soft_describe_qp,
+    .explain_wait = rdma_soft_explain_wait,
     .serialize = rdma_soft_serialize,
     .serialize_qp = rdma_soft_serialize_qp,
 };

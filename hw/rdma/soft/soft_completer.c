@@ -11,6 +11,7 @@
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_work.h"
+#include "soft_causes.h"
 #include "soft_deliver.h"
 #include "soft_loans.h"
 #include "soft_probe.h"
@@ -122,7 +123,7 @@ static bool acknowledge_before(SoftQp *sqp, uint64_t sequence)
 static RDMA_COLD void reject_response(SoftQp *sqp, const RocePacket *pkt)
 {
     rdma_soft_note(sqp, RDMA_STAT_rx_bad_responses, pkt->opcode);
-    rdma_soft_warn_of_mtu_mismatch(sqp, pkt);
+    rdma_soft_blame_response(sqp, pkt);
     rdma_soft_fail_oldest(sqp, RDMA_STATUS_BAD_RESPONSE);
 }
 

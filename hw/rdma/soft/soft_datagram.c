@@ -9,8 +9,9 @@
 #include "soft_datagram.h"
 
 #include "hw/rdma/core/rdma_datagram.h"
-#include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_injection.h"
 #include "hw/rdma/core/rdma_work.h"
+#include "soft_causes.h"
 #include "soft_qp.h"
 #include "soft_scheduler.h"
 #include "soft_state.h"
@@ -52,7 +53,7 @@ RDMA_APART RDMA_FLATTEN bool rdma_soft_next_datagram(SoftQp *sqp,
         return false;
     }
     pkt->psn = req->next++;
-    if (!rdma_sg_read(qp->pd, &wr->data, 0, &out->sink, pkt->length)) {
+    if (!rdma_work_read(qp, wr, 0, &out->sink, pkt->length)) {
         rdma_soft_cancel(out);
         rdma_qp_complete_send(qp, RDMA_STATUS_LOCAL_PROTECTION);
         return false;
@@ -76,7 +77,15 @@ void rdma_soft_receive_datagram(SoftQp *sqp, const RocePacket *pkt)
         rdma_soft_note(sqp, RDMA_STAT_rx_drop_malformed, pkt->length);
     } else if (pkt->qkey != sqp->qp->attr.qkey) {
         rdma_soft_note(sqp, RDMA_STAT_rx_drop_qkey, pkt->qkey);
+        rdma_soft_note_refusal(sqp->qp, pkt, RDMA_STATUS_OK,
+                               "it has Q_Key 0x%x, and the QP has 0x%x",
+                               pkt->qkey, sqp->qp->attr.qkey);
     } else {
+        if (G_UNLIKELY(sqp->qp->dev->faults.active) &&
+            rdma_qp_take_recv(sqp->qp)) {
+            rdma_injection_receive(sqp->qp, RDMA_OP_RECV, &pkt->sgid,
+                                   pkt->length);
+        }
         rdma_datagram_receive(sqp->qp, pkt->ip_header, pkt->payload, wc);
     }
 }

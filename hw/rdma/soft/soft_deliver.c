@@ -7,20 +7,35 @@
  */
 #include "soft_deliver.h"
 
+#include "hw/rdma/core/rdma_causes.h"
 #include "hw/rdma/core/rdma_qp.h"
 #include "hw/rdma/trace.h"
+#include "soft_causes.h"
 #include "soft_completer.h"
 #include "soft_congestion.h"
 #include "soft_datagram.h"
+#include "soft_faults.h"
 #include "soft_qp.h"
 #include "soft_responder.h"
 
 #define PKEY_PARTITION_MASK 0x7fff
 
+static RDMA_COLD void refuse_stranger(const SoftQp *sqp, const RocePacket *pkt)
+{
+    const RdmaRoute *route = &sqp->qp->attr.route;
+
+    rdma_soft_note(sqp, RDMA_STAT_rx_drop_wrong_peer, pkt->psn);
+    rdma_soft_note_refusal(sqp->qp, pkt, RDMA_STATUS_RETRY_EXCEEDED,
+                           "it is for GID %s, and the QP joins %s to %s",
+                           rdma_gid_text(&pkt->dgid).text,
+                           rdma_gid_text(&route->sgid).text,
+                           rdma_gid_text(&route->dgid).text);
+}
+
 static void deliver_connected(SoftQp *sqp, RocePacket *pkt)
 {
     if (!rdma_soft_is_from_peer(sqp->qp, pkt)) {
-        rdma_soft_note(sqp, RDMA_STAT_rx_drop_wrong_peer, pkt->psn);
+        refuse_stranger(sqp, pkt);
         return;
     }
     if (pkt->kind == ROCE_CNP) {
@@ -55,16 +70,18 @@ deliver_datagram(SoftQp *sqp, RocePacket *pkt, const RdmaRoute *route)
 }
 
 /* The checks of IBA 9.6.1; a packet that fails one is dropped in silence. */
-void rdma_soft_deliver_to(RdmaDevice *dev, RdmaQp *qp, RocePacket *pkt,
-                          const RdmaRoute *route)
+void rdma_soft_check_and_deliver(RdmaQp *qp, RocePacket *pkt,
+                                 const RdmaRoute *route)
 {
-    trace_rdma_soft_receive(pkt->dest_qpn, pkt->opcode, pkt->psn, pkt->length);
-    if (!qp) {
-        rdma_stats_note(dev, RDMA_STAT_rx_drop_no_qp, pkt->dest_qpn, pkt->psn);
-    } else if ((pkt->pkey ^ RDMA_DEFAULT_PKEY) & PKEY_PARTITION_MASK) {
+    if ((pkt->pkey ^ RDMA_DEFAULT_PKEY) & PKEY_PARTITION_MASK) {
         rdma_soft_note(qp->backend, RDMA_STAT_rx_drop_pkey, pkt->pkey);
+        rdma_soft_note_refusal(qp, pkt, RDMA_STATUS_RETRY_EXCEEDED,
+                               "it has P_Key 0x%x, not 0xffff", pkt->pkey);
     } else if (!rdma_qp_can_receive(qp)) {
         rdma_soft_note(qp->backend, RDMA_STAT_rx_drop_qp_state, qp->attr.state);
+        rdma_soft_note_refusal(qp, pkt, RDMA_STATUS_RETRY_EXCEEDED,
+                               "the QP is in state %s, and cannot receive",
+                               rdma_qp_state_text(qp->attr.state));
     } else if (qp->type == RDMA_QP_RC &&
                (roce_opcode_is_rc(pkt->opcode) || pkt->kind == ROCE_CNP)) {
         deliver_connected(qp->backend, pkt);
@@ -72,6 +89,23 @@ void rdma_soft_deliver_to(RdmaDevice *dev, RdmaQp *qp, RocePacket *pkt,
         deliver_datagram(qp->backend, pkt, route);
     } else {
         rdma_soft_note(qp->backend, RDMA_STAT_rx_drop_opcode, pkt->opcode);
+        rdma_soft_note_refusal(qp, pkt, RDMA_STATUS_RETRY_EXCEEDED,
+                               "the QP is of type %s",
+                               qp->type == RDMA_QP_RC ? "RC" : "UD");
+    }
+}
+
+void rdma_soft_deliver_to(RdmaDevice *dev, RdmaQp *qp, RocePacket *pkt,
+                          const RdmaRoute *route)
+{
+    trace_rdma_soft_receive(pkt->dest_qpn, pkt->opcode, pkt->psn, pkt->length);
+    if (!qp) {
+        rdma_stats_note(dev, RDMA_STAT_rx_drop_no_qp, pkt->dest_qpn, pkt->psn);
+        rdma_soft_note_no_qp(dev, pkt);
+    } else if (rdma_soft_has_packet_faults(dev)) {
+        rdma_soft_deliver_with_faults(qp->backend, pkt, route);
+    } else {
+        rdma_soft_check_and_deliver(qp, pkt, route);
     }
 }
 
@@ -94,7 +128,8 @@ bool rdma_soft_deliver_short(RdmaDevice *dev, const RocePacket *pkt)
     bool done;
 
     if (!qp || qp->type != RDMA_QP_RC || pkt->pkey != RDMA_DEFAULT_PKEY ||
-        pkt->packets != 1 || pkt->payload.revoked) {
+        pkt->packets != 1 || pkt->payload.revoked ||
+        G_UNLIKELY(dev->faults.active)) {
         return false;
     }
     rdma_lock(&qp->lock);
@@ -121,20 +156,4 @@ RDMA_COLD bool rdma_soft_drop_if_revoked(const SoftQp *sqp,
         rdma_soft_note(sqp, RDMA_STAT_rx_drop_revoked, pkt->psn);
     }
     return revoked;
-}
-
-RDMA_COLD void rdma_soft_warn_of_mtu_mismatch(const SoftQp *sqp,
-                                              const RocePacket *pkt)
-{
-    uint32_t mtu = sqp->qp->attr.mtu;
-
-    if (pkt->length >= RDMA_MIN_MTU &&
-        (pkt->position & ROCE_LAST ?
-             roce_packet_count(pkt->length, mtu) != pkt->packets :
-             pkt->length != (uint64_t)pkt->packets * mtu)) {
-        rdma_stats_warn(sqp->qp->dev,
-                        "a QP has a path MTU of %u, and its peer has another: "
-                        "the two ends' MTUs differ, so give both the same",
-                        mtu);
-    }
 }

@@ -23,7 +23,8 @@ void rdma_soft_deliver_to(RdmaDevice *dev, RdmaQp *qp, RocePacket *pkt,
 bool rdma_soft_deliver_short(RdmaDevice *dev, const RocePacket *pkt);
 /* After a copy has failed: true if that only means that the packet is lost. */
 bool rdma_soft_drop_if_revoked(const SoftQp *sqp, const RocePacket *pkt);
-/* For a packet that is refused. Tells the user if its length is to blame. */
-void rdma_soft_warn_of_mtu_mismatch(const SoftQp *sqp, const RocePacket *pkt);
+/* The part of delivery that comes after the rules for faults. */
+void rdma_soft_check_and_deliver(RdmaQp *qp, RocePacket *pkt,
+                                 const RdmaRoute *route);
 
 #endif

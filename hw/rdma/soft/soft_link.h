@@ -65,6 +65,8 @@ typedef struct SoftOutput {
     bool final; /* the last ACK of a QP, which may use reserved room */
     bool blocked; /* the link could not take it */
     bool last; /* the sender has nothing after it */
+    bool corrupt; /* these two are a rule's doing */
+    bool marked;
     RdmaSink sink;
     uint8_t *place; /* the link's note, from `open` to `transmit` */
     RoceInterface from; /* for a frame */

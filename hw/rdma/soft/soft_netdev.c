@@ -9,18 +9,13 @@
  */
 #include "soft_netdev.h"
 
+#include "hw/rdma/core/rdma_cm_message.h"
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/roce/roce_offload.h"
 #include "soft_deliver.h"
 #include "soft_pause.h"
 #include "soft_state.h"
-
-/* A MAD's class and attribute (IBA 13.4.3 and 12.6). */
-#define MAD_HEADER_BYTES 24
-#define MAD_CLASS_CM 7
-#define CM_REQUEST 0x10
-#define CM_DATAGRAM_REQUEST 0x17
 
 static bool is_own_mac(const RdmaLinkState *port, const uint8_t *mac)
 {
@@ -67,13 +62,15 @@ uint8_t *rdma_soft_encode_frame(SoftOutput *out, size_t *len)
     route.traffic_class = rdma_route_dscp_bits(&route);
     /* A connection slows down when asked, so switches may mark, not drop. */
     if (roce_opcode_is_rc(roce_opcode_of(pkt)) && pkt->kind != ROCE_ACK) {
-        route.traffic_class |= ROCE_ECN_CAPABLE;
+        route.traffic_class |=
+            out->marked ? ROCE_ECN_CONGESTED : ROCE_ECN_CAPABLE;
     }
     frame = roce_encode(pkt, &route, &out->from, out->place, len);
     if (out->segment) {
         roce_number_segment(frame, *len, out->segment);
     }
     roce_set_icrc(frame, *len);
+    frame[*len - ROCE_ICRC_BYTES - 1] ^= out->corrupt;
     return frame;
 }
 
@@ -163,11 +160,10 @@ static RDMA_COLD void warn_of_tagged_request(RdmaDevice *dev,
                                              const uint8_t *frame,
                                              const RocePacket *pkt)
 {
-    const uint8_t *mad = pkt->payload.at;
+    uint16_t kind = rdma_cm_message_of(pkt->payload, pkt->length).kind;
 
     if (roce_sender_of(frame, pkt->ip_header - frame).tag_count &&
-        pkt->length >= MAD_HEADER_BYTES && mad[1] == MAD_CLASS_CM && !mad[16] &&
-        (mad[17] == CM_REQUEST || mad[17] == CM_DATAGRAM_REQUEST)) {
+        (kind == RDMA_CM_REQ || kind == RDMA_CM_SIDR_REQ)) {
         rdma_stats_warn(dev,
                         "rdma_cm cannot accept a connection on a VLAN, as "
                         "the guest's driver hides the tag from it: connect "

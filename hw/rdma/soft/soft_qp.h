@@ -150,6 +150,11 @@ struct SoftQp {
     SoftResponder responder;
     SoftFlight flight;
     SoftCongestion congestion;
+
+    /* Packets that a rule keeps back, by their times, and those now due out. */
+    GQueue kept;
+    GQueue to_send;
+    RdmaTimer kept_timer;
 };
 
 static inline void rdma_soft_note(const SoftQp *sqp, RdmaStat stat,

@@ -13,6 +13,7 @@
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_work.h"
+#include "soft_causes.h"
 #include "soft_congestion.h"
 #include "soft_probe.h"
 #include "soft_qp.h"
@@ -243,6 +244,15 @@ static void give_up_reply(SoftQp *sqp, SoftReply *reply, uint8_t nak)
     if (reply->answered) {
         reply->next = reply->end;
         return;
+    }
+    if (nak == ROCE_NAK_ACCESS) {
+        rdma_soft_note_bad_key(
+            sqp->qp,
+            &(RocePacket){ .kind = ROCE_READ_REQUEST,
+                           .dest_qpn = sqp->qp->number,
+                           .sgid = sqp->qp->attr.route.dgid },
+            (RdmaSge){ reply->addr_or_original, reply->length, reply->rkey },
+            RDMA_ACCESS_REMOTE_READ);
     }
     resp->reply_cursor = resp->reply_count;
     resp->expected = reply->first + reply->next;

@@ -231,9 +231,8 @@ uint32_t rdma_soft_make_request(SoftQp *sqp, const RdmaSendWr *wr,
     if (!rdma_soft_open(out)) {
         return 0;
     }
-    if (!rdma_sg_read(sqp->qp->pd, &wr->data,
-                      (uint64_t)index * sqp->qp->attr.mtu, &out->sink,
-                      pkt->length)) {
+    if (!rdma_work_read(sqp->qp, wr, (uint64_t)index * sqp->qp->attr.mtu,
+                        &out->sink, pkt->length)) {
         rdma_soft_cancel(out);
         return 0;
     }
@@ -330,13 +329,15 @@ RDMA_APART void rdma_soft_end_turn(SoftQp *sqp, const SoftOutput *out)
 static const uint8_t *find_short_payload(const SoftQp *sqp,
                                          const RdmaSendWr *wr)
 {
-    return wr->status == RDMA_STATUS_OK && !wr->fenced && wr->data.count == 1 &&
-                   (wr->opcode == RDMA_OP_SEND ||
-                    wr->opcode == RDMA_OP_WRITE) &&
-                   wr->data.length <= MIN(sqp->qp->attr.mtu, SOFT_SHORT_BYTES) ?
+    if (wr->status != RDMA_STATUS_OK || wr->fenced ||
+        wr->opcode > RDMA_OP_WRITE ||
+        wr->data.length > MIN(sqp->qp->attr.mtu, SOFT_SHORT_BYTES)) {
+        return NULL;
+    }
+    return wr->data.count == 1 ?
                rdma_mr_find_ram(sqp->qp->pd, wr->data.sge[0],
                                 RDMA_ACCESS_LOCAL_READ, wr->data.length) :
-               NULL;
+               wr->payload;
 }
 
 static bool send_short(SoftQp *sqp, RdmaSendWr *wr)
@@ -387,7 +388,8 @@ bool rdma_soft_send_short(SoftQp *sqp)
 
     /* Without a request in hand, all that it has fetched has been sent. */
     if (!sqp->link->ops->takes_short_way || req->current || req->rnr_waiting ||
-        req->sender.waiting || req->sender.in_bulk_lane) {
+        req->sender.waiting || req->sender.in_bulk_lane ||
+        G_UNLIKELY(sqp->qp->dev->faults.active)) {
         return false;
     }
     req->current = rdma_qp_next_send(sqp->qp);

@@ -8,10 +8,15 @@
  */
 #include "soft_responder.h"
 
+#include <inttypes.h>
+
 #include "hw/rdma/core/rdma_dma.h"
+#include "hw/rdma/core/rdma_injection.h"
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_work.h"
+#include "soft_causes.h"
 #include "soft_deliver.h"
+#include "soft_faults.h"
 #include "soft_qp.h"
 #include "soft_replies.h"
 
@@ -27,12 +32,15 @@ static bool nak(SoftQp *sqp, uint8_t syndrome, RdmaStatus status)
 static RDMA_COLD bool invalid_request(SoftQp *sqp, const RocePacket *pkt)
 {
     rdma_soft_note(sqp, RDMA_STAT_rx_invalid_requests, pkt->opcode);
-    rdma_soft_warn_of_mtu_mismatch(sqp, pkt);
+    rdma_soft_note_invalid_request(sqp, pkt);
     return nak(sqp, ROCE_NAK_INVALID_REQUEST, RDMA_STATUS_OK);
 }
 
-static bool access_violation(SoftQp *sqp)
+static RDMA_COLD bool access_violation(SoftQp *sqp, const RocePacket *pkt,
+                                       uint32_t length, uint32_t access)
 {
+    rdma_soft_note_bad_key(sqp->qp, pkt,
+                           (RdmaSge){ pkt->addr, length, pkt->rkey }, access);
     return nak(sqp, ROCE_NAK_ACCESS, RDMA_STATUS_OK);
 }
 
@@ -41,19 +49,54 @@ static bool memory_failure(SoftQp *sqp)
     return nak(sqp, ROCE_NAK_OPERATION, RDMA_STATUS_OK);
 }
 
-static const RdmaRecvWr *take_recv(SoftQp *sqp)
+static RDMA_COLD bool bad_receive(SoftQp *sqp, const RocePacket *pkt,
+                                  RdmaStatus status)
 {
-    const RdmaRecvWr *wr = rdma_qp_take_recv(sqp->qp);
+    const RdmaRecvWr *wr = &sqp->qp->recv;
+
+    if (status == RDMA_STATUS_LOCAL_LENGTH) {
+        rdma_soft_note_refusal(sqp->qp, pkt, RDMA_STATUS_REMOTE_INVALID_REQUEST,
+                               "its receive, wr_id %" PRIu64
+                               ", has only %" PRIu64 " bytes",
+                               wr->id, wr->data.length);
+        return nak(sqp, ROCE_NAK_INVALID_REQUEST, status);
+    }
+    if (status == RDMA_STATUS_LOCAL_ACCESS) {
+        return nak(sqp, ROCE_NAK_ACCESS, status);
+    }
+    rdma_soft_note_refusal(sqp->qp, pkt, RDMA_STATUS_REMOTE_OP,
+                           "its receive, wr_id %" PRIu64 ", failed: %s", wr->id,
+                           rdma_status_text(status));
+    return nak(sqp, ROCE_NAK_OPERATION, status);
+}
+
+static const RdmaRecvWr *take_recv(SoftQp *sqp, const RocePacket *pkt)
+{
+    RdmaQp *qp = sqp->qp;
+    bool with_faults = G_UNLIKELY(qp->dev->faults.active) &&
+                       (pkt->kind == ROCE_WRITE || pkt->position & ROCE_FIRST);
+    bool injected = with_faults && rdma_soft_injects_rnr(sqp, pkt);
+    const RdmaRecvWr *wr = injected ? NULL : rdma_qp_take_recv(qp);
 
     if (!wr) {
+        if (!injected) {
+            rdma_soft_note_refusal(qp, pkt, RDMA_STATUS_RNR_RETRY_EXCEEDED,
+                                   "no receive was posted to its %s",
+                                   qp->srq ? "SRQ" : "QP");
+        }
         sqp->responder.nak_due = ROCE_TYPE_RNR | sqp->qp->attr.min_rnr_timer;
         sqp->responder.nak_sent = true;
         sqp->responder.nak_repeats_left = 0;
         sqp->responder.latest_stray = 0;
         return NULL;
     }
+    if (with_faults && wr->status == RDMA_STATUS_OK) {
+        rdma_injection_receive(
+            qp, pkt->kind == ROCE_WRITE ? RDMA_OP_RECV_WRITE_IMM : RDMA_OP_RECV,
+            &pkt->sgid, pkt->length);
+    }
     if (wr->status != RDMA_STATUS_OK) {
-        nak(sqp, ROCE_NAK_OPERATION, wr->status);
+        bad_receive(sqp, pkt, wr->status);
         return NULL;
     }
     return wr;
@@ -103,22 +146,25 @@ static bool execute_send(SoftQp *sqp, RocePacket *pkt)
 {
     RdmaQp *qp = sqp->qp;
     uint64_t offset = sqp->responder.received;
-    const RdmaRecvWr *wr = take_recv(sqp);
+    const RdmaRecvWr *wr = take_recv(sqp, pkt);
 
     if (!wr) {
         return false;
     }
     if (offset + pkt->length > MIN(wr->data.length, RDMA_MAX_MESSAGE_BYTES)) {
-        return nak(sqp, ROCE_NAK_INVALID_REQUEST, RDMA_STATUS_LOCAL_LENGTH);
+        return bad_receive(sqp, pkt, RDMA_STATUS_LOCAL_LENGTH);
     }
     if (!rdma_sg_write(rdma_qp_recv_pd(qp), &wr->data, offset, &pkt->payload,
                        pkt->length)) {
         return !rdma_soft_drop_if_revoked(sqp, pkt) &&
-               nak(sqp, ROCE_NAK_OPERATION, RDMA_STATUS_LOCAL_PROTECTION);
+               bad_receive(sqp, pkt, RDMA_STATUS_LOCAL_PROTECTION);
     }
     if (pkt->imm_inv == RDMA_WITH_INV &&
         !rdma_mr_invalidate(qp->pd, pkt->imm_or_rkey)) {
         rdma_soft_note(sqp, RDMA_STAT_bad_remote_keys, pkt->imm_or_rkey);
+        rdma_soft_note_refusal(qp, pkt, RDMA_STATUS_REMOTE_ACCESS,
+                               "rkey 0x%x is stale, or cannot be invalidated",
+                               pkt->imm_or_rkey);
         return nak(sqp, ROCE_NAK_ACCESS, RDMA_STATUS_LOCAL_ACCESS);
     }
     if (pkt->position & ROCE_LAST) {
@@ -145,7 +191,7 @@ static bool execute_write(SoftQp *sqp, RocePacket *pkt)
                                      pkt->length >= left)) {
         return invalid_request(sqp, pkt);
     }
-    if (immediate && !take_recv(sqp)) {
+    if (immediate && !take_recv(sqp, pkt)) {
         return false;
     }
     /* An empty WRITE has no key to check (C9-88). */
@@ -156,6 +202,11 @@ static bool execute_write(SoftQp *sqp, RocePacket *pkt)
         bool written;
 
         if (!mr) {
+            rdma_soft_note_bad_key(sqp->qp, pkt,
+                                   (RdmaSge){ resp->write_addr,
+                                              resp->write_length,
+                                              resp->write_rkey },
+                                   RDMA_ACCESS_REMOTE_WRITE);
             return nak(sqp, ROCE_NAK_ACCESS,
                        immediate ? RDMA_STATUS_LOCAL_ACCESS : RDMA_STATUS_OK);
         }
@@ -185,7 +236,8 @@ static RDMA_APART bool execute_read(SoftQp *sqp, const RocePacket *pkt,
     if (pkt->dma_length &&
         !rdma_mr_check(sqp->qp->pd, pkt->rkey, pkt->addr, pkt->dma_length,
                        RDMA_ACCESS_REMOTE_READ)) {
-        return access_violation(sqp);
+        return access_violation(sqp, pkt, pkt->dma_length,
+                                RDMA_ACCESS_REMOTE_READ);
     }
     reply = rdma_soft_new_reply(sqp, packets);
     reply->addr_or_original = pkt->addr;
@@ -210,7 +262,8 @@ static RDMA_APART bool execute_atomic(SoftQp *sqp, const RocePacket *pkt)
     mr = rdma_mr_get(sqp->qp->pd, pkt->rkey, pkt->addr, RDMA_ATOMIC_BYTES,
                      RDMA_ACCESS_REMOTE_ATOMIC);
     if (!mr) {
-        return access_violation(sqp);
+        return access_violation(sqp, pkt, RDMA_ATOMIC_BYTES,
+                                RDMA_ACCESS_REMOTE_ATOMIC);
     }
     done = rdma_dma_atomic(sqp->qp->dev, rdma_mr_dma_address(mr, pkt->addr),
                            opcode, pkt->compare, pkt->swap_or_add, &original);
@@ -313,8 +366,10 @@ void rdma_soft_receive_request(SoftQp *sqp, RocePacket *pkt)
                            sqp->qp->attr.mtu))) {
         receive_expected(sqp, pkt);
     } else if (sequence < resp->expected) {
+        rdma_soft_note_wrong_psn(sqp, pkt);
         receive_duplicate(sqp, pkt, sequence);
     } else {
+        rdma_soft_note_wrong_psn(sqp, pkt);
         rdma_soft_note(sqp, RDMA_STAT_rx_drop_out_of_sequence, pkt->psn);
         rdma_soft_nak_gap(sqp, sequence);
     }

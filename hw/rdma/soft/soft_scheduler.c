@@ -16,6 +16,7 @@
 #include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/trace.h"
 #include "soft_datagram.h"
+#include "soft_faults.h"
 #include "soft_lane.h"
 #include "soft_loans.h"
 #include "soft_path.h"
@@ -205,7 +206,7 @@ uint32_t rdma_soft_run_packets(const SoftQp *sqp, uint64_t wanted)
 {
     uint32_t packets;
 
-    if (wanted == 1) {
+    if (wanted == 1 || rdma_soft_has_packet_faults(sqp->qp->dev)) {
         return 1;
     }
     packets = rdma_soft_run_bytes(sqp->soft, sqp->link->ops->run_bytes) /
@@ -267,7 +268,10 @@ static bool send_next(SoftSender *sender, SoftOutput *out)
     out->link = sqp->link;
     out->route = &qp->attr.route;
     out->key = 0;
-    out->blocked = out->last = false;
+    out->blocked = out->last = out->corrupt = out->marked = false;
+    if (G_UNLIKELY(sqp->to_send.length) && rdma_soft_send_kept(sqp, out)) {
+        return !out->blocked;
+    }
     if (!(sender->sends == SOFT_REQUESTS ? rdma_soft_next_request(sqp, out) :
           sender->sends == SOFT_REPLIES  ? rdma_soft_next_reply(sqp, out) :
                                            rdma_soft_next_datagram(sqp, out))) {
@@ -275,6 +279,9 @@ static bool send_next(SoftSender *sender, SoftOutput *out)
     }
     pkt->opcode = roce_opcode_of(pkt);
     pkt->psn &= RDMA_PSN_MASK;
+    if (rdma_soft_has_packet_faults(qp->dev) && rdma_soft_intercept(sqp, out)) {
+        return true;
+    }
     trace_rdma_soft_send(pkt->dest_qpn, pkt->opcode, pkt->psn, pkt->length);
     out->link->ops->transmit(out->link, out);
     return true;

@@ -61,6 +61,7 @@ struct SoftBackend {
     /* Atomic. */
     uint64_t active_peers[SOFT_PEER_WORDS]; /* the others are parked */
     SoftPeer *recent_peer; /* the latest with a short message */
+    uint32_t kept_packets; /* by rules */
     uint32_t short_runs; /* how many more, as short messages are about */
 
     SoftLink loopback;

@@ -91,4 +91,26 @@ typedef struct RdmaSink {
     struct iovec *pieces_end;
 } RdmaSink;
 
+/* Returns false if it has no room for another piece. */
+static inline bool rdma_sink_put(RdmaSink *to, void *bytes, size_t len)
+{
+    if (to->at) {
+        to->at = (uint8_t *)memcpy(to->at, bytes, len) + len;
+    } else if (to->piece < to->pieces_end) {
+        *to->piece++ = (struct iovec){ bytes, len };
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static inline void rdma_reader_copy(RdmaReader reader, uint8_t *to, size_t len)
+{
+    for (size_t part; (part = len); to += part, len -= part) {
+        const uint8_t *from = rdma_reader_take(&reader, &part);
+
+        memcpy(to, from, part);
+    }
+}
+
 #endif

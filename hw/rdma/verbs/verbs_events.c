@@ -123,7 +123,7 @@ static void handle_event(VerbsBackend *verbs,
     case IBV_EVENT_CQ_ERR:
         vcq = event->element.cq->cq_context;
         if (vcq->cq) {
-            rdma_cq_fail(vcq->cq);
+            rdma_cq_fail(vcq->cq, "has failed in the host's adapter");
         }
         break;
     case IBV_EVENT_SRQ_ERR:

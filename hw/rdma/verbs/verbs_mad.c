@@ -9,7 +9,7 @@
 #include "verbs_mad.h"
 
 #include "hw/rdma/core/rdma_datagram.h"
-#include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_work.h"
 #include "hw/rdma/mux/mux_protocol.h"
 #include "hw/rdma/mux/mux_stream.h"
 #include "hw/rdma/roce/roce_wire.h"
@@ -61,8 +61,8 @@ RdmaStatus rdma_verbs_send_mad(VerbsQp *vqp, const RdmaSendWr *wr)
     if (wr->ud.qpn != RDMA_GSI_QPN || !rdma_verbs_source(verbs, &route->sgid)) {
         return RDMA_STATUS_LOCAL_QP_OP;
     }
-    if (!rdma_sg_read(vqp->qp->pd, &wr->data, 0,
-                      &(RdmaSink){ .at = record.mad }, wr->data.length)) {
+    if (!rdma_work_read(vqp->qp, wr, 0, &(RdmaSink){ .at = record.mad },
+                        wr->data.length)) {
         return RDMA_STATUS_LOCAL_PROTECTION;
     }
     if (verbs->mux && rdma_mux_stream_send(verbs->mux, &record)) {

@@ -297,18 +297,25 @@ VerbsPin *rdma_verbs_pin_region(const RdmaMr *mr)
 {
     VerbsBackend *verbs = rdma_verbs_of(mr->pd->context->dev);
     uint64_t start = mr->iova & ~RDMA_PAGE_MASK;
-    uint32_t count = rdma_mr_pages_in_use(mr), in_place = 0;
+    uint64_t count = rdma_pages_spanned(mr->iova, mr->length);
+    g_autofree uint64_t *pages = NULL;
     g_autoptr(GBytes) key = NULL;
+    bool in_place = true;
 
-    while (in_place < count &&
-           mr->pages[in_place] ==
-               start + (uint64_t)in_place * RDMA_PAGE_BYTES) {
-        in_place++;
+    if (count * RDMA_PAGE_BYTES > verbs->pin_cache.limit ||
+        !(pages = RDMA_NEW(verbs->base.dev, uint64_t, count))) {
+        return NULL;
     }
-    if (in_place == count) {
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t addr = start + i * RDMA_PAGE_BYTES;
+
+        pages[i] = rdma_mr_dma_address(mr, addr);
+        in_place &= pages[i] == addr;
+    }
+    if (in_place) {
         return rdma_verbs_pin_range(mr->pd, mr->iova, mr->length);
     }
-    key = new_key(mr->pd, start, (uint64_t)count * RDMA_PAGE_BYTES, mr->pages);
+    key = new_key(mr->pd, start, count * RDMA_PAGE_BYTES, pages);
     return find(verbs, key) ?: add(verbs, key, verbs->pin_cache.limit);
 }
 

@@ -17,6 +17,7 @@
 #include "verbs_cq.h"
 #include "verbs_events.h"
 #include "verbs_limits.h"
+#include "verbs_inline.h"
 #include "verbs_mr.h"
 #include "verbs_port.h"
 #include "verbs_provider.h"
@@ -103,6 +104,7 @@ void rdma_verbs_destroy_qp(RdmaQp *qp)
     if (vqp->host) {
         error = VERBS_UNLOCKED(vqp->verbs, ibv_destroy_qp(vqp->host));
         rdma_verbs_cq_reserve(qp, -1);
+        rdma_verbs_free_inline(vqp);
     }
     if (error) {
         /* Its events can still name vqp. */

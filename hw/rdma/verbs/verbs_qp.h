@@ -25,6 +25,14 @@ struct VerbsQp {
     bool may_invalidate;
     uint32_t recvs_posted; /* they stay in the guest's ring until they end */
 
+    enum {
+        VERBS_INLINE_NONE,
+        VERBS_INLINE_WANTED,
+        VERBS_INLINE_TRIED,
+    } inline_state;
+    struct ibv_mr *inline_room;
+    uint32_t inline_used;
+
     GQueue recv_pins; /* a list for each of those, in the kernel's QPs */
     GSList *next_recv_pins;
     bool recv_waits;

@@ -17,6 +17,7 @@
 #include "hw/rdma/core/rdma_work.h"
 #include "verbs_ah.h"
 #include "verbs_cq.h"
+#include "verbs_inline.h"
 #include "verbs_mad.h"
 #include "verbs_mr.h"
 #include "verbs_pin.h"
@@ -47,7 +48,7 @@ void rdma_verbs_wait_in(VerbsQp *vqp, GQueue *queue)
     }
 }
 
-static void wake(VerbsQp *vqp)
+void rdma_verbs_wake(VerbsQp *vqp)
 {
     rdma_verbs_wait_in(vqp, &vqp->verbs->ready);
     rdma_device_schedule(vqp->verbs->base.dev);
@@ -56,7 +57,7 @@ static void wake(VerbsQp *vqp)
 void rdma_verbs_wake_all(GQueue *queue)
 {
     while (queue->head) {
-        wake(queue->head->data);
+        rdma_verbs_wake(queue->head->data);
     }
 }
 
@@ -189,7 +190,7 @@ static VerbsAction prepare(VerbsQp *vqp, RdmaSendWr *wr,
     /* An invalidation goes first in a batch, just after the CQs are drained. */
     if (wr->opcode == RDMA_OP_LOCAL_INV && !vqp->may_invalidate) {
         if (wr == qp->oldest_send) {
-            wake(vqp);
+            rdma_verbs_wake(vqp);
         }
         return VERBS_WAIT;
     }
@@ -201,7 +202,11 @@ static VerbsAction prepare(VerbsQp *vqp, RdmaSendWr *wr,
         .send_flags = send_flags(qp, wr),
         .invalidate_rkey = wr->imm_or_rkey, /* or the immediate data */
     };
-    if (wr->opcode != RDMA_OP_FAST_REG && wr->opcode != RDMA_OP_LOCAL_INV) {
+    if (wr->payload) {
+        host->num_sge = 1;
+        action = rdma_verbs_place_inline(vqp, wr, sges);
+    } else if (wr->opcode != RDMA_OP_FAST_REG &&
+               wr->opcode != RDMA_OP_LOCAL_INV) {
         action = rdma_verbs_translate(qp->pd, vqp, &wr->pins, &wr->data,
                                       writes ? RDMA_ACCESS_LOCAL_WRITE :
                                                RDMA_ACCESS_LOCAL_READ,
@@ -319,7 +324,7 @@ static void process_sends(VerbsQp *vqp)
             return;
         }
     }
-    wake(vqp);
+    rdma_verbs_wake(vqp);
 }
 
 void rdma_verbs_kick_send(RdmaQp *qp)

@@ -62,7 +62,8 @@ static int call(const char *host)
     }
     if (!inet_aton(strcmp(host, "localhost") ? host : "127.0.0.1",
                    &to.sin_addr)) {
-        (void)fprintf(stderr, "%s is neither nodeN nor an IPv4 address\n", host);
+        (void)fprintf(stderr, "%s is neither nodeN nor an IPv4 address\n",
+                      host);
         exit(UINT8_MAX);
     }
     check(!connect(fd, (struct sockaddr *)&to, sizeof(to)), host);
@@ -78,7 +79,8 @@ static void add_word(FILE *line, const char *word)
     (void)fputc('\'', line);
 }
 
-/* As with ssh the words are a line of shell. It gets our user, folder and environment. */
+/* As with ssh the words are a line of shell. It gets our user, folder and
+ * environment. */
 static void send_command(int fd, char **words)
 {
     char *line, *script, *folder = get_current_dir_name();

@@ -86,7 +86,8 @@ void serve_streams(int fd)
         struct pollfd waits[STREAMS + 1] = { [STREAMS] = { fd, POLLIN, 0 } };
 
         for (int i = 0; i < STREAMS; i++) {
-            waits[i].fd = streams[i].fd && streams[i].credit ? streams[i].fd : -1;
+            waits[i].fd =
+                streams[i].fd && streams[i].credit ? streams[i].fd : -1;
             waits[i].events = POLLIN;
         }
         check(poll(waits, STREAMS + 1, -1) > 0, "poll");

@@ -6,7 +6,10 @@ from typing import Any
 
 from ..errors import LabError
 
-TEXTS = ("status", "opcode", "peer", "message", "command", "queue")
+TEXTS = ("peer", "opcode", "status", "command", "message", "direction",
+         "queue")
+NUMBERS = ("qp", "min-size", "max-size", "after", "count", "probability",
+           "seed", "ms")
 
 
 def value_of(key: str, text: str) -> Any:
@@ -26,15 +29,13 @@ def parse(words: list[str], lab: Any) -> dict[str, Any]:
     rule = {"fault": words[0]}
     for word in words[1:]:
         key, equals, text = word.partition("=")
-        if not equals or key in (*rule, "id"):
-            raise LabError(f"'{word}' is not KEY=VALUE with a new key")
+        if not equals or key in rule or key not in TEXTS + NUMBERS:
+            raise LabError(f"'{word}' is not valid: use KEY=VALUE, once each, "
+                           f"with {', '.join(TEXTS + NUMBERS)}")
         rule[key] = value_of(key, addresses.get(text, text))
     return rule
 
 
 def describe(rule: Any) -> str:
-    rest = [f"{key}={value}" for key, value in rule.items()
-            if key not in ("id", "path", "rule", "fault", "hits", "seen")]
-    return (f"{rule['id']} rule {rule['rule']}: "
-            f"{' '.join([rule['fault'], *rest])}: {rule['hits']} hits in "
-            f"{rule['seen']} matches")
+    return (f"{rule['id']} rule {rule['rule']}: {rule['hits']} hits in "
+            f"{rule['seen']} matches: {rule['fault']} {rule['arguments']}")

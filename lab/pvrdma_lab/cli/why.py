@@ -39,7 +39,7 @@ def is_cause(refusal: Any, failure: Any) -> bool:
         refusal["kind"] == "refusal" and failure["kind"] == "completion"
         and refusal["node"] == failure["peer-node"]
         and refusal["peer-node"] == failure["node"]
-        and refusal.get("peer-qp", failure.get("qp")) == failure.get("qp")
+        and refusal.get("status") == failure.get("status")
         and refusal.get("qp") == failure.get("peer-qp")
         and abs(refusal["time-ms"] - failure["time-ms"]) < SAME_TIME_MS)
 

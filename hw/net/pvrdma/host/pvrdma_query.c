@@ -27,23 +27,9 @@ static bool is_bound(const RdmaGid *gid)
 /* NULL if there has been none. */
 static const char *error_text(RdmaQpError error)
 {
-    static const char *const statuses[] = {
-        [RDMA_STATUS_LOCAL_LENGTH] = "local length error",
-        [RDMA_STATUS_LOCAL_QP_OP] = "local QP operation error",
-        [RDMA_STATUS_LOCAL_PROTECTION] = "local protection error",
-        [RDMA_STATUS_MEMORY_MANAGEMENT] = "memory management error",
-        [RDMA_STATUS_BAD_RESPONSE] = "bad response",
-        [RDMA_STATUS_LOCAL_ACCESS] = "local access error",
-        [RDMA_STATUS_REMOTE_INVALID_REQUEST] = "remote invalid request error",
-        [RDMA_STATUS_REMOTE_ACCESS] = "remote access error",
-        [RDMA_STATUS_REMOTE_OP] = "remote operation error",
-        [RDMA_STATUS_RETRY_EXCEEDED] = "transport retries exceeded",
-        [RDMA_STATUS_RNR_RETRY_EXCEEDED] = "RNR retries exceeded",
-    };
-
     switch (error.event) {
     case RDMA_EVENT_NONE:
-        return statuses[error.status];
+        return rdma_status_text(error.status);
     case RDMA_EVENT_QP_REQUEST_ERROR:
         return "the peer sent an invalid request";
     case RDMA_EVENT_QP_ACCESS_ERROR:
@@ -61,7 +47,7 @@ typedef struct Place {
 static void add_any_text(const PvrdmaWriter *writer, void *parent,
                          const char *name, const char *value)
 {
-    if (value) {
+    if (value && *value) {
         writer->text(parent, name, value);
     }
 }
@@ -77,6 +63,7 @@ static void add_qp(const RdmaQpSummary *qp, void *opaque)
     writer->text(info, "state", qp_states[qp->attr.state]);
     add_any_text(writer, info, "link", links[qp->transport.link]);
     add_any_text(writer, info, "last-error", error_text(qp->last_error));
+    add_any_text(writer, info, "waits-for", qp->waits_for);
     if (qp->attr.mtu) {
         void *peer = writer->object(info, "peer");
 
@@ -90,6 +77,31 @@ static void add_qp(const RdmaQpSummary *qp, void *opaque)
         writer->number(psns, "send", qp->transport.send_psn);
         writer->number(psns, "unacknowledged", qp->transport.unacked_psn);
         writer->number(psns, "receive", qp->transport.receive_psn);
+    }
+}
+
+static void add_failure(const RdmaFailure *failure, void *opaque)
+{
+    static const char *const kinds[] = { "completion", "refusal", "misuse",
+                                         "other" };
+    const Place *list = opaque;
+    const PvrdmaWriter *writer = list->writer;
+    void *info = writer->object(list->parent, NULL);
+
+    writer->number(info, "time-ms", failure->time_ms);
+    writer->number(info, "count", failure->count);
+    writer->text(info, "kind", kinds[failure->kind]);
+    writer->text(info, "what", failure->what);
+    add_any_text(writer, info, "cause", failure->cause);
+    add_any_text(writer, info, "status", rdma_status_text(failure->status));
+    if (failure->qpn) {
+        writer->number(info, "qp", failure->qpn);
+    }
+    if (is_bound(&failure->peer)) {
+        writer->text(info, "peer", rdma_gid_text(&failure->peer).text);
+    }
+    if (failure->peer_qpn) {
+        writer->number(info, "peer-qp", failure->peer_qpn);
     }
 }
 
@@ -128,10 +140,40 @@ void pvrdma_query(Pvrdma *pv, const PvrdmaProperties *properties, bool with_qps,
     writer->number(objects, "cqs", dev.cqs);
     writer->number(objects, "srqs", dev.srqs);
     writer->number(objects, "qps", dev.qps);
+    pvrdma_foreach_failure(pv, add_failure,
+                           &(Place){ writer, writer->list(info, "failures") });
     if (with_qps) {
         pvrdma_foreach_qp(pv, add_qp,
                           &(Place){ writer, writer->list(info, "qps") });
     }
+}
+
+typedef struct RuleList {
+    Place place;
+    const char *path;
+    const char *id;
+} RuleList;
+
+static void add_rule(const RdmaFaultSummary *rule, void *opaque)
+{
+    const RuleList *list = opaque;
+    const PvrdmaWriter *writer = list->place.writer;
+    void *info = writer->object(list->place.parent, NULL);
+
+    writer->text(info, "path", list->path);
+    add_any_text(writer, info, "id", list->id);
+    writer->number(info, "rule", rule->number);
+    writer->text(info, "fault", rule->fault);
+    writer->text(info, "arguments", rule->arguments);
+    writer->number(info, "seen", rule->seen);
+    writer->number(info, "hits", rule->hits);
+}
+
+void pvrdma_query_faults(Pvrdma *pv, const char *path, const char *id,
+                         const PvrdmaWriter *writer, void *list)
+{
+    pvrdma_foreach_rule(pv, add_rule,
+                        &(RuleList){ { writer, list }, path, id });
 }
 
 static void print_qp(const RdmaQpSummary *qp, void *text)
@@ -158,6 +200,9 @@ static void print_qp(const RdmaQpSummary *qp, void *text)
     if (error_text(qp->last_error)) {
         g_string_append_printf(text, "\n    last error: %s",
                                error_text(qp->last_error));
+    }
+    if (*qp->waits_for) {
+        g_string_append_printf(text, "\n    waits for %s", qp->waits_for);
     }
     g_string_append_c((GString *)text, '\n');
 }

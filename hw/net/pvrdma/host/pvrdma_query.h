@@ -23,6 +23,9 @@ typedef struct PvrdmaWriter {
  */
 void pvrdma_query(Pvrdma *pv, const PvrdmaProperties *properties, bool with_qps,
                   const PvrdmaWriter *writer, void *info);
+/* Adds an RdmaFaultInfo to the list for each rule. The id may be NULL. */
+void pvrdma_query_faults(Pvrdma *pv, const char *path, const char *id,
+                         const PvrdmaWriter *writer, void *list);
 /* Appends what "info rdma" says after the device's name. */
 void pvrdma_print(Pvrdma *pv, const PvrdmaProperties *properties,
                   GString *text);

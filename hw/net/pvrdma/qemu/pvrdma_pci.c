@@ -234,6 +234,11 @@ static const Property pvrdma_pci_properties[] = {
     DEFINE_PROP_CHR("mad-chardev", PvrdmaPci, mad_chardev),
     DEFINE_PROP_UINT32("poll-wait-us", PvrdmaPci, props.config.poll_wait_us,
                        PVRDMA_DEFAULT_POLL_WAIT_US),
+    DEFINE_PROP_STRING("faults", PvrdmaPci, props.config.faults),
+    DEFINE_PROP_BOOL("hostile-timing", PvrdmaPci, props.config.hostile_timing,
+                     false),
+    DEFINE_PROP_BOOL("check-buffers", PvrdmaPci, props.config.check_buffers,
+                     false),
     DEFINE_PROP_BOOL("loadvm-keeps-connections", PvrdmaPci,
                      loadvm_keeps_connections, false),
     PVRDMA_LIMIT_PROPERTIES(LIMIT_PROPERTY)
@@ -260,6 +265,9 @@ static void pvrdma_pci_class_init(ObjectClass *klass,
     RESETTABLE_CLASS(klass)->phases.hold = pvrdma_pci_reset;
     RDMA_ADAPTER_CLASS(klass)->query = pvrdma_pci_query;
     RDMA_ADAPTER_CLASS(klass)->print = pvrdma_pci_print;
+    RDMA_ADAPTER_CLASS(klass)->inject = pvrdma_pci_inject;
+    RDMA_ADAPTER_CLASS(klass)->clear_faults = pvrdma_pci_clear_faults;
+    RDMA_ADAPTER_CLASS(klass)->query_faults = pvrdma_pci_query_faults;
     set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);
     device_class_set_props(dc, pvrdma_pci_properties);
     object_class_property_add(klass, "stats", "any", pvrdma_pci_get_stats, NULL,

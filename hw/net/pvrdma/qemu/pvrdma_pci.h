@@ -146,6 +146,10 @@ bool pvrdma_pci_pass_frame(void *host, const uint8_t *frame, size_t len);
 ObjectPropertyAccessor pvrdma_pci_get_stats;
 RdmaInfo *pvrdma_pci_query(Object *object, bool with_qps);
 void pvrdma_pci_print(Object *object, GString *text);
+uint32_t pvrdma_pci_inject(Object *object, const char *const *words,
+                           Error **errp);
+bool pvrdma_pci_clear_faults(Object *object, uint32_t rule);
+RdmaFaultInfoList *pvrdma_pci_query_faults(Object *object);
 
 /* pvrdma_pci_migration.c */
 extern const VMStateDescription pvrdma_pci_vmstate;

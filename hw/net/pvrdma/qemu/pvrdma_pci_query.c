@@ -1,5 +1,5 @@
 /*
- * The device's state and counters, for the monitor.
+ * The device's state, counters and rules, for the monitor.
  *
  * The monitor calls it with the BQL. It takes the device lock.
  *
@@ -103,4 +103,50 @@ void pvrdma_pci_print(Object *object, GString *text)
     pvrdma_pci_lock(s);
     pvrdma_print(s->core, &s->props, text);
     pvrdma_pci_unlock(s);
+}
+
+/* A rule can act at once, and leaving sends the interrupts for that. */
+uint32_t pvrdma_pci_inject(Object *object, const char *const *words,
+                           Error **errp)
+{
+    PvrdmaPci *s = PVRDMA(object);
+    g_autofree char *message = NULL;
+    uint32_t rule = 0;
+
+    if (pvrdma_pci_enter(s)) {
+        rule = pvrdma_inject(s->core, words, &message);
+        pvrdma_pci_leave(s);
+    }
+    if (!rule) {
+        error_setg(errp, "%s", message ?: "the device is being removed");
+    }
+    return rule;
+}
+
+bool pvrdma_pci_clear_faults(Object *object, uint32_t rule)
+{
+    PvrdmaPci *s = PVRDMA(object);
+    bool found;
+
+    pvrdma_pci_lock(s);
+    found = pvrdma_clear_faults(s->core, rule);
+    pvrdma_pci_unlock(s);
+    return found;
+}
+
+RdmaFaultInfoList *pvrdma_pci_query_faults(Object *object)
+{
+    PvrdmaPci *s = PVRDMA(object);
+    g_autofree char *path = object_get_canonical_path(object);
+    g_autoptr(QList) members = qlist_new();
+    RdmaFaultInfoList *rules;
+    Visitor *visitor;
+
+    pvrdma_pci_lock(s);
+    pvrdma_query_faults(s->core, path, DEVICE(s)->id, &writer, members);
+    pvrdma_pci_unlock(s);
+    visitor = qobject_input_visitor_new(QOBJECT(members));
+    visit_type_RdmaFaultInfoList(visitor, NULL, &rules, &error_abort);
+    visit_free(visitor);
+    return rules;
 }

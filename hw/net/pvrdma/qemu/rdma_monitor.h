@@ -1,6 +1,6 @@
 /*
- * query-rdma and "info rdma", for any RDMA device. Targets that lack the device
- * have these too.
+ * The monitor's commands for any RDMA device. Targets that lack the device have
+ * these too.
  *
  * The monitor calls it with the BQL.
  *
@@ -20,6 +20,11 @@ typedef struct RdmaAdapterClass {
     RdmaInfo *(*query)(Object *device, bool with_qps);
     /* Appends what "info rdma" says after the device's name. */
     void (*print)(Object *device, GString *text);
+    /* The words are a fault's name, then KEY=VALUE. Returns 0 on failure. */
+    uint32_t (*inject)(Object *device, const char *const *words, Error **errp);
+    /* That rule, or with 0 all. Returns false if there is none such. */
+    bool (*clear_faults)(Object *device, uint32_t rule);
+    RdmaFaultInfoList *(*query_faults)(Object *device);
 } RdmaAdapterClass;
 
 DECLARE_CLASS_CHECKERS(RdmaAdapterClass, RDMA_ADAPTER, TYPE_RDMA_ADAPTER)

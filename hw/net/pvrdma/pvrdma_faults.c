@@ -1,0 +1,118 @@
+/*
+ * Rules for faults: the host's calls, and the commands that they can fail.
+ *
+ * The host and jobs call it, with the device lock alone.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "hw/rdma/core/rdma_fault_words.h"
+#include "hw/rdma/core/rdma_injection.h"
+#include "pvrdma_internal.h"
+
+uint32_t pvrdma_inject(Pvrdma *pv, const char *const *words, char **error)
+{
+    RdmaDevice *dev = &pv->rdma;
+    RdmaFaultRule rule, *added;
+
+    *error = rdma_fault_parse(words, dev->backend->ops->injects_faults, &rule);
+    if (*error) {
+        return 0;
+    }
+    added = rdma_faults_add(dev, &rule);
+    if (!added) {
+        *error = g_strdup_printf("a device has at most %d rules: clear some",
+                                 RDMA_MAX_FAULT_RULES);
+        return 0;
+    }
+    rdma_injection_rule_added(dev, added);
+    return added->number;
+}
+
+char *pvrdma_add_rules(Pvrdma *pv, const char *rules)
+{
+    g_auto(GStrv) each = g_strsplit(rules ?: "", ";", -1);
+    g_autofree char *error = NULL;
+
+    for (size_t i = 0; each[i] && !error; i++) {
+        g_auto(GStrv) words =
+            g_regex_split_simple("\\s+", g_strstrip(each[i]), G_REGEX_RAW, 0);
+
+        if (*each[i]) {
+            pvrdma_inject(pv, (const char *const *)words, &error);
+        }
+    }
+    return error ? g_strconcat("faults=: ", error, NULL) : NULL;
+}
+
+bool pvrdma_clear_faults(Pvrdma *pv, uint32_t rule)
+{
+    rdma_injection_rule_cleared(&pv->rdma, rule);
+    return rdma_faults_clear(&pv->rdma, rule);
+}
+
+void pvrdma_foreach_rule(Pvrdma *pv,
+                         void (*visit)(const RdmaFaultSummary *rule,
+                                       void *opaque),
+                         void *opaque)
+{
+    const RdmaFaults *faults = &pv->rdma.faults;
+
+    for (uint32_t i = 0; i < faults->count; i++) {
+        const RdmaFaultRule *rule = &faults->rules[i];
+
+        visit(&(RdmaFaultSummary){ rule->number, rdma_fault_name(rule->fault),
+                                   rule->arguments, rule->seen, rule->hits },
+              opaque);
+    }
+}
+
+/* Closing a QP cannot fail, and nor may the kernel's setting up of QP1. */
+static bool describe(RdmaDevice *dev, const PvrdmaRequest *request,
+                     RdmaOccasion *occasion)
+{
+    static const uint8_t operations[] = {
+        [PVRDMA_COMMAND_CREATE_PD] = RDMA_FAULT_ON_ALLOC_PD,
+        [PVRDMA_COMMAND_CREATE_MR] = RDMA_FAULT_ON_REG_MR,
+        [PVRDMA_COMMAND_CREATE_CQ] = RDMA_FAULT_ON_CREATE_CQ,
+        [PVRDMA_COMMAND_CREATE_QP] = RDMA_FAULT_ON_CREATE_QP,
+        [PVRDMA_COMMAND_MODIFY_QP] = RDMA_FAULT_ON_MODIFY_QP,
+        [PVRDMA_COMMAND_CREATE_SRQ] = RDMA_FAULT_ON_CREATE_SRQ,
+    };
+    const RdmaQp *gsi = rdma_table_get(&dev->qps, RDMA_GSI_HANDLE);
+    uint32_t state = request->modify_qp.attrs.qp_state;
+
+    if (request->cmd >= G_N_ELEMENTS(operations) || !operations[request->cmd] ||
+        !(dev->contexts.count > 1 || (gsi && gsi->attr.state == RDMA_QP_RTS))) {
+        return false;
+    }
+    occasion->operation = operations[request->cmd];
+    if (request->cmd == PVRDMA_COMMAND_CREATE_MR) {
+        occasion->size = request->create_mr.length;
+    }
+    if (request->cmd != PVRDMA_COMMAND_MODIFY_QP) {
+        return true;
+    }
+    occasion->qp = rdma_table_get(&dev->qps, request->modify_qp.qp_handle);
+    occasion->peer = occasion->qp ? &occasion->qp->attr.route.dgid : NULL;
+    return !(request->modify_qp.attr_mask & PVRDMA_MASK_STATE) ||
+           (state != PVRDMA_STATE_RESET && state != PVRDMA_STATE_ERR);
+}
+
+int pvrdma_inject_command(Pvrdma *pv, const PvrdmaRequest *request,
+                          const char *name)
+{
+    RdmaOccasion occasion = { .faults = RDMA_BIT(RDMA_FAULT_COMMAND_ERROR) };
+    const RdmaFaultRule *rule = describe(&pv->rdma, request, &occasion) ?
+                                    rdma_faults_fire(&pv->rdma, &occasion) :
+                                    NULL;
+    g_autofree char *what = NULL;
+
+    if (!rule) {
+        return 0;
+    }
+    what = g_strconcat(name, " failed", NULL);
+    rdma_failures_note(&pv->rdma, RDMA_FAILURE_OTHER,
+                       occasion.qp ? occasion.qp->number : 0, what,
+                       "injected by rule %u", rule->number);
+    return ENOMEM;
+}

@@ -1,0 +1,37 @@
+/*
+ * What rules do to packets, on any link.
+ *
+ * A packet that is kept for later belongs to its QP. One that is to go out
+ * leaves by the QP's sender of replies.
+ *
+ * The scheduler, delivery and a timer call it, with the device lock and, if
+ * that is shared, the QP's.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef SOFT_FAULTS_H
+#define SOFT_FAULTS_H
+
+#include "soft_qp.h"
+
+static inline bool rdma_soft_has_packet_faults(const RdmaDevice *dev)
+{
+    return G_UNLIKELY(dev->faults.wanted & RDMA_PACKET_FAULTS);
+}
+
+/* In place of rdma_soft_check_and_deliver. */
+void rdma_soft_deliver_with_faults(SoftQp *sqp, RocePacket *pkt,
+                                   const RdmaRoute *route);
+/* For a packet that is ready. Returns false if it is still to be transmitted.
+ */
+bool rdma_soft_intercept(SoftQp *sqp, SoftOutput *out);
+/* Returns false if none is due. Otherwise it has gone, or out->blocked is set.
+ */
+bool rdma_soft_send_kept(SoftQp *sqp, SoftOutput *out);
+/* For the first packet that needs a receive. */
+bool rdma_soft_injects_rnr(SoftQp *sqp, const RocePacket *pkt);
+
+void rdma_soft_kept_timer_expired(void *opaque);
+void rdma_soft_drop_kept(SoftQp *sqp);
+
+#endif
