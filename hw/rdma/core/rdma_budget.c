@@ -17,12 +17,14 @@
 /* Each of these includes the entry's share of its ring's page list. */
 #define COMPLETION_BYTES 128ULL
 #define RECEIVE_BYTES 64ULL
-#define SEND_BYTES (sizeof(RdmaSendWr) + 64)
+#define SEND_BYTES 448ULL
 #define KEPT_REPLY_BYTES 48ULL
 
 /* A burst is over when no thread has freed this much for this long. */
 #define BURST_BYTES (2U << 20)
 #define QUIET_NS RDMA_SECOND_NS
+
+G_STATIC_ASSERT(sizeof(RdmaSendWr) + 2 * sizeof(void *) <= SEND_BYTES);
 
 uint64_t rdma_budget_for_pd(void)
 {
