@@ -51,7 +51,7 @@ def own_kernel():
 
 
 def run(lab, node, script):
-    return lab(f"run --timeout 150 {node} {shlex.quote('set -e; ' + script)}")
+    return lab(f"run --timeout 90 {node} {shlex.quote('set -e; ' + script)}")
 
 
 @contextlib.contextmanager
@@ -64,7 +64,7 @@ def over_rdma(lab, least_bytes):
 
 @contextlib.contextmanager
 def serving(lab, script, port=""):
-    with lab.start(f"run 1 {shlex.quote(script)}",
+    with lab.start(f"run --timeout 100 1 {shlex.quote(script)}",
                    stderr=subprocess.STDOUT) as server:
         try:
             lab(f"run 1 lab-await-listener {port}")

@@ -171,6 +171,7 @@ NETDEV_TEST(refusals_name_the_cause)
     g_autoptr(Pair) p = busy_pair();
     g_autoptr(GBytes) state = sim_save(p->a.node);
     g_autoptr(GBytes) newer = g_bytes_new_static("\3", 1);
+    g_autoptr(GBytes) zeros = g_bytes_new_static("\0\0\0", 3);
     PvrdmaConfig config = sim_default_config();
 
     for (size_t len = 1; len < g_bytes_get_size(state); len++) {
@@ -178,6 +179,7 @@ NETDEV_TEST(refusals_name_the_cause)
 
         expect_refusal(p->a.node, part, NULL, "truncated");
     }
+    expect_refusal(p->a.node, zeros, NULL, "truncated");
     expect_refusal(p->a.node, newer, NULL, "format is version 3");
     config.max_cq = 100;
     expect_refusal(p->a.node, state, &config, "dev-caps-max-cq=32768");

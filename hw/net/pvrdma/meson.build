@@ -4,8 +4,9 @@ pvrdma_isal = dependency('libisal', required: false)
 
 # A message passes through many small functions, in several files. After
 # so many checks GCC would guess that the rest never runs, and make it small.
+# Some toolchains' ar cannot index an object that is not fat.
 pvrdma_lto = cc.get_id() != 'gcc' ? [] : [
-  '-flto=auto', '--param=hot-bb-frequency-fraction=1000000']
+  '-flto=auto', '-ffat-lto-objects', '--param=hot-bb-frequency-fraction=1000000']
 
 # The portable part includes no QEMU header, but its trace points need osdep.h.
 pvrdma_core = static_library('pvrdma', genh + files(

@@ -31,7 +31,10 @@ static void serialize_header(const RdmaLimits *limits, RdmaStateStream *stream)
     uint64_t version = stream->version =
         rdma_state_number(stream, FORMAT_VERSION, UINT64_MAX, "version");
 
-    if (version < 1 || version > FORMAT_VERSION) {
+    /* Past its end, a snapshot's storage reads as zeros. */
+    if (!version) {
+        rdma_state_fail(stream, "the state is truncated: it starts with zeros");
+    } else if (version > FORMAT_VERSION) {
         rdma_state_fail(stream,
                         "its format is version %" PRIu64 ", and this QEMU "
                         "reads only 1 to %d",
