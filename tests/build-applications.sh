@@ -30,7 +30,7 @@ fetch_source() {
 build_valkey() {
     fetch_source valkey "$1"
     in_root /opt/valkey.partial 'make BUILD_RDMA=yes MALLOC=libc OPTIMIZATION=-O0 \
-        DEBUG= valkey-server valkey-cli valkey-benchmark'
+        DEBUG= valkey-server'
 }
 
 build_fabtests() {
@@ -43,5 +43,6 @@ lock_cache root
 cached "$root/opt/valkey" '' build_valkey >/dev/null
 cached "$root/opt/libfabric" '' build_fabtests >/dev/null
 cp -u "$TOP/tests/guest/payload/gloo-check.cc" "$root/opt"
+in_root /opt/valkey/tests/rdma make
 in_root /opt 'make gloo-check LDLIBS="-lgloo -libverbs"'
 echo "$root"

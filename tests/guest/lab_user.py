@@ -19,6 +19,14 @@ RPING = "rping -V -a 192.0.2.1"
 AWKWARD = "run,id=x " + "n" * 120
 
 
+class Process(subprocess.Popen):
+    def __exit__(self, failure, *more):
+        """A server would keep a test that has failed waiting."""
+        if failure:
+            self.kill()
+        super().__exit__(failure, *more)
+
+
 class User:
     def __init__(self, folder):
         self.work, self.runtime = folder / "work", folder / AWKWARD
@@ -29,7 +37,7 @@ class User:
 
     def start(self, line, **more):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        return subprocess.Popen(
+        return Process(
             [LAB, *shlex.split(line)], **pipes | {"cwd": self.work} | more,
             env=os.environ | self.variables)
 

@@ -51,7 +51,7 @@ def own_kernel():
 
 
 def run(lab, node, script):
-    return lab(f"run --timeout 90 {node} {shlex.quote('set -e; ' + script)}")
+    return lab(f"run --timeout 60 {node} {shlex.quote('set -e; ' + script)}")
 
 
 @contextlib.contextmanager
@@ -67,7 +67,7 @@ def serving(lab, script, port=""):
     with lab.start(f"run --timeout 100 1 {shlex.quote(script)}",
                    stderr=subprocess.STDOUT) as server:
         try:
-            lab(f"run 1 lab-await-listener {port}")
+            lab(f"run 1 lab-await-listener --timeout 60 {port}")
             yield server
         finally:
             server.terminate()
@@ -75,26 +75,27 @@ def serving(lab, script, port=""):
 
 
 def test_valkey(lab):
-    client = "--rdma -h 192.0.2.1 -p 6379"
+    """Its own test client checks each value."""
     with serving(lab, "/opt/valkey/src/valkey-server --port 0 --rdma-port 6379"
-                      " --rdma-bind 192.0.2.1 --protected-mode no --save ''",
-                 6379), over_rdma(lab, 2 * len(DATA)):
-        output = run(lab, 2, f"""PATH=/opt/valkey/src:$PATH
-            valkey-benchmark {client} -c 4 -n 500 -t set,get -q
-            valkey-cli {client} -x set data <data
-            valkey-cli {client} get data | head -c -1 | sha256sum""")
-    assert output.count("requests per second") == 2 and DIGEST in output
+                      " --rdma-bind 192.0.2.1 --protected-mode no --dir /tmp",
+                 6379), over_rdma(lab, 1 << 20):
+        assert "Valkey Over RDMA test [OK]" in run(
+            lab, 2, "/opt/valkey/tests/rdma/rdma-test -h 192.0.2.1 -p 6379 "
+                    "-t 2 -m 300 -M 400")
 
 
-def test_fio_rdma_engine(lab):
-    """The server checks the pattern of what is sent to it."""
-    fio = ("fio --name=rdma --ioengine=rdma --port=8998 --bs=64k --size=4m "
-           "--verify=pattern --verify_pattern=0x1234abcd --verify_fatal=1")
-    with serving(lab, f"{fio} --rw=read --iodepth=16", 8998) as server, \
-            over_rdma(lab, len(DATA)):
-        assert "err= 0" in run(lab, 2, f"{fio} --rw=write --verb=send "
-                                       "--hostname=192.0.2.1 --do_verify=0")
-        assert server.wait(120) == 0
+@pytest.mark.parametrize("pattern", ["0x1234abcd", "0x1234abce"])
+def test_fio_rdma_engine(lab, pattern):
+    """The server checks what it gets, as the wrong pattern shows."""
+    fio = ("fio --name=rdma --ioengine=rdma --port=8998 --bs=256k --size=4m "
+           "--verify=pattern")
+    with serving(lab, f"{fio} --rw=read --iodepth=16 --continue_on_error=verify"
+                      " --verify_pattern=0x1234abcd 2>&1 | grep -c 'bad patt'",
+                 8998) as server, over_rdma(lab, len(DATA)):
+        assert "err= 0" in run(
+            lab, 2, f"{fio} --rw=write --verb=send --hostname=192.0.2.1 "
+                    f"--do_verify=0 --verify_pattern={pattern}")
+        assert (int(server.stdout.read()) == 0) == (pattern == "0x1234abcd")
 
 
 def check_disk(lab, disk):
@@ -109,13 +110,14 @@ def check_disk(lab, disk):
 def test_tgt_iser(lab):
     name = "iqn.2001-04.com.example:tgt"
     node = f"iscsiadm -m node -T {name} -p 192.0.2.1 -I iser"
-    with serving(lab, "exec tgtd -f --iser pool_sz_mb=64"):
+    with serving(lab, "tgtd -f --iser pool_sz_mb=64 & wait", 3260):
         run(lab, 1, f"""truncate -s 16M /tmp/disk
             until tgtadm --op show --mode system; do sleep 0.2; done
             tgt='tgtadm --lld iser --tid 1'
             $tgt --op new --mode target -T {name}
             $tgt --op new --mode logicalunit --lun 1 -b /tmp/disk
-            $tgt --op bind --mode target -I ALL""")
+            $tgt --op bind --mode target -I ALL
+            $tgt --op bind --mode target -Q {name}-2""")
         run(lab, 2, f"""modprobe -a ib_iser sd_mod; mkdir -p /run/lock
             echo InitiatorName={name}-2 >/etc/iscsi/initiatorname.iscsi
             iscsid; {node} -o new; {node} --login""")
@@ -170,6 +172,7 @@ auth_cluster_required = none
 auth_service_required = none
 auth_client_required = none
 log_file = /dev/null
+osd_erasure_code_plugins = ""
 mon_data = /tmp/mon
 mon_data_avail_crit = 0
 ms_type = async+rdma

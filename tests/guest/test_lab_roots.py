@@ -24,7 +24,7 @@ def test_host_root_from_a_saved_boot(user):
     for text in ("first", "second"):
         outside.write_text(text)
         user("up --host-root --memory 512")
-        boots.add(user("run 1 cat /proc/sys/kernel/random/boot_id"))
+        boots.add(user("run 1 'dmesg | head -n 300'"))
         assert user(f"run 1 'cat {outside}; echo x >{outside}; pwd >here'"
                     ) == outside.read_text() == text
         assert (user.work / "here").read_text() == f"{user.work}\n"

@@ -131,10 +131,11 @@ void rdma_failures_region_released(const RdmaMr *mr)
     if (mr->kind != RDMA_MR_USER || !dev->active) {
         return;
     }
-    for (uint32_t handle = 0; handle < MIN(dev->limits.max_qp, MOST_STEPS);
-         handle++) {
-        qp = rdma_table_get(&dev->qps, handle);
-        if (qp && qp->pd == mr->pd && (wr = find_user(qp, mr->key, &steps))) {
+    RDMA_TABLE_FOREACH(qp, &dev->qps) {
+        if (--steps < 0) {
+            return;
+        }
+        if (qp->pd == mr->pd && (wr = find_user(qp, mr->key, &steps))) {
             rdma_failures_note(dev, RDMA_FAILURE_MISUSE, qp->number,
                                "a region was deregistered too early",
                                "%s wr_id %" PRIu64 " uses lkey 0x%x, and has "

@@ -371,7 +371,7 @@ void rdma_injection_rule_cleared(RdmaDevice *dev, uint32_t number)
 
         for (size_t i = 0; i < G_N_ELEMENTS(holds); i++) {
             if (holds[i]->rule && (!number || holds[i]->rule == number)) {
-                holds[i]->until = INT64_MIN;
+                holds[i]->until = rdma_timer_now(&dev->timers) ?: -1;
                 qp->has_stalled = false;
             }
         }

@@ -130,6 +130,8 @@ class Node:
                 if file:
                     saved_boots.keep(guest, file)
             self.join(guest)
+            # Only from now on does its monitor tell of a reboot.
+            guest.monitor.execute("query-status")
             self.streams = Streams(guest.shells[1])
             threading.Thread(target=self.follow, args=[guest],
                              daemon=True).start()
