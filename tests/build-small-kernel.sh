@@ -19,6 +19,8 @@ build_tree() {
     tar -xf "$1"/package/usr/src/linux-source-6.1.tar.xz -C "$1" --strip-components=1
     cd "$1"
     rm -r package
+    # In this release ksmbd crashes on opening a file that has no oplock.
+    sed -i '/^void opinfo_put(/{n;s/$/ if (!opinfo) return;/}' fs/smb/server/oplock.c
     export MAKEFLAGS=
     quietly make tinyconfig
     for option in "${OPTIONS[@]}" "${MENUS[@]}"; do

@@ -12,18 +12,22 @@ from programs import PROGRAMS, eventually
 from pvrdma_lab.errors import LabError
 from pvrdma_lab.files import TOP
 from served import stock_qemu
-from storage import NFS, NVME, run_fio
+from storage import NFS, NVME, check_fio
 
 slow, extended = pytest.mark.slow, pytest.mark.extended
+# No two writes overlap, as a reconnection may change their order.
+FIO = ("fio --name=check --size=8m --bs=16k --rw=randwrite --ioengine=libaio "
+       "--direct=1 --iodepth=32 --verify=crc32c --verify_fatal=1 "
+       "--verify_state_save=0")
 BUG = "if (!place.rkey) {"
 FAILURE = {"fault": "qp-error", "after": 300}
 SOMETIMES = {"probability": 0.005, "seed": 1}
-# The guest's kernel can have no SRQ.
+# The guest's kernel can have no SRQ, and hangs on a CQ that has failed.
 STORAGE_RULES = {
     "completion-error": [{"fault": "completion-error", "after": 300,
                           "status": "retry-exc-err", "count": 1}],
     **{name: [FAILURE | {"fault": name}]
-       for name in ("qp-error", "cq-error", "device-fatal")},
+       for name in ("qp-error", "device-fatal")},
     "command-error": [FAILURE, {"fault": "command-error", "count": 1,
                                 "command": "create-qp"}],
     "rnr": [{"fault": "rnr", "after": 100, "count": 1}],
@@ -162,7 +166,7 @@ def test_storage_survives(cluster, protocol, fault):
         try:
             for rule in STORAGE_RULES[fault]:
                 ask("rdma-inject", id="rdma0", **rule)
-            run_fio(initiator, path, 8, "--bssplit=4k/70:36k/30")
+            check_fio(initiator.run(f"{FIO} --filename={path}", 200))
             assert all(rule["hits"] for rule in ask("query-rdma-faults"))
         finally:
             ask("rdma-clear-faults")

@@ -16,8 +16,8 @@ enum {
 
 int MPI_Init(int *argc, char ***argv);
 int MPI_Comm_rank(int group, int *rank);
-int MPI_Allreduce(const void *ours, void *all, int count, int type, int operation,
-                  int group);
+int MPI_Allreduce(const void *ours, void *all, int count, int type,
+                  int operation, int group);
 int MPI_Finalize(void);
 
 int main(int argc, char **argv)
