@@ -26,7 +26,7 @@ make_module() {
     if [ "$ARCHITECTURE" = arm64 ]; then
         goal+=(ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-)
         # The build's own programs must run here.
-        (ARCHITECTURE=amd64 && open_suite "$SUITE" &&
+        (ARCHITECTURE=amd64 open_suite "$SUITE" &&
             apt_unpack "$1" "linux-kbuild-$(cut -d. -f1,2 <<<"$2")")
     fi
     if [ "$SUITE" = bookworm ]; then

@@ -17,8 +17,8 @@ python=/usr/bin/python3
 IF_FOUND=()
 if ! uses_debian; then
     FEATURES=(kvm tcg vhost-{kernel,net,user,vdpa} seccomp tpm vmdk vhdx vdi vpc relocatable)
-    IF_FOUND=(-D{vnc,pixman,png,gnutls,slirp,virtfs,attr,cap_ng,numa,zstd}=auto
-        -Dlinux_{aio,io_uring}=auto)
+    IF_FOUND=(-D{vnc,pixman,png,gnutls,slirp,virtfs,attr,cap_ng,numa,zstd}"=auto"
+        -Dlinux_{aio,io_uring}"=auto")
     python=$(command -v python3)
 fi
 CONFIGURE=(--python="$python" --target-list=x86_64-softmmu --prefix=/usr

@@ -24,7 +24,7 @@ fetch_release() {
 }
 
 do_start() {
-    local archive home options=() option
+    local archive home more=() option
     archive=${BUNDLE:-$(fetch_release)}
     # Always the same, as a saved boot is for one path.
     home=$RUNNER_TEMP/pvrdma
@@ -35,9 +35,9 @@ do_start() {
         sudo -n chown "$(id -u)" /dev/kvm || say "Going on without KVM"
     fi
     while IFS= read -r option; do
-        [ -z "$option" ] || options+=("$option")
+        [ -z "$option" ] || more+=("$option")
     done <<<"$OPTIONS"
-    "$home/bin/pvrdma-lab" up --nodes="$NODES" --logs="$LOGS" "${options[@]}"
+    "$home/bin/pvrdma-lab" up --nodes="$NODES" --logs="$LOGS" "${more[@]}"
     "$home/bin/pvrdma-lab" capture --keep 32 "$LOGS/switch.pcap" &>"$LOGS/capture.log" &
     until grep -qs Capturing "$LOGS/capture.log"; do
         kill -0 $! || die "$(cat "$LOGS/capture.log")"

@@ -36,13 +36,14 @@ static Mapping *mapping_at(const Vm *vm, unsigned index)
 void vm_ram_publish(Vm *vm)
 {
     size_t count = vm_is_bus_master(vm) ? vm->mappings->len : 0;
-    g_autofree RdmaRamRange *ranges = g_new(RdmaRamRange, count);
+    RdmaRamRange *ranges = g_new(RdmaRamRange, count);
 
     for (size_t i = 0; i < count; i++) {
         ranges[i] = g_array_index(vm->mappings, Mapping, i).range;
     }
     vm->ram_generation++;
     pvrdma_set_ram(vm->pv, ranges, count, false);
+    g_free(ranges);
 }
 
 /* Returns the number of mappings if there is none. */

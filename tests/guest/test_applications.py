@@ -89,7 +89,8 @@ def test_fio_rdma_engine(lab, pattern):
     """The server checks what it gets, as the wrong pattern shows."""
     fio = ("fio --name=rdma --ioengine=rdma --port=8998 --bs=256k --size=4m "
            "--verify=pattern")
-    with serving(lab, f"{fio} --rw=read --iodepth=16 --continue_on_error=verify"
+    with serving(lab, f"{fio} --rw=read --iodepth=16 "
+                      "--continue_on_error=verify"
                       " --verify_pattern=0x1234abcd 2>&1 | grep -c 'bad patt'",
                  8998) as server, over_rdma(lab, len(DATA)):
         assert "err= 0" in run(
@@ -194,7 +195,8 @@ ms_async_rdma_polling_us = 0
             with rados.Rados(conffile="ceph.conf") as cluster:
                 ask = "{\\"prefix\\": \\"config-key %s\\", \\"key\\": \\"k\\"}"
                 cluster.mon_command(ask % "set", open("value", "rb").read())
-                open("copy", "wb").write(cluster.mon_command(ask % "get", b"")[1])'""")
+                _, value, _ = cluster.mon_command(ask % "get", b"")
+                open("copy", "wb").write(value)'""")
     assert (lab.work / "copy").read_bytes() == DATA[:60000]
 
 
@@ -221,7 +223,8 @@ def test_mpich(mpich, settings):
 
 
 def test_rnbd(own_kernel):
-    run(own_kernel, 2, "echo sessname=s path=ip:192.0.2.1 device_path=/dev/ram0"
+    run(own_kernel, 2, "echo sessname=s path=ip:192.0.2.1 "
+                       "device_path=/dev/ram0"
                        " >/sys/devices/virtual/rnbd-client/ctl/map_device")
     check_disk(own_kernel, "/dev/rnbd0")
 

@@ -64,8 +64,10 @@ def run_action(user, temporary, **inputs):
         if "run" not in step:
             continue
         assert "${{" not in step["run"]
-        variables = {name: re.sub(r"\$\{\{ (\S+).*?}}", lambda found: known.get(
-            found[1], ""), value) for name, value in step["env"].items()}
+        variables = {
+            name: re.sub(r"\$\{\{ (\S+).*?}}",
+                         lambda found: known.get(found[1], ""), value)
+            for name, value in step["env"].items()}
         done = subprocess.run(
             ["bash", "-ec", step["run"]], cwd=user.work, timeout=900,
             env=os.environ | user.variables | variables | {
@@ -87,8 +89,8 @@ def test_action(bundle, tmp_path):
         script.chmod(0o755)
         assert run_action(user, tmp_path, nodes="2; touch hit",
                           bundle=str(bundle)) == 2
-        assert run_action(user, tmp_path, bundle=str(bundle), script=script.name,
-                          options="--memory\n512\n") == 7
+        assert run_action(user, tmp_path, bundle=str(bundle),
+                          script=script.name, options="--memory\n512\n") == 7
         assert not (user.work / "hit").exists()
     logs = tmp_path / "pvrdma-logs"
     assert {"guest1.log", "why.txt"} < {each.name for each in logs.iterdir()}
@@ -103,5 +105,5 @@ def test_release_workflow():
     assert "script" in yaml.safe_load(
         (TOP / "docs/examples/gitlab-ci.yml").read_text())["rdma"]
     subprocess.run([TOP / "scripts/build-assets.sh"], check=True)
-    assert subprocess.check_output(["sha256sum", "-c", "SHA256SUMS"], text=True,
-                                   cwd=BUILD / "assets").count("OK") == 3
+    assert subprocess.check_output(["sha256sum", "-c", "SHA256SUMS"],
+                                   cwd=BUILD / "assets").count(b"OK") == 3

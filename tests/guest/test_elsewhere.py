@@ -82,8 +82,9 @@ def test_build_with_conda_forge(tmp_path):
             f"-I{more}/include\nLibs: -L{more} -l{name} "
             "-Wl,--allow-shlib-undefined\n")
     subprocess.run(
-        ["bash", "-ec", 'for each in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh;'
-         ' do . "$each"; done; ! command -v apt-get dpkg-query gcc-12; make'],
+        ["bash", "-ec",
+         'for each in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do . "$each";'
+         ' done; test -z "$(command -v apt-get dpkg-query gcc-12)"; make'],
         cwd=TOP, check=True, env={
             "PATH": f"{prefix}/bin:{without_debians_tools(tmp_path / 'bin')}",
             "CONDA_PREFIX": str(prefix), "HOME": os.environ["HOME"],

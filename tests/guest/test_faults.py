@@ -67,7 +67,8 @@ def test_the_manuals_example(lab):
             1, b"gave up at record 100\n")
         assert re.search(
             r"node2 QP 0x\w+, WRITE wr_id 0: remote access error\n.*\n  node1 "
-            r"refused it: rkey 0x\w+ is stale: its region has been", lab("why"))
+            r"refused it: rkey 0x\w+ is stale: its region has been",
+            lab("why"))
         assert [rule["hits"] for rule in lab.json("fault 2")] == [1]
         build_journal(lab, source.replace(BUG, "{"))
         lab("fault 2 --clear")
@@ -120,7 +121,8 @@ def test_rules_from_boot_and_the_cause_of_a_failed_command():
     with new_user() as user:
         status, _, errors = user.attempt(
             "up -n 1 --property 'faults=drop count=1; command-error "
-            f"command=reg-mr min-size=4096' -- {LAB} run 1 ibv_rc_pingpong -g 1")
+            f"command=reg-mr min-size=4096' -- {LAB} run 1 "
+            "ibv_rc_pingpong -g 1")
     assert status == 1
     assert "node1, CREATE_MR failed\n  injected by rule 2\n" in errors
 

@@ -260,7 +260,7 @@ TEST(only_the_first_rep_to_that_peer)
     add_rule(&p->a, "drop peer=2001:db8::77");
     add_rule(&p->a, "drop message=rep count=1 peer=%s",
              rdma_gid_text(&peer).text);
-    for (uint8_t i = 0; i < sizeof(attributes); i++) {
+    for (size_t i = 0; i < sizeof(attributes); i++) {
         const uint8_t mad[24] = { i, 7, [17] = attributes[i] };
 
         mr_write(p->a.mr, 0, mad, sizeof(mad));

@@ -269,7 +269,7 @@ NETDEV_TEST(requests_that_it_does_not_need_are_refused)
     g_autoptr(Served) served = served_new("");
     g_autoptr(Pair) p = served_pair(served);
 
-    for (uint16_t command = 0; command < 2 * VFIO_USER_MAX; command++) {
+    for (int command = 0; command < 2 * VFIO_USER_MAX; command++) {
         uint8_t body[3] = { 0 };
 
         if (command != VFIO_USER_DEVICE_RESET) {

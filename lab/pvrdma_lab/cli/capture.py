@@ -29,8 +29,10 @@ class Latest:
             self.header = data[:FILE_HEADER_BYTES]
             data = data[self.file.write(self.header):]
         whole = 0
-        while len(data) >= whole + RECORD.size and len(data) >= (
-                end := whole + RECORD.size + RECORD.unpack_from(data, whole)[0]):
+        while len(data) >= whole + RECORD.size:
+            end = whole + RECORD.size + RECORD.unpack_from(data, whole)[0]
+            if end > len(data):
+                break
             whole = end
         if self.file.tell() + whole > self.most_bytes:
             self.file.close()

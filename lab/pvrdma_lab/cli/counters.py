@@ -13,7 +13,7 @@ def collect(name: str, chosen: int | None, reset: bool) -> Any:
     if chosen is not None:
         return {f"node{chosen}": ask(name, "counters", node=chosen,
                                      reset=reset)}
-    found = {}
+    found: dict[str, Any] = {}
     for node in ask(name, "status")["nodes"]:
         with contextlib.suppress(LabError):
             found |= collect(name, node["node"], reset)

@@ -115,7 +115,8 @@ class Node:
                         for number in range(1, plan.nodes + 1))
         guest.run(" && ".join([
             f"date -s @{time.time() + 0.5:.0f}", "cat >>/etc/hosts",
-            *["lab-root"] * bool(plan.root), f"/.lab/busybox/mkdir -p {folder}",
+            *["lab-root"] * bool(plan.root),
+            f"/.lab/busybox/mkdir -p {folder}",
             *[f"/.lab/busybox/mount -t virtiofs work {folder}"
               ] * bool(plan.share),
             "lab-agent --listen"]), stdin=hosts.encode())
@@ -207,8 +208,8 @@ class Node:
 
     def qmp(self, command: str, arguments: dict[str, Any]) -> Any:
         """The server answers for a stock QEMU's devices."""
-        is_for_device = "rdma" in command or arguments.get(
-            "property", arguments.get("command-line")) in ("stats", "info rdma")
+        subject = arguments.get("property", arguments.get("command-line"))
+        is_for_device = "rdma" in command or subject in ("stats", "info rdma")
         if not (self.is_served and is_for_device):
             return self.running_guest().monitor.execute(command, **arguments)
         answer = self.server.monitor.execute(command, **arguments)

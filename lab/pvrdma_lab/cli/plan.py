@@ -52,7 +52,8 @@ class Plan:
         else:
             self.files = image_for_tree(
                 Path(self.kernel).resolve(),
-                ["RDMA_RXE"] * bool(self.soft_roce) + ["SMP"] * (self.cpus > 1))
+                ["RDMA_RXE"] * bool(self.soft_roce)
+                + ["SMP"] * (self.cpus > 1))
             modules = self.files / "modules.squashfs"
         self.options = [
             *accelerator(), "-no-reboot", "-smp", str(self.cpus),

@@ -72,7 +72,7 @@ class Supervisor:
             links = Links(plan, server)
             nodes = [Node(number + 1, plan, server)
                      for number in range(plan.nodes)]
-            running.callback(for_each, nodes, Node.stop)
+            running.callback(lambda: for_each(nodes, Node.stop))
             for_each(nodes, Node.start)
             yield cls(plan, server, links, nodes)
 

@@ -44,6 +44,14 @@ def is_cause(refusal: Any, failure: Any) -> bool:
         and abs(refusal["time-ms"] - failure["time-ms"]) < SAME_TIME_MS)
 
 
+def cause_of(failure: Any, failures: list[Any]) -> Any:
+    """The peer's refusal that is nearest in time, or None."""
+    refusals = sorted(
+        (each for each in failures if is_cause(each, failure)),
+        key=lambda each: abs(int(each["time-ms"] - failure["time-ms"])))
+    return refusals[0] if refusals else None
+
+
 def describe(failure: Any) -> list[str]:
     qp = f" QP {failure['qp']:#x}" if "qp" in failure else ""
     times = f" ({failure['count']} times)" * (failure["count"] > 1)
@@ -53,9 +61,7 @@ def describe(failure: Any) -> list[str]:
 
 def as_text(found: Any) -> str:
     failures = found["failures"]
-    causes = [min((each for each in failures if is_cause(each, failure)),
-                  key=lambda each: abs(each["time-ms"] - failure["time-ms"]),
-                  default=None) for failure in failures]
+    causes = [cause_of(failure, failures) for failure in failures]
     lines = []
     for failure, refusal in zip(failures, causes):
         if failure not in causes:
