@@ -168,7 +168,12 @@ def test_storage_survives(cluster, protocol, fault):
         try:
             for rule in STORAGE_RULES[fault]:
                 ask("rdma-inject", id="rdma0", **rule)
-            check_fio(initiator.run(f"{FIO} --filename={path}", 200))
+            command = f"{FIO} --filename={path}"
+            fio = initiator.start(command, 200).wait(230)
+            if (protocol, fault) == ("nfs", "command-error"):
+                assert "Bad address" in fio.output
+                fio = initiator.start(command, 200).wait(230)
+            check_fio(fio.check())
             assert all(rule["hits"] for rule in ask("query-rdma-faults"))
         finally:
             ask("rdma-clear-faults")

@@ -9,7 +9,7 @@ import pytest
 from loads import ask_monitor
 from nested import MTU, NestedGuest, boot_host_and_peer, old_qemu, script
 from programs import (PROGRAMS, asleep, check_kernel, check_region, compiled,
-                      eventually, rping, run_through_devices)
+                      eventually, put_program, rping, run_through_devices)
 from pvrdma_lab.errors import LabError
 from pvrdma_lab.files import QEMU
 from pvrdma_lab.pair import exchange
@@ -67,6 +67,16 @@ def until(machine, condition):
 def wait_for_mux(host, *guests):
     for guest in guests:
         until(host, f"grep -q 'has {guest.ipv4}$' /tmp/mux.log")
+
+
+@pytest.mark.extended
+def test_inline_requests_and_a_rule(guest):
+    command = f"{put_program(guest, 'reach-limits')} inline"
+    assert guest.run(command) == "0 of 500 are wrong\n"
+    guest.monitor.execute("rdma-inject", id="rdma0", fault="completion-error",
+                          status="rem-op-err", after=10, count=1)
+    assert "remote operation error" in guest.start(command).wait(150).output
+    guest.monitor.execute("rdma-clear-faults")
 
 
 def test_devinfo(guest):
