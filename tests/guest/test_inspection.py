@@ -28,6 +28,7 @@ def connection(guest):
 def test_device(guests):
     device, = guests[0].monitor.execute("query-rdma", qps=False)
     assert device.pop("objects")["qps"] == 1
+    assert isinstance(device.pop("failures"), list)
     assert device == {
         "id": "rdma0", "path": "/machine/peripheral/rdma0", "backend": "soft",
         "driver-active": True,
