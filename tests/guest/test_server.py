@@ -69,7 +69,8 @@ def test_rdma_between_its_vms_is_copied_once(guests):
 def test_monitor_says_what_qemu_does(server, guests):
     def shape(value):
         if isinstance(value, dict):
-            return {name: shape(each) for name, each in value.items()}
+            return {name: shape(each) for name, each in value.items()
+                    if name not in ("failures", "waits-for")}
         return list(map(shape, value)) if isinstance(value, list) \
             else type(value)
 

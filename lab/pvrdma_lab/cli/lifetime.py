@@ -77,7 +77,7 @@ def supervise(plan: Plan, folder: Path, starter: socket.socket) -> None:
     except Exception:
         send_line(starter, error=traceback.format_exc())
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(folder)
 
 
 def up(name: str, plan: Plan, command: list[str]) -> int:

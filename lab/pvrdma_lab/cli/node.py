@@ -15,6 +15,7 @@ from ..files import QEMU
 from ..guest import SLOTS, Guest, mac_address, network_arguments
 from ..migration import migrate, restore
 from .plan import Plan
+from ..processes import end
 from ..server import Server, netdev_for, vfio_user_device
 from ..streams import Streams
 
@@ -60,15 +61,19 @@ class Node:
             network_arguments(self.number, *self.wiring(1), index=1)
             if self.plan.devices > 1 else [])
 
+    def check_wanted(self) -> None:
+        if self.is_ending:
+            raise LabError("the lab is going down")
+
     def launch(self, *more: str) -> Guest:
         netdev, device = self.wiring(0)
+        self.check_wanted()
         self.guest = guest = Guest(
             self.number, self.server.folder, netdev, device=device,
             options=self.options(), shells=2, shares=self.plan.shares(),
             program=self.plan.qemu or QEMU, files=self.plan.files,
             first_options=more)
-        if self.is_ending:
-            raise LabError("the lab is going down")
+        self.check_wanted()
         return guest
 
     def saved_boot(self) -> Path | None:
@@ -171,7 +176,11 @@ class Node:
     def stop(self) -> None:
         self.is_ending = True
         if self.guest:
-            self.guest.qemu.stop()
+            end(self.guest.process)
+        # A start that is under way may yet leave a QEMU, and its log.
+        with self.lock:
+            if self.guest:
+                self.guest.stop()
 
     def state(self) -> str:
         if not self.lock.acquire(timeout=0.2):
