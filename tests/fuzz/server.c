@@ -3,6 +3,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
@@ -190,7 +191,7 @@ static void disconnect_qemu(Clients *clients)
     finish(clients->cable);
 }
 
-void fuzz_server(FuzzInput *in)
+static void run_script(FuzzInput *in)
 {
     g_autoptr(Served) served = served_new("");
     Clients clients = { .in = in, .monitor = client_connect("qmp", "") };
@@ -225,4 +226,16 @@ void fuzz_server(FuzzInput *in)
     p = served_pair(served);
     expect_usable(p);
     pair_free(p);
+}
+
+/* libFuzzer's alarm would cut a wait short. Each wait has its own limit. */
+void fuzz_server(FuzzInput *in)
+{
+    sigset_t alarm_only, before;
+
+    sigemptyset(&alarm_only);
+    sigaddset(&alarm_only, SIGALRM);
+    pthread_sigmask(SIG_BLOCK, &alarm_only, &before);
+    run_script(in);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
