@@ -108,7 +108,7 @@ static void vm_free(Vm *vm)
     close_if_open(vm->device_socket);
     close_if_open(vm->mux);
     g_array_unref(vm->mappings);
-    g_rec_mutex_clear(&vm->vectors_lock);
+    pthread_mutex_destroy(&vm->vectors_lock);
     g_rw_lock_clear(&vm->ram_holders);
     g_mutex_clear(&vm->lock);
     vm_config_free(vm->config);
@@ -165,7 +165,7 @@ Vm *vm_new(Server *server, VmConfig *config, char **error)
     vm->mappings = vm_ram_new_mappings();
     g_mutex_init(&vm->lock);
     g_rw_lock_init(&vm->ram_holders);
-    g_rec_mutex_init(&vm->vectors_lock);
+    vm->vectors_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     *error = listen_for_qemu(vm) ?: new_device(vm) ?: vm_net_init(vm);
     if (*error) {
         detach(vm);

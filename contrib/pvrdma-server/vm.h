@@ -11,6 +11,7 @@
 #define SERVER_VM_H
 
 #include <libvfio-user.h>
+#include <pthread.h>
 
 #include "hw/net/pvrdma/host/pvrdma_properties.h"
 #include "hw/rdma/util/rdma_lock.h"
@@ -40,7 +41,7 @@ struct Vm {
     GRWLock ram_holders;
 
     /* For QEMU's interrupt descriptors, which libvfio-user may close. */
-    GRecMutex vectors_lock;
+    pthread_mutex_t vectors_lock; /* TSan cannot see GLib try a GRecMutex */
     bool connected;
 
     /* Atomic. */

@@ -29,14 +29,14 @@ static void note_vector_sender(Vm *vm)
 
 void vm_lock_vectors(Vm *vm)
 {
-    g_rec_mutex_lock(&vm->vectors_lock);
+    pthread_mutex_lock(&vm->vectors_lock);
     note_vector_sender(vm);
 }
 
 void vm_unlock_vectors(Vm *vm)
 {
     RDMA_STORE(vm->vector_sender, 0);
-    g_rec_mutex_unlock(&vm->vectors_lock);
+    pthread_mutex_unlock(&vm->vectors_lock);
     /* Pairs with the raising of a vector by a thread that then finds it locked.
      */
     rdma_fence();
@@ -45,7 +45,7 @@ void vm_unlock_vectors(Vm *vm)
 void vm_send_vectors(Vm *vm)
 {
     while (RDMA_LOAD(vm->raised_vectors) &&
-           g_rec_mutex_trylock(&vm->vectors_lock)) {
+           !pthread_mutex_trylock(&vm->vectors_lock)) {
         uint32_t vectors = RDMA_TAKE(vm->raised_vectors);
 
         note_vector_sender(vm);

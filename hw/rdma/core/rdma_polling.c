@@ -138,15 +138,18 @@ int64_t rdma_polling_engine_turn(RdmaDevice *dev, int64_t now)
         judge_vcpus(polling, served && !polled, now);
     }
     if (served) {
-        polling->served_at = now;
-        polling->spin_until =
-            polled ? 0 :
-                     MAX(polling->spin_until,
-                         now + (served == RDMA_SERVED_BULK ? BULK_SPIN_NS :
-                                                             SPIN_NS));
+        RDMA_STORE(polling->served_at, now);
+        RDMA_STORE(polling->spin_until,
+                   polled ?
+                       0 :
+                       MAX(RDMA_LOAD(polling->spin_until),
+                           now + (served == RDMA_SERVED_BULK ? BULK_SPIN_NS :
+                                                               SPIN_NS)));
         return 0;
     }
-    return now >= polling->spin_until && fall_asleep(dev) ? RDMA_NEVER : 0;
+    return now >= RDMA_LOAD(polling->spin_until) && fall_asleep(dev) ?
+               RDMA_NEVER :
+               0;
 }
 
 /* Whatever it waits for may be waiting for its processor. */
@@ -154,8 +157,8 @@ void rdma_polling_engine_spins(const RdmaDevice *dev, int64_t now)
 {
     /* Only in the long spin after bulk: it costs a short message a time slice.
      */
-    if (now - dev->polling.served_at > SPIN_NS &&
-        dev->polling.spin_until - now > SPIN_NS) {
+    if (now - RDMA_LOAD(dev->polling.served_at) > SPIN_NS &&
+        RDMA_LOAD(dev->polling.spin_until) - now > SPIN_NS) {
         sched_yield();
     }
 }
@@ -167,7 +170,7 @@ void rdma_polling_offer_processor(RdmaDevice *dev, int64_t now)
     RdmaPolling *polling = &dev->polling;
     int64_t away;
 
-    if (!polling->polls_doorbells || now == polling->served_at ||
+    if (!polling->polls_doorbells || now == RDMA_LOAD(polling->served_at) ||
         now < polling->keeps_processor_until) {
         return;
     }
@@ -181,9 +184,10 @@ void rdma_polling_offer_processor(RdmaDevice *dev, int64_t now)
 
 void rdma_polling_expect_traffic(RdmaDevice *dev)
 {
-    dev->polling.served_at = rdma_monotonic_ns();
-    dev->polling.spin_until =
-        MAX(dev->polling.spin_until, dev->polling.served_at + SPIN_NS);
+    RDMA_STORE(dev->polling.served_at, rdma_monotonic_ns());
+    RDMA_STORE(dev->polling.spin_until,
+               MAX(RDMA_LOAD(dev->polling.spin_until),
+                   RDMA_LOAD(dev->polling.served_at) + SPIN_NS));
 }
 
 void rdma_polling_host_turn(RdmaDevice *dev)

@@ -37,7 +37,7 @@ typedef struct RdmaPolling {
 
     /* The engine's own. */
     int64_t watch_until;
-    int64_t spin_until;
+    int64_t spin_until; /* atomic, as is the next */
     int64_t served_at;
     int64_t distrust_until;
     int64_t distrust_ns;
