@@ -462,3 +462,16 @@ uint32_t add_rule(const End *end, const char *format, ...)
     g_assert_cmpstr(error, ==, NULL);
     return rule;
 }
+
+static void take_wait(const RdmaQpSummary *qp, void *text)
+{
+    g_string_append(text, qp->waits_for);
+}
+
+char *waits_of(const End *end)
+{
+    GString *text = g_string_new(NULL);
+
+    pvrdma_foreach_qp(end->node->pv, take_wait, text);
+    return g_string_free(text, false);
+}

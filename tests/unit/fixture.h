@@ -192,6 +192,8 @@ void expect_state(const End *end, uint32_t state);
 void expect_warning(const End *end, const char *text);
 /* One of its latest failures has these words, as "what: cause". */
 void expect_cause(const End *end, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* What all its QPs wait for, as one text that the caller frees. */
+char *waits_of(const End *end);
 /* Returns the rule's number. */
 uint32_t add_rule(const End *end, const char *format, ...) G_GNUC_PRINTF(2, 3);
 unsigned count_descriptors(void);

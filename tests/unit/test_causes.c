@@ -68,17 +68,11 @@ CONFORMANCE(local_keys)
     expect_cause(&p->a, "ends 1 bytes past it");
 }
 
-static void take_wait(const RdmaQpSummary *qp, void *text)
-{
-    g_string_append(text, qp->waits_for);
-}
-
 static void expect_wait(const End *end, const char *words)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autofree char *text = waits_of(end);
 
-    pvrdma_foreach_qp(end->node->pv, take_wait, text);
-    g_assert_nonnull(strstr(text->str, words));
+    g_assert_nonnull(strstr(text, words));
 }
 
 TEST(no_receive_then_a_short_one)

@@ -276,16 +276,11 @@ TEST(only_the_first_rep_to_that_peer)
     }
 }
 
-static void take_wait(const RdmaQpSummary *qp, void *text)
-{
-    g_string_append(text, qp->waits_for);
-}
-
 CONFORMANCE(stalls_last_until_cleared_or_for_a_time)
 {
     for (int completions = 0; completions < 2; completions++) {
         g_autoptr(Pair) p = pair_new((Setup){ 0 });
-        g_autoptr(GString) wait = g_string_new(NULL);
+        g_autofree char *wait = NULL;
         const char *queue = completions ? "completions" : "requests";
         uint32_t rule = add_rule(&p->a, "stall after=1 queue=%s", queue);
         int64_t start;
@@ -299,8 +294,8 @@ CONFORMANCE(stalls_last_until_cleared_or_for_a_time)
         expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
         sim_run_for(p->sim, 30 * SIM_MS);
         expect_no_cqe(p->a.send_cq);
-        pvrdma_foreach_qp(p->a.node->pv, take_wait, wait);
-        g_assert_cmpstr(wait->str, ==, "the end of rule 1's stall");
+        wait = waits_of(&p->a);
+        g_assert_cmpstr(wait, ==, "the end of rule 1's stall");
         g_assert_true(pvrdma_clear_faults(p->a.node->pv, rule));
         g_assert_false(pvrdma_clear_faults(p->a.node->pv, rule));
         g_assert_cmpuint(expect_cqe(p->a.send_cq, 0).wr_id, ==, 1);
