@@ -45,7 +45,7 @@ shellcheck -x .ci/run scripts/*.sh lab/*.sh tests/*.sh lab/guest/{init,lab-*} \
 say "clang-tidy; the ICRC with zlib"
 read -ra flags < <(make -s -f tests/unit.mk flags)
 c_files '*.c' -not -path '*/qemu[/_]*' | tidy "${flags[@]}"
-cc -fsyntax-only "${flags[@]}" -UCONFIG_ISAL hw/rdma/roce/roce_icrc.c
+cc -fsyntax-only "${flags[@]}" -UCONFIG_ISAL hw/rdma/roce/roce_crc.c
 
 # These files need the headers that QEMU's build makes.
 scripts/build-qemu.sh

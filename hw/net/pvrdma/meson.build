@@ -59,6 +59,7 @@ pvrdma_core = static_library('pvrdma', genh + files(
   '../../rdma/fabric/fabric_ring.c',
   '../../rdma/mux/host_port.c',
   '../../rdma/mux/mux_stream.c',
+  '../../rdma/roce/roce_crc.c',
   '../../rdma/roce/roce_ethernet.c',
   '../../rdma/roce/roce_icrc.c',
   '../../rdma/roce/roce_offload.c',

@@ -1,54 +1,94 @@
 /*
- * RoCEv2's invariant CRC (IBA A17.3.3), with ISA-L or else zlib.
+ * RoCEv2's invariant CRC (IBA A17.3.3).
  *
- * roce_wire.c calls it. It has no state, and takes no lock.
+ * The files of this folder and the soft backend call it. It has no state, and
+ * takes no lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "roce_wire.h"
+#include "roce_icrc.h"
 
-#ifdef CONFIG_ISAL
-#include <isa-l/crc.h>
-#else
-#include <zlib.h>
-#endif
+#include "roce_crc.h"
 
-/* In place of InfiniBand's local route header. */
-#define PSEUDO_HEADER_BYTES 8
-
-static uint32_t crc_update(uint32_t crc, const uint8_t *data, size_t len)
+void roce_mask_headers(RoceMaskedHeaders *masked, const uint8_t *ip)
 {
-#ifdef CONFIG_ISAL
-    return crc32_gzip_refl(crc, data, len);
-#else
-    return (uint32_t)crc32_z(crc, data, len);
-#endif
-}
+    uint8_t *copy = masked->bytes + ROCE_PSEUDO_HEADER_BYTES, *end;
 
-uint32_t roce_icrc(const uint8_t *ip, size_t len)
-{
-    uint8_t masked[PSEUDO_HEADER_BYTES + ROCE_IPV6_BYTES + ROCE_UDP_BYTES +
-                   ROCE_BTH_BYTES];
-    bool ipv4 = ip[0] >> 4 == 4;
-    size_t ip_bytes = ipv4 ? ROCE_IPV4_BYTES : ROCE_IPV6_BYTES;
-    size_t headers = ip_bytes + ROCE_UDP_BYTES + ROCE_BTH_BYTES;
-    uint8_t *copy = masked + PSEUDO_HEADER_BYTES;
-    uint8_t *udp = copy + ip_bytes;
-
-    memset(masked, 0xff, PSEUDO_HEADER_BYTES);
-    memcpy(copy, ip, headers);
-    if (ipv4) {
+    memset(masked->bytes, 0xff, ROCE_PSEUDO_HEADER_BYTES);
+    if (ip[0] >> 4 == 4) {
+        end = mempcpy(copy, ip, ROCE_IPV4_BYTES + ROCE_UDP_BYTES);
         copy[1] = 0xff; /* type of service */
         copy[8] = 0xff; /* time to live */
         copy[10] = copy[11] = 0xff; /* checksum */
     } else {
+        end = mempcpy(copy, ip, ROCE_IPV6_BYTES + ROCE_UDP_BYTES);
         copy[0] |= 0x0f; /* traffic class and flow label */
         copy[1] = copy[2] = copy[3] = 0xff;
         copy[7] = 0xff; /* hop limit */
     }
-    udp[6] = udp[7] = 0xff; /* checksum */
-    udp[ROCE_UDP_BYTES + 4] = 0xff; /* the BTH's congestion bits */
+    end[-2] = end[-1] = 0xff; /* UDP's checksum */
+    masked->bth = end - masked->bytes;
+}
 
-    return crc_update(crc_update(0, masked, PSEUDO_HEADER_BYTES + headers),
-                      ip + headers, len - headers);
+static uint32_t crc_of_headers(RoceMaskedHeaders *masked, const uint8_t *bth)
+{
+    memcpy(masked->bytes + masked->bth, bth, ROCE_BTH_BYTES);
+    masked->bytes[masked->bth + 4] = 0xff; /* the congestion bits */
+    return roce_crc(0, masked->bytes, masked->bth + ROCE_BTH_BYTES);
+}
+
+static const uint8_t *find_bth(const RoceMaskedHeaders *masked,
+                               const uint8_t *ip)
+{
+    return ip + masked->bth - ROCE_PSEUDO_HEADER_BYTES;
+}
+
+uint32_t roce_icrc(const uint8_t *ip, size_t len)
+{
+    RDMA_UNINITIALIZED RoceMaskedHeaders masked;
+    const uint8_t *bth;
+
+    roce_mask_headers(&masked, ip);
+    bth = find_bth(&masked, ip);
+    return roce_crc(crc_of_headers(&masked, bth), bth + ROCE_BTH_BYTES,
+                    ip + len - bth - ROCE_BTH_BYTES);
+}
+
+static void store_icrc(uint8_t *at, uint32_t icrc)
+{
+    icrc = GUINT32_TO_LE(icrc);
+    memcpy(at, &icrc, sizeof(icrc));
+}
+
+void roce_set_icrc(uint8_t *frame, size_t len)
+{
+    size_t offset = roce_network_offset(frame, len);
+
+    len -= ROCE_ICRC_BYTES;
+    store_icrc(frame + len, roce_icrc(frame + offset, len - offset));
+}
+
+void roce_fill_after(RoceMaskedHeaders *masked, const uint8_t *bth,
+                     uint8_t *payload, RdmaReader from, size_t len)
+{
+    uint32_t icrc = roce_crc(crc_of_headers(masked, bth), bth + ROCE_BTH_BYTES,
+                             payload - bth - ROCE_BTH_BYTES);
+    size_t pad = -len % 4;
+
+    for (size_t part; (part = len); payload += part, len -= part) {
+        const uint8_t *bytes = rdma_reader_take(&from, &part);
+
+        icrc = bytes == payload ? roce_crc(icrc, bytes, part) :
+                                  roce_crc_copy(icrc, payload, bytes, part);
+    }
+    store_icrc(payload + pad, roce_crc(icrc, payload, pad));
+}
+
+void roce_fill_frame(const RocePacket *pkt, uint8_t *payload, RdmaReader from)
+{
+    RDMA_UNINITIALIZED RoceMaskedHeaders masked;
+
+    roce_mask_headers(&masked, pkt->ip_header);
+    roce_fill_after(&masked, find_bth(&masked, pkt->ip_header), payload, from,
+                    pkt->length);
 }

@@ -56,13 +56,23 @@ static void set_lengths(uint8_t *ip, uint8_t *udp, size_t payload_bytes)
     }
 }
 
-void roce_number_segment(uint8_t *frame, size_t len, uint32_t index)
+void roce_encode_segment(RoceMaskedHeaders *first, uint32_t index,
+                         const RocePacket *pkt, uint8_t *payload,
+                         RdmaReader from)
 {
-    uint8_t *ip = frame + roce_network_offset(frame, len);
+    uint8_t *ip = first->bytes + ROCE_PSEUDO_HEADER_BYTES;
+    size_t udp_bytes = ROCE_UDP_BYTES + roce_udp_payload_bytes(pkt);
 
-    if (is_ipv4(ip)) {
+    if (ip[0] >> 4 == 4) {
+        poke16(ip + 2, ROCE_IPV4_BYTES + udp_bytes);
         poke16(ip + 4, index);
+    } else {
+        poke16(ip + 4, udp_bytes);
     }
+    poke16(first->bytes + first->bth - 4, udp_bytes);
+    roce_encode_transport(pkt, payload);
+    roce_fill_after(first, payload - roce_transport_bytes(pkt), payload, from,
+                    pkt->length);
 }
 
 void roce_seal_super_packet(uint8_t *packet, size_t header_bytes, size_t len,

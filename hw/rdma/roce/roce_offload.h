@@ -10,7 +10,7 @@
 #ifndef ROCE_OFFLOAD_H
 #define ROCE_OFFLOAD_H
 
-#include "roce_wire.h"
+#include "roce_icrc.h"
 
 /* The kernel's limits. */
 #define ROCE_MAX_SEGMENTS 64U
@@ -19,8 +19,13 @@
 /* Each function takes a packet that starts with this, or with a longer one. */
 #define ROCE_VIRTIO_HEADER_BYTES 10
 
-/* Gives a frame its place in a super-packet, which its ICRC covers. */
-void roce_number_segment(uint8_t *frame, size_t len, uint32_t index);
+/*
+ * Builds a packet from its BTH to its ICRC, which covers the headers that it
+ * will have once it is cut out. Otherwise as roce_fill_frame.
+ */
+void roce_encode_segment(RoceMaskedHeaders *first, uint32_t index,
+                         const RocePacket *pkt, uint8_t *payload,
+                         RdmaReader from);
 /* Makes the headers of a frame cover the segments that have been put after it.
  */
 void roce_seal_super_packet(uint8_t *packet, size_t header_bytes, size_t len,

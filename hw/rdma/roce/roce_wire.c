@@ -285,15 +285,17 @@ static uint16_t source_port(const RocePacket *pkt, const RdmaRoute *route)
     return (uint16_t)(UDP_FIRST_DYNAMIC_PORT | (flow ^ flow >> 14));
 }
 
-static void encode_transport(uint8_t *at, const RocePacket *pkt, size_t pad)
+void roce_encode_transport(const RocePacket *pkt, uint8_t *payload)
 {
     unsigned headers = opcode_info[pkt->opcode].headers;
+    uint8_t *at = payload - transport_header_bytes(&opcode_info[pkt->opcode]);
 
+    memset(payload + pkt->length, 0, 4);
     put(&at, 1, pkt->opcode);
     put(&at, 1,
         (pkt->solicited ? BTH_SOLICITED : 0) | BTH_MIGRATED |
-            pad << BTH_PAD_SHIFT);
-    put(&at, 2, pkt->pkey);
+            -pkt->length % 4 << BTH_PAD_SHIFT);
+    put(&at, 2, RDMA_DEFAULT_PKEY);
     put(&at, 1, pkt->kind == ROCE_CNP ? BTH_BACKWARD_CONGESTION : 0);
     put(&at, 3, pkt->dest_qpn);
     put(&at, 1, pkt->ack_request ? BTH_ACK_REQUEST : 0);
@@ -389,16 +391,6 @@ uint8_t *roce_encode(RocePacket *pkt, const RdmaRoute *route,
     put(&at, 2, ROCE_UDP_PORT);
     put(&at, 2, udp_bytes);
     put(&at, 2, 0); /* no checksum, over IPv6 too: the ICRC covers it */
-    encode_transport(at, pkt, -pkt->length % 4);
-    memset(payload + pkt->length, 0, 4);
+    roce_encode_transport(pkt, payload);
     return frame;
-}
-
-void roce_set_icrc(uint8_t *frame, size_t len)
-{
-    size_t offset = roce_network_offset(frame, len);
-    uint32_t icrc = roce_icrc(frame + offset, len - offset - ROCE_ICRC_BYTES);
-
-    icrc = GUINT32_TO_LE(icrc);
-    memcpy(frame + len - ROCE_ICRC_BYTES, &icrc, sizeof(icrc));
 }

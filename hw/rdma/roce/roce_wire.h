@@ -137,10 +137,14 @@ size_t roce_header_bytes(const RocePacket *pkt, const RdmaRoute *route,
 size_t roce_transport_bytes(const RocePacket *pkt);
 /* From the BTH to the end of the ICRC. */
 size_t roce_udp_payload_bytes(const RocePacket *pkt);
+/* Only the headers from the BTH on, and the padding. */
+void roce_encode_transport(const RocePacket *pkt, uint8_t *payload);
 /* Only the IP header that such a frame would have. */
 void roce_encode_ip(const RocePacket *pkt, const RdmaRoute *route,
                     uint8_t *header);
 void roce_set_icrc(uint8_t *frame, size_t len);
+/* Does that as it copies the payload into place, unless it is there. */
+void roce_fill_frame(const RocePacket *pkt, uint8_t *payload, RdmaReader from);
 
 /* The ICRC of the len bytes from an IP header up to the ICRC itself. */
 uint32_t roce_icrc(const uint8_t *ip, size_t len);

@@ -53,7 +53,7 @@ RDMA_COLD bool rdma_soft_make_cnp(SoftQp *sqp, SoftOutput *out)
         return false;
     }
     sqp->congestion.cnp_due = false;
-    memset(out->sink.at, 0, CNP_BYTES);
+    rdma_sink_put(&out->sink, (uint8_t[CNP_BYTES]){ 0 }, CNP_BYTES);
     rdma_soft_note(sqp, RDMA_STAT_tx_congestion_notices, 0);
     return true;
 }

@@ -198,16 +198,12 @@ RDMA_COLD void rdma_soft_deliver_with_faults(SoftQp *sqp, RocePacket *pkt,
 RDMA_COLD bool rdma_soft_intercept(SoftQp *sqp, SoftOutput *out)
 {
     const RocePacket *pkt = &out->pkt;
-    RdmaReader payload = { .next = out->pieces };
+    RdmaReader payload = rdma_soft_payload_of(out);
     const RdmaFaultRule *rule;
     bool on_netdev = out->link->ops->is_netdev;
 
     if (out->final) {
         return false;
-    }
-    if (pkt->length && out->sink.at) {
-        payload = (RdmaReader){ .at = out->sink.at - pkt->length,
-                                .left = pkt->length };
     }
     rule = fire(sqp, pkt, payload, &out->route->dgid, RDMA_OUTGOING);
     out->corrupt = rule && rule->fault == RDMA_FAULT_CORRUPT;

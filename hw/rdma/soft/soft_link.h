@@ -112,6 +112,14 @@ struct SoftLink {
     bool replies_next;
 };
 
+/* Once it has been read into out->sink. */
+static inline RdmaReader rdma_soft_payload_of(const SoftOutput *out)
+{
+    return out->sink.at ? (RdmaReader){ .at = out->sink.at - out->pkt.length,
+                                        .left = out->pkt.length } :
+                          (RdmaReader){ .next = out->pieces };
+}
+
 static inline bool rdma_soft_has_senders(const SoftLink *link)
 {
     return RDMA_LOAD(link->senders);

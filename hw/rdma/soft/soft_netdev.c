@@ -66,10 +66,7 @@ uint8_t *rdma_soft_encode_frame(SoftOutput *out, size_t *len)
             out->marked ? ROCE_ECN_CONGESTED : ROCE_ECN_CAPABLE;
     }
     frame = roce_encode(pkt, &route, &out->from, out->place, len);
-    if (out->segment) {
-        roce_number_segment(frame, *len, out->segment);
-    }
-    roce_set_icrc(frame, *len);
+    roce_fill_frame(pkt, out->place, rdma_soft_payload_of(out));
     frame[*len - ROCE_ICRC_BYTES - 1] ^= out->corrupt;
     return frame;
 }

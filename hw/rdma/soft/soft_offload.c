@@ -1,9 +1,6 @@
 /*
  * Super-packets on a tap: joining a QP's packets, and cutting what arrives.
  *
- * Each segment is built as a whole frame, in place, for its ICRC. The end of
- * the one before is then put back over its headers.
- *
  * soft_socket.c calls it, with the device lock and the lock for that direction.
  * The host calls it to receive, with the device lock alone.
  *
@@ -12,29 +9,34 @@
 #include "soft_offload.h"
 
 #include "hw/rdma/roce/roce_offload.h"
+#include "soft_faults.h"
 #include "soft_netdev.h"
 #include "soft_state.h"
 
 /* Less is not worth it, and may have been padded. */
-#define SHORTEST_SEGMENT_BYTES ROCE_HEADROOM
+#define SHORTEST_SEGMENT_BYTES 128U
 
-/* From one sender, these have the same headers but for lengths. */
-static bool may_be_segment(const RocePacket *pkt)
+bool rdma_soft_may_be_segment(const RocePacket *pkt)
 {
     return pkt->kind == ROCE_SEND || pkt->kind == ROCE_WRITE ||
            pkt->kind == ROCE_READ_RESPONSE;
 }
 
-void rdma_soft_begin_super_packet(SoftBackend *soft, const SoftOutput *out)
+void rdma_soft_begin_super_packet(SoftBackend *soft, const SoftOutput *out,
+                                  size_t len)
 {
     SoftSuperPacket *super = &soft->socket.super_packet;
 
     super->segments = 1;
     super->segment_bytes = roce_udp_payload_bytes(&out->pkt);
+    /* A rule may want to mark one packet, and segments share their headers. */
     if (soft->socket.socket.config.takes_super_packets &&
-        may_be_segment(&out->pkt) &&
+        !rdma_soft_has_packet_faults(soft->base.dev) &&
+        rdma_soft_may_be_segment(&out->pkt) &&
         super->segment_bytes >= SHORTEST_SEGMENT_BYTES) {
         super->sender = out->sender;
+        super->frame_header_bytes = len - super->segment_bytes;
+        roce_mask_headers(&super->headers, out->pkt.ip_header);
     }
 }
 
@@ -44,7 +46,7 @@ bool rdma_soft_open_segment(SoftBackend *soft, SoftOutput *out)
     size_t len, bytes;
     uint8_t *packet;
 
-    if (super->sender != out->sender || !may_be_segment(&out->pkt)) {
+    if (super->sender != out->sender || !rdma_soft_may_be_segment(&out->pkt)) {
         return false;
     }
     packet = rdma_socket_last_frame(&soft->socket.socket, &len);
@@ -53,7 +55,6 @@ bool rdma_soft_open_segment(SoftBackend *soft, SoftOutput *out)
         len + bytes > ROCE_MAX_SUPER_PACKET_BYTES) {
         return false;
     }
-    out->from = (RoceInterface){ 0 };
     out->segment = super->segments;
     out->place = out->sink.at = packet + len + roce_transport_bytes(&out->pkt);
     return true;
@@ -62,20 +63,24 @@ bool rdma_soft_open_segment(SoftBackend *soft, SoftOutput *out)
 size_t rdma_soft_finish_segment(SoftBackend *soft, SoftOutput *out)
 {
     SoftSuperPacket *super = &soft->socket.super_packet;
-    uint8_t *covered =
-        out->place - roce_transport_bytes(&out->pkt) - sizeof(super->covered);
-    size_t bytes = roce_udp_payload_bytes(&out->pkt);
-    bool sent;
+    RdmaThread *thread = rdma_thread(soft->base.dev);
+    size_t bytes = roce_udp_payload_bytes(&out->pkt), len;
 
-    memcpy(super->covered, covered, sizeof(super->covered));
-    sent = rdma_soft_finish_frame(soft, out);
-    memcpy(covered, super->covered, sizeof(super->covered));
-    if (!sent) {
+    roce_encode_segment(&super->headers, out->segment, &out->pkt, out->place,
+                        rdma_soft_payload_of(out));
+    /* The frame before it has passed the other checks. */
+    if (RDMA_LOAD(soft->base.dev->ram.lost)) {
+        rdma_stats_note(soft->base.dev, RDMA_STAT_tx_drop_link_down,
+                        out->pkt.source_qpn, 0);
         return 0;
     }
+    thread->stats[RDMA_STAT_tx_packets]++;
+    thread->stats[RDMA_STAT_tx_bytes] += super->frame_header_bytes + bytes;
     rdma_socket_extend(&soft->socket.socket, bytes);
+    rdma_socket_last_frame(&soft->socket.socket, &len);
     if (++super->segments == ROCE_MAX_SEGMENTS ||
-        bytes < super->segment_bytes) {
+        bytes < super->segment_bytes ||
+        len + bytes > ROCE_MAX_SUPER_PACKET_BYTES) {
         rdma_soft_seal_super_packet(soft);
     }
     return bytes;

@@ -10,6 +10,7 @@
 #define SOFT_OFFLOAD_H
 
 #include "hw/rdma/core/rdma_backend.h"
+#include "hw/rdma/roce/roce_icrc.h"
 #include "soft_link.h"
 
 /* The newest frame of the lent socket, while more may join it. */
@@ -17,15 +18,19 @@ typedef struct SoftSuperPacket {
     const SoftSender *sender; /* NULL: none may */
     uint32_t segments;
     uint32_t segment_bytes;
-    uint8_t covered[ROCE_HEADROOM]; /* by the next segment's headers */
+    size_t frame_header_bytes; /* up to the BTH */
+    RoceMaskedHeaders headers;
 } SoftSuperPacket;
 
+/* From one sender, these have the same headers but for lengths. */
+bool rdma_soft_may_be_segment(const RocePacket *pkt);
 /* In place of rdma_soft_open_frame. Returns false if it cannot join. */
 bool rdma_soft_open_segment(SoftBackend *soft, SoftOutput *out);
 /* Returns the bytes that it has added. */
 size_t rdma_soft_finish_segment(SoftBackend *soft, SoftOutput *out);
-/* The frame has just been queued. */
-void rdma_soft_begin_super_packet(SoftBackend *soft, const SoftOutput *out);
+/* The frame, of this length, has just been queued. */
+void rdma_soft_begin_super_packet(SoftBackend *soft, const SoftOutput *out,
+                                  size_t len);
 /* Before anything else is queued or sent. */
 void rdma_soft_seal_super_packet(SoftBackend *soft);
 

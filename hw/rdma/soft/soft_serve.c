@@ -21,6 +21,8 @@
 #define POLLS_PER_VISIT 4
 /* The other links get one in this many of the passes that could stop early. */
 #define PASSES_PER_FULL_PASS 8
+/* A receiver that keeps up finds one run or super-packet at a time. */
+#define BULK_BYTES (48U * 1024)
 
 #define FOREACH_ACTIVE_PEER(peer, soft) \
     for (uint32_t word_ = 0; word_ < SOFT_PEER_WORDS; word_++) \
@@ -166,9 +168,9 @@ static RDMA_APART RDMA_FLATTEN RdmaServed serve(SoftBackend *soft, bool by_vcpu)
         serve_all(soft, pass, by_vcpu);
     }
     rdma_soft_end_pass(pass);
-    return pass->bytes_moved >= FABRIC_RUN_BYTES ? RDMA_SERVED_BULK :
-           pass->bytes_moved                     ? RDMA_SERVED_SOME :
-                                                   RDMA_SERVED_NOTHING;
+    return pass->bytes_moved >= BULK_BYTES ? RDMA_SERVED_BULK :
+           pass->bytes_moved               ? RDMA_SERVED_SOME :
+                                             RDMA_SERVED_NOTHING;
 }
 
 RDMA_FLATTEN RdmaServed rdma_soft_serve(RdmaBackend *backend, bool by_vcpu)

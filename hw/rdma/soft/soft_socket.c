@@ -12,12 +12,15 @@
 #include <poll.h>
 
 #include "hw/rdma/core/rdma_engine.h"
+#include "hw/rdma/core/rdma_pd.h"
 #include "soft_netdev.h"
+#include "soft_qp.h"
 #include "soft_scheduler.h"
 #include "soft_state.h"
 
 /* More would not make the system calls cheaper, only the other end later. */
 #define BATCH_BYTES (60U * 1024)
+#define SHORTEST_LEFT_IN_PLACE 512U
 
 static void activate(SoftLink *link)
 {
@@ -75,6 +78,20 @@ static void socket_cancel(SoftLink *link, SoftOutput *out G_GNUC_UNUSED)
     rdma_unlock(&link->soft->socket.sending);
 }
 
+/*
+ * It is then copied in one pass with the ICRC. The guest's kernel does not get
+ * that, as it may invalidate a region in between.
+ */
+static void leave_payload_in_place(SoftOutput *out)
+{
+    if (rdma_soft_may_be_segment(&out->pkt) &&
+        out->pkt.length >= SHORTEST_LEFT_IN_PLACE &&
+        !rdma_context_is_kernel(out->sender->sqp->qp->pd->context)) {
+        out->sink = (RdmaSink){ .piece = out->pieces,
+                                .pieces_end = out->pieces + SOFT_MAX_PIECES };
+    }
+}
+
 static bool socket_open(SoftLink *link, SoftOutput *out)
 {
     SoftSocket *lent = &link->soft->socket;
@@ -82,6 +99,7 @@ static bool socket_open(SoftLink *link, SoftOutput *out)
 
     rdma_lock(&lent->sending);
     if (rdma_soft_open_segment(link->soft, out)) {
+        leave_payload_in_place(out);
         return true;
     }
     rdma_soft_seal_super_packet(link->soft);
@@ -96,6 +114,7 @@ static bool socket_open(SoftLink *link, SoftOutput *out)
         return false;
     }
     rdma_soft_open_frame(link->soft, out, frame);
+    leave_payload_in_place(out);
     return true;
 }
 
@@ -107,11 +126,13 @@ static RDMA_FLATTEN void socket_transmit(SoftLink *link, SoftOutput *out)
 
     if (len && !out->segment) {
         rdma_socket_queue(&lent->socket, len);
-        rdma_soft_begin_super_packet(link->soft, out);
+        rdma_soft_begin_super_packet(link->soft, out, len);
     }
-    /* Bytes bound these, so that a pass does not end in a short super-packet.
-     */
+    /* A pass does not end in a short super-packet. */
     out->pass->packets_left += out->segment && len > SOFT_SHORT_BYTES;
+    if (out->segment && lent->super_packet.sender) {
+        out->pass->bytes_left = MAX(out->pass->bytes_left, (int32_t)len);
+    }
     lent->own_bytes += len;
     RDMA_SET(lent->used, true);
     rdma_unlock(&lent->sending);

@@ -1,0 +1,28 @@
+/*
+ * The steps of the ICRC, for segments, which have no headers of their own.
+ *
+ * roce_offload.c calls it. It has no state, and takes no lock.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef ROCE_ICRC_H
+#define ROCE_ICRC_H
+
+#include "roce_wire.h"
+
+/* In place of InfiniBand's local route header. */
+#define ROCE_PSEUDO_HEADER_BYTES 8
+
+/* What the ICRC covers before the BTH, with room for that. */
+typedef struct RoceMaskedHeaders {
+    uint8_t bytes[ROCE_PSEUDO_HEADER_BYTES + ROCE_IPV6_BYTES + ROCE_UDP_BYTES +
+                  ROCE_BTH_BYTES];
+    size_t bth;
+} RoceMaskedHeaders;
+
+void roce_mask_headers(RoceMaskedHeaders *masked, const uint8_t *ip);
+/* As roce_fill_frame. */
+void roce_fill_after(RoceMaskedHeaders *masked, const uint8_t *bth,
+                     uint8_t *payload, RdmaReader from, size_t len);
+
+#endif
