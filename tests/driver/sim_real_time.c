@@ -87,14 +87,14 @@ static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
     return backend;
 }
 
-void sim_lend_sockets(Sim *sim, int type, int *ends)
+void sim_lend_sockets(Sim *sim, RdmaSocketConfig config, int *ends)
 {
+    int type = config.kind == RDMA_SOCKET_STREAM ? SOCK_STREAM : SOCK_DGRAM;
+
+    type |= config.kind == RDMA_SOCKET_TAP ? SOCK_NONBLOCK : 0;
     g_assert_no_errno(socketpair(AF_UNIX, type, 0, ends));
     for (int i = 0; i < 2; i++) {
-        RdmaSocketConfig config = { .fd = ends[i] };
-
-        config.kind =
-            type == SOCK_STREAM ? RDMA_SOCKET_STREAM : RDMA_SOCKET_DATAGRAM;
+        config.fd = ends[i];
         g_assert_true(pvrdma_lend_socket(sim->nodes[i].pv, &config));
     }
 }

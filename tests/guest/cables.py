@@ -22,13 +22,28 @@ def tcp_pair() -> tuple[socket.socket, socket.socket]:
     return ends
 
 
+def free_udp_ports() -> list[int]:
+    with socket.socket(type=socket.SOCK_DGRAM) as one, \
+            socket.socket(type=socket.SOCK_DGRAM) as other:
+        for end in (one, other):
+            end.bind(("127.0.0.1", 0))
+        return [end.getsockname()[1] for end in (one, other)]
+
+
 @contextlib.contextmanager
 def cable(kind: str, folder: Path) -> Iterator[list[dict[str, Any]]]:
-    """Guest arguments for the ends of a "stream", "tcp" or "dgram" link."""
+    """Guest arguments for the ends of a stream, tcp, dgram or udp link."""
     if kind == "dgram":
         yield [{"netdev": f"dgram,local.type=unix,local.path={folder}/{here},"
                           f"remote.type=unix,remote.path={folder}/{there}"}
                for here, there in (("a", "b"), ("b", "a"))]
+        return
+    if kind == "udp":
+        ports = free_udp_ports()
+        yield [{"netdev": "dgram,local.type=inet,local.host=127.0.0.1,"
+                          f"local.port={here},remote.type=inet,"
+                          f"remote.host=127.0.0.1,remote.port={there}"}
+               for here, there in (ports, ports[::-1])]
         return
     left, right = tcp_pair() if kind == "tcp" else socket.socketpair()
     with left, right:

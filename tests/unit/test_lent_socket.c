@@ -1,24 +1,33 @@
 /*
- * The engine on a netdev's descriptor. Each socket here is one that blocks.
+ * The engine on a netdev's descriptor. Only a tap here does not block.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include <unistd.h>
 
 #include "fixture.h"
+#include "hw/rdma/roce/roce_offload.h"
 
 #define TEST_GROUP "lent_socket"
 
-static Pair *lend(int type, int *ends)
+static const RdmaSocketConfig stream = { .kind = RDMA_SOCKET_STREAM };
+static const RdmaSocketConfig datagrams = { .kind = RDMA_SOCKET_DATAGRAM };
+static const RdmaSocketConfig bypass = { .kind = RDMA_SOCKET_DATAGRAM,
+                                         .may_bypass = true };
+static const RdmaSocketConfig tap = { .kind = RDMA_SOCKET_TAP,
+                                      .header_bytes = ROCE_VIRTIO_HEADER_BYTES,
+                                      .takes_super_packets = true };
+
+static Pair *lend(RdmaSocketConfig config, Setup setup, int *ends)
 {
     Pair *p;
 
     sim_properties.engine = true;
-    p = pair_new((Setup){ 0 });
-    sim_lend_sockets(p->sim, type, ends);
-    /* Less than a path's window. */
+    p = pair_new(setup);
+    sim_lend_sockets(p->sim, config, ends);
+    /* Less than a path's window, but it holds a super-packet. */
     g_assert_no_errno(setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF,
-                                 &(int){ 32768 }, sizeof(int)));
+                                 &(int){ 33000 }, sizeof(int)));
     return p;
 }
 
@@ -31,10 +40,11 @@ static void finish(Pair *p, const int *ends)
 NETDEV_TEST(carries_more_than_it_holds_beside_ethernet)
 {
     static const uint8_t ethernet[100] = { 0xff, [99] = 7 };
+    const RdmaSocketConfig configs[] = { stream, datagrams, bypass };
 
-    for (int type = SOCK_STREAM; type <= SOCK_DGRAM; type++) {
+    for (size_t kind = 0; kind < G_N_ELEMENTS(configs); kind++) {
         int ends[2];
-        Pair *p = lend(type, ends);
+        Pair *p = lend(configs[kind], (Setup){ 0 }, ends);
         const uint8_t *sent = end_randomise(&p->a);
         GPtrArray *passed = p->b.node->passed;
         Pair *pairs[8];
@@ -66,7 +76,7 @@ NETDEV_TEST(goes_back_when_idle_with_the_part_of_a_frame)
 {
     static const uint8_t part[] = { 0, 0, 0, 100, 1, 2, 3 };
     int ends[2];
-    Pair *p = lend(SOCK_STREAM, ends);
+    Pair *p = lend(stream, (Setup){ 0 }, ends);
     g_autoptr(GBytes) unread = NULL;
 
     g_assert_no_errno(write(ends[1], part, sizeof(part)));
@@ -86,7 +96,7 @@ NETDEV_TEST(end_or_impossible_length_is_reported_once)
 {
     for (int closes = 0; closes < 2; closes++) {
         int ends[2];
-        Pair *p = lend(SOCK_STREAM, ends);
+        Pair *p = lend(stream, (Setup){ 0 }, ends);
 
         g_assert_no_errno(closes ? shutdown(ends[1], SHUT_WR) :
                                    write(ends[1], "\xff\xff\xff\xff", 4));
@@ -96,4 +106,61 @@ NETDEV_TEST(end_or_impossible_length_is_reported_once)
         g_assert_null(p->a.node->passed->pdata[0]);
         finish(p, ends);
     }
+}
+
+/* From pieces at odd places, and back to others with a READ. */
+static void move_checked(Pair *p, uint32_t length)
+{
+    const uint8_t *sent = end_randomise(&p->a);
+    uint32_t first = length / 3, gap = (END_BYTES - length) / 2;
+    PvrdmaSge pieces[] = { mr_sge(p->a.mr, gap, first),
+                           mr_sge(p->a.mr, 2 * gap + first, length - first) };
+    PvrdmaSendWqe wqe = wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE);
+
+    wqe.num_sge = G_N_ELEMENTS(pieces);
+    qp_post_send(p->a.qp, wqe, pieces);
+    expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+    expect_bytes(p->b.mr, 0, sent + gap, first);
+    expect_bytes(p->b.mr, first, sent + (size_t)2 * gap + first,
+                 length - first);
+    sent = end_randomise(&p->b);
+    post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_READ), length);
+    expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+    expect_bytes(p->a.mr, 0, sent, length);
+}
+
+NETDEV_TEST(super_packets_of_any_length)
+{
+    for (int i = 0; i < 8; i++) {
+        int ends[2];
+        Pair *p = lend(tap,
+                       (Setup){ .mtu = i & 1 ? 1024 : 4096,
+                                .gid = i >> 1 & 1,
+                                .kernel = i & 4,
+                                .max_sge = 2 },
+                       ends);
+
+        for (uint32_t length = 3; length <= END_BYTES; length += 4099) {
+            move_checked(p, length);
+        }
+        g_assert_cmpuint(sim_stat(p->a.node, "rx_super_packets"), >, 10);
+        g_assert_cmpuint(sim_stat(p->b.node, "rx_super_packets"), >, 10);
+        expect_stat(&p->a, "rx_drop_icrc", 0);
+        expect_stat(&p->b, "rx_drop_icrc", 0);
+        finish(p, ends);
+    }
+}
+
+NETDEV_TEST(rules_reach_each_packet_on_a_tap)
+{
+    int ends[2];
+    Pair *p = lend(tap, (Setup){ .max_sge = 2 }, ends);
+
+    add_rule(&p->a, "ecn after=3 count=1");
+    move_checked(p, END_BYTES);
+    expect_stat(&p->b, "rx_congestion_marks", 1);
+    add_rule(&p->a, "corrupt after=3 count=1");
+    move_checked(p, END_BYTES);
+    expect_stat(&p->b, "rx_drop_icrc", 1);
+    finish(p, ends);
 }

@@ -3,7 +3,10 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include <zlib.h>
+
 #include "fixture.h"
+#include "hw/rdma/roce/roce_crc.h"
 
 #define TEST_GROUP "wire"
 #define PCAP_HEADER_BYTES 24
@@ -198,5 +201,25 @@ NETDEV_TEST(truncated_and_padded_frames)
         expect_stat(&p->b, "rx_drop_malformed", 12 + 16 + 8 + 4);
         g_assert_true(sim_deliver(p->b.node, frame, len + 9));
         expect_bytes(p->b.mr, 0, "\xee\xee\xee\xee\xee\xee\xee\xee", 9);
+    }
+}
+
+NETDEV_TEST(crc_is_zlibs_at_any_length_and_place)
+{
+    g_autoptr(GRand) rand = g_rand_new_with_seed(1);
+
+    for (size_t len = 1; len < 4400; len += len < 600 ? 1 : 37) {
+        size_t skip = len % 61;
+        g_autofree uint8_t *from = g_malloc(skip + len), *to = g_malloc(len);
+        uint32_t before = g_rand_int(rand), expected;
+
+        for (size_t i = 0; i < skip + len; i++) {
+            from[i] = g_rand_int(rand);
+        }
+        expected = crc32_z(before, from + skip, len);
+        g_assert_cmphex(roce_crc(before, from + skip, len), ==, expected);
+        g_assert_cmphex(roce_crc_copy(before, to, from + skip, len), ==,
+                        expected);
+        g_assert_cmpmem(to, len, from + skip, len);
     }
 }

@@ -235,6 +235,7 @@ static void soft_state_changed(RdmaBackend *backend)
     SoftBackend *soft = to_soft(backend);
 
     rdma_soft_follow_port(soft);
+    rdma_soft_pause_socket(soft);
     if (soft->was_paused && !backend->dev->paused) {
         rdma_soft_restart(soft);
         soft->netdev.ops->activate(&soft->netdev);

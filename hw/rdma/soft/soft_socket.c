@@ -9,8 +9,6 @@
  */
 #include "soft_socket.h"
 
-#include <poll.h>
-
 #include "hw/rdma/core/rdma_engine.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "soft_netdev.h"
@@ -42,12 +40,16 @@ static void send_queued(SoftBackend *soft)
     if (before != left) {
         RDMA_SET(lent->moved, true);
     }
+    if (lent->socket.bypass && lent->socket.bypass->accepted) {
+        rdma_thread(soft->base.dev)->stats[RDMA_STAT_tx_bypass_bytes] +=
+            before - left;
+    }
     if (RDMA_LOAD(lent->backed_up) == !!left) {
         return;
     }
     RDMA_STORE(lent->backed_up, left > 0);
     RDMA_STORE(soft->base.dev->polling.socket_events,
-               POLLIN | (left ? POLLOUT : 0));
+               rdma_socket_poll(&lent->socket, left).events);
     if (left) {
         rdma_stats_note(soft->base.dev, RDMA_STAT_tx_link_full, 0, left);
     }
@@ -229,9 +231,10 @@ bool rdma_soft_park_socket(SoftBackend *soft, bool even_if_busy)
         return false;
     }
     if (!RDMA_LOAD(lent->ended)) {
-        rdma_epoll_control(rdma_engine_epoll(soft->base.dev->engine),
-                           EPOLL_CTL_MOD, &lent->watch,
-                           EPOLLONESHOT | EPOLLIN | (backed_up ? EPOLLOUT : 0));
+        rdma_epoll_control(
+            rdma_engine_epoll(soft->base.dev->engine), EPOLL_CTL_MOD,
+            &lent->watch,
+            EPOLLONESHOT | rdma_socket_poll(&lent->socket, backed_up).events);
     }
     return true;
 }
@@ -250,10 +253,10 @@ bool rdma_soft_lend_socket(RdmaBackend *backend, const RdmaSocketConfig *config)
     if (!dev->engine || !rdma_socket_init(&lent->socket, config)) {
         return false;
     }
-    lent->watch.fd = config->fd;
+    lent->watch.fd = rdma_socket_poll(&lent->socket, false).fd;
     /* The engine may be about to call back for the last loan. */
     if (!lent->watch.ready) {
-        lent->watch = (RdmaWatch){ config->fd, socket_ready, lent };
+        lent->watch = (RdmaWatch){ lent->watch.fd, socket_ready, lent };
     }
     if (!rdma_epoll_control(rdma_engine_epoll(dev->engine), EPOLL_CTL_ADD,
                             &lent->watch, EPOLLONESHOT)) {
@@ -263,12 +266,33 @@ bool rdma_soft_lend_socket(RdmaBackend *backend, const RdmaSocketConfig *config)
     lent->lent = lent->used = true;
     lent->ended = lent->backed_up = soft->netdev_full = false;
     lent->own_bytes = 0;
+    rdma_soft_pause_socket(soft);
     soft->netdev.ops = config->takes_super_packets ? &offload_ops : &socket_ops;
-    RDMA_STORE(dev->polling.socket, config->fd);
+    RDMA_STORE(dev->polling.socket, lent->watch.fd);
     RDMA_STORE(dev->polling.socket_events, POLLIN);
     RDMA_STORE(dev->polling.has_socket, true);
     activate(&soft->netdev);
     return true;
+}
+
+/* After a migration, the netdev's address may be another QEMU's. */
+void rdma_soft_pause_socket(SoftBackend *soft)
+{
+    RdmaBypass *bypass = soft->socket.socket.bypass;
+
+    if (bypass && bypass->suspended != soft->base.dev->paused) {
+        rdma_bypass_suspend(bypass, soft->base.dev->paused);
+    }
+}
+
+/* It comes back by way of the host, as any frame does between loans. */
+static void pass_to_host(void *opaque, uint8_t *frame, size_t len)
+{
+    RdmaDevice *dev = opaque;
+
+    if (len && !dev->host_ops->pass_frame(dev->host, frame, len)) {
+        rdma_stats_note(dev, RDMA_STAT_rx_drop_ethernet, 0, len);
+    }
 }
 
 GBytes *rdma_soft_reclaim_socket(RdmaBackend *backend, bool force)
@@ -283,6 +307,7 @@ GBytes *rdma_soft_reclaim_socket(RdmaBackend *backend, bool force)
     }
     rdma_epoll_control(rdma_engine_epoll(dev->engine), EPOLL_CTL_DEL,
                        &lent->watch, 0);
+    rdma_socket_drain(&lent->socket, pass_to_host, dev);
     unread = g_bytes_new(lent->socket.input, lent->socket.unread);
     rdma_socket_destroy(&lent->socket);
     lent->lent = false;

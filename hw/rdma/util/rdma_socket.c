@@ -8,19 +8,17 @@
 #include "rdma_socket.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <unistd.h>
 
-#define PREFIX_BYTES sizeof(uint32_t)
+#include "rdma_datagrams.h"
+#include "rdma_frames.h"
+
 #define SHORTEST_FRAME 60U
-#define FRAMES_PER_CALL 32
 /* A guest's TCP can send this much in one go. Only what is used is resident. */
 #define OUTPUT_BYTES (4U << 20)
 #define INPUT_BYTES (FRAMES_PER_CALL * RDMA_SOCKET_MAX_FRAME)
 #define READ_BYTES (128U * 1024)
 #define LAST_SEND_US 100000
-/* A stream that QEMU has accepted is a socket that blocks. */
-#define SEND_FLAGS (MSG_NOSIGNAL | MSG_DONTWAIT)
 
 bool rdma_socket_init(RdmaSocket *socket, const RdmaSocketConfig *config)
 {
@@ -29,6 +27,9 @@ bool rdma_socket_init(RdmaSocket *socket, const RdmaSocketConfig *config)
     *socket = (RdmaSocket){ .config = *config,
                             .output = memory,
                             .input = memory ? memory + OUTPUT_BYTES : NULL };
+    if (memory && config->kind == RDMA_SOCKET_DATAGRAM) {
+        rdma_datagrams_init(socket);
+    }
     return memory;
 }
 
@@ -45,15 +46,16 @@ void rdma_socket_destroy(RdmaSocket *socket)
         poll(&room, 1, 1);
         rdma_socket_flush(socket);
     }
+    rdma_datagrams_destroy(socket);
     g_clear_pointer(&socket->output, g_free);
 }
 
-static size_t length_at(const uint8_t *prefix)
+struct pollfd rdma_socket_poll(const RdmaSocket *socket, bool for_room)
 {
-    uint32_t len;
-
-    memcpy(&len, prefix, sizeof(len));
-    return GUINT32_FROM_BE(len);
+    return socket->bypass ?
+               (struct pollfd){ socket->bypass->epoll, POLLIN, 0 } :
+               (struct pollfd){ socket->config.fd,
+                                POLLIN | (for_room ? POLLOUT : 0), 0 };
 }
 
 uint8_t *rdma_socket_next_frame(RdmaSocket *socket)
@@ -100,7 +102,7 @@ void rdma_socket_extend(RdmaSocket *socket, size_t more)
     socket->queued += more;
 }
 
-/* Each of these three returns the bytes that it is done with. */
+/* Each of these two returns the bytes that it is done with. */
 static size_t send_stream(const RdmaSocket *socket)
 {
     ssize_t sent = send(socket->config.fd, socket->output + socket->sent,
@@ -121,46 +123,26 @@ static size_t send_to_tap(const RdmaSocket *socket)
                PREFIX_BYTES + length_at(at);
 }
 
-static size_t send_datagrams(RdmaSocket *socket)
-{
-    RDMA_UNINITIALIZED struct mmsghdr messages[FRAMES_PER_CALL];
-    RDMA_UNINITIALIZED struct iovec frames[FRAMES_PER_CALL];
-    RdmaSocketConfig *config = &socket->config;
-    size_t at = socket->sent, done = 0;
-    int count = 0;
-
-    do {
-        frames[count] = (struct iovec){ socket->output + at + PREFIX_BYTES,
-                                        length_at(socket->output + at) };
-        messages[count].msg_hdr = (struct msghdr){
-            .msg_name = config->peer_len ? &config->peer : NULL,
-            .msg_namelen = config->peer_len,
-            .msg_iov = &frames[count],
-            .msg_iovlen = 1,
-        };
-        at += PREFIX_BYTES + frames[count++].iov_len;
-    } while (at < socket->queued && count < FRAMES_PER_CALL);
-    count = sendmmsg(config->fd, messages, count, SEND_FLAGS);
-    for (int i = 0; i < (count < 0 ? errno != EAGAIN : count); i++) {
-        done += PREFIX_BYTES + length_at(socket->output + socket->sent + done);
-    }
-    return done;
-}
-
 void rdma_socket_flush(RdmaSocket *socket)
 {
     while (rdma_socket_unsent(socket)) {
-        size_t done =
-            socket->config.kind == RDMA_SOCKET_STREAM ? send_stream(socket) :
-            socket->config.kind == RDMA_SOCKET_TAP    ? send_to_tap(socket) :
-                                                        send_datagrams(socket);
+        size_t done = socket->config.kind == RDMA_SOCKET_STREAM ?
+                          send_stream(socket) :
+                      socket->config.kind == RDMA_SOCKET_TAP ?
+                          send_to_tap(socket) :
+                          rdma_datagrams_send(socket);
 
         if (!done) {
-            return;
+            break;
         }
         socket->sent += done;
     }
-    socket->sent = socket->queued = 0;
+    if (!rdma_socket_unsent(socket)) {
+        socket->sent = socket->queued = 0;
+    }
+    if (socket->bypass) {
+        rdma_bypass_await_room(socket->bypass, socket->queued);
+    }
 }
 
 static bool receive_stream(RdmaSocket *socket, RdmaFrameHandler *handle,
@@ -168,23 +150,17 @@ static bool receive_stream(RdmaSocket *socket, RdmaFrameHandler *handle,
 {
     ssize_t got = recv(socket->config.fd, socket->input + socket->unread,
                        READ_BYTES, MSG_DONTWAIT);
-    uint8_t *at = socket->input, *end;
+    uint8_t *at, *end;
 
     if (got <= 0) {
         return got < 0 && errno == EAGAIN;
     }
-    end = at + socket->unread + got;
-    for (size_t len; at + PREFIX_BYTES <= end; at += PREFIX_BYTES + len) {
-        len = length_at(at);
-        if (len > RDMA_SOCKET_MAX_FRAME) {
-            shutdown(socket->config.fd, SHUT_RDWR);
-            socket->unread = 0;
-            return false;
-        }
-        if (at + PREFIX_BYTES + len > end) {
-            break;
-        }
-        handle(opaque, at + PREFIX_BYTES, len);
+    end = socket->input + socket->unread + got;
+    at = handle_frames(socket->input, end, handle, opaque);
+    if (!at) {
+        shutdown(socket->config.fd, SHUT_RDWR);
+        socket->unread = 0;
+        return false;
     }
     socket->unread = end - at;
     memmove(socket->input, at, socket->unread);
@@ -208,33 +184,11 @@ static bool receive_from_tap(RdmaSocket *socket, RdmaFrameHandler *handle,
     return true;
 }
 
-/* An error here is about some earlier datagram, and ends nothing. */
-static bool receive_datagrams(RdmaSocket *socket, RdmaFrameHandler *handle,
-                              void *opaque)
-{
-    RDMA_UNINITIALIZED struct mmsghdr messages[FRAMES_PER_CALL];
-    RDMA_UNINITIALIZED struct iovec frames[FRAMES_PER_CALL];
-    int count;
-
-    for (size_t i = 0; i < FRAMES_PER_CALL; i++) {
-        frames[i] = (struct iovec){ socket->input + i * RDMA_SOCKET_MAX_FRAME,
-                                    RDMA_SOCKET_MAX_FRAME };
-        messages[i].msg_hdr =
-            (struct msghdr){ .msg_iov = &frames[i], .msg_iovlen = 1 };
-    }
-    count = recvmmsg(socket->config.fd, messages, FRAMES_PER_CALL, MSG_DONTWAIT,
-                     NULL);
-    for (int i = 0; i < count; i++) {
-        handle(opaque, frames[i].iov_base, messages[i].msg_len);
-    }
-    return true;
-}
-
 bool rdma_socket_receive(RdmaSocket *socket, RdmaFrameHandler *handle,
                          void *opaque)
 {
     return (socket->config.kind == RDMA_SOCKET_STREAM ? receive_stream :
             socket->config.kind == RDMA_SOCKET_TAP    ? receive_from_tap :
-                                                        receive_datagrams)(
+                                                        rdma_datagrams_receive)(
         socket, handle, opaque);
 }

@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Two devices on dgram netdevs, where frames pass the kernel in batches."""
+
+import pytest
+from cables import boot_pair
+from programs import (PROGRAMS, checked_traffic, descriptors, eventually,
+                      expect_traffic, moved_by, run_through_devices)
+from pvrdma_lab.migration import migrate
+from release import released_qemu
+
+BYPASSED = "tx_bypass_bytes"
+
+
+def run_programs(*guests):
+    for mtu in (1500, 9000):
+        for guest in guests:
+            guest.configure("pvrdma", mtu)
+        for program in ("check-region", "rping ipv6", "udaddy"):
+            run_through_devices(PROGRAMS[program], *guests, devices=guests)
+
+
+def capture(guest, file):
+    guest.monitor.execute("object-add", **{
+        "qom-type": "filter-dump", "id": "dump", "netdev": "net0",
+        "file": str(file)})
+
+
+@pytest.mark.threads
+def test_bypass(tmp_path):
+    with boot_pair("dgram") as (server, client):
+        idle = descriptors(server)
+        run_programs(server, client)
+        with checked_traffic(server, client):
+            for guest in (server, client):
+                expect_traffic(guest, BYPASSED)
+            capture(server, tmp_path / "capture")
+            eventually(lambda: (tmp_path / "capture").stat().st_size > 10**6)
+            server.monitor.execute("object-del", id="dump")
+            expect_traffic(client, BYPASSED)
+            server.monitor.execute("stop")
+            server.monitor.execute("cont")
+            for guest in (server, client):
+                expect_traffic(guest, BYPASSED)
+        eventually(lambda: descriptors(server) == idle)
+
+
+@pytest.mark.extended
+def test_bypass_follows_a_migration():
+    with boot_pair("dgram") as (server, client):
+        for guest in (server, client):
+            guest.configure("pvrdma", 9000)
+        with checked_traffic(server, client):
+            expect_traffic(client, BYPASSED)
+            migrate(server, 600)
+            for guest in (server, client):
+                expect_traffic(guest, BYPASSED)
+
+
+def test_udp():
+    with boot_pair("udp") as guests:
+        run_programs(*guests)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["dgram", "udp"])
+def test_released_peer(kind):
+    with boot_pair(kind, {"program": released_qemu()}) as (old, new):
+        idle = descriptors(old)
+        with moved_by(new) as moved:
+            run_programs(old, new)
+            run_programs(new, old)
+        assert moved[BYPASSED] == 0
+        assert descriptors(old) == idle
