@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Two devices on dgram netdevs, where frames pass the kernel in batches."""
 
+import contextlib
+
 import pytest
 from cables import boot_pair
 from programs import (PROGRAMS, checked_traffic, descriptors, eventually,
@@ -45,11 +47,14 @@ def test_bypass(tmp_path):
 
 
 @pytest.mark.extended
-def test_bypass_follows_a_migration():
+def test_bypass_follows_a_migration(monkeypatch):
     with boot_pair("dgram") as (server, client):
         for guest in (server, client):
             guest.configure("pvrdma", 9000)
-        with checked_traffic(server, client):
+        with checked_traffic(server, client), contextlib.ExitStack() as later:
+            # The source stays, as it does until a user ends it.
+            later.callback(server.qemu.stop)
+            monkeypatch.setattr(server.qemu, "stop", lambda: None)
             expect_traffic(client, BYPASSED)
             migrate(server, 600)
             for guest in (server, client):

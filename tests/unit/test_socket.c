@@ -21,8 +21,8 @@ typedef struct Station {
 
 static size_t length_of(uint32_t number)
 {
-    return number / 50 % 3 == 0 ? LONGEST :
-           number / 50 % 3 == 1 ? 64 :
+    return number / 150 % 3 == 0 ? LONGEST :
+           number / 150 % 3 == 1 ? 64 :
                                   60 + number * 2654435761U % (LONGEST - 60);
 }
 
@@ -166,7 +166,9 @@ NETDEV_TEST(bypass_keeps_the_order_under_load)
 {
     for (guint32 seed = 0; seed < 20; seed++) {
         g_autoptr(GRand) rand = g_rand_new_with_seed(seed);
-        Station two[2] = { 0 };
+        /* With short frames first, many datagrams wait as it opens. */
+        Station two[2] = { { .sent = 150, .received = 150 },
+                           { .sent = 150, .received = 150 } };
 
         connect_unix(two);
         for (int step = 0; step < 60; step++) {
@@ -306,7 +308,7 @@ NETDEV_TEST(udp_runs_arrive_as_their_frames)
     send_frames(&two[0], 20);
     reclaim(&two[1]);
     g_assert_cmpuint(two[1].received, ==, two[0].sent);
-    for (int i = 0; i < 15; i++) {
+    for (int i = 0; i < 40; i++) {
         send_frames(&two[0], 13);
         read_plainly(&two[1], two[0].sent);
     }
@@ -322,7 +324,7 @@ NETDEV_TEST(udp_goes_singly_where_runs_are_refused)
     connect_udp(two);
     g_assert_no_errno(setsockopt(two[0].socket.config.fd, SOL_SOCKET,
                                  SO_NO_CHECK, &(int){ 1 }, sizeof(int)));
-    for (int i = 0; i < 15; i++) {
+    for (int i = 0; i < 40; i++) {
         send_frames(&two[0], 13);
         settle(two);
     }
