@@ -8,20 +8,17 @@
 #include "listener.h"
 
 #include <errno.h>
-#include <glib-unix.h>
 #include <poll.h>
-#include <sys/stat.h>
 #include <sys/un.h>
+#include <unistd.h>
+
+#include "hw/rdma/util/rdma_listener.h"
 
 #define SOCKET_FLAGS (SOCK_CLOEXEC | SOCK_NONBLOCK)
-#define SHORTAGE_MS 250
 
 struct Listener {
     Address address;
-    int fd;
-    unsigned source;
-    ListenerAccept *accept;
-    void *opaque;
+    RdmaListener socket;
 };
 
 bool address_of_path(const char *path, Address *address)
@@ -62,51 +59,6 @@ int address_connect(const Address *address)
                close_keeping_errno(fd);
 }
 
-void listener_remove_dead_socket(const char *path)
-{
-    struct stat status;
-    Address address;
-    int fd;
-
-    if (!address_of_path(path, &address) || lstat(path, &status) ||
-        !S_ISSOCK(status.st_mode)) {
-        return;
-    }
-    fd = address_connect(&address);
-    if (fd >= 0) {
-        close(fd);
-    } else if (errno == ECONNREFUSED) {
-        unlink(path);
-    }
-}
-
-static gboolean start_accepting(void *opaque);
-
-static gboolean readable(int fd, GIOCondition condition G_GNUC_UNUSED,
-                         void *opaque)
-{
-    Listener *listener = opaque;
-    int connection = accept4(fd, NULL, NULL, SOCKET_FLAGS);
-
-    if (connection >= 0) {
-        listener->accept(listener->opaque, connection);
-    } else if (errno != EAGAIN) {
-        /* The connection stays queued, and trying again at once would spin. */
-        listener->source =
-            g_timeout_add(SHORTAGE_MS, start_accepting, listener);
-        return G_SOURCE_REMOVE;
-    }
-    return G_SOURCE_CONTINUE;
-}
-
-static gboolean start_accepting(void *opaque)
-{
-    Listener *listener = opaque;
-
-    listener->source = g_unix_fd_add(listener->fd, G_IO_IN, readable, listener);
-    return G_SOURCE_REMOVE;
-}
-
 Listener *listener_new(const Address *address, ListenerAccept *accept,
                        void *opaque)
 {
@@ -115,7 +67,7 @@ Listener *listener_new(const Address *address, ListenerAccept *accept,
     Listener *listener;
 
     if (path) {
-        listener_remove_dead_socket(path);
+        rdma_remove_dead_socket(path);
     }
     if (fd < 0 ||
         setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) ||
@@ -125,8 +77,9 @@ Listener *listener_new(const Address *address, ListenerAccept *accept,
         return NULL;
     }
     listener = g_new(Listener, 1);
-    *listener = (Listener){ *address, fd, 0, accept, opaque };
-    start_accepting(listener);
+    *listener =
+        (Listener){ *address, { fd, SOCKET_FLAGS, accept, .opaque = opaque } };
+    rdma_listener_start(&listener->socket);
     return listener;
 }
 
@@ -137,8 +90,7 @@ void listener_free(Listener *listener)
     if (path) {
         unlink(path);
     }
-    g_source_remove(listener->source);
-    close(listener->fd);
+    rdma_listener_close(&listener->socket);
     g_free(listener);
 }
 

@@ -30,7 +30,6 @@ typedef void ListenerAccept(void *opaque, int fd);
 Listener *listener_new(const Address *address, ListenerAccept *accept,
                        void *opaque);
 void listener_free(Listener *listener);
-void listener_remove_dead_socket(const char *path);
 
 /* Whether the other end has closed it, even if some bytes are unread. */
 bool socket_has_ended(int fd);

@@ -13,6 +13,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
+#include "hw/rdma/util/rdma_listener.h"
 #include "log.h"
 
 #define INTERRUPTION SIGURG
@@ -141,7 +142,7 @@ static char *listen_for_qemu(Vm *vm)
     g_autofree char *name = g_strconcat(vm->config->name, ".rdma", NULL);
     g_autofree char *path = server_path_to(vm->server, name);
 
-    listener_remove_dead_socket(path);
+    rdma_remove_dead_socket(path);
     vm->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     vm->vfu = vfu_create_ctx(VFU_TRANS_SOCK, path, LIBVFIO_USER_FLAG_ATTACH_NB,
                              vm, VFU_DEV_TYPE_PCI);

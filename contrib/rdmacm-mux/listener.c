@@ -7,22 +7,18 @@
  */
 #include <errno.h>
 #include <fcntl.h>
-#include <glib-unix.h>
 #include <grp.h>
 #include <pwd.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <unistd.h>
 
+#include "hw/rdma/util/rdma_listener.h"
 #include "mux.h"
 
-#define RETRY_SECONDS 1
-
 struct MuxListener {
-    int fd;
-    unsigned source;
+    RdmaListener socket;
     char *path; /* set once the socket is ours to remove */
-    void (*accepted)(void *opaque, int fd);
-    void *opaque;
 };
 
 typedef struct Rights {
@@ -67,55 +63,9 @@ static char *parse_rights(const char *owner, const char *mode, Rights *rights)
     return NULL;
 }
 
-static gboolean accept_one(int fd, GIOCondition condition, void *opaque);
-
-static gboolean watch(void *opaque)
+static void log_failure(int error)
 {
-    MuxListener *listener = opaque;
-
-    listener->source =
-        g_unix_fd_add(listener->fd, G_IO_IN, accept_one, listener);
-    return G_SOURCE_REMOVE;
-}
-
-static gboolean accept_one(int fd, GIOCondition condition G_GNUC_UNUSED,
-                           void *opaque)
-{
-    MuxListener *listener = opaque;
-    int client = accept4(fd, NULL, NULL, SOCK_CLOEXEC);
-
-    if (client >= 0) {
-        listener->accepted(listener->opaque, client);
-    } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
-        /* The connection stays queued, and trying at once would spin. */
-        mux_log("cannot accept a client: %s", g_strerror(errno));
-        listener->source =
-            g_timeout_add_seconds(RETRY_SECONDS, watch, listener);
-        return G_SOURCE_REMOVE;
-    }
-    return G_SOURCE_CONTINUE;
-}
-
-static int new_socket(void)
-{
-    return socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-}
-
-/* What a daemon that was killed left behind, and nothing else. */
-static void remove_dead_socket(const struct sockaddr_un *address)
-{
-    int fd = new_socket();
-    struct stat status;
-
-    if (fd < 0) {
-        return;
-    }
-    if (!lstat(address->sun_path, &status) && S_ISSOCK(status.st_mode) &&
-        connect(fd, (const struct sockaddr *)address, sizeof(*address)) &&
-        errno == ECONNREFUSED) {
-        unlink(address->sun_path);
-    }
-    close(fd);
+    mux_log("cannot accept a client: %s", g_strerror(error));
 }
 
 /* Nobody can connect before listen, by when the rights are set. */
@@ -127,6 +77,7 @@ char *mux_listener_open(MuxListener **opened, const char *path,
     MuxListener *listener;
     Rights rights = { 0 };
     char *error = parse_rights(owner, mode, &rights);
+    int fd;
 
     if (error) {
         return error;
@@ -137,34 +88,31 @@ char *mux_listener_open(MuxListener **opened, const char *path,
                                "shorter path",
                                path);
     }
-    remove_dead_socket(&address);
+    rdma_remove_dead_socket(path);
+    fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     *opened = listener = g_new(MuxListener, 1);
-    *listener = (MuxListener){ new_socket(), 0, NULL, accepted, opaque };
-    if (listener->fd < 0 ||
-        bind(listener->fd, (struct sockaddr *)&address, sizeof(address))) {
+    *listener = (MuxListener){ .socket = { fd, SOCK_CLOEXEC, accepted,
+                                           log_failure, .opaque = opaque } };
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address))) {
         return g_strdup_printf("cannot make %s: %s; choose the place with -s",
                                path, g_strerror(errno));
     }
     listener->path = g_strdup(path);
     if (lchown(path, rights.user, rights.group) ||
-        fchmodat(AT_FDCWD, path, rights.mode, 0) ||
-        listen(listener->fd, SOMAXCONN)) {
+        fchmodat(AT_FDCWD, path, rights.mode, 0) || listen(fd, SOMAXCONN)) {
         return g_strdup_printf("cannot give %s its owner and mode: %s", path,
                                g_strerror(errno));
     }
-    watch(listener);
+    rdma_listener_start(&listener->socket);
     return NULL;
 }
 
 void mux_listener_close(MuxListener *listener)
 {
-    g_clear_handle_id(&listener->source, g_source_remove);
     if (listener->path) {
         unlink(listener->path);
     }
-    if (listener->fd >= 0) {
-        close(listener->fd);
-    }
+    rdma_listener_close(&listener->socket);
     g_free(listener->path);
     g_free(listener);
 }
