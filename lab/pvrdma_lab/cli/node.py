@@ -199,7 +199,7 @@ class Node:
         except (LabError, OSError):
             return "stopped"
 
-    def running_guest(self) -> Guest:
+    def running_guest(self, may_be_paused: bool = True) -> Guest:
         """Waits for a reboot or migration that is under way."""
         if not self.lock.acquire(timeout=COMMAND_SECONDS):
             raise LabError(f"node {self.number} is still busy booting or "
@@ -213,6 +213,8 @@ class Node:
         if state == "stopped":
             raise LabError(f"node {self.number} has stopped; see "
                            f"{self.guest.log}")
+        if state == "paused" and not may_be_paused:
+            raise LabError(f"node {self.number} is paused: resume it first")
         return self.guest
 
     def qmp(self, command: str, arguments: dict[str, Any]) -> Any:

@@ -103,10 +103,10 @@ class Supervisor:
         return self.nodes[number - 1]
 
     def run(self, connection: socket.socket, node: Node) -> None:
-        node.running_guest()
+        node.running_guest(may_be_paused=False)
         streams = node.streams
-        if node.state() == "paused" or not streams:
-            raise LabError(f"node {node.number} is paused: resume it first")
+        if not streams:
+            raise LabError(f"node {node.number} is booting: try again")
         number = streams.reserve()
         with contextlib.suppress(OSError):
             send_line(connection, result={

@@ -64,9 +64,9 @@ static HumanReadableText *info_rdma(Error **errp)
     return human_readable_text_from_str(text);
 }
 
-static Object *find_device(const char *id, Error **errp)
+static Object *find_device(const RdmaInfoList *devices, const char *id,
+                           Error **errp)
 {
-    g_autoptr(RdmaInfoList) devices = qmp_query_rdma(true, false, errp);
     g_autoptr(GString) names = g_string_new(NULL);
 
     for (const RdmaInfoList *each = devices; each; each = each->next) {
@@ -96,7 +96,8 @@ static char *word_for(const QDictEntry *entry)
 RdmaFaultNumber *qmp_rdma_inject(RdmaFaultRequest *request, Error **errp)
 {
     g_autoptr(GPtrArray) words = g_ptr_array_new_with_free_func(g_free);
-    Object *device = find_device(request->id, errp);
+    g_autoptr(RdmaInfoList) devices = qmp_query_rdma(true, false, errp);
+    Object *device = find_device(devices, request->id, errp);
     g_autoptr(QDict) members = NULL;
     RdmaFaultNumber added;
     QObject *written;
@@ -127,7 +128,7 @@ void qmp_rdma_clear_faults(const char *id, bool has_rule, uint32_t rule,
                            Error **errp)
 {
     g_autoptr(RdmaInfoList) devices = qmp_query_rdma(true, false, errp);
-    Object *named = id ? find_device(id, errp) : NULL;
+    Object *named = id ? find_device(devices, id, errp) : NULL;
     bool found = !has_rule;
 
     if (id && !named) {
@@ -148,7 +149,7 @@ void qmp_rdma_clear_faults(const char *id, bool has_rule, uint32_t rule,
 RdmaFaultInfoList *qmp_query_rdma_faults(const char *id, Error **errp)
 {
     g_autoptr(RdmaInfoList) devices = qmp_query_rdma(true, false, errp);
-    Object *named = id ? find_device(id, errp) : NULL;
+    Object *named = id ? find_device(devices, id, errp) : NULL;
     RdmaFaultInfoList *rules = NULL, **end = &rules;
 
     for (const RdmaInfoList *each = devices; each; each = each->next) {
