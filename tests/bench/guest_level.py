@@ -84,9 +84,10 @@ def measure(results):
                 alternate(results, f"{mode}fabric", guests, 10)
                 if mode:
                     idle_share(results, guests[0])
-    say("Guest level: a dgram netdev")
-    with boot_pair("dgram") as guests:
-        alternate(results, "dgram", guests, 1)
+    say("Guest level: dgram netdevs")
+    for kind in ("dgram", "udp"):
+        with boot_pair(kind) as guests:
+            alternate(results, kind, guests, 1)
     say("Guest level: taps on a bridge")
     released_qemu()
     results.merge(json.loads(run_in_namespace(

@@ -40,6 +40,8 @@ def test_bypass(tmp_path):
             server.monitor.execute("object-del", id="dump")
             expect_traffic(client, BYPASSED)
             server.monitor.execute("stop")
+            # Its address may be about to pass to a migration's destination.
+            assert descriptors(server) == idle + 1
             server.monitor.execute("cont")
             for guest in (server, client):
                 expect_traffic(guest, BYPASSED)

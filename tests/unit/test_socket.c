@@ -23,7 +23,7 @@ static size_t length_of(uint32_t number)
 {
     return number / 150 % 3 == 0 ? LONGEST :
            number / 150 % 3 == 1 ? 64 :
-                                  60 + number * 2654435761U % (LONGEST - 60);
+                                   60 + number * 2654435761U % (LONGEST - 60);
 }
 
 static size_t make_frame(uint8_t *frame, uint32_t number)
