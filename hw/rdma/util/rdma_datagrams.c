@@ -88,12 +88,14 @@ static size_t find_frames(const RdmaSocket *socket, struct iovec *frames,
     return count;
 }
 
-static size_t queue_bytes(const struct iovec *frames, size_t count)
+/* What that many of the next frames take in the queue. */
+static size_t queue_bytes(const RdmaSocket *socket, size_t count)
 {
     size_t bytes = 0;
 
     for (size_t i = 0; i < count; i++) {
-        bytes += PREFIX_BYTES + frames[i].iov_len;
+        bytes +=
+            PREFIX_BYTES + length_at(socket->output + socket->sent + bytes);
     }
     return bytes;
 }
@@ -140,7 +142,7 @@ static bool send_segments(RdmaSocket *socket, struct iovec *frames,
         socket->longest_segment = error == EIO ? 0 : len - 1;
         return false;
     }
-    *done = error == EAGAIN ? 0 : queue_bytes(frames, count);
+    *done = error == EAGAIN ? 0 : queue_bytes(socket, count);
     return true;
 }
 
@@ -153,13 +155,13 @@ static size_t send_singly(RdmaSocket *socket, struct iovec *frames,
     if (socket->bypass &&
         rdma_bypass_offer(socket->bypass,
                           to_peer(&socket->config, frames, 1))) {
-        return queue_bytes(frames, 1);
+        return queue_bytes(socket, 1);
     }
     for (size_t i = 0; i < count; i++) {
         messages[i].msg_hdr = to_peer(&socket->config, &frames[i], 1);
     }
     sent = sendmmsg(socket->config.fd, messages, count, SEND_FLAGS);
-    return queue_bytes(frames, sent < 0 ? errno != EAGAIN : sent);
+    return queue_bytes(socket, sent < 0 ? errno != EAGAIN : sent);
 }
 
 size_t rdma_datagrams_send(RdmaSocket *socket)
