@@ -2,6 +2,8 @@
 """Two devices on dgram netdevs, where frames pass the kernel in batches."""
 
 import contextlib
+import subprocess
+from pathlib import Path
 
 import pytest
 from cables import boot_pair
@@ -21,6 +23,15 @@ def run_programs(*guests):
             run_through_devices(PROGRAMS[program], *guests, devices=guests)
 
 
+def has_bypass(guest):
+    """It has no other SOCK_SEQPACKET socket."""
+    process = Path(f"/proc/{guest.process.pid}")
+    rows = map(str.split, (process / "net/unix").read_text().splitlines())
+    files = subprocess.getoutput(f"ls -l {process}/fd")
+    return any(row[4] == "0005" and f"socket:[{row[6]}]" in files
+               for row in rows)
+
+
 def capture(guest, file):
     guest.monitor.execute("object-add", **{
         "qom-type": "filter-dump", "id": "dump", "netdev": "net0",
@@ -35,14 +46,17 @@ def test_bypass(tmp_path):
         with checked_traffic(server, client):
             for guest in (server, client):
                 expect_traffic(guest, BYPASSED)
+            assert has_bypass(server)
             capture(server, tmp_path / "capture")
             eventually(lambda: (tmp_path / "capture").stat().st_size > 10**6)
             server.monitor.execute("object-del", id="dump")
             expect_traffic(client, BYPASSED)
             server.monitor.execute("stop")
-            # Its address may be about to pass to a migration's destination.
-            assert descriptors(server) == idle + 1
-            server.monitor.execute("cont")
+            try:
+                # Its address may be about to pass to another QEMU.
+                eventually(lambda: not has_bypass(server))
+            finally:
+                server.monitor.execute("cont")
             for guest in (server, client):
                 expect_traffic(guest, BYPASSED)
         eventually(lambda: descriptors(server) == idle)

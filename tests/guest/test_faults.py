@@ -95,7 +95,8 @@ def test_a_stuck_qp_says_what_it_waits_for(lab):
         with lab.start(f"run 2 {RPING} -c -C 1") as client:
             eventually(lambda: "waits for the end of rule" in lab("why"))
             lab("fault 2 --clear")
-    assert (server.returncode, client.returncode) == (0, 0)
+            # Leaving the block would close the pipes that they still write.
+            assert (server.wait(60), client.wait(60)) == (0, 0)
 
 
 def test_events_reach_a_program(lab):
