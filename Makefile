@@ -10,7 +10,7 @@ ROCE_VECTORS ?= $(wildcard ../shared/vectors)
 FLAVOUR :=
 TSAN_SHIMS := $(CURDIR)/build/threads/shims.o
 INSTRUMENT_sanitized := -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
-INSTRUMENT_threads := -g -O1 -fsanitize=thread -Wno-tsan -Wl,$(TSAN_SHIMS),--wrap=qemu_ram_mmap
+INSTRUMENT_threads := -g -O1 -fsanitize=thread -Wno-tsan -Wl,$(TSAN_SHIMS),--wrap=qemu_ram_mmap,--wrap=mmap
 INSTRUMENT_coverage := -g -O1 --coverage -fprofile-update=atomic
 INSTRUMENT := $(INSTRUMENT_$(FLAVOUR))
 PVRDMA_BUILD := $(CURDIR)/build$(FLAVOUR:%=/%)

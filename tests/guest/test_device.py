@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 from cables import boot_pair
-from programs import (PROGRAMS, asleep, check_region, checked_traffic, kill,
-                      live_objects, rping, start_traffic)
+from programs import (PROGRAMS, asleep, check_region, checked_traffic,
+                      engine_file, kill, live_objects, rping, start_traffic)
 
 FUNCTION = "/sys/bus/pci/devices/0000:00:10.1"
 PORT = "/sys/class/infiniband/*/ports/1"
@@ -182,3 +182,11 @@ def test_iommu_then_losing_the_netdev():
 
         guest.monitor.execute("netdev_del", id="net0")
         guest.run(f"until grep -q DOWN {PORT}/state; do sleep 0.1; done")
+
+
+def test_engine_takes_none_of_qemus_signals(guests):
+    status = engine_file(guests[0], "status")
+    blocked = int(re.search(r"SigBlk:\s+(\w+)", status)[1], 16)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGCONT):
+        assert blocked >> (number - 1) & 1
+    assert not blocked >> (signal.SIGSEGV - 1) & 1

@@ -14,6 +14,7 @@
 
 #include "rdma_device.h"
 #include "hw/rdma/util/rdma_epoll.h"
+#include "hw/rdma/util/rdma_signals.h"
 
 /* A sleep takes longer than this, however short it is asked to be. */
 #define SHORTEST_SLEEP_NS 5000
@@ -123,6 +124,7 @@ static void *run(void *opaque)
     int64_t dispatched = 0;
 
     this_engine = engine;
+    rdma_block_signals();
     prctl(PR_SET_TIMERSLACK, 1);
     for (;;) {
         int64_t now = rdma_monotonic_ns(), wait;

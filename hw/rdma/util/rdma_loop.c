@@ -8,10 +8,13 @@
  */
 #include "rdma_loop.h"
 
+#include "rdma_signals.h"
+
 static void *run(void *opaque)
 {
     RdmaLoop *loop = opaque;
 
+    rdma_block_signals();
     while (!g_atomic_int_get(&loop->stop)) {
         g_main_context_iteration(loop->context, TRUE);
     }

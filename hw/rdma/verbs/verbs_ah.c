@@ -15,6 +15,7 @@
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/trace.h"
+#include "hw/rdma/util/rdma_signals.h"
 #include "verbs_mr.h"
 #include "verbs_port.h"
 #include "verbs_qp.h"
@@ -150,6 +151,7 @@ static void work(void *data, void *opaque G_GNUC_UNUSED)
 {
     VerbsAh *ah = data;
 
+    rdma_block_signals();
     if (ah->state != VERBS_AH_PENDING || !make(ah)) {
         g_clear_pointer(&ah->host, ibv_destroy_ah);
         rdma_verbs_release_pd(ah->key.pd);

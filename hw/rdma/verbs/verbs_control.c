@@ -8,6 +8,8 @@
  */
 #include "verbs_control.h"
 
+#include "hw/rdma/util/rdma_signals.h"
+
 typedef struct QueuedJob {
     RdmaJob *run;
     void *data;
@@ -19,6 +21,7 @@ static void run_job(void *data, void *opaque)
     VerbsBackend *verbs = opaque;
     VerbsControl *control = &verbs->control;
 
+    rdma_block_signals();
     rdma_verbs_lock(verbs);
     job->run(verbs->base.dev, job->data);
     rdma_verbs_unlock(verbs);

@@ -16,6 +16,7 @@
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/util/rdma_signals.h"
 #include "verbs_alias.h"
 #include "verbs_mr.h"
 #include "verbs_send.h"
@@ -168,6 +169,7 @@ static void make(VerbsPin *pin)
 
 static void work(void *data, void *opaque G_GNUC_UNUSED)
 {
+    rdma_block_signals();
     (((VerbsPin *)data)->pending ? make : free_pin)(data);
 }
 

@@ -1,0 +1,29 @@
+/*
+ * Keeping the host's signal handlers off the device's threads, as QEMU keeps
+ * them off its own. GLib's threads inherit their maker's mask.
+ *
+ * Each thread calls it before its work. It takes no lock.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RDMA_SIGNALS_H
+#define RDMA_SIGNALS_H
+
+#include <signal.h>
+#include <stddef.h>
+
+static inline void rdma_block_signals(void)
+{
+    sigset_t signals;
+
+    sigfillset(&signals);
+    /* A fault that is blocked kills without its handler. */
+    sigdelset(&signals, SIGBUS);
+    sigdelset(&signals, SIGFPE);
+    sigdelset(&signals, SIGILL);
+    sigdelset(&signals, SIGSEGV);
+    sigdelset(&signals, SIGSYS);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+}
+
+#endif
