@@ -16,15 +16,21 @@ from taps import add_bridge, add_tap
 LATENCY = NAMES[-1]
 
 
+def warmed_up(guests, scale):
+    """At first the guests are still busy with their new interfaces."""
+    on_device(guests, scale, NAMES[:1])
+    return on_device(guests, scale)
+
+
 def beside_release(results, guests, mtu):
     """Returns our figures."""
     label = "tap" if mtu == 9000 else f"tap_{mtu}"
     for guest in guests:
         guest.configure("pvrdma", mtu)
     with stopped(*guests[:2]):
-        released = on_device(guests[2:], 0.2)
+        released = warmed_up(guests[2:], 0.2)
     with stopped(*guests[2:]):
-        ours = on_device(guests[:2], 3)
+        ours = warmed_up(guests[:2], 3)
     for name in NAMES:
         results.compare(
             f"{label}_{name.split('.')[0]}_vs_released",
