@@ -19,15 +19,14 @@
 
 #define BATCH_BYTES (PREFIX_BYTES + RDMA_SOCKET_MAX_FRAME)
 #define BATCHES_PER_CALL 2
+#define JOINED_PER_CALL 4
 /* More than a device can have sent, which bounds the time that others take. */
 #define MOST_CALLS_TO_DRAIN 512
 
 /* The kernel's limits. */
 #define MOST_SEGMENTS 64
 #define MOST_UDP_BYTES 65507U
-#define JOINED_PER_CALL 4
-/* UDP drops what does not fit. The kernel doubles it, up to the host's limit.
- */
+/* UDP drops what does not fit. The host's own limit may be lower. */
 #define UDP_BUFFER_BYTES (1024 * 1024)
 
 static bool join_udp(int fd, bool joins)
