@@ -23,6 +23,8 @@ static inline void rdma_block_signals(void)
     sigdelset(&signals, SIGILL);
     sigdelset(&signals, SIGSEGV);
     sigdelset(&signals, SIGSYS);
+    /* The server frees a thread that is stuck in a write with this. */
+    sigdelset(&signals, SIGURG);
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
 }
 
