@@ -9,7 +9,7 @@
 
 root=$("$TOP/tests/fetch-root.sh" trixie ibverbs-providers fio tgt open-iscsi \
     libfabric-dev libgloo-dev qemu-system-x86 ceph-mon ksmbd-tools g++ make pkgconf \
-    automake libtool librdmacm-dev)
+    automake libtool librdmacm-dev libjemalloc-dev liblzf-dev libhiredis-dev)
 
 # in_root FOLDER SCRIPT
 in_root() {
