@@ -151,6 +151,78 @@ NETDEV_TEST(super_packets_of_any_length)
     }
 }
 
+#define LONG_MTU 1024
+#define LONG_BYTES (1024 * LONG_MTU)
+
+/* Returns what it sends. */
+static const uint8_t *post_long_write(Pair *p)
+{
+    uint8_t *data = sim_alloc(p->sim, LONG_BYTES);
+
+    fill_random(p->sim, data, LONG_BYTES);
+    mr_write(p->a.mr, 0, data, LONG_BYTES);
+    post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), LONG_BYTES);
+    return data;
+}
+
+/* The clock and the engines stand still, so the windows are always the same. */
+static void complete_by_polling(Pair *p)
+{
+    PvrdmaCqe cqe;
+
+    for (int polls = 0; !cq_poll(p->a.send_cq, &cqe); polls++) {
+        g_assert_cmpint(polls, <, 1000);
+        g_assert_false(cq_poll(p->b.recv_cq, &cqe));
+    }
+    g_assert_cmpuint(cqe.status, ==, PVRDMA_STATUS_SUCCESS);
+}
+
+static Pair *lend_with_grown_window(int *ends)
+{
+    Pair *p = lend(tap, (Setup){ .mtu = LONG_MTU }, ends);
+
+    g_assert_no_errno(setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF,
+                                 &(int){ 200000 }, sizeof(int)));
+    p->a.mr = mr_new(p->a.owner, LONG_BYTES, 0, ALL_RIGHTS);
+    p->b.mr = mr_new(p->b.owner, LONG_BYTES, 0, ALL_RIGHTS);
+    post_long_write(p);
+    complete_by_polling(p);
+    return p;
+}
+
+NETDEV_TEST(lone_sender_on_a_tap_asks_for_few_acks)
+{
+    int ends[2];
+    Pair *p = lend_with_grown_window(ends);
+    uint64_t before = sim_stat(p->b.node, "tx_acks");
+    const uint8_t *sent = post_long_write(p);
+
+    complete_by_polling(p);
+    expect_bytes(p->b.mr, 0, sent, LONG_BYTES);
+    g_assert_cmpuint(sim_stat(p->b.node, "tx_acks") - before, <=, 8);
+    finish(p, ends);
+}
+
+NETDEV_TEST(long_turn_ends_early_for_another_qp)
+{
+    int ends[2];
+    Pair *p = lend_with_grown_window(ends), *other = pair_branch(p);
+    uint64_t before = sim_stat(p->a.node, "tx_packets");
+    const uint8_t *sent = post_long_write(p);
+    uint64_t gone = sim_stat(p->a.node, "tx_packets") - before;
+    PvrdmaSendWqe wqe = wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE);
+
+    g_assert_cmpuint(gone % 128, >, 0);
+    g_assert_cmpuint(gone % 128, <, 64);
+    /* The long WRITE covers this one only if this one arrives first. */
+    wqe.wr.rdma.remote_addr += (gone + 33) * LONG_MTU;
+    post(&other->a, wqe, 64);
+    complete_by_polling(p);
+    complete_by_polling(p);
+    expect_bytes(p->b.mr, 0, sent, LONG_BYTES);
+    finish(p, ends);
+}
+
 NETDEV_TEST(rules_reach_each_packet_on_a_tap)
 {
     int ends[2];

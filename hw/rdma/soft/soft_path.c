@@ -130,7 +130,14 @@ RDMA_APART void rdma_soft_update_path(SoftQp *sqp)
     call_next_and_unlock(path);
 }
 
-RDMA_APART uint32_t rdma_soft_take_turn(SoftQp *sqp)
+/* Each turn ends with an ACK, which takes the sender a system call to read. */
+static uint32_t turn_packets(const SoftPath *path, uint32_t qp_window)
+{
+    return MIN(MAX(SOFT_QUANTUM_PACKETS, qp_window / TURNS_PER_WINDOW),
+               usable_window(path) / TURNS_PER_WINDOW);
+}
+
+RDMA_APART uint32_t rdma_soft_take_turn(SoftQp *sqp, uint32_t qp_window)
 {
     SoftRequester *req = &sqp->requester;
     SoftSender *sender = &req->sender;
@@ -150,8 +157,7 @@ RDMA_APART uint32_t rdma_soft_take_turn(SoftQp *sqp)
         packets = 0;
     } else if (has_room(path) &&
                (called || (!path->called && !path->waiters.length))) {
-        packets =
-            MIN(SOFT_QUANTUM_PACKETS, usable_window(path) / TURNS_PER_WINDOW);
+        packets = turn_packets(path, qp_window);
     } else if (path->dead) {
         /* The answer, or the timeout, will run it again. */
         packets = req->next == req->unacked;

@@ -21,7 +21,7 @@ bool rdma_soft_waits_for_path(const SoftSender *sender);
  * Returns the packets that it may send before it asks again. With 0 it waits,
  * and will be run again.
  */
-uint32_t rdma_soft_take_turn(SoftQp *sqp);
+uint32_t rdma_soft_take_turn(SoftQp *sqp, uint32_t qp_window);
 /* Its packets in flight have changed. Lets the next QP in if there is room. */
 void rdma_soft_update_path(SoftQp *sqp);
 /* The same after an answer, which has acknowledged this many more. */

@@ -84,11 +84,16 @@ static void start(SoftQp *sqp, RdmaSendWr *wr)
     req->unassigned += wr->sequence.count;
 }
 
+static uint32_t window_of(const SoftQp *sqp)
+{
+    return sqp->requester.window * sqp->link->ops->window_scale;
+}
+
 /* How many more packets may be unacknowledged. */
 static uint64_t window_left(const SoftQp *sqp)
 {
     const SoftRequester *req = &sqp->requester;
-    uint64_t window = (uint64_t)req->window * sqp->link->ops->window_scale;
+    uint64_t window = window_of(sqp);
 
     return window - MIN(window, req->next - req->unacked);
 }
@@ -246,7 +251,7 @@ static bool has_turn(SoftQp *sqp, bool rd_atomic)
     if (sqp->flight.has_turn || !(rd_atomic || rdma_soft_is_on_netdev(sqp))) {
         return true;
     }
-    packets = rdma_soft_take_turn(sqp);
+    packets = rdma_soft_take_turn(sqp, window_of(sqp));
     if (packets && !rd_atomic) {
         sqp->requester.sender.quantum_left = packets;
     }

@@ -302,6 +302,11 @@ static RDMA_APART RDMA_FLATTEN void run_sender(SoftOutput *out,
         }
         if (sender->quantum_left > out->pkt.packets) {
             sender->quantum_left -= out->pkt.packets;
+            /* A path's longer turn is only for one that has the link alone. */
+            if (sender->quantum_left > SOFT_QUANTUM_PACKETS &&
+                rdma_soft_has_senders(out->link)) {
+                sender->quantum_left = SOFT_QUANTUM_PACKETS;
+            }
         } else {
             sender->quantum_left = SOFT_QUANTUM_PACKETS;
             if (rdma_soft_has_senders(out->link)) {
