@@ -168,6 +168,8 @@ void sim_wait_for_jobs(SimNode *node);
 void sim_set_bus_master(SimNode *node, bool enabled);
 /* The NIC's own. */
 RoceInterface sim_interface(const SimNode *node);
+/* For a frame that a test has made or changed. */
+void sim_set_icrc(uint8_t *frame, size_t len);
 /* Returns whether the device took the frame. */
 bool sim_deliver(SimNode *node, const uint8_t *frame, size_t len);
 

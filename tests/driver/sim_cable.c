@@ -132,6 +132,14 @@ RoceInterface sim_interface(const SimNode *node)
     return interface;
 }
 
+void sim_set_icrc(uint8_t *frame, size_t len)
+{
+    size_t ip = roce_network_offset(frame, len), end = len - ROCE_ICRC_BYTES;
+    uint32_t icrc = GUINT32_TO_LE(roce_icrc(frame + ip, end - ip));
+
+    memcpy(frame + end, &icrc, sizeof(icrc));
+}
+
 bool sim_deliver(SimNode *node, const uint8_t *frame, size_t len)
 {
     return pvrdma_receive_frame(node->pv, frame, len);

@@ -80,7 +80,7 @@ static void record_as_frames(SimNode *node, RocePacket run, RdmaRoute route)
 
         memcpy(buffer + ROCE_HEADROOM, pkt.payload.at, pkt.length);
         frame = roce_encode(&pkt, &route, &from, buffer + ROCE_HEADROOM, &len);
-        roce_set_icrc(frame, len);
+        sim_set_icrc(frame, len);
         g_queue_push_tail(&node->sim->recorded, g_bytes_new(frame, len));
     }
 }

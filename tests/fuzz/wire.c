@@ -39,7 +39,7 @@ static void send_frame(Scene *scene, int side)
     }
     /* A bad ICRC would hide all else. */
     if (roce_recognise(frame, len, &pkt)) {
-        roce_set_icrc(frame, len);
+        sim_set_icrc(frame, len);
         if (how / 4 == 5) {
             send_super_packet(in, node, frame, len);
         }

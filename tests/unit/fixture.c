@@ -391,7 +391,7 @@ size_t forge(const End *from, const End *to, RocePacket pkt, uint8_t *frame)
     memset(buffer + ROCE_HEADROOM, 0xee, pkt.length);
     pkt.dest_qpn = pkt.dest_qpn ?: to->qp->number;
     start = roce_encode(&pkt, &route, &interface, buffer + ROCE_HEADROOM, &len);
-    roce_set_icrc(start, len);
+    sim_set_icrc(start, len);
     memcpy(frame, start, len);
     return len;
 }

@@ -163,7 +163,7 @@ NETDEV_TEST(each_drop_is_counted)
 
         frame[IPV4_BTH + cases[i].offset] ^= cases[i].flip;
         if (cases[i].reseal) {
-            roce_set_icrc(frame, len);
+            sim_set_icrc(frame, len);
         }
         g_assert_cmpint(sim_deliver(p->b.node, frame, len), ==,
                         cases[i].counter != NULL);

@@ -30,11 +30,13 @@ void roce_mask_headers(RoceMaskedHeaders *masked, const uint8_t *ip)
     masked->bth = end - masked->bytes;
 }
 
-static uint32_t crc_of_headers(RoceMaskedHeaders *masked, const uint8_t *bth)
+static uint32_t crc_up_to(RoceMaskedHeaders *masked, const uint8_t *bth,
+                          const uint8_t *end)
 {
     memcpy(masked->bytes + masked->bth, bth, ROCE_BTH_BYTES);
     masked->bytes[masked->bth + 4] = 0xff; /* the congestion bits */
-    return roce_crc(0, masked->bytes, masked->bth + ROCE_BTH_BYTES);
+    return roce_crc(roce_crc(0, masked->bytes, masked->bth + ROCE_BTH_BYTES),
+                    bth + ROCE_BTH_BYTES, end - bth - ROCE_BTH_BYTES);
 }
 
 static const uint8_t *find_bth(const RoceMaskedHeaders *masked,
@@ -46,33 +48,15 @@ static const uint8_t *find_bth(const RoceMaskedHeaders *masked,
 uint32_t roce_icrc(const uint8_t *ip, size_t len)
 {
     RDMA_UNINITIALIZED RoceMaskedHeaders masked;
-    const uint8_t *bth;
 
     roce_mask_headers(&masked, ip);
-    bth = find_bth(&masked, ip);
-    return roce_crc(crc_of_headers(&masked, bth), bth + ROCE_BTH_BYTES,
-                    ip + len - bth - ROCE_BTH_BYTES);
-}
-
-static void store_icrc(uint8_t *at, uint32_t icrc)
-{
-    icrc = GUINT32_TO_LE(icrc);
-    memcpy(at, &icrc, sizeof(icrc));
-}
-
-void roce_set_icrc(uint8_t *frame, size_t len)
-{
-    size_t offset = roce_network_offset(frame, len);
-
-    len -= ROCE_ICRC_BYTES;
-    store_icrc(frame + len, roce_icrc(frame + offset, len - offset));
+    return crc_up_to(&masked, find_bth(&masked, ip), ip + len);
 }
 
 void roce_fill_after(RoceMaskedHeaders *masked, const uint8_t *bth,
                      uint8_t *payload, RdmaReader from, size_t len)
 {
-    uint32_t icrc = roce_crc(crc_of_headers(masked, bth), bth + ROCE_BTH_BYTES,
-                             payload - bth - ROCE_BTH_BYTES);
+    uint32_t icrc = crc_up_to(masked, bth, payload);
     size_t pad = -len % 4;
 
     for (size_t part; (part = len); payload += part, len -= part) {
@@ -81,7 +65,8 @@ void roce_fill_after(RoceMaskedHeaders *masked, const uint8_t *bth,
         icrc = bytes == payload ? roce_crc(icrc, bytes, part) :
                                   roce_crc_copy(icrc, payload, bytes, part);
     }
-    store_icrc(payload + pad, roce_crc(icrc, payload, pad));
+    icrc = GUINT32_TO_LE(roce_crc(icrc, payload, pad));
+    memcpy(payload + pad, &icrc, sizeof(icrc));
 }
 
 void roce_fill_frame(const RocePacket *pkt, uint8_t *payload, RdmaReader from)

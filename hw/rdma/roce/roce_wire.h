@@ -126,7 +126,7 @@ RoceVerdict roce_decode(const uint8_t *frame, size_t len, RocePacket *pkt);
 /*
  * Builds a frame around the pkt->length bytes at payload, and returns its
  * start. Afterwards pkt is what decoding that frame would give. The ICRC is
- * left to roce_set_icrc.
+ * left to roce_fill_frame.
  */
 uint8_t *roce_encode(RocePacket *pkt, const RdmaRoute *route,
                      const RoceInterface *from, uint8_t *payload, size_t *len);
@@ -142,8 +142,7 @@ void roce_encode_transport(const RocePacket *pkt, uint8_t *payload);
 /* Only the IP header that such a frame would have. */
 void roce_encode_ip(const RocePacket *pkt, const RdmaRoute *route,
                     uint8_t *header);
-void roce_set_icrc(uint8_t *frame, size_t len);
-/* Does that as it copies the payload into place, unless it is there. */
+/* Sets the ICRC as it copies the payload into place, unless it is there. */
 void roce_fill_frame(const RocePacket *pkt, uint8_t *payload, RdmaReader from);
 
 /* The ICRC of the len bytes from an IP header up to the ICRC itself. */
