@@ -236,3 +236,10 @@ def run_through_devices(check, server, client, devices, link=""):
         else:
             assert moved[f"{link}tx_packets"] and moved[f"{link}rx_packets"]
         assert not list(filter(FAULTS.fullmatch, moved)), moved
+
+
+def start_capture(guest, file, **properties):
+    """Of its netdev, by a filter whose id is "dump"."""
+    guest.monitor.execute("object-add", **properties, **{
+        "qom-type": "filter-dump", "id": "dump", "netdev": "net0",
+        "file": str(file)})

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from cables import boot_pair
 from programs import (PROGRAMS, asleep, check_region, checked_traffic,
-                      engine_file, kill, live_objects, rping, start_traffic)
+                      engine_file, kill, live_objects, rping, start_capture,
+                      start_traffic)
 
 FUNCTION = "/sys/bus/pci/devices/0000:00:10.1"
 PORT = "/sys/class/infiniband/*/ports/1"
@@ -142,9 +143,7 @@ def test_runs_in_the_sandbox(guests):
 def test_tshark_decodes_our_traffic(guests, tmp_path):
     capture = tmp_path / "roce.pcap"
     monitor = guests[0].monitor
-    monitor.execute("object-add", **{
-        "qom-type": "filter-dump", "id": "dump", "netdev": "net0",
-        "file": str(capture), "position": "head"})
+    start_capture(guests[0], capture, position="head")
     for program in ("rping ipv4", "rping ipv6", "udaddy",
                     "ib_atomic_lat -n 20", "ib_send_bw -n 200 -s 10000",
                     "ib_atomic_bw -n 200 -A CMP_AND_SWAP"):

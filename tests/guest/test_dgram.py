@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from cables import boot_pair
 from programs import (PROGRAMS, checked_traffic, descriptors, eventually,
-                      expect_traffic, moved_by, run_through_devices)
+                      expect_traffic, moved_by, run_through_devices,
+                      start_capture)
 from pvrdma_lab.migration import migrate
 from release import released_qemu
 
@@ -32,12 +33,6 @@ def has_bypass(guest):
                for row in rows)
 
 
-def capture(guest, file):
-    guest.monitor.execute("object-add", **{
-        "qom-type": "filter-dump", "id": "dump", "netdev": "net0",
-        "file": str(file)})
-
-
 @pytest.mark.threads
 def test_bypass(tmp_path):
     with boot_pair("dgram") as (server, client):
@@ -47,7 +42,7 @@ def test_bypass(tmp_path):
             for guest in (server, client):
                 expect_traffic(guest, BYPASSED)
             assert has_bypass(server)
-            capture(server, tmp_path / "capture")
+            start_capture(server, tmp_path / "capture")
             eventually(lambda: (tmp_path / "capture").stat().st_size > 10**6)
             server.monitor.execute("object-del", id="dump")
             expect_traffic(client, BYPASSED)

@@ -20,12 +20,12 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "rdma_frames.h"
 #include "rdma_lock.h"
 
 #define VERSION 1
 /* The kernel doubles it, to a QP's window. */
 #define BUFFER_BYTES (256 * 1024)
-#define FLAGS (MSG_NOSIGNAL | MSG_DONTWAIT)
 
 static bool has_option(int fd, int name, int wanted)
 {
@@ -147,7 +147,7 @@ bool rdma_bypass_offer(RdmaBypass *bypass, struct msghdr datagram)
     memcpy(CMSG_DATA(&offer.header), &bypass->offer, sizeof(int));
     datagram.msg_control = &offer;
     datagram.msg_controllen = sizeof(offer);
-    sent = sendmsg(bypass->datagrams.fd, &datagram, FLAGS) >= 0;
+    sent = sendmsg(bypass->datagrams.fd, &datagram, SEND_FLAGS) >= 0;
     if (sent || errno != EAGAIN) {
         close_if_open(&bypass->offer);
     }
@@ -170,7 +170,7 @@ bool rdma_bypass_is_open(RdmaBypass *bypass)
 
 bool rdma_bypass_send(RdmaBypass *bypass, const uint8_t *batch, size_t len)
 {
-    bool sent = send(bypass->out.fd, batch, len, FLAGS) >= 0;
+    bool sent = send(bypass->out.fd, batch, len, SEND_FLAGS) >= 0;
 
     if (!sent && errno != EAGAIN) {
         close_outgoing(bypass);
@@ -198,7 +198,7 @@ void rdma_bypass_accept(RdmaBypass *bypass, const struct msghdr *datagram)
     bypass->in.fd = fd;
     if (rdma_epoll_control(bypass->epoll, EPOLL_CTL_ADD, &bypass->in,
                            EPOLLIN) &&
-        send(fd, &(uint8_t){ VERSION }, 1, FLAGS) == 1) {
+        send(fd, &(uint8_t){ VERSION }, 1, SEND_FLAGS) == 1) {
         RDMA_STORE(bypass->invited, true);
     } else {
         rdma_bypass_close_incoming(bypass);
