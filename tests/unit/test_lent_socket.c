@@ -18,6 +18,16 @@ static const RdmaSocketConfig tap = { .kind = RDMA_SOCKET_TAP,
                                       .header_bytes = ROCE_VIRTIO_HEADER_BYTES,
                                       .takes_super_packets = true };
 
+/* Less than a path's window, but it holds a super-packet. */
+#define SMALL_BUFFER 33000
+#define LARGE_BUFFER 200000
+
+static void set_buffer(const int *ends, int bytes)
+{
+    g_assert_no_errno(
+        setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &bytes, sizeof(bytes)));
+}
+
 static Pair *lend(RdmaSocketConfig config, Setup setup, int *ends)
 {
     Pair *p;
@@ -25,9 +35,7 @@ static Pair *lend(RdmaSocketConfig config, Setup setup, int *ends)
     sim_properties.engine = true;
     p = pair_new(setup);
     sim_lend_sockets(p->sim, config, ends);
-    /* Less than a path's window, but it holds a super-packet. */
-    g_assert_no_errno(setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF,
-                                 &(int){ 33000 }, sizeof(int)));
+    set_buffer(ends, SMALL_BUFFER);
     return p;
 }
 
@@ -151,7 +159,7 @@ NETDEV_TEST(super_packets_of_any_length)
     }
 }
 
-#define LONG_MTU 1024
+#define LONG_MTU 2048
 #define LONG_BYTES (1024 * LONG_MTU)
 
 /* Returns what it sends. */
@@ -181,8 +189,7 @@ static Pair *lend_with_grown_window(int *ends)
 {
     Pair *p = lend(tap, (Setup){ .mtu = LONG_MTU }, ends);
 
-    g_assert_no_errno(setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF,
-                                 &(int){ 200000 }, sizeof(int)));
+    set_buffer(ends, LARGE_BUFFER);
     p->a.mr = mr_new(p->a.owner, LONG_BYTES, 0, ALL_RIGHTS);
     p->b.mr = mr_new(p->b.owner, LONG_BYTES, 0, ALL_RIGHTS);
     post_long_write(p);
@@ -195,8 +202,11 @@ NETDEV_TEST(lone_sender_on_a_tap_asks_for_few_acks)
     int ends[2];
     Pair *p = lend_with_grown_window(ends);
     uint64_t before = sim_stat(p->b.node, "tx_acks");
-    const uint8_t *sent = post_long_write(p);
+    const uint8_t *sent;
 
+    /* Packets that arrive together would share an ACK anyway. */
+    set_buffer(ends, SMALL_BUFFER);
+    sent = post_long_write(p);
     complete_by_polling(p);
     expect_bytes(p->b.mr, 0, sent, LONG_BYTES);
     g_assert_cmpuint(sim_stat(p->b.node, "tx_acks") - before, <=, 8);
