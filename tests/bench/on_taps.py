@@ -13,12 +13,14 @@ from release import released_qemu
 from results import ROUNDS, Results, stopped
 from taps import add_bridge, add_tap
 
-LATENCY = NAMES[-1]
+WRITE, LATENCY = NAMES[0], NAMES[-1]
+# Each takes half a second, as long as a stall of the host can last.
+BARE_PAIRS_PER_ROUND = 5
 
 
 def warmed_up(guests, scale):
     """At first the guests are still busy with their new interfaces."""
-    on_device(guests, scale, NAMES[:1])
+    on_device(guests, scale, [WRITE])
     return on_device(guests, scale)
 
 
@@ -40,6 +42,16 @@ def beside_release(results, guests, mtu):
     return ours
 
 
+def beside_bare(results, guests):
+    for _ in range(BARE_PAIRS_PER_ROUND):
+        with stopped(*guests[2:]):
+            ours = on_device(guests[:2], 1.5, [WRITE])[WRITE]
+        with stopped(*guests):
+            bare = device_level.run("taps")["bandwidth"]
+        results.compare("tap_bw_vs_bare", ours,
+                        results.add("bare_taps.bandwidth", bare))
+
+
 def measure(results, folder):
     add_bridge()
     for name in ("bare0", "bare1"):
@@ -55,10 +67,7 @@ def measure(results, folder):
             with stopped(*on_stream, *on_dgram):
                 beside_release(results, guests, 1500)
                 ours = beside_release(results, guests, 9000)
-                with stopped(*guests):
-                    bare = device_level.run("taps")["bandwidth"]
-            results.compare("tap_bw_vs_bare", ours["write.bandwidth"],
-                            results.add("bare_taps.bandwidth", bare))
+                beside_bare(results, guests)
             stream, dgram = (on_device(pair, 1, [LATENCY])[LATENCY]
                              for pair in (on_stream, on_dgram))
             results.compare("tap_lat_vs_stream", ours[LATENCY], stream, True)
