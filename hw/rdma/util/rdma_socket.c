@@ -8,6 +8,7 @@
 #include "rdma_socket.h"
 
 #include <errno.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "rdma_datagrams.h"
@@ -22,15 +23,21 @@
 
 bool rdma_socket_init(RdmaSocket *socket, const RdmaSocketConfig *config)
 {
-    uint8_t *memory = g_try_malloc0(OUTPUT_BYTES + INPUT_BYTES);
+    /* Once malloc has freed so large a block, it keeps twice that per arena. */
+    uint8_t *memory =
+        mmap(NULL, OUTPUT_BYTES + INPUT_BYTES, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-    *socket = (RdmaSocket){ .config = *config,
-                            .output = memory,
-                            .input = memory ? memory + OUTPUT_BYTES : NULL };
-    if (memory && config->kind == RDMA_SOCKET_DATAGRAM) {
+    *socket = (RdmaSocket){ .config = *config };
+    if (memory == MAP_FAILED) {
+        return false;
+    }
+    socket->output = memory;
+    socket->input = memory + OUTPUT_BYTES;
+    if (config->kind == RDMA_SOCKET_DATAGRAM) {
         rdma_datagrams_init(socket);
     }
-    return memory;
+    return true;
 }
 
 void rdma_socket_destroy(RdmaSocket *socket)
@@ -47,7 +54,9 @@ void rdma_socket_destroy(RdmaSocket *socket)
         rdma_socket_flush(socket);
     }
     rdma_datagrams_destroy(socket);
-    g_clear_pointer(&socket->output, g_free);
+    if (socket->output) {
+        munmap(g_steal_pointer(&socket->output), OUTPUT_BYTES + INPUT_BYTES);
+    }
 }
 
 struct pollfd rdma_socket_poll(const RdmaSocket *socket, bool for_room)
