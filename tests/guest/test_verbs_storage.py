@@ -62,13 +62,6 @@ def test_one_address_carries_tcp_too(lab):
     assert [rule.split()[-1] for rule in rules] == ["local", "main", "default"]
 
 
-def test_rds(lab):
-    """One connection serves both roles, as RDS keeps it."""
-    _, guest, peer = lab
-    run_through_devices(lambda *ends: (rds(*ends), rds(*ends[::-1])),
-                        peer, guest, devices=[guest])
-
-
 def test_mpi(lab):
     """Ranks that share an emulated nested vCPU would take too long."""
     run_mpi(lab[1:], ranks=1)
@@ -110,3 +103,10 @@ def test_connection_cycles_leave_nothing(lab, ends):
     assert objects_after == objects
     # Threads of the pools come and go, each with a stack and an arena.
     assert mappings_after <= mappings + 20
+
+
+def test_rds(lab):
+    """Last, as RDS keeps its connection. That one serves both roles."""
+    _, guest, peer = lab
+    run_through_devices(lambda *ends: (rds(*ends), rds(*ends[::-1])),
+                        peer, guest, devices=[guest])
