@@ -33,11 +33,16 @@ def boot(folder: Path, *arguments: dict[str, Any]) -> Iterator[list[Guest]]:
 
 def exchange(server: Machine, server_command: str, client: Machine,
              client_command: str,
-             seconds: int = COMMAND_SECONDS) -> tuple[str, str]:
-    """Runs a server, then its client. Returns their outputs if both pass."""
+             seconds: int = COMMAND_SECONDS,
+             port: int | None = None) -> tuple[str, str]:
+    """Runs a server, then its client. Returns their outputs if both pass.
+
+    The server's port is needed where another program may be listening.
+    """
     serving = server.start(f"exec {server_command}", seconds)
     try:
-        server.run(f"lab-await-listener --timeout {seconds}", seconds)
+        server.run(f"lab-await-listener --timeout {seconds} {port or ''}",
+                   seconds)
         called = client.start(f"exec {client_command}",
                               seconds).wait(seconds + 30)
         if called.status:

@@ -26,27 +26,30 @@ def rds(server, client):
         guest.run("modprobe rds_rdma")
         program = guest.put(PAYLOAD / "rds_echo.py")
     for output in exchange(server, f"{program} {server.ipv4}", client,
-                           f"{program} {client.ipv4} {server.ipv4}"):
+                           f"{program} {client.ipv4} {server.ipv4}",
+                           port=4000):
         assert "100 messages" in output, output
 
 
 def ucx_perftest(test, server, client):
     command = f"env {' '.join(ucx_settings([server, client]))} ucx_perftest"
     _, output = exchange(server, command, client,
-                         f"{command} {server.ipv4} -t {test} -n 100 -w 10")
+                         f"{command} {server.ipv4} -t {test} -n 100 -w 10",
+                         port=13337)
     assert re.search(r"Final: +100 ", output), output
 
 
 def fi_pingpong(server, client):
     command = "fi_pingpong -p verbs -e msg -c -I 20 -S 65536"
-    _, output = exchange(server, command, client, f"{command} {server.ipv4}")
+    _, output = exchange(server, command, client, f"{command} {server.ipv4}",
+                         port=47592)
     assert re.search(r"64k +20 +=20", output), output
 
 
 def rstream(server, client):
     command = "rstream -S 100000 -C 10 -I 2 -T verify"
     _, output = exchange(server, command, client,
-                         f"{command} -s {server.ipv4}")
+                         f"{command} -s {server.ipv4}", port=7471)
     assert "custom" in output and "failed" not in output, output
 
 
@@ -55,7 +58,8 @@ def qperf(server, client):
              "ver_rc_fetch_add", "ver_rc_compare_swap"]
     _, output = exchange(
         server, "qperf", client,
-        f"{LATE_CONNECT} qperf {server.ipv4} -cm1 -t 1 {' '.join(tests)} quit")
+        f"{LATE_CONNECT} qperf {server.ipv4} -cm1 -t 1 {' '.join(tests)} quit",
+        port=19765)
     assert len(re.findall(r"= +[1-9]", output)) == len(tests), output
 
 
