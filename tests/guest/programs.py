@@ -10,6 +10,7 @@ import subprocess
 import time
 from pathlib import Path
 
+from pvrdma_lab.errors import LabError
 from pvrdma_lab.files import BUILD
 from pvrdma_lab.pair import exchange
 from pvrdma_lab.perftest import ITERATIONS, run
@@ -172,7 +173,14 @@ def check_region(size, server, client, **limit):
 
 def rping(family, server, client, size=5000):
     command = f"rping -V -C 10 -S {size} -a {getattr(server, family)}"
-    _, output = exchange(server, f"{command} -s", client, f"{command} -c -v")
+    try:
+        _, output = exchange(server, f"{command} -s",
+                             client, f"{command} -c -v")
+    except LabError as error:
+        # At its end, rping closes a channel that its other thread still reads.
+        output = str(error)
+        if "rdma_get_cm_event: Bad file descriptor" not in output:
+            raise
     assert output.count("ping data: rdma-ping-") == 10, output
     assert "mismatch" not in output, output
 
