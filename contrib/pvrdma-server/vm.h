@@ -23,6 +23,7 @@ struct VmConfig {
     char *name;
     uint8_t mac[RDMA_MAC_BYTES];
     uint32_t mtu;
+    uint8_t slot; /* of the root bus, in NAME.args */
     char *mux_path;
     PvrdmaProperties props;
 };
