@@ -12,9 +12,11 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <systemd/sd-daemon.h>
 
 #include "log.h"
+#include "qemu_args.h"
 #include "sandbox.h"
 #include "uplink.h"
 #include "vm.h"
@@ -44,7 +46,7 @@ static char *parse(int argc, char **argv, Arguments *arguments)
         { "dir", 0, 0, G_OPTION_ARG_FILENAME, &arguments->folder,
           "Make the sockets here", "DIR" },
         { "vm", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &arguments->vms,
-          "Serve a VM on DIR/NAME.rdma and DIR/NAME.net",
+          "Serve a VM, whose QEMU takes the arguments in DIR/NAME.args",
           "NAME,mac=MAC[,mtu=N][,PROPERTY=VALUE]" },
         { "uplink", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &arguments->uplinks,
           "Join the switch to a tap or a stream, as QEMU writes them",
@@ -179,11 +181,17 @@ static char *serve(const Arguments *arguments, GQueue *configs,
 {
     GQueue uplinks = G_QUEUE_INIT;
     char *error;
-    Server *server = server_new(arguments->folder, &error);
+    int args_writer = qemu_args_start_writer(arguments->folder);
+    Server *server;
 
+    if (args_writer < 0) {
+        return g_strdup_printf("cannot start a process: %s", g_strerror(errno));
+    }
+    server = server_new(arguments->folder, &error);
     if (!server) {
         return error;
     }
+    server->args_writer = args_writer;
     error = start(server, arguments, configs, &uplinks, sandbox);
     server->quitting = error;
     if (!error) {
@@ -193,6 +201,8 @@ static char *serve(const Arguments *arguments, GQueue *configs,
     server_run(server);
     g_queue_clear_full(&uplinks, (GDestroyNotify)uplink_free);
     server_free(server);
+    close(args_writer);
+    wait(NULL);
     return error;
 }
 

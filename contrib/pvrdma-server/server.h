@@ -20,6 +20,7 @@ typedef struct VmConfig VmConfig;
 typedef struct Server {
     char *path;
     int folder;
+    int args_writer; /* qemu_args_start_writer's socket, or -1 */
     bool logs_guest_errors;
     bool confined;
     bool quitting;

@@ -15,6 +15,7 @@
 
 #include "hw/rdma/util/rdma_listener.h"
 #include "log.h"
+#include "qemu_args.h"
 
 #define INTERRUPTION SIGURG
 #define INTERRUPT_MS 50
@@ -92,6 +93,7 @@ static void free_device(Vm *vm)
 
 static void detach(Vm *vm)
 {
+    qemu_args_remove(vm->server, vm->config);
     vm_net_destroy(vm);
     g_clear_handle_id(&vm->mux_timer, g_source_remove);
 }
@@ -131,7 +133,8 @@ static char *new_device(Vm *vm)
 
         error =
             g_strdup_printf("%s; a running server can use only a fabric= "
-                            "in its folder, or what a --vm named at its start",
+                            "in its folder, or what a --vm named at its start "
+                            "(and without Landlock, no ibdev=)",
                             cause);
     }
     return error;
@@ -167,7 +170,10 @@ Vm *vm_new(Server *server, VmConfig *config, char **error)
     g_mutex_init(&vm->lock);
     g_rw_lock_init(&vm->ram_holders);
     vm->vectors_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    *error = listen_for_qemu(vm) ?: new_device(vm) ?: vm_net_init(vm);
+    *error = listen_for_qemu(vm) ?:
+                 new_device(vm)  ?:
+                 vm_net_init(vm) ?:
+                                   qemu_args_write(server, config);
     if (*error) {
         detach(vm);
         free_device(vm);

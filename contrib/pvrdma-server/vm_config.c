@@ -10,6 +10,21 @@
 #define LOWEST_MTU 576
 #define HIGHEST_MTU 9000
 #define DEFAULT_MTU 1500
+#define DEFAULT_SLOT 0x10
+
+/* As in -device pvrdma: the slot in hex, and function 1. */
+static uint8_t take_slot(Options *options)
+{
+    g_autofree char *addr = options_text(options, "addr");
+
+    if (addr &&
+        !g_regex_match_simple("^(0x)?0*([1-9a-f]|1[0-9a-f])(\\.1)?\\z", addr,
+                              G_REGEX_RAW | G_REGEX_CASELESS, 0)) {
+        options_refuse(options, "addr= is a PCI slot in hex, from 1 to 1f, and "
+                                "function 1, such as addr=14.1");
+    }
+    return addr ? g_ascii_strtoull(addr, NULL, 16) : DEFAULT_SLOT;
+}
 
 static void take_adapter(VmConfig *config, Options *options)
 {
@@ -71,6 +86,7 @@ VmConfig *vm_config_new(Options *options, char **error)
     }
     config->mtu =
         options_number(options, "mtu", DEFAULT_MTU, LOWEST_MTU, HIGHEST_MTU);
+    config->slot = take_slot(options);
     take_properties(&config->props, options);
     take_adapter(config, options);
     *error = options_finish(options) ?: pvrdma_check_properties(&config->props);
