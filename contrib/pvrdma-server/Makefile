@@ -13,6 +13,10 @@ CFLAGS ?= -O2 -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 INLINING := -flto=auto --param=hot-bb-frequency-fraction=1000000
 BUILD := $(CFLAGS) $(or $(INSTRUMENT),$(INLINING))
 FLAGS := $(PORTABLE_FLAGS) $(if $(ISAL),-DCONFIG_ISAL) $(call system_includes,$(LIBRARIES))
+# Sanitizers and coverage write files and start processes of their own.
+ifneq ($(INSTRUMENT),)
+SERVER_SOURCES := $(filter-out %/sandbox.c,$(SERVER_SOURCES)) tests/sandbox/none.c
+endif
 OBJECTS := $(patsubst %.c,$(OUT)/%.o,$(DEVICE_SOURCES) $(SERVER_SOURCES))
 
 $(.DEFAULT_GOAL): $(OBJECTS) $(VFIO_USER_OBJECTS)

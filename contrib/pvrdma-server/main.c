@@ -172,6 +172,9 @@ static char *start(Server *server, const Arguments *arguments, GQueue *configs,
 
         error = about("--vm", name, server_add_vm(server, config));
     }
+    if (!error && !arguments->unconfined) {
+        error = sandbox_finish(sandbox);
+    }
     server->confined = !arguments->unconfined;
     return error;
 }

@@ -1,7 +1,7 @@
 /*
  * Confining the server, with Landlock and seccomp.
  *
- * The main thread calls it, before there is another.
+ * The main thread calls it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -15,9 +15,13 @@ typedef struct Sandbox {
     GPtrArray *folders; /* where it may list, make and remove sockets */
     bool uses_adapter;
     bool calls_by_tcp;
+    bool has_landlock; /* sandbox_enter sets it */
 } Sandbox;
 
-/* Returns NULL, or a message that the caller frees. */
-char *sandbox_enter(const Sandbox *sandbox);
+/* Both return NULL, or a message that the caller frees. */
+/* Before there is another thread, as Landlock passes only to later ones. */
+char *sandbox_enter(Sandbox *sandbox);
+/* Once the first VMs have opened their adapters. */
+char *sandbox_finish(const Sandbox *sandbox);
 
 #endif
