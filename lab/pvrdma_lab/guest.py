@@ -74,10 +74,13 @@ class Machine:
         self.connections = connections
         self.shells = [Shell(each.dup()) for each in connections[1:]]
 
-    def arguments(self, netdev: str, device: str | None,
+    def arguments(self, netdev: str | list[str], device: str | None,
                   channels: Sequence[str], options: Sequence[str],
                   kernel_arguments: str = "") -> list[str]:
-        """QEMU's, given a chardev for the far end of each connection."""
+        """QEMU's, given a chardev for the far end of each connection.
+
+        A list in place of the netdev has the whole network's arguments.
+        """
         self.has_device = device is not None
         spawn = "allow" if "LSAN_OPTIONS" in os.environ else "deny"
         files = self.files or image(self.kernel, self.architecture)
@@ -90,7 +93,8 @@ class Machine:
             "-append", f"{KERNEL_ARGUMENTS} lab_shells={self.shell_count} "
                        + kernel_arguments,
             *([] if "-accel" in options else ["-accel", "tcg"]), *options,
-            *network_arguments(self.number, netdev, device, self.nic),
+            *(netdev if isinstance(netdev, list) else
+              network_arguments(self.number, netdev, device, self.nic)),
             # Each port's eventfds slow every turn of QEMU's main loop.
             "-device", f"virtio-serial,max_ports={len(channels)}",
             "-qmp", "chardev:channel0",
@@ -153,7 +157,7 @@ class Machine:
 class Guest(Machine):
     """A VM on this host."""
 
-    def __init__(self, number: int, folder: Path, netdev: str, *,
+    def __init__(self, number: int, folder: Path, netdev: str | list[str], *,
                  device: str | None = "pvrdma", options: Sequence[str] = (),
                  kernel: str = KERNEL, kernel_arguments: str = "",
                  tools: bool = False, ports: Sequence[str] = (),
