@@ -219,6 +219,11 @@ static void hold(RdmaQp *qp, RdmaHold *which, uint32_t rule, int64_t ns)
     watch(qp);
 }
 
+void rdma_injection_stall(RdmaQp *qp, uint32_t rule, int64_t ns)
+{
+    hold(qp, &qp->request_hold, rule, ns);
+}
+
 static bool is_timed_with_hostility(const RdmaQp *qp)
 {
     return qp->dev->faults.hostile_timing && qp->type != RDMA_QP_GSI;

@@ -34,6 +34,8 @@ void rdma_injection_release(RdmaDevice *dev, const RdmaCq *polled);
 void rdma_injection_rule_added(RdmaDevice *dev, RdmaFaultRule *rule);
 /* That one, or with 0 all. */
 void rdma_injection_rule_cleared(RdmaDevice *dev, uint32_t number);
+/* For that long, or with 0 until the rule is cleared. */
+void rdma_injection_stall(RdmaQp *qp, uint32_t rule, int64_t ns);
 /* Saved state has no held completions, so they go before the VM stops. */
 void rdma_injection_settle(RdmaDevice *dev);
 /* It is being reset. */

@@ -14,6 +14,10 @@
 /* rdma_saved_objects.c. Loads only into a device that is reset and paused. */
 void rdma_device_serialize(RdmaDevice *dev, RdmaStateStream *stream);
 
+/* rdma_saved_faults.c. The rules that it loads replace the device's. */
+void rdma_faults_serialize(RdmaDevice *dev, RdmaStateStream *stream);
+void rdma_stall_serialize(RdmaQp *qp, RdmaStateStream *stream);
+
 /* rdma_saved_work.c */
 void rdma_route_serialize(RdmaRoute *route, RdmaStateStream *stream);
 /* Its requests in progress, of which this many are sends. */
