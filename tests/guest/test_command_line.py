@@ -68,6 +68,7 @@ def test_accepted(arguments, machine):
     (f"{NIC} {PVRDMA},fabric=x,fabric-copies=3", "fabric-copies= is 2"),
     (f"{NIC} {PVRDMA},fabric=/dev/null", "a directory that QEMU can write"),
     (f"{NIC} {VERBS},fabric=.", "remove one of them"),
+    (f"{NIC} {VERBS},doorbells=polled", "use doorbells=trapped"),
     (f"{NIC} {PVRDMA},netdev=eth0", "add ibdev=NAME"),
     (f"{NIC} {VERBS}", "memory-backend-memfd,id=ram,size=SIZE,share=on"),
     (f"{SHARED} -object memory-backend-ram,id=more,size=1M {NIC} {VERBS}",

@@ -4,6 +4,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "fixture.h"
+#include "hw/net/pvrdma/host/pvrdma_properties.h"
 
 #define TEST_GROUP "polled"
 
@@ -41,7 +42,7 @@ static void write_and_wait_for_ring(Pair *p)
     }
 }
 
-CONFORMANCE(overwritten_posts_are_found)
+TEST_ON(ON_SOFT | ON_LANES, overwritten_posts_are_found)
 {
     g_autoptr(Pair) p = polled_pair((Setup){ 0 });
     Pair *pairs[] = { p, pair_branch(p), pair_branch(p) };
@@ -192,4 +193,19 @@ NETDEV_TEST(unseen_doorbells_outlast_migration_to_either_mode)
         expect_bytes(p->b.mr, 0, sent, END_BYTES);
         write_and_wait_for_ring(p);
     }
+}
+
+/* An adapter would drop a datagram whose receive the device had yet to see. */
+NETDEV_TEST(adapter_is_refused)
+{
+    PvrdmaProperties properties = { .fabric_copies = 2,
+                                    .doorbells = "trapped",
+                                    .verbs = { .device = "mlx5", .port = 1 } };
+    g_autofree char *error = NULL;
+
+    g_assert_null(pvrdma_check_properties(&properties));
+    properties.doorbells = "polled";
+    error = pvrdma_check_properties(&properties);
+    g_assert_nonnull(error);
+    g_assert_nonnull(strstr(error, "use doorbells=trapped"));
 }

@@ -11,7 +11,6 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "hw/rdma/core/rdma_cq.h"
-#include "hw/rdma/core/rdma_srq.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "pvrdma_cq_watch.h"
 #include "pvrdma_internal.h"
@@ -25,9 +24,9 @@
 /* A process that polls a CQ may post at any moment. */
 #define POLLING_NAP_NS 100000
 
-/* In empty slots of the tables, of which a live object counts for several. */
+/* In empty slots of the QPs' table, of which a live QP counts for several. */
 #define SWEEP_STEP 512
-#define OBJECT_COST 32
+#define QP_COST 32
 
 static uint32_t *word_at(const PvrdmaPolled *polled, uint32_t context,
                          uint32_t word)
@@ -43,11 +42,6 @@ uint32_t pvrdma_polled_cq_writes(Pvrdma *pv, uint32_t context, bool with_unseen)
     return RDMA_LOAD(polled->cq_writes[context]) +
            (with_unseen &&
             RDMA_LOAD(*word_at(polled, context, PVRDMA_DOORBELL_CQ)));
-}
-
-static uint32_t table_slots(const RdmaDevice *dev)
-{
-    return MAX(dev->qps.fresh, dev->srqs.fresh);
 }
 
 static void take_doorbells(Pvrdma *pv, uint32_t context, int64_t now)
@@ -68,28 +62,23 @@ static void take_doorbells(Pvrdma *pv, uint32_t context, int64_t now)
                                qp | PVRDMA_DOORBELL_QP_SEND |
                                    PVRDMA_DOORBELL_QP_RECV);
         rdma_polling_expect_traffic(&pv->rdma);
+        polled->sweep_left = pv->rdma.qps.fresh;
     }
     if (qp || srq) {
         polled->posted_ns = now;
-        polled->sweep_left = table_slots(&pv->rdma);
     }
 }
 
 /* Returns what it cost. */
 static uint32_t sweep_slot(RdmaDevice *dev, uint32_t handle)
 {
-    RdmaSrq *srq = rdma_table_get(&dev->srqs, handle);
     RdmaQp *qp = rdma_table_get(&dev->qps, handle);
 
-    /* An adapter may still be making either. */
-    if (srq && srq->backend && pvrdma_doorbells_are_polled(srq->pd->context)) {
-        rdma_srq_posted(srq);
-    }
-    if (qp && qp->backend && pvrdma_doorbells_are_polled(qp->pd->context)) {
+    if (qp && pvrdma_doorbells_are_polled(qp->pd->context)) {
         rdma_qp_recv_posted(qp);
         rdma_qp_send_posted(qp);
     }
-    return qp || srq ? OBJECT_COST : 1;
+    return qp ? QP_COST : 1;
 }
 
 static void look(Pvrdma *pv, int64_t now, uint64_t sweep_budget)
@@ -102,7 +91,7 @@ static void look(Pvrdma *pv, int64_t now, uint64_t sweep_budget)
     }
     for (uint64_t spent = 0; polled->sweep_left && spent < sweep_budget;
          polled->sweep_left--) {
-        polled->cursor = (polled->cursor + 1) % table_slots(dev);
+        polled->cursor = (polled->cursor + 1) % dev->qps.fresh;
         spent += sweep_slot(dev, polled->cursor);
     }
 }

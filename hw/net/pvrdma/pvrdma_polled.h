@@ -20,7 +20,7 @@ typedef struct PvrdmaPolled {
     RdmaTimer timer;
     int64_t posted_ns; /* when a doorbell last asked for work */
     int64_t polled_ns;
-    uint32_t cursor; /* of the sweep through the tables */
+    uint32_t cursor; /* of the sweep through the QPs */
     uint32_t sweep_left;
     uint32_t cq_writes[PVRDMA_CONTEXTS]; /* atomic: those taken so far */
 } PvrdmaPolled;

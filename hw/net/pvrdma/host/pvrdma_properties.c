@@ -33,15 +33,20 @@ char *pvrdma_check_properties(const PvrdmaProperties *properties)
         return g_strdup(
             "fabric= does not work with ibdev=: remove one of them");
     }
+    if (properties->verbs.device && pvrdma_polls_doorbells(properties)) {
+        return g_strdup("doorbells=polled does not work with ibdev=, as the "
+                        "adapter would get receives late and lose datagrams: "
+                        "use doorbells=trapped");
+    }
     if (properties->fabric_copies != 2 &&
         (properties->fabric_copies != 1 || !properties->fabric)) {
         return g_strdup("fabric-copies= is 2, or with fabric=DIR, may be 1");
     }
     if (!properties->verbs.device &&
         names_an_adapters_property(&properties->verbs)) {
-        return g_strdup("ibport=, netdev=, gid-prefixes=, service-level= and "
-                        "mad-chardev= are for a host adapter: add ibdev=NAME, "
-                        "or remove them");
+        return g_strdup("ibport=, netdev=, gid-prefixes=, service-level=, "
+                        "mad-chardev= and trust-guest= are for a host adapter: "
+                        "add ibdev=NAME, or remove them");
     }
     return NULL;
 }
