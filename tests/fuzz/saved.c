@@ -36,6 +36,7 @@ static void load_damaged(Scene *scene, SimNode *node)
     }
     damaged = g_byte_array_free_to_bytes(state);
     g_free(sim_load(node, damaged, NULL, how / 4));
+    pvrdma_clear_faults(node->pv, 0);
     sim_resume(node);
 }
 
