@@ -30,7 +30,7 @@ BUILD := $(SANITIZE) -fsanitize=fuzzer
 else
 MODEL_SOURCES += $(FUZZ_SOURCES) \
            $(addprefix tests/unit/,targets_model.c test_adapters.c test_corpus.c \
-           test_server.c test_switch.c)
+           test_server.c test_switch.c test_trust.c)
 SOURCES := $(sort $(SOURCES) $(MODEL_SOURCES) \
            $(filter-out %/targets_host.c,$(wildcard tests/unit/*.c)))
 HOST_SOURCES := $(filter-out $(MODEL_SOURCES),$(SOURCES)) tests/unit/targets_host.c

@@ -38,6 +38,7 @@ static void take_adapter(VmConfig *config, Options *options)
         options_number(options, "service-level", 0, 0, UINT8_MAX);
     verbs->pin_cache_bytes = options_number(
         options, "pin-cache-size", RDMA_VERBS_DEFAULT_PIN_CACHE, 0, UINT64_MAX);
+    verbs->trusts_guest = options_flag(options, "trust-guest");
     config->mux_path = options_text(options, "mad-chardev");
     verbs->has_mux = config->mux_path;
     if (config->mux_path &&

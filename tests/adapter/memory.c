@@ -142,6 +142,7 @@ struct ibv_mw *strict_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
     g_assert_cmpint(type, ==, IBV_MW_TYPE_2);
     window = new_key(pd);
     window->is_window = true;
+    strict_totals.windows_made++;
     window->mw = (struct ibv_mw){ pd->context, pd, window->key, 0, type };
     return &window->mw;
 }
@@ -210,7 +211,14 @@ bool strict_invalidate(const StrictQp *qp, uint32_t key)
 {
     StrictKey *window = find(key);
 
-    if (!window || window->key != key || window->qp != qp) {
+    if (!window || window->key != key) {
+        return false;
+    }
+    if (window->is_window && !window->qp &&
+        strict_profile(qp->base.context)->crashes_on_unbound_window) {
+        g_error("the host has crashed: window 0x%x was not bound", key);
+    }
+    if (window->qp != qp) {
         return false;
     }
     unbind(window);

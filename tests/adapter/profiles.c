@@ -62,6 +62,10 @@ StrictProfile strict_profiles[] = {
       .gid_table_length = 32, .gids_per_address = 1, .allocates_windows = true,
       .binds_windows = true, .sends_with_invalidate = true },
 
+    /* Only its windows are modelled. The nested lab runs the real one. */
+    { DEVICE("rxe"), LIKE_MLX5(0xffffff), .binds_windows = true,
+      .crashes_on_unbound_window = true },
+
     /* The rest are only for the checks at start-up. */
     { DEVICE("hns"), LIKE_MLX5(0x19e5), .scatter = STRICT_SCATTER_ALWAYS },
     { DEVICE("mlx5_that_ignores_the_flag"), LIKE_MLX5(MELLANOX),
@@ -70,5 +74,10 @@ StrictProfile strict_profiles[] = {
     { DEVICE("unknown_that_scatters"), LIKE_MLX5(NO_KNOWN_VENDOR),
       .scatter = STRICT_SCATTER_ALWAYS },
     { DEVICE("unknown_that_cannot_bind"), LIKE_MLX5(NO_KNOWN_VENDOR) },
+    /* Its one GID is for RoCE v1, so no QP can reach itself. */
+    { DEVICE("unknown_without_loopback"),
+      .attr = { COMMON_LIMITS, .vendor_id = NO_KNOWN_VENDOR, .max_qp_wr = 4096,
+                .max_sge = 4, .max_cqe = 4096 },
+      .gid_table_length = 1, .gids_per_address = 2 },
     { DEVICE("") },
 };

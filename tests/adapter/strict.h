@@ -34,6 +34,7 @@ void strict_move_address(const RdmaGid *gid);
 
 typedef struct StrictCounts {
     unsigned objects; /* of every kind, alive now */
+    unsigned windows_made;
     unsigned deepest_cq;
     uint8_t service_level; /* of the latest packet */
 } StrictCounts;

@@ -29,6 +29,7 @@ typedef struct StrictProfile {
     bool allocates_windows;
     bool binds_windows;
     bool sends_with_invalidate;
+    bool crashes_on_unbound_window; /* when anyone invalidates it */
     uint32_t send_queue_bytes; /* 0: the depth is the only limit */
 } StrictProfile;
 

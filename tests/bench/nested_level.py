@@ -57,7 +57,8 @@ def measure(results):
     say("Nested level: booting an RDMA host with two guests")
     with boot_host_and_peer(tools=True) as (host, peer):
         host.start_mux()
-        ours = NestedGuest(host, tools=True, hpet=False)
+        ours = NestedGuest(host, tools=True, hpet=False,
+                           properties=",trust-guest=on")
         old = NestedGuest(host, hpet=False, **old_qemu())
         for guest in (ours, old):
             guest.wait_for_boot()

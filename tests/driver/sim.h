@@ -122,6 +122,7 @@ typedef struct SimAdapter {
     const char *name; /* NULL: the soft backend */
     uint64_t pin_cache_bytes; /* 0: the default */
     uint8_t service_level;
+    bool trusts_guest;
 } SimAdapter;
 
 extern SimAdapter sim_adapter;

@@ -65,6 +65,7 @@ static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
         .port = 1,
         .gid_prefixes = prefixes,
         .has_mux = true,
+        .trusts_guest = sim_adapter.trusts_guest,
         .service_level = sim_adapter.service_level,
         .pin_cache_bytes =
             sim_adapter.pin_cache_bytes ?: RDMA_VERBS_DEFAULT_PIN_CACHE,

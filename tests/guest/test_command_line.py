@@ -70,6 +70,7 @@ def test_accepted(arguments, machine):
     (f"{NIC} {VERBS},fabric=.", "remove one of them"),
     (f"{NIC} {VERBS},doorbells=polled", "use doorbells=trapped"),
     (f"{NIC} {PVRDMA},netdev=eth0", "add ibdev=NAME"),
+    (f"{NIC} {PVRDMA},trust-guest=on", "add ibdev=NAME"),
     (f"{NIC} {VERBS}", "memory-backend-memfd,id=ram,size=SIZE,share=on"),
     (f"{SHARED} -object memory-backend-ram,id=more,size=1M {NIC} {VERBS}",
      "'more' is private"),

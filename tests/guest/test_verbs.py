@@ -337,8 +337,9 @@ def test_stock_qemu_through_the_server():
             for program in QUICK:
                 PROGRAMS[program](peer, guest)
             rping("ipv4", guest, peer)
-            assert host.run(f"grep -vc listening {guest.server_log} || true"
-                            ) == "0\n"
+            warning, = host.run(f"grep -v listening {guest.server_log}"
+                                ).splitlines()
+            assert "trust-guest=on" in warning
         with nested(host, qemu=qemu, served=True, adapter=False,
                     properties=",doorbells=polled") as guest:
             check_region(3000000, peer, guest)

@@ -8,6 +8,7 @@ from libraries import rds, run_mpi, run_rdma_core_suite
 from nested import MTU, RDMA_PREFIXES, NestedGuest
 from programs import (PROGRAMS, check_kernel, eventually, moved_by,
                       run_through_devices)
+from pvrdma_lab.errors import LabError
 from storage import PROTOCOLS, nfs_files, nvme_cycles, run_fio
 
 pytestmark = pytest.mark.slow
@@ -17,14 +18,19 @@ PIN_CACHE_MIB = 32
 OWN_PINNED_BYTES = 4096
 
 
+def boot(host, properties=""):
+    if not host.mux_pid:
+        host.start_mux(MUX_OPTIONS)
+    guest = NestedGuest(host, tools=True, properties=properties)
+    guest.wait_for_boot()
+    guest.configure("pvrdma", MTU)
+    return guest
+
+
 @pytest.fixture(scope="module")
 def lab(own_rdma_host):
     host, peer = own_rdma_host
-    host.start_mux(MUX_OPTIONS)
-    guest = NestedGuest(host, tools=True,
-                        properties=f",pin-cache-size={PIN_CACHE_MIB}M")
-    guest.wait_for_boot()
-    guest.configure("pvrdma", MTU)
+    guest = boot(host, f",trust-guest=on,pin-cache-size={PIN_CACHE_MIB}M")
     yield host, guest, peer
     check_kernel(guest)
 
@@ -45,8 +51,24 @@ def held(host, guest):
     return objects, int(mappings), 1024 * int(pinned)
 
 
+def test_untrusted_guest_is_only_a_target(own_rdma_host):
+    """Before the other guest boots, as two would slow the host."""
+    host, peer = own_rdma_host
+    guest = boot(host)
+    try:
+        assert "trust-guest=on" in guest.log.read_text()
+        for protocol in PROTOCOLS.values():
+            protocol.check(guest, peer, mebibytes=4)
+        with pytest.raises(LabError):
+            PROTOCOLS["nvme"].run("attach", guest, peer)
+        assert "Memory registrations not supported" in guest.run("dmesg")
+        check_kernel(host)
+    finally:
+        guest.stop()
+
+
 def test_one_address_carries_tcp_too(lab):
-    """First, as the storage servers would pass for these programs' own."""
+    """Early, as the storage servers would pass for these programs' own."""
     host, guest, peer = lab
     host.run(f"ip route add {guest.ipv4} dev tap{guest.number}")
     for machine in (guest, peer):

@@ -10,7 +10,9 @@ static int here = ON_NETDEV;
 void fixture_choose(int where, const char *adapter)
 {
     here = where;
-    sim_adapter = (SimAdapter){ .name = adapter };
+    /* Soft-RoCE's windows, which the tests of fast registration need. */
+    sim_adapter =
+        (SimAdapter){ .name = adapter, .trusts_guest = where == ON_RXE };
     sim_properties = (SimProperties){ .copies_once = { where == ON_LANES,
                                                        where == ON_LANES } };
 }

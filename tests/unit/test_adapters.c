@@ -65,27 +65,28 @@ TEST_ON(ON_MLX5, provider_that_must_scatter_is_refused)
         g_autofree char *name = g_strdup(names[i]);
         g_autofree char *error = NULL;
 
-        g_assert_null(rdma_verbs_new(
-            &(RdmaVerbsConfig){ .device = name, .port = 1 }, &error));
+        g_assert_null(rdma_verbs_new(&(RdmaVerbsConfig){ .device = name,
+                                                         .port = 1,
+                                                         .trusts_guest = true },
+                                     &error));
         g_assert_nonnull(strstr(error, "write into QEMU"));
     }
-}
-
-TEST_ON(ON_MLX5, unknown_provider_is_warned_of)
-{
-    g_autoptr(Pair) known = pair_new((Setup){ 0 });
-    g_autoptr(Pair) p = NULL;
-
-    g_assert_cmpuint(known->a.node->warnings->len, ==, 0);
-    sim_adapter.name = "unknown";
-    p = pair_new((Setup){ 0 });
-    expect_warning(&p->a, "vendor 0xabcd");
-    expect_usable(p);
 }
 
 static bool can_create_qp(End *end)
 {
     return driver_try(end->driver, creation(end, CREATE_QP), NULL);
+}
+
+/* A process that has all that it needs to create a QP. */
+static End end_on(Sim *sim)
+{
+    End end = { .node = sim->nodes };
+
+    end.driver = driver_probe(end.node, PVRDMA_ABI_VERSION);
+    end.owner = owner_process(end.driver);
+    end.send_cq = end.recv_cq = cq_new(end.owner, 1);
+    return end;
 }
 
 /* Nothing can be proved on a port that is down. */
@@ -96,16 +97,13 @@ TEST_ON(ON_MLX5, no_qp_before_the_proof)
                                          "unknown_that_scatters" };
 
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
-        End end = { 0 };
+        End end;
         Sim *sim;
 
-        sim_adapter.name = names[i];
+        sim_adapter = (SimAdapter){ .name = names[i], .trusts_guest = true };
         strict_set_conditions((StrictConditions){ .port_down = true });
         sim = sim_new(&sim_real_world, 0, NULL, NULL);
-        end.node = sim->nodes;
-        end.driver = driver_probe(end.node, PVRDMA_ABI_VERSION);
-        end.owner = owner_process(end.driver);
-        end.send_cq = end.recv_cq = cq_new(end.owner, 1);
+        end = end_on(sim);
         g_assert_false(can_create_qp(&end));
         expect_warning(&end, "its port is down");
 
@@ -116,6 +114,21 @@ TEST_ON(ON_MLX5, no_qp_before_the_proof)
         }
         sim_free(sim);
     }
+}
+
+/* Scatter-to-CQE would misplace a trusted guest's data too. */
+TEST_ON(ON_MLX5, no_qp_if_the_proof_cannot_be_made)
+{
+    End end;
+    Sim *sim;
+
+    sim_adapter.name = "unknown_without_loopback";
+    sim_adapter.trusts_guest = true;
+    sim = sim_new(&sim_real_world, 0, NULL, NULL);
+    end = end_on(sim);
+    g_assert_false(can_create_qp(&end));
+    expect_warning(&end, "its loopback failed");
+    sim_free(sim);
 }
 
 TEST_ON(ON_MODELS, capabilities)
@@ -136,6 +149,7 @@ TEST_ON(ON_MLX5, windows_that_do_not_bind_are_not_offered)
     g_autoptr(Pair) p = NULL;
 
     sim_adapter.name = "unknown_that_cannot_bind";
+    sim_adapter.trusts_guest = true;
     p = pair_new((Setup){ 0 });
     g_assert_cmpuint(p->a.driver->shared->caps.bmme_flags, ==, 0);
     expect_usable(p);

@@ -232,6 +232,7 @@ RdmaBackend *rdma_verbs_new(const RdmaVerbsConfig *config, char **error)
 
     verbs->base.ops = &verbs_ops;
     verbs->has_mux = config->has_mux;
+    verbs->trusts_guest = config->trusts_guest;
     verbs->service_level = config->service_level;
     verbs->pin_cache.limit = config->pin_cache_bytes;
     verbs->prefixes = g_array_new(false, false, sizeof(RdmaPrefix));

@@ -13,7 +13,6 @@
 #include "hw/rdma/core/rdma_types.h"
 
 #define RDMA_VERBS_DEFAULT_PIN_CACHE (256ULL << 20)
-/* RoCE maps it to Ethernet's eight priorities. */
 
 typedef struct RdmaVerbsConfig {
     char *device;
@@ -21,6 +20,7 @@ typedef struct RdmaVerbsConfig {
     char *interface; /* NULL: the adapter's own */
     char *gid_prefixes; /* NULL: any address that is not the host's */
     bool has_mux;
+    bool trusts_guest; /* with what can hurt the host */
     uint64_t pin_cache_bytes;
     uint8_t service_level; /* where the guest gives 0 */
 } RdmaVerbsConfig;

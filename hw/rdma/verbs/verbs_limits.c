@@ -48,12 +48,31 @@ static void lower_limits(const RdmaHostPort *port, RdmaLimits *limits)
     }
     limits->max_qp_wr =
         rdma_verbs_test_qp_depth(port, limits->max_wr, limits->max_sge);
-    if (!rdma_verbs_test_windows(port)) {
-        limits->max_fast_reg_pages = 0;
-    } else if (host->max_mw > 0) {
-        lower(&limits->max_mr, host->max_mw);
-    }
     limits->atomics = host->atomic_cap != IBV_ATOMIC_NONE;
+}
+
+static void limit_fast_registration(const VerbsBackend *verbs)
+{
+    RdmaDevice *dev = verbs->base.dev;
+
+    /* Before the test, as a peer could invalidate the test's window too. */
+    if (rdma_verbs_forbids_invalidation(verbs)) {
+        dev->limits.max_fast_reg_pages = 0;
+        rdma_stats_warn(
+            dev,
+            "a guest or its peer could crash this host through Soft-RoCE's "
+            "memory windows, so the guest gets no fast registration or "
+            "SEND_WITH_INV on %s; storage initiators and RDS need "
+            "trust-guest=on",
+            verbs->port.name);
+    } else if (!rdma_verbs_test_windows(&verbs->port)) {
+        dev->limits.max_fast_reg_pages = 0;
+        rdma_stats_warn(
+            dev, "the adapter has no type 2 memory windows, so the guest gets "
+                 "no fast registration, which storage initiators need");
+    } else if (verbs->port.device.max_mw > 0) {
+        lower(&dev->limits.max_mr, verbs->port.device.max_mw);
+    }
 }
 
 static char *explain_unsafe(const VerbsBackend *verbs)
@@ -68,6 +87,14 @@ static char *explain_unsafe(const VerbsBackend *verbs)
 char *rdma_verbs_check_provider(VerbsBackend *verbs)
 {
     verbs->provider = rdma_verbs_provider(&verbs->port);
+    if (verbs->provider->scatter == VERBS_SCATTER_UNKNOWN &&
+        !verbs->trusts_guest) {
+        return g_strdup_printf(
+            "we have not read the provider of %s (vendor 0x%x), so it may let "
+            "the guest write into QEMU: use another adapter, or accept that "
+            "with trust-guest=on",
+            verbs->port.name, verbs->port.device.vendor_id);
+    }
     verbs->verdict = verbs->provider->scatter == VERBS_SCATTER_ALWAYS ?
                          VERBS_UNSAFE :
                          rdma_verbs_test_scatter(&verbs->port);
@@ -76,14 +103,9 @@ char *rdma_verbs_check_provider(VerbsBackend *verbs)
 
 static bool scatter_is_off(const VerbsBackend *verbs)
 {
-    switch (verbs->verdict) {
-    case VERBS_PORT_DOWN:
-        return verbs->provider->scatter == VERBS_SCATTER_NEVER;
-    case VERBS_INCONCLUSIVE:
-        return verbs->provider->scatter != VERBS_SCATTER_UNLESS_DISABLED;
-    default:
-        return verbs->verdict == VERBS_SAFE;
-    }
+    return verbs->verdict == VERBS_SAFE ||
+           (verbs->verdict != VERBS_UNSAFE &&
+            verbs->provider->scatter == VERBS_SCATTER_NEVER);
 }
 
 static char *explain_unproven(const VerbsBackend *verbs)
@@ -120,20 +142,7 @@ void rdma_verbs_set_limits(VerbsBackend *verbs)
     RdmaDevice *dev = verbs->base.dev;
 
     lower_limits(&verbs->port, &dev->limits);
-    if (!dev->limits.max_fast_reg_pages) {
-        rdma_stats_warn(
-            dev, "the adapter has no type 2 memory windows, so the guest gets "
-                 "no fast registration, which storage initiators need");
-    }
-    if (verbs->provider->scatter == VERBS_SCATTER_UNKNOWN) {
-        rdma_stats_warn(dev,
-                        "we have not read the provider of %s (vendor 0x%x), "
-                        "and it %s the test for scatter-to-CQE: give it only "
-                        "to guests that you trust",
-                        verbs->port.name, verbs->port.device.vendor_id,
-                        verbs->verdict == VERBS_SAFE ? "has passed only" :
-                                                       "has not passed");
-    }
+    limit_fast_registration(verbs);
     if (!scatter_is_off(verbs)) {
         g_autofree char *reason = explain_unproven(verbs);
 

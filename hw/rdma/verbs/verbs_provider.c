@@ -29,9 +29,13 @@ static const VerbsProvider by_vendor[] = {
     { .vendor_id = 0x19e5, .scatter = VERBS_SCATTER_ALWAYS },
     /* ionic */
     { .vendor_id = 0x1dd8, .scatter = VERBS_SCATTER_NEVER },
-    /* rxe */
+    /*
+     * rxe. Linux's rxe_invalidate_mw takes any process's window from any QP,
+     * and follows a null pointer if that window is not bound.
+     */
     { .vendor_id = 0xffffff,
       .scatter = VERBS_SCATTER_NEVER,
+      .invalidation_can_crash_host = true,
       .splits_atomic_results = true },
 };
 

@@ -26,6 +26,7 @@ typedef struct VerbsProvider {
     uint32_t vendor_id;
     VerbsScatter scatter;
     bool lacks_send_with_invalidate;
+    bool invalidation_can_crash_host;
     bool splits_atomic_results; /* the others fill the first SGE only */
 } VerbsProvider;
 

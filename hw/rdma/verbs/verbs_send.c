@@ -128,7 +128,8 @@ static VerbsAction set_atomic(const VerbsQp *vqp, RdmaSendWr *wr,
 static enum ibv_wr_opcode send_opcode(const VerbsQp *vqp, const RdmaSendWr *wr)
 {
     if (wr->imm_inv == RDMA_WITH_INV &&
-        !vqp->verbs->provider->lacks_send_with_invalidate) {
+        !vqp->verbs->provider->lacks_send_with_invalidate &&
+        !rdma_verbs_forbids_invalidation(vqp->verbs)) {
         return IBV_WR_SEND_WITH_INV;
     }
     return wr->imm_inv == RDMA_WITH_IMM ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND;

@@ -61,6 +61,7 @@ typedef struct VerbsBackend {
     struct ibv_mr *invalid_mr; /* its key works on no QP of the guest's */
     GArray *prefixes;
     bool has_mux;
+    bool trusts_guest;
     uint8_t service_level;
 
     VerbsControl control;
@@ -90,6 +91,12 @@ typedef struct VerbsBackend {
 static inline VerbsBackend *rdma_verbs_of(const RdmaDevice *dev)
 {
     return (VerbsBackend *)dev->backend;
+}
+
+/* If so, the device makes no window and posts no SEND_WITH_INV. */
+static inline bool rdma_verbs_forbids_invalidation(const VerbsBackend *verbs)
+{
+    return verbs->provider->invalidation_can_crash_host && !verbs->trusts_guest;
 }
 
 static inline void rdma_verbs_lock(VerbsBackend *verbs)

@@ -193,8 +193,8 @@ VerbsAction rdma_verbs_fast_register(VerbsQp *vqp, RdmaSendWr *wr,
 }
 
 /*
- * Invalidating a window that is not bound crashes Soft-RoCE in Linux 6.1. So
- * the caller has seen every remote invalidation that the host has reported.
+ * Invalidating a window that is not bound crashes a Soft-RoCE host. So the
+ * caller has seen every remote invalidation that the host has reported.
  */
 VerbsAction rdma_verbs_invalidate(VerbsQp *vqp, RdmaSendWr *wr,
                                   struct ibv_send_wr *host)

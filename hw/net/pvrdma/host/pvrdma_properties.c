@@ -14,7 +14,7 @@
 static bool names_an_adapters_property(const RdmaVerbsConfig *verbs)
 {
     return verbs->interface || verbs->gid_prefixes || verbs->port != 1 ||
-           verbs->service_level || verbs->has_mux;
+           verbs->service_level || verbs->has_mux || verbs->trusts_guest;
 }
 
 char *pvrdma_check_properties(const PvrdmaProperties *properties)
