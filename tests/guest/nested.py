@@ -18,7 +18,6 @@ from cables import cable
 from pvrdma_lab.errors import LabError
 from pvrdma_lab.files import BUILD, QEMU, SERVER, debian_program, tools_disk
 from pvrdma_lab.guest import COMMAND_SECONDS, SHELLS, Guest, Machine
-from pvrdma_lab.server import netdev_for, sandbox_options, vfio_user_device
 from pvrdma_lab.shell import Result
 
 MUX = QEMU.with_name("rdmacm-mux")
@@ -202,11 +201,11 @@ class NestedGuest(Machine):
             properties = f",ibdev=rxe0{properties}"
         else:
             host.run(f"ip route add {self.ipv4} dev {tap}")
-        netdev = f"tap,ifname={tap},script=no,downscript=no"
+        netdev: str | list[str] = f"tap,ifname={tap},script=no,downscript=no"
         device = f"pvrdma{properties}"
         self.pids = []
         if served:
-            netdev, device = self.serve(
+            netdev = self.serve(
                 tap, properties + f",mad-chardev={MUX_SOCKET}" * adapter)
         elif adapter and mux:
             options += ["-chardev", f"socket,id=mux,path={MUX_SOCKET}"]
@@ -216,19 +215,17 @@ class NestedGuest(Machine):
             options, PERIODIC_TICK)]), log)
         self.pids.insert(0, self.pid)
 
-    def serve(self, tap: str, properties: str) -> tuple[str, str]:
-        """Starts pvrdma-server. Returns QEMU's netdev and device."""
+    def serve(self, tap: str, properties: str) -> list[str]:
+        """Starts pvrdma-server. Returns QEMU's arguments for it."""
         folder, self.server_log = f"/run/{tap}", f"/tmp/{tap}.log"
         self.pids.append(self.host.spawn(shlex.join([
             str(SERVER), "--dir", folder, "--uplink", f"tap,ifname={tap}",
-            *sandbox_options(), "--vm",
-            f"a,mac={self.mac.hex(':')},mtu={MTU}{properties}"]),
+            "--vm", f"a,mac={self.mac.hex(':')},mtu={MTU}{properties}"]),
             self.server_log))
         self.host.run(
             f"until grep -qs listening {self.server_log}; do sleep 0.05; kill "
             f"-0 {self.pids[0]} || {{ cat {self.server_log}; exit 1; }}; done")
-        return (netdev_for(f"{folder}/a.net"),
-                vfio_user_device(f"{folder}/a.rdma"))
+        return self.host.run(f"cat /host{folder}/a.args").splitlines()
 
     def exits_per_message(self, program: str) -> float:
         """To QEMU. Two runs of the program cancel its set-up out."""
