@@ -30,7 +30,7 @@ BUILD := $(SANITIZE) -fsanitize=fuzzer
 else
 MODEL_SOURCES += $(FUZZ_SOURCES) \
            $(addprefix tests/unit/,targets_model.c test_adapters.c test_corpus.c \
-           test_server.c test_switch.c test_trust.c)
+           test_switch.c test_trust.c) $(wildcard tests/unit/test_server*.c)
 SOURCES := $(sort $(SOURCES) $(MODEL_SOURCES) \
            $(filter-out %/targets_host.c,$(wildcard tests/unit/*.c)))
 HOST_SOURCES := $(filter-out $(MODEL_SOURCES),$(SOURCES)) tests/unit/targets_host.c
@@ -43,7 +43,8 @@ OBJECTS := $(SOURCES:%.c=$(OUT)/%.o)
 HOST_OBJECTS := $(HOST_SOURCES:%.c=$(OUT)/%.o)
 
 LIBRARIES := glib-2.0 libisal zlib
-FLAGS := $(PORTABLE_FLAGS) -g -Werror -DCONFIG_ISAL $(call system_includes,$(LIBRARIES))
+FLAGS := $(PORTABLE_FLAGS) -g -Werror -DCONFIG_ISAL \
+         $(call system_includes,$(LIBRARIES) json-c)
 
 .PHONY: run program headers flags
 
