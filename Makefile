@@ -62,9 +62,10 @@ bundle: all ## Make an archive that runs on any x86-64 Linux, in build/
 	@$(NEED) guest bundle
 	@scripts/build-bundle.sh
 
-patch: ## Write the device as a patch to QEMU, in build/
+patch: ## Write the device, and two fixes for vfio-user, as patches to QEMU, in build/
 	@$(NEED) qemu
 	@scripts/write-patch.sh
+	@scripts/write-vfio-user-patches.sh
 
 test-unit: ## Test the device without QEMU, under ASan and UBSan
 	@$(NEED) unit

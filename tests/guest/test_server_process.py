@@ -1,19 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""pvrdma-server's command line, its sockets and its confinement."""
+"""pvrdma-server's command line and its sockets."""
 
 import re
 import socket
 import stat
 import subprocess
-from pathlib import Path
 
 import pytest
 from programs import eventually
 from pvrdma_lab.errors import LabError
-from pvrdma_lab.files import QEMU, SERVER, TOP
+from pvrdma_lab.files import QEMU, SERVER
 from pvrdma_lab.processes import connect
-from pvrdma_lab.server import Server, netdev_for, vfio_user_device
-from served import running_server
+from pvrdma_lab.server import Server
+from served import arguments_in, running_server
 
 VM = "a,mac=52:54:00:00:00:01"
 FRAME = bytes([0, 0, 0, 60, *[255] * 6, 2, *range(53)])
@@ -25,6 +24,8 @@ FRAME = bytes([0, 0, 0, 60, *[255] * 6, 2, *range(53)])
     (["--vm", f"{VM},doorbell=polled"], "doorbell= is unknown: use id, mac"),
     (["--vm", f"{VM},mtu=1500,mtu=9000"], "mtu= is given twice"),
     (["--vm", f"{VM},dev-caps-max-qp=1"], "use 3 to 65535"),
+    (["--vm", f"{VM},addr=20.1"], "from 1 to 1f"),
+    (["--vm", f"{VM},addr=10.0"], "function 1"),
     (["--vm", f"{VM},ibport=2"], "add ibdev=NAME"),
     (["--vm", f"{VM},fabric=/dev/null/x"], "must be a directory"),
     (["--vm", f"{VM},ibdev=absent0"], "absent0"),
@@ -37,7 +38,7 @@ FRAME = bytes([0, 0, 0, 60, *[255] * 6, 2, *range(53)])
 ])
 def test_mistake(tmp_path, arguments, advice):
     ended = subprocess.run(
-        [SERVER, "--no-sandbox", "--dir", tmp_path, *arguments], text=True,
+        [SERVER, "--dir", tmp_path, *arguments], text=True,
         capture_output=True, timeout=60)
     assert ended.returncode in (1, 2) and advice in ended.stderr
     assert not list(tmp_path.iterdir())
@@ -72,27 +73,13 @@ def test_sockets_are_its_users_own_and_outlive_no_server(tmp_path):
     assert list(folder.iterdir()) == [server.log]
 
 
-def test_it_is_confined(tmp_path, monkeypatch):
-    """An instrumented build cannot be, so this takes the plain one."""
-    subprocess.run(["make", "-C", TOP, "server", "FLAVOUR="], check=True)
-    monkeypatch.setattr("pvrdma_lab.server.SERVER",
-                        TOP / "build/bin/pvrdma-server")
-    monkeypatch.setattr("pvrdma_lab.server.sandbox_options", list)
-    with running_server("--vm", VM) as server:
-        for task in Path(f"/proc/{server.process.pid}/task").iterdir():
-            assert "Seccomp:\t2" in (task / "status").read_text()
-        with pytest.raises(LabError, match="Permission denied.*its folder"):
-            server.add("b", bytes([2] * 6), fabric=str(tmp_path))
-        server.add("b", bytes([2] * 6), fabric="inside")
-
-
 def test_qemu_without_vfio_user_is_named():
     with running_server("--vm", VM) as server:
         ended = subprocess.run(
-            [QEMU, "-display", "none", "-nodefaults", "-netdev",
-             netdev_for("a.net") + ",id=net0",
-             "-device", vfio_user_device("a.rdma").replace("vfio", "absent")],
-            cwd=server.folder, capture_output=True, timeout=60)
+            [QEMU, "-M", "q35", "-display", "none", "-nodefaults",
+             *(each.replace("vfio", "absent")
+               for each in arguments_in(server.folder / "a.args"))],
+            capture_output=True, timeout=60)
         assert ended.returncode == 1
         eventually(lambda: "10.1.1 or later" in server.log.read_text())
 
