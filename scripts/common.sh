@@ -43,11 +43,14 @@ digest() {
     sha256sum | cut -c1-12
 }
 
+is_debian() {
+    grep -qsx ID=debian /etc/os-release
+}
+
 # Whether to take tools and packages from Debian, or else those at hand.
 uses_debian() {
     command -v apt-get >/dev/null &&
-        { [ -z "${QEMU_SRC:-}" ] || [ -n "${DEBIAN_MIRROR:-}" ] ||
-            grep -qsx ID=debian /etc/os-release; }
+        { [ -z "${QEMU_SRC:-}" ] || [ -n "${DEBIAN_MIRROR:-}" ] || is_debian; }
 }
 
 # The time of the last commit, which only grows.

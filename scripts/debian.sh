@@ -6,6 +6,24 @@
 ARCHITECTURE=amd64
 KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
 
+# system_file PACKAGE PATH: prints where a file of one of the system's own packages
+# is. If that is not installed, the system's apt fetches and verifies it.
+system_file() {
+    local package=$1 root=
+    if [ ! -e "$2" ]; then
+        lock_cache system
+        root=$(cached "$CACHE/system-$package" '' unpack_system_package)
+    fi
+    echo "$root$2"
+}
+
+unpack_system_package() {
+    (cd "$1" && quietly apt-get download "$package") ||
+        die "apt cannot fetch $package: run 'sudo apt-get update'," \
+            "and on Ubuntu turn on the component 'universe'"
+    dpkg-deb -x "$1"/*.deb "$1"
+}
+
 # The mirror that the system already uses for an archive (Debian or
 # Debian-Security). Prints nothing if it has none.
 system_mirror() {
@@ -13,8 +31,13 @@ system_mirror() {
     apt-get indextargets --format '$(REPO_URI)' "Label: $1" | sed -n 1p
 }
 
+# Ubuntu's apt uses none, but python-apt's list of distributions has the main one.
 debian_mirror() {
-    local mirror=${DEBIAN_MIRROR:-$(system_mirror Debian)}
+    local mirror=${DEBIAN_MIRROR:-$(system_mirror Debian)} list
+    if [ -z "$mirror" ] && ! is_debian; then
+        list=$(system_file python-apt-common /usr/share/python-apt/templates/Debian.info)
+        mirror=$(awk '$1 == "BaseURI:" { print $2; exit }' "$list")
+    fi
     [ -n "$mirror" ] || die "apt knows no Debian mirror:" \
         "run 'sudo apt-get update', or set DEBIAN_MIRROR=URL"
     echo "$mirror"
@@ -23,16 +46,21 @@ debian_mirror() {
 # apt_open NAME: selects a private apt whose sources.list is standard input,
 # and fetches its indices.
 apt_open() {
+    local keyring
+    keyring=$(system_file debian-archive-keyring "$KEYRING")
     APT_DIR=$CACHE/apt/$1-$ARCHITECTURE
-    mkdir -p "$APT_DIR"/{lists/partial,cache/archives/partial,empty}
-    sed -E "s|^(deb(-src)?) |\1 [arch=$ARCHITECTURE signed-by=$KEYRING] |" \
-        >"$APT_DIR/sources.list"
+    mkdir -p "$APT_DIR"/{lists/partial,cache/archives/partial,empty,keys}
+    # These are the only keys. signed-by= could not take a path with a space.
+    cp "$keyring" "$APT_DIR/keys/debian.gpg"
+    sed -E "s|^(deb(-src)?) |\1 [arch=$ARCHITECTURE] |" >"$APT_DIR/sources.list"
     : >"$APT_DIR/status"
     cat >"$APT_DIR/apt.conf" <<CONF
 Dir::Etc::sourcelist "$APT_DIR/sources.list";
 Dir::Etc::sourceparts "$APT_DIR/empty";
 Dir::Etc::preferences "$APT_DIR/empty/none";
 Dir::Etc::preferencesparts "$APT_DIR/empty";
+Dir::Etc::trusted "$APT_DIR/empty/none";
+Dir::Etc::trustedparts "$APT_DIR/keys";
 Dir::State "$APT_DIR";
 Dir::State::lists "$APT_DIR/lists";
 Dir::State::status "$APT_DIR/status";
@@ -42,11 +70,15 @@ APT::Install-Recommends "false";
 APT::Sandbox::User "$(id -un)";
 Acquire::Languages "none";
 #clear APT::Architectures;
+#clear APT::Default-Release;
+#clear APT::Update::Pre-Invoke;
 #clear APT::Update::Post-Invoke;
 #clear APT::Update::Post-Invoke-Success;
 #clear DPkg::Post-Invoke;
 CONF
-    quietly private_apt get update --error-on=any
+    (quietly private_apt get update --error-on=any) ||
+        die "cannot read Debian's mirror. DEBIAN_MIRROR=URL chooses another;" \
+            "if a key is missing, install a newer debian-archive-keyring"
 }
 
 # private_apt get|cache ARGUMENTS...

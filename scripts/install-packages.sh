@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # install-packages.sh GROUP...: installs the groups' missing Debian packages.
 # This is the only step that needs root. With --check first, it only fails if any
-# is missing; with --list, it prints the names. Off Debian it only checks.
+# is missing; with --list, it prints the names. Without apt it only checks.
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/common.sh"
 
@@ -10,16 +10,16 @@ declare -A GROUP=(
     [unit]="gcc libc6-dev pkgconf libglib2.0-dev libisal-dev zlib1g-dev
         libibverbs-dev libibumad-dev libmnl-dev libsystemd-dev libjson-c-dev
         libseccomp-dev"
-    [source]="dpkg-dev debian-archive-keyring xz-utils"
-    [qemu]="ninja-build flex bison libattr1-dev dpkg-dev debian-archive-keyring
+    [source]="dpkg-dev xz-utils"
+    [qemu]="ninja-build flex bison libattr1-dev dpkg-dev
         rsync xz-utils python3 python3-venv python3-pip python3-distlib
         python3-wheel python3-setuptools libseccomp-dev libpixman-1-dev
         libpng-dev libgnutls28-dev libslirp-dev libcap-ng-dev libaio-dev
         liburing-dev libnuma-dev libzstd-dev"
     [guest]="gcc gcc-12 libc6-dev make binutils cpio kmod libelf-dev squashfs-tools
-        xz-utils debian-archive-keyring python3"
+        xz-utils python3"
     [test]="librdmacm-dev busybox-static python3-yaml python3-pytest python3-pytest-xdist tshark iproute2 ibverbs-providers man-db patch git
-        libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients"
+        libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients apt-utils gh gpg gpg-agent"
     [arm64]="gcc-12-aarch64-linux-gnu libc6-dev-arm64-cross"
     [kernel]="bc flex bison libelf-dev"
     [disk]="mmdebstrap e2fsprogs uidmap"
