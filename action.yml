@@ -10,7 +10,7 @@ inputs:
     description: More arguments for "pvrdma-lab up", one on each line
     default: --host-root
   version:
-    description: The release to fetch, if not that of this action
+    description: The tag or commit of the release to fetch, if not that of this action
     default: ""
   bundle:
     description: An archive from "make bundle", in place of a release

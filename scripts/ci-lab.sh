@@ -11,13 +11,30 @@ do_name() {
     printf 'version=%s\nrepository=%s\n' "$VERSION" "$REPOSITORY" >>"$GITHUB_OUTPUT"
 }
 
+# An action that is pinned by commit knows only that, and a release has a tag.
+tag_of_commit() {
+    local tags commit tag
+    tags=$(gh api --paginate "repos/$REPOSITORY/tags" --jq '.[] | .commit.sha + " " + .name')
+    while read -r commit tag; do
+        # A tag that moves, such as v1, has no release of its own.
+        if [ "$commit" = "${VERSION,,}" ] &&
+            gh api --silent "repos/$REPOSITORY/releases/tags/$tag" 2>/dev/null; then
+            echo "$tag"
+            return
+        fi
+    done <<<"$tags"
+    die "$REPOSITORY has no release at commit $VERSION: pin the commit of a" \
+        "release, or give the input 'version' or 'bundle'"
+}
+
 fetch_release() {
-    local folder
+    local folder tag=$VERSION
     folder=$CACHE/release-$(digest <<<"$REPOSITORY $VERSION")
     [ -n "$VERSION" ] || die "give the input 'version' or 'bundle'"
     if [ ! -d "$folder" ]; then
+        [[ ! $VERSION =~ ^[[:xdigit:]]{40}$ ]] || tag=$(tag_of_commit)
         gh release download --repo "$REPOSITORY" --pattern 'pvrdma-*.tar.xz' \
-            --dir "$folder.partial" --clobber -- "$VERSION" >&2
+            --dir "$folder.partial" --clobber -- "$tag" >&2
         mv "$folder.partial" "$folder"
     fi
     echo "$folder"/pvrdma-*.tar.xz
@@ -34,9 +51,9 @@ do_start() {
     if [ -e /dev/kvm ] && [ ! -w /dev/kvm ]; then
         sudo -n chown "$(id -u)" /dev/kvm || say "Going on without KVM"
     fi
-    while IFS= read -r option; do
+    while read -r option; do
         [ -z "$option" ] || more+=("$option")
-    done <<<"$OPTIONS"
+    done <<<"${OPTIONS//$'\r'/}"
     "$home/bin/pvrdma-lab" up --nodes="$NODES" --logs="$LOGS" "${more[@]}"
     "$home/bin/pvrdma-lab" capture --keep 32 "$LOGS/switch.pcap" &>"$LOGS/capture.log" &
     until grep -qs Capturing "$LOGS/capture.log"; do
