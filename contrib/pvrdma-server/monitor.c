@@ -14,6 +14,7 @@
 #include "vm.h"
 
 #define MAX_CLIENTS 64
+#define READ_BYTES 4096
 #define MAX_REQUEST_BYTES 65536
 /* A client that leaves this much unread loses its events. */
 #define MAX_UNREAD_BYTES (1U << 20)
@@ -34,6 +35,7 @@ typedef struct Client {
     size_t request_bytes;
     unsigned reading;
     bool negotiated;
+    bool skips_line;
 } Client;
 
 static json_object *add(json_object *parent, const char *name,
@@ -76,8 +78,12 @@ static Options *options_of(json_object *arguments)
         const char *text = json_object_get_string(value) ?: "null";
 
         options_add(options, key, text);
-        if (json_object_is_type(value, json_type_string) &&
-            strlen(text) != (size_t)json_object_get_string_len(value)) {
+        if (!value || json_object_is_type(value, json_type_array) ||
+            json_object_is_type(value, json_type_object)) {
+            options_refuse(options, "%s= takes a string, a number or a boolean",
+                           key);
+        } else if (json_object_is_type(value, json_type_string) &&
+                   strlen(text) != (size_t)json_object_get_string_len(value)) {
             options_refuse(options, "%s= has a zero byte", key);
         }
     }
@@ -88,11 +94,14 @@ static char *execute(Client *client, json_object *request,
                      MonitorAnswer *answer)
 {
     json_object *command = NULL, *arguments = NULL;
+    int members = json_object_object_get_ex(request, "execute", &command) +
+                  json_object_object_get_ex(request, "arguments", &arguments) +
+                  json_object_object_get_ex(request, "id", NULL);
     bool negotiates;
 
-    json_object_object_get_ex(request, "execute", &command);
-    json_object_object_get_ex(request, "arguments", &arguments);
+    /* With "arguments" misspelt, a command could act on every VM. */
     if (!json_object_is_type(command, json_type_string) ||
+        members != json_object_object_length(request) ||
         (arguments && !json_object_is_type(arguments, json_type_object))) {
         return g_strdup(
             "a request is {\"execute\": NAME, \"arguments\": {...}}");
@@ -130,7 +139,19 @@ static void handle(Client *client, json_object *request)
     json_object_put(request);
 }
 
-/* After a mistake, the rest of the line is dropped. */
+/*
+ * The rest of a line with a mistake must not get answers of its own. Some
+ * clients send no newlines, so only a long line is followed into later reads.
+ */
+static void skip_line(Client *client)
+{
+    GString *text = client->unparsed;
+    const char *newline = memchr(text->str, '\n', text->len);
+
+    client->skips_line &= !newline;
+    g_string_erase(text, 0, newline ? newline + 1 - text->str : -1);
+}
+
 static void parse_one(Client *client)
 {
     GString *text = client->unparsed;
@@ -138,21 +159,22 @@ static void parse_one(Client *client)
         json_tokener_parse_ex(client->tokener, text->str, (int)text->len);
     enum json_tokener_error error = json_tokener_get_error(client->tokener);
     size_t used = json_tokener_get_parse_end(client->tokener);
-    const char *newline = memchr(text->str + used, '\n', text->len - used);
+    bool is_long = client->request_bytes + text->len >= READ_BYTES;
 
     client->request_bytes += used;
-    if (error != json_tokener_continue ||
-        client->request_bytes > MAX_REQUEST_BYTES) {
-        if (error != json_tokener_success || !used) {
-            used = newline ? (size_t)(newline + 1 - text->str) : text->len;
-        }
-        json_tokener_reset(client->tokener);
-        client->request_bytes = 0;
-        handle(client, request);
-    } else {
-        used = text->len;
+    if (error == json_tokener_continue &&
+        client->request_bytes <= MAX_REQUEST_BYTES) {
+        g_string_truncate(text, 0);
+        return;
     }
     g_string_erase(text, 0, (ssize_t)used);
+    if (error != json_tokener_success || !used) {
+        client->skips_line = is_long;
+        skip_line(client);
+    }
+    json_tokener_reset(client->tokener);
+    client->request_bytes = 0;
+    handle(client, request);
 }
 
 static gboolean readable(int fd, GIOCondition condition, void *opaque);
@@ -163,7 +185,11 @@ static void serve(void *opaque)
     Client *client = opaque;
 
     while (client->unparsed->len && !outbox_waiting(&client->outbox)) {
-        parse_one(client);
+        if (client->skips_line) {
+            skip_line(client);
+        } else {
+            parse_one(client);
+        }
     }
     if (outbox_waiting(&client->outbox)) {
         g_clear_handle_id(&client->reading, g_source_remove);
@@ -177,7 +203,7 @@ static gboolean readable(int fd, GIOCondition condition G_GNUC_UNUSED,
                          void *opaque)
 {
     Client *client = opaque;
-    char bytes[4096];
+    char bytes[READ_BYTES];
     ssize_t got = read(fd, bytes, sizeof(bytes));
 
     if (got > 0) {

@@ -12,6 +12,7 @@
 #include <string.h>
 
 #include "hw/rdma/util/rdma_mac.h"
+#include "hw/rdma/util/rdma_number.h"
 
 Options *options_new(void)
 {
@@ -58,15 +59,17 @@ Options *options_parse(const char *text, const char *first_key)
     for (; *text; first_key = NULL) {
         g_autofree char *item = next_item(&text);
         char *equals = strchr(item, '=');
+        /* The key, or the whole of an item without one. */
+        g_autofree char *word = g_strndup(item, strcspn(item, "="));
 
+        g_strstrip(word);
         if (equals) {
-            *equals = 0;
-            options_add(options, item, equals + 1);
+            options_add(options, word, equals + 1);
         } else if (first_key) {
-            options_add(options, first_key, item);
-        } else {
-            options_refuse(options, "'%s' needs a value: write %s=VALUE", item,
-                           item);
+            options_add(options, first_key, word);
+        } else if (*word) {
+            options_refuse(options, "'%s' needs a value: write %s=VALUE", word,
+                           word);
         }
     }
     return options;
@@ -102,52 +105,59 @@ char *options_text(Options *options, const char *key)
     return value;
 }
 
-static bool parse_number(const char *text, uint64_t *value)
-{
-    static const char units[] = "KMGT";
-    const char *unit;
-    char *end;
-
-    errno = 0;
-    *value =
-        g_ascii_strtoull(text, &end, g_str_has_prefix(text, "0x") ? 16 : 10);
-    if (errno || !g_ascii_isdigit(*text)) {
-        return false;
-    }
-    if (!*end) {
-        return true;
-    }
-    unit = strchr(units, g_ascii_toupper(*end));
-    return unit && !end[1] &&
-           !__builtin_mul_overflow(*value, 1024ULL << 10 * (unit - units),
-                                   value);
-}
-
 uint64_t options_number(Options *options, const char *key, uint64_t fallback,
                         uint64_t lowest, uint64_t highest)
 {
     g_autofree char *text = options_text(options, key);
     uint64_t value = fallback;
 
-    if (text &&
-        (!parse_number(text, &value) || value < lowest || value > highest)) {
-        options_refuse(options,
-                       "%s=%s is out of range: use %" PRIu64 " to %" PRIu64,
-                       key, text, lowest, highest);
+    if (text && (rdma_parse_number(text, &value) || value < lowest ||
+                 value > highest)) {
+        options_refuse(
+            options, "%s=%s is not a whole number from %" PRIu64 " to %" PRIu64,
+            key, text, lowest, highest);
         return fallback;
     }
     return value;
 }
 
+static uint64_t take_property(Options *options, const char *key,
+                              uint64_t fallback, uint64_t highest,
+                              RdmaNumberParser *parse, const char *expected)
+{
+    g_autofree char *text = options_text(options, key);
+    uint64_t value = fallback;
+    int error = text ? parse(text, &value) : 0;
+
+    if (error == EINVAL) {
+        options_refuse(options, "%s=%s is not %s", key, text, expected);
+    } else if (error || value > highest) {
+        options_refuse(options, "%s=%s is too large", key, text);
+    }
+    return value;
+}
+
+uint64_t options_integer(Options *options, const char *key, uint64_t fallback,
+                         uint64_t highest)
+{
+    return take_property(options, key, fallback, highest,
+                         rdma_parse_qemu_number, "a whole number of 0 or more");
+}
+
+uint64_t options_size(Options *options, const char *key, uint64_t fallback)
+{
+    return take_property(options, key, fallback, UINT64_MAX, rdma_parse_size,
+                         "a size: write it like 4096, 64K, 2G or 1.5G");
+}
+
 double options_real(Options *options, const char *key, double highest)
 {
     g_autofree char *text = options_text(options, key);
-    char *end = NULL;
-    double value = text ? g_ascii_strtod(text, &end) : 0;
+    double value = text ? rdma_parse_real(text) : 0;
 
-    if (text && (end == text || *end || !(value >= 0 && value <= highest))) {
-        options_refuse(options, "%s=%s is out of range: use 0 to %g", key, text,
-                       highest);
+    if (!(value >= 0 && value <= highest)) {
+        options_refuse(options, "%s=%s is not a number from 0 to %.0f", key,
+                       text, highest);
         return 0;
     }
     return value;
@@ -155,8 +165,8 @@ double options_real(Options *options, const char *key, double highest)
 
 bool options_flag(Options *options, const char *key)
 {
-    static const char *const yes[] = { "on", "yes", "true", NULL };
-    static const char *const no[] = { "off", "no", "false", NULL };
+    static const char *const yes[] = { "on", "yes", "true", "y", NULL };
+    static const char *const no[] = { "off", "no", "false", "n", NULL };
     g_autofree char *text = options_text(options, key);
 
     if (text && !g_strv_contains(yes, text) && !g_strv_contains(no, text)) {
@@ -168,8 +178,11 @@ bool options_flag(Options *options, const char *key)
 bool options_mac(Options *options, const char *key, uint8_t *mac)
 {
     g_autofree char *text = options_text(options, key);
+    g_autofree char *with_colons = g_strdelimit(g_strdup(text ?: ""), "-", ':');
 
-    if (text && (!rdma_mac_parse(text, mac) || mac[0] & 1)) {
+    /* QEMU replaces a MAC of zeros with one of its own. */
+    if (text && (!rdma_mac_parse(with_colons, mac) || mac[0] & 1 ||
+                 g_str_equal(with_colons, "00:00:00:00:00:00"))) {
         options_refuse(options,
                        "%s=%s is not a unicast MAC address, such as "
                        "52:54:00:00:00:01",

@@ -31,9 +31,16 @@ char *options_finish(Options *options);
 
 /* Returns NULL, or a text that the caller frees. */
 char *options_text(Options *options, const char *key);
-/* A number may end in K, M, G or T. */
+/* For the server's own numbers, which are never octal. */
 uint64_t options_number(Options *options, const char *key, uint64_t fallback,
                         uint64_t lowest, uint64_t highest);
+/*
+ * For the device's properties, as QEMU reads them. `highest` is only what the
+ * field can hold: the device checks its own ranges.
+ */
+uint64_t options_integer(Options *options, const char *key, uint64_t fallback,
+                         uint64_t highest);
+uint64_t options_size(Options *options, const char *key, uint64_t fallback);
 double options_real(Options *options, const char *key, double highest);
 bool options_flag(Options *options, const char *key);
 /* Returns false if it is absent. */

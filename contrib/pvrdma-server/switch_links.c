@@ -239,6 +239,8 @@ char *switch_set_link(Switch *sw, Options *options)
     link.ns_per_byte = mbit ? 8000 / MAX(mbit, 0.001) : 0;
     if (has_a != has_b || (mbit && !has_a)) {
         options_refuse(options, "give the MACs of both ends, as a= and b=");
+    } else if (has_a && !memcmp(link.ends.from, link.ends.to, RDMA_MAC_BYTES)) {
+        options_refuse(options, "a link is between two different MACs");
     } else if (has_a && g_hash_table_size(sw->links->pairs) >= MAX_LINKS) {
         options_refuse(options, "too many pairs: set all links first, which "
                                 "forgets them");

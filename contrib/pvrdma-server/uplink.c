@@ -151,14 +151,25 @@ static char *use_tap(Uplink *uplink, Options *options)
     return options_finish(options) ?: open_tap(uplink, interface ?: "");
 }
 
+/* The port may also be a service's name, as in QEMU. */
 static void resolve(Address *address, const char *host, const char *port,
                     Options *options)
 {
     struct addrinfo *found, hints = { .ai_socktype = SOCK_STREAM };
-    int error = getaddrinfo(host, port, &hints, &found);
+    int error;
 
+    /* getaddrinfo would keep the low 16 bits, and take 0 for any port. */
+    if (!g_ascii_isalpha(*port) &&
+        !g_ascii_string_to_unsigned(port, 10, 1, UINT16_MAX, NULL, NULL)) {
+        options_refuse(options, "addr.port=%s is not a port from 1 to %d", port,
+                       UINT16_MAX);
+        return;
+    }
+    error = getaddrinfo(host, port, &hints, &found);
     if (error) {
-        options_refuse(options, "%s", gai_strerror(error));
+        options_refuse(options, "addr.%s=%s: %s",
+                       error == EAI_SERVICE ? "port" : "host",
+                       error == EAI_SERVICE ? port : host, gai_strerror(error));
         return;
     }
     address->len = found->ai_addrlen;
@@ -180,6 +191,8 @@ static char *use_stream(Uplink *uplink, Options *options)
     } else if (g_strcmp0(type, "unix") || !uplink->path || host || port) {
         options_refuse(options, "give addr.type=unix,addr.path=PATH or "
                                 "addr.type=inet,addr.host=HOST,addr.port=PORT");
+    } else if (!*uplink->path) {
+        options_refuse(options, "addr.path= is empty: name a socket");
     } else if (!address_of_path(uplink->path, &uplink->address)) {
         options_refuse(options, "the path is too long for a socket");
     }

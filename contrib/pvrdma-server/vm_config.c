@@ -31,13 +31,13 @@ static void take_adapter(VmConfig *config, Options *options)
     RdmaVerbsConfig *verbs = &config->props.verbs;
 
     verbs->device = options_text(options, "ibdev");
-    verbs->port = options_number(options, "ibport", 1, 0, UINT8_MAX);
+    verbs->port = options_integer(options, "ibport", 1, UINT8_MAX);
     verbs->interface = options_text(options, "netdev");
     verbs->gid_prefixes = options_text(options, "gid-prefixes");
     verbs->service_level =
-        options_number(options, "service-level", 0, 0, UINT8_MAX);
-    verbs->pin_cache_bytes = options_number(
-        options, "pin-cache-size", RDMA_VERBS_DEFAULT_PIN_CACHE, 0, UINT64_MAX);
+        options_integer(options, "service-level", 0, UINT8_MAX);
+    verbs->pin_cache_bytes =
+        options_size(options, "pin-cache-size", RDMA_VERBS_DEFAULT_PIN_CACHE);
     verbs->trusts_guest = options_flag(options, "trust-guest");
     config->mux_path = options_text(options, "mad-chardev");
     verbs->has_mux = config->mux_path;
@@ -49,23 +49,24 @@ static void take_adapter(VmConfig *config, Options *options)
     }
 }
 
-/* The device checks the ranges that are its own. */
+/* Each has the type that pvrdma_pci.c gives it in QEMU. */
 static void take_properties(PvrdmaProperties *props, Options *options)
 {
     PvrdmaConfig *config = &props->config;
 
     props->doorbells = options_text(options, "doorbells");
     props->fabric = options_text(options, "fabric");
-    props->fabric_copies = options_number(options, "fabric-copies", 2, 1, 2);
-    config->poll_wait_us = options_number(
-        options, "poll-wait-us", PVRDMA_DEFAULT_POLL_WAIT_US, 0, UINT32_MAX);
-    config->max_host_memory = options_number(
-        options, "max-host-memory", PVRDMA_DEFAULT_HOST_MEMORY, 0, UINT64_MAX);
+    props->fabric_copies =
+        options_integer(options, "fabric-copies", 2, UINT8_MAX);
+    config->poll_wait_us = options_integer(
+        options, "poll-wait-us", PVRDMA_DEFAULT_POLL_WAIT_US, UINT32_MAX);
+    config->max_host_memory =
+        options_size(options, "max-host-memory", PVRDMA_DEFAULT_HOST_MEMORY);
     config->faults = options_text(options, "faults");
     config->hostile_timing = options_flag(options, "hostile-timing");
     config->check_buffers = options_flag(options, "check-buffers");
-#define TAKE_LIMIT(name, field, fallback, lowest, highest) \
-    config->field = options_number(options, name, fallback, lowest, highest);
+#define TAKE_LIMIT(name, field, fallback, ...) \
+    config->field = options_size(options, name, fallback);
     PVRDMA_LIMIT_PROPERTIES(TAKE_LIMIT)
 #undef TAKE_LIMIT
 }

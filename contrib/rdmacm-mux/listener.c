@@ -10,7 +10,6 @@
 #include <grp.h>
 #include <pwd.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "hw/rdma/util/rdma_listener.h"
@@ -20,12 +19,6 @@ struct MuxListener {
     RdmaListener socket;
     char *path; /* set once the socket is ours to remove */
 };
-
-typedef struct Rights {
-    uid_t user;
-    gid_t group;
-    mode_t mode;
-} Rights;
 
 static bool parse_id(const char *text, unsigned *id)
 {
@@ -37,7 +30,8 @@ static bool parse_id(const char *text, unsigned *id)
     return valid;
 }
 
-static char *parse_rights(const char *owner, const char *mode, Rights *rights)
+char *mux_socket_parse(MuxSocket *wanted, const char *path, const char *owner,
+                       const char *mode)
 {
     g_auto(GStrv) parts = g_strsplit(owner ?: "", ":", 2);
     const char *user = parts[0], *group = user ? parts[1] : NULL;
@@ -49,15 +43,22 @@ static char *parse_rights(const char *owner, const char *mode, Rights *rights)
         return g_strdup_printf("--mode=%s is not an octal mode such as 660",
                                mode);
     }
-    *rights = (Rights){ (uid_t)-1, (gid_t)-1, bits };
+    *wanted = (MuxSocket){ { AF_UNIX, "" }, (uid_t)-1, (gid_t)-1, bits };
+    if (g_strlcpy(wanted->address.sun_path, path,
+                  sizeof(wanted->address.sun_path)) >=
+        sizeof(wanted->address.sun_path)) {
+        return g_strdup_printf("%s is too long for a socket: give -s a "
+                               "shorter path",
+                               path);
+    }
     if (user && *user && (user_entry = getpwnam(user))) {
-        rights->user = user_entry->pw_uid;
-    } else if (user && *user && !parse_id(user, &rights->user)) {
+        wanted->user = user_entry->pw_uid;
+    } else if (user && *user && !parse_id(user, &wanted->user)) {
         return g_strdup_printf("--owner: there is no user '%s'", user);
     }
     if (group && (group_entry = getgrnam(group))) {
-        rights->group = group_entry->gr_gid;
-    } else if (group && !parse_id(group, &rights->group)) {
+        wanted->group = group_entry->gr_gid;
+    } else if (group && !parse_id(group, &wanted->group)) {
         return g_strdup_printf("--owner: there is no group '%s'", group);
     }
     return NULL;
@@ -69,37 +70,26 @@ static void log_failure(int error)
 }
 
 /* Nobody can connect before listen, by when the rights are set. */
-char *mux_listener_open(MuxListener **opened, const char *path,
-                        const char *owner, const char *mode,
+char *mux_listener_open(MuxListener **opened, const MuxSocket *wanted,
                         void (*accepted)(void *opaque, int fd), void *opaque)
 {
-    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    const char *path = wanted->address.sun_path;
     MuxListener *listener;
-    Rights rights = { 0 };
-    char *error = parse_rights(owner, mode, &rights);
     int fd;
 
-    if (error) {
-        return error;
-    }
-    if (g_strlcpy(address.sun_path, path, sizeof(address.sun_path)) >=
-        sizeof(address.sun_path)) {
-        return g_strdup_printf("%s is too long for a socket: give -s a "
-                               "shorter path",
-                               path);
-    }
     rdma_remove_dead_socket(path);
     fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     *opened = listener = g_new(MuxListener, 1);
     *listener = (MuxListener){ .socket = { fd, SOCK_CLOEXEC, accepted,
                                            log_failure, .opaque = opaque } };
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address))) {
+    if (fd < 0 || bind(fd, (const struct sockaddr *)&wanted->address,
+                       sizeof(wanted->address))) {
         return g_strdup_printf("cannot make %s: %s; choose the place with -s",
                                path, g_strerror(errno));
     }
     listener->path = g_strdup(path);
-    if (lchown(path, rights.user, rights.group) ||
-        fchmodat(AT_FDCWD, path, rights.mode, 0) || listen(fd, SOMAXCONN)) {
+    if (lchown(path, wanted->user, wanted->group) ||
+        fchmodat(AT_FDCWD, path, wanted->mode, 0) || listen(fd, SOMAXCONN)) {
         return g_strdup_printf("cannot give %s its owner and mode: %s", path,
                                g_strerror(errno));
     }

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <systemd/sd-daemon.h>
 
+#include "hw/rdma/util/rdma_number.h"
 #include "mux.h"
 
 #define DEFAULT_PATH "/var/run/rdmacm-mux"
@@ -17,22 +18,22 @@
 
 static struct {
     char *device;
-    int port;
+    char *port;
     char *path;
     char *interface;
     char *owner;
     char *mode;
-    char *allow;
-    char *add_addresses;
+    char **allow;
+    char **add_addresses;
     gboolean steer;
     gboolean verbose;
-} options = { .port = 1 };
+} options;
 
 static const GOptionEntry option_entries[] = {
     { "device", 'd', 0, G_OPTION_ARG_STRING, &options.device,
       "The RDMA adapter, such as rxe0 (required)", "DEVICE" },
-    { "port", 'p', 0, G_OPTION_ARG_INT, &options.port, "Its port (default 1)",
-      "PORT" },
+    { "port", 'p', 0, G_OPTION_ARG_STRING, &options.port,
+      "Its port (default 1)", "PORT" },
     { "socket", 's', 0, G_OPTION_ARG_FILENAME, &options.path,
       "Listen on PATH-DEVICE-PORT (default " DEFAULT_PATH ")", "PATH" },
     { "interface", 'i', 0, G_OPTION_ARG_STRING, &options.interface,
@@ -41,9 +42,9 @@ static const GOptionEntry option_entries[] = {
       "The socket's owner", "[USER][:GROUP]" },
     { "mode", 'm', 0, G_OPTION_ARG_STRING, &options.mode,
       "The socket's mode (default " DEFAULT_MODE ")", "OCTAL" },
-    { "allow", 0, 0, G_OPTION_ARG_STRING, &options.allow,
+    { "allow", 0, 0, G_OPTION_ARG_STRING_ARRAY, &options.allow,
       "Let clients register only these addresses", "PREFIXES" },
-    { "add-addresses", 0, 0, G_OPTION_ARG_STRING, &options.add_addresses,
+    { "add-addresses", 0, 0, G_OPTION_ARG_STRING_ARRAY, &options.add_addresses,
       "Keep these on the interface while they are registered", "PREFIXES" },
     { "steer", 0, 0, G_OPTION_ARG_NONE, &options.steer,
       "Route their other IPv4 traffic on to the guests", NULL },
@@ -55,18 +56,40 @@ static const GOptionEntry option_entries[] = {
 typedef struct Daemon {
     GMainLoop *loop;
     MuxRouter router;
+    uint64_t port;
+    MuxSocket socket;
     MuxListener *listener;
     GArray *managed;
     bool keep_addresses;
     int status;
 } Daemon;
 
-static char *parse_prefixes(GArray *prefixes, const char *option,
-                            const char *list)
+static char *parse_prefixes(GArray *prefixes, const char *option, char **lists)
 {
-    g_autofree char *error = list ? rdma_prefixes_parse(prefixes, list) : NULL;
+    g_autofree char *error = NULL;
 
+    for (; lists && *lists && !error; lists++) {
+        error = rdma_prefixes_parse(prefixes, *lists);
+    }
     return error ? g_strdup_printf("%s: %s", option, error) : NULL;
+}
+
+static char *parse_socket(Daemon *daemon)
+{
+    g_autofree char *path = NULL;
+
+    if (rdma_parse_number(options.port ?: "1", &daemon->port) ||
+        !daemon->port || daemon->port > UINT8_MAX) {
+        return g_strdup_printf("--port=%s is not a whole number from 1 to %d",
+                               options.port, UINT8_MAX);
+    }
+    if (options.path && !*options.path) {
+        return g_strdup("--socket is empty: give a path");
+    }
+    path = g_strdup_printf("%s-%s-%d", options.path ?: DEFAULT_PATH,
+                           options.device, (int)daemon->port);
+    return mux_socket_parse(&daemon->socket, path, options.owner,
+                            options.mode ?: DEFAULT_MODE);
 }
 
 static char *parse_options(Daemon *daemon, int argc, char **argv)
@@ -80,7 +103,8 @@ static char *parse_options(Daemon *daemon, int argc, char **argv)
                  "loads; the host's kernel then "
                  "keeps\nits other adapters.");
     g_option_context_set_description(
-        context, "PREFIXES is a list such as 192.0.2.0/24+2001:db8::/64.\n"
+        context, "PREFIXES is a list such as 192.0.2.0/24+2001:db8::/64. Those "
+                 "options may be\nrepeated.\n"
                  "It stays in the foreground. SIGTERM ends it; SIGUSR1 does "
                  "too, but leaves the\naddresses that it added, for a restart "
                  "under running VMs.");
@@ -98,7 +122,8 @@ static char *parse_options(Daemon *daemon, int argc, char **argv)
         return g_strdup("--steer needs --add-addresses");
     }
     mux_log_set_verbose(options.verbose);
-    return parse_prefixes(daemon->router.allowed, "--allow", options.allow) ?:
+    return parse_socket(daemon) ?:
+               parse_prefixes(daemon->router.allowed, "--allow", options.allow) ?:
                parse_prefixes(daemon->managed, "--add-addresses",
                               options.add_addresses);
 }
@@ -131,10 +156,8 @@ static char *start(Daemon *daemon)
 {
     static const RdmaHostPortOptions names = { "-d", "-p", "-i" };
     MuxRouter *router = &daemon->router;
-    g_autofree char *path = g_strdup_printf(
-        "%s-%s-%d", options.path ?: DEFAULT_PATH, options.device, options.port);
     char *error = rdma_host_port_open(&router->port, options.device,
-                                      options.port, options.interface, &names);
+                                      daemon->port, options.interface, &names);
 
     error = error ?:
                 mux_adapter_open(&router->adapter, &router->port, mad_received,
@@ -144,11 +167,10 @@ static char *start(Daemon *daemon)
                                    daemon->managed, options.steer);
     }
     error = error ?:
-                    mux_listener_open(&daemon->listener, path, options.owner,
-                                  options.mode ?: DEFAULT_MODE,
+                    mux_listener_open(&daemon->listener, &daemon->socket,
                                       mux_router_add_client, router);
     if (!error) {
-        mux_log("listening on %s", path);
+        mux_log("listening on %s", daemon->socket.address.sun_path);
         /* ib_cm may load now, and takes only the other adapters. */
         sd_notify(0, "READY=1");
     }

@@ -9,6 +9,8 @@
 #ifndef MUX_H
 #define MUX_H
 
+#include <sys/un.h>
+
 #include "hw/rdma/mux/host_port.h"
 #include "hw/rdma/mux/mux_stream.h"
 
@@ -20,8 +22,16 @@ void mux_log_mad(const RdmaGid *from, const RdmaGid *to, const uint8_t *mad,
 
 /* listener.c */
 typedef struct MuxListener MuxListener;
-char *mux_listener_open(MuxListener **opened, const char *path,
-                        const char *owner, const char *mode,
+typedef struct MuxSocket {
+    struct sockaddr_un address;
+    uid_t user;
+    gid_t group;
+    mode_t mode;
+} MuxSocket;
+/* The owner may be NULL. */
+char *mux_socket_parse(MuxSocket *wanted, const char *path, const char *owner,
+                       const char *mode);
+char *mux_listener_open(MuxListener **opened, const MuxSocket *wanted,
                         void (*accepted)(void *opaque, int fd), void *opaque);
 void mux_listener_close(MuxListener *listener);
 

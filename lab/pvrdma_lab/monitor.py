@@ -13,6 +13,16 @@ from .errors import LabError, NoAnswer
 ANSWERS = ("return", "error")
 
 
+def encode(command: str, arguments: dict[str, Any]) -> bytes:
+    """Only valid JSON, as QEMU answers anything else with several errors."""
+    try:
+        return json.dumps({"execute": command, "arguments": arguments},
+                          allow_nan=False, ensure_ascii=False).encode() + b"\n"
+    except ValueError:
+        raise LabError(f"{command!a}: QMP takes only finite numbers, and "
+                       "text in UTF-8") from None
+
+
 class Monitor:
     """A QMP connection, for any thread. It outlasts a QEMU's silence."""
 
@@ -57,6 +67,7 @@ class Monitor:
 
     def ask(self, command: str, arguments: dict[str, Any],
             seconds: float) -> Any:
+        request = encode(command, arguments)
         if not self.lock.acquire(timeout=seconds):
             raise NoAnswer("its monitor does not answer")
         try:
@@ -64,8 +75,7 @@ class Monitor:
             while self.late:
                 self.wait_for(*ANSWERS, seconds=min(seconds, 0.5))
                 self.late -= 1
-            self.connection.sendall(json.dumps(
-                {"execute": command, "arguments": arguments}).encode() + b"\n")
+            self.connection.sendall(request)
             self.late += 1
             answer = self.wait_for(*ANSWERS, seconds=seconds)
             self.late -= 1

@@ -320,7 +320,10 @@ TEST(migration_loses_nothing_that_is_held)
     expect_no_cqe(p->a.send_cq);
     sim_migrate(p->a.node);
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+    pvrdma_clear_faults(p->a.node->pv, 0);
+    sim_run_for(p->sim, SIM_MS);
     sim_migrate(p->b.node);
+    pvrdma_clear_faults(p->b.node->pv, 0);
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
 }
 
@@ -370,7 +373,12 @@ CONFORMANCE(a_wrong_rule_gets_the_choices)
         { "stall ms=-1", "from 1 to 3600000" },
         { "stall probability=nan", "from 0 to 1" },
         { "stall peer=node1", "an IPv4 or IPv6 address" },
-        { "stall min-size=9 max-size=8", "from 9 to" },
+        { "stall peer=0.0.0.0", "of one host" },
+        { "stall peer=224.0.0.1", "of one host" },
+        { "stall min-size=9 max-size=8", "above max-size" },
+        { "stall max-size=1023 min-size=1k", "above max-size" },
+        { "stall min-size=1KB", "a size, such as" },
+        { "stall ms=0.5", "a whole number" },
         { "stall opcode=ack", "local-inv, recv" },
         { "stall opcode=recv", "queue=completions" },
         { "completion-error", "loc-len-err, " },

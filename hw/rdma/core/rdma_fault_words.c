@@ -10,6 +10,7 @@
 #include <arpa/inet.h>
 #include <inttypes.h>
 
+#include "hw/rdma/util/rdma_number.h"
 #include "rdma_cm_message.h"
 #include "rdma_injection.h"
 
@@ -207,24 +208,32 @@ static uint32_t choose(Parser *parser, const Choice *choices, const char *name)
 static uint64_t number(Parser *parser, const char *text, uint64_t lowest,
                        uint64_t highest)
 {
-    bool hexadecimal = g_str_has_prefix(text, "0x");
-    guint64 value = lowest;
+    uint64_t value;
 
-    if (!g_ascii_string_to_unsigned(hexadecimal ? text + 2 : text,
-                                    hexadecimal ? 16 : 10, lowest, highest,
-                                    &value, NULL)) {
-        refuse(parser, g_strdup_printf("a number from %" PRIu64 " to %" PRIu64,
-                                       lowest, highest));
+    if (rdma_parse_number(text, &value) || value < lowest || value > highest) {
+        refuse(parser,
+               g_strdup_printf("a whole number from %" PRIu64 " to %" PRIu64,
+                               lowest, highest));
+        return lowest;
+    }
+    return value;
+}
+
+static uint64_t size(Parser *parser, const char *text)
+{
+    uint64_t value = 0;
+
+    if (rdma_parse_size(text, &value)) {
+        refuse(parser, g_strdup("a size, such as 4096, 64K or 1.5M"));
     }
     return value;
 }
 
 static double probability(Parser *parser, const char *text)
 {
-    char *end;
-    double value = g_ascii_strtod(text, &end);
+    double value = rdma_parse_real(text);
 
-    if (end == text || *end || !(value >= 0 && value <= 1)) {
+    if (!(value >= 0 && value <= 1)) {
         refuse(parser, g_strdup("a number from 0 to 1"));
     }
     return value;
@@ -236,10 +245,12 @@ static RdmaGid address(Parser *parser, const char *text)
     struct in_addr ipv4;
 
     if (inet_pton(AF_INET, text, &ipv4)) {
-        return rdma_gid_from_ipv4(&ipv4);
+        gid = rdma_gid_from_ipv4(&ipv4);
+    } else {
+        inet_pton(AF_INET6, text, &gid);
     }
-    if (!inet_pton(AF_INET6, text, &gid) || !rdma_gid_is_unicast(&gid)) {
-        refuse(parser, g_strdup("an IPv4 or IPv6 address"));
+    if (!rdma_gid_is_unicast(&gid)) {
+        refuse(parser, g_strdup("an IPv4 or IPv6 address of one host"));
     }
     return gid;
 }
@@ -261,10 +272,10 @@ static void take(Parser *parser, Key key, const char *text)
             choose(parser, key == KEY_OPCODE ? opcodes : commands, text);
         break;
     case KEY_MIN_SIZE:
-        rule->min_size = number(parser, text, 0, rule->max_size);
+        rule->min_size = size(parser, text);
         break;
     case KEY_MAX_SIZE:
-        rule->max_size = number(parser, text, rule->min_size, UINT64_MAX);
+        rule->max_size = size(parser, text);
         break;
     case KEY_AFTER:
         rule->after = number(parser, text, 0, UINT64_MAX);
@@ -304,8 +315,9 @@ static void take_word(Parser *parser, const char *word)
 
     parser->word = word;
     key = choose(parser, keys, name);
-    if (parser->given & RDMA_BIT(key) || !*equals) {
-        refuse(parser, g_strdup("KEY=VALUE, and each key once"));
+    /* The rule is kept as text, whose words are split at spaces again. */
+    if (parser->given & RDMA_BIT(key) || !*equals || strchr(word, ' ')) {
+        refuse(parser, g_strdup("KEY=VALUE with no space, and each key once"));
         return;
     }
     parser->given |= RDMA_BIT(key);
@@ -355,6 +367,9 @@ static char *check_together(Parser *parser, bool has_packets)
     bool on_receives = !(rule->operations & REQUESTS) ||
                        rule->status == RDMA_STATUS_LOCAL_ACCESS;
 
+    if (rule->min_size > rule->max_size) {
+        return g_strdup("min-size= is above max-size=, so nothing could match");
+    }
     if (parser->fault & FAULT(STALL) && on_receives &&
         rule->directions == RDMA_BIT(RDMA_OUTGOING)) {
         return g_strdup("a stall with opcode=recv needs queue=completions");

@@ -15,7 +15,7 @@
 #include "qapi/qobject-output-visitor.h"
 #include "qapi/type-helpers.h"
 #include "qobject/qdict.h"
-#include "qobject/qnum.h"
+#include "qobject/qjson.h"
 #include "qobject/qstring.h"
 #include "rdma_monitor.h"
 
@@ -85,12 +85,11 @@ static Object *find_device(const RdmaInfoList *devices, const char *id,
 
 static char *word_for(const QDictEntry *entry)
 {
-    QNum *number = qobject_to(QNum, qdict_entry_value(entry));
-    g_autofree char *value = number ? qnum_to_string(number) :
-                                      g_strdup(qstring_get_str(qobject_to(
-                                          QString, qdict_entry_value(entry))));
+    QString *text = qobject_to(QString, qdict_entry_value(entry));
+    g_autoptr(GString) json = qobject_to_json(qdict_entry_value(entry));
 
-    return g_strconcat(qdict_entry_key(entry), "=", value, NULL);
+    return g_strconcat(qdict_entry_key(entry), "=",
+                       text ? qstring_get_str(text) : json->str, NULL);
 }
 
 RdmaFaultNumber *qmp_rdma_inject(RdmaFaultRequest *request, Error **errp)
