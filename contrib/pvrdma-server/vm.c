@@ -78,7 +78,7 @@ static void free_device(Vm *vm)
 {
     Pvrdma *pv;
 
-    /* That unmaps any RAM, and resets the device. */
+    /* That resets the device. */
     g_clear_pointer(&vm->vfu, vfu_destroy_ctx);
     vm_lock(vm);
     pv = g_steal_pointer(&vm->pv);
@@ -110,7 +110,8 @@ static void vm_free(Vm *vm)
     close_if_open(vm->doorbell_file);
     close_if_open(vm->device_socket);
     close_if_open(vm->mux);
-    g_array_unref(vm->mappings);
+    g_array_unref(vm->ram_files);
+    g_array_unref(vm->ram_ranges);
     pthread_mutex_destroy(&vm->vectors_lock);
     g_rw_lock_clear(&vm->ram_holders);
     g_mutex_clear(&vm->lock);
@@ -161,12 +162,12 @@ Vm *vm_new(Server *server, VmConfig *config, char **error)
 
     vm->server = server;
     vm->config = config;
-    vm->wake = vm->spare_file = vm->doorbell_file = vm->offered_file = -1;
+    vm->wake = vm->spare_file = vm->doorbell_file = -1;
     vm->device_socket = vm->mux = -1;
     vm->link = (RdmaLinkState){ .mtu = config->mtu,
                                 .frames_only = server->frames_only };
     memcpy(vm->link.mac, config->mac, RDMA_MAC_BYTES);
-    vm->mappings = vm_ram_new_mappings();
+    vm_ram_init(vm);
     g_mutex_init(&vm->lock);
     g_rw_lock_init(&vm->ram_holders);
     vm->vectors_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;

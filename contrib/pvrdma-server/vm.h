@@ -37,7 +37,7 @@ struct Vm {
     RdmaSharedLock sharing;
     Pvrdma *pv; /* NULL once it is being freed */
     RdmaLinkState link;
-    GArray *mappings; /* of RAM */
+    GArray *ram_files;
     uint64_t ram_generation;
     GRWLock ram_holders;
 
@@ -52,6 +52,7 @@ struct Vm {
     pid_t thread_id;
     bool stopping;
     bool ram_lost;
+    bool rewrites_due;
     bool qemu_came; /* to the vfio-user socket, since the cable last ended */
 
     /* Its thread's own. */
@@ -59,8 +60,9 @@ struct Vm {
     int wake; /* an eventfd, which any thread may write */
     int spare_file;
     int doorbell_file;
-    int offered_file; /* with the DMA_MAP that is being handled, or -1 */
-    uint64_t offered_offset;
+    GArray *ram_ranges; /* by address */
+    bool has_kvm; /* its QEMU is known to */
+    bool rewriting; /* QEMU has yet to reply to a batch */
     uint8_t pci_config[PCI_CFG_SPACE_SIZE];
     uint32_t shared_low;
     bool has_driver; /* one has set this device up since QEMU connected */
@@ -115,14 +117,27 @@ void vm_pci_reset(Vm *vm);
 bool vm_is_bus_master(const Vm *vm);
 
 /* vm_ram.c, in the VM's thread. */
-GArray *vm_ram_new_mappings(void);
-vfu_dma_register_cb_t vm_ram_map;
-vfu_dma_unregister_cb_t vm_ram_unmap;
+void vm_ram_init(Vm *vm);
+/* These two return 0 or an errno. The first may take *fd, and leave -1. */
+int vm_ram_map(Vm *vm, const struct vfio_user_dma_map *map, int *fd);
+int vm_ram_unmap(Vm *vm, uint64_t addr, uint64_t bytes);
+void vm_ram_unmap_all(Vm *vm);
+/* Returns NULL, or shortens *len to the part that is contiguous. */
+uint8_t *vm_ram_find(const Vm *vm, uint64_t addr, size_t *len);
 /* These two need the device lock. */
 void vm_ram_publish(Vm *vm);
 void vm_ram_check_shared(Vm *vm, uint64_t shared_region);
 /* For SIGBUS, in any thread. Returns false if the address is no guest's. */
 bool vm_ram_replace(void *address);
+
+/* vm_rewrites.c, in the VM's thread. */
+/* For a new QEMU, which may have TCG. */
+void vm_rewrites_start(Vm *vm);
+/* While QEMU waits to have this set. The guest may get an interrupt from it. */
+void vm_rewrites_detect_kvm(Vm *vm, int eventfd);
+/* Returns false if the connection has failed. */
+bool vm_rewrites_send(Vm *vm, int socket);
+void vm_rewrites_take_reply(Vm *vm, const struct vfio_user_header *reply);
 
 /* vm_connection.c, in the VM's thread. */
 /* Serves one QEMU after another, until the VM is stopping. */
@@ -130,6 +145,7 @@ void vm_serve(Vm *vm);
 
 typedef enum VmAdvice {
     VM_UNSHARED_RAM,
+    VM_PART_OF_A_FILE,
     VM_TOO_MANY_MAPPINGS,
     VM_NO_DRIVER,
     VM_SECOND_QEMU,

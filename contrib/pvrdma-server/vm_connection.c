@@ -2,7 +2,8 @@
  * The vfio-user socket: one QEMU at a time, and a look at each of its requests.
  *
  * libvfio-user gets only the requests that the device needs, whole and of the
- * right size, as it reads some fields before it checks the length.
+ * right size, as it reads some fields before it checks the length. The requests
+ * that map RAM, and QEMU's replies, pass it by.
  *
  * It runs in the VM's thread, without the device lock.
  *
@@ -26,7 +27,15 @@ typedef struct Request {
         struct {
             uint32_t argsz;
             uint32_t flags;
-        } any;
+            uint64_t addr;
+            uint64_t size;
+        } unmap;
+        struct {
+            uint32_t argsz;
+            uint32_t flags;
+            uint32_t index;
+            uint32_t start;
+        } irqs;
         struct {
             uint64_t offset;
             uint32_t region;
@@ -44,14 +53,17 @@ void vm_advise(Vm *vm, VmAdvice advice)
             "-object "
             "memory-backend-memfd,id=ram,size=SIZE,share=on -machine "
             "memory-backend=ram",
+        [VM_PART_OF_A_FILE] =
+            "some of its RAM is only a part of its file, and QEMU does not say "
+            "which, so the device cannot use it: give the backend a file of "
+            "its own size and no offset=, or use memory-backend-memfd",
         [VM_TOO_MANY_MAPPINGS] = "its RAM is in too many pieces: remove the "
                                  "virtual IOMMU, or put the "
                                  "device on a bus with bypass_iommu=on",
-        [VM_NO_DRIVER] = "its guest uses a device that it has not set up here. "
-                         "QEMU loses the "
-                         "device in a migration, a snapshot or a sleep: reboot "
-                         "the guest, or "
-                         "reload vmw_pvrdma in it",
+        [VM_NO_DRIVER] =
+            "its guest uses a device that it has not set up here, as after a "
+            "sleep: start QEMU with all of the VM's .args file, and reboot the "
+            "guest or reload vmw_pvrdma in it",
         [VM_SECOND_QEMU] = "a second QEMU is refused: give each its own --vm. "
                            "The device cannot "
                            "migrate",
@@ -76,11 +88,10 @@ static bool is_needed(const Request *request)
 
     switch (request->header.cmd) {
     case VFIO_USER_DMA_MAP:
-        return len == sizeof(request->map) && request->map.size &&
-               request->map.size <= UINT64_MAX - request->map.addr;
+        return len == sizeof(request->map);
     case VFIO_USER_DMA_UNMAP:
-        return len == sizeof(struct vfio_user_dma_unmap) &&
-               !(request->any.flags & ~VFIO_DMA_UNMAP_FLAG_ALL);
+        return len == sizeof(request->unmap) &&
+               !(request->unmap.flags & ~VFIO_DMA_UNMAP_FLAG_ALL);
     case VFIO_USER_DEVICE_GET_INFO:
     case VFIO_USER_DEVICE_GET_IRQ_INFO:
         return len >= sizeof(struct vfio_user_device_info);
@@ -100,32 +111,46 @@ static bool is_needed(const Request *request)
     }
 }
 
-/* A later QEMU may ask for more, and do without. */
-static bool refuse(Vm *vm, int fd, struct vfio_user_header header)
+static bool discard(int fd, size_t bytes)
 {
-    bool is_probe = header.cmd == VFIO_USER_DEVICE_FEATURE;
     uint8_t unread[4096];
-    ssize_t got;
 
-    for (size_t left = header.msg_size; left; left -= got) {
-        got = recv(fd, unread, MIN(left, sizeof(unread)), 0);
+    for (ssize_t got; bytes; bytes -= got) {
+        got = recv(fd, unread, MIN(bytes, sizeof(unread)), 0);
         if (got <= 0) {
             return false;
         }
     }
-    if (!is_probe) {
-        vm_advise(vm, VM_UNKNOWN_REQUEST);
-    }
-    if (header.flags & VFIO_USER_F_NO_REPLY) {
-        return true;
-    }
-    header.msg_size = sizeof(header);
-    header.flags = VFIO_USER_F_TYPE_REPLY | VFIO_USER_F_ERROR;
-    header.error_no = ENOTSUP;
-    return send(fd, &header, sizeof(header), 0) == sizeof(header);
+    return true;
 }
 
-/* libvfio-user keeps its own copy to itself, and peers need the file. */
+/* With that many bytes of the request's own body. */
+static bool reply(int fd, Request request, int error, size_t len)
+{
+    if (request.header.flags & VFIO_USER_F_NO_REPLY) {
+        return true;
+    }
+    request.header.msg_size = sizeof(request.header) + len;
+    request.header.flags =
+        VFIO_USER_F_TYPE_REPLY | (error ? VFIO_USER_F_ERROR : 0);
+    request.header.error_no = error;
+    return send(fd, &request, request.header.msg_size, 0) ==
+           request.header.msg_size;
+}
+
+/* A later QEMU may ask for more, and do without. */
+static bool refuse(Vm *vm, int fd, const Request *request)
+{
+    if (!discard(fd, request->header.msg_size)) {
+        return false;
+    }
+    if (request->header.cmd != VFIO_USER_DEVICE_FEATURE) {
+        vm_advise(vm, VM_UNKNOWN_REQUEST);
+    }
+    return reply(fd, *request, ENOTSUP, 0);
+}
+
+/* A copy of the first descriptor that comes with the next request, or -1. */
 static int peek_file(int fd)
 {
     struct vfio_user_header header;
@@ -148,27 +173,48 @@ static int peek_file(int fd)
     return file;
 }
 
-static bool run_request(Vm *vm, int fd, const Request *request)
+static bool map_ram(Vm *vm, int fd, const Request *request)
 {
-    bool routes = request->header.cmd == VFIO_USER_DEVICE_SET_IRQS, alive;
+    int file = peek_file(fd), error = vm_ram_map(vm, &request->map, &file);
 
-    if (request->header.cmd == VFIO_USER_DMA_MAP) {
-        vm->offered_file = peek_file(fd);
-        vm->offered_offset = request->map.offset;
+    if (file >= 0) {
+        close(file);
     }
-    if (routes) {
-        vm_lock_vectors(vm);
+    return discard(fd, request->header.msg_size) &&
+           reply(fd, *request, error, 0);
+}
+
+static bool unmap_ram(Vm *vm, int fd, const Request *request)
+{
+    int error = 0;
+
+    if (request->unmap.flags & VFIO_DMA_UNMAP_FLAG_ALL) {
+        vm_ram_unmap_all(vm);
+    } else {
+        error = vm_ram_unmap(vm, request->unmap.addr, request->unmap.size);
+    }
+    return discard(fd, request->header.msg_size) &&
+           reply(fd, *request, error, error ? 0 : sizeof(request->unmap));
+}
+
+static bool route_vectors(Vm *vm, int fd, const Request *request)
+{
+    /* The driver would take a stray interrupt of that one for a response. */
+    int eventfd = request->irqs.index == VFU_DEV_MSIX_IRQ &&
+                          request->irqs.start != PVRDMA_VECTOR_RESPONSE ?
+                      peek_file(fd) :
+                      -1;
+    bool alive;
+
+    vm_lock_vectors(vm);
+    if (eventfd >= 0) {
+        vm_rewrites_detect_kvm(vm, eventfd);
+        close(eventfd);
     }
     alive = vfu_run_ctx(vm->vfu) >= 0;
-    if (routes) {
-        __atomic_fetch_or(&vm->raised_vectors, RDMA_TAKE(vm->unrouted_vectors),
-                          __ATOMIC_SEQ_CST);
-        vm_unlock_vectors(vm);
-    }
-    if (vm->offered_file >= 0) {
-        close(vm->offered_file);
-        vm->offered_file = -1;
-    }
+    __atomic_fetch_or(&vm->raised_vectors, RDMA_TAKE(vm->unrouted_vectors),
+                      __ATOMIC_SEQ_CST);
+    vm_unlock_vectors(vm);
     return alive;
 }
 
@@ -177,15 +223,32 @@ static bool serve_request(Vm *vm, int fd)
     Request request = { 0 };
     ssize_t got = recv(fd, &request, sizeof(request), MSG_PEEK | MSG_DONTWAIT);
     const struct vfio_user_header *header = &request.header;
+    uint32_t type = header->flags & VFIO_USER_F_TYPE_MASK;
 
     if (got < (ssize_t)sizeof(*header) || header->msg_size < sizeof(*header) ||
-        header->msg_size > LONGEST_REQUEST ||
-        (header->flags & VFIO_USER_F_TYPE_MASK) != VFIO_USER_F_TYPE_COMMAND) {
+        header->msg_size > LONGEST_REQUEST) {
         return false;
     }
-    return got >= header->msg_size && is_needed(&request) ?
-               run_request(vm, fd, &request) :
-               refuse(vm, fd, *header);
+    if (type == VFIO_USER_F_TYPE_REPLY && header->cmd == VFIO_USER_DMA_WRITE) {
+        vm_rewrites_take_reply(vm, header);
+        return discard(fd, header->msg_size);
+    }
+    if (type != VFIO_USER_F_TYPE_COMMAND) {
+        return false;
+    }
+    if (got < header->msg_size || !is_needed(&request)) {
+        return refuse(vm, fd, &request);
+    }
+    switch (header->cmd) {
+    case VFIO_USER_DMA_MAP:
+        return map_ram(vm, fd, &request);
+    case VFIO_USER_DMA_UNMAP:
+        return unmap_ram(vm, fd, &request);
+    case VFIO_USER_DEVICE_SET_IRQS:
+        return route_vectors(vm, fd, &request);
+    default:
+        return vfu_run_ctx(vm->vfu) >= 0;
+    }
 }
 
 /* Has libvfio-user find the end of the stream, unless it has already. */
@@ -234,9 +297,16 @@ static void serve_qemu(Vm *vm, int listener)
             refuse_second_qemu(vm, listener);
         }
         vm_send_vectors(vm);
+        alive = alive && vm_rewrites_send(vm, fd);
+    }
+    /* QEMU waits out its x-msg-timeout for a request that gets no reply. */
+    while (alive) {
+        shutdown(fd, SHUT_RD);
+        alive = serve_request(vm, fd);
     }
     /* While it still has its RAM. */
     vm_pci_reset(vm);
+    vm_ram_unmap_all(vm);
     hang_up(vm, fd);
     if (RDMA_TAKE(vm->ram_lost)) {
         log_message(vm->config->name,
@@ -268,6 +338,7 @@ void vm_serve(Vm *vm)
             continue;
         }
         vm->advice_given = 0;
+        vm_rewrites_start(vm);
         RDMA_STORE(vm->qemu_came, true);
         vm_lock_vectors(vm);
         vm->connected = true;

@@ -175,9 +175,11 @@ static int64_t now_ns(void *host G_GNUC_UNUSED)
     return rdma_monotonic_ns();
 }
 
-/* The engine may do DMA, and has the netdev's socket. */
-static void schedule(void *host G_GNUC_UNUSED)
+/* The engine may do DMA and has the netdev's socket. Only rewrites are left. */
+static void schedule(void *host)
 {
+    RDMA_STORE(((Vm *)host)->rewrites_due, true);
+    vm_wake(host);
 }
 
 static void link_state(void *host, RdmaLinkState *state)

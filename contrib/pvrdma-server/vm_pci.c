@@ -16,8 +16,6 @@
 #define MSIX_BAR_BYTES (2 * RDMA_PAGE_BYTES)
 #define CLASS_NETWORK_OTHER 0x0280
 #define MEMORY_BAR (VFU_REGION_FLAG_RW | VFU_REGION_FLAG_MEM)
-/* An IOMMU maps page by page, and each change costs more than the last. */
-#define MAX_DMA_REGIONS 4096
 
 static void put(uint8_t *config, size_t offset, uint32_t value, size_t bytes)
 {
@@ -294,7 +292,5 @@ bool vm_pci_init(Vm *vm)
                    vm->doorbell_file) &&
            !vfu_setup_device_nr_irqs(vfu, VFU_DEV_MSIX_IRQ,
                                      PVRDMA_VECTOR_COUNT) &&
-           !vfu_setup_device_dma(vfu, MAX_DMA_REGIONS, vm_ram_map,
-                                 vm_ram_unmap) &&
            !vfu_setup_device_reset_cb(vfu, reset) && !vfu_realize_ctx(vfu);
 }

@@ -102,12 +102,54 @@ uint32_t client_ask(int socket, uint16_t command, void *body, size_t len,
     return take_answer(socket, body, len, NULL);
 }
 
-static void expect_answer(SimNode *node, uint16_t command, void *body,
-                          size_t len, const int *files, size_t file_count)
+/* Queues the server's requests, up to its next answer. */
+static void take_requests(VfioClient *client, int flags)
 {
-    g_assert_cmpuint(
-        client_ask(node->client->socket, command, body, len, files, file_count),
-        ==, 0);
+    struct vfio_user_header header;
+
+    while (recv(client->socket, &header, sizeof(header), MSG_PEEK | flags) ==
+               sizeof(header) &&
+           !(header.flags & VFIO_USER_F_TYPE_MASK)) {
+        void *request = g_malloc(header.msg_size);
+
+        g_assert_cmpuint(header.cmd, ==, VFIO_USER_DMA_WRITE);
+        g_assert_cmpint(
+            recv(client->socket, request, header.msg_size, MSG_WAITALL), ==,
+            header.msg_size);
+        g_queue_push_tail(&client->writes,
+                          g_bytes_new_take(request, header.msg_size));
+    }
+}
+
+static void run_main_loop(SimNode *node)
+{
+    VfioClient *client = node->client;
+
+    take_requests(client, MSG_DONTWAIT);
+    while (!client->main_loop_stalls && client->writes.length) {
+        g_autoptr(GBytes) request = g_queue_pop_head(&client->writes);
+        const struct vfio_user_header *header = g_bytes_get_data(request, NULL);
+        const struct vfio_user_dma_region_access *access = (void *)(header + 1);
+        struct vfio_user_header answer = *header;
+
+        answer.msg_size = sizeof(answer) + sizeof(*access);
+        answer.flags = VFIO_USER_F_TYPE_REPLY;
+        g_assert_cmpuint(header->msg_size, ==, answer.msg_size + access->count);
+        memcpy(sim_ram(node, access->addr), access->data, access->count);
+        client->written_bytes += access->count;
+        if (!(header->flags & VFIO_USER_F_NO_REPLY)) {
+            client_send(client->socket, answer, access, sizeof(*access), NULL,
+                        0);
+        }
+    }
+}
+
+static uint32_t ask(SimNode *node, uint16_t command, void *body, size_t len,
+                    const int *files, size_t file_count)
+{
+    send_request(node->client->socket, command, body, len, files, file_count);
+    take_requests(node->client, 0);
+    return take_answer(node->client->socket, body, len, NULL);
 }
 
 void client_negotiate(int socket)
@@ -131,28 +173,55 @@ static uint32_t access_region(SimNode *node, bool write, uint32_t region,
                  write ? VFIO_USER_REGION_WRITE : VFIO_USER_REGION_READ,
                  &access, sizeof(access) - (write ? 0 : sizeof(value)), NULL,
                  0);
+    take_requests(node->client, 0);
     g_assert_cmpuint(
         take_answer(node->client->socket, &access, sizeof(access), NULL), ==,
         0);
     return access.value;
 }
 
-void client_map_ram(SimNode *node)
+uint32_t client_map(SimNode *node, int file, uint64_t offset, uint64_t addr,
+                    uint64_t bytes)
 {
     struct vfio_user_dma_map map = { sizeof(map),
                                      VFIO_USER_F_DMA_REGION_READ |
                                          VFIO_USER_F_DMA_REGION_WRITE,
-                                     0, SIM_RAM_BASE, SIM_RAM_BYTES };
+                                     offset, addr, bytes };
 
-    expect_answer(node, VFIO_USER_DMA_MAP, &map, sizeof(map), &node->ram_fd, 1);
+    return ask(node, VFIO_USER_DMA_MAP, &map, sizeof(map), &file, 1);
+}
+
+uint32_t client_unmap(SimNode *node, uint64_t addr, uint64_t bytes)
+{
+    struct vfio_user_dma_unmap unmap = { sizeof(unmap), 0, addr, bytes };
+
+    return ask(node, VFIO_USER_DMA_UNMAP, &unmap, sizeof(unmap), NULL, 0);
+}
+
+void client_map_ram(SimNode *node)
+{
+    g_assert_cmpuint(
+        client_map(node, node->ram_fd, 0, SIM_RAM_BASE, SIM_RAM_BYTES), ==, 0);
 }
 
 void client_unmap_ram(SimNode *node)
 {
-    struct vfio_user_dma_unmap unmap = { sizeof(unmap), 0, SIM_RAM_BASE,
-                                         SIM_RAM_BYTES };
+    g_assert_cmpuint(client_unmap(node, SIM_RAM_BASE, SIM_RAM_BYTES), ==, 0);
+}
 
-    expect_answer(node, VFIO_USER_DMA_UNMAP, &unmap, sizeof(unmap), NULL, 0);
+void client_enable_msix(SimNode *node)
+{
+    uint8_t capability = access_region(node, false, VFU_PCI_DEV_CFG_REGION_IDX,
+                                       PCI_CAPABILITY_LIST, 0);
+
+    access_region(node, true, VFU_PCI_DEV_CFG_REGION_IDX,
+                  capability + PCI_MSIX_FLAGS, PCI_MSIX_FLAGS_ENABLE);
+}
+
+void client_set_bus_master(SimNode *node, bool enabled)
+{
+    access_region(node, true, VFU_PCI_DEV_CFG_REGION_IDX, PCI_COMMAND,
+                  PCI_COMMAND_MEMORY | (enabled ? PCI_COMMAND_MASTER : 0));
 }
 
 static void map_doorbells(SimNode *node)
@@ -176,7 +245,7 @@ static void map_doorbells(SimNode *node)
 
 static void take_vectors(SimNode *node)
 {
-    for (int i = 0; i < PVRDMA_VECTOR_COUNT && node->client; i++) {
+    for (int i = 0; i < PVRDMA_VECTOR_COUNT; i++) {
         eventfd_t count = 0;
 
         eventfd_read(node->client->vectors[i], &count);
@@ -192,7 +261,7 @@ static void ring(SimNode *node, uint64_t offset, uint32_t value)
 void client_start(SimNode *node)
 {
     const char *name = sim_vm_names[node - node->sim->nodes];
-    VfioClient *client = node->client = g_new(VfioClient, 1);
+    VfioClient *client = node->client = g_new0(VfioClient, 1);
 
     client->cable = client_connect(name, ".net");
     client->socket = client_connect(name, ".rdma");
@@ -204,13 +273,13 @@ void client_start(SimNode *node)
                                     VFU_DEV_MSIX_IRQ, i, 1 };
 
         client->vectors[i] = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-        expect_answer(node, VFIO_USER_DEVICE_SET_IRQS, &set, sizeof(set),
-                      &client->vectors[i], 1);
+        g_assert_cmpuint(ask(node, VFIO_USER_DEVICE_SET_IRQS, &set, sizeof(set),
+                             &client->vectors[i], 1),
+                         ==, 0);
     }
     client_map_ram(node);
     map_doorbells(node);
-    access_region(node, true, VFU_PCI_DEV_CFG_REGION_IDX, PCI_COMMAND,
-                  PCI_COMMAND_MEMORY | PCI_COMMAND_MASTER);
+    client_set_bus_master(node, true);
     node->doorbell = ring;
     memset(node->vectors, 0, sizeof(node->vectors));
 }
@@ -231,6 +300,7 @@ void client_stop(SimNode *node)
         munmap(g_steal_pointer(&node->doorbell_pages),
                PVRDMA_DOORBELL_BAR_BYTES);
     }
+    g_queue_clear_full(&client->writes, (GDestroyNotify)g_bytes_unref);
     g_free(client);
 }
 
@@ -253,8 +323,12 @@ static bool step(Sim *sim, int64_t deadline)
 {
     g_usleep(NAP_US);
     sim->now = (g_get_monotonic_time() - sim->start_us) * 1000;
-    take_vectors(&sim->nodes[0]);
-    take_vectors(&sim->nodes[1]);
+    for (size_t i = 0; i < G_N_ELEMENTS(sim->nodes); i++) {
+        if (sim->nodes[i].client) {
+            run_main_loop(&sim->nodes[i]);
+            take_vectors(&sim->nodes[i]);
+        }
+    }
     return sim->now < deadline;
 }
 

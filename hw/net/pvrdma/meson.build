@@ -46,6 +46,7 @@ pvrdma_core = static_library('pvrdma', genh + files(
   '../../rdma/core/rdma_posted.c',
   '../../rdma/core/rdma_qp.c',
   '../../rdma/core/rdma_saved_faults.c',
+  '../../rdma/core/rdma_rewrites.c',
   '../../rdma/core/rdma_saved_objects.c',
   '../../rdma/core/rdma_saved_work.c',
   '../../rdma/core/rdma_srq.c',

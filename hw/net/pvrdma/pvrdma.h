@@ -72,6 +72,13 @@ void pvrdma_set_ram(Pvrdma *pv, const RdmaRamRange *ranges, size_t count,
  * the device until it has had no ranges. A signal handler may call this.
  */
 void pvrdma_lose_ram(Pvrdma *pv);
+/* Whether the host repeats some writes, as rdma_rewrites.h says. */
+void pvrdma_set_rewrites(Pvrdma *pv, bool enabled);
+/*
+ * Gives the next spans to repeat, and takes the last ones for done. Call it
+ * again until it gives none; then after RdmaHostOps.schedule, or a pause.
+ */
+size_t pvrdma_next_rewrites(Pvrdma *pv, RdmaDmaSpan *spans, size_t most);
 
 /*
  * If this or pvrdma_register_write returns true, the work is still to be done:

@@ -42,6 +42,16 @@ void pvrdma_lose_ram(Pvrdma *pv)
     RDMA_STORE(pv->rdma.ram.lost, true);
 }
 
+void pvrdma_set_rewrites(Pvrdma *pv, bool enabled)
+{
+    pv->rdma.rewrites.enabled = enabled;
+}
+
+size_t pvrdma_next_rewrites(Pvrdma *pv, RdmaDmaSpan *spans, size_t most)
+{
+    return rdma_rewrites_next(&pv->rdma, spans, most);
+}
+
 void pvrdma_set_vm_stopped(Pvrdma *pv, bool stopped)
 {
     if (stopped) {

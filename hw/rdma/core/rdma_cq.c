@@ -187,7 +187,7 @@ static RDMA_COLD bool keep_for_later(RdmaCq *cq, RdmaQp *qp,
     return kept;
 }
 
-bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
+bool rdma_cq_push_now(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
 {
     RdmaDevice *dev = qp->dev;
     RdmaQueueResult result = RDMA_QUEUE_WAIT;
@@ -213,6 +213,14 @@ bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
     rdma_thread(dev)->completions++;
     rdma_polling_end_rests(dev);
     return true;
+}
+
+bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
+{
+    return G_UNLIKELY(RDMA_LOAD(qp->dev->rewrites.pending)) &&
+                   rdma_context_is_kernel(cq->context) ?
+               rdma_rewrites_hold(cq, qp, wc) :
+               rdma_cq_push_now(cq, qp, wc);
 }
 
 RDMA_APART void rdma_cq_arm(RdmaCq *cq, RdmaArm arm)
@@ -302,6 +310,7 @@ static void hold(RdmaCq *cq)
 
 void rdma_cq_purge(RdmaQp *qp)
 {
+    rdma_rewrites_purge(qp->dev, qp);
     drop_backlog(&qp->backlog);
     hold(qp->send_cq);
     hold(qp->recv_cq);

@@ -46,6 +46,8 @@ void rdma_cq_destroy(RdmaCq *cq);
 
 /* Returns false if the CQ has failed, and the completion is lost. */
 bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
+/* The same, without waiting for rdma_rewrites.h. */
+bool rdma_cq_push_now(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
 bool rdma_cq_backlog_has_room(const RdmaCq *cq);
 bool rdma_cq_add_to_backlog(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
 /* With its lock. The cause follows its name, and is NULL for a rule. */

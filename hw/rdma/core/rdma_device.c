@@ -69,6 +69,7 @@ void rdma_device_reset(RdmaDevice *dev)
     dev->active = dev->suspended = false;
     dev->paused = dev->vm_stopped;
     RDMA_BACKEND_CALL(dev, state_changed, dev->backend);
+    rdma_rewrites_purge(dev, NULL);
     rdma_context_destroy_all(dev);
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
         rdma_table_destroy(tables[i]);

@@ -20,6 +20,7 @@
 #include "rdma_faults.h"
 #include "rdma_guest.h"
 #include "rdma_polling.h"
+#include "rdma_rewrites.h"
 #include "rdma_stats.h"
 #include "hw/rdma/util/rdma_table.h"
 #include "hw/rdma/util/rdma_timer.h"
@@ -75,6 +76,7 @@ struct RdmaDevice {
     uint32_t user_qps;
     uint64_t reserved; /* see rdma_budget.h */
     RdmaRam ram;
+    RdmaRewrites rewrites;
 
     RdmaPolling polling;
     RdmaTimerQueue timers;

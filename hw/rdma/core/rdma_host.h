@@ -40,6 +40,11 @@ typedef struct RdmaRamRange {
     uint64_t fd_offset;
 } RdmaRamRange;
 
+typedef struct RdmaDmaSpan {
+    uint64_t addr;
+    size_t bytes;
+} RdmaDmaSpan;
+
 typedef struct RdmaHostOps {
     /* For the device's own threads. */
     void (*lock)(void *host);

@@ -408,6 +408,10 @@ bool rdma_mr_write(const RdmaMr *mr, uint64_t addr, RdmaReader *from,
         if (!rdma_dma_scatter(dev, dma, from, part, part == len)) {
             return false;
         }
+        if (mr->kind == RDMA_MR_FAST_REG && dev->rewrites.enabled &&
+            !rdma_rewrites_add(dev, dma, part)) {
+            return false;
+        }
     }
     return true;
 }
