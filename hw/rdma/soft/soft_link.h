@@ -33,6 +33,14 @@ typedef struct SoftPass SoftPass;
 typedef struct SoftPath SoftPath;
 typedef struct SoftQp SoftQp;
 
+/* Whether a sender's super-packets get through: see soft_offload.c. */
+typedef struct SoftSegmentLoss {
+    bool watching;
+    uint32_t watched_psn; /* of a second segment */
+    uint32_t losses; /* of such segments, in a row */
+    uint32_t plain_frames_left;
+} SoftSegmentLoss;
+
 typedef struct SoftSender {
     SoftQp *sqp;
     enum {
@@ -47,6 +55,7 @@ typedef struct SoftSender {
     uint32_t quantum_left;
     bool in_bulk_lane; /* up to this slot, which it must not overtake */
     uint32_t bulk_slot;
+    SoftSegmentLoss segment_loss;
 
     /* Under the lock of that path or link. */
     GQueue *queue; /* NULL: a thread has taken it out */

@@ -1,6 +1,11 @@
 /*
  * Super-packets on a tap: joining a QP's packets, and cutting what arrives.
  *
+ * The ICRC covers the IPv4 identification, which Linux counts up from segment
+ * to segment. Inside a tunnel such as VXLAN, a NIC may give all segments the
+ * same one, and then the peer drops all but the first. So a sender that keeps
+ * having to start again from a second segment sends plain frames for a while.
+ *
  * soft_socket.c calls it, with the device lock and the lock for that direction.
  * The host calls it to receive, with the device lock alone.
  *
@@ -11,15 +16,58 @@
 #include "hw/rdma/roce/roce_offload.h"
 #include "soft_faults.h"
 #include "soft_netdev.h"
+#include "soft_qp.h"
 #include "soft_state.h"
 
 /* Less is not worth it, and may have been padded. */
 #define SHORTEST_SEGMENT_BYTES 128U
+#define LOSSES_TOLERATED 2
+#define PLAIN_FRAMES 65536
+/* More than a window, so the watched segment has been acknowledged. */
+#define WATCHED_PACKETS 1024
 
 bool rdma_soft_may_be_segment(const RocePacket *pkt)
 {
     return pkt->kind == ROCE_SEND || pkt->kind == ROCE_WRITE ||
            pkt->kind == ROCE_READ_RESPONSE;
+}
+
+/* By sequence of PSNs: a request's probe goes with the QP's replies. */
+static SoftSegmentLoss *loss_of(const SoftOutput *out)
+{
+    SoftQp *sqp = out->sender->sqp;
+
+    return out->pkt.kind == ROCE_READ_RESPONSE ?
+               &sqp->responder.sender.segment_loss :
+               &sqp->requester.sender.segment_loss;
+}
+
+static void watch_second_segment(const SoftOutput *out)
+{
+    SoftSegmentLoss *loss = loss_of(out);
+    uint32_t ahead = (out->pkt.psn - loss->watched_psn) & RDMA_PSN_MASK;
+
+    /* The watched one has arrived, or was not the first to be lost. */
+    if (loss->watching && (!ahead || ahead > WATCHED_PACKETS)) {
+        *loss = (SoftSegmentLoss){ 0 };
+    }
+    if (!loss->watching) {
+        loss->watching = true;
+        loss->watched_psn = out->pkt.psn;
+    }
+}
+
+static bool must_stay_plain(const SoftOutput *out)
+{
+    SoftSegmentLoss *loss = loss_of(out);
+
+    if (loss->watching && out->pkt.psn == loss->watched_psn) {
+        loss->watching = false;
+        if (++loss->losses > LOSSES_TOLERATED) {
+            *loss = (SoftSegmentLoss){ .plain_frames_left = PLAIN_FRAMES };
+        }
+    }
+    return loss->plain_frames_left && loss->plain_frames_left--;
 }
 
 void rdma_soft_begin_super_packet(SoftBackend *soft, const SoftOutput *out,
@@ -32,7 +80,7 @@ void rdma_soft_begin_super_packet(SoftBackend *soft, const SoftOutput *out,
     /* A rule may want to mark one packet, and segments share their headers. */
     if (soft->socket.socket.config.takes_super_packets &&
         !rdma_soft_has_packet_faults(soft->base.dev) &&
-        rdma_soft_may_be_segment(&out->pkt) &&
+        rdma_soft_may_be_segment(&out->pkt) && !must_stay_plain(out) &&
         super->segment_bytes >= SHORTEST_SEGMENT_BYTES) {
         super->sender = out->sender;
         super->frame_header_bytes = len - super->segment_bytes;
@@ -73,6 +121,9 @@ size_t rdma_soft_finish_segment(SoftBackend *soft, SoftOutput *out)
         rdma_stats_note(soft->base.dev, RDMA_STAT_tx_drop_link_down,
                         out->pkt.source_qpn, 0);
         return 0;
+    }
+    if (out->segment == 1) {
+        watch_second_segment(out);
     }
     thread->stats[RDMA_STAT_tx_packets]++;
     thread->stats[RDMA_STAT_tx_bytes] += super->frame_header_bytes + bytes;
