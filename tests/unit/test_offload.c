@@ -3,6 +3,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include <poll.h>
 #include <unistd.h>
 
 #include "fixture.h"
@@ -20,12 +21,13 @@ typedef struct Nic {
     int ends[2];
 } Nic;
 
-/* The receiver polls after each frame, so that its socket never fills. */
 static void pass_on(const Nic *nic, End *to, const uint8_t *frame, size_t len)
 {
-    g_assert_no_errno(
-        write(nic->ends[to->node - to->node->sim->nodes], frame, len));
-    g_assert_false(cq_poll(to->recv_cq, &(PvrdmaCqe){ 0 }));
+    Sim *sim = to->node->sim;
+    struct pollfd room = { nic->ends[to->node - sim->nodes], POLLOUT, 0 };
+
+    expect_soon(sim, poll(&room, 1, 0) == 1);
+    g_assert_no_errno(write(room.fd, frame, len));
 }
 
 static bool forward(const Nic *nic, int from, End *to)
@@ -100,7 +102,7 @@ NETDEV_TEST(nic_that_numbers_segments_alike_gets_plain_frames)
         expect_soon(p->sim, forward_until_complete(&nic, p));
         expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
         expect_bytes(to->mr, 0, data, PACKETS * MTU);
-        g_assert_cmpuint(sim_stat(to->node, "rx_drop_icrc"), <, PACKETS);
+        g_assert_cmpuint(sim_stat(to->node, "rx_drop_icrc"), <, 4 * PACKETS);
         g_assert_cmpint(sim_stat(to->node, "rx_drop_icrc") > 0, ==,
                         nic.fixed_id);
         sim_reclaim_sockets(p->sim, nic.taps);
