@@ -10,6 +10,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
+#include <linux/kvm.h>
 #include "hw/core/cpu.h"
 #include "hw/pci/msix.h"
 #include "qemu/main-loop.h"
@@ -109,6 +110,23 @@ bool pvrdma_pci_may_release_bql(MemTxAttrs attrs)
     return current_cpu && !attrs.unspecified && !attrs.requester_id;
 }
 
+/*
+ * KVM gives a vCPU's access attributes only on x86. Elsewhere it has none, as
+ * DMA has none, so ask what the vCPU has exited for.
+ */
+static bool is_write_by_vcpu(PvrdmaPci *s, hwaddr offset, MemTxAttrs attrs)
+{
+    const struct kvm_run *run =
+        kvm_enabled() && current_cpu ? current_cpu->kvm_run : NULL;
+
+    if (!run) {
+        return pvrdma_pci_may_release_bql(attrs);
+    }
+    return !attrs.requester_id && run->exit_reason == KVM_EXIT_MMIO &&
+           run->mmio.phys_addr ==
+               pci_get_bar_addr(PCI_DEVICE(s), PVRDMA_BAR_REGISTERS) + offset;
+}
+
 static MemTxResult registers_write(void *opaque, hwaddr offset, uint64_t value,
                                    unsigned size, MemTxAttrs attrs)
 {
@@ -118,7 +136,7 @@ static MemTxResult registers_write(void *opaque, hwaddr offset, uint64_t value,
     if (!pvrdma_pci_enter_bar(s, offset)) {
         return MEMTX_OK;
     }
-    if (s->props.verbs.device && !pvrdma_pci_may_release_bql(attrs)) {
+    if (s->props.verbs.device && !is_write_by_vcpu(s, offset, attrs)) {
         pvrdma_report(s->core, PVRDMA_REGISTER_WRITTEN_BY_DMA, offset);
     } else {
         unfinished = pvrdma_register_write(s->core, offset, value, size);
