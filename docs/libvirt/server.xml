@@ -20,16 +20,18 @@
     <console type='pty'/>
   </devices>
   <qemu:commandline>
+    <!-- The lines of the server's rdma1.args. -->
     <qemu:arg value='-netdev'/>
-    <qemu:arg value='stream,id=rdmanet,addr.type=unix,addr.path=/run/pvrdma-server-libvirt-qemu/rdma1.net'/>
+    <qemu:arg value='{"type":"stream","id":"net-rdma1","addr":{"type":"unix","path":"/run/pvrdma-server-libvirt-qemu/rdma1.net"}}'/>
     <qemu:arg value='-device'/>
-    <qemu:arg value='vmxnet3,netdev=rdmanet,mac=52:54:00:00:00:01,bus=pcie.0,addr=10.0,multifunction=on'/>
+    <qemu:arg value='vmxnet3,netdev=net-rdma1,mac=52:54:00:00:00:01,bus=pcie.0,addr=10.0,multifunction=on'/>
     <qemu:arg value='-device'/>
-    <qemu:arg value='{"driver":"vfio-user-pci","bus":"pcie.0","addr":"10.1","socket":{"type":"unix","path":"/run/pvrdma-server-libvirt-qemu/rdma1.rdma"}}'/>
-    <!-- A device that cannot migrate, so that QEMU refuses to. -->
+    <qemu:arg value='{"driver":"vfio-user-pci","id":"rdma-rdma1","bus":"pcie.0","addr":"10.1","x-msg-timeout":600000,"socket":{"type":"unix","path":"/run/pvrdma-server-libvirt-qemu/rdma1.rdma"}}'/>
     <qemu:arg value='-object'/>
-    <qemu:arg value='cryptodev-backend-builtin,id=stay'/>
+    <qemu:arg value='memory-backend-ram,id=no-migration-rdma1,size=64K'/>
     <qemu:arg value='-device'/>
-    <qemu:arg value='virtio-crypto-pci,cryptodev=stay,bus=pcie.0,addr=f'/>
+    <qemu:arg value='ivshmem-plain,memdev=no-migration-rdma1,master=off,bus=pcie.0,addr=10.2'/>
+    <qemu:arg value='-global'/>
+    <qemu:arg value='ICH9-LPC.disable_s3=1'/>
   </qemu:commandline>
 </domain>

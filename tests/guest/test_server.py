@@ -8,9 +8,7 @@ from cluster import SOFT_ROCE
 from libraries import run_mpi, run_rdma_core_suite
 from programs import (PROGRAMS, check_region, checked_traffic, eventually,
                       moved_by, perftest, rping, run_through_devices)
-from pvrdma_lab.errors import LabError
 from pvrdma_lab.guest import ServedGuest, shared_ram
-from pvrdma_lab.migration import send
 from served import (MTU, boot_on, running_server, served, stock_qemu,
                     stopping)
 from storage import NVME
@@ -148,14 +146,14 @@ def test_migration_to_the_same_device_fails_at_once(server, guests):
 
 
 @extended
-def test_documented_blocker_prevents_migration():
-    blocker = ["-device", "virtio-crypto-pci,cryptodev=stay,addr=f",
-               "-object", "cryptodev-backend-builtin,id=stay"]
-    with running_server() as own, stopping(ServedGuest(
-            1, own.folder, **served(own, 1, options=[
-                "-S", *shared_ram(), *blocker]))) as guest:
-        with pytest.raises(LabError, match="non-migratable"):
-            send(guest, "file:state")
+def test_suspend_keeps_connections(guests):
+    """With pm_test the guest wakes by itself, once its devices are asleep."""
+    assert guests[0].run("cat /sys/power/mem_sleep") == "[s2idle]\n"
+    with checked_traffic(*guests[:2], counter="fabric_rx_bytes"):
+        guests[0].run("echo 1 >/sys/module/suspend/parameters/pm_test_delay "
+                      "&& cd /sys/power && echo platform >pm_test && "
+                      "echo mem >state")
+    rping("ipv4", *guests[:2])
 
 
 @extended

@@ -22,12 +22,12 @@ QEMUS_OWN_TIMEOUT_SECONDS = 5
 
 
 @contextlib.contextmanager
-def qemu_with(folder, *files, program=None, architecture="amd64"):
+def qemu_with(folder, *files, program=None, machine=MACHINES["amd64"]):
     """Its monitor. It runs in that folder, which is not the server's."""
     ours, theirs = socket.socketpair()
     log = folder / "qemu.log"
     process = spawn(
-        [program or stock_qemu(), *MACHINES[architecture], *shared_ram(64),
+        [program or stock_qemu(), *machine, *shared_ram(64),
          "-S", "-nodefaults", "-display", "none", "-qmp", "chardev:qmp",
          "-chardev", f"socket,id=qmp,fd={theirs.fileno()}",
          *(each for file in files for each in arguments_in(file))],
@@ -52,6 +52,11 @@ def read_ids(monitor):
     return human(monitor, "i /w 0xcfc").split()[-1]
 
 
+def has_seen(monitor, event):
+    monitor.execute("query-status")
+    return any(each["event"] == event for each in monitor.events)
+
+
 def ports_up(server):
     return [each["port"]["up"]
             for each in server.monitor.execute("query-rdma")]
@@ -67,7 +72,7 @@ def test_any_folder_will_do(tmp_path_factory, name):
     try:
         with qemu_with(top, top / name / "a.args") as qemu:
             assert read_ids(qemu) == PVRDMA_IDS
-            assert ports_up(server) == [True]
+            eventually(lambda: ports_up(server) == [True])
     finally:
         server.stop()
 
@@ -81,11 +86,11 @@ def test_two_devices_cannot_migrate_or_be_unplugged(tmp_path, architecture,
         server.add("2.b", mac_address(2), addr="14.1")
         with qemu_with(tmp_path, *server.folder.glob("*.args"),
                        program=stock_qemu(target),
-                       architecture=architecture) as qemu:
+                       machine=MACHINES[architecture]) as qemu:
             assert [(each["slot"], each["function"])
                     for each in qemu.execute("query-pci")[0]["devices"]
                     if each["id"]["device"] == 0x820] == [(0x10, 1), (0x14, 1)]
-            assert ports_up(server) == [True, True]
+            eventually(lambda: ports_up(server) == [True, True])
             with pytest.raises(LabError, match="Migration is disabled"):
                 qemu.execute("migrate", uri="file:state")
             assert "Migration is disabled" in human(qemu, "savevm first")
@@ -111,6 +116,14 @@ def test_file_lasts_as_long_as_its_vm():
         assert not list(server.folder.glob("a.*"))
 
 
+def test_guest_is_offered_no_s3(tmp_path):
+    with running_server("--vm", VM) as server, qemu_with(
+            tmp_path, server.folder / "a.args") as qemu:
+        bridge = qemu.execute("qom-get", path="/machine",
+                              property="acpi-device")
+        assert qemu.execute("qom-get", path=bridge, property="disable_s3")
+
+
 def freeze(process):
     process.send_signal(signal.SIGSTOP)
     os.waitid(os.P_PID, process.pid, os.WSTOPPED)
@@ -125,6 +138,5 @@ def test_device_survives_a_slow_reply(tmp_path):
                         server.process.send_signal, [signal.SIGCONT]).start()
         assert read_ids(qemu) == PVRDMA_IDS
         qemu.execute("system_reset")
-        eventually(lambda: qemu.execute("query-status") and any(
-            each["event"] == "RESET" for each in qemu.events))
+        eventually(lambda: has_seen(qemu, "RESET"))
         assert read_ids(qemu) == PVRDMA_IDS
