@@ -52,7 +52,8 @@ static char *parse(int argc, char **argv, Arguments *arguments)
           "Join the switch to a tap or a stream, as QEMU writes them",
           "NETDEV" },
         { "capture", 0, 0, G_OPTION_ARG_FILENAME, &arguments->capture,
-          "Write all frames to this pcap file", "FILE" },
+          "Write all frames to this pcap file, or - for standard output",
+          "FILE" },
         { "guest-errors", 0, 0, G_OPTION_ARG_NONE, &arguments->guest_errors,
           "Log each mistake of a guest's", NULL },
         { "no-sandbox", 0, 0, G_OPTION_ARG_NONE, &arguments->unconfined,
@@ -108,11 +109,20 @@ static char *open_uplinks(Server *server, char **texts, GQueue *uplinks,
     return NULL;
 }
 
-static char *open_capture(Server *server, const char *path)
+/* A file keeps what it holds until the server is sure to start. */
+static char *open_capture(const char *path, int *fd)
 {
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    *fd = g_str_equal(path, "-") ?
+              fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) :
+              open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    return *fd < 0 ? about("--capture", path, g_strdup(g_strerror(errno))) :
+                     NULL;
+}
 
-    if (fd < 0) {
+static char *start_capture(Server *server, const char *path, int fd)
+{
+    /* EINVAL is for a pipe or a device, which has nothing to empty. */
+    if (!g_str_equal(path, "-") && ftruncate(fd, 0) && errno != EINVAL) {
         return about("--capture", path, g_strdup(g_strerror(errno)));
     }
     g_unix_set_fd_nonblocking(fd, true, NULL);
@@ -155,9 +165,10 @@ static char *start(Server *server, const Arguments *arguments, GQueue *configs,
                    GQueue *uplinks, Sandbox *sandbox)
 {
     char *error = open_uplinks(server, arguments->uplinks, uplinks, sandbox);
+    int capture = -1;
 
     if (!error && arguments->capture) {
-        error = open_capture(server, arguments->capture);
+        error = open_capture(arguments->capture, &capture);
     }
     server->logs_guest_errors = arguments->guest_errors;
     quit_on_signals(server);
@@ -174,6 +185,9 @@ static char *start(Server *server, const Arguments *arguments, GQueue *configs,
     }
     if (!error && !arguments->unconfined) {
         error = sandbox_finish(sandbox);
+    }
+    if (!error && arguments->capture) {
+        error = start_capture(server, arguments->capture, capture);
     }
     server->confined = !arguments->unconfined;
     return error;

@@ -16,6 +16,7 @@ from served import running_server
 
 MAC = "52:54:00:00:00:01"
 OTHER_MAC = "52:54:00:00:00:02"
+PCAP_MAGIC = bytes.fromhex("d4c3b2a1")
 INTEGERS = ["0", "1", "2", "02", "0x2", "0X2", "+2", " 2", "2 ", "", "-1",
             "1000", "1001", "01750", "01751", "08", "0x", "1k", "1.0", "1e2",
             "inf", "nan", "1_0", "256", "4294967296", "18446744073709551616"]
@@ -152,6 +153,23 @@ TCP = "stream,server=on,addr.type=inet,addr.host=127.0.0.1,addr.port="
 def test_server_names_the_cause(tmp_path, option, value, cause):
     assert cause in (serve(tmp_path, option, value) or "")
     assert not list(tmp_path.iterdir())
+
+
+def test_capture_to_standard_output(tmp_path, capfdbinary):
+    assert serve(tmp_path, "--capture", "-") is None
+    assert capfdbinary.readouterr().out.startswith(PCAP_MAGIC)
+    assert not list(tmp_path.iterdir())
+
+
+def test_only_a_server_that_starts_empties_its_capture(tmp_path):
+    earlier = tmp_path / "earlier.pcap"
+    earlier.write_bytes(b"x" * 100)
+    assert serve(tmp_path, "--capture", earlier, "--vm",
+                 f"a,mac={MAC},faults=explode")
+    assert earlier.read_bytes() == b"x" * 100
+    assert serve(tmp_path, "--capture", earlier) is None
+    assert earlier.read_bytes().startswith(PCAP_MAGIC)
+    assert earlier.stat().st_size == 24
 
 
 @pytest.fixture(scope="module")
