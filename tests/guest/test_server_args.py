@@ -5,6 +5,7 @@ import contextlib
 import os
 import signal
 import socket
+import struct
 import threading
 
 import pytest
@@ -12,7 +13,7 @@ from programs import eventually
 from pvrdma_lab.errors import LabError
 from pvrdma_lab.guest import MACHINES, mac_address, shared_ram
 from pvrdma_lab.monitor import Monitor
-from pvrdma_lab.processes import end, spawn
+from pvrdma_lab.processes import connect, end, spawn
 from pvrdma_lab.server import Server
 from served import arguments_in, running_server, stock_qemu
 
@@ -140,3 +141,26 @@ def test_device_survives_a_slow_reply(tmp_path):
         qemu.execute("system_reset")
         eventually(lambda: has_seen(qemu, "RESET"))
         assert read_ids(qemu) == PVRDMA_IDS
+
+
+def test_server_answers_all_requests_before_it_ends(tmp_path):
+    """QEMU would wait out its long timeout for one that had no reply."""
+    def request(command, body):
+        return struct.pack("<HHIII", 0, command, 16 + len(body), 0, 0) + body
+
+    version, region_read, configuration_space, count = 1, 9, 7, 200
+    read = request(region_read, struct.pack("<QII", 0, configuration_space, 4))
+    server = Server(tmp_path, "--vm", VM)
+    try:
+        with connect(tmp_path / "a.rdma") as qemu:
+            qemu.settimeout(60)
+            qemu.sendall(request(version, bytes(4)))
+            assert qemu.recv(4096)
+            freeze(server.process)
+            qemu.sendall(read * count)
+            server.process.terminate()
+            server.process.send_signal(signal.SIGCONT)
+            replies = qemu.makefile("rb").read()
+    finally:
+        server.stop()
+    assert replies.count(bytes.fromhex("ad152008")) == count
