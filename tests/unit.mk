@@ -26,7 +26,13 @@ else ifeq ($(KIND),fuzz)
 CC := clang
 SOURCES += tests/unit/fixture.c tests/unit/glib_leak.c tests/fuzz/libfuzzer.c \
            $(FUZZ_SOURCES) $(MODEL_SOURCES)
-BUILD := $(SANITIZE) -fsanitize=fuzzer
+BUILD := $(SANITIZE) -O2 -fsanitize=fuzzer \
+         -fno-sanitize-coverage=indirect-calls,stack-depth
+# Only the product's coverage guides the fuzzers.
+$(OUT)/tests/%.o: BUILD := $(SANITIZE) -O2
+# A reset scans whole tables here, and comparing their indices guides nothing.
+$(patsubst %,$(OUT)/hw/rdma/core/rdma_%.o,device pd port): \
+    BUILD += -fno-sanitize-coverage=trace-cmp
 else
 MODEL_SOURCES += $(FUZZ_SOURCES) \
            $(addprefix tests/unit/,targets_model.c test_adapters.c test_corpus.c \

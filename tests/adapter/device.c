@@ -11,6 +11,7 @@
 #define MAX_ADDRESSES 256
 #define FIRST_ADDRESSES 4
 #define MAX_SERVICE_LEVEL 7
+#define PATIENCE_US (10 * G_TIME_SPAN_SECOND)
 
 GMutex strict_lock;
 StrictCounts strict_totals;
@@ -21,6 +22,9 @@ static struct {
     unsigned mac;
 } addresses[MAX_ADDRESSES];
 static int address_count;
+static unsigned interface_index;
+static GCond total_fell;
+static unsigned waiters; /* GLib's broadcast is a system call even with none */
 
 void strict_add_address(const RdmaGid *gid)
 {
@@ -30,18 +34,26 @@ void strict_add_address(const RdmaGid *gid)
     addresses[address_count++].gid = *gid;
 }
 
+void strict_reset_addresses(void)
+{
+    STRICT_LOCK_GUARD();
+
+    address_count = 0;
+    for (uint8_t host = 1; host <= FIRST_ADDRESSES / 2; host++) {
+        addresses[address_count++].gid =
+            (RdmaGid){ { [10] = 0xff, 0xff, 192, 0, 2, host } };
+        addresses[address_count++].gid =
+            (RdmaGid){ { 0x20, 0x01, 0x0d, 0xb8, [15] = host } };
+    }
+}
+
 __attribute__((constructor)) void strict_reset(void)
 {
     g_assert_cmpuint(strict_counts().objects, ==, 0);
     strict_totals = (StrictCounts){ 0 };
     strict_conditions = (StrictConditions){ .arp_timeout_us = 300000 };
-    address_count = 0;
-    for (uint8_t host = 1; host <= FIRST_ADDRESSES / 2; host++) {
-        strict_add_address(
-            &(RdmaGid){ { [10] = 0xff, 0xff, 192, 0, 2, host } });
-        strict_add_address(
-            &(RdmaGid){ { 0x20, 0x01, 0x0d, 0xb8, [15] = host } });
-    }
+    interface_index = if_nametoindex(STRICT_INTERFACE);
+    strict_reset_addresses();
 }
 
 void strict_set_conditions(StrictConditions conditions)
@@ -56,6 +68,35 @@ StrictCounts strict_counts(void)
     STRICT_LOCK_GUARD();
 
     return strict_totals;
+}
+
+void strict_total_fell(void)
+{
+    if (waiters) {
+        g_cond_broadcast(&total_fell);
+    }
+}
+
+bool strict_wait_for_fall(int64_t deadline_us)
+{
+    bool in_time;
+
+    waiters++;
+    in_time = g_cond_wait_until(&total_fell, &strict_lock, deadline_us);
+    waiters--;
+    return in_time;
+}
+
+void strict_wait_for_idle(unsigned objects)
+{
+    STRICT_LOCK_GUARD();
+    int64_t deadline = g_get_monotonic_time() + PATIENCE_US;
+
+    while ((strict_totals.events || strict_totals.objects > objects) &&
+           strict_wait_for_fall(deadline)) {
+    }
+    g_assert_cmpuint(strict_totals.events, ==, 0);
+    g_assert_cmpuint(strict_totals.objects, <=, objects);
 }
 
 static unsigned *mac_of(const void *gid)
@@ -96,7 +137,7 @@ static bool gid_at(struct ibv_context *context, uint32_t index,
         .port_num = 1,
         .gid_type = index % step == step - 1 ? IBV_GID_TYPE_ROCE_V2 :
                                                IBV_GID_TYPE_ROCE_V1,
-        .ndev_ifindex = if_nametoindex(STRICT_INTERFACE),
+        .ndev_ifindex = interface_index,
     };
     memcpy(&entry->gid, &addresses[index / step].gid, sizeof(entry->gid));
     return true;
@@ -117,7 +158,9 @@ int strict_resolve(struct ibv_context *context, const struct ibv_ah_attr *attr,
     }
     if (!mac) {
         g_mutex_unlock(&strict_lock);
-        g_usleep(wait_us);
+        if (wait_us) {
+            g_usleep(wait_us);
+        }
         g_mutex_lock(&strict_lock);
         return ETIMEDOUT;
     }

@@ -12,7 +12,6 @@ typedef struct ibv_async_event Event;
 
 /* An object is here once for each event that is read and not yet acked. */
 static GQueue unacked;
-static GCond acked;
 
 void strict_events_open(StrictEvents *events)
 {
@@ -22,6 +21,7 @@ void strict_events_open(StrictEvents *events)
 
 void strict_events_close(StrictEvents *events)
 {
+    strict_totals.events -= events->unread.length;
     g_queue_clear_full(&events->unread, g_free);
     close(events->fd);
 }
@@ -32,6 +32,7 @@ void strict_events_add(StrictEvents *events, enum ibv_event_type type,
     Event event = { .element.cq = object, .event_type = type };
 
     g_queue_push_tail(&events->unread, g_memdup2(&event, sizeof(event)));
+    strict_totals.events++;
     eventfd_write(events->fd, 1);
 }
 
@@ -50,10 +51,11 @@ void strict_events_forget(StrictEvents *events, void *object)
         next = link->next;
         if (((Event *)link->data)->element.cq == object) {
             take(events, link);
+            strict_totals.events--;
         }
     }
     while (g_queue_find(&unacked, object)) {
-        g_cond_wait(&acked, &strict_lock);
+        strict_wait_for_fall(INT64_MAX);
     }
 }
 
@@ -75,7 +77,8 @@ static void ack(void *object)
     STRICT_LOCK_GUARD();
 
     g_assert_true(g_queue_remove(&unacked, object));
-    g_cond_broadcast(&acked);
+    strict_totals.events--;
+    strict_total_fell();
 }
 
 int ibv_get_async_event(struct ibv_context *context, Event *event)

@@ -14,6 +14,8 @@
 #define REMOTE_CHANGES (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 
 static GHashTable *keys; /* of StrictKey, by the upper 24 bits */
+static const struct iovec *lasting;
+static size_t lasting_count;
 
 __attribute__((constructor)) static void init_keys(void)
 {
@@ -62,6 +64,27 @@ int ibv_dealloc_pd(struct ibv_pd *pd)
     return ((StrictPd *)pd)->users ? EBUSY : strict_free(pd);
 }
 
+void strict_set_lasting_memory(const struct iovec *ranges, size_t count)
+{
+    STRICT_LOCK_GUARD();
+
+    lasting = ranges;
+    lasting_count = count;
+}
+
+static bool is_lasting(const uint8_t *addr, size_t length)
+{
+    for (size_t i = 0; i < lasting_count; i++) {
+        size_t offset = (uintptr_t)addr - (uintptr_t)lasting[i].iov_base;
+
+        if (offset < lasting[i].iov_len) {
+            g_assert_cmpuint(length, <=, lasting[i].iov_len - offset);
+            return true;
+        }
+    }
+    return false;
+}
+
 /*
  * A registration outlives its caller's mapping, so shared pages are mapped
  * again. These are raw calls, which the tests' injected failures leave alone.
@@ -106,7 +129,11 @@ struct ibv_mr *(ibv_reg_mr_iova)(struct ibv_pd *pd, void *addr, size_t length,
     region->access = access;
     region->iova = iova;
     region->length = length;
-    pin(region, addr);
+    if (is_lasting(addr, length)) {
+        region->memory = addr;
+    } else {
+        pin(region, addr);
+    }
     return &region->mr;
 }
 

@@ -11,6 +11,7 @@
 #define STRICT_H
 
 #include <infiniband/verbs.h>
+#include <sys/uio.h>
 
 #include "hw/rdma/util/rdma_gid.h"
 
@@ -26,19 +27,30 @@ typedef struct StrictConditions {
 
 /* Needs every device closed. Leaves 192.0.2.1 and 2, and 2001:db8::1 and 2. */
 void strict_reset(void);
+/* Only the addresses, so devices may be open. */
+void strict_reset_addresses(void);
 void strict_set_conditions(StrictConditions conditions);
 /* As "ip address add": a GID table that is full stays as it is. */
 void strict_add_address(const RdmaGid *gid);
 /* The address gets another MAC, as when a peer migrates or fails over. */
 void strict_move_address(const RdmaGid *gid);
 
+/*
+ * Memory that stays mapped while it is registered, so that the model need not
+ * map it again. The caller keeps the list; NULL forgets it.
+ */
+void strict_set_lasting_memory(const struct iovec *ranges, size_t count);
+
 typedef struct StrictCounts {
     unsigned objects; /* of every kind, alive now */
+    unsigned events; /* raised, and not yet acknowledged */
     unsigned windows_made;
     unsigned deepest_cq;
     uint8_t service_level; /* of the latest packet */
 } StrictCounts;
 
 StrictCounts strict_counts(void);
+/* Waits until no event is left, and at most that many objects. */
+void strict_wait_for_idle(unsigned objects);
 
 #endif

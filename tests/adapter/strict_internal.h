@@ -151,6 +151,11 @@ struct StrictQp {
 extern GMutex strict_lock;
 extern StrictCounts strict_totals;
 
+/* device.c. With the lock; the first follows a fall in objects or events. */
+void strict_total_fell(void);
+/* False once the deadline has passed. */
+bool strict_wait_for_fall(int64_t deadline_us);
+
 #define STRICT_LOCK_GUARD() \
     g_autoptr(GMutexLocker) locker_ G_GNUC_UNUSED = \
         g_mutex_locker_new(&strict_lock)
@@ -160,6 +165,7 @@ extern StrictCounts strict_totals;
 static inline int strict_free(void *object)
 {
     strict_totals.objects--;
+    strict_total_fell();
     g_free(object);
     return 0;
 }

@@ -51,7 +51,9 @@ static void unlock(void *host)
     Sim *sim = ((SimNode *)host)->sim;
 
     sim->activity++;
-    g_cond_broadcast(&sim->stirred);
+    if (sim->nappers) {
+        g_cond_broadcast(&sim->stirred);
+    }
     rdma_shared_lock_open(&sim->sharing, sim->shared);
     g_mutex_unlock(&sim->lock);
 }
@@ -318,6 +320,23 @@ void sim_free(Sim *sim)
     g_sequence_free(sim->cable);
     g_rand_free(sim->rand);
     g_free(sim);
+}
+
+void sim_take_back_memory(Sim *sim)
+{
+    for (SimNode *node = sim->nodes; node < sim->nodes + 2; node++) {
+        uint32_t used = node->pages_used;
+
+        for (node->pages_used = 0; node->pages_used < used;) {
+            memset(sim_ram(node, sim_new_page(node)), 0, RDMA_PAGE_BYTES);
+        }
+        for (uint32_t i = 0; i < node->ordered_pages_used; i++) {
+            memset(node->ram + (SIM_SCATTERED_PAGES + i) * RDMA_PAGE_BYTES, 0,
+                   RDMA_PAGE_BYTES);
+        }
+        node->pages_used = node->ordered_pages_used = 0;
+    }
+    g_ptr_array_set_size(sim->allocations, 0);
 }
 
 void *sim_alloc(Sim *sim, size_t size)

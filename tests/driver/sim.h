@@ -93,6 +93,7 @@ struct Sim {
     RdmaSharedLock sharing;
     bool shared; /* see sim_share_lock */
     GCond stirred;
+    unsigned nappers; /* GLib's broadcast is a system call even with none */
     uint64_t activity; /* of the backends' threads */
     int64_t start_us;
     const char *fabric;
@@ -148,6 +149,8 @@ PvrdmaConfig sim_default_config(void);
 Sim *sim_new(const SimWorld *world, uint32_t seed, const PvrdmaConfig *config,
              const char *fabric);
 void sim_free(Sim *sim);
+/* After both devices' resets: takes back all pages and sim_alloc's memory. */
+void sim_take_back_memory(Sim *sim);
 /* Zeroed memory that lasts as long as the simulation. */
 void *sim_alloc(Sim *sim, size_t size);
 
@@ -162,6 +165,8 @@ bool sim_step(Sim *sim, int64_t deadline);
 void sim_run_for(Sim *sim, int64_t ns);
 /* Runs until no frame is on its way and no device wants to run. */
 void sim_settle(Sim *sim);
+/* In the real world: as sim_step, but never waits for a thread. */
+bool sim_step_without_waiting(Sim *sim);
 /* Lets go of the lock. Any thread may then ring doorbells, which share it. */
 void sim_share_lock(Sim *sim);
 void sim_unshare_lock(Sim *sim);

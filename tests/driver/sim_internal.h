@@ -34,6 +34,8 @@ bool sim_cable_land(Sim *sim, int64_t deadline);
 bool sim_relay_mad(SimNode *from);
 
 /* sim_rings.c */
+/* Zeroed, for g_aligned_free. */
+struct FabricMemory *sim_new_ring_memory(size_t count);
 void sim_rings_collect(SimNode *node);
 /* Stands in for the engine. False if it has nothing to do. */
 bool sim_rings_serve(SimNode *node);

@@ -13,8 +13,7 @@ void sim_join_lanes(Sim *sim)
     FabricMemory *memory[2];
 
     for (int i = 0; i < 2; i++) {
-        memory[i] = g_aligned_alloc0(FABRIC_LANES, sizeof(FabricMemory),
-                                     RDMA_PAGE_BYTES);
+        memory[i] = sim_new_ring_memory(FABRIC_LANES);
     }
     for (int i = 0; i < 2; i++) {
         SimNode *node = &sim->nodes[i], *other = sim_other(node);

@@ -109,7 +109,7 @@ void sim_reclaim_sockets(Sim *sim, const int *ends)
     close(ends[1]);
 }
 
-static bool step(Sim *sim, int64_t deadline)
+bool sim_step_without_waiting(Sim *sim)
 {
     sim->now = (g_get_monotonic_time() - sim->start_us) * 1000;
     if (sim_cable_land(sim, RDMA_NEVER)) {
@@ -128,8 +128,18 @@ static bool step(Sim *sim, int64_t deadline)
             return true;
         }
     }
+    return false;
+}
+
+static bool step(Sim *sim, int64_t deadline)
+{
+    if (sim_step_without_waiting(sim)) {
+        return true;
+    }
+    sim->nappers++;
     g_cond_wait_until(&sim->stirred, &sim->lock,
                       g_get_monotonic_time() + NAP_US);
+    sim->nappers--;
     return sim->now < deadline;
 }
 

@@ -5,6 +5,8 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include <sys/mman.h>
+
 #include "hw/rdma/soft/soft_peers.h"
 #include "hw/rdma/soft/soft_run_codec.h"
 #include "sim_internal.h"
@@ -15,17 +17,22 @@ struct SimRings {
     FabricWriter to_device;
 };
 
-static FabricMemory *new_memory(void)
+/* The kernel zeroes only the pages that are used, which are few. */
+FabricMemory *sim_new_ring_memory(size_t count)
 {
-    return g_aligned_alloc0(1, sizeof(FabricMemory), RDMA_PAGE_BYTES);
+    FabricMemory *memory =
+        g_aligned_alloc(count, sizeof(*memory), RDMA_PAGE_BYTES);
+
+    g_assert_no_errno(madvise(memory, count * sizeof(*memory), MADV_DONTNEED));
+    return memory;
 }
 
 void sim_join(SimNode *node)
 {
     SimRings *rings = node->rings = g_new0(SimRings, 1);
 
-    rings->from_device.memory = new_memory();
-    rings->to_device.memory = new_memory();
+    rings->from_device.memory = sim_new_ring_memory(1);
+    rings->to_device.memory = sim_new_ring_memory(1);
     rings->peer.lanes = 1;
     rings->peer.writers[0].memory = rings->from_device.memory;
     rings->peer.readers[0].memory = rings->to_device.memory;

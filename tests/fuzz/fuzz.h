@@ -36,10 +36,16 @@ typedef struct Scene {
     bool secrets_are_safe; /* not from a guest's own kernel */
 } Scene;
 
-/* The last two are as for fixture_choose. */
-void scene_begin(Scene *scene, FuzzInput *in, int where, const char *adapter);
+/* On the soft backend. `where` is as for fixture_choose. */
+void scene_begin(Scene *scene, FuzzInput *in, int where);
 /* Checks the bystanders, and that both devices still work after a reset. */
 void scene_end(Scene *scene);
+/* The steps of those two, for a caller that keeps its devices. */
+void scene_begin_with(Scene *scene, FuzzInput *in, Driver **drivers);
+void scene_check_bystanders(Scene *scene);
+void scene_reset_devices(Sim *sim);
+/* Gives the two drivers that it has loaded. */
+void scene_check_devices(Sim *sim, Driver **drivers);
 /* These assert nothing about the outcome. */
 void scene_command(Scene *scene, int side, PvrdmaRequest request);
 /* Queues a well-formed request, if there is room, without ringing. */
@@ -48,6 +54,28 @@ void scene_queue_send(Scene *scene, int side);
 void scene_behave(Scene *scene);
 /* A packet that is near what that side's QP expects. */
 RocePacket scene_packet(Scene *scene, int side);
+
+/* verbs_devices.c. Two drivers, as scene_check_devices leaves them. */
+Driver **verbs_devices_take(const TestTarget *target);
+/* Lets that much time pass. If any, the threads finish what they can. */
+void verbs_devices_run(Sim *sim, int64_t ns);
+/* Checks that a reset leaves nothing in the adapter, and that both work. */
+void verbs_devices_check_and_return(void);
+/* The next input gets new ones. */
+void verbs_devices_free(void);
+
+/* verbs_jobs.c. From now on, jobs run on the thread that waits for them. */
+void verbs_jobs_take_over(Sim *sim);
+
+/* Other vCPUs, which may act just before and after each of a job's host calls.
+ */
+typedef struct VerbsOvertaker {
+    unsigned period; /* they take one of this many chances; 0: none */
+    void (*step)(Scene *scene);
+    Scene *scene;
+} VerbsOvertaker;
+
+void verbs_jobs_set_overtaker(VerbsOvertaker chosen);
 
 /* guest.c. One thing that a guest might do, correct or not. */
 void fuzz_guest_step(Scene *scene);

@@ -162,7 +162,7 @@ void fuzz_guest(FuzzInput *in)
 {
     Scene scene;
 
-    scene_begin(&scene, in, fuzz_pick(in, 2) ? ON_RINGS : ON_NETDEV, NULL);
+    scene_begin(&scene, in, fuzz_pick(in, 2) ? ON_RINGS : ON_NETDEV);
     while (in->left) {
         fuzz_guest_step(&scene);
     }

@@ -45,7 +45,7 @@ void fuzz_lanes(FuzzInput *in)
 {
     Scene scene;
 
-    scene_begin(&scene, in, ON_LANES, NULL);
+    scene_begin(&scene, in, ON_LANES);
     while (in->left) {
         uint32_t choice = fuzz_pick(in, 16);
         int side = (int)choice % 2;

@@ -3,9 +3,19 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include <net/if.h>
+
 #include "fuzz.h"
+#include "tests/adapter/strict.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+const char *asan_options(void) __asm__("__asan_default_options");
+
+/* Many inputs' worth. With the usual 256 MiB, each allocation takes a fault. */
+const char *asan_options(void)
+{
+    return "quarantine_size_mb=16";
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -14,4 +24,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_assert_nonnull(run);
     run(&(FuzzInput){ data, size });
     return 0;
+}
+
+/* The model's only interface. libc would open a socket for each question. */
+unsigned if_nametoindex(const char *name)
+{
+    return g_str_equal(name, STRICT_INTERFACE);
 }

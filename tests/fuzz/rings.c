@@ -50,7 +50,7 @@ void fuzz_rings(FuzzInput *in)
 {
     Scene scene;
 
-    scene_begin(&scene, in, ON_RINGS, NULL);
+    scene_begin(&scene, in, ON_RINGS);
     while (in->left) {
         uint32_t choice = fuzz_pick(in, 16);
         int side = (int)choice % 2;

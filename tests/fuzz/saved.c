@@ -44,7 +44,7 @@ void fuzz_saved(FuzzInput *in)
 {
     Scene scene;
 
-    scene_begin(&scene, in, ON_NETDEV, NULL);
+    scene_begin(&scene, in, ON_NETDEV);
     scene.secrets_are_safe = false;
     while (in->left) {
         uint32_t choice = fuzz_pick(in, 8);

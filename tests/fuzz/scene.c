@@ -7,6 +7,7 @@
 
 #define MAX_STEPS 200
 #define SECRET_BYTES 64
+#define RECEIVE_BYTES 10000
 #define FIRST_PSN 0xfffffc
 
 static const uint8_t secret[SECRET_BYTES] = "nobody may change this";
@@ -20,6 +21,7 @@ static Setup choose_setup(FuzzInput *in)
                     .depth = 8,
                     .cq_depth = 4,
                     .max_sge = 2,
+                    .mr_bytes = SOFT_OR_VERBS(END_BYTES, RECEIVE_BYTES),
                     .kernel = bits & 4,
                     .srq = bits & 8 && running(WITH_SRQS),
                     .gid = bits & 16 ? GID_IPV6 : GID_IPV4,
@@ -36,12 +38,13 @@ static Setup choose_setup(FuzzInput *in)
     return setup;
 }
 
-void scene_begin(Scene *scene, FuzzInput *in, int where, const char *adapter)
+void scene_begin_with(Scene *scene, FuzzInput *in, Driver **drivers)
 {
+    Setup setup = choose_setup(in);
     Pair *p;
 
-    fixture_choose(where, adapter);
-    p = pair_new(choose_setup(in));
+    setup.drivers = drivers;
+    p = pair_new(setup);
     *scene = (Scene){
         .in = in, .pair = p, .ends = { &p->a, &p->b }, .secrets_are_safe = true
     };
@@ -60,32 +63,40 @@ void scene_begin(Scene *scene, FuzzInput *in, int where, const char *adapter)
     }
 }
 
-static void expect_working_devices(Pair *p)
+void scene_begin(Scene *scene, FuzzInput *in, int where)
 {
-    Setup setup = { .type = PVRDMA_TYPE_RC,
-                    .mtu = 1024,
-                    .depth = 1,
-                    .cq_depth = 1,
-                    .max_sge = 1 };
-    End ends[2] = { 0 };
+    fixture_choose(where, NULL);
+    scene_begin_with(scene, in, NULL);
+}
 
-    for (int i = 0; i < 2; i++) {
-        SimNode *node = &p->sim->nodes[i];
-
+void scene_reset_devices(Sim *sim)
+{
+    for (SimNode *node = sim->nodes; node < sim->nodes + 2; node++) {
         node->failing_access = node->raced_access = 0;
         sim_leave(node);
         sim_resume(node);
         if (pvrdma_reset(node->pv)) {
             sim_wait_for_jobs(node);
         }
-        g_assert_cmpuint(sim_stat(node, "live_reserved_bytes"), ==, 0);
+        g_assert_cmpuint(sim_device(node)->reserved, ==, 0);
         g_assert_cmpuint(sim_device(node)->shared_backlog_used, ==, 0);
     }
-    p->sim->cut = false;
-    sim_settle(p->sim);
+    sim->cut = false;
+}
+
+void scene_check_devices(Sim *sim, Driver **drivers)
+{
+    Setup setup = { .type = PVRDMA_TYPE_RC,
+                    .mtu = 1024,
+                    .depth = 1,
+                    .cq_depth = 1,
+                    .max_sge = 1,
+                    .mr_bytes = 8 };
+    End ends[2] = { 0 };
+
     for (int i = 0; i < 2; i++) {
-        end_init(&ends[i], driver_probe(&p->sim->nodes[i], PVRDMA_ABI_VERSION),
-                 &setup);
+        drivers[i] = driver_probe(&sim->nodes[i], PVRDMA_ABI_VERSION);
+        end_init(&ends[i], drivers[i], &setup);
     }
     for (int i = 0; i < 2; i++) {
         end_aim(&ends[i], &ends[!i], &setup);
@@ -99,23 +110,35 @@ static void scene_run(Scene *scene)
 {
     static const int64_t spans[] = { 10000, 0, 1000, 5 * SIM_MS, 300 * SIM_MS };
     Sim *sim = scene->pair->sim;
-    int64_t deadline =
-        sim->now + spans[fuzz_pick(scene->in, G_N_ELEMENTS(spans))];
+    int64_t span = spans[fuzz_pick(scene->in, G_N_ELEMENTS(spans))];
+    int64_t deadline = sim->now + span;
 
-    /* Real threads need only a turn, and real time is dear. */
-    deadline = SOFT_OR_VERBS(deadline, sim->now);
+    if (running(ON_VERBS)) {
+        verbs_devices_run(sim, span);
+        return;
+    }
     for (int i = 0; i < MAX_STEPS && sim_step(sim, deadline); i++) {
     }
 }
 
-void scene_end(Scene *scene)
+void scene_check_bystanders(Scene *scene)
 {
     scene_run(scene);
     for (int side = 0; side < 2 && scene->secrets_are_safe; side++) {
         expect_bytes(scene->secrets[side], 0, secret, SECRET_BYTES);
     }
-    expect_working_devices(scene->pair);
-    pair_free(scene->pair);
+}
+
+void scene_end(Scene *scene)
+{
+    Sim *sim = scene->pair->sim;
+    Driver *drivers[2];
+
+    scene_check_bystanders(scene);
+    scene_reset_devices(sim);
+    sim_settle(sim);
+    scene_check_devices(sim, drivers);
+    sim_free(sim);
 }
 
 void scene_command(Scene *scene, int side, PvrdmaRequest request)
@@ -172,7 +195,7 @@ static void offer_buffer(Scene *scene, End *end)
     Ring *ring = qp_recv_ring(end->qp);
 
     if (ring_count(ring) < ring->depth) {
-        post_recv(end, 1, fuzz_pick(scene->in, 4) ? 10000 : 300);
+        post_recv(end, 1, fuzz_pick(scene->in, 4) ? RECEIVE_BYTES : 300);
     }
 }
 

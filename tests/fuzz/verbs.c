@@ -55,6 +55,23 @@ static void change_host(Scene *scene, int side)
     }
 }
 
+static void step(Scene *scene)
+{
+    uint32_t choice;
+
+    if (!scene->in->left) {
+        return;
+    }
+    choice = fuzz_pick(scene->in, 16);
+    if (choice < 12) {
+        fuzz_guest_step(scene);
+    } else if (choice < 14) {
+        send_record(scene, (int)choice % 2);
+    } else {
+        change_host(scene, (int)choice % 2);
+    }
+}
+
 void fuzz_verbs(FuzzInput *in)
 {
     static const TestTarget adapters[] = {
@@ -62,24 +79,20 @@ void fuzz_verbs(FuzzInput *in)
         { .where = ON_BNXT_RE, .adapter = "bnxt_re" },
         { .where = ON_IRDMA, .adapter = "irdma" },
     };
-    const TestTarget *target = &adapters[fuzz_pick(in, G_N_ELEMENTS(adapters))];
+    uint32_t kind = fuzz_pick(in, 256);
+    const TestTarget *target = &adapters[kind % G_N_ELEMENTS(adapters)];
+    Driver **drivers = verbs_devices_take(target);
     Scene scene;
 
-    strict_reset();
-    strict_set_conditions((StrictConditions){ 0 });
-    scene_begin(&scene, in, target->where, target->adapter);
+    /* Scattered pages cost system calls, so only some inputs have them. */
+    drivers[0]->node->page_run = drivers[1]->node->page_run = kind % 4 ? 64 : 0;
+    scene_begin_with(&scene, in, drivers);
+    verbs_jobs_set_overtaker((VerbsOvertaker){ kind / 32, step, &scene });
     while (in->left) {
-        uint32_t choice = fuzz_pick(in, 16);
-
-        if (choice < 12) {
-            fuzz_guest_step(&scene);
-        } else if (choice < 14) {
-            send_record(&scene, (int)choice % 2);
-        } else {
-            change_host(&scene, (int)choice % 2);
-        }
+        step(&scene);
     }
+    verbs_jobs_set_overtaker((VerbsOvertaker){ 0 });
     strict_set_conditions((StrictConditions){ 0 });
-    scene_end(&scene);
-    g_assert_cmpuint(strict_counts().objects, ==, 0);
+    scene_check_bystanders(&scene);
+    verbs_devices_check_and_return();
 }

@@ -61,7 +61,7 @@ void fuzz_wire(FuzzInput *in)
 {
     Scene scene;
 
-    scene_begin(&scene, in, ON_NETDEV, NULL);
+    scene_begin(&scene, in, ON_NETDEV);
     while (in->left) {
         uint32_t choice = fuzz_pick(in, 4);
 

@@ -36,7 +36,8 @@ void end_init(End *end, Driver *driver, const Setup *setup)
     end->owner = setup->kernel ? owner_kernel(driver) : owner_process(driver);
     end->send_cq = cq_new(end->owner, setup->cq_depth);
     end->recv_cq = cq_new(end->owner, setup->cq_depth);
-    end->mr = mr_new(end->owner, END_BYTES, 1000, ALL_RIGHTS);
+    end->mr =
+        mr_new(end->owner, setup->mr_bytes ?: END_BYTES, 1000, ALL_RIGHTS);
     end_new_qp(end, setup,
                setup->srq ? srq_new(end->owner, setup->depth, setup->max_sge) :
                             NULL);
@@ -99,16 +100,27 @@ static Pair *introduce(Pair *pair)
     return pair;
 }
 
+static Driver *driver_of(Pair *pair, int node)
+{
+    const Setup *setup = &pair->setup;
+
+    return setup->drivers ?
+               setup->drivers[node] :
+               driver_probe(&pair->sim->nodes[node],
+                            setup->driver_version ?: PVRDMA_ABI_VERSION);
+}
+
 Pair *pair_new(Setup setup)
 {
     Sim *sim =
-        sim_new(sim_properties.server ? &sim_served_world :
-                setup.fabric || sim_properties.engine || running(ON_VERBS) ?
-                                        &sim_real_world :
-                                        &sim_simulated_world,
-                setup.seed, setup.config, setup.fabric);
+        setup.drivers ?
+            setup.drivers[0]->node->sim :
+            sim_new(sim_properties.server ? &sim_served_world :
+                    setup.fabric || sim_properties.engine || running(ON_VERBS) ?
+                                            &sim_real_world :
+                                            &sim_simulated_world,
+                    setup.seed, setup.config, setup.fabric);
     Pair *pair = sim_alloc(sim, sizeof(*pair));
-    uint32_t version = setup.driver_version ?: PVRDMA_ABI_VERSION;
 
     setup.type = setup.type ?: PVRDMA_TYPE_RC;
     setup.mtu = setup.mtu ?: 1024;
@@ -126,10 +138,8 @@ Pair *pair_new(Setup setup)
     for (int i = 0; i < 2 && setup.type == PVRDMA_TYPE_GSI; i++) {
         sim_connect_mux(&sim->nodes[i]);
     }
-    end_init(&pair->a, driver_probe(&sim->nodes[0], version), &setup);
-    end_init(&pair->b,
-             setup.loopback ? pair->a.driver :
-                              driver_probe(&sim->nodes[1], version),
+    end_init(&pair->a, driver_of(pair, 0), &setup);
+    end_init(&pair->b, setup.loopback ? pair->a.driver : driver_of(pair, 1),
              &setup);
     return introduce(pair);
 }

@@ -89,6 +89,7 @@ bool running(int where);
 typedef struct Setup {
     uint32_t seed;
     uint32_t driver_version;
+    Driver **drivers; /* two, in place of a new simulation */
     const PvrdmaConfig *config;
     const char *fabric; /* a directory, for real threads */
     uint8_t type;
@@ -97,6 +98,7 @@ typedef struct Setup {
     uint32_t depth;
     uint32_t cq_depth;
     uint32_t max_sge;
+    uint32_t mr_bytes;
     int gid;
     bool loopback;
     bool kernel;
@@ -112,7 +114,7 @@ typedef struct End {
     Queue *send_cq;
     Queue *recv_cq;
     Qp *qp;
-    Mr *mr; /* END_BYTES, with all rights */
+    Mr *mr; /* by default END_BYTES, with all rights */
     PvrdmaQpAttr attr; /* what end_connect uses */
 } End;
 

@@ -75,6 +75,7 @@ NETDEV_TEST(mux)
 NETDEV_TEST(verbs)
 {
     replay("verbs");
+    verbs_devices_free();
 }
 
 NETDEV_TEST(server)

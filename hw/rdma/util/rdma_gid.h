@@ -31,7 +31,12 @@ static inline bool rdma_gid_is_ipv4(const RdmaGid *gid)
 
 static inline bool rdma_gid_equal(const RdmaGid *a, const RdmaGid *b)
 {
-    return memcmp(a, b, sizeof(*a)) == 0;
+    uint64_t left[2], right[2];
+
+    /* Under ASan, memcmp would be a call for each entry of a GID table. */
+    memcpy(left, a, sizeof(left));
+    memcpy(right, b, sizeof(right));
+    return left[0] == right[0] && left[1] == right[1];
 }
 
 static inline RdmaGid rdma_gid_from_ipv4(const void *address)
