@@ -64,6 +64,8 @@ hook_code() {
             '    notifier_list_notify(&netfilter_add_notifiers, nf);' |
         write_if_changed "$2/net/filter.c"
     extended "$1" hw/net/vmxnet3.c | keep_guest_mac |
+        beside instead '    .post_load = vmxnet3_post_load,' \
+            '    .post_load = vmxnet3_post_load_with_link,' |
         beside after '    s->lro_supported = VMXNET_FLAG_IS_SET(guest_features, UPT1_F_LRO);' \
             '    notifier_list_notify(&vmxnet3_offload_notifiers, &(Vmxnet3Offloads){ s, rxcso_supported });' |
         beside after '    s->device_active = true;' "    $changed" |

@@ -10,7 +10,7 @@
 #include "hw/rdma/core/rdma_saved.h"
 #include "pvrdma_internal.h"
 
-#define FORMAT_VERSION 2
+#define FORMAT_VERSION 3
 #define ALL_VECTORS ((1U << PVRDMA_VECTOR_COUNT) - 1)
 
 static void serialize_limit(RdmaStateStream *stream, const char *name,
@@ -74,6 +74,9 @@ static bool serialize(Pvrdma *pv, RdmaStateStream *stream)
     serialize_header(&dev->limits, stream);
     serialize_registers(pv, stream);
     dev->backend->ops->serialize(dev->backend, stream);
+    if (stream->version >= 3) {
+        rdma_faults_serialize(dev, stream);
+    }
     if (RDMA_STATE_FIELD(stream, active, pv->has_shared)) {
         /* The rings first: destroying an object looks at them. */
         pvrdma_events_serialize(&pv->events, pv, PVRDMA_VECTOR_EVENT, stream);

@@ -224,6 +224,9 @@ static void serialize_qp(RdmaDevice *dev, void *object, RdmaStateStream *stream)
     serialize_qp_attributes(qp, stream);
     rdma_work_serialize(qp, sends, stream);
     RDMA_STATE_FIELD(stream, failing, true);
+    if (stream->version >= 3) {
+        rdma_stall_serialize(qp, stream);
+    }
     if (!stream->error && rdma_qp_can_receive(qp)) {
         dev->backend->ops->serialize_qp(qp, stream);
     }

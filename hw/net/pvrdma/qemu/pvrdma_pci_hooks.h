@@ -62,5 +62,7 @@ NetReceive net_stream_receive_whole, net_socket_receive_whole;
 
 /* hw/net/vmxnet3.c. A MAC that the guest has set lasts until a PCI reset. */
 extern const VMStateDescription vmstate_vmxnet3_mac;
+/* The same. A link that was down when it was saved is down after loading. */
+int vmxnet3_post_load_with_link(void *opaque, int version_id);
 
 #endif

@@ -21,3 +21,14 @@ const VMStateDescription vmstate_vmxnet3_mac = {
         VMSTATE_END_OF_LIST()
     }
 };
+
+int vmxnet3_post_load_with_link(void *opaque, int version_id)
+{
+    VMXNET3State *s = opaque;
+
+    if (!(s->link_status_and_speed & VMXNET3_LINK_STATUS_UP)) {
+        qemu_get_queue(s->nic)->link_down = true;
+        notifier_list_notify(&vmxnet3_change_notifiers, s);
+    }
+    return vmxnet3_post_load(opaque, version_id);
+}
