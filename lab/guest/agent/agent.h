@@ -54,6 +54,11 @@ void serve_commands(int fd);
 /* streams.c */
 void serve_streams(int fd);
 
+/* files.c */
+void refresh_files(void);
+/* Before a migration. Prints those that it cannot keep. */
+void keep_deleted_files(void);
+
 /* remote.c */
 void serve_network(void);
 int remote_shell(char **arguments);

@@ -69,6 +69,7 @@ static void start(Command *command, const Message *request)
                   signal(SIGINT, SIG_DFL) != SIG_ERR &&
                   signal(SIGQUIT, SIG_DFL) != SIG_ERR,
               "signal");
+        refresh_files();
         execl("/.lab/bin/busybox", "sh", "-c", request->data, NULL);
         check(false, "sh");
     }

@@ -3,6 +3,7 @@
  *
  *   lab-agent PORT       runs the lab's commands
  *   lab-agent --listen   runs other nodes' commands
+ *   lab-agent --before-migration
  *   lab-agent --as UID GID NAME=VALUE... -- COMMAND...
  *   ssh NODE COMMAND     and rsh, as links to it
  *
@@ -50,6 +51,10 @@ int main(int argc, char **argv)
     check(signal(SIGPIPE, SIG_IGN) != SIG_ERR, "signal");
     if (!strcmp(argv[1], "--listen")) {
         serve_network();
+    }
+    if (!strcmp(argv[1], "--before-migration")) {
+        keep_deleted_files();
+        return 0;
     }
     port = open(argv[1], O_RDWR | O_CLOEXEC);
     check(port >= 0, argv[1]);

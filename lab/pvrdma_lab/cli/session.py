@@ -78,9 +78,6 @@ def script_for(request: Request, lab: Any) -> str:
     line = words[0] if len(words) == 1 else shlex.join(words)
     return "\n".join([
         *[add_caller()] * request.as_caller,
-        # The guest forgets what it knew of the files, which others change.
-        *[f"mount -o remount {shlex.quote(lab['folder'])}"] * bool(
-            lab["share"]),
         f"cd {shlex.quote(folder_for(request, lab))} || exit 125",
         "shell=/bin/bash; [ -x $shell ] || shell=/bin/sh",
         " ".join(["exec", shlex.join([
