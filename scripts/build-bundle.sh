@@ -58,17 +58,12 @@ add_python() {
 
 # It is from a newer Debian, and needs that one's C library.
 add_file_server() {
-    local from libraries
+    local from libraries=usr/lib/x86_64-linux-gnu home=$root/tools/virtiofsd
     from=$("$TOP/scripts/fetch-program.sh" virtiofsd trixie)
-    libraries=$from/usr/lib/x86_64-linux-gnu
-    install -D -t "$root/virtiofsd/libexec" "$from/usr/libexec/virtiofsd"
-    "$libraries/ld-linux-x86-64.so.2" --library-path "$libraries" --list \
-        "$from/usr/libexec/virtiofsd" | grep -o "$libraries/\S*" |
-        xargs -d '\n' install -D -t "$root/virtiofsd/lib"
-    # shellcheck disable=SC2016 # for the script
-    sed -e 's|@PROGRAM@|virtiofsd|; s|@ARGUMENTS@||; s|"$top/|"$top/virtiofsd/|g' \
-        "$TOP/scripts/bundle/start.in" >"$root/tools/virtiofsd"
-    chmod +x "$root/tools/virtiofsd"
+    install -D -t "$home/usr/libexec" "$from/usr/libexec/virtiofsd"
+    "$from/$libraries/ld-linux-x86-64.so.2" --library-path "$from/$libraries" --list \
+        "$from/usr/libexec/virtiofsd" | grep -o "$from/$libraries/\S*" |
+        xargs -d '\n' install -D -t "$home/$libraries"
     add_licences_of "$from" virtiofsd
 }
 
@@ -124,7 +119,6 @@ add_program "$BUILD/bin/qemu-system-x86_64" bin '-L "$top/share/qemu"'
 cp "$root/bin/qemu-system-x86_64" "$root/bin/qemu-pvrdma"
 add_program "$BUILD/bin/pvrdma-server" bin
 add_program "$BUILD/bin/rdmacm-mux" bin
-add_program "$(command -v setpriv)" tools
 add_program "$(command -v mksquashfs)" tools
 # The C library loads the first by name, and libibverbs the others.
 for library in /lib/x86_64-linux-gnu/libgcc_s.so.1 /usr/lib/x86_64-linux-gnu/libibverbs/*; do

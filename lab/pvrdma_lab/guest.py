@@ -14,7 +14,7 @@ from .files import KERNEL, QEMU, image, tools_disk
 from .monitor import Monitor
 from .processes import Process
 from .qemu import Qemu
-from .server import Server, netdev_for, vfio_user_device
+from .server import Server
 from .shell import BOOTED, Shell
 
 SHELLS = 3
@@ -213,9 +213,7 @@ class ServedGuest(Guest):
     def __init__(self, number: int, folder: Path, server: Server,
                  **arguments: Any) -> None:
         self.server, self.name = server, f"node{number}"
-        sockets = os.path.relpath(server.folder / self.name, folder)
-        super().__init__(number, folder, netdev_for(f"{sockets}.net"),
-                         device=vfio_user_device(f"{sockets}.rdma"),
+        super().__init__(number, folder, server.qemu_arguments(self.name),
                          **arguments)
 
     def stats(self) -> dict[str, int]:

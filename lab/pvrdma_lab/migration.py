@@ -24,6 +24,12 @@ def outcome(monitor: Monitor) -> Any:
     raise LabError(f"the migration does not end: {progress}")
 
 
+def check(result: Any) -> Any:
+    if result["status"] != "completed":
+        raise LabError(result.get("error-desc", result["status"]))
+    return result
+
+
 def send(guest: Guest, uri: str, downtime_ms: int = 300) -> Any:
     guest.monitor.execute("migrate-set-parameters", **{
         "max-bandwidth": 1 << 40, "downtime-limit": downtime_ms})
@@ -31,22 +37,38 @@ def send(guest: Guest, uri: str, downtime_ms: int = 300) -> Any:
     return outcome(guest.monitor)
 
 
+def take_back(guest: Guest, was_running: bool) -> None:
+    """A QEMU that has sent its whole guest waits, whatever became of it."""
+    execute = guest.monitor.execute
+    execute("migrate_cancel")
+    if execute("query-migrate"):
+        outcome(guest.monitor)
+    if execute("query-status")["status"] == "postmigrate":
+        execute("cont")
+        if not was_running:
+            execute("stop")
+
+
 def migrate(guest: Guest, downtime_ms: int = 300, *options: str) -> int:
-    """Returns the milliseconds for which the guest was stopped."""
+    """Returns the milliseconds for which the guest was stopped.
+
+    After a failure the guest goes on where it was.
+    """
     uri = f"unix:guest{guest.number}.migration"
-    target = guest.launch("-incoming", uri, *options)
+    was_running = guest.monitor.execute("query-status")["running"]
+    target = guest.launch("-incoming", "defer", *options)
     with contextlib.ExitStack() as silence:
         try:
             for shell in guest.shells:
                 silence.enter_context(shell.lock)
             monitor = Monitor(target.connections[0])
-            sent = send(guest, uri, downtime_ms)
-            if sent["status"] != "completed":
-                raise LabError(
-                    f"the migration failed: {sent.get('error-desc')}")
-            outcome(monitor)
+            monitor.execute("migrate-incoming", uri=uri,
+                            **{"exit-on-error": False})
+            sent = check(send(guest, uri, downtime_ms))
+            check(outcome(monitor))
         except BaseException:
             target.stop()
+            take_back(guest, was_running)
             raise
         guest.move_to(target, monitor)
     return int(sent["downtime"])
@@ -58,9 +80,7 @@ def through_file(guest: Guest, command: str, file: Path) -> None:
     guest.monitor.execute(command, channels=[{
         "channel-type": "main",
         "addr": {"transport": "file", "filename": str(file), "offset": 0}}])
-    result = outcome(guest.monitor)
-    if result["status"] != "completed":
-        raise LabError(f"{command} failed: {result.get('error-desc')}")
+    check(outcome(guest.monitor))
 
 
 def save(guest: Guest, file: Path) -> None:

@@ -2,35 +2,26 @@
 """QEMU's process, and the file server beside it."""
 
 import os
-import resource
 import socket
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from .files import QEMU, TOOLS, debian_program, tool
-from .processes import Process, connect, end, listen, spawn
+from . import file_server
+from .files import QEMU
+from .processes import Process, end, spawn
 
-# For each tag that a guest can mount, a slot and how its folder is served.
-SHARES = {"work": ("13", ["--cache=auto"]),
-          "root": ("15", ["--cache=always", "--readonly",
-                          "--no-announce-submounts"])}
-ALL_IDS = 2**32 - 1
+SHARE_SLOTS = {"work": "13", "root": "15"}
 
 
 def accelerator() -> list[str]:
-    """QEMU's options for KVM, if this user can have it."""
+    """QEMU's options for KVM if this user can have it, and the best CPU."""
     # Without these, KVM is a kind that cannot run an ordinary x86 kernel.
     flags = {"vmx", "svm"} & set(Path("/proc/cpuinfo").read_text().split())
     if flags and os.access("/dev/kvm", os.R_OK | os.W_OK):
         return ["-accel", "kvm", "-cpu", "host"]
-    return ["-accel", "tcg"]
-
-
-def file_server() -> list[str]:
-    """QEMU's 9p, and Debian 12's virtiofsd, would both block migration."""
-    if TOOLS.exists():
-        return [tool("virtiofsd")]
-    return debian_program("virtiofsd", "usr/libexec/virtiofsd", "trixie")
+    # All the instructions that TCG has. The flags that are off add none: they
+    # make Linux use deeper page tables and "rep movsb", which TCG runs slowly.
+    return ["-accel", "tcg", "-cpu", "max,la57=off,erms=off,fsrm=off,fsrs=off"]
 
 
 class Qemu:
@@ -41,7 +32,6 @@ class Qemu:
                  shares: Mapping[str, Path] | None,
                  program: Path = QEMU) -> None:
         """`arguments` gets a chardev for each connection."""
-        self.log = log
         self.processes: list[Process] = []
         pairs = [socket.socketpair() for _ in range(shells + 1)]
         self.connections = [ours for ours, _ in pairs]
@@ -50,38 +40,18 @@ class Qemu:
                    *arguments([f"socket,fd={each.fileno()}"
                                for each in theirs])]
         for tag, folder in (shares or {}).items():
-            slot, options = SHARES[tag]
-            theirs.append(self.serve_files(folder, options))
+            process, connection = file_server.serve(tag, folder, log)
+            self.processes.append(process)
+            theirs.append(connection)
             command += [
-                "-chardev", f"socket,id={tag},fd={theirs[-1].fileno()}",
-                "-device",
-                f"vhost-user-fs-pci,chardev={tag},tag={tag},addr={slot}"]
-        self.process = self.spawn(
-            command, [*pass_fds, *(each.fileno() for each in theirs)])
+                "-chardev", f"socket,id={tag},fd={connection.fileno()}",
+                "-device", f"vhost-user-fs-pci,chardev={tag},tag={tag},"
+                           f"addr={SHARE_SLOTS[tag]}"]
+        self.process = spawn(
+            command, log, [*pass_fds, *(each.fileno() for each in theirs)])
+        self.processes.append(self.process)
         for each in theirs:
             each.close()
-
-    def spawn(self, command: list[str], pass_fds: list[int]) -> Process:
-        self.processes.append(spawn(command, self.log, pass_fds))
-        return self.processes[-1]
-
-    def serve_files(self, folder: Path, options: list[str]) -> socket.socket:
-        # It holds a descriptor for each file that the guest remembers.
-        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        # Without root it can only make files as this user.
-        owner = [f"--translate-{kind}=squash-guest:0:{ours}:{ALL_IDS}"
-                 for kind, ours in (("uid", os.getuid()), ("gid", os.getgid()))
-                 if os.getuid()]
-        path = self.log.with_suffix(".files")
-        with listen(path) as server:
-            caller = connect(path)
-            path.unlink()
-            self.spawn([*file_server(), f"--fd={server.fileno()}",
-                        f"--shared-dir={folder}", "--sandbox=none", *options,
-                        *owner, "--inode-file-handles=never",
-                        f"--rlimit-nofile={most}", "--log-level=error"],
-                       [server.fileno()])
-        return caller
 
     def stop(self) -> None:
         for process in reversed(self.processes):

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """pvrdma-server: the lab's switch, and the devices of stock QEMUs."""
 
-import json
 import os
 import re
 import subprocess
@@ -19,18 +18,6 @@ OLDEST_QEMU = (10, 1, 1)
 
 def netdev_for(path: Path | str) -> str:
     return f"stream,addr.type=unix,addr.path={escaped(path)}"
-
-
-def vfio_user_device(path: Path | str, slot: int = 10) -> str:
-    return json.dumps({"driver": "vfio-user-pci", "addr": f"{slot}.1",
-                       "socket": {"type": "unix", "path": str(path)}})
-
-
-def sandbox_options() -> list[str]:
-    """An instrumented build needs files and system calls of its own."""
-    return ["--no-sandbox"] * any(
-        name.endswith("SAN_OPTIONS") or name == "GCOV_PREFIX"
-        for name in os.environ)
 
 
 def check_stock_qemu(program: Path) -> None:
@@ -64,17 +51,23 @@ class Server:
         self.log.write_text("")
         self.process = spawn(
             [SERVER, "--dir", ".", "--guest-errors",
-             "--uplink", f"{self.netdev},server=on",
-             *sandbox_options(), *options], self.log)
+             "--uplink", f"{self.netdev},server=on", *options], self.log)
         while "listening in" not in self.log.read_text(errors="replace"):
             if self.process.poll() is not None:
                 raise LabError(self.log.read_text(errors="replace").strip())
             time.sleep(0.005)
+        self.warnings = [line for line in self.log.read_text(
+            errors="replace").splitlines() if "Landlock" in line]
         self.monitor = Monitor(connect(folder / "qmp"))
 
     def add(self, name: str, mac: bytes, **properties: Any) -> None:
         self.monitor.execute("device_add", id=name, mac=mac.hex(":"),
                              **properties)
+
+    def qemu_arguments(self, name: str) -> list[str]:
+        """All that a stock QEMU needs for that VM's device."""
+        return os.fsdecode((self.folder / f"{name}.args").read_bytes()
+                           ).split("\n")[:-1]
 
     def stop(self) -> None:
         end(self.process)

@@ -7,7 +7,7 @@ import socket
 import threading
 
 from .errors import LabError
-from .shell import MULTIPLEX, Shell
+from .shell import MULTIPLEX, Result, Shell
 
 OPEN, DATA, CREDIT, CLOSE = b"odcx"
 # As in lab/guest/agent/streams.c.
@@ -50,6 +50,21 @@ class Streams:
                     return number
         raise LabError(f"the node is running {STREAMS} commands, which is "
                        "its limit")
+
+    def run(self, command: str, seconds: float) -> Result:
+        """For the lab's own commands. One that takes too long is killed."""
+        number = self.reserve()
+        ours, theirs = socket.socketpair()
+
+        def relay() -> None:
+            with theirs:
+                self.relay(number, theirs)
+
+        threading.Thread(target=relay, daemon=True).start()
+        with ours:
+            shell = Shell(ours)
+            shell.start(command)
+            return shell.wait(seconds)
 
     def relay(self, number: int, client: socket.socket) -> None:
         """Until either end closes, which also ends the command."""

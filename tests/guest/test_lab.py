@@ -90,6 +90,19 @@ def test_a_node_is_an_ordinary_machine(lab):
     assert (lab.work / "a").read_text() == "Mapped\n"
 
 
+def test_programs_for_todays_processors_run(lab):
+    assert "x86-64-v3 (supported" in lab(
+        "run 1 /lib64/ld-linux-x86-64.so.2 --help")
+    subprocess.run(
+        ["cc", "-O3", "-march=x86-64-v3", "-o", lab.work / "v3", "-xc", "-"],
+        text=True, check=True, input="""int main(int n) {
+            int sum = 0;
+            for (int i = 0; i < 64 * n; i++) sum += i * n;
+            return __builtin_popcount(sum);
+        }""")
+    assert lab.attempt("run 1 ./v3")[0] == bin(sum(range(64))).count("1")
+
+
 def test_nodes_run_commands_on_each_other(lab):
     data = bytes(range(256)) * 1000
     assert lab.attempt(
@@ -238,7 +251,11 @@ def test_interrupted_up_leaves_nothing(user, end):
 
 @pytest.mark.extended
 def test_stock_qemu(user):
-    user(f"up --qemu {stock_qemu()}")
+    user(f"up --qemu {stock_qemu()} --devices 2")
+    assert "ivshmem" in user.attempt(
+        """qmp 1 migrate '{"uri": "file:state"}'""")[2]
+    user("cut --device 1 1")
+    eventually(lambda: user("run 1 cat /sys/class/net/eth1/carrier") == "0\n")
     with traffic(user):
         eventually(lambda: re.search(r"node1\S* +up +2 .* [1-9]\d*\n",
                                      user("top --count 1")))

@@ -78,6 +78,55 @@ def test_cut_one_device_and_use_the_other(lab):
     lab.rping()
 
 
+def test_all_that_was_set_moves_with_the_node(lab):
+    lab.rping()
+    lab("cut --device 0 1")
+    lab("fault 1 command-error command=alloc-pd count=2")
+    lab("fault --device 1 1 delay ms=1 opcode=atomic")
+    allocate = "run --timeout 30 1 ibv_rc_pingpong -d vmw_pvrdma0"
+    assert "allocate PD" in lab.attempt(allocate)[2]
+    lab("pause 1")
+    rules, counted = lab("fault 1"), lab.json("counters 1")["node1"]
+    for _ in range(2):
+        lab("migrate 1")
+    assert lab.states()[0] == "paused" and lab("fault 1") == rules
+    assert lab.json("counters 1")["node1"]["rdma0"]["completions"] == (
+        counted["rdma0"]["completions"]) > 0
+    lab("resume 1")
+    assert "allocate PD" in lab.attempt(allocate)[2]
+    assert lab("run 1 ibv_devinfo").count("PORT_DOWN") == 1
+    assert not reaches(lab, 2, "node1")
+    lab("heal 1")
+    eventually(lambda: reaches(lab, 2, "node1"))
+    lab.rping()
+    lab("fault --clear 1")
+
+
+def test_a_failed_migration_leaves_the_node_as_it_was(lab):
+    """The new QEMU lacks a device, which it learns only at the very end."""
+    lab("""qmp 3 device_add '{"driver": "virtconsole", "id": "x"}'""")
+    for state, command in (("paused", "pause"), ("running", "resume")):
+        lab(f"{command} 3")
+        for _ in range(2):
+            status, _, errors = lab.attempt("migrate 3")
+            assert status == 1 and "node 3 has not moved" in errors
+            assert "closed its monitor" not in errors
+            assert lab.states()[2] == state
+    lab.rping(3, 1)
+    lab("run 3 'echo still >here'")
+    assert (lab.work / "here").read_text() == "still\n"
+    lab("""qmp 3 device_del '{"id": "x"}'""")
+    lab("migrate 3")
+
+
+def test_why_names_an_interrupted_verb(lab):
+    for _ in range(2):
+        lab("run 2 'echo completion timeout or interrupted >/dev/kmsg'")
+    assert "node2, a verb failed with ETIMEDOUT (2 times)\n  a signal" in lab(
+        "why")
+    assert lab.json("why")["failures"][-1]["count"] == 2
+
+
 def test_partition_and_one_slow_link(lab):
     lab("partition 1,2")
     assert reaches(lab, 1, "node2") and not reaches(lab, 1, "node3")

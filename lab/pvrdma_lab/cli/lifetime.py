@@ -70,7 +70,7 @@ def supervise(plan: Plan, folder: Path, starter: socket.socket) -> None:
         threading.Thread(target=end_unless_kept, args=[starter],
                          daemon=True).start()
         with Supervisor.started(plan, folder) as supervisor:
-            send_line(starter)
+            send_line(starter, warnings=supervisor.server.warnings)
             supervisor.serve()
     except LabError as error:
         send_line(starter, error=str(error))
@@ -83,6 +83,8 @@ def supervise(plan: Plan, folder: Path, starter: socket.socket) -> None:
 def up(name: str, plan: Plan, command: list[str]) -> int:
     """With a command, the lab lasts as long as that, and gets its status."""
     plan.fetch()
+    for warning in plan.warnings():
+        print(f"pvrdma-lab: {warning}", file=sys.stderr)
     held = claim(name)
     ours, theirs = socket.socketpair()
     if not (pid := os.fork()):
@@ -95,8 +97,11 @@ def up(name: str, plan: Plan, command: list[str]) -> int:
     theirs.close()
     kept = False
     try:
-        if error := read_line(ours).get("error"):
-            raise LabError(error)
+        started = read_line(ours)
+        if "error" in started:
+            raise LabError(started["error"])
+        for warning in started["warnings"]:
+            print(warning, file=sys.stderr)
         if command:
             if status := run_on_host(command, name):
                 explain(name, plan)

@@ -48,4 +48,4 @@ class Links:
 def set_cable(node: Node, device: int | None, up: bool) -> None:
     """The guest sees its carrier go, and its port with it."""
     for index in range(len(node.macs)) if device is None else [device]:
-        node.qmp("set_link", {"name": f"net{index}", "up": up})
+        node.qmp("set_link", {"name": node.netdevs[index], "up": up})

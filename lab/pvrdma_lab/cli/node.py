@@ -16,11 +16,21 @@ from ..guest import SLOTS, Guest, mac_address, network_arguments
 from ..migration import migrate, restore
 from .plan import Plan
 from ..processes import end
-from ..server import Server, netdev_for, vfio_user_device
+from ..server import Server
 from ..streams import Streams
 
 ANSWER_SECONDS = 5
 COMMAND_SECONDS = 60
+
+
+def set_up(guest: Guest, commands: list[str], stdin: str = "") -> None:
+    """If the kernel has failed, only the console tells why."""
+    try:
+        guest.run(" && ".join(commands), stdin=stdin.encode())
+    except LabError as error:
+        console = guest.log.read_text(errors="replace")
+        raise LabError(f"node {guest.number} did not start: {error}\n"
+                       f"{console}".strip()) from None
 
 
 class Node:
@@ -42,37 +52,33 @@ class Node:
         self.streams: Streams | None = None
         self.is_ending = False
         self.counters_at_reset: dict[str, dict[str, int]] = {}
-        if self.is_served:
-            for name, mac in zip(self.devices, self.macs):
-                server.add(name, mac, mtu=plan.mtu,
-                           **plan.device_properties(Path()))
+        self.netdevs = [f"net-{self.devices[index]}" if self.is_served
+                        else f"net{index}" for index in indices]
+        self.network = [argument for index in indices
+                        for argument in self.plug_in(index)]
 
-    def wiring(self, index: int) -> tuple[str, str | None]:
-        """Its netdev and device, with paths from the lab's folder."""
+    def plug_in(self, index: int) -> list[str]:
+        """Returns QEMU's arguments, with paths from the lab's folder."""
         if not self.is_served:
-            return self.server.netdev, (self.plan.device(Path())
-                                        if self.has_device else None)
-        name = self.devices[index]
-        return (netdev_for(f"{name}.net"),
-                vfio_user_device(f"{name}.rdma", SLOTS[index]))
-
-    def options(self) -> list[str]:
-        return self.plan.options + (
-            network_arguments(self.number, *self.wiring(1), index=1)
-            if self.plan.devices > 1 else [])
+            return network_arguments(
+                self.number, self.server.netdev, self.plan.device(Path())
+                if self.has_device else None, index=index)
+        self.server.add(self.devices[index], self.macs[index],
+                        mtu=self.plan.mtu, addr=f"{SLOTS[index]}.1",
+                        **self.plan.device_properties(Path()))
+        return self.server.qemu_arguments(self.devices[index])
 
     def check_wanted(self) -> None:
         if self.is_ending:
             raise LabError("the lab is going down")
 
     def launch(self, *more: str) -> Guest:
-        netdev, device = self.wiring(0)
         self.check_wanted()
         self.guest = guest = Guest(
-            self.number, self.server.folder, netdev, device=device,
-            options=self.options(), shells=2, shares=self.plan.shares(),
+            self.number, self.server.folder, self.network,
+            options=self.plan.options, shells=2, shares=self.plan.shares(),
             program=self.plan.qemu or QEMU, files=self.plan.files,
-            first_options=more)
+            kernel_arguments="oops=panic", first_options=more)
         self.check_wanted()
         return guest
 
@@ -84,7 +90,7 @@ class Node:
             return None
         return saved_boots.file_for(
             [QEMU, *plan.files.glob("*.cpio"), *Path(__file__).parents[1].glob(
-                "**/*.py")], self.number, self.wiring(0), self.options(),
+                "**/*.py")], self.number, self.network, plan.options,
             list(plan.shares()), plan.mtu)
 
     def resume_from(self, file: Path) -> Guest | None:
@@ -102,7 +108,7 @@ class Node:
         """All that does not depend on the time or on the host's files."""
         guest, plan = self.launch(), self.plan
         guest.wait_for_boot()
-        guest.run(" && ".join([
+        set_up(guest, [
             f"LAB_DEVICES={plan.devices} lab-network "
             f"{'pvrdma' if self.has_device else 'rxe'} {self.number} "
             f"{plan.mtu}",
@@ -110,7 +116,7 @@ class Node:
             f"hostname node{self.number}", "chmod 666 /dev/infiniband/*",
             *["modprobe virtiofs"] * bool(plan.shares()),
             *["modprobe overlay"] * bool(plan.root),
-            *["lab-alternatives"] * bool(plan.packages)]))
+            *["lab-alternatives"] * bool(plan.packages)])
         return guest
 
     def join(self, guest: Guest) -> None:
@@ -118,13 +124,15 @@ class Node:
         folder = shlex.quote(plan.working_folder())
         hosts = "".join(f"192.0.2.{number} node{number}\n"
                         for number in range(1, plan.nodes + 1))
-        guest.run(" && ".join([
+        set_up(guest, [
             f"date -s @{time.time() + 0.5:.0f}", "cat >>/etc/hosts",
             *["lab-root"] * bool(plan.root),
             f"/.lab/busybox/mkdir -p {folder}",
             *[f"/.lab/busybox/mount -t virtiofs work {folder}"
               ] * bool(plan.share),
-            "lab-agent --listen"]), stdin=hosts.encode())
+            "lab-agent --listen",
+            # From now on an oops is the user's to look into.
+            "echo 0 >/proc/sys/kernel/panic_on_oops"], hosts)
 
     def start(self) -> None:
         with self.lock:
@@ -240,11 +248,30 @@ class Node:
             for name, value in values.items()}
             for device, values in totals.items()}
 
+    def output(self, command: str, seconds: float) -> str:
+        """Empty if the node cannot run it now."""
+        with contextlib.suppress(LabError, OSError):
+            if (streams := self.streams) and self.state() == "running":
+                return streams.run(command, seconds).output
+        return ""
+
     def migrate(self) -> int:
         if self.is_served:
             raise LabError("a stock QEMU would lose the device in a "
                            "migration: leave --qemu out")
         with self.lock:
-            downtime = migrate(self.running_guest())
-            self.counters_at_reset = {}
+            guest = self.running_guest()
+            try:
+                if obstacles := self.output("lab-agent --before-migration",
+                                            COMMAND_SECONDS):
+                    raise LabError(obstacles.strip())
+                counted = self.counters(reset=False)
+                downtime = migrate(guest)
+            except (LabError, OSError) as error:
+                raise LabError(f"node {self.number} has not moved: {error}; "
+                               f"see {guest.log}") from None
+            # The new QEMU counts from zero.
+            self.counters_at_reset = {
+                device: {name: -value for name, value in values.items()}
+                for device, values in counted.items()}
         return downtime

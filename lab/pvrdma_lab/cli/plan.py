@@ -5,11 +5,12 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .. import file_server
 from ..errors import LabError
 from ..files import all_modules, disk, escaped, image, tools_disk
 from ..guest import shared_ram
 from ..kernels import image_for_tree
-from ..qemu import accelerator, file_server
+from ..qemu import accelerator
 from ..server import check_stock_qemu
 
 # The Debian suite that has each.
@@ -62,7 +63,11 @@ class Plan:
             # It gives each start from a saved boot its own random numbers.
             *["-device", "vmgenid"] * (not self.qemu)]
         if self.shares():
-            file_server()
+            file_server.home()
+
+    def warnings(self) -> list[str]:
+        return [warning for share in self.shares().items()
+                if (warning := file_server.warning(*share))]
 
     def shares(self) -> dict[str, Path]:
         return {tag: folder for tag, folder in (("work", self.share),

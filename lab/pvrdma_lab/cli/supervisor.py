@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 from .control import read_line, send_line
 from ..errors import LabError
 from .links import Links, set_cable
-from .node import Node
+from .node import ANSWER_SECONDS, Node
 from .plan import Plan
 from ..processes import listen
 from ..qemu import accelerator
@@ -133,6 +133,12 @@ class Supervisor:
 
     def on_counters(self, node: int, reset: bool) -> Any:
         return self.node(node).counters(reset)
+
+    def on_interrupted_verbs(self) -> list[int]:
+        """For each node, how often its driver has given up waiting."""
+        return for_each(self.nodes, lambda node: node.output(
+            "/.lab/busybox/dmesg", ANSWER_SECONDS
+        ).count("completion timeout or interrupted"))
 
     def on_switch(self) -> Any:
         return self.server.monitor.execute("query-switch")

@@ -8,6 +8,12 @@ from ..errors import LabError
 
 # The longest that a requester can take to give up, with usual settings.
 SAME_TIME_MS = 60_000
+# Only the guest's kernel knows of this failure.
+INTERRUPTED = {
+    "kind": "driver", "what": "a verb failed with ETIMEDOUT",
+    "cause": "a signal interrupted the driver's wait for the device, which "
+             "had carried the command out: block signals around verbs that "
+             "create, change or query objects"}
 
 
 def collect(name: str) -> Any:
@@ -27,6 +33,8 @@ def collect(name: str) -> Any:
                    "peer-node": owners.get(failure.get("peer"))}
         for device in devices for failure in device["failures"]),
         key=lambda failure: int(failure["time-ms"]))
+    failures += [INTERRUPTED | {"node": node, "count": count} for node, count
+                 in enumerate(ask(name, "interrupted_verbs"), 1) if count]
     waiting = [{"node": device["node"], "qp": qp["number"],
                 "waits-for": qp["waits-for"]}
                for device in devices for qp in device["qps"]
