@@ -60,7 +60,7 @@ class Server:
             errors="replace").splitlines() if "Landlock" in line]
         self.monitor = Monitor(connect(folder / "qmp"))
 
-    def add(self, name: str, mac: bytes, **properties: Any) -> None:
+    def add(self, name: str, mac: bytes, /, **properties: Any) -> None:
         self.monitor.execute("device_add", id=name, mac=mac.hex(":"),
                              **properties)
 

@@ -8,14 +8,14 @@ import sys
 from . import commands
 from ..errors import LabError
 from .lifetime import END_SIGNALS, unwind
-from .parser import make_parser
+from .parser import parse_arguments
 
 # As with env and docker, so that a script can tell it from a command's own.
 OWN_FAILURE = 125
 
 
 def main() -> int:
-    arguments = make_parser().parse_args()
+    arguments = parse_arguments()
     for each in END_SIGNALS:
         # nohup's choice, and a shell's for its background jobs, stand.
         if signal.getsignal(each) != signal.SIG_IGN or each == signal.SIGTERM:

@@ -20,11 +20,12 @@ from ..server import netdev_for
 
 
 def up(args: Namespace) -> int:
-    if any(node > args.nodes for node in args.soft_roce):
+    if any(not 1 <= node <= args.nodes for node in args.soft_roce):
         raise LabError(f"--soft-roce needs nodes from 1 to {args.nodes}")
     if args.fabric and (args.loss or args.delay):
         raise LabError("--fabric goes around the switch, which makes the loss "
                        "and delay: leave one or the other out")
+    faults.with_addresses(args.properties.get("faults", ""), args.nodes, 0)
     root = args.root and Path(args.root).resolve()
     if root and args.package:
         raise LabError("-p adds to the lab's own root: install the packages "
@@ -37,7 +38,7 @@ def up(args: Namespace) -> int:
         nodes=args.nodes, soft_roce=args.soft_roce,
         packages=sorted(set(args.package)), root=root, kernel=args.kernel,
         share=None if args.no_share else Path.cwd(), fabric=args.fabric,
-        properties=dict(each.split("=", 1) for each in args.property),
+        properties=args.properties,
         devices=args.devices, loss=args.loss / 100, delay_ms=args.delay,
         mtu=args.mtu, mebibytes=args.memory, cpus=args.cpus, cold=args.cold,
         qemu=args.qemu and Path(shutil.which(args.qemu) or args.qemu
@@ -142,9 +143,11 @@ def migrate(args: Namespace) -> None:
 
 def qmp(args: Namespace) -> None:
     try:
-        arguments = dict(json.loads(args.arguments))
-    except (ValueError, TypeError):
-        raise LabError("the arguments must be a JSON object") from None
+        arguments = json.loads(args.arguments)
+    except (ValueError, RecursionError):
+        arguments = None
+    if not isinstance(arguments, dict):
+        raise LabError("the arguments must be a JSON object")
     print(json.dumps(monitor_of(args.name, args.node)(args.command,
                                                       **arguments), indent=2))
 
@@ -165,16 +168,15 @@ def fault(args: Namespace) -> None:
     execute, lab = monitor_of(args.name, args.node), ask(args.name, "status")
     rules = execute("query-rdma-faults")
     devices = lab["nodes"][args.node - 1]["devices"]
-    chosen = devices if args.device is None else devices[args.device:][:1]
+    chosen = {name: index for index, name in enumerate(devices)
+              if args.device in (None, index)}
     if not chosen:
         raise LabError(f"node {args.node} has no such pvrdma device")
-    if args.clear:
-        for device in chosen:
-            execute("rdma-clear-faults", id=device)
-    if args.rule:
-        execute("rdma-inject", id=chosen[0], **faults.parse(args.rule, lab))
-    elif not args.clear:
-        rules = [rule for rule in rules if rule["id"] in chosen]
+    rules = [rule for rule in rules if rule["id"] in chosen]
+    if args.rule or args.clear:
+        faults.change(execute, chosen, len(lab["nodes"]), args.rule,
+                      rules if args.clear else None)
+    else:
         report(args, rules, "".join(f"{faults.describe(rule)}\n"
                                     for rule in rules))
 

@@ -61,11 +61,12 @@ class Node:
         """Returns QEMU's arguments, with paths from the lab's folder."""
         if not self.is_served:
             return network_arguments(
-                self.number, self.server.netdev, self.plan.device(Path())
-                if self.has_device else None, index=index)
+                self.number, self.server.netdev,
+                self.plan.device(Path(), index) if self.has_device else None,
+                index=index)
         self.server.add(self.devices[index], self.macs[index],
                         mtu=self.plan.mtu, addr=f"{SLOTS[index]}.1",
-                        **self.plan.device_properties(Path()))
+                        **self.plan.device_properties(Path(), index))
         return self.server.qemu_arguments(self.devices[index])
 
     def check_wanted(self) -> None:
@@ -231,6 +232,9 @@ class Node:
         is_for_device = "rdma" in command or subject in ("stats", "info rdma")
         if not (self.is_served and is_for_device):
             return self.running_guest().monitor.execute(command, **arguments)
+        if command == "rdma-clear-faults" and "id" not in arguments:
+            raise LabError("the server has all nodes' devices: give an id, "
+                           f"such as {self.devices[0]}")
         answer = self.server.monitor.execute(command, **arguments)
         if command.startswith("query-rdma"):
             return [each for each in answer if each["id"] in self.devices]

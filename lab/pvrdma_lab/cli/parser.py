@@ -4,11 +4,15 @@
 import argparse
 import os
 import re
+import sys
 from collections.abc import Callable
+from typing import Any
 
 from . import commands
 
 MAX_NODES = 32
+# What the lab itself gives each device.
+OWN_PROPERTIES = ("id", "driver", "bus", "addr", "mac", "mtu")
 Parser = argparse.ArgumentParser
 # Adds a command, given its name, its action and what it does.
 Add = Callable[..., Parser]
@@ -23,13 +27,57 @@ def ranged(kind: type[int] | type[float], lowest: float,
         except ValueError:
             pass
         raise argparse.ArgumentTypeError(
-            f"use a number from {lowest} to {highest}")
+            f"'{text}' is not a {'whole ' * (kind is int)}number from "
+            f"{lowest} to {highest}")
 
     return parse
 
 
+def node_number(text: str) -> int:
+    """As 2 or node2. The lab knows which there are."""
+    if found := re.fullmatch(r"(?i)(?:node)?(\d{1,9})", text.strip()):
+        return int(found[1])
+    raise argparse.ArgumentTypeError(f"'{text}' is not a node, such as 1")
+
+
 def listed(parse: Callable[[str], object]) -> Callable[[str], list[object]]:
-    return lambda text: [parse(each) for each in text.split(",")]
+    return lambda text: [parse(each)
+                         for each in text.replace(",", " ").split() or [text]]
+
+
+def path(text: str) -> str:
+    """No shell expands the ~ in --logs=~/x, or in the action's options."""
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
+    return os.path.expanduser(text)
+
+
+def monitor_address(text: str) -> str:
+    """The resolver would keep the low 16 bits of a port."""
+    if found := re.fullmatch(r"[^/]+:(\d+)", text):
+        ranged(int, 1, 65535)(found[1])
+    return path(text)
+
+
+def device_property(text: str) -> tuple[str, str]:
+    name, equals, value = (each.strip() for each in text.partition("="))
+    if not equals or not re.fullmatch(r"[a-z][a-z-]*", name):
+        raise argparse.ArgumentTypeError("use NAME=VALUE, with the name in "
+                                         "lower case")
+    if name in OWN_PROPERTIES:
+        raise argparse.ArgumentTypeError(f"the lab sets {name}= itself")
+    return name, value
+
+
+class AddProperty(argparse.Action):
+    """The last value counts, as in QEMU, but rules for faults add up."""
+
+    def __call__(self, parser: Parser, namespace: argparse.Namespace,
+                 values: Any, option_string: str | None = None) -> None:
+        name, value = values
+        if name == "faults" and name in namespace.properties:
+            value = f"{namespace.properties[name]}; {value}"
+        namespace.properties = namespace.properties | {name: value}
 
 
 def matching(pattern: str, advice: str) -> Callable[[str], str]:
@@ -42,11 +90,10 @@ def matching(pattern: str, advice: str) -> Callable[[str], str]:
 
 
 def add_up_options(up: Parser) -> None:
-    node = ranged(int, 1, MAX_NODES)
     package = matching(r"[a-z0-9][a-z0-9+.-]+", "use Debian's package names")
-    up.add_argument("-n", "--nodes", type=node, default=2, metavar="N",
-                    help="how many guests (2)")
-    up.add_argument("--soft-roce", type=listed(node), action="extend",
+    up.add_argument("-n", "--nodes", type=ranged(int, 1, MAX_NODES), default=2,
+                    metavar="N", help="how many guests (2)")
+    up.add_argument("--soft-roce", type=listed(node_number), action="extend",
                     default=[], metavar="NODES",
                     help="give these, such as 2,3, Soft-RoCE instead")
     up.add_argument("-p", "--package", type=listed(package), action="extend",
@@ -64,23 +111,24 @@ def add_up_options(up: Parser) -> None:
                     metavar="MIB", help="each guest's RAM (1024)")
     up.add_argument("--cpus", type=ranged(int, 1, 64), default=1, metavar="N",
                     help="each guest's processors (1)")
-    up.add_argument("--qemu", metavar="PATH",
+    up.add_argument("--qemu", type=path, metavar="PATH",
                     help="run this stock QEMU, with pvrdma-server's devices")
     up.add_argument("--no-share", action="store_true",
                     help="keep the working folder from the guests")
     roots = up.add_mutually_exclusive_group()
     roots.add_argument("--host-root", dest="root", action="store_const",
                        const="/", help="give the nodes this host's files")
-    roots.add_argument("--root", metavar="DIR",
+    roots.add_argument("--root", type=path, metavar="DIR",
                        help="give them this unpacked image's")
-    up.add_argument("--kernel", default="6.1",
+    up.add_argument("--kernel", type=path, default="6.1",
                     help="6.1, 6.12, newest, or a built kernel tree (6.1)")
     up.add_argument("--devices", type=ranged(int, 1, 2), default=1,
                     metavar="N", help="each node's RDMA devices (1)")
-    up.add_argument("--property", action="append", default=[],
-                    type=matching(r"[a-z][a-z-]*=.*", "use NAME=VALUE"),
+    up.add_argument("--property", type=device_property, action=AddProperty,
+                    dest="properties", default={},
                     metavar="NAME=VALUE", help="give each device this")
-    up.add_argument("--logs", metavar="DIR", help="keep the logs there")
+    up.add_argument("--logs", type=path, metavar="DIR",
+                    help="keep the logs there")
     up.add_argument("--cold", action="store_true",
                     help="neither use nor save a saved boot")
     up.add_argument("command", nargs="*", metavar="-- COMMAND",
@@ -112,46 +160,54 @@ def add_device(command: Parser) -> Parser:
     return command
 
 
-def add_sessions(add: Add) -> None:
-    run = add_session_options(add("run", commands.run,
-                                  "run a command in a node"))
+def add_run_options(run: Parser) -> Parser:
+    add_session_options(run)
     run.add_argument("--timeout", type=SECONDS, metavar="SECONDS",
                      help="end it after this long")
     run.add_argument("-t", "--tty", action="store_true",
                      help="give it a terminal")
-    run.add_argument("node", type=int)
+    return run
+
+
+def add_sessions(add: Add) -> None:
+    run = add_run_options(add("run", commands.run, "run a command in a node"))
+    run.add_argument("node", type=node_number)
     run.add_argument("command", nargs=argparse.REMAINDER)
     add_session_options(add("shell", commands.shell, "open a shell in a node")
-                        ).add_argument("node", type=int, nargs="?", default=1)
+                        ).add_argument("node", type=node_number, nargs="?",
+                                       default=1)
 
 
 def add_reports(add: Add) -> None:
     add_json(add("status", commands.status,
                  "list the nodes, or describe one's device")
-             ).add_argument("node", type=int, nargs="?")
+             ).add_argument("node", type=node_number, nargs="?")
     add_json(add("why", commands.explain,
                  "give the latest failures and their causes"))
     top = add_json(add("top", commands.watch, "show live rates and errors"))
-    top.add_argument("--qmp", action="append", metavar="SOCKET",
+    top.add_argument("--qmp", type=monitor_address, action="append",
+                     metavar="SOCKET",
                      help="watch this QEMU, not a lab: a path, or HOST:PORT")
     top.add_argument("--interval", type=SECONDS, default=1, metavar="SECONDS",
                      help="between samples (1)")
     top.add_argument("--count", type=ranged(int, 1, 10**9), metavar="N",
                      help="end after this many")
-    counters = add_json(add("counters", commands.print_counters,
-                            "print the counters"))
-    counters.add_argument("node", type=int, nargs="?")
-    counters.add_argument("--prometheus", action="store_true",
-                          help="print Prometheus's text format")
+    counters = add("counters", commands.print_counters, "print the counters")
+    counters.add_argument("node", type=node_number, nargs="?")
+    formats = counters.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print JSON")
+    formats.add_argument("--prometheus", action="store_true",
+                         help="print Prometheus's text format")
     counters.add_argument("--reset", action="store_true",
                           help="count the devices' from zero again")
     capture = add("capture", commands.record, "record the switch's frames")
-    capture.add_argument("file", help="a pcap file, or - for standard output")
+    capture.add_argument("file", type=path,
+                         help="a pcap file, or - for standard output")
     capture.add_argument("--seconds", type=SECONDS, help="end after this long")
     capture.add_argument("--keep", type=ranged(int, 1, 1 << 20), metavar="MIB",
                          help="past this size, rename it and start again")
     qmp = add("qmp", commands.qmp, "send a command to a node's monitor")
-    qmp.add_argument("node", type=int)
+    qmp.add_argument("node", type=node_number)
     qmp.add_argument("command")
     qmp.add_argument("arguments", nargs="?", default="{}", help="as JSON")
 
@@ -159,29 +215,32 @@ def add_reports(add: Add) -> None:
 def add_troubles(add: Add) -> None:
     fault = add_device(add_json(add(
         "fault", commands.fault, "add a rule for faults, or list the rules")))
-    fault.add_argument("--clear", action="store_true", help="remove them")
-    fault.add_argument("node", type=int)
-    fault.add_argument("rule", nargs="*", metavar="FAULT KEY=VALUE")
+    fault.add_argument("--clear", action="store_true",
+                       help="remove them, or those whose numbers follow")
+    fault.add_argument("node", type=node_number)
+    fault.add_argument("rule", nargs="*", default=[],
+                       metavar="FAULT KEY=VALUE")
     for name, text in (("crash", "kill a node"),
                        ("reboot", "start a node afresh"),
                        ("pause", "stop a node's clock"),
                        ("resume", "let a paused node go on")):
-        add(name, getattr(commands, name), text).add_argument("node", type=int)
+        add(name, getattr(commands, name), text).add_argument(
+            "node", type=node_number)
     cut = add_device(add("cut", commands.cut,
                          "unplug a node, or part two nodes"))
-    cut.add_argument("node", type=int)
-    cut.add_argument("other", type=int, nargs="?")
+    cut.add_argument("node", type=node_number)
+    cut.add_argument("other", type=node_number, nargs="?")
     heal = add_device(add("heal", commands.heal,
                           "undo a cut, or all changes to the links"))
-    heal.add_argument("node", type=int, nargs="?")
-    heal.add_argument("other", type=int, nargs="?")
+    heal.add_argument("node", type=node_number, nargs="?")
+    heal.add_argument("other", type=node_number, nargs="?")
     add("partition", commands.partition, "part groups of nodes").add_argument(
-        "groups", type=listed(ranged(int, 1, MAX_NODES)), nargs="+",
+        "groups", type=listed(node_number), nargs="+",
         metavar="NODES", help="such as 1,2")
     link = add_device(add("link", commands.impair,
                           "change the link between two nodes"))
-    link.add_argument("node", type=int)
-    link.add_argument("other", type=int)
+    link.add_argument("node", type=node_number)
+    link.add_argument("other", type=node_number)
     link.add_argument("--loss", type=ranged(float, 0, 100), metavar="PERCENT",
                       help="lose this share of RoCE frames")
     link.add_argument("--delay", type=ranged(float, 0, 1000), metavar="MS",
@@ -190,7 +249,16 @@ def add_troubles(add: Add) -> None:
                       help="carry this much a second; 0 for no limit")
 
 
-def make_parser() -> Parser:
+def add_name(command: Parser) -> Parser:
+    command.add_argument(
+        "--name", default=os.environ.get("PVRDMA_LAB") or "default",
+        type=matching(r"[\w-]{1,24}", "use 1-24 letters or digits"),
+        help="which lab ($PVRDMA_LAB, or default)")
+    return command
+
+
+def make_parsers() -> tuple[Parser, dict[str, Parser]]:
+    """The program's, and each command's."""
     parser = Parser(
         prog="pvrdma-lab", description="An RDMA cluster on one machine.")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -199,12 +267,7 @@ def make_parser() -> Parser:
             text: str, of_a_lab: bool = True) -> Parser:
         command = subparsers.add_parser(name, help=text, description=text)
         command.set_defaults(action=action)
-        if of_a_lab:
-            command.add_argument(
-                "--name", default=os.environ.get("PVRDMA_LAB") or "default",
-                type=matching(r"[\w-]{1,24}", "use 1-24 letters or digits"),
-                help="which lab ($PVRDMA_LAB, or default)")
-        return command
+        return add_name(command) if of_a_lab else command
 
     add_up_options(add("up", commands.up, "start a lab"))
     add_sessions(add)
@@ -212,7 +275,7 @@ def make_parser() -> Parser:
     add_troubles(add)
     add_json(add("migrate", commands.migrate,
                  "move a running node to a new QEMU")
-             ).add_argument("node", type=int)
+             ).add_argument("node", type=node_number)
     add("down", commands.down, "end a lab")
     add("args", commands.print_arguments,
         "print QEMU's arguments that join your own VM to the lab"
@@ -222,4 +285,26 @@ def make_parser() -> Parser:
         "boot two guests and show RDMA between them", of_a_lab=False)
     add("image", commands.print_image,
         "build the guest image and print its folder", of_a_lab=False)
-    return parser
+    return parser, subparsers.choices
+
+
+def parse_arguments() -> argparse.Namespace:
+    """A command's options may come before, between or after its arguments."""
+    parser, parsers = make_parsers()
+    name, *words = sys.argv[1:] or [""]
+    if name not in parsers:
+        if name.startswith("--name"):
+            parser.error("--name goes after the command")
+        return parser.parse_args()
+    if name not in ("run", "up"):
+        return parsers[name].parse_intermixed_args(words)
+    # These two end in the user's own command, which never starts with "-".
+    args = parsers[name].parse_args(words)
+    if args.command and args.command[0].startswith("-"):
+        if name == "up":
+            parsers[name].error(f"'{args.command[0]}' is not an option: give "
+                                "an option and its value as two arguments")
+        rest = add_name(add_run_options(Parser(prog=parsers[name].prog)))
+        rest.add_argument("command", nargs=argparse.REMAINDER)
+        rest.parse_args(args.command, args)
+    return args

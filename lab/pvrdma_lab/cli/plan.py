@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from . import faults
 from .. import file_server
 from ..errors import LabError
 from ..files import all_modules, disk, escaped, image, tools_disk
@@ -77,14 +78,17 @@ class Plan:
         """As the nodes see it."""
         return str(self.share if self.root and self.share else "/work")
 
-    def device_properties(self, folder: Path) -> dict[str, str]:
+    def device_properties(self, folder: Path, index: int) -> dict[str, str]:
         fabric = {"fabric": str(folder / "fabric")} if self.fabric else {}
-        return fabric | self.properties
+        return fabric | {
+            key: faults.with_addresses(value, self.nodes, index)
+            if key == "faults" else value
+            for key, value in self.properties.items()}
 
-    def device(self, folder: Path) -> str:
+    def device(self, folder: Path, index: int = 0) -> str:
         return ",".join(["pvrdma", *(
             f"{key}={escaped(value)}"
-            for key, value in self.device_properties(folder).items())])
+            for key, value in self.device_properties(folder, index).items())])
 
 
 def check_root(root: Path) -> str | None:
