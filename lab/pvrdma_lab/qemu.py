@@ -32,6 +32,7 @@ class Qemu:
                  shares: Mapping[str, Path] | None,
                  program: Path = QEMU) -> None:
         """`arguments` gets a chardev for each connection."""
+        self.log = log
         self.processes: list[Process] = []
         pairs = [socket.socketpair() for _ in range(shells + 1)]
         self.connections = [ours for ours, _ in pairs]
