@@ -154,7 +154,7 @@ static int allow_all(scmp_filter_ctx filter, const char *list)
     return error;
 }
 
-/* Others could lock a file, or have the kernel signal another process. */
+/* Other commands could lock a file, or signal another process. */
 static int allow_fcntl(scmp_filter_ctx filter)
 {
     static const int commands[] = { F_DUPFD,     F_DUPFD_CLOEXEC, F_GETFD,
@@ -187,14 +187,18 @@ static char *load(scmp_filter_ctx filter, int error)
     return error ? failure("system calls", -error) : NULL;
 }
 
+static int allow_socket(scmp_filter_ctx filter, int family, int type)
+{
+    return seccomp_rule_add(
+        filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 2,
+        SCMP_A0(SCMP_CMP_EQ, family),
+        SCMP_A1(SCMP_CMP_MASKED_EQ, SOCKET_TYPE_MASK, type));
+}
+
 static int allow_ip(scmp_filter_ctx filter, int type)
 {
-    struct scmp_arg_cmp is_type =
-        SCMP_A1(SCMP_CMP_MASKED_EQ, SOCKET_TYPE_MASK, type);
-
-    return seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 2, SCMP_A0(SCMP_CMP_EQ, AF_INET), is_type) ?:
-               seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 2,
-                                SCMP_A0(SCMP_CMP_EQ, AF_INET6), is_type);
+    return allow_socket(filter, AF_INET, type) ?:
+               allow_socket(filter, AF_INET6, type);
 }
 
 /*
@@ -219,8 +223,7 @@ static bool must_finish(const Sandbox *sandbox)
 
 static char *confine_calls(const Sandbox *sandbox)
 {
-    /* With ENOSYS, glibc does without clone3, whose flags a filter cannot see.
-     */
+    /* ENOSYS makes glibc do without clone3, whose flags seccomp cannot see. */
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
     int error = allow_all(filter, calls)                                     ?:
                     allow_fcntl(filter)                                      ?:

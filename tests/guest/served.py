@@ -18,10 +18,6 @@ def stock_qemu(target="x86_64"):
     return cached_folder("scripts/fetch-stock-qemu.sh", target) / "qemu"
 
 
-def arguments_in(file):
-    return file.read_text().split("\n")[:-1]
-
-
 def served(server, number, properties=None, **arguments):
     """Adds a device, and returns the arguments for a guest that has it."""
     server.add(f"node{number}", mac_address(number), mtu=MTU,

@@ -15,7 +15,7 @@ from pvrdma_lab.files import QEMU, TOP, image
 from pvrdma_lab.guest import KERNEL_ARGUMENTS, SHELLS, Machine, mac_address
 from pvrdma_lab.pair import boot
 from pvrdma_lab.shell import Shell
-from served import MTU, arguments_in, boot_on, running_server, stock_qemu
+from served import MTU, boot_on, running_server, stock_qemu
 
 DOMAINS = TOP / "docs/libvirt"
 # As anyone but root, it keeps to the XDG folders and leaves the system alone.
@@ -116,7 +116,7 @@ def test_soft_domain_does_rdma(virsh, folder):
 
 def test_server_domain_has_the_servers_arguments():
     with running_server("--vm", "rdma1,mac=52:54:00:00:00:01") as server:
-        assert arguments_in(server.folder / "rdma1.args") == [
+        assert server.qemu_arguments("rdma1") == [
             each.get("value").replace("/run/pvrdma-server-libvirt-qemu",
                                       str(server.folder.resolve()))
             for each in documented("server.xml").iterfind(".//{*}arg")]
@@ -128,8 +128,8 @@ def test_server_domain_does_rdma_and_cannot_be_saved(virsh, folder):
     with running_server() as server, boot_on(
             server, {"netdev": server.netdev}) as (peer,):
         server.add("rdma1", mac_address(3), mtu=MTU)
-        for argument, line in zip(domain.iterfind(".//{*}arg"), arguments_in(
-                server.folder / "rdma1.args"), strict=True):
+        for argument, line in zip(domain.iterfind(".//{*}arg"),
+                                  server.qemu_arguments("rdma1"), strict=True):
             argument.set("value", line)
         with started(virsh, folder, domain, 3) as (name, guest):
             with pytest.raises(subprocess.CalledProcessError):

@@ -15,7 +15,7 @@ from pvrdma_lab.guest import MACHINES, mac_address, shared_ram
 from pvrdma_lab.monitor import Monitor
 from pvrdma_lab.processes import connect, end, spawn
 from pvrdma_lab.server import Server
-from served import arguments_in, running_server, stock_qemu
+from served import running_server, stock_qemu
 
 VM = "a,mac=52:54:00:00:00:01"
 PVRDMA_IDS = "0x082015ad"
@@ -23,15 +23,14 @@ QEMUS_OWN_TIMEOUT_SECONDS = 5
 
 
 @contextlib.contextmanager
-def qemu_with(folder, *files, program=None, machine=MACHINES["amd64"]):
+def qemu_with(folder, arguments, program=None, machine=MACHINES["amd64"]):
     """Its monitor. It runs in that folder, which is not the server's."""
     ours, theirs = socket.socketpair()
     log = folder / "qemu.log"
     process = spawn(
         [program or stock_qemu(), *machine, *shared_ram(64),
          "-S", "-nodefaults", "-display", "none", "-qmp", "chardev:qmp",
-         "-chardev", f"socket,id=qmp,fd={theirs.fileno()}",
-         *(each for file in files for each in arguments_in(file))],
+         "-chardev", f"socket,id=qmp,fd={theirs.fileno()}", *arguments],
         log, [theirs.fileno()])
     theirs.close()
     try:
@@ -71,7 +70,7 @@ def test_any_folder_will_do(tmp_path_factory, name):
     (top / name).mkdir()
     server = Server(top / name, "--vm", VM)
     try:
-        with qemu_with(top, top / name / "a.args") as qemu:
+        with qemu_with(top, server.qemu_arguments("a")) as qemu:
             assert read_ids(qemu) == PVRDMA_IDS
             eventually(lambda: ports_up(server) == [True])
     finally:
@@ -85,7 +84,8 @@ def test_two_devices_cannot_migrate_or_be_unplugged(tmp_path, architecture,
                                                     target):
     with running_server("--vm", VM) as server:
         server.add("2.b", mac_address(2), addr="14.1")
-        with qemu_with(tmp_path, *server.folder.glob("*.args"),
+        both = server.qemu_arguments("a") + server.qemu_arguments("2.b")
+        with qemu_with(tmp_path, both,
                        program=stock_qemu(target),
                        machine=MACHINES[architecture]) as qemu:
             assert [(each["slot"], each["function"])
@@ -109,8 +109,8 @@ def test_file_lasts_as_long_as_its_vm():
         file.rmdir()
         file.write_text("-left\n-behind\n" * 100)
         server.add("a", mac_address(1))
-        assert arguments_in(file)[0] == "-netdev"
-        assert "-behind" not in arguments_in(file)
+        assert server.qemu_arguments("a")[0] == "-netdev"
+        assert "-behind" not in server.qemu_arguments("a")
         assert not file.stat().st_mode & 0o077
         server.monitor.execute("device_del", id="a")
         server.monitor.wait_for("DEVICE_DELETED")
@@ -119,7 +119,7 @@ def test_file_lasts_as_long_as_its_vm():
 
 def test_guest_is_offered_no_s3(tmp_path):
     with running_server("--vm", VM) as server, qemu_with(
-            tmp_path, server.folder / "a.args") as qemu:
+            tmp_path, server.qemu_arguments("a")) as qemu:
         bridge = qemu.execute("qom-get", path="/machine",
                               property="acpi-device")
         assert qemu.execute("qom-get", path=bridge, property="disable_s3")
@@ -133,7 +133,7 @@ def freeze(process):
 @pytest.mark.extended
 def test_device_survives_a_slow_reply(tmp_path):
     with running_server("--vm", VM) as server, qemu_with(
-            tmp_path, server.folder / "a.args") as qemu:
+            tmp_path, server.qemu_arguments("a")) as qemu:
         freeze(server.process)
         threading.Timer(QEMUS_OWN_TIMEOUT_SECONDS + 1,
                         server.process.send_signal, [signal.SIGCONT]).start()

@@ -12,7 +12,7 @@ from pvrdma_lab.errors import LabError
 from pvrdma_lab.files import QEMU, SERVER
 from pvrdma_lab.processes import connect
 from pvrdma_lab.server import Server
-from served import arguments_in, running_server
+from served import running_server
 
 VM = "a,mac=52:54:00:00:00:01"
 FRAME = bytes([0, 0, 0, 60, *[255] * 6, 2, *range(53)])
@@ -78,7 +78,7 @@ def test_qemu_without_vfio_user_is_named():
         ended = subprocess.run(
             [QEMU, "-M", "q35", "-display", "none", "-nodefaults",
              *(each.replace("vfio", "absent")
-               for each in arguments_in(server.folder / "a.args"))],
+               for each in server.qemu_arguments("a"))],
             capture_output=True, timeout=60)
         assert ended.returncode == 1
         eventually(lambda: "10.1.1 or later" in server.log.read_text())

@@ -39,7 +39,7 @@ def patched_qemu(tmp_path):
 @pytest.mark.slow
 def test_qemu_refuses_migration_and_survives_unplug(tmp_path, patched_qemu):
     with running_server("--vm", VM) as server, qemu_with(
-            tmp_path, program=patched_qemu, machine=["-M", "pc"]) as qemu:
+            tmp_path, [], program=patched_qemu, machine=["-M", "pc"]) as qemu:
         for _ in range(2):
             qemu.execute("device_add", driver="vfio-user-pci", id="rdma",
                          addr="10.0", socket={
