@@ -74,7 +74,7 @@ def test_different_mtus_are_named_and_traced(guests):
     assert connection(client)["state"] == "error"
     kill(*shells)
     log = client.log.read_text()
-    assert log.count("the two ends' MTUs differ") == 1
+    assert log.count("4096, above its port's active_mtu of 1024") == 1
     assert {"tx_drop_over_mtu", "timeouts", "retries_exhausted"} <= set(
         re.findall(r"rdma_(?:note|guest_error) (\w+)", log))
 

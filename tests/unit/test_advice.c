@@ -7,6 +7,7 @@
 
 #define TEST_GROUP "advice"
 #define MTUS_DIFFER "the two ends' MTUs differ"
+#define ABOVE_THE_PORTS "path_mtu 2048, above its port's active_mtu of 1024"
 
 TEST(path_mtu_above_the_links)
 {
@@ -17,7 +18,20 @@ TEST(path_mtu_above_the_links)
     post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 2048);
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_RETRY_EXC_ERR);
     expect_stat(&p->a, "tx_drop_over_mtu", 8);
-    expect_warning(&p->a, "Ethernet MTU of 1500: " MTUS_DIFFER);
+    expect_warning(&p->a, ABOVE_THE_PORTS);
+    expect_cause(&p->a, "retries exceeded: this QP has " ABOVE_THE_PORTS);
+}
+
+TEST(path_mtu_above_the_links_of_a_reads_responder)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .mtu = 2048 });
+
+    p->b.node->link.mtu = 1500;
+    pvrdma_link_configured(p->b.node->pv);
+    post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_READ), 2048);
+    expect_cqe(p->a.send_cq, PVRDMA_STATUS_RETRY_EXC_ERR);
+    expect_warning(&p->b, ABOVE_THE_PORTS);
+    expect_cause(&p->b, "a READ from 192.0.2.1: this QP has " ABOVE_THE_PORTS);
 }
 
 TEST(path_mtus_differ)

@@ -212,3 +212,45 @@ NETDEV_TEST(only_the_latest_are_kept_and_repeats_are_counted)
     g_assert_cmpuint(log->latest[log->count - 1].count, ==, 100);
     expect_cause(&p->b, "Q_Key 0xc7,");
 }
+
+static void remove_address(End *end)
+{
+    driver_run(end->driver, (PvrdmaRequest){ .cmd = PVRDMA_COMMAND_DESTROY_BIND,
+                                             .destroy_bind.index = GID_IPV4 });
+}
+
+TEST_ON(ON_SOFT | ON_LANES, removed_address_neither_sends_nor_receives)
+{
+    static const uint8_t untouched[END_BYTES];
+
+    for (int i = 0; i < 12; i++) {
+        g_autoptr(Pair) p = pair_new((Setup){ .loopback = i / 4 == 1 });
+        End *loser = i & 1 ? &p->b : &p->a;
+
+        end_randomise(&p->a);
+        remove_address(loser);
+        if (i / 4 == 2) {
+            sim_migrate(loser->node);
+        }
+        post(&p->a, wqe_to(&p->b, WRITE), i & 2 ? END_BYTES : 64);
+        expect_cqe(p->a.send_cq, PVRDMA_STATUS_RETRY_EXC_ERR);
+        expect_bytes(p->b.mr, 0, untouched, END_BYTES);
+        if (loser == &p->a) {
+            expect_cause(loser, "removed this QP's address, 192.0.2.1");
+        }
+    }
+}
+
+TEST_ON(ON_SOFT | ON_LANES, connection_goes_on_when_its_address_returns)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ 0 });
+    const uint8_t *sent = end_randomise(&p->a);
+
+    remove_address(&p->a);
+    post(&p->a, wqe_to(&p->b, WRITE), END_BYTES);
+    sim_run_for(p->sim, 2 * TIMEOUT_NS);
+    g_assert_cmpuint(sim_stat(p->a.node, "tx_drop_no_address"), >, 0);
+    bind_ipv4(&p->a, 5, 1);
+    expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+    expect_bytes(p->b.mr, 0, sent, END_BYTES);
+}

@@ -205,19 +205,6 @@ LANES_TEST(loan_is_revoked_before_its_request_completes_in_error)
     g_assert_cmpuint(p->a.node->vectors[PVRDMA_VECTOR_CQ], ==, 1);
 }
 
-LANES_TEST(revocation_during_the_copy_keeps_the_last_bytes_back)
-{
-    g_autoptr(Pair) p = pair_new((Setup){ 0 });
-    uint64_t page = sim_new_page(p->a.node);
-    uint8_t data[100], revoked = true;
-    RdmaReader from = { data, sizeof(data), NULL, &revoked };
-
-    memset(data, 1, sizeof(data));
-    g_assert_false(rdma_dma_scatter(sim_device(p->a.node), page, &from,
-                                    sizeof(data), true));
-    g_assert_cmpuint(*(uint8_t *)sim_ram(p->a.node, page + 99), ==, 0);
-}
-
 LANES_TEST(impossible_runs_end_the_link_only)
 {
     static const FabricPiece pieces[] = {

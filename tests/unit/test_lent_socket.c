@@ -7,6 +7,7 @@
 
 #include "fixture.h"
 #include "hw/rdma/roce/roce_offload.h"
+#include "hw/rdma/soft/soft_state.h"
 
 #define TEST_GROUP "lent_socket"
 
@@ -244,5 +245,59 @@ NETDEV_TEST(rules_reach_each_packet_on_a_tap)
     add_rule(&p->a, "corrupt after=3 count=1");
     move_checked(p, END_BYTES);
     expect_stat(&p->b, "rx_drop_icrc", 1);
+    finish(p, ends);
+}
+
+#define RACES 20000
+
+typedef struct Race {
+    SoftBackend *soft;
+    int arrivals; /* atomic */
+} Race;
+
+static void meet(Race *race, int meeting)
+{
+    g_atomic_int_inc(&race->arrivals);
+    for (int spins = 0; g_atomic_int_get(&race->arrivals) < 2 * meeting;
+         spins++) {
+        if (spins > 2000) {
+            g_thread_yield();
+        }
+    }
+}
+
+static void *park_each_time(void *opaque)
+{
+    Race *race = opaque;
+
+    for (int i = 0; i < RACES; i++) {
+        meet(race, 2 * i + 1);
+        rdma_soft_park_socket(race->soft, true);
+        meet(race, 2 * i + 2);
+    }
+    return NULL;
+}
+
+/* The test holds the device lock, so the real engine stays out of it. */
+NETDEV_TEST(stays_active_for_a_sender_that_comes_while_it_is_parked)
+{
+    int ends[2];
+    Pair *p = lend(stream, (Setup){ 0 }, ends);
+    Race race = { (SoftBackend *)sim_device(p->a.node)->backend, 0 };
+    SoftLink *link = &race.soft->netdev;
+    GThread *engine = g_thread_new("engine", park_each_time, &race);
+
+    for (int i = 0; i < RACES; i++) {
+        meet(&race, 2 * i + 1);
+        for (int delay = i % 64; delay; delay--) {
+            __asm__ volatile("");
+        }
+        RDMA_STORE(link->senders, 1);
+        link->ops->activate(link);
+        meet(&race, 2 * i + 2);
+        g_assert_true(race.soft->socket.active);
+        RDMA_STORE(link->senders, 0);
+    }
+    g_thread_join(engine);
     finish(p, ends);
 }

@@ -153,3 +153,30 @@ NETDEV_TEST(on_a_lent_socket)
     sim_reclaim_sockets(p->sim, ends);
     pair_free(p);
 }
+
+#define BURST 16
+
+/* One thread plays both, by changing the index that the device knows it by. */
+NETDEV_TEST(steady_traffic_allocates_nothing_if_another_thread_completes)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ 0 });
+    const RdmaDevice *dev = sim_device(p->a.node);
+    const uint8_t *sent = end_randomise(&p->a);
+    unsigned own_index = rdma_thread_index;
+    uint64_t freed = 0;
+
+    for (int round = 0; round < 600; round++) {
+        freed = round == 300 ? dev->threads[2].freed_bytes : freed;
+        rdma_thread_index = 1;
+        for (int i = 0; i < BURST; i++) {
+            post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 64);
+        }
+        rdma_thread_index = 2;
+        for (int i = 0; i < BURST; i++) {
+            expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+        }
+    }
+    rdma_thread_index = own_index;
+    g_assert_cmpuint(dev->threads[2].freed_bytes, ==, freed);
+    expect_bytes(p->b.mr, 0, sent, 64);
+}

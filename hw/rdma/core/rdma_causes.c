@@ -174,6 +174,36 @@ static void explain_operation(const RdmaQp *qp, const RdmaSendWr *wr,
     }
 }
 
+void rdma_explain_path_mtu(const RdmaQp *qp, char *text)
+{
+    RDMA_SAY(text,
+             "this QP has path_mtu %u, above its port's active_mtu of %u, so "
+             "its long packets cannot leave",
+             qp->attr.mtu, rdma_port_active_mtu(qp->dev));
+}
+
+static void explain_silence(const RdmaQp *qp, const RdmaSendWr *wr, char *text)
+{
+    const RdmaQpAttr *attr = &qp->attr;
+    RdmaLinkState link = rdma_port_link(qp->dev);
+
+    if (link.up && !rdma_port_has_gid(qp->dev, &attr->route.sgid)) {
+        RDMA_SAY(text, RDMA_ADDRESS_REMOVED,
+                 rdma_gid_text(&attr->route.sgid).text);
+    } else if (link.up && wr->opcode <= RDMA_OP_WRITE &&
+               MIN(wr->data.length, attr->mtu) + RDMA_HEADER_ALLOWANCE >
+                   link.mtu) {
+        rdma_explain_path_mtu(qp, text);
+    } else {
+        RDMA_SAY(text,
+                 "QP 0x%x at %s did not acknowledge it in %u tries (timeout "
+                 "%u, MTU %u)%s",
+                 attr->dest_qpn, rdma_gid_text(&attr->route.dgid).text,
+                 attr->retry_count + 1, attr->timeout, attr->mtu,
+                 link.up ? "" : ": this port is down");
+    }
+}
+
 void rdma_explain_request(RdmaQp *qp, const RdmaSendWr *wr, RdmaStatus status,
                           char *text)
 {
@@ -214,12 +244,7 @@ void rdma_explain_request(RdmaQp *qp, const RdmaSendWr *wr, RdmaStatus status,
         }
         break;
     case RDMA_STATUS_RETRY_EXCEEDED:
-        RDMA_SAY(text,
-                 "QP 0x%x at %s did not acknowledge it in %u tries (timeout "
-                 "%u, MTU %u)%s",
-                 attr->dest_qpn, peer.text, attr->retry_count + 1,
-                 attr->timeout, attr->mtu,
-                 rdma_port_link(qp->dev).up ? "" : ": this port is down");
+        explain_silence(qp, wr, text);
         break;
     case RDMA_STATUS_RNR_RETRY_EXCEEDED:
         RDMA_SAY(text, "QP 0x%x at %s had no receive, and rnr_retry is %u",

@@ -15,6 +15,7 @@
 #include "rdma_info.h"
 
 #define RDMA_SAY(text, ...) g_snprintf(text, RDMA_TEXT_BYTES, __VA_ARGS__)
+#define RDMA_ADDRESS_REMOVED "the guest has removed this QP's address, %s"
 
 const char *rdma_opcode_text(RdmaOpcode opcode);
 const char *rdma_qp_state_text(RdmaQpState state);
@@ -27,6 +28,8 @@ void rdma_explain_request(RdmaQp *qp, const RdmaSendWr *wr, RdmaStatus status,
                           char *text);
 void rdma_explain_completion(RdmaQp *qp, const RdmaCompletion *wc, char *text);
 /* Leaves the text alone if nothing of the QP's waits. */
+/* For a QP whose packets do not fit its own port. */
+void rdma_explain_path_mtu(const RdmaQp *qp, char *text);
 void rdma_explain_wait(RdmaQp *qp, char *text);
 
 #endif

@@ -84,6 +84,8 @@ struct RdmaDevice {
     RdmaLock backlog_lock; /* also for each QP's and CQ's backlog */
     uint32_t shared_backlog_used; /* to CQs, beyond their own depths */
 
+    RdmaSendWr *surplus_wrs; /* atomic: one thread's full list of spares */
+
     RdmaLock trim_lock;
     RdmaTimer trim_timer;
 

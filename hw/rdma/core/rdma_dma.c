@@ -171,14 +171,58 @@ bool rdma_dma_read(RdmaDevice *dev, uint64_t addr, void *data, size_t len)
     return true;
 }
 
-/* A guest can send from the very bytes that it receives into. */
-static inline void copy_from(uint8_t *to, RdmaReader *from, size_t len)
+typedef uint8_t Vector __attribute__((vector_size(16), aligned(1), may_alias));
+
+/*
+ * Another VM may reuse its bytes as soon as it has revoked them. So each block
+ * is loaded into registers, and stored only if it was not revoked by then. That
+ * is as fast as memcpy, and neither VM ever waits for the other.
+ */
+static RDMA_APART bool copy_until_revoked(uint8_t *to, const uint8_t *bytes,
+                                          size_t len, const uint8_t *revoked)
+{
+    const RdmaReader from = { .revoked = revoked };
+    RDMA_UNINITIALIZED uint8_t rest[16 * sizeof(Vector)];
+
+    for (; len >= sizeof(rest); len -= sizeof(rest)) {
+        RDMA_UNINITIALIZED Vector registers[16];
+
+#pragma GCC unroll 16
+        for (int i = 0; i < 16; i++, bytes += sizeof(Vector)) {
+            registers[i] = *(const Vector *)bytes;
+        }
+        if (rdma_reader_is_revoked(&from)) {
+            return false;
+        }
+#pragma GCC unroll 16
+        for (int i = 0; i < 16; i++, to += sizeof(Vector)) {
+            *(Vector *)to = registers[i];
+        }
+    }
+    if (len) {
+        rdma_copy_out(rest, bytes, len);
+        if (rdma_reader_is_revoked(&from)) {
+            return false;
+        }
+        memcpy(to, rest, len);
+    }
+    return true;
+}
+
+/* Returns false if the source was revoked. */
+static inline bool copy_from(uint8_t *to, RdmaReader *from, size_t len)
 {
     for (size_t part; (part = len); to += part, len -= part) {
         const uint8_t *bytes = rdma_reader_take(from, &part);
 
-        memmove(to, bytes, part);
+        if (!from->revoked) {
+            /* A guest can send from the very bytes that it receives into. */
+            memmove(to, bytes, part);
+        } else if (!copy_until_revoked(to, bytes, part, from->revoked)) {
+            return false;
+        }
     }
+    return true;
 }
 
 /* memmove stores in any order. The last word is not split, nor stored early. */
@@ -188,9 +232,7 @@ static RDMA_APART bool copy_pieces_in_order(uint8_t *to, RdmaReader *from,
     size_t body = len > sizeof(uint64_t) ? len - sizeof(uint64_t) : 0;
     uint8_t last[sizeof(uint64_t)];
 
-    copy_from(to, from, body);
-    copy_from(last, from, len - body);
-    if (rdma_reader_is_revoked(from)) {
+    if (!copy_from(to, from, body) || !copy_from(last, from, len - body)) {
         return false;
     }
     /* Pairs with the load of the guest that spins on the last byte. */
@@ -233,11 +275,7 @@ static inline bool copy_in_order(uint8_t *to, RdmaReader *from, size_t len)
 
 static inline bool copy(uint8_t *to, RdmaReader *from, size_t len, bool ends)
 {
-    if (ends) {
-        return copy_in_order(to, from, len);
-    }
-    copy_from(to, from, len);
-    return true;
+    return ends ? copy_in_order(to, from, len) : copy_from(to, from, len);
 }
 
 static RDMA_APART bool scatter_parts(RdmaDevice *dev, uint64_t addr,
@@ -245,7 +283,7 @@ static RDMA_APART bool scatter_parts(RdmaDevice *dev, uint64_t addr,
 {
     bool copied = true;
 
-    for (size_t part; (part = len); addr += part, len -= part) {
+    for (size_t part; copied && (part = len); addr += part, len -= part) {
         void *ram = map(dev, addr, &part, true);
 
         if (!ram) {

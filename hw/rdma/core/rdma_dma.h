@@ -46,7 +46,7 @@ bool rdma_dma_write(RdmaDevice *dev, uint64_t addr, const void *data,
 bool rdma_dma_gather(RdmaDevice *dev, uint64_t addr, RdmaSink *to, size_t len);
 /*
  * If it `ends`, its last bytes land last: programs spin on those of a WRITE.
- * They never land if the source is revoked, which also gives false.
+ * It stops, and gives false, before any byte that it read after a revocation.
  */
 bool rdma_dma_scatter(RdmaDevice *dev, uint64_t addr, RdmaReader *from,
                       size_t len, bool ends);

@@ -66,6 +66,7 @@
     X(tx_error_naks) \
     X(tx_drop_link_down) \
     X(tx_drop_link_stalled) \
+    X(tx_drop_no_address) \
     X(tx_drop_over_mtu) \
     X(rx_rnr_naks) \
     X(rx_sequence_naks) \

@@ -129,6 +129,8 @@ typedef struct RdmaSequence {
     uint32_t count;
     bool started;
     uint8_t per_request; /* of a READ's or an atomic's packets */
+    bool lent; /* to a same-host peer, in the ring's slots before this one: */
+    uint32_t lent_until;
 } RdmaSequence;
 
 /* The device's own copy of a send WQE. */

@@ -19,7 +19,10 @@
 #include "rdma_srq.h"
 #include "hw/rdma/trace.h"
 
-/* Requests are recycled, so that steady traffic allocates nothing. */
+/*
+ * Requests are recycled, so that steady traffic allocates nothing. A thread
+ * that completes more than it posts passes a full list on to one that runs out.
+ */
 #define MAX_SPARE_WRS 1024
 
 #define QKEY_FROM_QP 0x80000000U
@@ -33,9 +36,29 @@ static RdmaSendWr *take_spare(RdmaThread *thread)
     return wr;
 }
 
+static RDMA_APART bool take_surplus(RdmaDevice *dev, RdmaThread *thread)
+{
+    thread->spare_wrs = RDMA_TAKE(dev->surplus_wrs);
+    thread->spare_wr_count = thread->spare_wrs ? MAX_SPARE_WRS : 0;
+    return thread->spare_wrs;
+}
+
+static RDMA_APART bool give_surplus(RdmaDevice *dev, RdmaThread *thread)
+{
+    if (RDMA_LOAD(dev->surplus_wrs) ||
+        !__sync_bool_compare_and_swap(&dev->surplus_wrs, NULL,
+                                      thread->spare_wrs)) {
+        return false;
+    }
+    thread->spare_wrs = NULL;
+    thread->spare_wr_count = 0;
+    return true;
+}
+
 static RdmaSendWr *new_wr(RdmaDevice *dev)
 {
-    return G_LIKELY(rdma_thread(dev)->spare_wrs) ?
+    return G_LIKELY(rdma_thread(dev)->spare_wrs) ||
+                   take_surplus(dev, rdma_thread(dev)) ?
                take_spare(rdma_thread(dev)) :
                RDMA_NEW(dev, RdmaSendWr, 1);
 }
@@ -47,7 +70,7 @@ static void recycle_wr(RdmaDevice *dev, RdmaSendWr *wr)
     if (G_UNLIKELY(wr->payload)) {
         rdma_posted_free_payload(dev, wr);
     }
-    if (thread->spare_wr_count == MAX_SPARE_WRS) {
+    if (thread->spare_wr_count == MAX_SPARE_WRS && !give_surplus(dev, thread)) {
         g_free(wr);
         rdma_budget_freed(dev, sizeof(*wr));
         return;
@@ -60,7 +83,8 @@ static void recycle_wr(RdmaDevice *dev, RdmaSendWr *wr)
 void rdma_work_free_spares(RdmaDevice *dev)
 {
     for (size_t i = 0; i < RDMA_THREADS; i++) {
-        while (dev->threads[i].spare_wrs) {
+        while (dev->threads[i].spare_wrs ||
+               take_surplus(dev, &dev->threads[i])) {
             g_free(take_spare(&dev->threads[i]));
         }
     }

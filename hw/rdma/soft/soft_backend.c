@@ -12,6 +12,7 @@
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_engine.h"
+#include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/fabric/fabric.h"
 #include "soft_causes.h"
 #include "soft_completer.h"
@@ -133,6 +134,7 @@ static int soft_modify_qp(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
         if (!rdma_soft_join_path(sqp, &attr->route.dgid)) {
             return ENOMEM;
         }
+        sqp->lost_address = false;
         rdma_soft_follow_port(sqp->soft);
         rdma_soft_set_link(sqp, rdma_soft_link_to(sqp->soft, &attr->route));
     } else if (qp->type != RDMA_QP_RC) {
@@ -230,6 +232,18 @@ static void soft_run(RdmaBackend *backend)
     }
 }
 
+/* A connection goes on if its address is back before its retries run out. */
+static void follow_addresses(SoftBackend *soft)
+{
+    RdmaQp *qp;
+
+    RDMA_TABLE_FOREACH(qp, &soft->base.dev->qps) {
+        ((SoftQp *)qp->backend)->lost_address =
+            qp->type == RDMA_QP_RC && rdma_qp_can_receive(qp) &&
+            !rdma_port_has_gid(qp->dev, &qp->attr.route.sgid);
+    }
+}
+
 static void soft_state_changed(RdmaBackend *backend)
 {
     SoftBackend *soft = to_soft(backend);
@@ -237,16 +251,18 @@ static void soft_state_changed(RdmaBackend *backend)
     rdma_soft_follow_port(soft);
     rdma_soft_pause_socket(soft);
     if (soft->was_paused && !backend->dev->paused) {
+        follow_addresses(soft);
         rdma_soft_restart(soft);
         soft->netdev.ops->activate(&soft->netdev);
     }
     soft->was_paused = backend->dev->paused;
 }
 
-/* The guest binds a new link-local address when its MAC changes. */
-static void soft_bind_gid(RdmaBackend *backend,
-                          const RdmaGid *gid G_GNUC_UNUSED)
+static void soft_gids_changed(RdmaBackend *backend,
+                              const RdmaGid *gid G_GNUC_UNUSED)
 {
+    follow_addresses(to_soft(backend));
+    /* The guest binds a new link-local address when its MAC changes. */
     soft_state_changed(backend);
 }
 
@@ -286,7 +302,8 @@ static const RdmaBackendOps soft_ops = {
     .injects_faults = true,
     .start = soft_start,
     .destroy = soft_destroy,
-    .bind_gid = soft_bind_gid,
+    .bind_gid = soft_gids_changed,
+    .unbind_gid = soft_gids_changed,
     .destroy_mr = rdma_soft_revoke_loans_of_mr,
     .create_qp = soft_create_qp,
     .modify_qp = soft_modify_qp,

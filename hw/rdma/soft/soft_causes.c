@@ -12,6 +12,7 @@
 #include <inttypes.h>
 
 #include "hw/rdma/core/rdma_causes.h"
+#include "hw/rdma/core/rdma_port.h"
 #include "soft_qp.h"
 
 /* NULL for a response, which may well come after its QP has closed. */
@@ -72,6 +73,31 @@ RDMA_COLD void rdma_soft_note_bad_key(const RdmaQp *qp, const RocePacket *pkt,
 
     rdma_explain_key(qp->pd, range, access, failure.cause);
     add(qp->dev, pkt, &failure);
+}
+
+RDMA_COLD void rdma_soft_note_over_mtu(const RdmaQp *qp, const RocePacket *pkt)
+{
+    char cause[RDMA_TEXT_BYTES];
+
+    rdma_stats_guest_error(qp->dev, RDMA_STAT_tx_drop_over_mtu,
+                           "QP 0x%x: a packet does not fit the Ethernet MTU",
+                           qp->number);
+    if (qp->type != RDMA_QP_RC) {
+        return;
+    }
+    rdma_explain_path_mtu(qp, cause);
+    rdma_stats_warn(qp->dev,
+                    "a QP has path_mtu %u, above its port's active_mtu of %u: "
+                    "lower it, or raise the guest's Ethernet MTU. rdma_cm "
+                    "takes it from the port at the end that connects",
+                    qp->attr.mtu, rdma_port_active_mtu(qp->dev));
+    if (pkt->kind == ROCE_READ_RESPONSE) {
+        rdma_soft_note_refusal(qp,
+                               &(RocePacket){ .kind = ROCE_READ_REQUEST,
+                                              .dest_qpn = qp->number,
+                                              .sgid = qp->attr.route.dgid },
+                               RDMA_STATUS_RETRY_EXCEEDED, "%s", cause);
+    }
 }
 
 static bool has_other_mtu(const RocePacket *pkt, uint32_t mtu)

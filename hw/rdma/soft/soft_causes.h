@@ -16,6 +16,8 @@
 void rdma_soft_note_refusal(const RdmaQp *qp, const RocePacket *pkt,
                             RdmaStatus status, const char *format, ...)
     G_GNUC_PRINTF(4, 5);
+/* The QP's own packet is dropped, as it does not fit the Ethernet MTU. */
+void rdma_soft_note_over_mtu(const RdmaQp *qp, const RocePacket *pkt);
 void rdma_soft_note_no_qp(RdmaDevice *dev, const RocePacket *pkt);
 void rdma_soft_note_bad_key(const RdmaQp *qp, const RocePacket *pkt,
                             RdmaSge range, uint32_t access);

@@ -47,6 +47,9 @@ bool rdma_soft_retire(SoftQp *sqp)
         if (req->current == wr) {
             req->current = wr->next;
         }
+        if (wr->sequence.lent) {
+            rdma_soft_revoke_loans_of_request(sqp, wr);
+        }
         rdma_qp_complete_send(sqp->qp, RDMA_STATUS_OK);
     }
     return true;

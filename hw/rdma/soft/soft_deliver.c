@@ -38,6 +38,13 @@ static void deliver_connected(SoftQp *sqp, RocePacket *pkt)
         refuse_stranger(sqp, pkt);
         return;
     }
+    if (G_UNLIKELY(sqp->lost_address)) {
+        rdma_soft_note(sqp, RDMA_STAT_rx_drop_wrong_peer, pkt->psn);
+        rdma_soft_note_refusal(sqp->qp, pkt, RDMA_STATUS_RETRY_EXCEEDED,
+                               RDMA_ADDRESS_REMOVED,
+                               rdma_gid_text(&pkt->dgid).text);
+        return;
+    }
     if (pkt->kind == ROCE_CNP) {
         rdma_soft_receive_cnp(sqp);
         return;
@@ -137,6 +144,7 @@ bool rdma_soft_deliver_short(RdmaDevice *dev, const RocePacket *pkt)
         (qp->attr.state == RDMA_QP_RTS ||
          (qp->attr.state == RDMA_QP_RTR && qp->established)) &&
         rdma_soft_is_from_peer(qp, pkt) &&
+        !((SoftQp *)qp->backend)->lost_address &&
         (pkt->kind == ROCE_ACK ? rdma_soft_receive_plain_ack(qp->backend, pkt) :
                                  rdma_soft_receive_short(qp->backend, pkt));
     rdma_unlock(&qp->lock);

@@ -13,9 +13,9 @@
 #include "soft_lane.h"
 
 #include "hw/rdma/core/rdma_port.h"
+#include "soft_causes.h"
 #include "soft_deliver.h"
 #include "soft_loans.h"
-#include "soft_netdev.h"
 #include "soft_peers.h"
 #include "soft_qp.h"
 #include "soft_run_codec.h"
@@ -216,7 +216,7 @@ static RDMA_FLATTEN void lane_transmit(SoftLink *link, SoftOutput *out)
     if (!fits_ethernet(link, pkt->packets > 1 ? out->sender->sqp->qp->attr.mtu :
                                                 pkt->length)) {
         rdma_unlock(&lane->writing);
-        rdma_soft_drop_over_mtu(link->soft, pkt, link->soft->ethernet_mtu);
+        rdma_soft_note_over_mtu(out->sender->sqp->qp, pkt);
         return;
     }
     if (lane->is_bulk) {

@@ -71,6 +71,7 @@ typedef struct SoftOutput {
     SoftLink *link;
     const RdmaRoute *route;
     uint32_t key; /* if the payload has only one; else 0 */
+    RdmaSendWr *request; /* with a key: whose payload it is; NULL for a reply */
     bool final; /* the last ACK of a QP, which may use reserved room */
     bool blocked; /* the link could not take it */
     bool last; /* the sender has nothing after it */

@@ -2,13 +2,13 @@
  * Copying once: lending a same-host peer the bytes of a run where they lie in
  * the guest's RAM, and revoking the loan before the guest may reuse them.
  *
- * A request's buffer is the device's until its ACK, which comes after the copy.
- * Only a QP that stops or changes links, or a region that is destroyed, ends
- * that early. The peer looks for a revocation after its copy, and then takes
- * the run for lost.
+ * The peer's ACK normally comes after its copy. A request can end earlier: its
+ * QP stops or changes links, its region is destroyed, or an ACK comes another
+ * way. The peer checks for a revocation between each load and its store (see
+ * rdma_dma.c), and takes a revoked run for lost.
  *
  * The bulk lane calls it with its lock for writing. The rest need the device
- * lock, and only a QP's revocation may share it.
+ * lock, and only a QP's or a request's revocation may share it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -88,23 +88,33 @@ bool rdma_soft_finish_loan(SoftPeer *peer, SoftOutput *out)
 
         RDMA_STORE(loan->qpn, lent ? out->pkt.source_qpn : 0);
         RDMA_STORE(loan->key, lent ? out->key : 0);
+        RDMA_STORE(loan->request, lent ? out->request : NULL);
+    }
+    if (lent && out->request) {
+        out->request->sequence.lent = true;
+        out->request->sequence.lent_until = writer_of(peer)->produced + 1;
     }
     rdma_thread(out->link->soft->base.dev)
         ->stats[RDMA_STAT_fabric_lent_bytes] += lent ? out->pkt.length : 0;
     return lent;
 }
 
+static bool matches(const SoftLoan *loan, SoftLoan wanted)
+{
+    return wanted.request ? RDMA_LOAD(loan->request) == wanted.request :
+           wanted.qpn     ? RDMA_LOAD(loan->qpn) == wanted.qpn :
+                            RDMA_LOAD(loan->key) == wanted.key;
+}
+
 /* It needs no lock: to revoke another's run by mistake only loses a packet. */
-static void revoke_loans(const SoftPeer *peer, uint32_t qpn, uint32_t key)
+static void revoke_loans(const SoftPeer *peer, SoftLoan wanted)
 {
     FabricWriter *writer = writer_of(peer);
     uint32_t first = RDMA_LOAD(writer->consumed);
     uint32_t count = RDMA_LOAD(writer->produced) - first;
 
     for (uint32_t i = 0; i < MIN(count, FABRIC_SLOTS); i++) {
-        const SoftLoan *loan = &peer->loans[(first + i) % FABRIC_SLOTS];
-
-        if (qpn ? RDMA_LOAD(loan->qpn) == qpn : RDMA_LOAD(loan->key) == key) {
+        if (matches(&peer->loans[(first + i) % FABRIC_SLOTS], wanted)) {
             RDMA_STORE(
                 rdma_fabric_slot(writer->memory, first + i)->header.revoked, 1);
         }
@@ -118,7 +128,19 @@ void rdma_soft_revoke_loans_of_qp(SoftQp *sqp)
     const SoftLane *bulk = (SoftLane *)sqp->link->bulk;
 
     if (bulk && bulk->peer->loans) {
-        revoke_loans(bulk->peer, sqp->qp->number, 0);
+        revoke_loans(bulk->peer, (SoftLoan){ .qpn = sqp->qp->number });
+    }
+}
+
+RDMA_APART void rdma_soft_revoke_loans_of_request(SoftQp *sqp,
+                                                  const RdmaSendWr *wr)
+{
+    const SoftLane *bulk = (SoftLane *)sqp->link->bulk;
+
+    if (bulk && bulk->peer->loans &&
+        !rdma_fabric_has_passed(&bulk->writer->memory->consumed,
+                                wr->sequence.lent_until)) {
+        revoke_loans(bulk->peer, (SoftLoan){ .request = wr });
     }
 }
 
@@ -128,7 +150,7 @@ void rdma_soft_revoke_loans_of_mr(RdmaMr *mr)
 
     for (uint32_t i = 0; i < soft->peers_end && soft->copies_once; i++) {
         if (soft->peers[i] && soft->peers[i]->loans) {
-            revoke_loans(soft->peers[i], 0, mr->key);
+            revoke_loans(soft->peers[i], (SoftLoan){ .key = mr->key });
         }
     }
 }

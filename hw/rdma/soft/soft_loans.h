@@ -3,7 +3,7 @@
  * the guest's RAM, and revoking the loan before the guest may reuse them.
  *
  * The bulk lane calls it with its lock for writing. The rest need the device
- * lock, and only a QP's revocation may share it.
+ * lock, and only a QP's or a request's revocation may share it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -18,6 +18,7 @@ void rdma_soft_open_loan(SoftPeer *peer, SoftOutput *out);
 bool rdma_soft_finish_loan(SoftPeer *peer, SoftOutput *out);
 
 void rdma_soft_revoke_loans_of_qp(SoftQp *sqp);
+void rdma_soft_revoke_loans_of_request(SoftQp *sqp, const RdmaSendWr *wr);
 /* As the operations destroy_mr and ram_changed. */
 void rdma_soft_revoke_loans_of_mr(RdmaMr *mr);
 void rdma_soft_follow_ram(RdmaBackend *backend);

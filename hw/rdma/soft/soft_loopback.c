@@ -1,8 +1,8 @@
 /*
  * The link to the guest's own addresses.
  *
- * A connection's payload is copied once, from the sender's pages to the
- * receiver's.
+ * A process's connection copies its payload once, from the sender's pages to
+ * the receiver's.
  *
  * The scheduler calls it, with the device lock and, if that is shared, the
  * sending QP's.
@@ -44,7 +44,8 @@ static RDMA_FLATTEN bool loopback_open(SoftLink *link, SoftOutput *out)
         return false;
     }
     /* A datagram's buffer is the guest's again before it arrives. */
-    if (out->pkt.kind == ROCE_DATAGRAM) {
+    if (out->pkt.kind == ROCE_DATAGRAM ||
+        !rdma_soft_may_read_late(out->sender->sqp)) {
         out->sink.at = out->pass->frame;
         out->pkt.payload =
             (RdmaReader){ .at = out->sink.at, .left = out->pkt.length };

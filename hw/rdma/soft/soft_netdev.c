@@ -13,8 +13,10 @@
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/roce/roce_offload.h"
+#include "soft_causes.h"
 #include "soft_deliver.h"
 #include "soft_pause.h"
+#include "soft_qp.h"
 #include "soft_state.h"
 
 static bool is_own_mac(const RdmaLinkState *port, const uint8_t *mac)
@@ -29,20 +31,6 @@ static RDMA_COLD void note_duplicate_mac(SoftBackend *soft)
     rdma_stats_note(dev, RDMA_STAT_duplicate_mac, 0, 0);
     rdma_stats_warn(dev, "an RDMA peer has this VM's MAC address; give each "
                          "VM's vmxnet3 its own mac=");
-}
-
-RDMA_COLD void rdma_soft_drop_over_mtu(SoftBackend *soft, const RocePacket *pkt,
-                                       uint32_t ethernet_mtu)
-{
-    rdma_stats_guest_error(soft->base.dev, RDMA_STAT_tx_drop_over_mtu,
-                           "QP 0x%x: its path MTU is too large for the "
-                           "Ethernet MTU of %u",
-                           pkt->source_qpn, ethernet_mtu);
-    rdma_stats_warn(
-        soft->base.dev,
-        "a connection's packets do not fit the guest's Ethernet MTU of %u: "
-        "the two ends' MTUs differ, so give both the same",
-        ethernet_mtu);
 }
 
 void rdma_soft_open_frame(SoftBackend *soft, SoftOutput *out, uint8_t *frame)
@@ -88,7 +76,7 @@ size_t rdma_soft_finish_frame(SoftBackend *soft, SoftOutput *out)
         return 0;
     }
     if (len - (pkt->ip_header - frame) > port.mtu) {
-        rdma_soft_drop_over_mtu(soft, pkt, port.mtu);
+        rdma_soft_note_over_mtu(out->sender->sqp->qp, pkt);
         return 0;
     }
     rdma_thread(dev)->stats[RDMA_STAT_tx_packets]++;

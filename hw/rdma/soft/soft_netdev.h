@@ -21,7 +21,5 @@ uint8_t *rdma_soft_encode_frame(SoftOutput *out, size_t *len);
 size_t rdma_soft_finish_frame(SoftBackend *soft, SoftOutput *out);
 bool rdma_soft_receive_frame(SoftBackend *soft, const uint8_t *frame,
                              size_t len);
-void rdma_soft_drop_over_mtu(SoftBackend *soft, const RocePacket *pkt,
-                             uint32_t ethernet_mtu);
 
 #endif

@@ -16,6 +16,7 @@
 typedef struct SoftLoan {
     uint32_t qpn;
     uint32_t key;
+    const RdmaSendWr *request; /* only compared, as it may have been freed */
 } SoftLoan;
 
 struct SoftPeer {

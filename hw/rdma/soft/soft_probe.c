@@ -95,9 +95,9 @@ void rdma_soft_forget_answers(SoftQp *sqp)
     }
 }
 
-static const RdmaSendWr *request_with(const SoftQp *sqp, uint64_t sequence)
+static RdmaSendWr *request_with(const SoftQp *sqp, uint64_t sequence)
 {
-    const RdmaSendWr *wr = sqp->qp->oldest_send;
+    RdmaSendWr *wr = sqp->qp->oldest_send;
 
     while (sequence >= wr->sequence.first + wr->sequence.count) {
         wr = wr->next;
@@ -175,7 +175,7 @@ RDMA_COLD bool rdma_soft_make_probe(SoftQp *sqp, SoftOutput *out)
         flight->probes_due & PROBE_OLDEST ? PROBE_OLDEST : PROBE_NEWEST;
     uint64_t sequence =
         which == PROBE_OLDEST ? req->unacked : newest_sequence(sqp);
-    const RdmaSendWr *wr = request_with(sqp, sequence);
+    RdmaSendWr *wr = request_with(sqp, sequence);
     bool made = wr->status == RDMA_STATUS_OK &&
                 rdma_soft_make_request(sqp, wr, sequence, 1, out);
 

@@ -10,6 +10,7 @@
 #define SOFT_QP_H
 
 #include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_qp.h"
 #include "hw/rdma/core/rdma_stats.h"
 #include "hw/rdma/util/rdma_timer.h"
@@ -146,6 +147,7 @@ struct SoftQp {
     SoftBackend *soft;
     SoftLink *link;
     SoftPath *path; /* of an RC QP, once it has had a peer */
+    bool lost_address; /* the guest has removed it: no packet passes */
     SoftRequester requester;
     SoftResponder responder;
     SoftFlight flight;
@@ -171,6 +173,16 @@ static inline RdmaTimerQueue *rdma_soft_timers(const SoftQp *sqp)
 static inline bool rdma_soft_is_on_netdev(const SoftQp *sqp)
 {
     return sqp->link->ops->is_netdev;
+}
+
+/*
+ * Whether a link may copy the QP's payload after the key check has let go of
+ * the region. Not for the guest's kernel: another vCPU can invalidate a fast
+ * registration in between, and reuse its pages.
+ */
+static inline bool rdma_soft_may_read_late(const SoftQp *sqp)
+{
+    return !rdma_context_is_kernel(sqp->qp->pd->context);
 }
 
 static inline bool rdma_soft_is_from_peer(const RdmaQp *qp,

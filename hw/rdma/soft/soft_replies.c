@@ -275,6 +275,7 @@ make_reply_packet(SoftQp *sqp, SoftReply *reply, SoftOutput *out)
                                   reply->next + pkt->packets == reply->end);
     out->link = sqp->link;
     out->key = reply->rkey;
+    out->request = NULL;
     if (!rdma_soft_open(out)) {
         return false;
     }

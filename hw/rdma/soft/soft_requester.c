@@ -147,7 +147,7 @@ static bool is_solicited(const RdmaSendWr *wr)
            (wr->opcode == RDMA_OP_SEND || wr->imm_inv != RDMA_NO_IMM_INV);
 }
 
-static void make_data_packet(SoftQp *sqp, const RdmaSendWr *wr, uint32_t index,
+static void make_data_packet(SoftQp *sqp, RdmaSendWr *wr, uint32_t index,
                              uint64_t most, SoftOutput *out)
 {
     RocePacket *pkt = &out->pkt;
@@ -166,6 +166,7 @@ static void make_data_packet(SoftQp *sqp, const RdmaSendWr *wr, uint32_t index,
         pkt->imm_or_rkey = wr->imm_or_rkey;
         pkt->solicited = is_solicited(wr);
     }
+    out->request = wr;
     out->key = wr->data.count == 1 ? wr->data.sge[0].lkey : 0;
 }
 
@@ -218,9 +219,8 @@ static bool wants_ack(const SoftQp *sqp, const RdmaSendWr *wr,
            !window_left(sqp);
 }
 
-uint32_t rdma_soft_make_request(SoftQp *sqp, const RdmaSendWr *wr,
-                                uint64_t sequence, uint64_t most,
-                                SoftOutput *out)
+uint32_t rdma_soft_make_request(SoftQp *sqp, RdmaSendWr *wr, uint64_t sequence,
+                                uint64_t most, SoftOutput *out)
 {
     uint32_t index = sequence - wr->sequence.first, span;
     RocePacket *pkt = &out->pkt;
@@ -375,7 +375,9 @@ static bool send_short(SoftQp *sqp, RdmaSendWr *wr)
         return false;
     }
     memcpy(place, payload, pkt.length);
-    wr->sequence = (RdmaSequence){ req->next, 1, true, 1 };
+    wr->sequence = (RdmaSequence){
+        .first = req->next, .count = 1, .started = true, .per_request = 1
+    };
     req->unassigned = req->unsent = ++req->next;
     pkt.ack_request = needs_prompt_ack(sqp, wr);
     trace_rdma_soft_send(pkt.dest_qpn, roce_opcode_of(&pkt), pkt.psn,
@@ -393,7 +395,7 @@ bool rdma_soft_send_short(SoftQp *sqp)
 
     /* Without a request in hand, all that it has fetched has been sent. */
     if (!sqp->link->ops->takes_short_way || req->current || req->rnr_waiting ||
-        req->sender.waiting || req->sender.in_bulk_lane ||
+        req->sender.waiting || req->sender.in_bulk_lane || sqp->lost_address ||
         G_UNLIKELY(sqp->qp->dev->faults.active)) {
         return false;
     }

@@ -19,9 +19,8 @@ void rdma_soft_end_turn(SoftQp *sqp, const SoftOutput *out);
  * The packet with this sequence number, or a run of at most `most`. Returns how
  * many numbers it covers; 0 if it is blocked, or its payload cannot be read.
  */
-uint32_t rdma_soft_make_request(SoftQp *sqp, const RdmaSendWr *wr,
-                                uint64_t sequence, uint64_t most,
-                                SoftOutput *out);
+uint32_t rdma_soft_make_request(SoftQp *sqp, RdmaSendWr *wr, uint64_t sequence,
+                                uint64_t most, SoftOutput *out);
 /*
  * The short way, after a doorbell: sends short messages straight to a same-host
  * peer. Returns false if something is left for the scheduler.

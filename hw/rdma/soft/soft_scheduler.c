@@ -206,7 +206,9 @@ uint32_t rdma_soft_run_packets(const SoftQp *sqp, uint64_t wanted)
 {
     uint32_t packets;
 
-    if (wanted == 1 || rdma_soft_has_packet_faults(sqp->qp->dev)) {
+    /* Loopback has a buffer of only one packet to copy the kernel's into. */
+    if (wanted == 1 || rdma_soft_has_packet_faults(sqp->qp->dev) ||
+        (sqp->link == &sqp->soft->loopback && !rdma_soft_may_read_late(sqp))) {
         return 1;
     }
     packets = rdma_soft_run_bytes(sqp->soft, sqp->link->ops->run_bytes) /
@@ -279,6 +281,11 @@ static bool send_next(SoftSender *sender, SoftOutput *out)
     }
     pkt->opcode = roce_opcode_of(pkt);
     pkt->psn &= RDMA_PSN_MASK;
+    if (G_UNLIKELY(sqp->lost_address)) {
+        rdma_soft_cancel(out);
+        rdma_soft_note(sqp, RDMA_STAT_tx_drop_no_address, pkt->psn);
+        return true;
+    }
     if (rdma_soft_has_packet_faults(qp->dev) && rdma_soft_intercept(sqp, out)) {
         return true;
     }
@@ -402,7 +409,7 @@ RDMA_APART RDMA_FLATTEN void rdma_soft_end_pass(SoftPass *pass)
     pass->open = false;
 }
 
-/* A QP keeps its source address even after the guest has unbound it. */
+/* A QP to its own address stays here, even while the guest has removed that. */
 bool rdma_soft_is_loopback(SoftBackend *soft, const RdmaRoute *route)
 {
     return rdma_soft_has_mac(soft, route->dmac) &&

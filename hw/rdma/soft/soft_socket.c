@@ -10,7 +10,6 @@
 #include "soft_socket.h"
 
 #include "hw/rdma/core/rdma_engine.h"
-#include "hw/rdma/core/rdma_pd.h"
 #include "soft_netdev.h"
 #include "soft_qp.h"
 #include "soft_scheduler.h"
@@ -23,6 +22,11 @@
 static void activate(SoftLink *link)
 {
     rdma_soft_watch_netdev(link->soft);
+    /*
+     * Pairs with the fence in rdma_soft_park_socket: either the engine sees the
+     * new work, or this thread sees that the socket is parked.
+     */
+    rdma_fence();
     RDMA_SET(link->soft->socket.active, true);
     rdma_polling_link_ready(link->soft->base.dev);
 }
@@ -80,15 +84,12 @@ static void socket_cancel(SoftLink *link, SoftOutput *out G_GNUC_UNUSED)
     rdma_unlock(&link->soft->socket.sending);
 }
 
-/*
- * It is then copied in one pass with the ICRC. The guest's kernel does not get
- * that, as it may invalidate a region in between.
- */
+/* The payload is then copied in one pass with the ICRC. */
 static void leave_payload_in_place(SoftOutput *out)
 {
     if (rdma_soft_may_be_segment(&out->pkt) &&
         out->pkt.length >= SHORTEST_LEFT_IN_PLACE &&
-        !rdma_context_is_kernel(out->sender->sqp->qp->pd->context)) {
+        rdma_soft_may_read_late(out->sender->sqp)) {
         out->sink = (RdmaSink){ .piece = out->pieces,
                                 .pieces_end = out->pieces + SOFT_MAX_PIECES };
     }

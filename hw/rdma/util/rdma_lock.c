@@ -23,8 +23,12 @@ static void relax(unsigned round)
     } else if (round >= SPINS) {
         g_thread_yield();
     } else {
-#ifdef __x86_64__
+#if defined(__x86_64__)
         __builtin_ia32_pause();
+#elif defined(__aarch64__)
+        /* "yield" does nothing on a core with one thread; this takes as long as
+         * x86's pause. */
+        __asm__ volatile("isb");
 #endif
     }
 }
