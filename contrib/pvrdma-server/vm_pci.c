@@ -168,6 +168,10 @@ static ssize_t access_registers(vfu_ctx_t *vfu, char *data, size_t count,
         answer(data, count, pvrdma_register_read(vm->pv, offset, count));
     }
     leave_and_wait(vm, unfinished);
+    if (is_write && offset == PVRDMA_REGISTER_REQUEST &&
+        pvrdma_await_response(vm->pv)) {
+        g_usleep(PVRDMA_INTERRUPT_US);
+    }
     return (ssize_t)count;
 }
 

@@ -41,7 +41,9 @@ static void measure_idle_qps(End end)
 
     end.qp = &qp;
     for (int i = 0; i < QPS; i++) {
-        qp.handle = driver_run(end.driver, request).create_qp.qp_handle;
+        qp.handle =
+            driver_run(end.driver, with_new_directory(end.node, request))
+                .create_qp.qp_handle;
         end_connect(&end, PVRDMA_TYPE_RC, PVRDMA_STATE_RTS);
     }
     bench_report("bytes_per_qp", (double)(heap_bytes() - heap) / QPS);

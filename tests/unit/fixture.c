@@ -241,6 +241,23 @@ PvrdmaRequest creation(const End *end, Creation kind)
     }
 }
 
+PvrdmaRequest with_new_directory(SimNode *node, PvrdmaRequest request)
+{
+    /* CQs, SRQs and QPs all have it first. */
+    uint64_t *directory = request.cmd == PVRDMA_COMMAND_CREATE_MR ?
+                              &request.create_mr.pdir_dma :
+                              &request.create_qp.pdir_dma;
+
+    if (request.cmd != PVRDMA_COMMAND_CREATE_PD &&
+        request.cmd != PVRDMA_COMMAND_CREATE_UC) {
+        uint64_t copy = sim_new_page(node);
+
+        memcpy(sim_ram(node, copy), sim_ram(node, *directory), RDMA_PAGE_BYTES);
+        *directory = copy;
+    }
+    return request;
+}
+
 static uint32_t new_key(End *end, uint32_t kind, uint32_t pages)
 {
     PvrdmaRequest request = {

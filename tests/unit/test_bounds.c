@@ -37,7 +37,8 @@ NETDEV_TEST(each_kind_of_object_is_refused_past_the_limit)
         PvrdmaRequest request = creation(&p->a, kind);
         size_t before = heap_in_use();
 
-        while (driver_try(p->a.driver, request, NULL)) {
+        while (driver_try(p->a.driver, with_new_directory(p->a.node, request),
+                          NULL)) {
         }
         g_assert_false(driver_try(p->a.driver, request, NULL));
         expect_stat(&p->a, "creates_over_budget", 2);

@@ -249,7 +249,9 @@ NETDEV_TEST(crowded_context_goes_at_once)
 
     for (int i = 0; i < 30000; i++) {
         new_qp.create_qp.pd_handle = driver_run(p->a.driver, new_pd).handle;
-        qp.handle = driver_run(p->a.driver, new_qp).create_qp.qp_handle;
+        qp.handle =
+            driver_run(p->a.driver, with_new_directory(p->a.node, new_qp))
+                .create_qp.qp_handle;
     }
     g_assert_true(qp_move(&qp, PVRDMA_STATE_ERR));
     for (int i = 0; i < 2 * 65536; i++) {
@@ -276,6 +278,7 @@ TEST_ON(WITH_SRQS, orphans_go_with_their_parents)
         driver_destroy(driver, PVRDMA_COMMAND_DESTROY_PD, p->a.owner.pd));
     expect_stat(&p->a, "live_srqs", 0);
     expect_stat(&p->a, "live_mrs", 1);
+    expect_cause(&p->a, "a signal interrupted its wait");
     g_assert_true(
         driver_destroy(driver, PVRDMA_COMMAND_DESTROY_UC, p->b.owner.context));
     expect_stat(&p->a, "live_mrs", 0);
@@ -284,4 +287,45 @@ TEST_ON(WITH_SRQS, orphans_go_with_their_parents)
     driver->contexts = 0;
     owner_process(driver);
     expect_stat(&p->a, "live_cqs", 0);
+}
+
+static uint64_t live_objects(const End *end)
+{
+    return sim_stat(end->node, "live_mrs") + sim_stat(end->node, "live_cqs") +
+           sim_stat(end->node, "live_srqs") + sim_stat(end->node, "live_qps");
+}
+
+/* A signal has ended the driver's wait, and it has freed the pages. */
+TEST_ON(WITH_SRQS, orphan_goes_when_its_directory_is_used_again)
+{
+    for (Creation kind = CREATE_MR; kind < CREATION_COUNT; kind++) {
+        g_autoptr(Pair) p = pair_new((Setup){ 0 });
+        PvrdmaRequest request = creation(&p->a, kind);
+        uint64_t before = live_objects(&p->a);
+
+        for (int i = 0; i < 3; i++) {
+            driver_run(p->a.driver, request);
+            g_assert_cmpuint(live_objects(&p->a), ==, before + 1);
+        }
+        expect_cause(&p->a, "a signal interrupted its wait");
+        expect_usable(p);
+    }
+}
+
+LANES_TEST(orphan_goes_when_its_directory_is_overwritten)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ 0 });
+    const Mr *gone = mr_new(p->a.owner, 1, 0, 0), *orphan;
+    uint64_t before;
+
+    /* Another region now has its handle, and must stay. */
+    driver_destroy(p->a.driver, PVRDMA_COMMAND_DESTROY_MR, gone->handle);
+    mr_new(p->a.owner, 1, 0, 0);
+    before = live_objects(&p->a);
+    orphan = mr_new(p->a.owner, 1, 0, 0);
+    memset(sim_ram(p->a.node, gone->pages.directory), 0, 8);
+    memset(sim_ram(p->a.node, orphan->pages.directory), 0, 8);
+    driver_run(p->a.driver, creation(&p->a, CREATE_PD));
+    g_assert_cmpuint(live_objects(&p->a), ==, before);
+    expect_usable(p);
 }

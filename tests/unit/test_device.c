@@ -42,7 +42,8 @@ static uint32_t count_creations(Driver *driver, PvrdmaRequest request)
 {
     uint32_t count = 0;
 
-    while (driver_try(driver, request, NULL)) {
+    while (
+        driver_try(driver, with_new_directory(driver->node, request), NULL)) {
         count++;
     }
     return count;

@@ -19,6 +19,7 @@ pvrdma_core = static_library('pvrdma', genh + files(
   'pvrdma_events.c',
   'pvrdma_faults.c',
   'pvrdma_host.c',
+  'pvrdma_orphans.c',
   'pvrdma_pages.c',
   'pvrdma_polled.c',
   'pvrdma_qp_commands.c',

@@ -87,6 +87,16 @@ size_t pvrdma_next_rewrites(Pvrdma *pv, RdmaDmaSpan *spans, size_t most);
 bool pvrdma_reset(Pvrdma *pv);
 /* Without the lock. Waits for the work that is queued now. */
 void pvrdma_wait(Pvrdma *pv);
+/*
+ * If a signal is pending, the driver fails a command unless its interrupt
+ * handler has run by the time that the write to PVRDMA_REGISTER_REQUEST
+ * returns. So the host holds that vCPU. It calls this without the lock, to wait
+ * a little for a slow command. If the interrupt has been raised, this returns
+ * true, and the host gives another vCPU time to take it: PVRDMA_INTERRUPT_US,
+ * where it cannot see that vCPU.
+ */
+bool pvrdma_await_response(Pvrdma *pv);
+#define PVRDMA_INTERRUPT_US 50
 
 /* Call it when the timer expires, and after RdmaHostOps.schedule. */
 void pvrdma_run(Pvrdma *pv);

@@ -239,15 +239,17 @@ typedef struct Command {
      * wait for could wake its next command early.
      */
     bool responds;
-    PvrdmaHandler *undo;
+    PvrdmaHandler *undo; /* of a creation */
+    uint32_t destroys; /* the objects that this other command creates */
 } Command;
 
 #define COMMAND(name, handler, responds) \
-    [PVRDMA_COMMAND_##name] = { #name, handler, responds, NULL }
+    [PVRDMA_COMMAND_##name] = { #name, handler, responds, NULL, 0 }
 #define CREATION(kind, create, destroy) \
     [PVRDMA_COMMAND_CREATE_## \
-        kind] = { "CREATE_" #kind, create, true, destroy }, \
-      COMMAND(DESTROY_##kind, destroy, false)
+        kind] = { "CREATE_" #kind, create, true, destroy, 0 }, \
+      [PVRDMA_COMMAND_DESTROY_##kind] = { "DESTROY_" #kind, destroy, false, \
+                                          NULL, PVRDMA_COMMAND_CREATE_##kind }
 
 static const Command commands[] = {
     COMMAND(QUERY_PORT, query_port, true),
@@ -295,7 +297,8 @@ int pvrdma_read_command(Pvrdma *pv, PvrdmaRequest *request)
 /*
  * The driver gives up on a response that is not there yet if a signal is
  * pending, as one is in some kernel threads that drain a QP. So only commands
- * that can take seconds are answered late: pinning memory, and waiting for ARP.
+ * that can take seconds may be answered late: pinning memory, and waiting for
+ * ARP.
  */
 static bool is_slow(const PvrdmaRequest *request)
 {
@@ -314,13 +317,59 @@ bool pvrdma_detach_command(Pvrdma *pv, const PvrdmaRequest *request)
                           sizeof(nothing));
 }
 
-static int run_handler(Pvrdma *pv, const Command *command,
-                       const PvrdmaRequest *request, PvrdmaResponse *response)
+static uint32_t created_handle(const Pvrdma *pv, const PvrdmaRequest *request,
+                               const PvrdmaResponse *response)
 {
-    int error = command->handler(pv, request, response);
-    g_autofree char *what = NULL;
+    return request->cmd == PVRDMA_COMMAND_CREATE_QP && !pv->rdma.qpn_is_handle ?
+               response->create_qp.qp_handle :
+               response->handle;
+}
 
-    if (error && command->undo) {
+static void undo(Pvrdma *pv, uint32_t creation, uint32_t handle)
+{
+    pvrdma_creations_remove(&pv->creations, creation, handle);
+    commands[creation].undo(pv, &(PvrdmaRequest){ .handle = handle },
+                            &(PvrdmaResponse){ 0 });
+}
+
+static void note_orphan(Pvrdma *pv)
+{
+    rdma_failures_note(&pv->rdma, RDMA_FAILURE_OTHER, 0,
+                       "the driver gave up on creating an object",
+                       "a signal interrupted its wait for the device, so the "
+                       "verb failed with ETIMEDOUT; the object is destroyed");
+}
+
+/* The guest's kernel destroys all that it knows of before a PD or a context. */
+static bool destroys_orphans(Pvrdma *pv, const PvrdmaRequest *request)
+{
+    const RdmaContext *context =
+        rdma_table_get(&pv->rdma.contexts, request->handle);
+    const RdmaPd *pd = rdma_table_get(&pv->rdma.pds, request->handle);
+
+    return request->cmd == PVRDMA_COMMAND_DESTROY_PD ?
+               pd && pd->users :
+               request->cmd == PVRDMA_COMMAND_DESTROY_UC && context &&
+                   context->users;
+}
+
+static int run_creation(Pvrdma *pv, const Command *command,
+                        const PvrdmaRequest *request, PvrdmaResponse *response)
+{
+    g_autofree char *what = NULL;
+    PvrdmaCreation orphan;
+    int error;
+
+    while (pvrdma_creations_take_orphan(&pv->creations, &pv->rdma, request,
+                                        &orphan)) {
+        undo(pv, orphan.command, orphan.handle);
+        note_orphan(pv);
+    }
+    error = command->handler(pv, request, response);
+    if (!error) {
+        pvrdma_creations_add(&pv->creations, &pv->rdma, request,
+                             created_handle(pv, request, response));
+    } else {
         what = g_strconcat(command->name, " failed", NULL);
         rdma_failures_note(
             &pv->rdma, RDMA_FAILURE_OTHER, 0, what, "%s",
@@ -331,6 +380,22 @@ static int run_handler(Pvrdma *pv, const Command *command,
                               g_strerror(error));
     }
     return error;
+}
+
+static int run_handler(Pvrdma *pv, const Command *command,
+                       const PvrdmaRequest *request, PvrdmaResponse *response)
+{
+    if (command->undo) {
+        return run_creation(pv, command, request, response);
+    }
+    if (command->destroys) {
+        pvrdma_creations_remove(&pv->creations, command->destroys,
+                                request->handle);
+    }
+    if (destroys_orphans(pv, request)) {
+        note_orphan(pv);
+    }
+    return command->handler(pv, request, response);
 }
 
 int pvrdma_run_command(Pvrdma *pv, const PvrdmaRequest *request,
@@ -351,14 +416,8 @@ int pvrdma_run_command(Pvrdma *pv, const PvrdmaRequest *request,
 void pvrdma_undo_command(Pvrdma *pv, const PvrdmaRequest *request,
                          const PvrdmaResponse *response)
 {
-    PvrdmaHandler *destroy = commands[request->cmd].undo;
-    bool numbered =
-        request->cmd == PVRDMA_COMMAND_CREATE_QP && !pv->rdma.qpn_is_handle;
-    PvrdmaRequest undo = { .handle = numbered ? response->create_qp.qp_handle :
-                                                response->handle };
-
-    if (destroy && pv->rdma.active) {
-        destroy(pv, &undo, &(PvrdmaResponse){ 0 });
+    if (commands[request->cmd].undo && pv->rdma.active) {
+        undo(pv, request->cmd, created_handle(pv, request, response));
     }
 }
 
@@ -381,5 +440,6 @@ int pvrdma_respond(Pvrdma *pv, const PvrdmaRequest *request,
         return refuse(pv, "writing the response", EFAULT);
     }
     pvrdma_interrupt(pv, PVRDMA_VECTOR_RESPONSE);
+    RDMA_STORE(pv->response, PVRDMA_RESPONSE_SENT);
     return 0;
 }

@@ -109,6 +109,7 @@ void pvrdma_reset_now(Pvrdma *pv)
     close_event_rings(pv);
     pv->has_shared = false;
     pv->unraised_limit = 0;
+    pv->creations = (PvrdmaCreations){ 0 };
     pv->shared_low = pv->error = pv->cause = pv->masked_vectors = 0;
     pv->mask = UINT32_MAX;
     pv->rdma.host_ops->cancel_vectors(pv->rdma.host);

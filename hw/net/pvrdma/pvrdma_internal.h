@@ -13,6 +13,7 @@
 #include "pvrdma.h"
 #include "pvrdma_abi_commands.h"
 #include "pvrdma_events.h"
+#include "pvrdma_orphans.h"
 #include "pvrdma_polled.h"
 
 struct Pvrdma {
@@ -24,6 +25,12 @@ struct Pvrdma {
 
     uint32_t jobs; /* register writes that have not taken effect yet */
     uint32_t latest_job; /* only its result is of interest to the guest */
+    enum {
+        PVRDMA_RESPONSE_NONE,
+        PVRDMA_RESPONSE_LATE,
+        PVRDMA_RESPONSE_SENT,
+    } response; /* atomic: to the latest command */
+    PvrdmaCreations creations;
 
     bool has_shared;
     PvrdmaSharedRegion shared; /* our copy */

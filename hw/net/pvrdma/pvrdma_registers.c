@@ -12,6 +12,9 @@
 #include "trace.h"
 
 #define NO_REGISTER UINT64_MAX
+/* Enough for all but a registration of gigabytes, or a peer that is down. */
+#define RESPONSE_PATIENCE_NS 100000000
+#define RESPONSE_POLL_US 20
 
 static void raise_unmasked(Pvrdma *pv)
 {
@@ -145,6 +148,7 @@ static bool start_job(Pvrdma *pv, uint32_t offset, uint64_t value)
     Job job = { .offset = offset, .value = value };
 
     if (offset == PVRDMA_REGISTER_REQUEST) {
+        RDMA_STORE(pv->response, PVRDMA_RESPONSE_NONE);
         pvrdma_polled_catch_up(pv);
         pv->error = pvrdma_read_command(pv, &job.request);
         if (pv->error) {
@@ -152,6 +156,9 @@ static bool start_job(Pvrdma *pv, uint32_t offset, uint64_t value)
         }
         job.late = pv->rdma.backend->ops->queue_job && !pv->jobs &&
                    pvrdma_detach_command(pv, &job.request);
+        if (job.late) {
+            RDMA_STORE(pv->response, PVRDMA_RESPONSE_LATE);
+        }
     }
     /* The guest does not take its command lock for this one. */
     if (offset != PVRDMA_REGISTER_CONTROL ||
@@ -162,6 +169,17 @@ static bool start_job(Pvrdma *pv, uint32_t offset, uint64_t value)
     return rdma_device_control(&pv->rdma, run_job,
                                g_memdup2(&job, sizeof(job))) &&
            !job.late;
+}
+
+bool pvrdma_await_response(Pvrdma *pv)
+{
+    int64_t deadline = rdma_monotonic_ns() + RESPONSE_PATIENCE_NS;
+
+    while (RDMA_LOAD(pv->response) == PVRDMA_RESPONSE_LATE &&
+           rdma_monotonic_ns() < deadline) {
+        g_usleep(RESPONSE_POLL_US);
+    }
+    return RDMA_LOAD(pv->response) == PVRDMA_RESPONSE_SENT;
 }
 
 bool pvrdma_reset(Pvrdma *pv)

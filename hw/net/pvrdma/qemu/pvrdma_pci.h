@@ -40,6 +40,7 @@ struct PvrdmaPci {
     PvrdmaMuting *muting; /* NULL unless doorbells can be muted */
     EventNotifier irqfds[PVRDMA_VECTOR_COUNT];
     int irqfd_routes[PVRDMA_VECTOR_COUNT];
+    uint64_t interrupted_vcpus; /* by the last response, under TCG; by index */
     bool pins_ram;
     bool loadvm_keeps_connections;
 
@@ -129,6 +130,11 @@ void pvrdma_pci_use_irqfds(PvrdmaPci *s, bool use);
 /* From any thread, with the lock. Returns true if some vectors need the BQL. */
 bool pvrdma_pci_signal_irqfds(PvrdmaPci *s);
 void pvrdma_pci_send_vectors(PvrdmaPci *s);
+/*
+ * Holds the vCPU that has written a command until the guest has its response;
+ * see pvrdma_await_response. It lets go of the BQL meanwhile.
+ */
+void pvrdma_pci_deliver_response(PvrdmaPci *s);
 
 /* pvrdma_pci_loan.c */
 PvrdmaLoan *pvrdma_pci_loan_new(PvrdmaPci *s, NetClientState *netdev);

@@ -145,6 +145,10 @@ static MemTxResult registers_write(void *opaque, hwaddr offset, uint64_t value,
     if (unfinished) {
         wait_for_jobs(s, true);
     }
+    if (offset == PVRDMA_REGISTER_REQUEST &&
+        pvrdma_pci_may_release_bql(attrs)) {
+        pvrdma_pci_deliver_response(s);
+    }
     return MEMTX_OK;
 }
 

@@ -8,10 +8,22 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
+#include "exec/cpu-interrupt.h"
+#include "hw/core/cpu.h"
 #include "hw/net/pvrdma/trace.h"
 #include "hw/pci/msi.h"
 #include "hw/pci/msix.h"
+#include "qemu/main-loop.h"
+#include "qemu/timer.h"
+#include "system/cpus.h"
+#include "system/tcg.h"
 #include "pvrdma_pci.h"
+
+/* The processor time that an emulated guest's interrupt handler may need. */
+#define HANDLER_NS (500 * SCALE_US)
+/* A vCPU may keep interrupts off, or get no processor. */
+#define HANDLER_PATIENCE_NS (100 * SCALE_MS)
+#define HANDLER_POLL_US 10
 
 bool pvrdma_pci_signal_irqfds(PvrdmaPci *s)
 {
@@ -24,6 +36,21 @@ bool pvrdma_pci_signal_irqfds(PvrdmaPci *s)
         }
     }
     return raised & ~s->irqfd_vectors;
+}
+
+/* Of the first 64, which is more than TCG can run well. */
+static uint64_t interrupted_vcpus(void)
+{
+    uint64_t bits = 0;
+    CPUState *cpu;
+
+    CPU_FOREACH(cpu)
+    {
+        if (cpu->cpu_index < 64 && qatomic_read(&cpu->interrupt_request)) {
+            bits |= BIT_ULL(cpu->cpu_index);
+        }
+    }
+    return bits;
 }
 
 /* A message goes where the guest chose, so none is sent from in the core. */
@@ -42,6 +69,79 @@ void pvrdma_pci_send_vectors(PvrdmaPci *s)
         if (msix_enabled(pdev)) {
             msix_notify(pdev, vector);
         }
+        if (vector == PVRDMA_VECTOR_RESPONSE) {
+            s->interrupted_vcpus = interrupted_vcpus();
+        }
+    }
+}
+
+static int64_t processor_time(const CPUState *cpu)
+{
+    struct timespec used = { 0 };
+    clockid_t clock;
+
+    if (!pthread_getcpuclockid(cpu->thread->thread, &clock)) {
+        clock_gettime(clock, &used);
+    }
+    return used.tv_sec * NANOSECONDS_PER_SECOND + used.tv_nsec;
+}
+
+static void sleep_without_bql(unsigned us)
+{
+    bql_unlock();
+    g_usleep(us);
+    bql_lock();
+}
+
+/* Until it halts, or has run for long enough since it took its interrupts. */
+static void await_handler(int cpu_index, int64_t deadline)
+{
+    int64_t taken_at = 0;
+    CPUState *cpu;
+
+    while ((cpu = qemu_get_cpu(cpu_index)) && !qemu_cpu_is_self(cpu) &&
+           !cpu_thread_is_idle(cpu) && get_clock() < deadline) {
+        if (!taken_at ||
+            qatomic_read(&cpu->interrupt_request) & CPU_INTERRUPT_HARD) {
+            taken_at = processor_time(cpu);
+        } else if (processor_time(cpu) - taken_at > HANDLER_NS) {
+            return;
+        }
+        sleep_without_bql(HANDLER_POLL_US);
+    }
+}
+
+static bool await_response(PvrdmaPci *s)
+{
+    bool sent = s->core;
+
+    g_rw_lock_reader_lock(&s->waiters);
+    bql_unlock();
+    sent = sent && pvrdma_await_response(s->core);
+    g_rw_lock_reader_unlock(&s->waiters);
+    bql_lock();
+    /* An adapter's control thread leaves its interrupts to the main loop. */
+    if (s->props.verbs.device) {
+        pvrdma_pci_run(s);
+    }
+    return sent;
+}
+
+void pvrdma_pci_deliver_response(PvrdmaPci *s)
+{
+    int64_t deadline;
+
+    if (!await_response(s) || !CPU_NEXT(first_cpu)) {
+        return;
+    }
+    /* KVM keeps its vCPUs' interrupts to itself. */
+    if (!tcg_enabled()) {
+        sleep_without_bql(PVRDMA_INTERRUPT_US);
+        return;
+    }
+    deadline = get_clock() + HANDLER_PATIENCE_NS;
+    for (uint64_t bits = s->interrupted_vcpus; bits; bits &= bits - 1) {
+        await_handler(ctz64(bits), deadline);
     }
 }
 

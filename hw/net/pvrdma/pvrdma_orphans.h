@@ -1,0 +1,45 @@
+/*
+ * Objects that the guest does not know of.
+ *
+ * A signal can end the driver's wait for a response. The driver then takes the
+ * creation for failed, frees the object's memory, and never destroys it. Its
+ * page directory is among that memory, and does not change while an object
+ * lives. So a directory that is put to another use shows an orphan.
+ *
+ * pvrdma_commands.c calls it from jobs, with the device lock.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef PVRDMA_ORPHANS_H
+#define PVRDMA_ORPHANS_H
+
+#include "hw/rdma/core/rdma_types.h"
+#include "pvrdma_abi_commands.h"
+
+#define PVRDMA_RECENT_CREATIONS 64
+
+typedef struct PvrdmaCreation {
+    uint64_t directory; /* 0: the entry is unused */
+    uint64_t first_table;
+    uint32_t command;
+    uint32_t handle;
+} PvrdmaCreation;
+
+/* An orphan that is not among them goes with its PD or its context. */
+typedef struct PvrdmaCreations {
+    PvrdmaCreation recent[PVRDMA_RECENT_CREATIONS];
+    uint32_t count;
+} PvrdmaCreations;
+
+void pvrdma_creations_add(PvrdmaCreations *creations, const RdmaDevice *dev,
+                          const PvrdmaRequest *request, uint32_t handle);
+/* The object that this command made has been destroyed. */
+void pvrdma_creations_remove(PvrdmaCreations *creations, uint32_t command,
+                             uint32_t handle);
+/* Before the next creation. Returns false if there is no orphan left. */
+bool pvrdma_creations_take_orphan(PvrdmaCreations *creations,
+                                  const RdmaDevice *dev,
+                                  const PvrdmaRequest *next,
+                                  PvrdmaCreation *orphan);
+
+#endif
