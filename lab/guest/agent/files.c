@@ -171,21 +171,22 @@ static void release_name(const char *path)
 /* From the top down, as a folder that was replaced takes its files with it. */
 static void revalidate(const char *path, const char *unused)
 {
-    char folder[PATH_MAX];
+    char folder[PATH_MAX], name[PATH_MAX];
 
     (void)unused;
-    if (strstr(path, REPLACED) || !*path || !is_first_visit(path)) {
-        return;
-    }
-    (void)snprintf(folder, sizeof(folder), "%.*s",
-                   (int)(strrchr(path, '/') - path), path);
-    revalidate(folder, NULL);
-    /*
-     * Before it would create a name, FUSE asks the host whatever it has
-     * cached. A link from another file system never creates one.
-     */
-    if (is_hosts(folder) && link("/proc/version", path) && errno == ESTALE) {
-        release_name(path);
+    for (const char *end = path; *end;) {
+        (void)snprintf(folder, sizeof(folder), "%.*s", (int)(end - path), path);
+        end = strchrnul(end + 1, '/');
+        (void)snprintf(name, sizeof(name), "%.*s", (int)(end - path), path);
+        /*
+         * Before it would create a name, FUSE asks the host, whatever it has
+         * cached. A link from another file system never creates one.
+         */
+        if (is_first_visit(name) && is_hosts(folder) &&
+            !strstr(name, REPLACED) && link("/proc/version", name) &&
+            errno == ESTALE) {
+            release_name(name);
+        }
     }
 }
 
