@@ -10,7 +10,6 @@ from cables import boot_pair
 from programs import engine_file, kill
 from pvrdma_lab import perftest
 from pvrdma_lab.cli.demo import FIGURES, MTU
-from release import released_qemu
 from results import ROUNDS, say
 from taps import run_in_namespace
 
@@ -89,6 +88,5 @@ def measure(results):
         with boot_pair(kind) as guests:
             alternate(results, kind, guests, 1)
     say("Guest level: taps on a bridge")
-    released_qemu()
     results.merge(json.loads(run_in_namespace(
         str(Path(__file__).with_name("on_taps.py")))))

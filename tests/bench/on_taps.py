@@ -9,7 +9,6 @@ import device_level
 from cables import boot_pair
 from guest_level import NAMES, on_device
 from pvrdma_lab.pair import boot
-from release import released_qemu
 from results import ROUNDS, Results, stopped
 from taps import add_bridge, add_tap
 
@@ -18,34 +17,21 @@ WRITE, LATENCY = NAMES[0], NAMES[-1]
 BARE_PAIRS_PER_ROUND = 5
 
 
-def warmed_up(guests, scale):
-    """At first the guests are still busy with their new interfaces."""
-    on_device(guests, scale, [WRITE])
-    return on_device(guests, scale)
-
-
-def beside_release(results, guests, mtu):
-    """Returns our figures."""
+def on_taps(results, guests, mtu):
     label = "tap" if mtu == 9000 else f"tap_{mtu}"
     for guest in guests:
         guest.configure("pvrdma", mtu)
-    with stopped(*guests[:2]):
-        released = warmed_up(guests[2:], 0.2)
-    with stopped(*guests[2:]):
-        ours = warmed_up(guests[:2], 3)
+    # At first the guests are still busy with their new interfaces.
+    on_device(guests, 3, [WRITE])
+    figures = on_device(guests, 3)
     for name in NAMES:
-        results.compare(
-            f"{label}_{name.split('.')[0]}_vs_released",
-            results.add(f"guest_{label}_{name}", ours[name]),
-            results.add(f"released_{label}_{name}", released[name]),
-            name == LATENCY)
-    return ours
+        results.add(f"guest_{label}_{name}", figures[name])
+    return figures
 
 
 def beside_bare(results, guests):
     for _ in range(BARE_PAIRS_PER_ROUND):
-        with stopped(*guests[2:]):
-            ours = on_device(guests[:2], 1.5, [WRITE])[WRITE]
+        ours = on_device(guests, 1.5, [WRITE])[WRITE]
         with stopped(*guests):
             bare = device_level.run("taps")["bandwidth"]
         results.compare("tap_bw_vs_bare", ours,
@@ -56,17 +42,15 @@ def measure(results, folder):
     add_bridge()
     for name in ("bare0", "bare1"):
         add_tap(name)
-    taps = [add_tap(f"tap{number}") for number in range(4)]
-    for each in taps[2:]:
-        each["program"] = released_qemu()
+    taps = [add_tap(f"tap{number}") for number in range(2)]
     with boot(folder, *taps) as guests, boot_pair("stream") as on_stream, \
             boot_pair("dgram") as on_dgram:
         for guest in (*on_stream, *on_dgram):
             guest.configure("pvrdma", 9000)
         for _ in range(ROUNDS):
             with stopped(*on_stream, *on_dgram):
-                beside_release(results, guests, 1500)
-                ours = beside_release(results, guests, 9000)
+                on_taps(results, guests, 1500)
+                ours = on_taps(results, guests, 9000)
                 beside_bare(results, guests)
             stream, dgram = (on_device(pair, 1, [LATENCY])[LATENCY]
                              for pair in (on_stream, on_dgram))

@@ -21,14 +21,10 @@ TARGETS = {
     "guest_netdev_lat_vs_rxe": 5,
     "guest_fabric_bw_vs_rxe": 300,
     "guest_fabric_lat_vs_rxe": 30,
-    "guest_dgram_bw_vs_rxe": 40,
     "server_bw_vs_builtin": 0.9,
     "tap_bw_vs_bare": 0.6,
     "tap_lat_vs_stream": 0.33,
     "dgram_lat_vs_stream": 0.33,
-    **{f"{label}_{work}_vs_released": times
-       for label, times in (("tap", 3), ("tap_1500", 7))
-       for work in ("write", "read", "send")},
     **{f"loss_{percent}_{pair}_{work}": share
        for percent, share in (("0_1", 0.8), ("1", 0.35))
        for pair in ("device", "to_rxe")

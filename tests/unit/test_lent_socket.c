@@ -13,8 +13,6 @@
 
 static const RdmaSocketConfig stream = { .kind = RDMA_SOCKET_STREAM };
 static const RdmaSocketConfig datagrams = { .kind = RDMA_SOCKET_DATAGRAM };
-static const RdmaSocketConfig bypass = { .kind = RDMA_SOCKET_DATAGRAM,
-                                         .may_bypass = true };
 static const RdmaSocketConfig tap = { .kind = RDMA_SOCKET_TAP,
                                       .header_bytes = ROCE_VIRTIO_HEADER_BYTES,
                                       .takes_super_packets = true };
@@ -49,7 +47,7 @@ static void finish(Pair *p, const int *ends)
 NETDEV_TEST(carries_more_than_it_holds_beside_ethernet)
 {
     static const uint8_t ethernet[100] = { 0xff, [99] = 7 };
-    const RdmaSocketConfig configs[] = { stream, datagrams, bypass };
+    const RdmaSocketConfig configs[] = { stream, datagrams };
 
     for (size_t kind = 0; kind < G_N_ELEMENTS(configs); kind++) {
         int ends[2];

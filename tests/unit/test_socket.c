@@ -1,5 +1,5 @@
 /*
- * Datagram sockets without a device: the bypass, and UDP's offloads.
+ * Datagram sockets without a device: UNIX ones, and UDP's offloads.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -47,9 +47,8 @@ static void check_frame(void *opaque, uint8_t *frame, size_t len)
 static void lend(Station *station, int fd)
 {
     g_assert_true(rdma_socket_init(
-        &station->socket, &(RdmaSocketConfig){ .kind = RDMA_SOCKET_DATAGRAM,
-                                               .fd = fd,
-                                               .may_bypass = true }));
+        &station->socket,
+        &(RdmaSocketConfig){ .kind = RDMA_SOCKET_DATAGRAM, .fd = fd }));
 }
 
 static void send_frames(Station *station, uint32_t count)
@@ -68,8 +67,10 @@ static void receive(Station *station)
 
 static bool is_ready(const Station *station)
 {
-    struct pollfd news = rdma_socket_poll(&station->socket,
-                                          rdma_socket_unsent(&station->socket));
+    struct pollfd news = {
+        station->socket.config.fd,
+        POLLIN | (rdma_socket_unsent(&station->socket) ? POLLOUT : 0), 0
+    };
 
     return poll(&news, 1, 0);
 }
@@ -87,16 +88,6 @@ static void settle(Station *two)
     }
     g_assert_cmpuint(two[0].received, ==, two[1].sent);
     g_assert_cmpuint(two[1].received, ==, two[0].sent);
-}
-
-static void expect_bypass(Station *two, bool open)
-{
-    for (int i = 0; i < 6; i++) {
-        send_frames(&two[i % 2], 1);
-        settle(two);
-    }
-    g_assert_cmpint(two[0].socket.bypass->accepted, ==, open);
-    g_assert_cmpint(two[1].socket.bypass->accepted, ==, open);
 }
 
 static unsigned descriptors_before;
@@ -162,13 +153,11 @@ static void read_plainly(Station *station, uint32_t until)
     }
 }
 
-NETDEV_TEST(bypass_keeps_the_order_under_load)
+NETDEV_TEST(unix_datagrams_keep_their_order_under_load)
 {
     for (guint32 seed = 0; seed < 20; seed++) {
         g_autoptr(GRand) rand = g_rand_new_with_seed(seed);
-        /* With short frames first, many datagrams wait as it opens. */
-        Station two[2] = { { .sent = 150, .received = 150 },
-                           { .sent = 150, .received = 150 } };
+        Station two[2] = { 0 };
 
         connect_unix(two);
         for (int step = 0; step < 60; step++) {
@@ -181,57 +170,23 @@ NETDEV_TEST(bypass_keeps_the_order_under_load)
             }
         }
         settle(two);
-        expect_bypass(two, true);
         disconnect(two);
     }
 }
 
-NETDEV_TEST(end_of_a_loan_loses_nothing_and_others_see_plain_datagrams)
+/* `disconnect` counts the descriptors. */
+NETDEV_TEST(peers_descriptor_is_discarded)
 {
     Station two[2] = { 0 };
-
-    connect_unix(two);
-    for (int round = 0; round < 4; round++) {
-        Station *sender = &two[round % 2], *receiver = &two[!(round % 2)];
-
-        expect_bypass(two, true);
-        send_frames(sender, 70);
-        g_assert_cmpuint(rdma_socket_unsent(&sender->socket), ==, 0);
-        reclaim(receiver);
-        g_assert_cmpuint(receiver->received, ==, sender->sent);
-        for (int i = 0; i < 5; i++) {
-            send_frames(sender, 5);
-            read_plainly(receiver, sender->sent);
-        }
-        g_assert_cmpint(sender->socket.bypass->out.fd, ==, -1);
-        lend(receiver, receiver->socket.config.fd);
-    }
-    disconnect(two);
-}
-
-NETDEV_TEST(suspended_end_takes_only_datagrams)
-{
-    Station two[2] = { 0 };
-
-    connect_unix(two);
-    for (int i = 0; i < 2; i++) {
-        expect_bypass(two, true);
-        rdma_bypass_suspend(two[i].socket.bypass, true);
-        expect_bypass(two, false);
-        rdma_bypass_suspend(two[i].socket.bypass, false);
-    }
-    expect_bypass(two, true);
-    disconnect(two);
-}
-
-static void offer(Station *two, const int *fds, size_t count)
-{
     uint8_t frame[LONGEST];
-    RdmaControl control = { .header = { CMSG_LEN(count * sizeof(int)),
-                                        SOL_SOCKET, SCM_RIGHTS } };
+    union {
+        struct cmsghdr header;
+        uint8_t space[CMSG_SPACE(sizeof(int))];
+    } control = { .header = { CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS } };
     struct iovec iov = { frame, make_frame(frame, two[0].sent++) };
 
-    memcpy(CMSG_DATA(&control.header), fds, count * sizeof(int));
+    connect_unix(two);
+    memcpy(CMSG_DATA(&control.header), &(int){ STDERR_FILENO }, sizeof(int));
     g_assert_no_errno(
         sendmsg(two[0].socket.config.fd,
                 &(struct msghdr){ .msg_iov = &iov,
@@ -240,55 +195,7 @@ static void offer(Station *two, const int *fds, size_t count)
                                   .msg_controllen = sizeof(control) },
                 0));
     settle(two);
-}
-
-NETDEV_TEST(bad_offers_are_refused)
-{
-    int bad[][2] = { { -1, -1 },
-                     { -1, -1 },
-                     { socket(AF_UNIX, SOCK_SEQPACKET, 0),
-                       socket(AF_INET, SOCK_DGRAM, 0) } };
-    Station two[2] = { 0 };
-
-    g_assert_no_errno(pipe(bad[0]));
-    g_assert_no_errno(socketpair(AF_UNIX, SOCK_STREAM, 0, bad[1]));
-    connect_unix(two);
-    for (size_t i = 0; i < G_N_ELEMENTS(bad); i++) {
-        offer(two, &bad[i][1], 1);
-        offer(two, bad[i], 2);
-        g_assert_cmpint(two[1].socket.bypass->in.fd, ==, -1);
-    }
-    expect_bypass(two, true);
     disconnect(two);
-    for (size_t i = 0; i < G_N_ELEMENTS(bad); i++) {
-        close(bad[i][0]);
-        close(bad[i][1]);
-    }
-}
-
-NETDEV_TEST(bad_batch_closes_only_the_bypass)
-{
-    static const struct {
-        uint32_t says;
-        size_t bytes;
-    } cases[] = { { 100, 0 },          { 100, 3 },       { 100, 103 },
-                  { UINT32_MAX, 100 }, { 80000, 80004 }, { 100, 100000 } };
-    g_autofree uint8_t *batch = g_malloc0(100000);
-
-    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        Station two[2] = { 0 };
-
-        connect_unix(two);
-        expect_bypass(two, true);
-        memcpy(batch, &(uint32_t){ htonl(cases[i].says) }, sizeof(uint32_t));
-        g_assert_true(
-            rdma_bypass_send(two[0].socket.bypass, batch, cases[i].bytes));
-        settle(two);
-        g_assert_cmpint(two[1].socket.bypass->in.fd, ==, -1);
-        send_frames(&two[0], 100);
-        settle(two);
-        disconnect(two);
-    }
 }
 
 NETDEV_TEST(udp_runs_arrive_as_their_frames)

@@ -95,7 +95,6 @@ pvrdma_core = static_library('pvrdma', genh + files(
   '../../rdma/soft/soft_serve.c',
   '../../rdma/soft/soft_socket.c',
   '../../rdma/soft/soft_stall.c',
-  '../../rdma/util/rdma_bypass.c',
   '../../rdma/util/rdma_datagrams.c',
   '../../rdma/util/rdma_epoll.c',
   '../../rdma/util/rdma_gid.c',

@@ -41,7 +41,6 @@
     X(rx_packets) \
     X(rx_bytes) \
     X(tx_super_packets) \
-    X(tx_bypass_bytes) \
     X(rx_super_packets) \
     X(loopback_packets) \
     X(loopback_bytes) \

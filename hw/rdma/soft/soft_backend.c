@@ -249,7 +249,6 @@ static void soft_state_changed(RdmaBackend *backend)
     SoftBackend *soft = to_soft(backend);
 
     rdma_soft_follow_port(soft);
-    rdma_soft_pause_socket(soft);
     if (soft->was_paused && !backend->dev->paused) {
         follow_addresses(soft);
         rdma_soft_restart(soft);

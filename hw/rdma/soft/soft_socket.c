@@ -44,16 +44,12 @@ static void send_queued(SoftBackend *soft)
     if (before != left) {
         RDMA_SET(lent->moved, true);
     }
-    if (lent->socket.bypass && lent->socket.bypass->accepted) {
-        rdma_thread(soft->base.dev)->stats[RDMA_STAT_tx_bypass_bytes] +=
-            before - left;
-    }
     if (RDMA_LOAD(lent->backed_up) == !!left) {
         return;
     }
     RDMA_STORE(lent->backed_up, left > 0);
     RDMA_STORE(soft->base.dev->polling.socket_events,
-               rdma_socket_poll(&lent->socket, left).events);
+               POLLIN | (left ? POLLOUT : 0));
     if (left) {
         rdma_stats_note(soft->base.dev, RDMA_STAT_tx_link_full, 0, left);
     }
@@ -232,10 +228,9 @@ bool rdma_soft_park_socket(SoftBackend *soft, bool even_if_busy)
         return false;
     }
     if (!RDMA_LOAD(lent->ended)) {
-        rdma_epoll_control(
-            rdma_engine_epoll(soft->base.dev->engine), EPOLL_CTL_MOD,
-            &lent->watch,
-            EPOLLONESHOT | rdma_socket_poll(&lent->socket, backed_up).events);
+        rdma_epoll_control(rdma_engine_epoll(soft->base.dev->engine),
+                           EPOLL_CTL_MOD, &lent->watch,
+                           EPOLLONESHOT | EPOLLIN | (backed_up ? EPOLLOUT : 0));
     }
     return true;
 }
@@ -254,7 +249,7 @@ bool rdma_soft_lend_socket(RdmaBackend *backend, const RdmaSocketConfig *config)
     if (!dev->engine || !rdma_socket_init(&lent->socket, config)) {
         return false;
     }
-    lent->watch.fd = rdma_socket_poll(&lent->socket, false).fd;
+    lent->watch.fd = config->fd;
     /* The engine may be about to call back for the last loan. */
     if (!lent->watch.ready) {
         lent->watch = (RdmaWatch){ lent->watch.fd, socket_ready, lent };
@@ -267,23 +262,12 @@ bool rdma_soft_lend_socket(RdmaBackend *backend, const RdmaSocketConfig *config)
     lent->lent = lent->used = true;
     lent->ended = lent->backed_up = soft->netdev_full = false;
     lent->own_bytes = 0;
-    rdma_soft_pause_socket(soft);
     soft->netdev.ops = config->takes_super_packets ? &offload_ops : &socket_ops;
     RDMA_STORE(dev->polling.socket, lent->watch.fd);
     RDMA_STORE(dev->polling.socket_events, POLLIN);
     RDMA_STORE(dev->polling.has_socket, true);
     activate(&soft->netdev);
     return true;
-}
-
-/* After a migration, the netdev's address may be another QEMU's. */
-void rdma_soft_pause_socket(SoftBackend *soft)
-{
-    RdmaBypass *bypass = soft->socket.socket.bypass;
-
-    if (bypass && bypass->suspended != soft->base.dev->paused) {
-        rdma_bypass_suspend(bypass, soft->base.dev->paused);
-    }
 }
 
 /* It comes back by way of the host, as any frame does between loans. */

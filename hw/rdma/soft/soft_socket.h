@@ -10,6 +10,7 @@
 #define SOFT_SOCKET_H
 
 #include "hw/rdma/util/rdma_epoll.h"
+#include "hw/rdma/util/rdma_epoll.h"
 #include "hw/rdma/util/rdma_socket.h"
 #include "soft_offload.h"
 
@@ -37,7 +38,6 @@ GBytes *rdma_soft_reclaim_socket(RdmaBackend *backend, bool force);
 bool rdma_soft_send_ethernet(RdmaBackend *backend, const struct iovec *iov,
                              int count);
 
-void rdma_soft_pause_socket(SoftBackend *soft);
 void rdma_soft_serve_socket(SoftBackend *soft, SoftPass *pass);
 bool rdma_soft_park_socket(SoftBackend *soft, bool even_if_busy);
 

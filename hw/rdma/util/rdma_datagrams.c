@@ -2,8 +2,7 @@
  * The datagram kind of RdmaSocket: one frame in each.
  *
  * Most of the time goes to the kernel's work for each datagram. So UDP ones
- * pass it in runs of equal length, which it cuts and joins, and UNIX ones take
- * a bypass if the other end is a device.
+ * pass it in runs of equal length, which it cuts and joins.
  *
  * rdma_socket.c calls it, under the same rules. It takes no lock.
  *
@@ -17,8 +16,6 @@
 
 #include "rdma_frames.h"
 
-#define BATCH_BYTES (PREFIX_BYTES + RDMA_SOCKET_MAX_FRAME)
-#define BATCHES_PER_CALL 2
 #define JOINED_PER_CALL 4
 /* More than a device can have sent, which bounds the time that others take. */
 #define MOST_CALLS_TO_DRAIN 512
@@ -28,6 +25,12 @@
 #define MOST_UDP_BYTES 65507U
 /* UDP drops what does not fit. The host's own limit may be lower. */
 #define UDP_BUFFER_BYTES (1024 * 1024)
+
+/* Room for a segment's length beside a datagram. */
+typedef union Control {
+    struct cmsghdr header;
+    uint8_t space[CMSG_SPACE(sizeof(int))];
+} Control;
 
 static bool join_udp(int fd, bool joins)
 {
@@ -48,9 +51,6 @@ void rdma_datagrams_init(RdmaSocket *socket)
         setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){ UDP_BUFFER_BYTES },
                    sizeof(int));
     }
-    if (socket->config.may_bypass) {
-        socket->bypass = rdma_bypass_new(fd);
-    }
 }
 
 void rdma_datagrams_destroy(RdmaSocket *socket)
@@ -58,19 +58,6 @@ void rdma_datagrams_destroy(RdmaSocket *socket)
     if (socket->joins_udp) {
         join_udp(socket->config.fd, false);
     }
-    g_clear_pointer(&socket->bypass, rdma_bypass_free);
-}
-
-static size_t send_batch(const RdmaSocket *socket)
-{
-    const uint8_t *batch = socket->output + socket->sent;
-    size_t len = 0;
-
-    while (len < rdma_socket_unsent(socket) &&
-           len + PREFIX_BYTES + length_at(batch + len) <= BATCH_BYTES) {
-        len += PREFIX_BYTES + length_at(batch + len);
-    }
-    return rdma_bypass_send(socket->bypass, batch, len) ? len : 0;
 }
 
 /* Returns how many of the next frames there are, up to that many. */
@@ -125,9 +112,9 @@ static size_t count_segments(const struct iovec *frames, size_t count)
 static bool send_segments(RdmaSocket *socket, struct iovec *frames,
                           size_t count, size_t *done)
 {
-    RdmaControl control = { .header = { .cmsg_len = CMSG_LEN(sizeof(uint16_t)),
-                                        .cmsg_level = SOL_UDP,
-                                        .cmsg_type = UDP_SEGMENT } };
+    Control control = { .header = { .cmsg_len = CMSG_LEN(sizeof(uint16_t)),
+                                    .cmsg_level = SOL_UDP,
+                                    .cmsg_type = UDP_SEGMENT } };
     struct msghdr message = to_peer(&socket->config, frames, count);
     uint16_t len = frames->iov_len;
     int error;
@@ -151,11 +138,6 @@ static size_t send_singly(RdmaSocket *socket, struct iovec *frames,
     RDMA_UNINITIALIZED struct mmsghdr messages[MOST_SEGMENTS];
     int sent;
 
-    if (socket->bypass &&
-        rdma_bypass_offer(socket->bypass,
-                          to_peer(&socket->config, frames, 1))) {
-        return queue_bytes(socket, 1);
-    }
     for (size_t i = 0; i < count; i++) {
         messages[i].msg_hdr = to_peer(&socket->config, &frames[i], 1);
     }
@@ -166,15 +148,8 @@ static size_t send_singly(RdmaSocket *socket, struct iovec *frames,
 size_t rdma_datagrams_send(RdmaSocket *socket)
 {
     RDMA_UNINITIALIZED struct iovec frames[MOST_SEGMENTS];
-    size_t count, done;
+    size_t count = find_frames(socket, frames, MOST_SEGMENTS), done;
 
-    if (socket->bypass && rdma_bypass_is_open(socket->bypass)) {
-        done = send_batch(socket);
-        if (socket->bypass->accepted) {
-            return done;
-        }
-    }
-    count = find_frames(socket, frames, MOST_SEGMENTS);
     if (count > 1 && frames->iov_len <= socket->longest_segment) {
         count = count_segments(frames, count);
         if (count > 1 && send_segments(socket, frames, count, &done)) {
@@ -182,25 +157,6 @@ size_t rdma_datagrams_send(RdmaSocket *socket)
         }
     }
     return send_singly(socket, frames, count);
-}
-
-/* Returns whether more may have come. */
-static bool receive_batches(RdmaSocket *socket, RdmaFrameHandler *handle,
-                            void *opaque)
-{
-    for (int i = 0; i < BATCHES_PER_CALL; i++) {
-        size_t len =
-            rdma_bypass_receive(socket->bypass, socket->input, BATCH_BYTES);
-        const uint8_t *end = socket->input + len;
-
-        if (!len) {
-            return false;
-        }
-        if (handle_frames(socket->input, end, handle, opaque) != end) {
-            rdma_bypass_close_incoming(socket->bypass);
-        }
-    }
-    return true;
 }
 
 static void handle_datagram(const struct mmsghdr *message,
@@ -222,13 +178,13 @@ static void handle_datagram(const struct mmsghdr *message,
 }
 
 /* Returns whether more may have come. */
-static bool receive_singly(RdmaSocket *socket, RdmaFrameHandler *handle,
-                           void *opaque)
+static bool receive_some(RdmaSocket *socket, RdmaFrameHandler *handle,
+                         void *opaque)
 {
     RDMA_UNINITIALIZED struct mmsghdr messages[FRAMES_PER_CALL];
     RDMA_UNINITIALIZED struct iovec frames[FRAMES_PER_CALL];
-    RDMA_UNINITIALIZED RdmaControl controls[FRAMES_PER_CALL];
-    /* Each may then be as long as a batch. */
+    RDMA_UNINITIALIZED Control controls[FRAMES_PER_CALL];
+    /* A joined datagram holds many frames. */
     int most = socket->joins_udp ? JOINED_PER_CALL : FRAMES_PER_CALL, count;
 
     for (int i = 0; i < most; i++) {
@@ -239,17 +195,13 @@ static bool receive_singly(RdmaSocket *socket, RdmaFrameHandler *handle,
             .msg_iov = &frames[i],
             .msg_iovlen = 1,
             .msg_control = &controls[i],
-            /* Its padding would hold a second descriptor. */
-            .msg_controllen =
-                socket->bypass || socket->joins_udp ? CMSG_LEN(sizeof(int)) : 0,
+            /* With no room, the kernel discards a UNIX peer's descriptors. */
+            .msg_controllen = socket->joins_udp ? sizeof(Control) : 0,
         };
     }
     count = recvmmsg(socket->config.fd, messages, most,
                      MSG_DONTWAIT | MSG_CMSG_CLOEXEC, NULL);
     for (int i = 0; i < count; i++) {
-        if (socket->bypass) {
-            rdma_bypass_accept(socket->bypass, &messages[i].msg_hdr);
-        }
         handle_datagram(&messages[i], handle, opaque);
     }
     return count == most;
@@ -258,29 +210,16 @@ static bool receive_singly(RdmaSocket *socket, RdmaFrameHandler *handle,
 bool rdma_datagrams_receive(RdmaSocket *socket, RdmaFrameHandler *handle,
                             void *opaque)
 {
-    RdmaBypass *bypass = socket->bypass;
-    bool more;
-
-    if (bypass) {
-        rdma_bypass_look_for_first_batch(bypass);
-    }
-    more = receive_singly(socket, handle, opaque);
-    if (bypass && rdma_bypass_has_turn(bypass, more)) {
-        receive_batches(socket, handle, opaque);
-    }
+    receive_some(socket, handle, opaque);
     return true;
 }
 
 void rdma_socket_drain(RdmaSocket *socket, RdmaFrameHandler *handle,
                        void *opaque)
 {
-    bool more = socket->bypass || socket->joins_udp;
+    bool more = socket->joins_udp;
 
-    if (socket->bypass) {
-        rdma_bypass_stop_sender(socket->bypass);
-    }
     for (int i = 0; more && i < MOST_CALLS_TO_DRAIN; i++) {
-        more = (socket->bypass ? receive_batches :
-                                 receive_singly)(socket, handle, opaque);
+        more = receive_some(socket, handle, opaque);
     }
 }

@@ -23,21 +23,4 @@ static inline size_t length_at(const uint8_t *prefix)
     return GUINT32_FROM_BE(len);
 }
 
-/* Returns the start of any incomplete frame, or NULL if one is too long. */
-static inline uint8_t *handle_frames(uint8_t *at, const uint8_t *end,
-                                     RdmaFrameHandler *handle, void *opaque)
-{
-    for (size_t len; at + PREFIX_BYTES <= end; at += PREFIX_BYTES + len) {
-        len = length_at(at);
-        if (len > RDMA_SOCKET_MAX_FRAME) {
-            return NULL;
-        }
-        if (at + PREFIX_BYTES + len > end) {
-            break;
-        }
-        handle(opaque, at + PREFIX_BYTES, len);
-    }
-    return at;
-}
-
 #endif

@@ -59,14 +59,6 @@ void rdma_socket_destroy(RdmaSocket *socket)
     }
 }
 
-struct pollfd rdma_socket_poll(const RdmaSocket *socket, bool for_room)
-{
-    return socket->bypass ?
-               (struct pollfd){ socket->bypass->epoll, POLLIN, 0 } :
-               (struct pollfd){ socket->config.fd,
-                                POLLIN | (for_room ? POLLOUT : 0), 0 };
-}
-
 uint8_t *rdma_socket_next_frame(RdmaSocket *socket)
 {
     size_t header = PREFIX_BYTES + socket->config.header_bytes;
@@ -149,9 +141,23 @@ void rdma_socket_flush(RdmaSocket *socket)
     if (!rdma_socket_unsent(socket)) {
         socket->sent = socket->queued = 0;
     }
-    if (socket->bypass) {
-        rdma_bypass_await_room(socket->bypass, socket->queued);
+}
+
+/* Returns the start of any incomplete frame, or NULL if one is too long. */
+static uint8_t *handle_frames(uint8_t *at, const uint8_t *end,
+                              RdmaFrameHandler *handle, void *opaque)
+{
+    for (size_t len; at + PREFIX_BYTES <= end; at += PREFIX_BYTES + len) {
+        len = length_at(at);
+        if (len > RDMA_SOCKET_MAX_FRAME) {
+            return NULL;
+        }
+        if (at + PREFIX_BYTES + len > end) {
+            break;
+        }
+        handle(opaque, at + PREFIX_BYTES, len);
     }
+    return at;
 }
 
 static bool receive_stream(RdmaSocket *socket, RdmaFrameHandler *handle,

@@ -10,8 +10,9 @@
 #define RDMA_SOCKET_H
 
 #include <poll.h>
+#include <sys/socket.h>
 
-#include "rdma_bypass.h"
+#include "rdma_bytes.h"
 
 /* QEMU's own limit, with any virtio-net header. */
 #define RDMA_SOCKET_MAX_FRAME (4096U + 65536U)
@@ -25,7 +26,6 @@ typedef struct RdmaSocketConfig {
     int fd; /* stays its owner's. A tap's does not block */
     uint32_t header_bytes; /* of a tap's virtio-net header */
     bool takes_super_packets; /* a tap with UDP segmentation offload */
-    bool may_bypass; /* datagrams, if the other end turns out to be a device */
     struct sockaddr_storage peer;
     socklen_t peer_len; /* 0: the socket is connected */
 } RdmaSocketConfig;
@@ -34,7 +34,6 @@ typedef struct RdmaSocket {
     RdmaSocketConfig config;
 
     /* For datagrams. */
-    RdmaBypass *bypass; /* or NULL */
     bool joins_udp;
     uint32_t longest_segment; /* that the kernel cuts from a run */
 
@@ -58,9 +57,6 @@ static inline size_t rdma_socket_unsent(const RdmaSocket *socket)
     return socket->queued - socket->sent;
 }
 
-/* What to wait for, to receive and perhaps to send. Its fd never changes. */
-struct pollfd rdma_socket_poll(const RdmaSocket *socket, bool for_room);
-
 /* Room for the next frame of any length, or NULL if too much is unsent. */
 uint8_t *rdma_socket_next_frame(RdmaSocket *socket);
 void rdma_socket_queue(RdmaSocket *socket, size_t len);
@@ -77,7 +73,8 @@ typedef void RdmaFrameHandler(void *opaque, uint8_t *frame, size_t len);
 /* Handles some of what has come. Returns false once the other end has gone. */
 bool rdma_socket_receive(RdmaSocket *socket, RdmaFrameHandler *handle,
                          void *opaque);
-/* Before it is destroyed. Handles what the descriptor's owner cannot read. */
+/* Before it is destroyed. Handles the joined UDP datagrams that wait, which the
+ * descriptor's owner could not split. */
 void rdma_socket_drain(RdmaSocket *socket, RdmaFrameHandler *handle,
                        void *opaque);
 

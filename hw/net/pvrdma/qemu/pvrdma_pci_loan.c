@@ -87,7 +87,6 @@ static bool take_descriptor(const PvrdmaLoan *loan, RdmaSocketConfig *config)
         config->fd = net_stream_lend(netdev);
     } else if (is_of_type(loan, NET_CLIENT_DRIVER_DGRAM)) {
         config->kind = RDMA_SOCKET_DATAGRAM;
-        config->may_bypass = true;
         config->fd = net_dgram_lend(netdev, &config->peer, &config->peer_len);
     } else {
         config->kind = RDMA_SOCKET_TAP;
