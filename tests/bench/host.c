@@ -129,7 +129,7 @@ void host_add_silent_peers(SimNode *node, int count)
         FabricMemory *memory = g_aligned_alloc0(
             2 * (size_t)FABRIC_LANES, sizeof(FabricMemory), RDMA_PAGE_BYTES);
 
-        *peer = (FabricPeer){ .mac = { 2, i }, .lanes = FABRIC_LANES };
+        *peer = (FabricPeer){ .mac = { 2, i } };
         for (int lane = 0; lane < FABRIC_LANES; lane++) {
             peer->writers[lane].memory = memory++;
             peer->readers[lane].memory = memory++;

@@ -194,6 +194,7 @@ void sim_join_lanes(Sim *sim);
 void sim_leave_lanes(Sim *sim);
 /* From here on the device reaches RAM without asking, as it does in QEMU. */
 void sim_give_ram(SimNode *node);
+/* One for each lane. */
 struct FabricMemory *sim_ring_memory(SimNode *node, bool to_device);
 
 /* In the simulated world. Saving and loading leave the device paused. */

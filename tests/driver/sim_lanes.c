@@ -1,7 +1,6 @@
 /*
  * The same-host link between two devices of one process, without its sockets.
- * Unlike sim_rings.c, which plays a peer of version 1, it has both lanes, and
- * lends RAM.
+ * Unlike in sim_rings.c, nothing comes between the two, and they can lend RAM.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -21,7 +20,6 @@ void sim_join_lanes(Sim *sim)
 
         memcpy(peer->mac, other->link.mac, RDMA_MAC_BYTES);
         peer->notify_fd = -1;
-        peer->lanes = FABRIC_LANES;
         for (int lane = 0; lane < FABRIC_LANES; lane++) {
             peer->writers[lane].memory = &memory[i][lane];
             peer->readers[lane].memory = &memory[!i][lane];

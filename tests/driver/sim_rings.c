@@ -12,9 +12,9 @@
 #include "sim_internal.h"
 
 struct SimRings {
-    FabricPeer peer; /* the device's ends of the two rings */
-    FabricReader from_device;
-    FabricWriter to_device;
+    FabricPeer peer; /* the device's ends of the rings */
+    FabricReader from_device[FABRIC_LANES];
+    FabricWriter to_device[FABRIC_LANES];
 };
 
 /* The kernel zeroes only the pages that are used, which are few. */
@@ -30,12 +30,15 @@ FabricMemory *sim_new_ring_memory(size_t count)
 void sim_join(SimNode *node)
 {
     SimRings *rings = node->rings = g_new0(SimRings, 1);
+    FabricMemory *from = sim_new_ring_memory(FABRIC_LANES);
+    FabricMemory *to = sim_new_ring_memory(FABRIC_LANES);
 
-    rings->from_device.memory = sim_new_ring_memory(1);
-    rings->to_device.memory = sim_new_ring_memory(1);
-    rings->peer.lanes = 1;
-    rings->peer.writers[0].memory = rings->from_device.memory;
-    rings->peer.readers[0].memory = rings->to_device.memory;
+    for (int lane = 0; lane < FABRIC_LANES; lane++) {
+        rings->peer.writers[lane].memory = rings->from_device[lane].memory =
+            &from[lane];
+        rings->peer.readers[lane].memory = rings->to_device[lane].memory =
+            &to[lane];
+    }
     rings->peer.notify_fd = -1;
     memcpy(rings->peer.mac, sim_other(node)->link.mac, RDMA_MAC_BYTES);
     g_assert_true(rdma_soft_add_peer((SoftBackend *)sim_device(node)->backend,
@@ -49,15 +52,15 @@ void sim_leave(SimNode *node)
     if (rings) {
         rdma_soft_drain_peer(rings->peer.link);
         rdma_soft_remove_peer(rings->peer.link);
-        g_aligned_free(rings->from_device.memory);
-        g_aligned_free(rings->to_device.memory);
+        g_aligned_free(rings->from_device->memory);
+        g_aligned_free(rings->to_device->memory);
     }
 }
 
 FabricMemory *sim_ring_memory(SimNode *node, bool to_device)
 {
-    return to_device ? node->rings->to_device.memory :
-                       node->rings->from_device.memory;
+    return to_device ? node->rings->to_device->memory :
+                       node->rings->from_device->memory;
 }
 
 /* Takes the first packets off a run. */
@@ -110,16 +113,20 @@ static void forward(SimNode *node, RocePacket run, const RdmaRoute *route)
     }
 }
 
+/* A QP's express packets never come after its bulk ones that still wait. */
 void sim_rings_collect(SimNode *node)
 {
-    SimRings *rings = node->rings;
     RocePacket run;
 
-    while (rings && node->frames_in_flight < node->sim->link_capacity &&
-           rdma_soft_peek_run(&rings->from_device, &run)) {
-        forward(node, run, &rings->from_device.route);
-        rdma_fabric_pass(&rings->from_device);
-        rdma_fabric_release(&rings->from_device);
+    for (int lane = 0; node->rings && lane < FABRIC_LANES; lane++) {
+        FabricReader *reader = &node->rings->from_device[lane];
+
+        while (node->frames_in_flight < node->sim->link_capacity &&
+               rdma_soft_peek_run(reader, &run)) {
+            forward(node, run, &reader->route);
+            rdma_fabric_pass(reader);
+            rdma_fabric_release(reader);
+        }
     }
 }
 
@@ -138,15 +145,27 @@ bool sim_rings_serve(SimNode *node)
     return true;
 }
 
+/* A short run keeps behind any in the bulk lane, as a device's does. */
 void sim_rings_put(SimNode *node, const SimRun *run, const uint8_t *payload)
 {
-    FabricWriter *writer = node->rings ? &node->rings->to_device : NULL;
+    RocePacket pkt = run->pkt;
+    FabricWriter *writer, *bulk;
 
-    if (writer && rdma_fabric_has_room(writer, false)) {
-        uint8_t *place = rdma_fabric_open(writer, &run->route, run->pkt.length);
+    if (!node->rings) {
+        return;
+    }
+    writer = &node->rings->to_device[FABRIC_EXPRESS];
+    bulk = &node->rings->to_device[FABRIC_BULK];
+    if (pkt.length > SOFT_SHORT_BYTES || pkt.packets > 1 ||
+        bulk->memory->consumed != bulk->produced) {
+        pkt.msn = writer->produced;
+        writer = bulk;
+    }
+    if (rdma_fabric_has_room(writer, false)) {
+        uint8_t *place = rdma_fabric_open(writer, &run->route, pkt.length);
 
-        memcpy(place, payload, run->pkt.length);
-        rdma_soft_write_run(writer, &run->pkt, place, false);
+        memcpy(place, payload, pkt.length);
+        rdma_soft_write_run(writer, &pkt, place, false);
     }
 }
 

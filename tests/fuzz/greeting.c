@@ -15,13 +15,14 @@
 
 #define CALLERS 4
 #define MAX_DESCRIPTORS 3
-#define GREETING_BYTES 16
+#define GREETING_BYTES 20
+#define MAC_END 16
+#define RINGS_BYTES (FABRIC_LANES * sizeof(FabricMemory))
 
 static int make_ring(FuzzInput *in)
 {
-    static const size_t sizes[] = { sizeof(FabricMemory),
-                                    sizeof(FabricMemory) - 1, 0,
-                                    2 * sizeof(FabricMemory) };
+    static const size_t sizes[] = { RINGS_BYTES, RINGS_BYTES - 1, 0,
+                                    2 * RINGS_BYTES };
     uint32_t how = fuzz_pick(in, 256);
     FabricSlot slot = { .header = { .stamp = 1, .packets = 1 } };
     int ring = how / 64 == 3 ? open("/dev/zero", O_RDWR) :
@@ -48,7 +49,7 @@ static void serve(Fabric *fabric)
 /* Then it shrinks its rings, if it can. */
 static void greet(FuzzInput *in, int fd, Fabric *fabric)
 {
-    char text[2 * GREETING_BYTES] = "pvrdma\0\0\1\0RT\0\0\0";
+    char text[32] = "pvrdma\0\0\2\0RT\0\0\0\0\2";
     uint32_t count =
         (1 + fuzz_pick(in, MAX_DESCRIPTORS + 1)) % (MAX_DESCRIPTORS + 1);
     uint64_t control[CMSG_SPACE(MAX_DESCRIPTORS * sizeof(int)) /
@@ -62,12 +63,7 @@ static void greet(FuzzInput *in, int fd, Fabric *fabric)
     };
     int rings[MAX_DESCRIPTORS];
 
-    text[GREETING_BYTES - 1] = (char)fuzz_pick(in, CALLERS);
-    /* Any longer one is of version 2, and asks to copy once. */
-    if (message.msg_iov->iov_len > GREETING_BYTES) {
-        text[sizeof("pvrdma") + 1] = 2;
-        text[GREETING_BYTES] = 1;
-    }
+    text[MAC_END - 1] = (char)fuzz_pick(in, CALLERS);
     fuzz_damage(in, text, GREETING_BYTES);
     for (uint32_t i = 0; i < count; i++) {
         rings[i] = make_ring(in);

@@ -1,5 +1,5 @@
 /*
- * A hostile VM that has both lanes, and lends its RAM.
+ * A hostile VM that lends its RAM.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "fuzz.h"
-#include "hw/rdma/fabric/fabric_ring.h"
+#include "hw/rdma/fabric/fabric_peer.h"
 #include "tests/driver/sim_internal.h"
 
 static FabricSlot *latest_slot(FabricMemory *memory)
@@ -31,14 +31,16 @@ static void send_run(Scene *scene, int side)
     run.pkt.length += (run.pkt.packets - 1) * scene->pair->setup.mtu;
     sim_rings_put(node, &run, payload);
     for (uint32_t left = fuzz_pick(in, 4); left; left--) {
-        fuzz_damage(in, latest_slot(sim_ring_memory(node, true)),
-                    sizeof(FabricSlot));
+        fuzz_damage(
+            in, latest_slot(sim_ring_memory(node, true) + left % FABRIC_LANES),
+            sizeof(FabricSlot));
     }
 }
 
 static void spoil_indices(FuzzInput *in, SimNode *node)
 {
-    FabricMemory *memory = sim_ring_memory(node, fuzz_pick(in, 2));
+    uint32_t ring = fuzz_pick(in, 2 * FABRIC_LANES);
+    FabricMemory *memory = sim_ring_memory(node, ring % 2) + ring / 2;
     uint32_t *words[] = { &memory->consumed, &memory->reader_asleep,
                           &memory->writer_asleep };
 

@@ -10,9 +10,11 @@
 
 #include "failing_calls.h"
 #include "fixture.h"
-#include "hw/rdma/fabric/fabric_ring.h"
+#include "hw/rdma/fabric/fabric_peer.h"
 
 #define TEST_GROUP "fabric"
+#define HELLO_BYTES 20
+#define RINGS_BYTES (FABRIC_LANES * sizeof(FabricMemory))
 #define B_SOCKET "52:54:00:00:00:02"
 
 static void write_and_check(Pair *p)
@@ -90,7 +92,7 @@ RINGS_TEST(impossible_rings_end_the_link_only)
             slot->header.stamp = 1;
         } else {
             p->sim->link_capacity = 0;
-            sim_ring_memory(p->a.node, false)->consumed = 1000;
+            sim_ring_memory(p->a.node, false)[FABRIC_BULK].consumed = 1000;
             for (int n = 0; n < 9; n++) {
                 post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), END_BYTES);
             }
@@ -276,7 +278,7 @@ static int greet_with(const char *directory, const char *greeting, int ring)
     int fd = socket(AF_UNIX, SOCK_SEQPACKET, 0);
     uint64_t control[CMSG_SPACE(sizeof(int)) / sizeof(uint64_t)] = { 0 };
     struct msghdr message = {
-        .msg_iov = &(struct iovec){ (void *)greeting, 16 },
+        .msg_iov = &(struct iovec){ (void *)greeting, HELLO_BYTES },
         .msg_iovlen = 1,
         .msg_control = control,
         .msg_controllen = sizeof(control),
@@ -296,17 +298,18 @@ static int greet_with(const char *directory, const char *greeting, int ring)
 NETDEV_TEST(strangers_and_unsafe_rings_are_refused)
 {
     static const struct {
-        const char *greeting;
+        char greeting[HELLO_BYTES];
         size_t size;
         int seals;
     } cases[] = {
-        { "not ours at all.", sizeof(FabricMemory), F_SEAL_SHRINK },
-        { "pvrdma\0\0\1\0RT\0\0\0\2", sizeof(FabricMemory), F_SEAL_SHRINK },
-        { "pvrdma\0\0\1\0RT\0\0\0\3", sizeof(FabricMemory), F_SEAL_GROW },
-        { "pvrdma\0\0\1\0RT\0\0\0\3", sizeof(FabricMemory) - 1, F_SEAL_SHRINK },
-        { "pvrdma\0\0\2\0RT\0\0\0\3", sizeof(FabricMemory), F_SEAL_SHRINK },
+        { "not ours at all.", RINGS_BYTES, F_SEAL_SHRINK },
+        { "pvrdma\0\0\2\0RT\0\0\0\2", RINGS_BYTES, F_SEAL_SHRINK },
+        { "pvrdma\0\0\2\0RT\0\0\0\3", RINGS_BYTES, F_SEAL_GROW },
+        { "pvrdma\0\0\2\0RT\0\0\0\3", RINGS_BYTES - 1, F_SEAL_SHRINK },
+        { "pvrdma\0\0\1\0RT\0\0\0\3", RINGS_BYTES, F_SEAL_SHRINK },
+        { "pvrdma\0\0\3\0RT\0\0\0\3", RINGS_BYTES, F_SEAL_SHRINK },
         /* This one is good. */
-        { "pvrdma\0\0\1\0RT\0\0\0\3", sizeof(FabricMemory), F_SEAL_SHRINK },
+        { "pvrdma\0\0\2\0RT\0\0\0\3", RINGS_BYTES, F_SEAL_SHRINK },
     };
     const size_t bad = G_N_ELEMENTS(cases) - 1;
     char *directory;
@@ -329,7 +332,8 @@ NETDEV_TEST(strangers_and_unsafe_rings_are_refused)
         close(fd);
     }
     expect_link(p, "fabric_tx_bytes");
-    g_assert_cmpuint(p->b.node->warnings->len, ==, 1);
+    g_assert_cmpuint(p->b.node->warnings->len, ==, 2);
+    g_assert_nonnull(strstr(p->b.node->warnings->pdata[1], "another version"));
     finish(p, directory);
 }
 

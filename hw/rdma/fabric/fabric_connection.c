@@ -14,12 +14,13 @@
 
 #include "fabric_internal.h"
 
-/* Version 1 has one ring each way, and no flags. */
 #define VERSION 2
-#define HELLO_COPIES_ONCE 1
+/* Flag 1 is that of a peer that may copy bytes after their revocation. */
+#define HELLO_COPIES_ONCE 2
+#define RINGS_BYTES (FABRIC_LANES * sizeof(FabricMemory))
 #define LAST_RECEIVE_US 100000
 
-/* A later version may be longer, and must also speak the earlier ones. */
+/* Every version starts with the magic and its number. */
 typedef struct Hello {
     char magic[8];
     uint16_t version;
@@ -71,8 +72,8 @@ static void close_connection(Connection *connection)
         rdma_fabric_retry_later(fabric);
     }
     g_queue_remove(&fabric->connections, connection);
-    unmap(peer->writers[0].memory, FABRIC_LANES * sizeof(FabricMemory));
-    unmap(peer->readers[0].memory, peer->lanes * sizeof(FabricMemory));
+    unmap(peer->writers[0].memory, RINGS_BYTES);
+    unmap(peer->readers[0].memory, RINGS_BYTES);
     for (size_t i = 0; i < peer->ram_files; i++) {
         unmap(peer->ram[i].iov_base, peer->ram[i].iov_len);
     }
@@ -102,7 +103,6 @@ static bool offers_one_copy(const Connection *connection)
 
 static bool send_hello(Connection *connection)
 {
-    const size_t bytes = FABRIC_LANES * sizeof(FabricMemory);
     int rings = memfd_create("pvrdma-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     FabricMemory *memory = NULL;
     Hello hello = our_hello;
@@ -113,9 +113,9 @@ static bool send_hello(Connection *connection)
     }
     memcpy(hello.mac, connection->own_mac, sizeof(hello.mac));
     hello.flags = offers_one_copy(connection) ? HELLO_COPIES_ONCE : 0;
-    if (!ftruncate(rings, bytes) &&
+    if (!ftruncate(rings, RINGS_BYTES) &&
         !fcntl(rings, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)) {
-        memory = rdma_fabric_map(rings, bytes, true);
+        memory = rdma_fabric_map(rings, RINGS_BYTES, true);
     }
     for (int lane = 0; memory && lane < FABRIC_LANES; lane++) {
         connection->peer.writers[lane].memory = &memory[lane];
@@ -127,11 +127,16 @@ static bool send_hello(Connection *connection)
     return memory ? sent : out_of_resources(connection->fabric);
 }
 
+static bool is_pvrdma(const Hello *hello)
+{
+    return !memcmp(hello->magic, our_hello.magic, sizeof(hello->magic));
+}
+
 static bool hello_is_valid(const Connection *connection, const Hello *hello,
                            ssize_t len)
 {
-    return len >= (ssize_t)offsetof(Hello, flags) && hello->version &&
-           !memcmp(hello->magic, our_hello.magic, sizeof(hello->magic)) &&
+    return len == sizeof(*hello) && is_pvrdma(hello) &&
+           hello->version == VERSION &&
            memcmp(hello->mac, connection->own_mac, RDMA_MAC_BYTES) != 0 &&
            (connection->in_group ||
             !rdma_fabric_group_has(connection->fabric, hello->mac)) &&
@@ -148,22 +153,22 @@ static bool receive_hello(Connection *connection)
     ssize_t got = rdma_fabric_receive_files(connection->socket.fd, &hello,
                                             sizeof(hello), &files);
 
-    peer->lanes = hello.version >= VERSION ? FABRIC_LANES : 1;
     if (hello_is_valid(connection, &hello, got) && files.count &&
-        rdma_fabric_safe_bytes(files.fds[0]) >= peer->lanes * sizeof(*memory)) {
+        rdma_fabric_safe_bytes(files.fds[0]) >= RINGS_BYTES) {
         memcpy(peer->mac, hello.mac, RDMA_MAC_BYTES);
-        connection->peer.copies_once = offers_one_copy(connection) &&
-                                       hello.version >= VERSION &&
-                                       hello.flags & HELLO_COPIES_ONCE;
-        memory =
-            rdma_fabric_map(files.fds[0], peer->lanes * sizeof(*memory), true);
+        connection->peer.copies_once =
+            offers_one_copy(connection) && hello.flags & HELLO_COPIES_ONCE;
+        memory = rdma_fabric_map(files.fds[0], RINGS_BYTES, true);
         if (!memory) {
             out_of_resources(connection->fabric);
         }
+    } else if (is_pvrdma(&hello) && hello.version != VERSION) {
+        refuse(connection->fabric, "it has another version of the same-host "
+                                   "link, so RDMA to it uses the netdev");
     } else if (got > 0) {
         refuse(connection->fabric, "it is not a pvrdma device");
     }
-    for (unsigned lane = 0; memory && lane < peer->lanes; lane++) {
+    for (unsigned lane = 0; memory && lane < FABRIC_LANES; lane++) {
         peer->readers[lane].memory = &memory[lane];
     }
     rdma_fabric_close_files(&files);

@@ -24,7 +24,6 @@ enum {
 typedef struct FabricPeer {
     uint8_t mac[RDMA_MAC_BYTES];
     int notify_fd; /* a socket; a byte on it wakes the peer */
-    unsigned lanes; /* 1 for a peer of version 1 */
     bool copies_once; /* both ends have asked for it */
     bool stalled; /* atomic, set by the owner: the peer has stopped reading */
     void *link; /* the owner's state for it */

@@ -1,10 +1,10 @@
 /*
  * One direction of the same-host link: a ring in memory that two QEMUs share.
  *
- * This layout is a protocol between releases. The other end can write any of it
- * at any time, so each end keeps its own indices, and copies a header before
- * use. Slots and bulk data are apart, so that no payload can pass for a slot's
- * stamp.
+ * A change to this layout needs a new version in fabric_connection.c. The other
+ * end can write any of it at any time, so each end keeps its own indices, and
+ * copies a header before use. Slots and bulk data are apart, so that no payload
+ * can pass for a slot's stamp.
  *
  * The soft backend uses it. One thread at a time may write, and one read; any
  * may ask whether it is readable.

@@ -139,7 +139,7 @@ static void note_express_packet(SoftLane *lane, const RocePacket *pkt)
     SoftBackend *soft = lane->link.soft;
 
     RDMA_SET(soft->recent_peer, lane->peer);
-    if (pkt->kind != ROCE_ACK && lane->link.bulk) {
+    if (pkt->kind != ROCE_ACK) {
         RDMA_SET(soft->short_runs, SHORT_RUNS);
     }
 }

@@ -39,8 +39,7 @@ bool rdma_soft_peer_is_ready(SoftPeer *peer)
 {
     return backend_of(peer)->peers_usable &&
            (rdma_soft_lane_is_ready(&peer->lanes[FABRIC_EXPRESS]) ||
-            (peer->has_bulk_lane &&
-             rdma_soft_lane_is_ready(&peer->lanes[FABRIC_BULK])));
+            rdma_soft_lane_is_ready(&peer->lanes[FABRIC_BULK]));
 }
 
 void rdma_soft_drain_peer(SoftPeer *peer)
@@ -50,7 +49,7 @@ void rdma_soft_drain_peer(SoftPeer *peer)
 
         /* What it wakes may be for a link that is about to go. */
         pass->open = false;
-        for (unsigned lane = 0; lane < peer->rings->lanes; lane++) {
+        for (unsigned lane = 0; lane < FABRIC_LANES; lane++) {
             rdma_soft_lane_receive(&peer->lanes[lane], pass);
         }
         rdma_soft_end_pass(pass);
@@ -118,15 +117,12 @@ bool rdma_soft_add_peer(SoftBackend *soft, FabricPeer *rings)
         peer->index++;
     }
     peer->rings = rings;
-    peer->has_bulk_lane = rings->lanes > FABRIC_BULK;
     for (unsigned lane = 0; lane < FABRIC_LANES; lane++) {
         rdma_soft_lane_init(&peer->lanes[lane], soft, peer, lane);
     }
-    if (peer->has_bulk_lane) {
-        peer->lanes[FABRIC_EXPRESS].link.bulk = &peer->lanes[FABRIC_BULK].link;
-        peer->loans =
-            rings->copies_once ? RDMA_NEW(dev, SoftLoan, FABRIC_SLOTS) : NULL;
-    }
+    peer->lanes[FABRIC_EXPRESS].link.bulk = &peer->lanes[FABRIC_BULK].link;
+    peer->loans =
+        rings->copies_once ? RDMA_NEW(dev, SoftLoan, FABRIC_SLOTS) : NULL;
     rings->link = soft->peers[peer->index] = soft->recent_peer = peer;
     soft->peers_end = MAX(soft->peers_end, peer->index + 1);
     rdma_thread(dev)->stats[RDMA_STAT_fabric_joins]++;

@@ -22,7 +22,6 @@ typedef struct SoftLoan {
 struct SoftPeer {
     FabricPeer *rings;
     uint32_t index; /* in SoftBackend.peers */
-    bool has_bulk_lane;
     SoftLoan *loans; /* by slot; NULL unless we may lend to it */
     bool moved; /* atomic: since it was last considered for parking */
     bool parked; /* the engine's own: it has been asked to wake us */

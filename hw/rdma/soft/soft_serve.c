@@ -33,8 +33,7 @@
 
 static bool has_bulk_work(const SoftPeer *peer)
 {
-    return peer->has_bulk_lane &&
-           rdma_soft_lane_has_work(&peer->lanes[FABRIC_BULK]);
+    return rdma_soft_lane_has_work(&peer->lanes[FABRIC_BULK]);
 }
 
 static bool has_work(const SoftPeer *peer)
