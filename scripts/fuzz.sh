@@ -37,8 +37,12 @@ for PVRDMA_FUZZ in "${@:2}"; do
     [ -e "$corpus" ] || die "there is no fuzzer called $PVRDMA_FUZZ"
     say "Fuzzing $PVRDMA_FUZZ for $seconds s; the log is $found.log"
     unpack "$corpus" "$found"
+    # ASan holds back several inputs' freed memory. More only misses the cache.
+    quarantine=16
+    [ "$PVRDMA_FUZZ" != verbs ] || quarantine=2
     # The entropic schedule's accounts cost more than running an input does.
-    "$FUZZER" -max_total_time="$seconds" -max_len=256 -len_control=0 -timeout=20 \
+    ASAN_OPTIONS=quarantine_size_mb=$quarantine:${ASAN_OPTIONS:-} \
+        "$FUZZER" -max_total_time="$seconds" -max_len=256 -len_control=0 -timeout=20 \
         -entropic=0 -artifact_prefix="$found-" "$found" 2>"$found.log" ||
         die "$(grep -av "^#[0-9]" "$found.log" | tail -n 60)"
     grep -a DONE "$found.log"

@@ -9,13 +9,6 @@
 #include "tests/adapter/strict.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-const char *asan_options(void) __asm__("__asan_default_options");
-
-/* Many inputs' worth. With the usual 256 MiB, each allocation takes a fault. */
-const char *asan_options(void)
-{
-    return "quarantine_size_mb=16";
-}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
