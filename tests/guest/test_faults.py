@@ -12,13 +12,12 @@ from programs import PROGRAMS, eventually
 from pvrdma_lab.errors import LabError
 from pvrdma_lab.files import TOP
 from served import stock_qemu
-from storage import NFS, NVME, check_fio
+from storage import FIO, NFS, NVME, check_fio
 
 slow, extended = pytest.mark.slow, pytest.mark.extended
-# No two writes overlap, as a reconnection may change their order.
-FIO = ("fio --name=check --size=8m --bs=16k --rw=randwrite --ioengine=libaio "
-       "--direct=1 --iodepth=32 --verify=crc32c --verify_fatal=1 "
-       "--verify_state_save=0")
+# These sizes make writes overlap. Storage keeps no order among writes that are
+# in flight together, over TCP either, so fio must not issue such a pair.
+OVERLAPPING = "--bssplit=4k/70:36k/30 --serialize_overlap=1"
 BUG = "if (!place.rkey) {"
 FAILURE = {"fault": "qp-error", "after": 300}
 SOMETIMES = {"probability": 0.005, "seed": 1}
@@ -169,7 +168,7 @@ def test_storage_survives(cluster, protocol, fault):
         try:
             for rule in STORAGE_RULES[fault]:
                 ask("rdma-inject", id="rdma0", **rule)
-            command = f"{FIO} --filename={path}"
+            command = f"{FIO.format(path=path, mebibytes=8)} {OVERLAPPING}"
             fio = initiator.start(command, 200).wait(230)
             if (protocol, fault) == ("nfs", "command-error"):
                 assert "Bad address" in fio.output
