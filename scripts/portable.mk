@@ -2,7 +2,7 @@
 # For the makefiles that build the device without QEMU, in $(OUT): its sources,
 # the server's, libvfio-user's, and headers in place of QEMU's tracing.
 
-DEVICE_SOURCES := $(wildcard hw/rdma/*/*.c hw/net/pvrdma/*.c hw/net/pvrdma/host/*.c)
+DEVICE_SOURCES := $(wildcard hw/rdma/*/*.c hw/rdma/*/*/*.c hw/net/pvrdma/*.c hw/net/pvrdma/host/*.c)
 SERVER_SOURCES := $(wildcard contrib/pvrdma-server/*.c)
 TRACE_HEADERS := $(OUT)/trace/trace-hw_rdma.h $(OUT)/trace/trace-hw_net_pvrdma.h
 

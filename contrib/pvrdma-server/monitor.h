@@ -10,7 +10,7 @@
 
 #include <json-c/json.h>
 
-#include "hw/rdma/util/rdma_gid.h"
+#include "hw/rdma/address/rdma_gid.h"
 #include "server.h"
 
 /* On failure, sets *error to a message that the caller frees. */

@@ -11,7 +11,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "hw/rdma/util/rdma_mac.h"
+#include "hw/rdma/address/rdma_mac.h"
 #include "hw/rdma/util/rdma_number.h"
 
 Options *options_new(void)

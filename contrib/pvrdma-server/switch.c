@@ -173,18 +173,17 @@ static void forward(SwitchPort *from, SwitchPort *to, uint8_t *packet,
     }
 }
 
-static void forward_super_packet(SwitchPort *from, SwitchPort *to,
-                                 uint8_t *packet, size_t header_bytes,
-                                 size_t len)
+static void forward_gso_frame(SwitchPort *from, SwitchPort *to, uint8_t *packet,
+                              size_t header_bytes, size_t len)
 {
     const uint8_t *frame = packet + header_bytes;
     Wire *wire = to ? wire_for(to, frame, len - header_bytes) : NULL;
     RoceSegments segments;
 
-    if (wire && to != from && wire->socket.config.takes_super_packets &&
+    if (wire && to != from && wire->socket.config.takes_gso &&
         !from->sw->watched) {
         wire_queue(wire, packet, frame, len - header_bytes);
-    } else if (roce_open_super_packet(&segments, packet, header_bytes, len)) {
+    } else if (roce_open_gso_frame(&segments, packet, header_bytes, len)) {
         while ((packet = roce_next_segment(&segments, &len))) {
             forward(from, to, packet, header_bytes, len);
         }
@@ -206,8 +205,8 @@ void switch_receive(SwitchPort *from, uint8_t *packet, size_t header_bytes,
         return;
     }
     to = g_hash_table_lookup(from->sw->ports_by_mac, key_of(frame));
-    if (header_bytes && roce_is_super_packet(packet)) {
-        forward_super_packet(from, to, packet, header_bytes, len);
+    if (header_bytes && roce_is_gso_frame(packet)) {
+        forward_gso_frame(from, to, packet, header_bytes, len);
     } else {
         forward(from, to, packet, header_bytes, len);
     }

@@ -8,8 +8,8 @@
 #ifndef SERVER_SWITCH_H
 #define SERVER_SWITCH_H
 
-#include "hw/rdma/util/rdma_mac.h"
-#include "hw/rdma/util/rdma_socket.h"
+#include "hw/rdma/address/rdma_mac.h"
+#include "hw/rdma/netio/rdma_socket.h"
 #include "options.h"
 
 #define SWITCH_MAX_PORTS 256

@@ -7,8 +7,8 @@
  */
 #include <glib-unix.h>
 
+#include "hw/rdma/address/rdma_gid.h"
 #include "hw/rdma/util/rdma_epoll.h"
-#include "hw/rdma/util/rdma_gid.h"
 #include "hw/rdma/util/rdma_timer.h"
 #include "switch_internal.h"
 

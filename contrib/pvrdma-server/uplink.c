@@ -133,9 +133,9 @@ static char *open_tap(Uplink *uplink, const char *interface)
         return error;
     }
     /* Before Linux 6.2 this fails, and an earlier user's must not stay. */
-    config.takes_super_packets =
+    config.takes_gso =
         !ioctl(config.fd, TUNSETOFFLOAD, TUN_F_CSUM | UDP_OFFLOADS);
-    if (!config.takes_super_packets) {
+    if (!config.takes_gso) {
         ioctl(config.fd, TUNSETOFFLOAD, 0);
     }
     return add_cable(uplink, &config) ? NULL : g_strdup("it has no port");

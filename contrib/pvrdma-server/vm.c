@@ -83,7 +83,7 @@ static void free_device(Vm *vm)
     vm_lock(vm);
     pv = g_steal_pointer(&vm->pv);
     if (vm->lent) {
-        g_bytes_unref(pvrdma_reclaim_socket(pv, true));
+        g_bytes_unref(pvrdma_detach_socket(pv, true));
     }
     vm_unlock(vm);
     if (pv) {

@@ -126,7 +126,7 @@ static bool wire_device(Vm *vm)
 {
     RdmaSocketConfig config = { .kind = RDMA_SOCKET_TAP,
                                 .header_bytes = SWITCH_HEADER_BYTES,
-                                .takes_super_packets = true };
+                                .takes_gso = true };
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0,
@@ -139,7 +139,7 @@ static bool wire_device(Vm *vm)
     }
     config.fd = vm->device_socket = ends[0];
     vm_lock(vm);
-    vm->lent = pvrdma_lend_socket(vm->pv, &config);
+    vm->lent = pvrdma_attach_socket(vm->pv, &config);
     vm_unlock(vm);
     config.fd = ends[1];
     return switch_port_add_device(vm->port, &config) && vm->lent;

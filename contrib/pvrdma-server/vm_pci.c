@@ -178,12 +178,13 @@ static ssize_t access_registers(vfu_ctx_t *vfu, char *data, size_t count,
 static void ring(Vm *vm, uint64_t offset, uint32_t value, unsigned size)
 {
     bool shared = vm_share(vm);
-    RdmaRung rung = pvrdma_doorbell_write(vm->pv, offset, value, size);
+    RdmaDoorbellResult rung =
+        pvrdma_doorbell_write(vm->pv, offset, value, size);
 
     vm_unshare(vm, shared);
     vm_send_vectors(vm);
-    if (rung == RDMA_RUNG_POLL_REST) {
-        pvrdma_rest(vm->pv, true);
+    if (rung == RDMA_DOORBELL_POLL_SLEEP) {
+        pvrdma_poll_sleep(vm->pv, true);
     }
 }
 

@@ -3,7 +3,7 @@
 
 PVRDMA_BUILD ?= build
 LIBRARIES := glib-2.0 libibverbs libibumad libmnl libsystemd zlib
-SHARED := hw/rdma/util/rdma_gid hw/rdma/util/rdma_listener hw/rdma/util/rdma_number \
+SHARED := hw/rdma/address/rdma_gid hw/rdma/util/rdma_listener hw/rdma/util/rdma_number \
           hw/rdma/mux/host_port hw/rdma/mux/mux_stream
 SOURCES := $(wildcard contrib/rdmacm-mux/*.c) $(SHARED:=.c)
 CFLAGS ?= -O2 -D_FORTIFY_SOURCE=2 -fstack-protector-strong

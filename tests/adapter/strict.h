@@ -13,7 +13,7 @@
 #include <infiniband/verbs.h>
 #include <sys/uio.h>
 
-#include "hw/rdma/util/rdma_gid.h"
+#include "hw/rdma/address/rdma_gid.h"
 
 /* Every device's network interface. */
 #define STRICT_INTERFACE "lo"

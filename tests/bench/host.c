@@ -6,7 +6,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "bench.h"
-#include "hw/rdma/soft/soft_peers.h"
+#include "hw/rdma/soft/shm/shm_peers.h"
 #include "qemu_glue.h"
 
 static const RdmaHostOps *qemu_ops;
@@ -89,7 +89,7 @@ Driver *host_start(const Options *options, int index)
                     options->link == LINK_FABRIC ? options->directory : NULL)
                 ->nodes[index > 0];
     node->link.mac[RDMA_MAC_BYTES - 1] = 1 + index;
-    g_assert_true(cable.fd < 0 || pvrdma_lend_socket(node->pv, &cable));
+    g_assert_true(cable.fd < 0 || pvrdma_attach_socket(node->pv, &cable));
     return host_probe(node);
 }
 

@@ -11,7 +11,7 @@
 #include <x86intrin.h>
 
 #include "bench.h"
-#include "hw/rdma/core/rdma_engine.h"
+#include "hw/rdma/core/engine/rdma_engine.h"
 #include "hw/rdma/fabric/fabric_peer.h"
 
 #define TRAP_FLAG 0x100

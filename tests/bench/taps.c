@@ -50,8 +50,8 @@ static uint8_t *new_packet(uint8_t from)
     roce_encode(&pkt, &route, &interface,
                 packet + ROCE_VIRTIO_HEADER_BYTES + HEADERS + ROCE_BTH_BYTES,
                 &(size_t){ 0 });
-    roce_seal_super_packet(packet, ROCE_VIRTIO_HEADER_BYTES, PACKET_BYTES,
-                           SEGMENT_BYTES);
+    roce_seal_gso_frame(packet, ROCE_VIRTIO_HEADER_BYTES, PACKET_BYTES,
+                        SEGMENT_BYTES);
     return packet;
 }
 

@@ -183,8 +183,8 @@ bool sim_deliver(SimNode *node, const uint8_t *frame, size_t len);
 bool sim_inject(SimNode *node, const uint8_t *frame, size_t len);
 
 /* With engines: lends each node an end of a new socket pair. */
-void sim_lend_sockets(Sim *sim, RdmaSocketConfig config, int *ends);
-void sim_reclaim_sockets(Sim *sim, const int *ends);
+void sim_attach_sockets(Sim *sim, RdmaSocketConfig config, int *ends);
+void sim_detach_sockets(Sim *sim, const int *ends);
 
 /* In the simulated world: gives a node rings to the other, or takes them. */
 void sim_join(SimNode *node);

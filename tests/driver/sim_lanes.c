@@ -4,7 +4,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "hw/rdma/soft/soft_peers.h"
+#include "hw/rdma/soft/shm/shm_peers.h"
 #include "sim_internal.h"
 
 void sim_join_lanes(Sim *sim)

@@ -88,7 +88,7 @@ static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
     return backend;
 }
 
-void sim_lend_sockets(Sim *sim, RdmaSocketConfig config, int *ends)
+void sim_attach_sockets(Sim *sim, RdmaSocketConfig config, int *ends)
 {
     int type = config.kind == RDMA_SOCKET_STREAM ? SOCK_STREAM : SOCK_DGRAM;
 
@@ -96,14 +96,14 @@ void sim_lend_sockets(Sim *sim, RdmaSocketConfig config, int *ends)
     g_assert_no_errno(socketpair(AF_UNIX, type, 0, ends));
     for (int i = 0; i < 2; i++) {
         config.fd = ends[i];
-        g_assert_true(pvrdma_lend_socket(sim->nodes[i].pv, &config));
+        g_assert_true(pvrdma_attach_socket(sim->nodes[i].pv, &config));
     }
 }
 
-void sim_reclaim_sockets(Sim *sim, const int *ends)
+void sim_detach_sockets(Sim *sim, const int *ends)
 {
     for (int i = 0; i < 2; i++) {
-        g_bytes_unref(pvrdma_reclaim_socket(sim->nodes[i].pv, true));
+        g_bytes_unref(pvrdma_detach_socket(sim->nodes[i].pv, true));
     }
     close(ends[0]);
     close(ends[1]);

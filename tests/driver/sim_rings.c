@@ -7,8 +7,8 @@
  */
 #include <sys/mman.h>
 
-#include "hw/rdma/soft/soft_peers.h"
-#include "hw/rdma/soft/soft_run_codec.h"
+#include "hw/rdma/soft/shm/shm_codec.h"
+#include "hw/rdma/soft/shm/shm_peers.h"
 #include "sim_internal.h"
 
 struct SimRings {
@@ -67,12 +67,12 @@ FabricMemory *sim_ring_memory(SimNode *node, bool to_device)
 static RocePacket cut(RocePacket *run, uint32_t packets)
 {
     RocePacket head = *run;
-    uint32_t mtu = roce_run_mtu(run);
+    uint32_t mtu = roce_burst_mtu(run);
 
     if (packets == run->packets) {
         run->packets = 0;
     } else {
-        roce_cut_run(&head, packets * mtu);
+        roce_cut_burst(&head, packets * mtu);
         g_assert_true(roce_skip_packets(run, packets, mtu));
     }
     return head;

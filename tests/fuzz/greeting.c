@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 
 #include "fuzz.h"
-#include "hw/rdma/core/rdma_engine.h"
+#include "hw/rdma/core/engine/rdma_engine.h"
 #include "hw/rdma/fabric/fabric_internal.h"
 #include "hw/rdma/soft/soft_state.h"
 

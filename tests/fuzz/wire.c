@@ -16,8 +16,8 @@ static void send_super_packet(FuzzInput *in, SimNode *node,
     g_autofree uint8_t *packet = g_malloc0(total);
 
     memcpy(packet + ROCE_VIRTIO_HEADER_BYTES, frame, len);
-    roce_seal_super_packet(packet, ROCE_VIRTIO_HEADER_BYTES, total,
-                           32 + fuzz_pick(in, 1024));
+    roce_seal_gso_frame(packet, ROCE_VIRTIO_HEADER_BYTES, total,
+                        32 + fuzz_pick(in, 1024));
     fuzz_damage(in, packet, MIN(total, HEADER_BYTES));
     pvrdma_receive_packet(node->pv, packet, ROCE_VIRTIO_HEADER_BYTES, total);
     g_ptr_array_set_size(node->passed, 0);

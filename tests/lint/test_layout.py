@@ -32,7 +32,7 @@ def add_line(file, line):
 @pytest.mark.parametrize("path, line, fault", [
     ("hw/rdma/fabric/fabric.h", '#include "hw/rdma/soft/soft_link.h"',
      "may not include hw/rdma/soft/soft_link.h"),
-    ("hw/rdma/util/rdma_gid.c", '#include "../core/rdma_qp.h"',
+    ("hw/rdma/address/rdma_gid.c", '#include "../core/rdma_qp.h"',
      "may not include hw/rdma/core/rdma_qp.h"),
     ("hw/rdma/roce/roce_wire.c", "#include <hw/rdma/core/rdma_qp.h>",
      "may not include hw/rdma/core/rdma_qp.h"),
@@ -52,6 +52,6 @@ def test_circle_that_the_table_allows(copy):
     page = copy / "docs/architecture.md"
     page.write_text(page.read_text().replace(
         "the serialiser | |", "the serialiser | `hw/rdma/mux/` |"))
-    add_line(copy / "hw/rdma/util/rdma_gid.c",
+    add_line(copy / "hw/rdma/address/rdma_gid.c",
              '#include "hw/rdma/mux/host_port.h"')
     assert check(copy).startswith("a circle of includes")

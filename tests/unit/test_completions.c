@@ -7,7 +7,7 @@
 
 #define TEST_GROUP "completions"
 
-static RdmaRung ring(const End *end, uint32_t word, uint32_t value)
+static RdmaDoorbellResult ring(const End *end, uint32_t word, uint32_t value)
 {
     return pvrdma_doorbell_write(
         end->node->pv, end->owner.context * RDMA_PAGE_BYTES + word, value, 4);
@@ -33,9 +33,9 @@ NETDEV_TEST(muted_doorbells_are_made_up_for_by_replays)
     PvrdmaCqe cqe;
 
     g_assert_cmpint(ring(&p->a, PVRDMA_DOORBELL_QP, receives), ==,
-                    RDMA_RUNG_RECEIVES);
+                    RDMA_DOORBELL_RECEIVES);
     g_assert_cmpint(ring(&p->a, PVRDMA_DOORBELL_CQ, poll), ==,
-                    RDMA_RUNG_POLL_IDLE);
+                    RDMA_DOORBELL_POLL_IDLE);
     g_assert_false(replay(&p->a, PVRDMA_DOORBELL_QP, receives));
     g_assert_false(replay(&p->a, PVRDMA_DOORBELL_CQ, poll));
 
@@ -51,7 +51,7 @@ NETDEV_TEST(muted_doorbells_are_made_up_for_by_replays)
         g_assert_cmpuint(cqe.wr_id, ==, i);
     }
     g_assert_cmpint(ring(&p->a, PVRDMA_DOORBELL_CQ, poll), ==,
-                    RDMA_RUNG_POLL_DRAINED);
+                    RDMA_DOORBELL_POLL_DRAINED);
 }
 
 /* Muting it would leave each completion to the completion thread. */
@@ -64,8 +64,8 @@ VERBS_TEST(poll_that_brings_the_adapters_completion_is_useful)
     for (int i = 0; i < 100; i++) {
         post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 1);
         do {
-            useful |=
-                ring(&p->a, PVRDMA_DOORBELL_CQ, poll) == RDMA_RUNG_POLL_USEFUL;
+            useful |= ring(&p->a, PVRDMA_DOORBELL_CQ, poll) ==
+                      RDMA_DOORBELL_POLL_USEFUL;
         } while (!ring_count(&p->a.send_cq->ring));
         expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
     }

@@ -15,7 +15,7 @@ static const RdmaSocketConfig stream = { .kind = RDMA_SOCKET_STREAM };
 static const RdmaSocketConfig datagrams = { .kind = RDMA_SOCKET_DATAGRAM };
 static const RdmaSocketConfig tap = { .kind = RDMA_SOCKET_TAP,
                                       .header_bytes = ROCE_VIRTIO_HEADER_BYTES,
-                                      .takes_super_packets = true };
+                                      .takes_gso = true };
 
 /* Less than a path's window, but it holds a super-packet. */
 #define SMALL_BUFFER 33000
@@ -33,14 +33,14 @@ static Pair *lend(RdmaSocketConfig config, Setup setup, int *ends)
 
     sim_properties.engine = true;
     p = pair_new(setup);
-    sim_lend_sockets(p->sim, config, ends);
+    sim_attach_sockets(p->sim, config, ends);
     set_buffer(ends, SMALL_BUFFER);
     return p;
 }
 
 static void finish(Pair *p, const int *ends)
 {
-    sim_reclaim_sockets(p->sim, ends);
+    sim_detach_sockets(p->sim, ends);
     pair_free(p);
 }
 
@@ -89,11 +89,11 @@ NETDEV_TEST(goes_back_when_idle_with_the_part_of_a_frame)
     g_assert_no_errno(write(ends[1], part, sizeof(part)));
     expect_soon(p->sim,
                 recv(ends[0], &(char){ 0 }, 1, MSG_PEEK | MSG_DONTWAIT) < 0);
-    g_assert_null(pvrdma_reclaim_socket(p->a.node->pv, false));
-    unread = pvrdma_reclaim_socket(p->a.node->pv, false);
+    g_assert_null(pvrdma_detach_socket(p->a.node->pv, false));
+    unread = pvrdma_detach_socket(p->a.node->pv, false);
     g_assert_cmpmem(g_bytes_get_data(unread, NULL), g_bytes_get_size(unread),
                     part, sizeof(part));
-    g_assert_true(pvrdma_lend_socket(
+    g_assert_true(pvrdma_attach_socket(
         p->a.node->pv,
         &(RdmaSocketConfig){ .kind = RDMA_SOCKET_STREAM, .fd = ends[0] }));
     finish(p, ends);
@@ -270,7 +270,7 @@ static void *park_each_time(void *opaque)
 
     for (int i = 0; i < RACES; i++) {
         meet(race, 2 * i + 1);
-        rdma_soft_park_socket(race->soft, true);
+        rdma_soft_socket_enable_notify(race->soft, true);
         meet(race, 2 * i + 2);
     }
     return NULL;

@@ -32,7 +32,7 @@ static void pass_on(const Nic *nic, End *to, const uint8_t *frame, size_t len)
 
 static bool forward(const Nic *nic, int from, End *to)
 {
-    static uint8_t buffer[2 * ROCE_MAX_SUPER_PACKET_BYTES];
+    static uint8_t buffer[2 * ROCE_MAX_GSO_BYTES];
     ssize_t got = read(nic->ends[from], buffer, sizeof(buffer));
     RoceSegments segments;
     const uint8_t *frame;
@@ -41,11 +41,11 @@ static bool forward(const Nic *nic, int from, End *to)
     if (got <= 0) {
         return false;
     }
-    if (!roce_is_super_packet(buffer)) {
+    if (!roce_is_gso_frame(buffer)) {
         pass_on(nic, to, buffer, got);
         return true;
     }
-    g_assert_true(roce_open_super_packet(&segments, buffer, HEADER_BYTES, got));
+    g_assert_true(roce_open_gso_frame(&segments, buffer, HEADER_BYTES, got));
     while ((frame = roce_next_segment(&segments, &len))) {
         pass_on(nic, to, frame, len);
         segments.index = nic->fixed_id ? 0 : segments.index;
@@ -66,12 +66,12 @@ static Pair *pair_behind(Nic *nic)
             socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, ends));
         nic->taps[i] = ends[0];
         nic->ends[i] = ends[1];
-        g_assert_true(pvrdma_lend_socket(
+        g_assert_true(pvrdma_attach_socket(
             p->sim->nodes[i].pv,
             &(RdmaSocketConfig){ .kind = RDMA_SOCKET_TAP,
                                  .fd = ends[0],
                                  .header_bytes = HEADER_BYTES,
-                                 .takes_super_packets = true }));
+                                 .takes_gso = true }));
     }
     p->a.mr = mr_new(p->a.owner, PACKETS * MTU, 0, ALL_RIGHTS);
     p->b.mr = mr_new(p->b.owner, PACKETS * MTU, 0, ALL_RIGHTS);
@@ -105,7 +105,7 @@ NETDEV_TEST(nic_that_numbers_segments_alike_gets_plain_frames)
         g_assert_cmpuint(sim_stat(to->node, "rx_drop_icrc"), <, 4 * PACKETS);
         g_assert_cmpint(sim_stat(to->node, "rx_drop_icrc") > 0, ==,
                         nic.fixed_id);
-        sim_reclaim_sockets(p->sim, nic.taps);
+        sim_detach_sockets(p->sim, nic.taps);
         close(nic.ends[0]);
         close(nic.ends[1]);
         pair_free(p);

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "fixture.h"
-#include "hw/rdma/util/rdma_socket.h"
+#include "hw/rdma/netio/rdma_socket.h"
 
 #define TEST_GROUP "socket"
 #define LONGEST 4200

@@ -147,10 +147,10 @@ NETDEV_TEST(on_a_lent_socket)
 
     sim_properties.engine = true;
     p = pair_new((Setup){ 0 });
-    sim_lend_sockets(p->sim, (RdmaSocketConfig){ .kind = RDMA_SOCKET_STREAM },
-                     ends);
+    sim_attach_sockets(p->sim, (RdmaSocketConfig){ .kind = RDMA_SOCKET_STREAM },
+                       ends);
     run_vcpus(p);
-    sim_reclaim_sockets(p->sim, ends);
+    sim_detach_sockets(p->sim, ends);
     pair_free(p);
 }
 

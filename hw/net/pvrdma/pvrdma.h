@@ -10,7 +10,7 @@
 #define PVRDMA_H
 
 #include "hw/rdma/core/rdma_info.h"
-#include "hw/rdma/util/rdma_socket.h"
+#include "hw/rdma/netio/rdma_socket.h"
 #include "pvrdma_abi.h"
 
 #define PVRDMA_REGISTER_BAR_BYTES RDMA_PAGE_BYTES
@@ -143,12 +143,12 @@ void pvrdma_link_configured(Pvrdma *pv);
  * From now on the engine reads the netdev's descriptor, and sends on it.
  * Returns false if the device has no use for it.
  */
-bool pvrdma_lend_socket(Pvrdma *pv, const RdmaSocketConfig *config);
+bool pvrdma_attach_socket(Pvrdma *pv, const RdmaSocketConfig *config);
 /*
  * Returns the part of a frame that has been read from a stream. Unless it is
  * forced, returns NULL instead if RDMA has used the socket since the last call.
  */
-GBytes *pvrdma_reclaim_socket(Pvrdma *pv, bool force);
+GBytes *pvrdma_detach_socket(Pvrdma *pv, bool force);
 /*
  * Sends a frame on the lent socket, or returns false if that is full. The lock
  * may be shared, and RdmaHostOps.send_while_paused may call this.
@@ -199,11 +199,12 @@ uint32_t pvrdma_register_read(Pvrdma *pv, uint64_t offset, unsigned size);
 bool pvrdma_register_write(Pvrdma *pv, uint64_t offset, uint32_t value,
                            unsigned size);
 uint32_t pvrdma_doorbell_read(Pvrdma *pv, uint64_t offset);
-/* The lock may be shared. After RDMA_RUNG_POLL_REST, call pvrdma_rest. */
-RdmaRung pvrdma_doorbell_write(Pvrdma *pv, uint64_t offset, uint32_t value,
-                               unsigned size);
+/* The lock may be shared. After RDMA_DOORBELL_POLL_SLEEP, call
+ * pvrdma_poll_sleep. */
+RdmaDoorbellResult pvrdma_doorbell_write(Pvrdma *pv, uint64_t offset,
+                                         uint32_t value, unsigned size);
 /* Without the lock. */
-void pvrdma_rest(Pvrdma *pv, bool may_sleep);
+void pvrdma_poll_sleep(Pvrdma *pv, bool may_sleep);
 /*
  * For a doorbell of receives or of a poll, which the guest has written unheard
  * some time ago. Returns true if the device was waiting for it.

@@ -55,23 +55,23 @@ static RdmaSrq *srq_of(RdmaDevice *dev, uint64_t context, uint32_t value)
                NULL;
 }
 
-static RdmaRung ring_qp(RdmaQp *qp, uint32_t value)
+static RdmaDoorbellResult ring_qp(RdmaQp *qp, uint32_t value)
 {
-    RdmaRung rung = RDMA_RUNG_NEEDED;
+    RdmaDoorbellResult rung = RDMA_DOORBELL_NEEDED;
 
     if (value & PVRDMA_DOORBELL_QP_RECV) {
         rung = rdma_qp_recv_posted(qp);
     }
     if (value & PVRDMA_DOORBELL_QP_SEND) {
         rdma_qp_send_posted(qp);
-        rung = RDMA_RUNG_NEEDED;
+        rung = RDMA_DOORBELL_NEEDED;
     }
     return rung;
 }
 
-static RdmaRung ring_cq(RdmaCq *cq, uint32_t value)
+static RdmaDoorbellResult ring_cq(RdmaCq *cq, uint32_t value)
 {
-    RdmaRung rung = RDMA_RUNG_NEEDED;
+    RdmaDoorbellResult rung = RDMA_DOORBELL_NEEDED;
 
     if (value & PVRDMA_DOORBELL_CQ_POLL) {
         rung = rdma_cq_polled_empty(cq);
@@ -79,13 +79,15 @@ static RdmaRung ring_cq(RdmaCq *cq, uint32_t value)
     if (value & (PVRDMA_DOORBELL_CQ_ARM | PVRDMA_DOORBELL_CQ_ARM_SOLICITED)) {
         rdma_cq_arm(cq, value & PVRDMA_DOORBELL_CQ_ARM ? RDMA_ARM_ANY :
                                                          RDMA_ARM_SOLICITED);
-        rung = rung == RDMA_RUNG_POLL_REST ? rung : RDMA_RUNG_NEEDED;
+        rung = rung == RDMA_DOORBELL_POLL_SLEEP ? rung : RDMA_DOORBELL_NEEDED;
     }
     return rung;
 }
 
-RDMA_FLATTEN RdmaRung pvrdma_doorbell_write(Pvrdma *pv, uint64_t offset,
-                                            uint32_t value, unsigned size)
+RDMA_FLATTEN RdmaDoorbellResult pvrdma_doorbell_write(Pvrdma *pv,
+                                                      uint64_t offset,
+                                                      uint32_t value,
+                                                      unsigned size)
 {
     uint64_t context = offset >> RDMA_PAGE_SHIFT;
     uint64_t word = offset & RDMA_PAGE_MASK;
@@ -109,7 +111,7 @@ RDMA_FLATTEN RdmaRung pvrdma_doorbell_write(Pvrdma *pv, uint64_t offset,
     rdma_stats_guest_error(dev, RDMA_STAT_bad_doorbells,
                            "bad %u-byte doorbell 0x%08x at 0x%" PRIx64, size,
                            value, offset);
-    return RDMA_RUNG_NEEDED;
+    return RDMA_DOORBELL_NEEDED;
 }
 
 /* Its object may have gone since, so nothing here is the guest's mistake. */
@@ -126,7 +128,7 @@ bool pvrdma_doorbell_replay(Pvrdma *pv, uint64_t offset, uint32_t value)
         return false;
     }
     if (word == PVRDMA_DOORBELL_QP && (qp = qp_of(dev, context, value))) {
-        return ring_qp(qp, value) == RDMA_RUNG_NEEDED;
+        return ring_qp(qp, value) == RDMA_DOORBELL_NEEDED;
     }
     if (word != PVRDMA_DOORBELL_CQ || !(cq = cq_of(dev, context, value))) {
         return false;

@@ -139,7 +139,7 @@ void pvrdma_events_post(PvrdmaEventRing *events, uint32_t type, uint32_t handle)
     rdma_lock(&events->pv->events_lock);
     post(events, type, handle);
     rdma_unlock(&events->pv->events_lock);
-    rdma_polling_end_rests(&events->pv->rdma);
+    rdma_polling_wake_vcpus(&events->pv->rdma);
 }
 
 void pvrdma_events_serialize(PvrdmaEventRing *events, Pvrdma *pv,

@@ -7,8 +7,8 @@
  */
 #include <inttypes.h>
 
-#include "hw/rdma/core/rdma_causes.h"
 #include "hw/rdma/core/rdma_port.h"
+#include "hw/rdma/diag/rdma_causes.h"
 #include "pvrdma_internal.h"
 
 void pvrdma_wait(Pvrdma *pv)
@@ -21,9 +21,9 @@ void pvrdma_run(Pvrdma *pv)
     rdma_device_run(&pv->rdma);
 }
 
-void pvrdma_rest(Pvrdma *pv, bool may_sleep)
+void pvrdma_poll_sleep(Pvrdma *pv, bool may_sleep)
 {
-    rdma_polling_rest(&pv->rdma, may_sleep);
+    rdma_polling_sleep(&pv->rdma, may_sleep);
 }
 
 bool pvrdma_is_concurrent(const Pvrdma *pv)
@@ -99,14 +99,14 @@ void pvrdma_link_configured(Pvrdma *pv)
     RDMA_BACKEND_CALL(&pv->rdma, state_changed, pv->rdma.backend);
 }
 
-bool pvrdma_lend_socket(Pvrdma *pv, const RdmaSocketConfig *config)
+bool pvrdma_attach_socket(Pvrdma *pv, const RdmaSocketConfig *config)
 {
-    return RDMA_BACKEND_TRY(&pv->rdma, lend_socket, pv->rdma.backend, config);
+    return RDMA_BACKEND_TRY(&pv->rdma, attach_socket, pv->rdma.backend, config);
 }
 
-GBytes *pvrdma_reclaim_socket(Pvrdma *pv, bool force)
+GBytes *pvrdma_detach_socket(Pvrdma *pv, bool force)
 {
-    return pv->rdma.backend->ops->reclaim_socket(pv->rdma.backend, force);
+    return pv->rdma.backend->ops->detach_socket(pv->rdma.backend, force);
 }
 
 bool pvrdma_send_ethernet(Pvrdma *pv, const struct iovec *iov, int count)

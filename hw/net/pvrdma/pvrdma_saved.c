@@ -7,7 +7,7 @@
  */
 #include <inttypes.h>
 
-#include "hw/rdma/core/rdma_saved.h"
+#include "hw/rdma/core/saved/rdma_saved.h"
 #include "pvrdma_internal.h"
 
 #define FORMAT_VERSION 3

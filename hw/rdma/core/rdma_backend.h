@@ -12,9 +12,9 @@
 #ifndef RDMA_BACKEND_H
 #define RDMA_BACKEND_H
 
+#include "hw/rdma/netio/rdma_socket.h"
 #include "rdma_info.h"
 #include "rdma_qp.h"
-#include "hw/rdma/util/rdma_socket.h"
 
 typedef void RdmaJob(RdmaDevice *dev, void *data);
 
@@ -92,7 +92,7 @@ typedef struct RdmaBackendOps {
      * Has the links wake the engine for their next work: all, or those that
      * were idle since the last call. Returns false if one has work already.
      */
-    bool (*park)(RdmaBackend *backend, bool all);
+    bool (*enable_notify)(RdmaBackend *backend, bool all);
     /* Puts a frame of the Ethernet driver's on the lent socket, if it fits. */
     bool (*send_ethernet)(RdmaBackend *backend, const struct iovec *iov,
                           int count);
@@ -112,9 +112,9 @@ typedef struct RdmaBackendOps {
                            size_t header_bytes, size_t len);
     /* The link has room again. */
     void (*link_ready)(RdmaBackend *backend);
-    /* As pvrdma_lend_socket, and pvrdma_reclaim_socket. */
-    bool (*lend_socket)(RdmaBackend *backend, const RdmaSocketConfig *config);
-    GBytes *(*reclaim_socket)(RdmaBackend *backend, bool force);
+    /* As pvrdma_attach_socket, and pvrdma_detach_socket. */
+    bool (*attach_socket)(RdmaBackend *backend, const RdmaSocketConfig *config);
+    GBytes *(*detach_socket)(RdmaBackend *backend, bool force);
     /* The ranges of RAM have changed. */
     void (*ram_changed)(RdmaBackend *backend);
     /* Takes a connection to rdmacm-mux, or -1 if the last has closed. */

@@ -8,11 +8,11 @@
  */
 #include "rdma_cq.h"
 
+#include "hw/rdma/diag/rdma_injection.h"
+#include "hw/rdma/trace.h"
 #include "rdma_budget.h"
 #include "rdma_device.h"
-#include "rdma_injection.h"
 #include "rdma_pd.h"
-#include "hw/rdma/trace.h"
 
 #define BROKEN "has a ring that the guest has broken"
 /* With hostile timing, this share of armings gets an event at once. */
@@ -211,7 +211,7 @@ bool rdma_cq_push_now(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
     rdma_unlock(&cq->lock);
     rdma_thread(dev)->stats[RDMA_STAT_completions]++;
     rdma_thread(dev)->completions++;
-    rdma_polling_end_rests(dev);
+    rdma_polling_wake_vcpus(dev);
     return true;
 }
 
@@ -262,7 +262,7 @@ static RDMA_COLD void release_backlog(RdmaCq *cq)
     RDMA_STORE(cq->awaits_poll, cq->backlog.length > 0);
 }
 
-RdmaRung rdma_cq_polled_empty(RdmaCq *cq)
+RdmaDoorbellResult rdma_cq_polled_empty(RdmaCq *cq)
 {
     RdmaDevice *dev = cq->context->dev;
     uint32_t completions = rdma_thread(dev)->completions;
@@ -283,11 +283,11 @@ RdmaRung rdma_cq_polled_empty(RdmaCq *cq)
     if (pushed) {
         RDMA_STORE(cq->pushed, false);
     }
-    return rdma_polling_should_rest(dev, !useful && !pushed) ?
-               RDMA_RUNG_POLL_REST :
-           useful ? RDMA_RUNG_POLL_USEFUL :
-           pushed ? RDMA_RUNG_POLL_DRAINED :
-                    RDMA_RUNG_POLL_IDLE;
+    return rdma_polling_should_sleep(dev, !useful && !pushed) ?
+               RDMA_DOORBELL_POLL_SLEEP :
+           useful ? RDMA_DOORBELL_POLL_USEFUL :
+           pushed ? RDMA_DOORBELL_POLL_DRAINED :
+                    RDMA_DOORBELL_POLL_IDLE;
 }
 
 bool rdma_cq_presume_poll(RdmaCq *cq)

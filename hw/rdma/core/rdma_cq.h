@@ -54,7 +54,7 @@ bool rdma_cq_add_to_backlog(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
 void rdma_cq_fail(RdmaCq *cq, const char *cause);
 void rdma_cq_arm(RdmaCq *cq, RdmaArm arm);
 /* The guest has locked the CQ and found it empty. */
-RdmaRung rdma_cq_polled_empty(RdmaCq *cq);
+RdmaDoorbellResult rdma_cq_polled_empty(RdmaCq *cq);
 /*
  * With the CQ's lock, when the guest's polls go unheard: acts on one if the
  * ring is empty. Returns true if the CQ was waiting for one.

@@ -8,10 +8,10 @@
  */
 #include "rdma_device.h"
 
+#include "hw/rdma/core/engine/rdma_engine.h"
+#include "hw/rdma/diag/rdma_injection.h"
 #include "rdma_budget.h"
 #include "rdma_cq.h"
-#include "rdma_engine.h"
-#include "rdma_injection.h"
 #include "rdma_pd.h"
 #include "rdma_port.h"
 #include "rdma_work.h"

@@ -14,16 +14,16 @@
 
 #include <errno.h>
 
-#include "rdma_backend.h"
-#include "rdma_dma.h"
-#include "rdma_failures.h"
-#include "rdma_faults.h"
-#include "rdma_guest.h"
-#include "rdma_polling.h"
-#include "rdma_rewrites.h"
-#include "rdma_stats.h"
+#include "hw/rdma/core/engine/rdma_polling.h"
+#include "hw/rdma/diag/rdma_failures.h"
+#include "hw/rdma/diag/rdma_faults.h"
 #include "hw/rdma/util/rdma_table.h"
 #include "hw/rdma/util/rdma_timer.h"
+#include "rdma_backend.h"
+#include "rdma_dma.h"
+#include "rdma_guest.h"
+#include "rdma_rewrites.h"
+#include "rdma_stats.h"
 
 #define RDMA_RECENT_OBJECTS 256
 

@@ -16,7 +16,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "hw/rdma/util/rdma_route.h"
+#include "hw/rdma/address/rdma_route.h"
 #include "hw/rdma/util/rdma_timer.h"
 
 typedef struct RdmaLinkState {

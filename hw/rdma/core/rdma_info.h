@@ -15,16 +15,17 @@
 #define RDMA_GID_TABLE_LEN 128
 
 /* What came of a doorbell. */
-typedef enum RdmaRung {
-    RDMA_RUNG_NEEDED,
-    RDMA_RUNG_RECEIVES, /* the device would have found them without it */
+typedef enum RdmaDoorbellResult {
+    RDMA_DOORBELL_NEEDED,
+    RDMA_DOORBELL_RECEIVES, /* the device would have found them without it */
     /* The rest are polls of an empty CQ. */
-    RDMA_RUNG_POLL_USEFUL,
-    RDMA_RUNG_POLL_DRAINED, /* idle, but the CQ has had entries since the last
-                             */
-    RDMA_RUNG_POLL_IDLE,
-    RDMA_RUNG_POLL_REST, /* idle for so long that the vCPU should rest */
-} RdmaRung;
+    RDMA_DOORBELL_POLL_USEFUL,
+    RDMA_DOORBELL_POLL_DRAINED, /* idle, but the CQ has had entries since the
+                                 * last
+                                 */
+    RDMA_DOORBELL_POLL_IDLE,
+    RDMA_DOORBELL_POLL_SLEEP, /* idle for so long that the vCPU should rest */
+} RdmaDoorbellResult;
 
 typedef enum RdmaLinkType {
     RDMA_LINK_NONE, /* it has no one peer */

@@ -8,8 +8,8 @@
  */
 #include "rdma_mr.h"
 
+#include "hw/rdma/diag/rdma_causes.h"
 #include "rdma_budget.h"
-#include "rdma_causes.h"
 #include "rdma_device.h"
 #include "rdma_dma.h"
 #include "rdma_pd.h"

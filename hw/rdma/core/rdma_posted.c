@@ -10,13 +10,13 @@
 
 #include <inttypes.h>
 
+#include "hw/rdma/diag/rdma_causes.h"
+#include "hw/rdma/util/rdma_state_stream.h"
 #include "rdma_budget.h"
-#include "rdma_causes.h"
 #include "rdma_device.h"
 #include "rdma_mr.h"
 #include "rdma_pd.h"
 #include "rdma_work.h"
-#include "hw/rdma/util/rdma_state_stream.h"
 
 /* Of a longer buffer, only the start is checked. */
 #define CHECKED_BYTES (1U << 20)

@@ -8,15 +8,15 @@
  */
 #include "rdma_qp.h"
 
+#include "hw/rdma/diag/rdma_causes.h"
+#include "hw/rdma/trace.h"
 #include "rdma_budget.h"
-#include "rdma_causes.h"
 #include "rdma_cq.h"
 #include "rdma_device.h"
 #include "rdma_pd.h"
 #include "rdma_port.h"
 #include "rdma_srq.h"
 #include "rdma_work.h"
-#include "hw/rdma/trace.h"
 
 #define MAX_TIMER_CODE 31
 #define MAX_RETRY_COUNT 7

@@ -76,15 +76,15 @@ int rdma_srq_set_limit(RdmaSrq *srq, uint32_t limit)
     return 0;
 }
 
-RdmaRung rdma_srq_posted(RdmaSrq *srq)
+RdmaDoorbellResult rdma_srq_posted(RdmaSrq *srq)
 {
     const RdmaBackendOps *ops = srq->pd->context->dev->backend->ops;
 
     if (!ops->kick_srq) {
-        return RDMA_RUNG_RECEIVES;
+        return RDMA_DOORBELL_RECEIVES;
     }
     ops->kick_srq(srq);
-    return RDMA_RUNG_NEEDED;
+    return RDMA_DOORBELL_NEEDED;
 }
 
 RDMA_COLD void rdma_srq_fail(RdmaSrq *srq)

@@ -32,7 +32,7 @@ int rdma_srq_create(RdmaPd *pd, uint32_t max_wr, uint32_t max_sge, void *queue,
 void rdma_srq_destroy(RdmaSrq *srq);
 int rdma_srq_set_limit(RdmaSrq *srq, uint32_t limit);
 /* The guest rang its doorbell. */
-RdmaRung rdma_srq_posted(RdmaSrq *srq);
+RdmaDoorbellResult rdma_srq_posted(RdmaSrq *srq);
 RdmaQueueResult rdma_srq_fetch(RdmaSrq *srq, RdmaRecvWr *wr);
 /* As RdmaGuestOps.peek_recv. Returns false if there is no such request. */
 bool rdma_srq_peek(RdmaSrq *srq, uint32_t skip, RdmaRecvWr *wr);

@@ -8,8 +8,8 @@
 #ifndef RDMA_TYPES_H
 #define RDMA_TYPES_H
 
+#include "hw/rdma/address/rdma_route.h"
 #include "hw/rdma/util/rdma_bytes.h"
-#include "hw/rdma/util/rdma_route.h"
 
 #define RDMA_MAX_SGE 16
 #define RDMA_MAX_MESSAGE_BYTES (1U << 30)

@@ -8,16 +8,16 @@
  */
 #include "rdma_work.h"
 
+#include "hw/rdma/diag/rdma_causes.h"
+#include "hw/rdma/diag/rdma_injection.h"
+#include "hw/rdma/trace.h"
 #include "rdma_budget.h"
-#include "rdma_causes.h"
 #include "rdma_cq.h"
 #include "rdma_device.h"
-#include "rdma_injection.h"
 #include "rdma_mr.h"
 #include "rdma_port.h"
 #include "rdma_posted.h"
 #include "rdma_srq.h"
-#include "hw/rdma/trace.h"
 
 /*
  * Requests are recycled, so that steady traffic allocates nothing. A thread
@@ -456,7 +456,7 @@ void rdma_qp_send_posted(RdmaQp *qp)
     rdma_work_kick_and_unlock(qp);
 }
 
-RdmaRung rdma_qp_recv_posted(RdmaQp *qp)
+RdmaDoorbellResult rdma_qp_recv_posted(RdmaQp *qp)
 {
     RdmaQpState state = RDMA_LOAD(qp->attr.state);
 
@@ -467,9 +467,9 @@ RdmaRung rdma_qp_recv_posted(RdmaQp *qp)
         }
         rdma_unlock(&qp->lock);
     } else if (!qp->dev->backend->ops->kick_recv) {
-        return RDMA_RUNG_RECEIVES;
+        return RDMA_DOORBELL_RECEIVES;
     } else if (state != RDMA_QP_RESET) {
         qp->dev->backend->ops->kick_recv(qp);
     }
-    return RDMA_RUNG_NEEDED;
+    return RDMA_DOORBELL_NEEDED;
 }

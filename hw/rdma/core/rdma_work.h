@@ -14,7 +14,7 @@
 
 /* For the device layer, without the QP's lock: the guest rang a doorbell. */
 void rdma_qp_send_posted(RdmaQp *qp);
-RdmaRung rdma_qp_recv_posted(RdmaQp *qp);
+RdmaDoorbellResult rdma_qp_recv_posted(RdmaQp *qp);
 
 /*
  * Fetches the next send request, or returns NULL if none may start. A

@@ -11,8 +11,8 @@
 #ifndef FABRIC_H
 #define FABRIC_H
 
+#include "fabric_config.h"
 #include "fabric_peer.h"
-#include "hw/rdma/util/rdma_fabric_config.h"
 
 typedef struct Fabric Fabric;
 

@@ -14,9 +14,9 @@
 #ifndef FABRIC_RING_H
 #define FABRIC_RING_H
 
+#include "hw/rdma/address/rdma_route.h"
 #include "hw/rdma/util/rdma_bytes.h"
 #include "hw/rdma/util/rdma_lock.h"
-#include "hw/rdma/util/rdma_route.h"
 
 #define FABRIC_SLOTS 1024U
 #define FABRIC_INLINE_BYTES 64U

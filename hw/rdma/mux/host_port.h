@@ -11,7 +11,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "hw/rdma/util/rdma_gid.h"
+#include "hw/rdma/address/rdma_gid.h"
 
 /* Address handles and MADs name a GID by eight bits. */
 #define RDMA_HOST_GIDS 256

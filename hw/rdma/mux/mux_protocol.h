@@ -14,7 +14,7 @@
 
 #include <infiniband/umad.h>
 
-#include "hw/rdma/util/rdma_gid.h"
+#include "hw/rdma/address/rdma_gid.h"
 
 #define RDMA_MUX_MAD_BYTES 256
 

@@ -9,7 +9,7 @@
 #ifndef ROCE_ETHERNET_H
 #define ROCE_ETHERNET_H
 
-#include "hw/rdma/util/rdma_route.h"
+#include "hw/rdma/address/rdma_route.h"
 
 #define ROCE_ETHERNET_BYTES 14
 #define ROCE_MAX_TAGS 2

@@ -75,8 +75,8 @@ void roce_encode_segment(RoceMaskedHeaders *first, uint32_t index,
                     pkt->length);
 }
 
-void roce_seal_super_packet(uint8_t *packet, size_t header_bytes, size_t len,
-                            uint32_t segment_bytes)
+void roce_seal_gso_frame(uint8_t *packet, size_t header_bytes, size_t len,
+                         uint32_t segment_bytes)
 {
     uint8_t *frame = packet + header_bytes;
     uint8_t *ip = frame + roce_network_offset(frame, len - header_bytes);
@@ -99,13 +99,13 @@ void roce_seal_super_packet(uint8_t *packet, size_t header_bytes, size_t len,
                                              IP_PROTOCOL_UDP + udp_bytes));
 }
 
-bool roce_is_super_packet(const uint8_t *packet)
+bool roce_is_gso_frame(const uint8_t *packet)
 {
     return header_of(packet).gso_type == GSO_UDP;
 }
 
-bool roce_open_super_packet(RoceSegments *segments, uint8_t *packet,
-                            size_t header_bytes, size_t len)
+bool roce_open_gso_frame(RoceSegments *segments, uint8_t *packet,
+                         size_t header_bytes, size_t len)
 {
     VirtioHeader header = header_of(packet);
     size_t network =

@@ -14,7 +14,7 @@
 
 /* The kernel's limits. */
 #define ROCE_MAX_SEGMENTS 64U
-#define ROCE_MAX_SUPER_PACKET_BYTES 65535U
+#define ROCE_MAX_GSO_BYTES 65535U
 
 /* Each function takes a packet that starts with this, or with a longer one. */
 #define ROCE_VIRTIO_HEADER_BYTES 10
@@ -28,8 +28,8 @@ void roce_encode_segment(RoceMaskedHeaders *first, uint32_t index,
                          RdmaReader from);
 /* Makes the headers of a frame cover the segments that have been put after it.
  */
-void roce_seal_super_packet(uint8_t *packet, size_t header_bytes, size_t len,
-                            uint32_t segment_bytes);
+void roce_seal_gso_frame(uint8_t *packet, size_t header_bytes, size_t len,
+                         uint32_t segment_bytes);
 
 typedef struct RoceSegments {
     uint8_t headers[256];
@@ -42,10 +42,10 @@ typedef struct RoceSegments {
     uint8_t *end;
 } RoceSegments;
 
-bool roce_is_super_packet(const uint8_t *packet);
+bool roce_is_gso_frame(const uint8_t *packet);
 /* Returns false if it is malformed. */
-bool roce_open_super_packet(RoceSegments *segments, uint8_t *packet,
-                            size_t header_bytes, size_t len);
+bool roce_open_gso_frame(RoceSegments *segments, uint8_t *packet,
+                         size_t header_bytes, size_t len);
 /* Makes the next packet in place, over the last one. NULL at the end. */
 uint8_t *roce_next_segment(RoceSegments *segments, size_t *len);
 /* Of a packet that is no super-packet, if its sender has left that undone. */

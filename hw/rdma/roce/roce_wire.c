@@ -104,7 +104,7 @@ bool roce_skip_packets(RocePacket *pkt, uint64_t count, uint32_t mtu)
     return true;
 }
 
-uint32_t roce_run_mtu(const RocePacket *pkt)
+uint32_t roce_burst_mtu(const RocePacket *pkt)
 {
     uint32_t mtu = RDMA_MIN_MTU;
 
@@ -114,9 +114,9 @@ uint32_t roce_run_mtu(const RocePacket *pkt)
     return mtu;
 }
 
-void roce_cut_run(RocePacket *pkt, uint32_t bytes)
+void roce_cut_burst(RocePacket *pkt, uint32_t bytes)
 {
-    uint32_t mtu = roce_run_mtu(pkt), packets = MAX(bytes / mtu, 1);
+    uint32_t mtu = roce_burst_mtu(pkt), packets = MAX(bytes / mtu, 1);
 
     if (packets < pkt->packets && packets * mtu < pkt->length) {
         pkt->packets = packets;

@@ -114,9 +114,9 @@ void roce_set_opcode(RocePacket *pkt, uint8_t opcode);
 bool roce_skip_packets(RocePacket *pkt, uint64_t count, uint32_t mtu);
 
 /* Keeps only its first packets, of at most that many bytes but at least one. */
-void roce_cut_run(RocePacket *pkt, uint32_t bytes);
+void roce_cut_burst(RocePacket *pkt, uint32_t bytes);
 /* The path MTU that a run of several packets must have. */
-uint32_t roce_run_mtu(const RocePacket *pkt);
+uint32_t roce_burst_mtu(const RocePacket *pkt);
 
 /* Whether a frame is RoCEv2's. If so, clears pkt and sets its addresses. */
 bool roce_recognise(const uint8_t *frame, size_t len, RocePacket *pkt);

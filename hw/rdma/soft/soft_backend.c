@@ -9,26 +9,26 @@
  */
 #include "soft_backend.h"
 
+#include "hw/rdma/core/engine/rdma_engine.h"
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_device.h"
-#include "hw/rdma/core/rdma_engine.h"
 #include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/fabric/fabric.h"
+#include "hw/rdma/soft/eth/eth_netdev.h"
+#include "hw/rdma/soft/eth/eth_pause.h"
+#include "hw/rdma/soft/rc/rc_completer.h"
+#include "hw/rdma/soft/rc/rc_congestion.h"
+#include "hw/rdma/soft/rc/rc_path.h"
+#include "hw/rdma/soft/rc/rc_probe.h"
+#include "hw/rdma/soft/rc/rc_replies.h"
+#include "hw/rdma/soft/rc/rc_requester.h"
+#include "hw/rdma/soft/rc/rc_retry.h"
+#include "hw/rdma/soft/shm/shm_loopback.h"
+#include "hw/rdma/soft/shm/shm_peers.h"
+#include "hw/rdma/soft/shm/shm_zero_copy.h"
 #include "soft_causes.h"
-#include "soft_completer.h"
-#include "soft_congestion.h"
 #include "soft_faults.h"
-#include "soft_loans.h"
-#include "soft_loopback.h"
-#include "soft_netdev.h"
-#include "soft_path.h"
-#include "soft_pause.h"
-#include "soft_peers.h"
-#include "soft_probe.h"
 #include "soft_qp.h"
-#include "soft_replies.h"
-#include "soft_requester.h"
-#include "soft_retry.h"
 #include "soft_saved.h"
 #include "soft_scheduler.h"
 #include "soft_serve.h"
@@ -312,15 +312,15 @@ static const RdmaBackendOps soft_ops = {
     .kicked = soft_kicked,
     .run = soft_run,
     .serve = rdma_soft_serve,
-    .park = rdma_soft_park,
+    .enable_notify = rdma_soft_enable_notify,
     .send_ethernet = rdma_soft_send_ethernet,
     .see_ethernet = rdma_soft_see_ethernet,
     .state_changed = soft_state_changed,
     .receive_frame = soft_receive_frame,
     .receive_packet = rdma_soft_receive_packet,
     .link_ready = soft_link_ready,
-    .lend_socket = rdma_soft_lend_socket,
-    .reclaim_socket = rdma_soft_reclaim_socket,
+    .attach_socket = rdma_soft_attach_socket,
+    .detach_socket = rdma_soft_detach_socket,
     .ram_changed = rdma_soft_follow_ram,
     .describe_qp = soft_describe_qp,
     .explain_wait = rdma_soft_explain_wait,

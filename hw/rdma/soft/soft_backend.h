@@ -11,7 +11,7 @@
 #define SOFT_BACKEND_H
 
 #include "hw/rdma/core/rdma_types.h"
-#include "hw/rdma/util/rdma_fabric_config.h"
+#include "hw/rdma/fabric/fabric_config.h"
 
 /*
  * The same-host link needs a host that gives the device an engine. Only with

@@ -11,8 +11,8 @@
 
 #include <inttypes.h>
 
-#include "hw/rdma/core/rdma_causes.h"
 #include "hw/rdma/core/rdma_port.h"
+#include "hw/rdma/diag/rdma_causes.h"
 #include "soft_qp.h"
 
 /* NULL for a response, which may well come after its QP has closed. */
@@ -118,7 +118,7 @@ static bool explain_mtu(const RdmaQp *qp, const RocePacket *pkt, char *text)
     }
     RDMA_SAY(text,
              "this QP's path_mtu is %u, and its peer sends packets of %u bytes",
-             mtu, pkt->packets > 1 ? roce_run_mtu(pkt) : pkt->length);
+             mtu, pkt->packets > 1 ? roce_burst_mtu(pkt) : pkt->length);
     rdma_stats_warn(qp->dev,
                     "a QP has a path MTU of %u, and its peer has another: "
                     "the two ends' MTUs differ, so give both the same",

@@ -9,8 +9,8 @@
 #include "soft_datagram.h"
 
 #include "hw/rdma/core/rdma_datagram.h"
-#include "hw/rdma/core/rdma_injection.h"
 #include "hw/rdma/core/rdma_work.h"
+#include "hw/rdma/diag/rdma_injection.h"
 #include "soft_causes.h"
 #include "soft_qp.h"
 #include "soft_scheduler.h"

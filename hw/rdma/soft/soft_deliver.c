@@ -7,16 +7,16 @@
  */
 #include "soft_deliver.h"
 
-#include "hw/rdma/core/rdma_causes.h"
 #include "hw/rdma/core/rdma_qp.h"
+#include "hw/rdma/diag/rdma_causes.h"
+#include "hw/rdma/soft/rc/rc_completer.h"
+#include "hw/rdma/soft/rc/rc_congestion.h"
+#include "hw/rdma/soft/rc/rc_responder.h"
 #include "hw/rdma/trace.h"
 #include "soft_causes.h"
-#include "soft_completer.h"
-#include "soft_congestion.h"
 #include "soft_datagram.h"
 #include "soft_faults.h"
 #include "soft_qp.h"
-#include "soft_responder.h"
 
 #define PKEY_PARTITION_MASK 0x7fff
 

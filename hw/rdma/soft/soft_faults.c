@@ -10,8 +10,8 @@
 
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_cm_message.h"
+#include "hw/rdma/soft/rc/rc_congestion.h"
 #include "soft_causes.h"
-#include "soft_congestion.h"
 #include "soft_deliver.h"
 #include "soft_scheduler.h"
 #include "soft_state.h"
@@ -183,13 +183,13 @@ static void deliver_one(SoftQp *sqp, RocePacket *pkt, const RdmaRoute *route)
 RDMA_COLD void rdma_soft_deliver_with_faults(SoftQp *sqp, RocePacket *pkt,
                                              const RdmaRoute *route)
 {
-    uint32_t mtu = pkt->packets > 1 ? roce_run_mtu(pkt) : 0;
+    uint32_t mtu = pkt->packets > 1 ? roce_burst_mtu(pkt) : 0;
     RocePacket first;
 
     do {
         first = *pkt;
         if (pkt->packets > 1) {
-            roce_cut_run(&first, mtu);
+            roce_cut_burst(&first, mtu);
         }
         deliver_one(sqp, &first, route);
     } while (first.packets == 1 && roce_skip_packets(pkt, 1, mtu));

@@ -33,7 +33,7 @@ typedef struct SoftPass SoftPass;
 typedef struct SoftPath SoftPath;
 typedef struct SoftQp SoftQp;
 
-/* Whether a sender's super-packets get through: see soft_offload.c. */
+/* Whether a sender's super-packets get through: see eth_gso.c. */
 typedef struct SoftSegmentLoss {
     bool watching;
     uint32_t watched_psn; /* of a second segment */

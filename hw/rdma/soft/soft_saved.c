@@ -12,8 +12,8 @@
 
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/soft/rc/rc_path.h"
 #include "hw/rdma/util/rdma_state_stream.h"
-#include "soft_path.h"
 #include "soft_qp.h"
 #include "soft_scheduler.h"
 #include "soft_state.h"

@@ -14,16 +14,16 @@
 #include "soft_scheduler.h"
 
 #include "hw/rdma/core/rdma_port.h"
+#include "hw/rdma/soft/rc/rc_path.h"
+#include "hw/rdma/soft/rc/rc_replies.h"
+#include "hw/rdma/soft/rc/rc_requester.h"
+#include "hw/rdma/soft/rc/rc_retry.h"
+#include "hw/rdma/soft/shm/shm_peers.h"
+#include "hw/rdma/soft/shm/shm_ring.h"
+#include "hw/rdma/soft/shm/shm_zero_copy.h"
 #include "hw/rdma/trace.h"
 #include "soft_datagram.h"
 #include "soft_faults.h"
-#include "soft_lane.h"
-#include "soft_loans.h"
-#include "soft_path.h"
-#include "soft_peers.h"
-#include "soft_replies.h"
-#include "soft_requester.h"
-#include "soft_retry.h"
 #include "soft_state.h"
 
 /* For each link. These bound the time that one call takes. */

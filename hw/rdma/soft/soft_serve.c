@@ -13,7 +13,7 @@
  */
 #include "soft_serve.h"
 
-#include "soft_peers.h"
+#include "hw/rdma/soft/shm/shm_peers.h"
 #include "soft_scheduler.h"
 #include "soft_state.h"
 
@@ -200,7 +200,7 @@ static bool park_peer(SoftBackend *soft, SoftPeer *peer)
     return true;
 }
 
-bool rdma_soft_park(RdmaBackend *backend, bool all)
+bool rdma_soft_enable_notify(RdmaBackend *backend, bool all)
 {
     SoftBackend *soft = (SoftBackend *)backend;
     bool idle = backend->dev->paused || !rdma_soft_has_senders(&soft->loopback);
@@ -212,5 +212,6 @@ bool rdma_soft_park(RdmaBackend *backend, bool all)
             idle &= park_peer(soft, peer);
         }
     }
-    return (!soft->socket.lent || rdma_soft_park_socket(soft, all)) && idle;
+    return (!soft->socket.lent || rdma_soft_socket_enable_notify(soft, all)) &&
+           idle;
 }

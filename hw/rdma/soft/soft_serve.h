@@ -13,6 +13,6 @@
 
 /* As the operations of RdmaBackendOps. */
 RdmaServed rdma_soft_serve(RdmaBackend *backend, bool by_vcpu);
-bool rdma_soft_park(RdmaBackend *backend, bool all);
+bool rdma_soft_enable_notify(RdmaBackend *backend, bool all);
 
 #endif

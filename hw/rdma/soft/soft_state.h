@@ -11,10 +11,10 @@
 
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/fabric/fabric.h"
-#include "soft_interfaces.h"
+#include "hw/rdma/soft/eth/eth_interfaces.h"
+#include "hw/rdma/soft/eth/eth_socket.h"
+#include "hw/rdma/soft/eth/eth_stall.h"
 #include "soft_link.h"
-#include "soft_socket.h"
-#include "soft_stall.h"
 
 #define SOFT_MAX_WOKEN 32
 #define SOFT_PEER_WORDS ((FABRIC_MAX_PEERS + 63) / 64)

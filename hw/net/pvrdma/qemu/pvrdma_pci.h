@@ -116,12 +116,12 @@ bool pvrdma_pci_add_doorbells(PvrdmaPci *s, Error **errp);
 void pvrdma_pci_ring(PvrdmaPci *s, hwaddr offset, uint32_t value,
                      unsigned size);
 
-/* pvrdma_pci_muting.c */
+/* pvrdma_pci_ioeventfd.c */
 PvrdmaMuting *pvrdma_pci_muting_new(PvrdmaPci *s);
 void pvrdma_pci_muting_free(PvrdmaMuting *muting);
 /* After each doorbell, with the device lock, which may be shared. */
 void pvrdma_pci_muting_note(PvrdmaMuting *muting, hwaddr offset, uint32_t value,
-                            RdmaRung rung);
+                            RdmaDoorbellResult rung);
 void pvrdma_pci_unmute_all(PvrdmaMuting *muting);
 
 /* pvrdma_pci_vectors.c */
@@ -136,7 +136,7 @@ void pvrdma_pci_send_vectors(PvrdmaPci *s);
  */
 void pvrdma_pci_deliver_response(PvrdmaPci *s);
 
-/* pvrdma_pci_loan.c */
+/* pvrdma_pci_netdev.c */
 PvrdmaLoan *pvrdma_pci_loan_new(PvrdmaPci *s, NetClientState *netdev);
 void pvrdma_pci_loan_free(PvrdmaLoan *loan);
 bool pvrdma_pci_is_lent(const PvrdmaLoan *loan);

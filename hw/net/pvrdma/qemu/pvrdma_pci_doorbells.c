@@ -14,21 +14,22 @@
 static bool write_to_core(PvrdmaPci *s, hwaddr offset, uint32_t value,
                           unsigned size)
 {
-    RdmaRung rung = pvrdma_doorbell_write(s->core, offset, value, size);
+    RdmaDoorbellResult rung =
+        pvrdma_doorbell_write(s->core, offset, value, size);
 
-    if (s->muting && rung != RDMA_RUNG_NEEDED) {
+    if (s->muting && rung != RDMA_DOORBELL_NEEDED) {
         pvrdma_pci_muting_note(s->muting, offset, value, rung);
     }
-    if (rung == RDMA_RUNG_POLL_REST) {
+    if (rung == RDMA_DOORBELL_POLL_SLEEP) {
         g_rw_lock_reader_lock(&s->waiters);
     }
-    return rung == RDMA_RUNG_POLL_REST;
+    return rung == RDMA_DOORBELL_POLL_SLEEP;
 }
 
 /* It cannot take the BQL before it has rested, as unplugging holds that. */
 static RDMA_APART void rest(PvrdmaPci *s)
 {
-    pvrdma_rest(s->core, !bql_locked());
+    pvrdma_poll_sleep(s->core, !bql_locked());
     g_rw_lock_reader_unlock(&s->waiters);
 }
 

@@ -225,7 +225,7 @@ static bool send_for_nic(PvrdmaPci *s, const struct iovec *iov, int count,
 }
 
 /* The tap still held it when the loan ended. The NIC cannot take one. */
-static bool is_super_packet(const uint8_t *packet, size_t header_bytes)
+static bool is_gso_frame(const uint8_t *packet, size_t header_bytes)
 {
     return header_bytes && ((const struct virtio_net_hdr *)packet)->gso_type ==
                                VIRTIO_NET_HDR_GSO_UDP_L4;
@@ -260,7 +260,7 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
         frame = joined = g_malloc(len);
         iov_to_buf(iov, iovcnt, 0, joined, len);
     }
-    if (is_super_packet(frame, skip)) {
+    if (is_gso_frame(frame, skip)) {
         g_autofree uint8_t *packet = g_memdup2(frame, len);
 
         pvrdma_receive_packet(s->core, packet, skip, len);

@@ -1,0 +1,291 @@
+/*
+ * Objects in saved state.
+ *
+ * Loading creates each object as a command would, with the same checks, and
+ * then fills in what has happened to it since.
+ *
+ * pvrdma_saved.c calls it on a paused device, with the device lock.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/core/rdma_srq.h"
+#include "rdma_saved.h"
+
+#define ALL_ACCESS (2 * RDMA_ACCESS_REMOTE_ATOMIC - 1)
+
+/* The object is NULL when loading. */
+typedef void SerializeObject(RdmaDevice *dev, void *object,
+                             RdmaStateStream *stream);
+
+/* Returns the object that a handle names, which must have come before. */
+static void *reference(RdmaStateStream *stream, const RdmaTable *table,
+                       uint32_t handle, const char *what)
+{
+    void *object = rdma_table_get(
+        table, rdma_state_number(stream, handle, UINT32_MAX, what));
+
+    return rdma_state_check(stream, object, what) ? object : NULL;
+}
+
+#define REFERENCE(stream, table, pointer, what) \
+    ((pointer) = \
+         reference(stream, table, (pointer) ? (pointer)->handle : 0, what))
+
+static bool check_created(RdmaStateStream *stream, int error)
+{
+    return rdma_state_check_allocation(stream, error != ENOMEM) &&
+           rdma_state_check(stream, !error, "size, owner, key or number");
+}
+
+static void serialize_context(RdmaDevice *dev, void *object G_GNUC_UNUSED,
+                              RdmaStateStream *stream)
+{
+    if (rdma_state_is_loading(stream)) {
+        check_created(stream, rdma_context_create(dev, stream->handle));
+    }
+}
+
+static void serialize_pd(RdmaDevice *dev, void *object, RdmaStateStream *stream)
+{
+    RdmaPd *pd = object;
+    RdmaContext *context = pd ? pd->context : NULL;
+
+    if (REFERENCE(stream, &dev->contexts, context, "context") && !pd) {
+        check_created(stream, rdma_pd_create(context, &pd));
+    }
+}
+
+static void serialize_mr(RdmaDevice *dev, void *object, RdmaStateStream *stream)
+{
+    RdmaMr loaded = { .page_shift = RDMA_PAGE_SHIFT }, *mr = object ?: &loaded;
+    const void *pages;
+
+    REFERENCE(stream, &dev->pds, mr->pd, "PD");
+    RDMA_STATE_FIELD(stream, mr->kind, RDMA_MR_FAST_REG);
+    RDMA_STATE_FIELD(stream, mr->key, UINT32_MAX);
+    RDMA_STATE_FIELD(stream, mr->valid, true);
+    RDMA_STATE_FIELD(stream, mr->access, ALL_ACCESS);
+    RDMA_STATE_FIELD(stream, mr->iova, UINT64_MAX);
+    RDMA_STATE_FIELD(stream, mr->length, UINT64_MAX);
+    RDMA_STATE_FIELD(stream, mr->page_capacity, UINT32_MAX);
+    if (stream->version >= 2) {
+        RDMA_STATE_FIELD(stream, mr->page_shift, RDMA_MAX_PAGE_SHIFT);
+    }
+    pages = rdma_state_pages(stream, mr->pages, rdma_mr_pages_in_use(mr));
+    if (rdma_state_is_loading(stream)) {
+        check_created(stream, rdma_mr_restore(mr, pages));
+    }
+}
+
+static void serialize_cq(RdmaDevice *dev, void *object, RdmaStateStream *stream)
+{
+    RdmaCq saved = object ? *(RdmaCq *)object : (RdmaCq){ 0 }, *cq = object;
+
+    REFERENCE(stream, &dev->contexts, saved.context, "context");
+    RDMA_STATE_FIELD(stream, saved.depth, dev->limits.max_cqe);
+    dev->guest_ops->serialize_queue(
+        dev, &saved.queue, (RdmaQueueShape){ RDMA_QUEUE_CQ, saved.depth, 0, 0 },
+        stream);
+    if (!cq &&
+        (stream->error ||
+         !check_created(stream, rdma_cq_create(saved.context, saved.depth,
+                                               saved.queue, &cq)))) {
+        dev->guest_ops->free_queue(saved.queue);
+        return;
+    }
+    RDMA_STATE_FIELD(stream, cq->arm, RDMA_ARM_ANY);
+    RDMA_STATE_FIELD(stream, cq->held, true);
+    RDMA_STATE_FIELD(stream, cq->failed, true);
+}
+
+static void serialize_srq(RdmaDevice *dev, void *object,
+                          RdmaStateStream *stream)
+{
+    RdmaSrq saved = object ? *(RdmaSrq *)object : (RdmaSrq){ 0 }, *srq = object;
+
+    REFERENCE(stream, &dev->pds, saved.pd, "PD");
+    RDMA_STATE_FIELD(stream, saved.max_wr, dev->limits.max_wr);
+    RDMA_STATE_FIELD(stream, saved.max_sge, dev->limits.max_sge);
+    dev->guest_ops->serialize_queue(
+        dev, &saved.queue,
+        (RdmaQueueShape){ RDMA_QUEUE_RECV, saved.max_wr, saved.max_sge, 0 },
+        stream);
+    if (!srq && (stream->error ||
+                 !check_created(stream, rdma_srq_create(saved.pd, saved.max_wr,
+                                                        saved.max_sge,
+                                                        saved.queue, &srq)))) {
+        dev->guest_ops->free_queue(saved.queue);
+        return;
+    }
+    RDMA_STATE_FIELD(stream, srq->limit, srq->max_wr);
+    RDMA_STATE_FIELD(stream, srq->failed, true);
+}
+
+static void serialize_qp_shape(RdmaDevice *dev, RdmaQpInit *init,
+                               uint32_t *sends, RdmaStateStream *stream)
+{
+    RdmaQpCap *cap = &init->cap;
+    bool has_srq = init->srq;
+
+    RDMA_STATE_FIELD(stream, init->number, RDMA_QPN_MASK - 1);
+    RDMA_STATE_FIELD(stream, init->type, RDMA_QP_GSI);
+    RDMA_STATE_FIELD(stream, init->signal_all, true);
+    REFERENCE(stream, &dev->cqs, init->send_cq, "send CQ");
+    REFERENCE(stream, &dev->cqs, init->recv_cq, "receive CQ");
+    RDMA_STATE_FIELD(stream, cap->max_send_wr, dev->limits.max_wr);
+    RDMA_STATE_FIELD(stream, cap->max_send_sge, dev->limits.max_sge);
+    RDMA_STATE_FIELD(stream, *sends, cap->max_send_wr);
+    dev->guest_ops->serialize_queue(
+        dev, &init->send_queue,
+        (RdmaQueueShape){ RDMA_QUEUE_SEND, cap->max_send_wr, cap->max_send_sge,
+                          *sends },
+        stream);
+    if (RDMA_STATE_FIELD(stream, has_srq, true)) {
+        REFERENCE(stream, &dev->srqs, init->srq, "SRQ");
+        return;
+    }
+    RDMA_STATE_FIELD(stream, cap->max_recv_wr, dev->limits.max_wr);
+    RDMA_STATE_FIELD(stream, cap->max_recv_sge, dev->limits.max_sge);
+    dev->guest_ops->serialize_queue(dev, &init->recv_queue,
+                                    (RdmaQueueShape){ RDMA_QUEUE_RECV,
+                                                      cap->max_recv_wr,
+                                                      cap->max_recv_sge, 0 },
+                                    stream);
+}
+
+static bool number_fits(RdmaDevice *dev, const RdmaQpInit *init,
+                        uint32_t handle)
+{
+    bool gsi = init->type == RDMA_QP_GSI;
+
+    return handle && init->number && gsi == (handle == RDMA_GSI_HANDLE) &&
+           gsi == (init->number == RDMA_GSI_QPN) &&
+           (!dev->qpn_is_handle || init->number == handle) &&
+           !rdma_qp_find(dev, init->number);
+}
+
+static void serialize_qp_attributes(RdmaQp *qp, RdmaStateStream *stream)
+{
+    RdmaQpAttr *attr = &qp->attr;
+
+    RDMA_STATE_FIELD(stream, attr->state, RDMA_QP_ERROR);
+    RDMA_STATE_FIELD(stream, attr->access, ALL_ACCESS);
+    RDMA_STATE_FIELD(stream, attr->qkey, UINT32_MAX);
+    RDMA_STATE_FIELD(stream, attr->mtu, RDMA_MAX_MTU);
+    RDMA_STATE_FIELD(stream, attr->rq_psn, RDMA_PSN_MASK);
+    RDMA_STATE_FIELD(stream, attr->sq_psn, RDMA_PSN_MASK);
+    RDMA_STATE_FIELD(stream, attr->dest_qpn, UINT32_MAX);
+    rdma_route_serialize(&attr->route, stream);
+    RDMA_STATE_FIELD(stream, attr->port, RDMA_PORT_NUMBER);
+    RDMA_STATE_FIELD(stream, attr->timeout, UINT8_MAX);
+    RDMA_STATE_FIELD(stream, attr->retry_count, UINT8_MAX);
+    RDMA_STATE_FIELD(stream, attr->rnr_retry, UINT8_MAX);
+    RDMA_STATE_FIELD(stream, attr->min_rnr_timer, UINT8_MAX);
+    RDMA_STATE_FIELD(stream, attr->max_rd_atomic, UINT8_MAX);
+    RDMA_STATE_FIELD(stream, attr->max_dest_rd_atomic, UINT8_MAX);
+    RDMA_STATE_FIELD(stream, attr->notify_drained, true);
+    RDMA_STATE_FIELD(stream, qp->established, true);
+    RDMA_STATE_FIELD(stream, qp->draining, attr->state == RDMA_QP_SQD);
+    RDMA_STATE_FIELD(stream, qp->stopping, attr->state == RDMA_QP_ERROR);
+    rdma_state_check(stream, rdma_qp_is_valid(qp), "attributes");
+}
+
+static void serialize_qp(RdmaDevice *dev, void *object, RdmaStateStream *stream)
+{
+    RdmaQp *qp = object;
+    RdmaPd *pd = qp ? qp->pd : NULL;
+    RdmaQpInit init = { 0 };
+    uint32_t sends = 0;
+    bool failing = qp && (qp->attr.state == RDMA_QP_ERROR ? qp->stopping :
+                                                            !!qp->failing.data);
+
+    if (qp) {
+        init = (RdmaQpInit){ qp->type, qp->send_cq,    qp->recv_cq,
+                             qp->srq,  qp->send_queue, qp->recv_queue,
+                             qp->cap,  qp->signal_all, qp->number };
+        for (const RdmaSendWr *wr = qp->oldest_send; wr; wr = wr->next) {
+            sends++;
+        }
+    }
+    REFERENCE(stream, &dev->pds, pd, "PD");
+    serialize_qp_shape(dev, &init, &sends, stream);
+    if (!qp &&
+        (!rdma_state_check(stream, number_fits(dev, &init, stream->handle),
+                           "number") ||
+         !check_created(stream, rdma_qp_create(pd, &init, &qp)))) {
+        dev->guest_ops->free_queue(init.send_queue);
+        dev->guest_ops->free_queue(init.recv_queue);
+        return;
+    }
+    serialize_qp_attributes(qp, stream);
+    rdma_work_serialize(qp, sends, stream);
+    RDMA_STATE_FIELD(stream, failing, true);
+    if (stream->version >= 3) {
+        rdma_stall_serialize(qp, stream);
+    }
+    if (!stream->error && rdma_qp_can_receive(qp)) {
+        dev->backend->ops->serialize_qp(qp, stream);
+    }
+    if (rdma_state_is_loading(stream) && (failing || qp->stopping)) {
+        rdma_qp_fail_later(qp);
+    }
+}
+
+/* A count, each object after its handle, and where new handles come from. */
+static void serialize_table(RdmaDevice *dev, RdmaTable *table, const char *kind,
+                            SerializeObject *serialize, RdmaStateStream *stream)
+{
+    uint32_t count = table->count, fresh = table->fresh, next = 0;
+    uint32_t first_free = table->free_count ? table->free_head : 0;
+
+    RDMA_STATE_FIELD(stream, count, table->limit);
+    for (uint32_t i = 0; i < count && !stream->error; i++) {
+        uint32_t handle = next;
+
+        while (stream->saved && !rdma_table_get(table, handle)) {
+            handle++;
+        }
+        RDMA_STATE_FIELD(stream, handle, table->limit - 1);
+        stream->kind = kind;
+        stream->handle = handle;
+        if (rdma_state_check(stream, handle >= next, "handle")) {
+            table->fresh = MAX(table->fresh, handle);
+            serialize(dev, rdma_table_get(table, handle), stream);
+        }
+        next = handle + 1;
+    }
+    stream->kind = NULL;
+    RDMA_STATE_FIELD(stream, fresh, table->limit);
+    RDMA_STATE_FIELD(stream, first_free, table->limit);
+    if (rdma_state_check(stream, fresh >= table->fresh, "next handle") &&
+        !stream->saved) {
+        rdma_state_check_allocation(
+            stream, rdma_table_restore(table, fresh, first_free));
+    }
+}
+
+void rdma_device_serialize(RdmaDevice *dev, RdmaStateStream *stream)
+{
+    RdmaCq *cq;
+
+    rdma_state_bytes(stream, dev->gids, sizeof(dev->gids));
+    serialize_table(dev, &dev->contexts, "context", serialize_context, stream);
+    rdma_state_check(stream,
+                     rdma_table_get(&dev->contexts, RDMA_KERNEL_CONTEXT),
+                     "lack of a kernel context");
+    serialize_table(dev, &dev->pds, "PD", serialize_pd, stream);
+    serialize_table(dev, &dev->mrs, "MR", serialize_mr, stream);
+    serialize_table(dev, &dev->cqs, "CQ", serialize_cq, stream);
+    serialize_table(dev, &dev->srqs, "SRQ", serialize_srq, stream);
+    serialize_table(dev, &dev->qps, "QP", serialize_qp, stream);
+    RDMA_TABLE_FOREACH(cq, &dev->cqs) {
+        stream->kind = "CQ";
+        stream->handle = cq->handle;
+        rdma_cq_serialize_backlog(cq, stream);
+    }
+    stream->kind = NULL;
+}

@@ -1,0 +1,295 @@
+/*
+ * The causes of failures, in a programmer's words.
+ *
+ * Whatever refuses or fails work calls it, with the device lock and, if that is
+ * shared, the QP's.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "rdma_causes.h"
+
+#include <inttypes.h>
+
+#include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/core/rdma_port.h"
+#include "hw/rdma/core/rdma_work.h"
+
+const char *rdma_status_text(RdmaStatus status)
+{
+    static const char *const statuses[] = {
+        [RDMA_STATUS_LOCAL_LENGTH] = "local length error",
+        [RDMA_STATUS_LOCAL_QP_OP] = "local QP operation error",
+        [RDMA_STATUS_LOCAL_PROTECTION] = "local protection error",
+        [RDMA_STATUS_FLUSHED] = "flushed",
+        [RDMA_STATUS_MEMORY_MANAGEMENT] = "memory management error",
+        [RDMA_STATUS_BAD_RESPONSE] = "bad response",
+        [RDMA_STATUS_LOCAL_ACCESS] = "local access error",
+        [RDMA_STATUS_REMOTE_INVALID_REQUEST] = "remote invalid request error",
+        [RDMA_STATUS_REMOTE_ACCESS] = "remote access error",
+        [RDMA_STATUS_REMOTE_OP] = "remote operation error",
+        [RDMA_STATUS_RETRY_EXCEEDED] = "transport retries exceeded",
+        [RDMA_STATUS_RNR_RETRY_EXCEEDED] = "RNR retries exceeded",
+    };
+
+    return statuses[status];
+}
+
+const char *rdma_opcode_text(RdmaOpcode opcode)
+{
+    static const char *const opcodes[] = {
+        "SEND",   "WRITE",     "READ",    "CMP_AND_SWP", "FETCH_AND_ADD",
+        "REG_MR", "LOCAL_INV", "receive", "receive",
+    };
+
+    return opcodes[opcode];
+}
+
+const char *rdma_qp_state_text(RdmaQpState state)
+{
+    static const char *const states[] = { "RESET", "INIT", "RTR", "RTS",
+                                          "SQD",   "SQE",  "ERR" };
+
+    return states[state];
+}
+
+const char *rdma_access_text(uint32_t access)
+{
+    static const char *const flags[] = {
+        "IBV_ACCESS_LOCAL_WRITE",
+        "IBV_ACCESS_REMOTE_WRITE",
+        "IBV_ACCESS_REMOTE_READ",
+        "IBV_ACCESS_REMOTE_ATOMIC",
+    };
+
+    return flags[g_bit_nth_lsf(access, -1)];
+}
+
+static bool explain_range(const RdmaMr *mr, RdmaSge range, char *text)
+{
+    uint64_t end = mr->iova + mr->length;
+    bool early = range.addr < mr->iova;
+
+    if (mr->kind == RDMA_MR_DMA ||
+        (!early && range.length <= mr->length &&
+         range.addr - mr->iova <= mr->length - range.length)) {
+        return false;
+    }
+    RDMA_SAY(text,
+             "covers 0x%" PRIx64 " to 0x%" PRIx64
+             ", and the request %s %" PRIu64 " bytes %s it",
+             mr->iova, end, early ? "starts" : "ends",
+             early ? mr->iova - range.addr : range.addr - end + range.length,
+             early ? "before" : "past");
+    return true;
+}
+
+static bool explain_region(const RdmaMr *mr, RdmaSge range, uint32_t access,
+                           char *text)
+{
+    if (mr->key != range.lkey) {
+        RDMA_SAY(text, "is stale or mistyped: that region's key is 0x%x",
+                 mr->key);
+    } else if (!mr->valid) {
+        RDMA_SAY(text, "has been invalidated, or its registration not posted");
+    } else if (access & ~mr->access) {
+        RDMA_SAY(text, "was registered without %s",
+                 rdma_access_text(access & ~mr->access));
+    } else {
+        return explain_range(mr, range, text);
+    }
+    return true;
+}
+
+bool rdma_explain_key(RdmaPd *pd, RdmaSge range, uint32_t access, char *text)
+{
+    const RdmaDevice *dev = pd->context->dev;
+    RdmaMr *mr = rdma_mr_take(pd, range.lkey);
+    char fault[RDMA_TEXT_BYTES];
+    bool refused = !mr || explain_region(mr, range, access, fault);
+
+    rdma_mr_put(mr);
+    if (refused) {
+        RDMA_SAY(text, "%s 0x%x %s",
+                 access & ~RDMA_ACCESS_LOCAL_WRITE ? "rkey" : "lkey",
+                 range.lkey,
+                 mr ? fault :
+                 range.lkey >> RDMA_KEY_INDEX_SHIFT &&
+                         !rdma_mr_key_is_free(dev, range.lkey) ?
+                      "is of another protection domain than the QP" :
+                 rdma_failures_key_was_released(dev, range.lkey) ?
+                      "is stale: its region has been deregistered" :
+                      "is no region's key");
+    }
+    return refused;
+}
+
+static void explain_list(RdmaPd *pd, const RdmaSgList *list, uint32_t access,
+                         char *text)
+{
+    for (const RdmaSge *sge = list->sge; sge < list->sge + list->count; sge++) {
+        if (sge->length && rdma_explain_key(pd, *sge, access, text)) {
+            return;
+        }
+    }
+    RDMA_SAY(text, "its keys are good, but the device cannot reach the memory");
+}
+
+static void explain_length(RdmaQp *qp, const RdmaSendWr *wr, char *text)
+{
+    bool rc = qp->type == RDMA_QP_RC;
+
+    if (rdma_opcode_is_atomic(wr->opcode)) {
+        RDMA_SAY(text, "an atomic needs a buffer of 8 bytes, and has %" PRIu64,
+                 wr->data.length);
+    } else {
+        RDMA_SAY(text, "it has %" PRIu64 " bytes, and %s is %u",
+                 wr->data.length, rc ? "max_msg_sz" : "the port's MTU",
+                 rc ? qp->dev->limits.max_message :
+                      rdma_port_active_mtu(qp->dev));
+    }
+}
+
+static void explain_operation(const RdmaQp *qp, const RdmaSendWr *wr,
+                              char *text)
+{
+    bool atomic = rdma_opcode_is_atomic(wr->opcode);
+
+    if (qp->type != RDMA_QP_RC && wr->opcode != RDMA_OP_SEND) {
+        RDMA_SAY(text, "a datagram QP can only SEND");
+    } else if (qp->type != RDMA_QP_RC) {
+        RDMA_SAY(text,
+                 "QP 0x%x at %s cannot be reached from GID index %u: see that "
+                 "the index is bound, and of the same address family",
+                 wr->ud.qpn, rdma_gid_text(&wr->ud.route.dgid).text,
+                 wr->ud.route.sgid_index);
+    } else if (atomic && !qp->dev->limits.atomics) {
+        RDMA_SAY(text, "the device has no atomics");
+    } else if ((atomic || wr->opcode == RDMA_OP_READ) &&
+               !qp->attr.max_rd_atomic) {
+        RDMA_SAY(text, "the QP has max_rd_atomic 0, so may have no READ or "
+                       "atomic outstanding");
+    }
+}
+
+void rdma_explain_path_mtu(const RdmaQp *qp, char *text)
+{
+    RDMA_SAY(text,
+             "this QP has path_mtu %u, above its port's active_mtu of %u, so "
+             "its long packets cannot leave",
+             qp->attr.mtu, rdma_port_active_mtu(qp->dev));
+}
+
+static void explain_silence(const RdmaQp *qp, const RdmaSendWr *wr, char *text)
+{
+    const RdmaQpAttr *attr = &qp->attr;
+    RdmaLinkState link = rdma_port_link(qp->dev);
+
+    if (link.up && !rdma_port_has_gid(qp->dev, &attr->route.sgid)) {
+        RDMA_SAY(text, RDMA_ADDRESS_REMOVED,
+                 rdma_gid_text(&attr->route.sgid).text);
+    } else if (link.up && wr->opcode <= RDMA_OP_WRITE &&
+               MIN(wr->data.length, attr->mtu) + RDMA_HEADER_ALLOWANCE >
+                   link.mtu) {
+        rdma_explain_path_mtu(qp, text);
+    } else {
+        RDMA_SAY(text,
+                 "QP 0x%x at %s did not acknowledge it in %u tries (timeout "
+                 "%u, MTU %u)%s",
+                 attr->dest_qpn, rdma_gid_text(&attr->route.dgid).text,
+                 attr->retry_count + 1, attr->timeout, attr->mtu,
+                 link.up ? "" : ": this port is down");
+    }
+}
+
+void rdma_explain_request(RdmaQp *qp, const RdmaSendWr *wr, RdmaStatus status,
+                          char *text)
+{
+    const RdmaQpAttr *attr = &qp->attr;
+    RdmaGidText peer = rdma_gid_text(&attr->route.dgid);
+
+    switch (status) {
+    case RDMA_STATUS_LOCAL_LENGTH:
+        explain_length(qp, wr, text);
+        break;
+    case RDMA_STATUS_LOCAL_QP_OP:
+        explain_operation(qp, wr, text);
+        break;
+    case RDMA_STATUS_LOCAL_PROTECTION:
+        explain_list(qp->pd, &wr->data,
+                     wr->opcode >= RDMA_OP_READ ? RDMA_ACCESS_LOCAL_WRITE :
+                                                  RDMA_ACCESS_LOCAL_READ,
+                     text);
+        break;
+    case RDMA_STATUS_MEMORY_MANAGEMENT:
+        RDMA_SAY(text, "key 0x%x %s",
+                 wr->opcode == RDMA_OP_FAST_REG ? wr->fast_reg.key :
+                                                  wr->imm_or_rkey,
+                 wr->opcode == RDMA_OP_FAST_REG ?
+                     "is still valid, is not for fast registration in this "
+                     "PD, or has pages that do not cover its length" :
+                     "is stale, or is not for fast registration in this PD");
+        break;
+    case RDMA_STATUS_REMOTE_INVALID_REQUEST:
+    case RDMA_STATUS_REMOTE_ACCESS:
+    case RDMA_STATUS_REMOTE_OP:
+        RDMA_SAY(text, "it had %" PRIu64 " bytes for QP 0x%x at %s",
+                 wr->data.length, attr->dest_qpn, peer.text);
+        if (wr->opcode != RDMA_OP_SEND) {
+            g_snprintf(strchr(text, 0), RDMA_TEXT_BYTES - strlen(text),
+                       ", address 0x%" PRIx64 ", rkey 0x%x", wr->remote.addr,
+                       wr->remote.rkey);
+        }
+        break;
+    case RDMA_STATUS_RETRY_EXCEEDED:
+        explain_silence(qp, wr, text);
+        break;
+    case RDMA_STATUS_RNR_RETRY_EXCEEDED:
+        RDMA_SAY(text, "QP 0x%x at %s had no receive, and rnr_retry is %u",
+                 attr->dest_qpn, peer.text, attr->rnr_retry);
+        break;
+    default:
+        break;
+    }
+}
+
+void rdma_explain_completion(RdmaQp *qp, const RdmaCompletion *wc, char *text)
+{
+    if (wc->opcode < RDMA_OP_RECV) {
+        rdma_explain_request(qp, qp->oldest_send, wc->status, text);
+    } else if (wc->status == RDMA_STATUS_LOCAL_PROTECTION) {
+        explain_list(rdma_qp_recv_pd(qp), &qp->recv.data,
+                     RDMA_ACCESS_LOCAL_WRITE, text);
+    } else if (wc->status == RDMA_STATUS_LOCAL_LENGTH) {
+        RDMA_SAY(text, "the message is longer than its %" PRIu64 " bytes%s",
+                 qp->recv.data.length,
+                 qp->type == RDMA_QP_RC ? "" : ", of which the GRH takes 40");
+    } else if (wc->status == RDMA_STATUS_LOCAL_QP_OP) {
+        RDMA_SAY(text, "it has more SGEs than its queue was made for");
+    } else if (wc->status == RDMA_STATUS_LOCAL_ACCESS) {
+        RDMA_SAY(text, "the peer's request had a bad rkey");
+    }
+}
+
+void rdma_explain_wait(RdmaQp *qp, char *text)
+{
+    uint32_t rule = qp->request_hold.rule ?: qp->completion_hold.rule;
+
+    if (rule) {
+        RDMA_SAY(text, "the end of rule %u's stall", rule);
+    } else if (qp->backlog.length) {
+        RDMA_SAY(text, "room in its CQ, with %u completions: poll it",
+                 qp->backlog.length);
+    } else if (qp->sends_seen && qp->attr.state != RDMA_QP_RTS) {
+        RDMA_SAY(text, "the state RTS, as it is in %s",
+                 rdma_qp_state_text(qp->attr.state));
+    } else if (qp->oldest_send && qp->dev->backend->ops->explain_wait) {
+        qp->dev->backend->ops->explain_wait(qp, text);
+    } else if (qp->oldest_send) {
+        RDMA_SAY(text, "the host's adapter, to complete %s wr_id %" PRIu64,
+                 rdma_opcode_text(qp->oldest_send->opcode),
+                 qp->oldest_send->id);
+    }
+}

@@ -1,0 +1,289 @@
+/*
+ * Which of the guest's interfaces each of its addresses is on.
+ *
+ * The driver binds the addresses of VLANs, macvlans, bridges and bonds as GIDs,
+ * but tells the device neither their tags nor their MACs. The guest's own
+ * frames show both, and ARP or neighbour discovery comes before any connection.
+ * Linux will speak from an address on any interface, so each neighbour counts
+ * apart.
+ *
+ * The host, the netdev's links and the scheduler call it, with the device lock,
+ * which may be shared.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "eth_interfaces.h"
+
+#include "hw/rdma/core/rdma_port.h"
+#include "hw/rdma/soft/soft_state.h"
+#include "hw/rdma/util/rdma_state_stream.h"
+
+#define FIRST_VERSION 2
+/* For a frame that arrives, which names no index. */
+#define FIRST_INDEX 0
+#define LAST_INDEX UINT32_MAX
+
+static bool same_mac(const uint8_t *a, const uint8_t *b)
+{
+    return memcmp(a, b, RDMA_MAC_BYTES) == 0;
+}
+
+static bool is_upper(const SoftSighting *sighting)
+{
+    return !sighting->is_nic || sighting->interface.tag_count;
+}
+
+static void note_change(SoftInterfaces *table)
+{
+    bool any_upper = false;
+
+    for (uint32_t i = 0; i < table->count; i++) {
+        any_upper |= is_upper(&table->sightings[i]);
+    }
+    RDMA_STORE(table->any_upper, any_upper);
+    RDMA_STORE(table->generation, table->generation + 1);
+}
+
+static uint64_t generation_of(SoftBackend *soft)
+{
+    return RDMA_LOAD(soft->interfaces.generation) + soft->base.dev->gid_changes;
+}
+
+static bool is_same(const SoftSighting *a, const SoftSighting *b)
+{
+    return rdma_gid_equal(&a->neighbour, &b->neighbour) &&
+           rdma_gid_equal(&a->own, &b->own) && a->is_nic == b->is_nic &&
+           (a->is_nic || same_mac(a->interface.mac, b->interface.mac)) &&
+           roce_same_vlan(&a->interface, &b->interface);
+}
+
+/* A bridge in the guest may speak for any number of others. */
+static SoftSighting *least_needed(SoftBackend *soft)
+{
+    SoftInterfaces *table = &soft->interfaces;
+    SoftSighting *oldest[2] = { 0 };
+
+    for (SoftSighting *each = table->sightings;
+         each < table->sightings + table->count; each++) {
+        SoftSighting **of_kind =
+            &oldest[rdma_port_has_gid(soft->base.dev, &each->own)];
+
+        if (!*of_kind || each->used < (*of_kind)->used) {
+            *of_kind = each;
+        }
+    }
+    return oldest[false] ?: oldest[true];
+}
+
+/* An ordinary packet's priority is its socket's, and says nothing of RDMA's. */
+static void record(SoftBackend *soft, SoftSighting sighting, bool announced)
+{
+    SoftInterfaces *table = &soft->interfaces;
+    SoftSighting *place = table->sightings, *end = place + table->count;
+
+    while (place < end && !is_same(place, &sighting)) {
+        place++;
+    }
+    if (place < end && !announced) {
+        return;
+    }
+    if (place == end && table->count == SOFT_MAX_SIGHTINGS) {
+        place = least_needed(soft);
+    } else if (place == end) {
+        table->count++;
+    }
+    sighting.seen = sighting.used = ++table->uses;
+    *place = sighting;
+    note_change(table);
+}
+
+void rdma_soft_see_ethernet(RdmaBackend *backend, const uint8_t *frame,
+                            size_t len)
+{
+    SoftBackend *soft = (SoftBackend *)backend;
+    size_t offset = roce_network_offset(frame, len);
+    SoftSighting sighting = { 0 };
+    RoceSighting kind = offset ?
+                            roce_addresses_of(frame, len, offset, &sighting.own,
+                                              &sighting.neighbour) :
+                            ROCE_SAYS_NOTHING;
+
+    if (kind == ROCE_SAYS_NOTHING) {
+        return;
+    }
+    sighting.interface = roce_sender_of(frame, offset);
+    sighting.is_nic =
+        same_mac(sighting.interface.mac, rdma_port_link(backend->dev).mac);
+    if (kind == ROCE_ANNOUNCED ?
+            rdma_gid_is_unicast(&sighting.own) :
+            is_upper(&sighting) &&
+                rdma_port_has_gid(backend->dev, &sighting.own)) {
+        rdma_lock(&soft->interfaces.lock);
+        record(soft, sighting, kind == ROCE_ANNOUNCED);
+        rdma_unlock(&soft->interfaces.lock);
+    }
+}
+
+/* How well it stands for that neighbour. One close to the guest may be a
+ * router. */
+static int relevance(const SoftSighting *sighting, const RdmaGid *neighbour)
+{
+    const uint8_t *own = sighting->own.raw, *other = sighting->neighbour.raw;
+    bool ipv4 = rdma_gid_is_ipv4(&sighting->own);
+
+    if (rdma_gid_equal(&sighting->neighbour, neighbour)) {
+        return 3;
+    }
+    return (memcmp(own, other, ipv4 ? RDMA_GID_IPV4_OFFSET + 1 : 4) == 0) +
+           (memcmp(own, other, ipv4 ? RDMA_GID_IPV4_OFFSET + 2 : 8) == 0);
+}
+
+/* A VLAN has the NIC's link-local address again, at a later index. */
+static bool fits_index(const RdmaDevice *dev, const SoftSighting *sighting,
+                       uint32_t index)
+{
+    uint32_t first = 0, count = 0;
+
+    for (uint32_t i = RDMA_GID_TABLE_LEN; i--;) {
+        if (rdma_gid_equal(&dev->gids[i], &sighting->own)) {
+            first = i;
+            count++;
+        }
+    }
+    return count < 2 || (index > first) == (sighting->interface.tag_count > 0);
+}
+
+static RDMA_APART void search(SoftBackend *soft, SoftInterfaceCache *cache)
+{
+    SoftInterfaces *table = &soft->interfaces;
+    SoftSighting *found = &cache->found, *best = NULL;
+    int best_relevance = 0;
+
+    rdma_lock(&table->lock);
+    for (SoftSighting *each = table->sightings;
+         each < table->sightings + table->count; each++) {
+        int value = rdma_gid_equal(&each->own, &found->own) ?
+                        relevance(each, &found->neighbour) :
+                        0;
+
+        if ((value > best_relevance ||
+             (best && value == best_relevance && each->seen > best->seen)) &&
+            fits_index(soft->base.dev, each, cache->gid_index)) {
+            best = each;
+            best_relevance = value;
+        }
+    }
+    found->interface = best ? best->interface : (RoceInterface) {
+        0
+    };
+    found->is_nic = !best || best->is_nic;
+    if (best) {
+        best->used = ++table->uses;
+    }
+    cache->generation = generation_of(soft);
+    rdma_unlock(&table->lock);
+}
+
+static RoceInterface look_up(SoftBackend *soft, const RdmaGid *own,
+                             uint32_t gid_index, const RdmaGid *neighbour,
+                             SoftInterfaceCache *cache)
+{
+    RoceInterface interface = { 0 };
+
+    if (RDMA_LOAD(soft->interfaces.any_upper)) {
+        if (cache->generation != generation_of(soft) ||
+            cache->gid_index != gid_index ||
+            !rdma_gid_equal(&cache->found.own, own) ||
+            !rdma_gid_equal(&cache->found.neighbour, neighbour)) {
+            cache->gid_index = gid_index;
+            cache->found.own = *own;
+            cache->found.neighbour = *neighbour;
+            search(soft, cache);
+        }
+        interface = cache->found.interface;
+        if (!cache->found.is_nic) {
+            return interface;
+        }
+    }
+    memcpy(interface.mac, rdma_port_link(soft->base.dev).mac, RDMA_MAC_BYTES);
+    return interface;
+}
+
+/* As on an adapter, a service level is the tag's priority. */
+RoceInterface rdma_soft_interface_for(SoftBackend *soft, const RdmaRoute *route)
+{
+    RoceInterface interface =
+        look_up(soft, &route->sgid, route->sgid_index, &route->dgid,
+                &rdma_soft_pass(soft)->sent_from);
+
+    for (unsigned i = 0; i < interface.tag_count && route->service_level; i++) {
+        interface.tags[i] &= ~ROCE_TAG_PRIORITY;
+        interface.tags[i] |= route->service_level << ROCE_TAG_PRIORITY_SHIFT;
+    }
+    return interface;
+}
+
+bool rdma_soft_has_mac(SoftBackend *soft, const uint8_t *mac)
+{
+    SoftInterfaces *table = &soft->interfaces;
+    bool found = same_mac(mac, rdma_port_link(soft->base.dev).mac);
+
+    if (found || !RDMA_LOAD(table->any_upper)) {
+        return found;
+    }
+    rdma_lock(&table->lock);
+    for (uint32_t i = 0; i < table->count && !found; i++) {
+        const SoftSighting *each = &table->sightings[i];
+
+        found = !each->is_nic && same_mac(mac, each->interface.mac) &&
+                rdma_port_has_gid(soft->base.dev, &each->own);
+    }
+    rdma_unlock(&table->lock);
+    return found;
+}
+
+/* Each of the guest's interfaces may have answered the sender's ARP. */
+bool rdma_soft_interface_takes(SoftBackend *soft, const uint8_t *frame,
+                               const RocePacket *pkt)
+{
+    RoceInterface sender = roce_sender_of(frame, pkt->ip_header - frame);
+    RoceInterface ours =
+        look_up(soft, &pkt->dgid, sender.tag_count ? LAST_INDEX : FIRST_INDEX,
+                &pkt->sgid, &rdma_soft_pass(soft)->received_on);
+
+    return roce_same_vlan(&sender, &ours) &&
+           (same_mac(frame, ours.mac) || rdma_soft_has_mac(soft, frame));
+}
+
+void rdma_soft_serialize_interfaces(SoftBackend *soft, RdmaStateStream *stream)
+{
+    SoftInterfaces *table = &soft->interfaces;
+
+    if (stream->version < FIRST_VERSION) {
+        table->count = 0;
+    } else {
+        RDMA_STATE_FIELD(stream, table->uses, INT64_MAX);
+        RDMA_STATE_FIELD(stream, table->count, SOFT_MAX_SIGHTINGS);
+    }
+    for (SoftSighting *each = table->sightings;
+         each < table->sightings + table->count; each++) {
+        RoceInterface *interface = &each->interface;
+
+        rdma_state_bytes(stream, &each->own, sizeof(each->own));
+        rdma_state_bytes(stream, &each->neighbour, sizeof(each->neighbour));
+        rdma_state_bytes(stream, interface->mac, sizeof(interface->mac));
+        RDMA_STATE_FIELD(stream, interface->tag_count, ROCE_MAX_TAGS);
+        for (unsigned i = 0; i < interface->tag_count; i++) {
+            RDMA_STATE_FIELD(stream, interface->tags[i], UINT32_MAX);
+            rdma_state_check(stream, roce_is_vlan_tag(interface->tags[i]),
+                             "VLAN tag");
+        }
+        RDMA_STATE_FIELD(stream, each->is_nic, true);
+        RDMA_STATE_FIELD(stream, each->seen, table->uses);
+        RDMA_STATE_FIELD(stream, each->used, table->uses);
+    }
+    if (stream->error && !stream->saved) {
+        table->count = 0;
+    }
+    note_change(table);
+}

@@ -1,0 +1,58 @@
+/*
+ * Which of the guest's interfaces each of its addresses is on.
+ *
+ * The host, the netdev's links and the scheduler call it, with the device lock,
+ * which may be shared.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef ETH_INTERFACES_H
+#define ETH_INTERFACES_H
+
+#include "hw/rdma/core/rdma_backend.h"
+#include "hw/rdma/soft/soft_link.h"
+
+#define SOFT_MAX_SIGHTINGS 1024U
+
+/* The guest has spoken from this interface and address to that address. */
+typedef struct SoftSighting {
+    RdmaGid own;
+    RdmaGid neighbour;
+    RoceInterface interface;
+    bool is_nic; /* the MAC is whatever the NIC's is */
+    uint64_t seen; /* both are in SoftInterfaces.uses */
+    uint64_t used;
+} SoftSighting;
+
+typedef struct SoftInterfaces {
+    /* Atomic. */
+    bool any_upper; /* than the NIC's own, untagged */
+    uint64_t generation;
+
+    RdmaLock lock; /* for the rest */
+    uint64_t uses;
+    uint32_t count;
+    SoftSighting sightings[SOFT_MAX_SIGHTINGS];
+} SoftInterfaces;
+
+/* One thread's latest lookup. */
+typedef struct SoftInterfaceCache {
+    uint64_t generation;
+    uint32_t gid_index;
+    SoftSighting found;
+} SoftInterfaceCache;
+
+/* As the operation of RdmaBackendOps. */
+void rdma_soft_see_ethernet(RdmaBackend *backend, const uint8_t *frame,
+                            size_t len);
+/* This needs the device lock alone. */
+void rdma_soft_serialize_interfaces(SoftBackend *soft, RdmaStateStream *stream);
+
+RoceInterface rdma_soft_interface_for(SoftBackend *soft,
+                                      const RdmaRoute *route);
+/* Whether a recognised frame has the MAC and the VLAN of its destination. */
+bool rdma_soft_interface_takes(SoftBackend *soft, const uint8_t *frame,
+                               const RocePacket *pkt);
+bool rdma_soft_has_mac(SoftBackend *soft, const uint8_t *mac);
+
+#endif

@@ -1,0 +1,204 @@
+/*
+ * The link through the host's Ethernet netdev: one RoCEv2 frame for each
+ * packet.
+ *
+ * The scheduler calls it to send, and the host to receive, with the device lock
+ * alone. eth_socket.c builds and receives frames here with that lock shared.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "eth_netdev.h"
+
+#include "eth_pause.h"
+#include "hw/rdma/core/rdma_cm_message.h"
+#include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_port.h"
+#include "hw/rdma/roce/roce_offload.h"
+#include "hw/rdma/soft/soft_causes.h"
+#include "hw/rdma/soft/soft_deliver.h"
+#include "hw/rdma/soft/soft_qp.h"
+#include "hw/rdma/soft/soft_state.h"
+
+static bool is_own_mac(const RdmaLinkState *port, const uint8_t *mac)
+{
+    return memcmp(port->mac, mac, RDMA_MAC_BYTES) == 0;
+}
+
+static RDMA_COLD void note_duplicate_mac(SoftBackend *soft)
+{
+    RdmaDevice *dev = soft->base.dev;
+
+    rdma_stats_note(dev, RDMA_STAT_duplicate_mac, 0, 0);
+    rdma_stats_warn(dev, "an RDMA peer has this VM's MAC address; give each "
+                         "VM's vmxnet3 its own mac=");
+}
+
+void rdma_soft_open_frame(SoftBackend *soft, SoftOutput *out, uint8_t *frame)
+{
+    out->from = rdma_soft_interface_for(soft, out->route);
+    out->segment = 0;
+    out->place = out->sink.at =
+        frame + roce_header_bytes(&out->pkt, out->route, &out->from);
+}
+
+uint8_t *rdma_soft_encode_frame(SoftOutput *out, size_t *len)
+{
+    RocePacket *pkt = &out->pkt;
+    RdmaRoute route = *out->route;
+    uint8_t *frame;
+
+    route.traffic_class = rdma_route_dscp_bits(&route);
+    /* A connection slows down when asked, so switches may mark, not drop. */
+    if (roce_opcode_is_rc(roce_opcode_of(pkt)) && pkt->kind != ROCE_ACK) {
+        route.traffic_class |=
+            out->marked ? ROCE_ECN_CONGESTED : ROCE_ECN_CAPABLE;
+    }
+    frame = roce_encode(pkt, &route, &out->from, out->place, len);
+    roce_fill_frame(pkt, out->place, rdma_soft_payload_of(out));
+    frame[*len - ROCE_ICRC_BYTES - 1] ^= out->corrupt;
+    return frame;
+}
+
+size_t rdma_soft_finish_frame(SoftBackend *soft, SoftOutput *out)
+{
+    RdmaDevice *dev = soft->base.dev;
+    RdmaLinkState port = rdma_port_link(dev);
+    const RocePacket *pkt = &out->pkt;
+    size_t len;
+    const uint8_t *frame = rdma_soft_encode_frame(out, &len);
+
+    rdma_soft_netdev_moved(soft);
+    if (is_own_mac(&port, out->route->dmac)) {
+        note_duplicate_mac(soft);
+    }
+    if (!port.up || RDMA_LOAD(dev->ram.lost)) {
+        rdma_stats_note(dev, RDMA_STAT_tx_drop_link_down, pkt->source_qpn, 0);
+        return 0;
+    }
+    if (len - (pkt->ip_header - frame) > port.mtu) {
+        rdma_soft_note_over_mtu(out->sender->sqp->qp, pkt);
+        return 0;
+    }
+    rdma_thread(dev)->stats[RDMA_STAT_tx_packets]++;
+    rdma_thread(dev)->stats[RDMA_STAT_tx_bytes] += len;
+    RDMA_SET(dev->polling.netdev_moved, true);
+    return len;
+}
+
+/* A thread that may send has the device lock alone. */
+static bool host_may_send(const SoftLink *link)
+{
+    RdmaDevice *dev = link->soft->base.dev;
+
+    return dev->host_ops->may_send(dev->host);
+}
+
+static bool netdev_has_room(SoftLink *link)
+{
+    return !link->soft->netdev_full && host_may_send(link);
+}
+
+static bool netdev_open(SoftLink *link, SoftOutput *out)
+{
+    rdma_soft_open_frame(link->soft, out, out->pass->frame);
+    return out->final ? host_may_send(link) : netdev_has_room(link);
+}
+
+static void netdev_transmit(SoftLink *link, SoftOutput *out)
+{
+    RdmaDevice *dev = link->soft->base.dev;
+    size_t len = rdma_soft_finish_frame(link->soft, out);
+
+    if (len && !dev->host_ops->send_frame(dev->host, out->pass->frame, len)) {
+        link->soft->netdev_full = true;
+        rdma_stats_note(dev, RDMA_STAT_tx_link_full, out->pkt.source_qpn, 0);
+    }
+}
+
+static void netdev_cancel(SoftLink *link G_GNUC_UNUSED,
+                          SoftOutput *out G_GNUC_UNUSED)
+{
+}
+
+static void netdev_activate(SoftLink *link)
+{
+    RdmaDevice *dev = link->soft->base.dev;
+
+    rdma_soft_watch_netdev(link->soft);
+    if (!link->soft->netdev_full) {
+        dev->host_ops->schedule(dev->host);
+    }
+}
+
+const SoftLinkOps rdma_soft_netdev_ops = {
+    .has_room = netdev_has_room,
+    .open = netdev_open,
+    .transmit = netdev_transmit,
+    .cancel = netdev_cancel,
+    .activate = netdev_activate,
+    .window_scale = 1,
+    .is_netdev = true,
+};
+
+/* The guest's kernel drops it in silence. */
+static RDMA_COLD void warn_of_tagged_request(RdmaDevice *dev,
+                                             const uint8_t *frame,
+                                             const RocePacket *pkt)
+{
+    uint16_t kind = rdma_cm_message_of(pkt->payload, pkt->length).kind;
+
+    if (roce_sender_of(frame, pkt->ip_header - frame).tag_count &&
+        (kind == RDMA_CM_REQ || kind == RDMA_CM_SIDR_REQ)) {
+        rdma_stats_warn(dev,
+                        "rdma_cm cannot accept a connection on a VLAN, as "
+                        "the guest's driver hides the tag from it: connect "
+                        "from this guest, or put the VLAN in the host");
+    }
+}
+
+bool rdma_soft_receive_frame(SoftBackend *soft, const uint8_t *frame,
+                             size_t len)
+{
+    RdmaDevice *dev = soft->base.dev;
+    RdmaLinkState port;
+    RDMA_UNINITIALIZED RocePacket pkt;
+
+    /* Unclaimed addresses stay the guest's: it may route, or run Soft-RoCE. */
+    if (!roce_recognise(frame, len, &pkt) ||
+        !rdma_port_has_gid(dev, &pkt.dgid)) {
+        return false;
+    }
+    port = rdma_port_link(dev);
+    if (!port.up || !rdma_soft_interface_takes(soft, frame, &pkt)) {
+        return false;
+    }
+    if (dev->paused) {
+        rdma_stats_note(dev, RDMA_STAT_rx_drop_paused, 0, len);
+        if (roce_decode(frame, len, &pkt) == ROCE_VALID) {
+            rdma_soft_receive_while_paused(dev, &pkt);
+        }
+        return true;
+    }
+
+    rdma_thread(dev)->stats[RDMA_STAT_rx_packets]++;
+    rdma_thread(dev)->stats[RDMA_STAT_rx_bytes] += len;
+    RDMA_SET(dev->polling.netdev_moved, true);
+    switch (roce_decode(frame, len, &pkt)) {
+    case ROCE_MALFORMED:
+        rdma_stats_note(dev, RDMA_STAT_rx_drop_malformed, 0, len);
+        break;
+    case ROCE_BAD_ICRC:
+        rdma_stats_note(dev, RDMA_STAT_rx_drop_icrc, 0, len);
+        break;
+    case ROCE_VALID:
+        if (is_own_mac(&port, frame + RDMA_MAC_BYTES)) {
+            note_duplicate_mac(soft);
+        }
+        if (pkt.dest_qpn == RDMA_GSI_QPN) {
+            warn_of_tagged_request(dev, frame, &pkt);
+        }
+        rdma_soft_deliver(dev, &pkt, NULL);
+        break;
+    }
+    return true;
+}

@@ -1,0 +1,136 @@
+/*
+ * Keeping connections alive while the device is paused, and restarting them.
+ *
+ * A paused responder first stays silent, and sends RNR NAKs only when the peer
+ * is about to run out of retries: NFS allows no RNR retries, but waits seconds
+ * for an ACK.
+ *
+ * eth_netdev.c calls it with the device lock, which may be shared, and
+ * soft_backend.c with that lock alone.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "eth_pause.h"
+
+#include "eth_netdev.h"
+#include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/soft/rc/rc_completer.h"
+#include "hw/rdma/soft/rc/rc_replies.h"
+#include "hw/rdma/soft/rc/rc_retry.h"
+#include "hw/rdma/soft/soft_qp.h"
+#include "hw/rdma/soft/soft_scheduler.h"
+#include "hw/rdma/soft/soft_state.h"
+
+#define SILENT_ARRIVALS (1 + SOFT_PAUSED_RETRIES)
+
+/* Whether the peer has started again from this packet often enough. */
+static bool peer_retries_run_low(SoftPausedRetries *retries, uint64_t sequence)
+{
+    bool restart = !retries->arrivals || sequence <= retries->latest;
+
+    retries->latest = sequence;
+    if (!restart) {
+        return false;
+    }
+    retries->arrivals = sequence == retries->first ?
+                            MIN(retries->arrivals + 1, SILENT_ARRIVALS) :
+                            1;
+    retries->first = sequence;
+    return retries->arrivals == SILENT_ARRIVALS;
+}
+
+/* A requester takes a NAK in the middle of a READ's data for an error. */
+static bool is_partly_answered(const SoftResponder *resp, uint64_t sequence)
+{
+    for (uint32_t i = 0; i < MIN(resp->reply_count, resp->reply_slots); i++) {
+        const SoftReply *reply = &resp->replies[i];
+
+        if (sequence > reply->first && sequence - reply->first < reply->count) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void send_rnr_nak(SoftQp *sqp, uint32_t psn)
+{
+    const RdmaQp *qp = sqp->qp;
+    RdmaDevice *dev = qp->dev;
+    SoftOutput out = {
+        .pkt = { .kind = ROCE_ACK,
+                 .position = ROCE_ONLY,
+                 .syndrome = ROCE_TYPE_RNR | SOFT_PAUSED_RNR_CODE,
+                 .dest_qpn = qp->attr.dest_qpn,
+                 .source_qpn = qp->number,
+                 .psn = psn,
+                 .msn = sqp->responder.msn },
+        .route = &qp->attr.route,
+    };
+    const uint8_t *frame;
+    size_t len;
+
+    rdma_soft_open_frame(sqp->soft, &out, rdma_soft_pass(sqp->soft)->frame);
+    frame = rdma_soft_encode_frame(&out, &len);
+    if (dev->host_ops->send_while_paused(dev->host, frame, len)) {
+        rdma_soft_note(sqp, RDMA_STAT_tx_rnr_naks, psn);
+    }
+}
+
+static void receive_request(SoftQp *sqp, const RocePacket *pkt)
+{
+    SoftResponder *resp = &sqp->responder;
+    uint64_t sequence = roce_unwrap_psn(pkt->psn, resp->expected);
+
+    if (peer_retries_run_low(&resp->paused_retries, sequence) &&
+        !resp->failing && sequence <= resp->expected &&
+        !is_partly_answered(resp, sequence)) {
+        send_rnr_nak(sqp, pkt->psn);
+    }
+}
+
+RDMA_COLD void rdma_soft_receive_while_paused(RdmaDevice *dev,
+                                              const RocePacket *pkt)
+{
+    RdmaQp *qp = rdma_qp_find(dev, pkt->dest_qpn);
+
+    if (!qp || qp->type != RDMA_QP_RC || pkt->kind < ROCE_SEND ||
+        pkt->kind > ROCE_FETCH_ADD) {
+        return;
+    }
+    rdma_lock(&qp->lock);
+    if (rdma_qp_can_receive(qp) && rdma_soft_is_from_peer(qp, pkt)) {
+        receive_request(qp->backend, pkt);
+    }
+    rdma_unlock(&qp->lock);
+}
+
+/*
+ * Packets were lost in both directions. The NAK has the peer send its own again
+ * without waiting for its timer, and shows the switches where we are.
+ */
+static void restart_connection(SoftQp *sqp)
+{
+    SoftResponder *resp = &sqp->responder;
+
+    resp->paused_retries = (SoftPausedRetries){ 0 };
+    if (!resp->nak_due && sqp->link != &sqp->soft->loopback) {
+        resp->nak_due = ROCE_NAK_SEQUENCE;
+    }
+    rdma_soft_wake_responder(sqp);
+    rdma_soft_retransmit(sqp);
+}
+
+void rdma_soft_restart(SoftBackend *soft)
+{
+    RdmaQp *qp;
+
+    rdma_soft_choose_links(soft);
+    RDMA_TABLE_FOREACH(qp, &soft->base.dev->qps) {
+        if (qp->type == RDMA_QP_RC && rdma_qp_can_receive(qp)) {
+            restart_connection(qp->backend);
+        }
+        if (rdma_qp_can_receive(qp)) {
+            rdma_soft_wake_requester(qp->backend);
+        }
+    }
+}

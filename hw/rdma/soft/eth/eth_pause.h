@@ -1,0 +1,17 @@
+/*
+ * Keeping connections alive while the device is paused, and restarting them.
+ *
+ * eth_netdev.c calls it with the device lock, which may be shared, and
+ * soft_backend.c with that lock alone.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef ETH_PAUSE_H
+#define ETH_PAUSE_H
+
+#include "hw/rdma/soft/soft_link.h"
+
+void rdma_soft_receive_while_paused(RdmaDevice *dev, const RocePacket *pkt);
+void rdma_soft_restart(SoftBackend *soft);
+
+#endif

@@ -1,0 +1,304 @@
+/*
+ * The netdev's link while the host has lent us its descriptor. Frames are built
+ * where they are sent from, and leave in batches.
+ *
+ * The scheduler and soft_serve.c call it with the device lock, which may be
+ * shared. The host lends and reclaims with that lock alone.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "eth_socket.h"
+
+#include "eth_netdev.h"
+#include "hw/rdma/core/engine/rdma_engine.h"
+#include "hw/rdma/soft/soft_qp.h"
+#include "hw/rdma/soft/soft_scheduler.h"
+#include "hw/rdma/soft/soft_state.h"
+
+/* More would not make the system calls cheaper, only the other end later. */
+#define BATCH_BYTES (60U * 1024)
+#define SHORTEST_LEFT_IN_PLACE 512U
+
+static void activate(SoftLink *link)
+{
+    rdma_soft_watch_netdev(link->soft);
+    /*
+     * Pairs with the fence in rdma_soft_socket_enable_notify: either the engine
+     * sees the new work, or this thread sees that the socket is parked.
+     */
+    rdma_fence();
+    RDMA_SET(link->soft->socket.active, true);
+    rdma_polling_link_ready(link->soft->base.dev);
+}
+
+/* With the lock for sending. */
+static void send_queued(SoftBackend *soft)
+{
+    SoftSocket *lent = &soft->socket;
+    size_t before = rdma_socket_unsent(&lent->socket), left;
+
+    rdma_soft_seal_super_packet(soft);
+    rdma_socket_flush(&lent->socket);
+    left = rdma_socket_unsent(&lent->socket);
+    lent->own_bytes -= MIN(lent->own_bytes, before - left);
+    if (before != left) {
+        RDMA_SET(lent->moved, true);
+    }
+    if (RDMA_LOAD(lent->backed_up) == !!left) {
+        return;
+    }
+    RDMA_STORE(lent->backed_up, left > 0);
+    RDMA_STORE(soft->base.dev->polling.socket_events,
+               POLLIN | (left ? POLLOUT : 0));
+    if (left) {
+        rdma_stats_note(soft->base.dev, RDMA_STAT_tx_link_full, 0, left);
+    }
+    /* Either way, a parked socket waits for the wrong thing. */
+    activate(&soft->netdev);
+}
+
+static void socket_flush(SoftLink *link)
+{
+    rdma_lock(&link->soft->socket.sending);
+    send_queued(link->soft);
+    rdma_unlock(&link->soft->socket.sending);
+}
+
+static bool socket_has_room(SoftLink *link)
+{
+    SoftSocket *lent = &link->soft->socket;
+    bool room;
+
+    rdma_lock(&lent->sending);
+    room = !lent->backed_up || lent->own_bytes < BATCH_BYTES;
+    rdma_unlock(&lent->sending);
+    return room;
+}
+
+static void socket_cancel(SoftLink *link, SoftOutput *out G_GNUC_UNUSED)
+{
+    rdma_unlock(&link->soft->socket.sending);
+}
+
+/* The payload is then copied in one pass with the ICRC. */
+static void leave_payload_in_place(SoftOutput *out)
+{
+    if (rdma_soft_may_be_segment(&out->pkt) &&
+        out->pkt.length >= SHORTEST_LEFT_IN_PLACE &&
+        rdma_soft_may_read_late(out->sender->sqp)) {
+        out->sink = (RdmaSink){ .piece = out->pieces,
+                                .pieces_end = out->pieces + SOFT_MAX_PIECES };
+    }
+}
+
+static bool socket_open(SoftLink *link, SoftOutput *out)
+{
+    SoftSocket *lent = &link->soft->socket;
+    uint8_t *frame;
+
+    rdma_lock(&lent->sending);
+    if (rdma_soft_open_segment(link->soft, out)) {
+        leave_payload_in_place(out);
+        return true;
+    }
+    rdma_soft_seal_super_packet(link->soft);
+    if (lent->own_bytes >= BATCH_BYTES) {
+        send_queued(link->soft);
+    }
+    frame = lent->own_bytes < BATCH_BYTES || out->final ?
+                rdma_socket_next_frame(&lent->socket) :
+                NULL;
+    if (!frame) {
+        rdma_unlock(&lent->sending);
+        return false;
+    }
+    rdma_soft_open_frame(link->soft, out, frame);
+    leave_payload_in_place(out);
+    return true;
+}
+
+static RDMA_FLATTEN void socket_transmit(SoftLink *link, SoftOutput *out)
+{
+    SoftSocket *lent = &link->soft->socket;
+    size_t len = out->segment ? rdma_soft_finish_segment(link->soft, out) :
+                                rdma_soft_finish_frame(link->soft, out);
+
+    if (len && !out->segment) {
+        rdma_socket_queue(&lent->socket, len);
+        rdma_soft_begin_super_packet(link->soft, out, len);
+    }
+    /* A pass does not end in a short super-packet. */
+    out->pass->packets_left += out->segment && len > SOFT_SHORT_BYTES;
+    if (out->segment && lent->super_packet.sender) {
+        out->pass->bytes_left = MAX(out->pass->bytes_left, (int32_t)len);
+    }
+    lent->own_bytes += len;
+    RDMA_SET(lent->used, true);
+    rdma_unlock(&lent->sending);
+}
+
+#define SOCKET_OPS(scale) \
+    { \
+        .has_room = socket_has_room, .open = socket_open, \
+        .transmit = socket_transmit, .cancel = socket_cancel, \
+        .flush = socket_flush, .activate = activate, .window_scale = (scale), \
+        .is_netdev = true \
+    }
+
+static const SoftLinkOps socket_ops = SOCKET_OPS(1);
+/* A QP's plain window may hold only two super-packets. */
+static const SoftLinkOps offload_ops = SOCKET_OPS(4);
+
+bool rdma_soft_send_ethernet(RdmaBackend *backend, const struct iovec *iov,
+                             int count)
+{
+    SoftBackend *soft = (SoftBackend *)backend;
+    SoftSocket *lent = &soft->socket;
+    size_t len = 0;
+    uint8_t *frame;
+
+    rdma_lock(&lent->sending);
+    rdma_soft_seal_super_packet(soft);
+    frame = rdma_socket_next_frame(&lent->socket);
+    for (int i = 0; frame && i < count; i++) {
+        if (iov[i].iov_len > RDMA_SOCKET_MAX_FRAME - len) {
+            frame = NULL;
+        } else {
+            memcpy(frame + len, iov[i].iov_base, iov[i].iov_len);
+            len += iov[i].iov_len;
+        }
+    }
+    if (frame) {
+        rdma_socket_queue(&lent->socket, len);
+        send_queued(soft);
+    }
+    rdma_unlock(&lent->sending);
+    return frame;
+}
+
+static RDMA_FLATTEN void handle_frame(void *opaque, uint8_t *frame, size_t len)
+{
+    SoftBackend *soft = opaque;
+
+    RDMA_SET(soft->socket.moved, true);
+    if (rdma_soft_receive_packet(
+            &soft->base, frame, soft->socket.socket.config.header_bytes, len)) {
+        RDMA_SET(soft->socket.used, true);
+        rdma_soft_spend(rdma_soft_pass(soft), len);
+    }
+}
+
+RDMA_APART void rdma_soft_serve_socket(SoftBackend *soft, SoftPass *pass)
+{
+    SoftSocket *lent = &soft->socket;
+    RdmaDevice *dev = soft->base.dev;
+
+    if (rdma_trylock(&lent->receiving)) {
+        if (!lent->ended &&
+            !rdma_socket_receive(&lent->socket, handle_frame, soft)) {
+            RDMA_STORE(lent->ended, true);
+            dev->host_ops->pass_frame(dev->host, NULL, 0);
+        }
+        rdma_unlock(&lent->receiving);
+    }
+    if (RDMA_LOAD(lent->backed_up)) {
+        socket_flush(&soft->netdev);
+    }
+    rdma_soft_renew_budget(pass);
+    rdma_soft_run_woken(pass);
+    if (!dev->paused && rdma_soft_has_senders(&soft->netdev)) {
+        rdma_soft_run_link(pass, &soft->netdev);
+    }
+}
+
+bool rdma_soft_socket_enable_notify(SoftBackend *soft, bool even_if_busy)
+{
+    SoftSocket *lent = &soft->socket;
+    bool backed_up;
+
+    if (!RDMA_LOAD(lent->active) || (RDMA_TAKE(lent->moved) && !even_if_busy)) {
+        return true;
+    }
+    RDMA_STORE(lent->active, false);
+    rdma_fence();
+    backed_up = RDMA_LOAD(lent->backed_up);
+    if (!backed_up && !soft->base.dev->paused &&
+        rdma_soft_has_senders(&soft->netdev)) {
+        RDMA_STORE(lent->active, true);
+        return false;
+    }
+    if (!RDMA_LOAD(lent->ended)) {
+        rdma_epoll_control(rdma_engine_epoll(soft->base.dev->engine),
+                           EPOLL_CTL_MOD, &lent->watch,
+                           EPOLLONESHOT | EPOLLIN | (backed_up ? EPOLLOUT : 0));
+    }
+    return true;
+}
+
+static void socket_ready(void *opaque)
+{
+    RDMA_STORE(((SoftSocket *)opaque)->active, true);
+}
+
+bool rdma_soft_attach_socket(RdmaBackend *backend,
+                             const RdmaSocketConfig *config)
+{
+    SoftBackend *soft = (SoftBackend *)backend;
+    SoftSocket *lent = &soft->socket;
+    RdmaDevice *dev = backend->dev;
+
+    if (!dev->engine || !rdma_socket_init(&lent->socket, config)) {
+        return false;
+    }
+    lent->watch.fd = config->fd;
+    /* The engine may be about to call back for the last loan. */
+    if (!lent->watch.ready) {
+        lent->watch = (RdmaWatch){ lent->watch.fd, socket_ready, lent };
+    }
+    if (!rdma_epoll_control(rdma_engine_epoll(dev->engine), EPOLL_CTL_ADD,
+                            &lent->watch, EPOLLONESHOT)) {
+        rdma_socket_destroy(&lent->socket);
+        return false;
+    }
+    lent->lent = lent->used = true;
+    lent->ended = lent->backed_up = soft->netdev_full = false;
+    lent->own_bytes = 0;
+    soft->netdev.ops = config->takes_gso ? &offload_ops : &socket_ops;
+    RDMA_STORE(dev->polling.socket, lent->watch.fd);
+    RDMA_STORE(dev->polling.socket_events, POLLIN);
+    RDMA_STORE(dev->polling.has_socket, true);
+    activate(&soft->netdev);
+    return true;
+}
+
+/* It comes back by way of the host, as any frame does between loans. */
+static void pass_to_host(void *opaque, uint8_t *frame, size_t len)
+{
+    RdmaDevice *dev = opaque;
+
+    if (len && !dev->host_ops->pass_frame(dev->host, frame, len)) {
+        rdma_stats_note(dev, RDMA_STAT_rx_drop_ethernet, 0, len);
+    }
+}
+
+GBytes *rdma_soft_detach_socket(RdmaBackend *backend, bool force)
+{
+    SoftBackend *soft = (SoftBackend *)backend;
+    SoftSocket *lent = &soft->socket;
+    RdmaDevice *dev = backend->dev;
+    GBytes *unread;
+
+    if ((RDMA_TAKE(lent->used) || lent->backed_up) && !force) {
+        return NULL;
+    }
+    rdma_epoll_control(rdma_engine_epoll(dev->engine), EPOLL_CTL_DEL,
+                       &lent->watch, 0);
+    rdma_socket_drain(&lent->socket, pass_to_host, dev);
+    unread = g_bytes_new(lent->socket.input, lent->socket.unread);
+    rdma_socket_destroy(&lent->socket);
+    lent->lent = false;
+    soft->netdev.ops = &rdma_soft_netdev_ops;
+    RDMA_STORE(dev->polling.has_socket, false);
+    dev->host_ops->schedule(dev->host);
+    return unread;
+}

@@ -1,0 +1,400 @@
+/*
+ * A path: what all the QPs to one address have in flight, and how long answers
+ * take.
+ *
+ * QPs take turns within the path's window, so a packet never queues for long
+ * after its timer has started. The window shrinks when answers show a queue. A
+ * loss without one is not congestion, and costs little. On the netdev all
+ * packets count. Elsewhere only READs and atomics do, as a ring bounds the
+ * rest.
+ *
+ * The requester and its timers call it, with the device lock and, if that is
+ * shared, the QP's.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "rc_path.h"
+
+#include "hw/rdma/core/rdma_budget.h"
+#include "hw/rdma/soft/soft_qp.h"
+#include "hw/rdma/soft/soft_scheduler.h"
+#include "hw/rdma/soft/soft_state.h"
+
+/* In packets. The largest fits a tap's queue. */
+#define SMALLEST_WINDOW 16U
+#define FIRST_WINDOW SOFT_MAX_WINDOW
+#define LARGEST_WINDOW 768U
+#define GROWTH_PER_WINDOW 4
+/* So that the loss of one ACK stops nothing. */
+#define TURNS_PER_WINDOW 4
+/* Half of the shortest ACK timeout. */
+#define TARGET_ROUND_TRIP_NS 8000000
+/* With this part of the round trip in a queue, a loss is congestion. */
+#define QUEUE_SHARE 4
+
+#define FIRST_PROBE_NS 100000000
+/* A probe waits for the round trip and a margin. A VM can lack a CPU so long.
+ */
+#define LONGEST_MARGIN_NS 4000000
+#define SHORTEST_MARGIN_NS 50000
+#define MARGIN_STEP 4LL
+#define MARGIN_RECOVERY_SAMPLES 4096
+#define MAX_SILENCE_SHIFT 4
+/* After this, each QP finds out for itself whether its peer is there. */
+#define DEAD_NS 250000000
+
+struct SoftPath {
+    RdmaGid gid;
+    uint32_t members;
+
+    RdmaLock lock; /* for the rest */
+    uint32_t in_flight;
+    uint32_t window; /* also read without it */
+    uint32_t growth;
+    int64_t shrunk_at; /* 0: never, and it doubles with each round trip */
+    GQueue waiters;
+    SoftSender *called; /* the one waiter that has gone on to its link */
+
+    /* As in RFC 6298. All are 0 until the first sample. */
+    int64_t round_trip;
+    int64_t deviation;
+    int64_t latest_round_trip;
+    int64_t shortest_round_trip;
+    int64_t margin;
+
+    int64_t answered_at;
+    uint32_t silences; /* probes since then; 0: it is not silent */
+    int64_t silent_since;
+    int64_t next_probe_at;
+    bool dead;
+
+    /* Atomic. */
+    int64_t probe_delay;
+    bool carries_jumbo_frames;
+};
+
+bool rdma_soft_waits_for_path(const SoftSender *sender)
+{
+    return sender->sqp->path && sender->queue == &sender->sqp->path->waiters;
+}
+
+static uint32_t usable_window(const SoftPath *path)
+{
+    return path->silences ? SMALLEST_WINDOW : path->window;
+}
+
+static bool has_room(const SoftPath *path)
+{
+    return path->in_flight < usable_window(path);
+}
+
+static void charge(SoftQp *sqp)
+{
+    const SoftRequester *req = &sqp->requester;
+    SoftFlight *flight = &sqp->flight;
+    bool counts = rdma_soft_is_on_netdev(sqp) || req->pending_rd_atomic;
+    uint32_t packets =
+        counts && !flight->overdue ? req->next - req->unacked : 0;
+
+    sqp->path->in_flight += packets - flight->charged;
+    flight->charged = packets;
+    flight->active = req->sender.waiting || flight->has_turn ||
+                     (counts && req->unacked != req->unsent);
+}
+
+static void call_next_and_unlock(SoftPath *path)
+{
+    SoftSender *sender = NULL;
+
+    if (!path->called && path->waiters.length &&
+        (has_room(path) || path->dead)) {
+        sender = path->called = g_queue_pop_head_link(&path->waiters)->data;
+    }
+    rdma_unlock(&path->lock);
+    if (sender) {
+        rdma_soft_pass_to_link(sender);
+    }
+}
+
+RDMA_APART void rdma_soft_update_path(SoftQp *sqp)
+{
+    SoftSender *sender = &sqp->requester.sender;
+    SoftPath *path = sqp->path;
+
+    rdma_lock(&path->lock);
+    charge(sqp);
+    /* It was called, and had nothing to send after all. */
+    if (path->called == sender && !sender->waiting) {
+        path->called = NULL;
+    }
+    call_next_and_unlock(path);
+}
+
+/* Each turn ends with an ACK, which takes the sender a system call to read. */
+static uint32_t turn_packets(const SoftPath *path, uint32_t qp_window)
+{
+    return MIN(MAX(SOFT_QUANTUM_PACKETS, qp_window / TURNS_PER_WINDOW),
+               usable_window(path) / TURNS_PER_WINDOW);
+}
+
+RDMA_APART uint32_t rdma_soft_take_turn(SoftQp *sqp, uint32_t qp_window)
+{
+    SoftRequester *req = &sqp->requester;
+    SoftSender *sender = &req->sender;
+    SoftPath *path = sqp->path;
+    uint32_t packets = 0;
+    bool called;
+
+    rdma_lock(&path->lock);
+    charge(sqp);
+    called = path->called == sender;
+    if (called) {
+        path->called = NULL;
+    }
+    if (sqp->flight.overdue && req->next - req->unacked >= path->window) {
+        /* It has made room for others, not for itself. An answer will run it.
+         */
+        packets = 0;
+    } else if (has_room(path) &&
+               (called || (!path->called && !path->waiters.length))) {
+        packets = turn_packets(path, qp_window);
+    } else if (path->dead) {
+        /* The answer, or the timeout, will run it again. */
+        packets = req->next == req->unacked;
+    } else if (!sender->waiting) {
+        sender->waiting = true;
+        sender->link = sqp->link;
+        sender->queue = &path->waiters;
+        sender->node.data = sender;
+        (called ? g_queue_push_head_link :
+                  g_queue_push_tail_link)(&path->waiters, &sender->node);
+        rdma_thread(sqp->qp->dev)->stats[RDMA_STAT_tx_path_full]++;
+    }
+    rdma_unlock(&path->lock);
+    sqp->flight.active = true;
+    return packets;
+}
+
+/* One cause shows for a whole round trip. */
+static void shrink(SoftPath *path, uint32_t window, int64_t now)
+{
+    if (!path->shrunk_at || now - path->shrunk_at > path->round_trip) {
+        RDMA_STORE(path->window, CLAMP(window, SMALLEST_WINDOW, path->window));
+        path->shrunk_at = MAX(now, 1);
+    }
+}
+
+static void grow(SoftPath *path, uint32_t packets)
+{
+    if (2 * path->in_flight < path->window) {
+        return;
+    }
+    path->growth +=
+        packets * (path->shrunk_at ? GROWTH_PER_WINDOW : path->window);
+    packets = path->growth / path->window;
+    path->growth %= path->window;
+    RDMA_STORE(path->window, MIN(path->window + packets, LARGEST_WINDOW));
+}
+
+static void set_margin(SoftPath *path, int64_t margin)
+{
+    path->margin = CLAMP(margin, SHORTEST_MARGIN_NS, LONGEST_MARGIN_NS);
+    if (path->round_trip) {
+        RDMA_STORE(path->probe_delay,
+                   path->round_trip +
+                       MAX(path->round_trip, 4 * path->deviation) +
+                       path->margin);
+    }
+}
+
+/* A repeat's can be too short, and all later ones would then look like a queue.
+ */
+static void take_sample(SoftPath *path, int64_t sample, bool of_repeat,
+                        int64_t now)
+{
+    int64_t shortest = MIN(path->shortest_round_trip ?: INT64_MAX,
+                           MAX(sample, of_repeat ? path->round_trip : 0));
+
+    /* One slow answer is only a peer that lacked a CPU. */
+    if (MIN(sample, path->latest_round_trip) >
+        MAX(TARGET_ROUND_TRIP_NS, shortest + shortest / 4)) {
+        shrink(path, MAX(path->window / 4 * 3, FIRST_WINDOW), now);
+    }
+    path->latest_round_trip = sample;
+    path->shortest_round_trip = of_repeat && !path->round_trip ? 0 : shortest;
+    if (!path->round_trip) {
+        path->round_trip = sample;
+        path->deviation = sample / 2;
+    }
+    sample = MIN(sample, 4 * path->probe_delay);
+    path->deviation += (ABS(sample - path->round_trip) - path->deviation) / 4;
+    path->round_trip += (sample - path->round_trip) / 8;
+    set_margin(path, path->margin + path->margin / MARGIN_RECOVERY_SAMPLES);
+}
+
+static bool oldest_is_jumbo(const RdmaQp *qp)
+{
+    return MIN(qp->oldest_send->data.length, qp->attr.mtu) >
+           SOFT_ETHERNET_PAYLOAD;
+}
+
+RDMA_APART void rdma_soft_path_answered(SoftQp *sqp, uint32_t packets,
+                                        int64_t now)
+{
+    SoftFlight *flight = &sqp->flight;
+    SoftPath *path = sqp->path;
+
+    if (packets && rdma_soft_is_on_netdev(sqp) && oldest_is_jumbo(sqp->qp)) {
+        RDMA_SET(path->carries_jumbo_frames, true);
+    }
+    rdma_lock(&path->lock);
+    path->answered_at = now;
+    path->silences = 0;
+    path->dead = false;
+    grow(path, packets);
+    /* Behind a full queue, the timed packet may be lost every time. */
+    if (flight->timed && (sqp->requester.unacked >= flight->timed ||
+                          (packets && !path->round_trip))) {
+        take_sample(path, MAX(now - flight->timed_at, 1),
+                    flight->timed <= flight->repeated_until, now);
+        flight->timed = 0;
+    }
+    charge(sqp);
+    call_next_and_unlock(path);
+}
+
+/*
+ * Less than half, unless round trips show a queue. Senders must agree on that
+ * though each has its own idea of the shortest, so a small queue is enough.
+ */
+static uint32_t cost_of_loss(const SoftPath *path, uint32_t window)
+{
+    int64_t queued = path->latest_round_trip - path->shortest_round_trip;
+
+    return QUEUE_SHARE * queued >= path->latest_round_trip ?
+               window / 2 :
+               1 + window * queued / path->latest_round_trip / 2;
+}
+
+RDMA_COLD void rdma_soft_path_lost(SoftQp *sqp, bool timed_out)
+{
+    SoftPath *path = sqp->path;
+    uint32_t window;
+
+    rdma_lock(&path->lock);
+    /* It may have grown to twice what is used. */
+    window = MIN(path->window, MAX(path->in_flight, FIRST_WINDOW));
+    if (!timed_out) {
+        set_margin(path, path->margin / MARGIN_STEP);
+    }
+    /* A QP whose peer has gone says nothing of a path that others use well. */
+    if (!timed_out || path->silences) {
+        shrink(path,
+               window - (timed_out ? window / 2 : cost_of_loss(path, window)),
+               rdma_timer_now(rdma_soft_timers(sqp)));
+    }
+    rdma_unlock(&path->lock);
+}
+
+uint32_t rdma_soft_read_packets(const SoftQp *sqp)
+{
+    return MIN(RDMA_LOAD(sqp->path->window) / 2, SOFT_READ_PACKETS);
+}
+
+int64_t rdma_soft_probe_delay(const SoftQp *sqp)
+{
+    return RDMA_LOAD(sqp->path->probe_delay);
+}
+
+/* While the whole path is silent, one QP probes for all. */
+RDMA_COLD bool rdma_soft_path_overdue(SoftQp *sqp)
+{
+    int64_t now = rdma_timer_now(rdma_soft_timers(sqp));
+    SoftPath *path = sqp->path;
+    bool may_probe = true;
+
+    rdma_lock(&path->lock);
+    if (!path->silences && now - path->answered_at >= path->probe_delay) {
+        path->silent_since = path->next_probe_at = now;
+        path->silences = 1;
+    }
+    if (path->silences) {
+        path->dead = now - path->silent_since >= DEAD_NS;
+        may_probe = now >= path->next_probe_at;
+    }
+    if (path->silences && may_probe) {
+        path->next_probe_at = now + (path->probe_delay << path->silences);
+        path->silences = MIN(path->silences + 1, MAX_SILENCE_SHIFT);
+    }
+    /* The first round trip must not include the wait for a probe. */
+    if (may_probe && !path->round_trip) {
+        sqp->flight.timed_at = now;
+        sqp->flight.repeated_until = sqp->requester.unsent;
+    }
+    charge(sqp);
+    call_next_and_unlock(path);
+    return may_probe;
+}
+
+RDMA_COLD void rdma_soft_path_probed(SoftQp *sqp, bool needless)
+{
+    SoftPath *path = sqp->path;
+
+    rdma_lock(&path->lock);
+    set_margin(path, needless ? path->margin * MARGIN_STEP * MARGIN_STEP :
+                                path->margin / MARGIN_STEP);
+    rdma_unlock(&path->lock);
+}
+
+bool rdma_soft_path_may_be_too_narrow(const SoftQp *sqp)
+{
+    return oldest_is_jumbo(sqp->qp) &&
+           !RDMA_LOAD(sqp->path->carries_jumbo_frames);
+}
+
+void rdma_soft_leave_path(SoftQp *sqp)
+{
+    SoftSender *sender = &sqp->requester.sender;
+    SoftPath *path = sqp->path;
+
+    if (!path) {
+        return;
+    }
+    rdma_soft_dequeue(sender);
+    sqp->flight.overdue = true;
+    rdma_soft_update_path(sqp);
+    sqp->flight.overdue = sqp->flight.active = false;
+    sqp->path = NULL;
+    if (--path->members == 0) {
+        g_hash_table_remove(sqp->soft->paths, &path->gid);
+        g_free(path);
+    }
+}
+
+bool rdma_soft_join_path(SoftQp *sqp, const RdmaGid *gid)
+{
+    SoftPath *path = g_hash_table_lookup(sqp->soft->paths, gid);
+
+    if (!path) {
+        path = RDMA_NEW(sqp->qp->dev, SoftPath, 1);
+        if (!path) {
+            return false;
+        }
+        path->gid = *gid;
+        path->window = FIRST_WINDOW;
+        path->margin = LONGEST_MARGIN_NS;
+        path->probe_delay = FIRST_PROBE_NS;
+        g_hash_table_insert(sqp->soft->paths, &path->gid, path);
+    }
+    if (path != sqp->path) {
+        bool waiting = sqp->requester.sender.waiting;
+
+        path->members++;
+        rdma_soft_leave_path(sqp);
+        sqp->path = path;
+        if (waiting) {
+            rdma_soft_wake(&sqp->requester.sender, false);
+        }
+    }
+    return true;
+}

@@ -1,0 +1,195 @@
+/*
+ * Probing for a loss that no later packet can show, as TCP does (RFC 8985).
+ *
+ * When an answer is a few round trips late, the oldest and the newest packet go
+ * again. Any responder answers the first, even after a NAK, and the second then
+ * draws an ACK or a new NAK. That spends no retry and moves no ACK timer.
+ *
+ * The requester, the completer and timers call it, with the device lock and, if
+ * that is shared, the QP's.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "rc_probe.h"
+
+#include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/soft/soft_qp.h"
+#include "hw/rdma/soft/soft_scheduler.h"
+#include "rc_path.h"
+#include "rc_requester.h"
+
+/* Each waits four times as long as the one before. */
+#define MAX_PROBES 5
+#define BACKOFF_SHIFT 2
+
+enum {
+    PROBE_OLDEST = 1,
+    PROBE_NEWEST = 2,
+};
+
+static void start_timer(SoftQp *sqp, int64_t now)
+{
+    SoftFlight *flight = &sqp->flight;
+
+    rdma_timer_start_at(
+        rdma_soft_timers(sqp), &flight->probe,
+        now + (rdma_soft_probe_delay(sqp) << BACKOFF_SHIFT * flight->silences));
+}
+
+RDMA_APART void rdma_soft_await_answer(SoftQp *sqp)
+{
+    SoftRequester *req = &sqp->requester;
+    SoftFlight *flight = &sqp->flight;
+    /* After a timeout, the answer may be to an earlier try. */
+    bool may_time = !flight->timed && (!req->retries || req->recovering);
+    int64_t now;
+
+    if (!may_time && rdma_timer_is_running(&flight->probe)) {
+        return;
+    }
+    now = rdma_timer_now(rdma_soft_timers(sqp));
+    if (may_time) {
+        flight->timed = req->next;
+        flight->timed_at = now;
+    }
+    if (!rdma_timer_is_running(&flight->probe)) {
+        flight->overdue = false;
+        flight->silences =
+            req->recovering ? MIN(flight->silences, MAX_PROBES) : 0;
+        start_timer(sqp, now);
+    }
+}
+
+RDMA_APART void rdma_soft_got_answer(SoftQp *sqp, uint32_t packets, int64_t now)
+{
+    SoftFlight *flight = &sqp->flight;
+
+    flight->overdue = flight->probed = false;
+    flight->silences = flight->probes_due = 0;
+    rdma_soft_path_answered(sqp, packets, now);
+    if (flight->charged) {
+        start_timer(sqp, now);
+    } else {
+        rdma_timer_stop(&flight->probe);
+    }
+}
+
+RDMA_COLD void rdma_soft_got_stale_answer(SoftQp *sqp)
+{
+    if (sqp->flight.probes_unanswered && !--sqp->flight.probes_unanswered) {
+        rdma_soft_path_probed(sqp, true);
+    }
+}
+
+void rdma_soft_forget_answers(SoftQp *sqp)
+{
+    SoftFlight *flight = &sqp->flight;
+
+    flight->probes_due = flight->probes_unanswered = 0;
+    flight->probed = false;
+    flight->timed = 0;
+    flight->repeated_until = sqp->requester.unsent;
+    rdma_timer_stop(&flight->probe);
+    if (flight->active) {
+        rdma_soft_update_path(sqp);
+    }
+}
+
+static RdmaSendWr *request_with(const SoftQp *sqp, uint64_t sequence)
+{
+    RdmaSendWr *wr = sqp->qp->oldest_send;
+
+    while (sequence >= wr->sequence.first + wr->sequence.count) {
+        wr = wr->next;
+    }
+    return wr;
+}
+
+static bool is_long_read(const RdmaSendWr *wr)
+{
+    return wr->opcode == RDMA_OP_READ && wr->sequence.count > 1;
+}
+
+/*
+ * A READ's newest request goes again whole. Once Soft-RoCE has repeated the end
+ * of one, it refuses to repeat any earlier part.
+ */
+static uint64_t newest_sequence(const SoftQp *sqp)
+{
+    const SoftRequester *req = &sqp->requester;
+    uint64_t last = req->next - 1;
+    const RdmaSendWr *wr = request_with(sqp, last);
+
+    if (is_long_read(wr)) {
+        last -= (last - wr->sequence.first) % wr->sequence.per_request;
+    }
+    return MAX(last, req->unacked);
+}
+
+static void probe(SoftQp *sqp)
+{
+    const SoftRequester *req = &sqp->requester;
+    SoftFlight *flight = &sqp->flight;
+
+    flight->probes_due = PROBE_NEWEST;
+    /* The oldest READ brings all of its data again, so it waits a round. */
+    if (newest_sequence(sqp) > req->unacked &&
+        (flight->probed || !is_long_read(sqp->qp->oldest_send))) {
+        flight->probes_due |= PROBE_OLDEST;
+    }
+    /* A responder that is still at a READ does not show a probe needless. */
+    if (!flight->probed && !is_long_read(request_with(sqp, req->next - 1))) {
+        rdma_soft_path_probed(sqp, false);
+        flight->probes_unanswered = 0;
+    }
+    flight->probed = sqp->requester.probed_in_vain = true;
+    rdma_soft_wake(&sqp->responder.sender, true);
+}
+
+/* A QP whose peer has gone must not keep the others out of the path. */
+void rdma_soft_probe_timer_expired(void *opaque)
+{
+    SoftQp *sqp = opaque;
+    const SoftRequester *req = &sqp->requester;
+    SoftFlight *flight = &sqp->flight;
+    bool timed_out = req->retries && !req->recovering;
+
+    if (req->next == req->unacked) {
+        return;
+    }
+    flight->overdue = true;
+    if (rdma_soft_path_overdue(sqp) && rdma_soft_is_on_netdev(sqp) &&
+        sqp->qp->attr.timeout && !timed_out && req->asked > req->unacked) {
+        probe(sqp);
+    }
+    if (++flight->silences < MAX_PROBES) {
+        start_timer(sqp, rdma_timer_now(rdma_soft_timers(sqp)));
+    }
+}
+
+RDMA_COLD bool rdma_soft_make_probe(SoftQp *sqp, SoftOutput *out)
+{
+    const SoftRequester *req = &sqp->requester;
+    SoftFlight *flight = &sqp->flight;
+    unsigned which =
+        flight->probes_due & PROBE_OLDEST ? PROBE_OLDEST : PROBE_NEWEST;
+    uint64_t sequence =
+        which == PROBE_OLDEST ? req->unacked : newest_sequence(sqp);
+    RdmaSendWr *wr = request_with(sqp, sequence);
+    bool made = wr->status == RDMA_STATUS_OK &&
+                rdma_soft_make_request(sqp, wr, sequence, 1, out);
+
+    if (!made && !out->blocked) {
+        flight->probes_due = 0;
+        out->pkt.imm_inv = RDMA_NO_IMM_INV;
+        out->pkt.solicited = false;
+    }
+    if (made) {
+        flight->probes_due &= ~which;
+        out->pkt.ack_request = true;
+        flight->probes_unanswered++;
+        rdma_soft_note(sqp, RDMA_STAT_tx_probes, sequence & RDMA_PSN_MASK);
+        rdma_soft_note(sqp, RDMA_STAT_tx_retransmits, sequence & RDMA_PSN_MASK);
+    }
+    return made;
+}

@@ -1,0 +1,30 @@
+/*
+ * The RC requester: turns send requests into packets (IBA 9.7).
+ *
+ * The scheduler calls it, with the device lock and, if that is shared, the
+ * QP's.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RC_REQUESTER_H
+#define RC_REQUESTER_H
+
+#include "hw/rdma/core/rdma_qp.h"
+#include "hw/rdma/soft/soft_link.h"
+
+bool rdma_soft_next_request(SoftQp *sqp, SoftOutput *out);
+/* After those, if its flight is active. */
+void rdma_soft_end_turn(SoftQp *sqp, const SoftOutput *out);
+/*
+ * The packet with this sequence number, or a run of at most `most`. Returns how
+ * many numbers it covers; 0 if it is blocked, or its payload cannot be read.
+ */
+uint32_t rdma_soft_make_request(SoftQp *sqp, RdmaSendWr *wr, uint64_t sequence,
+                                uint64_t most, SoftOutput *out);
+/*
+ * The short way, after a doorbell: sends short messages straight to a same-host
+ * peer. Returns false if something is left for the scheduler.
+ */
+bool rdma_soft_send_short(SoftQp *sqp);
+
+#endif

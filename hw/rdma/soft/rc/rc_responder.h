@@ -1,0 +1,18 @@
+/*
+ * The RC responder: checks and executes requests (IBA 9.7.4 and 9.9.3).
+ *
+ * soft_deliver.c calls it, with the device lock and, if that is shared, the
+ * QP's.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef RC_RESPONDER_H
+#define RC_RESPONDER_H
+
+#include "hw/rdma/soft/soft_link.h"
+
+void rdma_soft_receive_request(SoftQp *sqp, RocePacket *pkt);
+/* For rdma_soft_deliver_short. */
+bool rdma_soft_receive_short(SoftQp *sqp, const RocePacket *pkt);
+
+#endif

@@ -1,0 +1,217 @@
+/*
+ * Sending again: the ACK timer, retries and RNR waits (IBA 9.7.6 and 9.9.2).
+ *
+ * The requester, the completer and timers call it, with the device lock and, if
+ * that is shared, the QP's.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "rc_retry.h"
+
+#include "hw/rdma/core/rdma_work.h"
+#include "hw/rdma/soft/soft_qp.h"
+#include "hw/rdma/soft/soft_state.h"
+#include "rc_completer.h"
+#include "rc_path.h"
+#include "rc_probe.h"
+
+#define TIMEOUT_UNIT_NS 4096LL
+/* 17 ms. A peer that is a VM can wait that long for a CPU. */
+#define MIN_TIMEOUT_CODE 12
+/* A timeout may be noticed after up to four times its length (C9-141). */
+#define MAX_BACKOFF_SHIFT 2
+/* For one loss, on signs that the repeat was lost too. Probes bring more. */
+#define MAX_REPEATS 4
+
+/* In units of 10 us, by RNR timer code (IBA table 45). */
+static const uint32_t rnr_delays[ROCE_SYNDROME_VALUE + 1] = {
+    65536, 1,    2,    3,    4,    6,     8,     12,    16,    24,    32,
+    48,    64,   96,   128,  192,  256,   384,   512,   768,   1024,  1536,
+    2048,  3072, 4096, 6144, 8192, 12288, 16384, 24576, 32768, 49152,
+};
+
+int64_t rdma_soft_ack_timeout(const SoftQp *sqp)
+{
+    int code = sqp->qp->attr.timeout;
+
+    return code ? TIMEOUT_UNIT_NS
+                      << (MAX(code, MIN_TIMEOUT_CODE) +
+                          MIN(sqp->requester.retries, MAX_BACKOFF_SHIFT)) :
+                  0;
+}
+
+RDMA_APART void rdma_soft_start_ack_timer(SoftQp *sqp)
+{
+    SoftRequester *req = &sqp->requester;
+    int64_t timeout = rdma_soft_ack_timeout(sqp);
+
+    if (timeout && req->unacked != req->next) {
+        rdma_timer_start(rdma_soft_timers(sqp), &req->timer, timeout);
+    } else {
+        rdma_timer_stop(&req->timer);
+        rdma_soft_time_waiter(sqp);
+    }
+}
+
+/* The oldest request always holds `unacked`. */
+static void go_back(SoftQp *sqp)
+{
+    SoftRequester *req = &sqp->requester;
+
+    req->next = req->asked = req->latest_stray = req->unacked;
+    req->current = sqp->qp->oldest_send;
+    rdma_soft_forget_answers(sqp);
+}
+
+static void retries_exhausted(SoftQp *sqp, RdmaStatus status)
+{
+    rdma_soft_note(sqp, RDMA_STAT_retries_exhausted, status);
+    rdma_soft_fail_oldest(sqp, status);
+}
+
+/* A switch or a peer that cannot take a frame says nothing. */
+static void warn_of_cause(const SoftQp *sqp)
+{
+    const RdmaQp *qp = sqp->qp;
+
+    if (!rdma_soft_is_on_netdev(sqp)) {
+        return;
+    }
+    if (rdma_soft_has_stalled_for(sqp->soft, 0)) {
+        rdma_stats_warn(qp->dev, "a request timed out waiting for the netdev: "
+                                 "its other end has stopped reading");
+    } else if (rdma_soft_path_may_be_too_narrow(sqp)) {
+        rdma_stats_warn(
+            qp->dev, "a request in jumbo frames got no answer: if the peer is "
+                     "up, the MTUs differ somewhere on the way to it");
+    }
+}
+
+/* After a timeout nothing is in flight, so the next NAK is for a new loss. */
+static RDMA_COLD void retry(SoftQp *sqp, bool timed_out)
+{
+    SoftRequester *req = &sqp->requester;
+
+    if (req->retries >= sqp->qp->attr.retry_count) {
+        warn_of_cause(sqp);
+        retries_exhausted(sqp, RDMA_STATUS_RETRY_EXCEEDED);
+        return;
+    }
+    req->retries++;
+    req->repeats = 0;
+    req->recovering = !timed_out;
+    if (timed_out) {
+        req->window = MAX(req->window / 2, SOFT_MIN_WINDOW);
+    }
+    if (sqp->flight.active) {
+        rdma_soft_path_lost(sqp, timed_out);
+    }
+    go_back(sqp);
+    /* It starts again when the repeat leaves. */
+    rdma_soft_start_ack_timer(sqp);
+    rdma_soft_wake_requester(sqp);
+}
+
+void rdma_soft_retransmit(SoftQp *sqp)
+{
+    SoftRequester *req = &sqp->requester;
+
+    if (req->unacked != req->unsent && !req->rnr_waiting) {
+        req->recovering = true;
+        go_back(sqp);
+        rdma_soft_wake_requester(sqp);
+    }
+}
+
+/* One loss shows in many packets, and only the first counts. */
+static void recover(SoftQp *sqp, bool is_news)
+{
+    SoftRequester *req = &sqp->requester;
+
+    if (req->rnr_waiting || req->next == req->unacked) {
+        return;
+    }
+    if (!req->recovering) {
+        retry(sqp, false);
+    } else if (sqp->flight.probed || (is_news && req->repeats < MAX_REPEATS)) {
+        req->repeats = MIN(req->repeats + 1, MAX_REPEATS);
+        rdma_soft_path_lost(sqp, false);
+        rdma_soft_retransmit(sqp);
+    }
+}
+
+RDMA_COLD void rdma_soft_receive_sequence_nak(SoftQp *sqp)
+{
+    recover(sqp, true);
+}
+
+/* One that is no later than the last belongs to the repeat. */
+RDMA_COLD void rdma_soft_receive_stray_response(SoftQp *sqp, uint64_t sequence)
+{
+    SoftRequester *req = &sqp->requester;
+
+    recover(sqp, sequence <= req->latest_stray);
+    req->latest_stray = sequence;
+}
+
+/* Whether it waits for an answer, and not for its own turn to ask. */
+static bool has_timed_out(SoftQp *sqp)
+{
+    SoftRequester *req = &sqp->requester;
+
+    if (req->asked > req->unacked || !req->sender.waiting) {
+        return req->next != req->unacked;
+    }
+    if (!rdma_soft_is_on_netdev(sqp) ||
+        !rdma_soft_has_stalled_for(sqp->soft, rdma_soft_ack_timeout(sqp))) {
+        return false;
+    }
+    req->current = req->current ?: rdma_qp_next_send(sqp->qp);
+    return sqp->qp->oldest_send;
+}
+
+void rdma_soft_retry_timer_expired(void *opaque)
+{
+    SoftQp *sqp = opaque;
+    SoftRequester *req = &sqp->requester;
+
+    if (req->rnr_waiting) {
+        req->rnr_waiting = false;
+        rdma_soft_wake_requester(sqp);
+    } else if (has_timed_out(sqp)) {
+        rdma_soft_note(sqp, RDMA_STAT_timeouts, req->unacked & RDMA_PSN_MASK);
+        retry(sqp, true);
+    } else if (sqp->qp->oldest_send) {
+        rdma_soft_start_ack_timer(sqp);
+    }
+}
+
+RDMA_COLD void rdma_soft_receive_rnr_nak(SoftQp *sqp, uint8_t timer_code)
+{
+    SoftRequester *req = &sqp->requester;
+    const RdmaQpAttr *attr = &sqp->qp->attr;
+
+    rdma_soft_note(sqp, RDMA_STAT_rx_rnr_naks, timer_code);
+    /* A paused peer takes probes for retries, and so breaks its silence early.
+     */
+    if (req->rnr_waiting ||
+        (timer_code == SOFT_PAUSED_RNR_CODE && req->probed_in_vain &&
+         req->retries < MIN(attr->retry_count, SOFT_PAUSED_RETRIES))) {
+        return;
+    }
+    if (attr->rnr_retry != RDMA_RNR_RETRY_FOREVER &&
+        req->rnr_retries++ >= attr->rnr_retry) {
+        retries_exhausted(sqp, RDMA_STATUS_RNR_RETRY_EXCEEDED);
+        return;
+    }
+    req->retries = 0;
+    req->rnr_waiting = true;
+    req->probed_in_vain = false;
+    req->window = SOFT_MIN_WINDOW;
+    if (sqp->flight.active) {
+        rdma_soft_got_answer(sqp, 0, rdma_timer_now(rdma_soft_timers(sqp)));
+    }
+    go_back(sqp);
+    rdma_timer_start(rdma_soft_timers(sqp), &req->timer,
+                     rnr_delays[timer_code] * 10000LL);
+}

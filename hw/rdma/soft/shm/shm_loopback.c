@@ -1,0 +1,101 @@
+/*
+ * The link to the guest's own addresses.
+ *
+ * A process's connection copies its payload once, from the sender's pages to
+ * the receiver's.
+ *
+ * The scheduler calls it, with the device lock and, if that is shared, the
+ * sending QP's.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "shm_loopback.h"
+
+#include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/soft/soft_deliver.h"
+#include "hw/rdma/soft/soft_qp.h"
+#include "hw/rdma/soft/soft_state.h"
+
+static bool loopback_has_room(SoftLink *link G_GNUC_UNUSED)
+{
+    return true;
+}
+
+/* Of two QPs that send to each other at once, only the lower may wait. */
+static bool lock_receiver(SoftOutput *out, RdmaQp *sender, RdmaQp *receiver)
+{
+    if (!receiver || receiver == sender || receiver == out->pass->sending) {
+        out->locked = NULL;
+    } else if (receiver > sender && !out->final) {
+        rdma_lock(&receiver->lock);
+        out->locked = receiver;
+    } else if (rdma_trylock_briefly(&receiver->lock)) {
+        out->locked = receiver;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static RDMA_FLATTEN bool loopback_open(SoftLink *link, SoftOutput *out)
+{
+    if (!lock_receiver(out, out->sender->sqp->qp,
+                       rdma_qp_find(link->soft->base.dev, out->pkt.dest_qpn))) {
+        return false;
+    }
+    /* A datagram's buffer is the guest's again before it arrives. */
+    if (out->pkt.kind == ROCE_DATAGRAM ||
+        !rdma_soft_may_read_late(out->sender->sqp)) {
+        out->sink.at = out->pass->frame;
+        out->pkt.payload =
+            (RdmaReader){ .at = out->sink.at, .left = out->pkt.length };
+    } else {
+        out->sink = (RdmaSink){ .piece = out->pieces,
+                                .pieces_end = out->pieces + SOFT_MAX_PIECES };
+        out->pkt.payload = (RdmaReader){ .next = out->pieces };
+    }
+    return true;
+}
+
+static void loopback_cancel(SoftLink *link G_GNUC_UNUSED, SoftOutput *out)
+{
+    if (out->locked) {
+        rdma_unlock(&out->locked->lock);
+    }
+}
+
+static RDMA_FLATTEN void loopback_transmit(SoftLink *link, SoftOutput *out)
+{
+    RdmaDevice *dev = link->soft->base.dev;
+    RdmaQp *outer = out->pass->sending;
+    RocePacket *pkt = &out->pkt;
+
+    pkt->pkey = RDMA_DEFAULT_PKEY;
+    pkt->sgid = out->route->sgid;
+    pkt->dgid = out->route->dgid;
+    pkt->ip_header = NULL;
+    rdma_thread(dev)->stats[RDMA_STAT_loopback_packets] += pkt->packets;
+    rdma_thread(dev)->stats[RDMA_STAT_loopback_bytes] += pkt->length;
+    out->pass->sending = out->sender->sqp->qp;
+    rdma_soft_deliver_to(dev, out->locked ?: rdma_qp_find(dev, pkt->dest_qpn),
+                         pkt, out->route);
+    out->pass->sending = outer;
+    loopback_cancel(link, out);
+}
+
+static void loopback_activate(SoftLink *link)
+{
+    rdma_polling_link_ready(link->soft->base.dev);
+}
+
+const SoftLinkOps rdma_soft_loopback_ops = {
+    .has_room = loopback_has_room,
+    .open = loopback_open,
+    .transmit = loopback_transmit,
+    .cancel = loopback_cancel,
+    .activate = loopback_activate,
+    .run_bytes = SOFT_LOOPBACK_RUN_BYTES,
+    .window_scale = SOFT_RELIABLE_WINDOW_SCALE,
+    .peer_delays_acks = true,
+    .unlimited = true,
+};

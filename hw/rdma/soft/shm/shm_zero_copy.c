@@ -1,0 +1,192 @@
+/*
+ * Copying once: lending a same-host peer the bytes of a run where they lie in
+ * the guest's RAM, and revoking the loan before the guest may reuse them.
+ *
+ * The peer's ACK normally comes after its copy. A request can end earlier: its
+ * QP stops or changes links, its region is destroyed, or an ACK comes another
+ * way. The peer checks for a revocation between each load and its store (see
+ * rdma_dma.c), and takes a revoked run for lost.
+ *
+ * The bulk lane calls it with its lock for writing. The rest need the device
+ * lock, and only a QP's or a request's revocation may share it.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "shm_zero_copy.h"
+
+#include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/soft/soft_qp.h"
+#include "hw/rdma/soft/soft_state.h"
+
+static FabricWriter *writer_of(const SoftPeer *peer)
+{
+    return &peer->rings->writers[FABRIC_BULK];
+}
+
+/* A fast registration can end at any moment, without a command. */
+RDMA_APART void rdma_soft_open_loan(SoftPeer *peer, SoftOutput *out)
+{
+    const RdmaMr *mr = peer->loans && out->key &&
+                               RDMA_LOAD(writer_of(peer)->memory->ram_files) ?
+                           rdma_mr_find(out->sender->sqp->qp->pd, out->key) :
+                           NULL;
+
+    if (mr && mr->kind != RDMA_MR_FAST_REG) {
+        out->sink = (RdmaSink){ .piece = out->pieces,
+                                .pieces_end = out->pieces + SOFT_MAX_PIECES };
+    }
+}
+
+static bool locate(const SoftBackend *soft, const struct iovec *bytes,
+                   uint32_t mapped_files, FabricPiece *piece)
+{
+    const RdmaRam *ram = &soft->base.dev->ram;
+
+    for (size_t i = 0; i < ram->count; i++) {
+        const RdmaRamRange *range = &ram->ranges[i];
+        uint64_t offset = (uintptr_t)bytes->iov_base - (uintptr_t)range->ram;
+
+        if (offset >= range->bytes || bytes->iov_len > range->bytes - offset) {
+            continue;
+        }
+        for (uint32_t file = 0; file < MIN(soft->ram_files.count, mapped_files);
+             file++) {
+            if (soft->ram_files.fds[file] == range->fd) {
+                *piece = (FabricPiece){ range->fd_offset + offset,
+                                        bytes->iov_len, file };
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static bool write_list(SoftPeer *peer, SoftOutput *out, size_t count)
+{
+    uint32_t mapped_files = RDMA_LOAD(writer_of(peer)->memory->ram_files);
+    bool listed = count <= FABRIC_MAX_PIECES;
+
+    for (size_t i = 0; i < count && listed; i++) {
+        listed = locate(out->link->soft, &out->pieces[i], mapped_files,
+                        (FabricPiece *)out->place + i);
+    }
+    return listed;
+}
+
+bool rdma_soft_finish_loan(SoftPeer *peer, SoftOutput *out)
+{
+    size_t count = out->sink.at ? 0 : out->sink.piece - out->pieces;
+    bool lent = count && write_list(peer, out, count);
+    uint8_t *to = out->place;
+
+    for (size_t i = 0; i < count && !lent; i++) {
+        to = mempcpy(to, out->pieces[i].iov_base, out->pieces[i].iov_len);
+    }
+    if (peer->loans) {
+        SoftLoan *loan = &peer->loans[writer_of(peer)->produced % FABRIC_SLOTS];
+
+        RDMA_STORE(loan->qpn, lent ? out->pkt.source_qpn : 0);
+        RDMA_STORE(loan->key, lent ? out->key : 0);
+        RDMA_STORE(loan->request, lent ? out->request : NULL);
+    }
+    if (lent && out->request) {
+        out->request->sequence.lent = true;
+        out->request->sequence.lent_until = writer_of(peer)->produced + 1;
+    }
+    rdma_thread(out->link->soft->base.dev)
+        ->stats[RDMA_STAT_fabric_lent_bytes] += lent ? out->pkt.length : 0;
+    return lent;
+}
+
+static bool matches(const SoftLoan *loan, SoftLoan wanted)
+{
+    return wanted.request ? RDMA_LOAD(loan->request) == wanted.request :
+           wanted.qpn     ? RDMA_LOAD(loan->qpn) == wanted.qpn :
+                            RDMA_LOAD(loan->key) == wanted.key;
+}
+
+/* It needs no lock: to revoke another's run by mistake only loses a packet. */
+static void revoke_loans(const SoftPeer *peer, SoftLoan wanted)
+{
+    FabricWriter *writer = writer_of(peer);
+    uint32_t first = RDMA_LOAD(writer->consumed);
+    uint32_t count = RDMA_LOAD(writer->produced) - first;
+
+    for (uint32_t i = 0; i < MIN(count, FABRIC_SLOTS); i++) {
+        if (matches(&peer->loans[(first + i) % FABRIC_SLOTS], wanted)) {
+            RDMA_STORE(
+                rdma_fabric_slot(writer->memory, first + i)->header.revoked, 1);
+        }
+    }
+    /* Pairs with the fence in the peer's rdma_reader_is_revoked. */
+    rdma_fence();
+}
+
+void rdma_soft_revoke_loans_of_qp(SoftQp *sqp)
+{
+    const SoftLane *bulk = (SoftLane *)sqp->link->bulk;
+
+    if (bulk && bulk->peer->loans) {
+        revoke_loans(bulk->peer, (SoftLoan){ .qpn = sqp->qp->number });
+    }
+}
+
+RDMA_APART void rdma_soft_revoke_loans_of_request(SoftQp *sqp,
+                                                  const RdmaSendWr *wr)
+{
+    const SoftLane *bulk = (SoftLane *)sqp->link->bulk;
+
+    if (bulk && bulk->peer->loans &&
+        !rdma_fabric_has_passed(&bulk->writer->memory->consumed,
+                                wr->sequence.lent_until)) {
+        revoke_loans(bulk->peer, (SoftLoan){ .request = wr });
+    }
+}
+
+void rdma_soft_revoke_loans_of_mr(RdmaMr *mr)
+{
+    const SoftBackend *soft = (SoftBackend *)mr->pd->context->dev->backend;
+
+    for (uint32_t i = 0; i < soft->peers_end && soft->copies_once; i++) {
+        if (soft->peers[i] && soft->peers[i]->loans) {
+            revoke_loans(soft->peers[i], (SoftLoan){ .key = mr->key });
+        }
+    }
+}
+
+static bool has_file(const FabricFiles *files, int fd)
+{
+    for (size_t i = 0; i < files->count; i++) {
+        if (files->fds[i] == fd) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/*
+ * Peers get the files when they connect, so a change means meeting anew. That
+ * also revokes every loan, which a host with a group relies on after any
+ * change.
+ */
+void rdma_soft_follow_ram(RdmaBackend *backend)
+{
+    SoftBackend *soft = (SoftBackend *)backend;
+    const RdmaRam *ram = &backend->dev->ram;
+    FabricFiles files = { 0 };
+
+    for (size_t i = 0; i < ram->count && soft->copies_once; i++) {
+        int fd = ram->ranges[i].fd;
+
+        if (fd >= 0 && files.count < FABRIC_MAX_FILES &&
+            !has_file(&files, fd) && rdma_fabric_safe_bytes(fd)) {
+            files.fds[files.count++] = fd;
+        }
+    }
+    if (soft->in_group || files.count != soft->ram_files.count ||
+        memcmp(files.fds, soft->ram_files.fds, sizeof(files.fds)) != 0) {
+        soft->ram_files = files;
+        rdma_soft_rejoin(soft);
+    }
+}
