@@ -8,9 +8,5 @@ make -C "$TOP" bundle deb guest-deb
 rm -rf "$BUILD/assets"
 mkdir "$BUILD/assets"
 cd "$BUILD/assets"
-# GitHub renames a file that has a tilde.
-for file in ../pvrdma-*.tar.xz ../pvrdma*.deb; do
-    name=${file##*/}
-    ln "$file" "${name//\~/.}"
-done
+ln ../pvrdma-*.tar.xz ../pvrdma*.deb .
 sha256sum pvrdma* >SHA256SUMS

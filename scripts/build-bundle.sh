@@ -5,7 +5,7 @@
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/common.sh"
 
-name=pvrdma-$(version_stamp)-x86_64
+name=pvrdma-$(version)-x86_64
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 root=$work/$name

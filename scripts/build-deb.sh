@@ -16,7 +16,7 @@ mkdir debian root/DEBIAN
 : >debian/control
 libraries=$(dpkg-shlibdeps -O root/usr/{lib/pvrdma/bin,sbin}/* 2>log) || die "$(cat log)"
 lab=$("$TOP/scripts/install-packages.sh" --list guest | paste -sd,)
-version=0~$(version_stamp)+qemu$(cat "$BUILD/qemu-objects/../source/VERSION")
+version=$(version)+qemu$(cat "$BUILD/qemu-objects/../source/VERSION")
 architecture=$(dpkg --print-architecture)
 
 cat >root/DEBIAN/control <<CONTROL

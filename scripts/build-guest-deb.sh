@@ -17,7 +17,7 @@ install -D -m 644 "$TOP/COPYING" "$work/usr/share/doc/pvrdma-guest/copyright"
 install -D -m 644 /dev/stdin "$work/usr/lib/modprobe.d/pvrdma.conf" \
     <<<'softdep vmw_pvrdma pre: vmxnet3'
 echo 'interest-noawait /usr/src' >"$work/DEBIAN/triggers"
-version=0~$(version_stamp)
+version=$(version)
 cat >"$work/DEBIAN/control" <<CONTROL
 Package: pvrdma-guest
 Version: $version

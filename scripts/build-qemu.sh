@@ -44,6 +44,14 @@ configure() {
     say "Compiling QEMU (about ten CPU-minutes, once)"
 }
 
+# For --version. As an option of configure's, each version would compile all of QEMU again.
+set_version() {
+    local text
+    text="pvrdma $(version)"
+    grep -qsF "QEMU_PKGVERSION \"$text\"" "$objects/qemu-version.h" ||
+        quietly "$objects/pyvenv/bin/meson" configure "$objects" -Dpkgversion="$text"
+}
+
 # A terminal gets ninja's own status line; a log gets every hundredth step.
 compile() {
     if [ -t 1 ]; then
@@ -102,5 +110,6 @@ objects=$CACHE/$name/objects
 lock_cache "$name"
 copy_source
 [ -e "$objects/configured" ] || configure
+set_version
 compile
 publish

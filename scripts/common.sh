@@ -53,8 +53,6 @@ uses_debian() {
         { [ -z "${QEMU_SRC:-}" ] || [ -n "${DEBIAN_MIRROR:-}" ] || is_debian; }
 }
 
-# The time of the last commit, which only grows.
-version_stamp() {
-    TZ=UTC git -C "$TOP" log -1 --date=format-local:%Y%m%d.%H%M --format=%cd \
-        2>/dev/null || date -u +%Y%m%d.%H%M
+version() {
+    sed -n 's/^#define PVRDMA_VERSION "\(.*\)"$/\1/p' "$TOP/hw/rdma/util/rdma_version.h"
 }

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from pvrdma_lab.errors import LabError
-from pvrdma_lab.files import BUILD
+from pvrdma_lab.files import BUILD, TOP
 from pvrdma_lab.pair import exchange
 from pvrdma_lab.perftest import ITERATIONS, run
 from pvrdma_lab.shell import SIGNAL
@@ -36,6 +36,11 @@ def compiled(name, *flags):
                     "-o", partial, PAYLOAD / f"{name}.c", *flags], check=True)
     # Another test process may be running it.
     return partial.replace(made)
+
+
+def version():
+    header = (TOP / "hw/rdma/util/rdma_version.h").read_text()
+    return re.search(r'PVRDMA_VERSION "(.*)"', header)[1]
 
 
 def put_program(guest, name):

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 import yaml
 from lab_user import new_user
+from programs import version
 from pvrdma_lab.files import BUILD, TOP, cached_folder
 
 slow = pytest.mark.slow
@@ -25,7 +26,7 @@ IN_BARE_ROOT = """
 def bundle():
     subprocess.run([TOP / "scripts/build-bundle.sh"], check=True,
                    env={"XZ_OPT": "-0 -T0"} | dict(os.environ))
-    archive, = BUILD.glob("pvrdma-*.tar.xz")
+    archive = BUILD / f"pvrdma-{version()}-x86_64.tar.xz"
     assert archive.stat().st_size < 150_000_000
     return archive
 

@@ -4,7 +4,7 @@
 import re
 
 import pytest
-from programs import checked_traffic, eventually, kill, rping
+from programs import (checked_traffic, eventually, kill, rping, version)
 from pvrdma_lab.errors import LabError
 
 
@@ -31,7 +31,7 @@ def test_device(guests):
     assert isinstance(device.pop("failures"), list)
     assert device == {
         "id": "rdma0", "path": "/machine/peripheral/rdma0", "backend": "soft",
-        "driver-active": True,
+        "driver-active": True, "version": version(),
         "port": {"up": True, "mtu": 4096, "mac": "52:54:00:00:00:01"},
         "gids": [{"index": index, "address": address}
                  for index, address in enumerate(

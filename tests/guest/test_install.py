@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from programs import version
 from pvrdma_lab.files import BUILD, TOP, cached_folder
 
 COMMANDS = ["bin/pvrdma-lab", "bin/qemu-pvrdma", "sbin/rdmacm-mux",
@@ -67,6 +68,12 @@ def test_qemu_is_fit_for_daily_use(installed, tmp_path):
         qemu, "-S", "-sandbox", "on", "-vnc", f"unix:{tmp_path}/vnc",
         "-nic", "user,restrict=on", "-monitor", "stdio",
         input="info network\nquit\n")
+
+
+def test_every_program_has_the_one_version(installed):
+    for command in COMMANDS:
+        first = output(installed / command, "--version").splitlines()[0]
+        assert re.search(rf"[ (](pvrdma )?{re.escape(version())}\)?$", first)
 
 
 def test_man_pages_have_every_option(installed):

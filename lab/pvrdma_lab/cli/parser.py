@@ -4,11 +4,13 @@
 import argparse
 import os
 import re
+import subprocess
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from . import commands
+from ..files import SERVER
 
 MAX_NODES = 32
 # What the lab itself gives each device.
@@ -16,6 +18,15 @@ OWN_PROPERTIES = ("id", "driver", "bus", "addr", "mac", "mtu")
 Parser = argparse.ArgumentParser
 # Adds a command, given its name, its action and what it does.
 Add = Callable[..., Parser]
+
+
+class PrintVersion(argparse.Action):
+    """The lab has the version of the server that it comes with."""
+
+    def __call__(self, parser: Parser, *_: Any, **__: Any) -> None:
+        print(parser.prog, subprocess.check_output(
+            [SERVER, "--version"], text=True).split()[-1])
+        parser.exit()
 
 
 def ranged(kind: type[int] | type[float], lowest: float,
@@ -261,6 +272,8 @@ def make_parsers() -> tuple[Parser, dict[str, Parser]]:
     """The program's, and each command's."""
     parser = Parser(
         prog="pvrdma-lab", description="An RDMA cluster on one machine.")
+    parser.add_argument("--version", action=PrintVersion, nargs=0,
+                        help="print the version")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def add(name: str, action: Callable[[argparse.Namespace], int | None],
