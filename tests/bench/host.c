@@ -127,10 +127,10 @@ void host_add_silent_peers(SimNode *node, int count)
     for (int i = 0; i < count; i++) {
         FabricPeer *peer = sim_alloc(node->sim, sizeof(*peer));
         FabricMemory *memory = g_aligned_alloc0(
-            2 * (size_t)FABRIC_LANES, sizeof(FabricMemory), RDMA_PAGE_BYTES);
+            2 * (size_t)FABRIC_RINGS, sizeof(FabricMemory), RDMA_PAGE_BYTES);
 
         *peer = (FabricPeer){ .mac = { 2, i } };
-        for (int lane = 0; lane < FABRIC_LANES; lane++) {
+        for (int lane = 0; lane < FABRIC_RINGS; lane++) {
             peer->writers[lane].memory = memory++;
             peer->readers[lane].memory = memory++;
         }

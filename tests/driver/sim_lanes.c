@@ -12,7 +12,7 @@ void sim_join_lanes(Sim *sim)
     FabricMemory *memory[2];
 
     for (int i = 0; i < 2; i++) {
-        memory[i] = sim_new_ring_memory(FABRIC_LANES);
+        memory[i] = sim_new_ring_memory(FABRIC_RINGS);
     }
     for (int i = 0; i < 2; i++) {
         SimNode *node = &sim->nodes[i], *other = sim_other(node);
@@ -20,7 +20,7 @@ void sim_join_lanes(Sim *sim)
 
         memcpy(peer->mac, other->link.mac, RDMA_MAC_BYTES);
         peer->notify_fd = -1;
-        for (int lane = 0; lane < FABRIC_LANES; lane++) {
+        for (int lane = 0; lane < FABRIC_RINGS; lane++) {
             peer->writers[lane].memory = &memory[i][lane];
             peer->readers[lane].memory = &memory[!i][lane];
         }
@@ -59,8 +59,8 @@ bool sim_lanes_serve(SimNode *node)
         !rdma_soft_peer_is_ready(soft_peer) ||
         (peer->readers[0].memory->reader_asleep &&
          (peer->writers[0].memory->writer_asleep ||
-          !(rdma_soft_has_senders(&soft_peer->lanes[FABRIC_EXPRESS].link) ||
-            rdma_soft_has_senders(&soft_peer->lanes[FABRIC_BULK].link))))) {
+          !(rdma_soft_has_senders(&soft_peer->rings[FABRIC_PRIORITY].link) ||
+            rdma_soft_has_senders(&soft_peer->rings[FABRIC_BULK].link))))) {
         return false;
     }
     rdma_soft_activate_peer(soft_peer);

@@ -13,8 +13,8 @@
 
 struct SimRings {
     FabricPeer peer; /* the device's ends of the rings */
-    FabricReader from_device[FABRIC_LANES];
-    FabricWriter to_device[FABRIC_LANES];
+    FabricReader from_device[FABRIC_RINGS];
+    FabricWriter to_device[FABRIC_RINGS];
 };
 
 /* The kernel zeroes only the pages that are used, which are few. */
@@ -30,10 +30,10 @@ FabricMemory *sim_new_ring_memory(size_t count)
 void sim_join(SimNode *node)
 {
     SimRings *rings = node->rings = g_new0(SimRings, 1);
-    FabricMemory *from = sim_new_ring_memory(FABRIC_LANES);
-    FabricMemory *to = sim_new_ring_memory(FABRIC_LANES);
+    FabricMemory *from = sim_new_ring_memory(FABRIC_RINGS);
+    FabricMemory *to = sim_new_ring_memory(FABRIC_RINGS);
 
-    for (int lane = 0; lane < FABRIC_LANES; lane++) {
+    for (int lane = 0; lane < FABRIC_RINGS; lane++) {
         rings->peer.writers[lane].memory = rings->from_device[lane].memory =
             &from[lane];
         rings->peer.readers[lane].memory = rings->to_device[lane].memory =
@@ -118,13 +118,13 @@ void sim_rings_collect(SimNode *node)
 {
     RocePacket run;
 
-    for (int lane = 0; node->rings && lane < FABRIC_LANES; lane++) {
+    for (int lane = 0; node->rings && lane < FABRIC_RINGS; lane++) {
         FabricReader *reader = &node->rings->from_device[lane];
 
         while (node->frames_in_flight < node->sim->link_capacity &&
-               rdma_soft_peek_run(reader, &run)) {
+               rdma_soft_peek_burst(reader, &run)) {
             forward(node, run, &reader->route);
-            rdma_fabric_pass(reader);
+            rdma_fabric_consume(reader);
             rdma_fabric_release(reader);
         }
     }
@@ -134,7 +134,7 @@ bool sim_rings_serve(SimNode *node)
 {
     SoftPeer *peer = node->rings ? node->rings->peer.link : NULL;
 
-    if (peer && rdma_fabric_peer_has_failed(peer->rings)) {
+    if (peer && rdma_fabric_peer_has_failed(peer->connection)) {
         sim_leave(node);
     } else if (peer && rdma_soft_peer_is_ready(peer)) {
         rdma_soft_activate_peer(peer);
@@ -154,7 +154,7 @@ void sim_rings_put(SimNode *node, const SimRun *run, const uint8_t *payload)
     if (!node->rings) {
         return;
     }
-    writer = &node->rings->to_device[FABRIC_EXPRESS];
+    writer = &node->rings->to_device[FABRIC_PRIORITY];
     bulk = &node->rings->to_device[FABRIC_BULK];
     if (pkt.length > SOFT_SHORT_BYTES || pkt.packets > 1 ||
         bulk->memory->consumed != bulk->produced) {
@@ -165,7 +165,7 @@ void sim_rings_put(SimNode *node, const SimRun *run, const uint8_t *payload)
         uint8_t *place = rdma_fabric_open(writer, &run->route, pkt.length);
 
         memcpy(place, payload, pkt.length);
-        rdma_soft_write_run(writer, &pkt, place, false);
+        rdma_soft_write_burst(writer, &pkt, place, false);
     }
 }
 

@@ -10,14 +10,14 @@
 
 #include "fuzz.h"
 #include "hw/rdma/core/engine/rdma_engine.h"
-#include "hw/rdma/fabric/fabric_internal.h"
+#include "hw/rdma/fabric/fabric_connection.h"
 #include "hw/rdma/soft/soft_state.h"
 
 #define CALLERS 4
 #define MAX_DESCRIPTORS 3
 #define GREETING_BYTES 20
 #define MAC_END 16
-#define RINGS_BYTES (FABRIC_LANES * sizeof(FabricMemory))
+#define RINGS_BYTES (FABRIC_RINGS * sizeof(FabricMemory))
 
 static int make_ring(FuzzInput *in)
 {

@@ -58,7 +58,7 @@ void fuzz_lanes(FuzzInput *in)
         } else if (choice < 10) {
             send_run(&scene, side);
         } else {
-            spoil_ring(in, &node->lanes->writers[fuzz_pick(in, FABRIC_LANES)]);
+            spoil_ring(in, &node->lanes->writers[fuzz_pick(in, FABRIC_RINGS)]);
         }
     }
     sim_leave_lanes(scene.pair->sim);

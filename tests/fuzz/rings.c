@@ -19,7 +19,7 @@ static FabricSlot *latest_slot(FabricMemory *memory)
 
 static void send_run(Scene *scene, int side)
 {
-    static const uint8_t payload[FABRIC_RUN_BYTES];
+    static const uint8_t payload[FABRIC_BURST_BYTES];
     FuzzInput *in = scene->in;
     SimNode *node = scene->ends[side]->node;
     int gid = scene->pair->setup.gid;
@@ -32,14 +32,14 @@ static void send_run(Scene *scene, int side)
     sim_rings_put(node, &run, payload);
     for (uint32_t left = fuzz_pick(in, 4); left; left--) {
         fuzz_damage(
-            in, latest_slot(sim_ring_memory(node, true) + left % FABRIC_LANES),
+            in, latest_slot(sim_ring_memory(node, true) + left % FABRIC_RINGS),
             sizeof(FabricSlot));
     }
 }
 
 static void spoil_indices(FuzzInput *in, SimNode *node)
 {
-    uint32_t ring = fuzz_pick(in, 2 * FABRIC_LANES);
+    uint32_t ring = fuzz_pick(in, 2 * FABRIC_RINGS);
     FabricMemory *memory = sim_ring_memory(node, ring % 2) + ring / 2;
     uint32_t *words[] = { &memory->consumed, &memory->reader_asleep,
                           &memory->writer_asleep };

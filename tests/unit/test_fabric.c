@@ -14,7 +14,7 @@
 
 #define TEST_GROUP "fabric"
 #define HELLO_BYTES 20
-#define RINGS_BYTES (FABRIC_LANES * sizeof(FabricMemory))
+#define RINGS_BYTES (FABRIC_RINGS * sizeof(FabricMemory))
 #define B_SOCKET "52:54:00:00:00:02"
 
 static void write_and_check(Pair *p)
@@ -75,7 +75,7 @@ RINGS_TEST(full_ring_holds_back_only_its_peer_and_not_for_ever)
 RINGS_TEST(impossible_rings_end_the_link_only)
 {
     static const FabricHeader headers[] = {
-        { .packets = 1, .length = FABRIC_RUN_BYTES + 1 },
+        { .packets = 1, .length = FABRIC_BURST_BYTES + 1 },
         { .packets = 1, .length = 100, .data_offset = FABRIC_DATA_BYTES - 99 },
         { .packets = 1, .length = 100, .data_offset = UINT32_MAX },
         { .packets = 0 },

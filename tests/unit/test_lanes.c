@@ -141,7 +141,7 @@ LANES_TEST(long_messages_and_replies_are_lent)
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     const uint8_t *read;
 
-    send_and_check(p, FABRIC_SHORTEST_LENT_RUN - 1);
+    send_and_check(p, FABRIC_ZERO_COPY_MIN_BYTES - 1);
     expect_stat(&p->a, "fabric_lent_bytes", 0);
     send_and_check(p, END_BYTES);
     expect_stat(&p->a, "fabric_lent_bytes", END_BYTES);
@@ -224,7 +224,7 @@ LANES_TEST(impossible_runs_end_the_link_only)
 
         stop_serving(p);
         post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), END_BYTES);
-        g_assert_true(header->flags & FABRIC_LENT);
+        g_assert_true(header->flags & FABRIC_ZERO_COPY);
         if (i < G_N_ELEMENTS(pieces)) {
             memcpy(ring->data + header->data_offset, &pieces[i],
                    sizeof(pieces[i]));

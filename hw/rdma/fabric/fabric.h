@@ -16,25 +16,6 @@
 
 typedef struct Fabric Fabric;
 
-/* How it calls up. It holds the lock for all but `lock` and `notified`. */
-typedef struct FabricOps {
-    void (*lock)(void *owner);
-    void (*unlock)(void *owner);
-
-    /* The peer lasts until remove_peer. Returns false for lack of memory. */
-    bool (*add_peer)(void *owner, FabricPeer *peer);
-    void (*remove_peer)(FabricPeer *peer);
-    /* It has written or read a ring that we had asked to hear of. */
-    void (*notified)(FabricPeer *peer);
-    /* Takes all that a departing peer has left. False: ask again shortly. */
-    bool (*drain)(FabricPeer *peer);
-    /* For a peer that copies once, as we do. */
-    const FabricFiles *(*files_to_lend)(void *owner);
-
-    void (*peer_refused)(void *owner, const char *reason);
-    void (*join_failed)(void *owner, const char *path, const char *reason);
-} FabricOps;
-
 /* On failure, sets *error to a message that the caller frees. */
 Fabric *rdma_fabric_new(const RdmaFabricConfig *config, const FabricOps *ops,
                         void *owner, char **error);

@@ -9,15 +9,17 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "fabric_connection.h"
+
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "fabric_internal.h"
+#include "fabric_group.h"
 
 #define VERSION 2
 /* Flag 1 is that of a peer that may copy bytes after their revocation. */
 #define HELLO_COPIES_ONCE 2
-#define RINGS_BYTES (FABRIC_LANES * sizeof(FabricMemory))
+#define RINGS_BYTES (FABRIC_RINGS * sizeof(FabricMemory))
 #define LAST_RECEIVE_US 100000
 
 /* Every version starts with the magic and its number. */
@@ -31,13 +33,13 @@ typedef struct Hello {
 static const Hello our_hello = { "pvrdma", VERSION, { 0 }, 0 };
 
 typedef struct Connection {
+    FabricPeer peer; /* first; its MAC is zero until we know it */
     Fabric *fabric;
     RdmaWatch socket;
     bool outgoing;
     bool in_group;
     uint8_t own_mac[RDMA_MAC_BYTES];
     bool established; /* the owner knows of the peer */
-    FabricPeer peer; /* its MAC is zero until we know it */
 } Connection;
 
 /* What the peer wrote before it left still counts: its last ACKs, say. */
@@ -117,8 +119,8 @@ static bool send_hello(Connection *connection)
         !fcntl(rings, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)) {
         memory = rdma_fabric_map(rings, RINGS_BYTES, true);
     }
-    for (int lane = 0; memory && lane < FABRIC_LANES; lane++) {
-        connection->peer.writers[lane].memory = &memory[lane];
+    for (int ring = 0; memory && ring < FABRIC_RINGS; ring++) {
+        connection->peer.writers[ring].memory = &memory[ring];
     }
     sent = memory &&
            rdma_fabric_send_files(connection->socket.fd, &hello, sizeof(hello),
@@ -168,30 +170,11 @@ static bool receive_hello(Connection *connection)
     } else if (got > 0) {
         refuse(connection->fabric, "it is not a pvrdma device");
     }
-    for (unsigned lane = 0; memory && lane < FABRIC_LANES; lane++) {
-        peer->readers[lane].memory = &memory[lane];
+    for (unsigned ring = 0; memory && ring < FABRIC_RINGS; ring++) {
+        peer->readers[ring].memory = &memory[ring];
     }
     rdma_fabric_close_files(&files);
     return memory;
-}
-
-static Connection *find(const Fabric *fabric, const uint8_t *mac,
-                        const Connection *except)
-{
-    for (GList *link = fabric->connections.head; link; link = link->next) {
-        Connection *connection = link->data;
-
-        if (!memcmp(connection->peer.mac, mac, RDMA_MAC_BYTES) &&
-            connection != except) {
-            return connection;
-        }
-    }
-    return NULL;
-}
-
-bool rdma_fabric_is_connected(const Fabric *fabric, const uint8_t *mac)
-{
-    return find(fabric, mac, NULL);
 }
 
 /* If two VMs connect to each other at once, both keep the lower MAC's. */
@@ -205,7 +188,8 @@ static bool started_by_lower_mac(const Connection *connection)
 static bool establish(Connection *connection)
 {
     Fabric *fabric = connection->fabric;
-    Connection *other = find(fabric, connection->peer.mac, connection);
+    Connection *other = (Connection *)rdma_fabric_find(
+        fabric, connection->peer.mac, &connection->peer);
 
     if ((other && started_by_lower_mac(other) &&
          !started_by_lower_mac(connection)) ||
@@ -219,7 +203,7 @@ static bool establish(Connection *connection)
     /* If this fails, the peer never says that it has them, and we copy. */
     if (connection->peer.copies_once) {
         rdma_fabric_send_files(connection->socket.fd, "", 1,
-                               fabric->ops->files_to_lend(fabric->owner));
+                               fabric->ops->ram_to_share(fabric->owner));
     }
     connection->established =
         fabric->ops->add_peer(fabric->owner, &connection->peer);

@@ -7,17 +7,12 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include <sys/socket.h>
+#include "fabric_group.h"
 
-#include "fabric_internal.h"
+#include <sys/socket.h>
 
 static GMutex lock;
 static GSList *members;
-
-typedef struct Invitation {
-    int fd;
-    uint8_t mac[RDMA_MAC_BYTES];
-} Invitation;
 
 void rdma_fabric_group_set_member(Fabric *fabric, const uint8_t *mac)
 {
@@ -59,31 +54,27 @@ static void invite(Fabric *fabric, Fabric *other, GArray *sent)
     memcpy(ours.mac, other->group_mac, RDMA_MAC_BYTES);
     g_array_append_val(sent, ours);
     g_queue_push_tail(&other->invitations, GINT_TO_POINTER(ends[1]));
-    rdma_fabric_reap_soon(other);
+    rdma_alarm_set(&other->reap, 0);
 }
 
-void rdma_fabric_group_invite(Fabric *fabric)
+GArray *rdma_fabric_group_invite(Fabric *fabric)
 {
-    g_autoptr(GArray) sent = g_array_new(false, false, sizeof(Invitation));
+    GArray *sent = g_array_new(false, false, sizeof(Invitation));
 
     g_mutex_lock(&lock);
     for (GSList *each = members; each; each = each->next) {
         Fabric *other = each->data;
 
         if (other != fabric &&
-            !rdma_fabric_is_connected(fabric, other->group_mac)) {
+            !rdma_fabric_find(fabric, other->group_mac, NULL)) {
             invite(fabric, other, sent);
         }
     }
     g_mutex_unlock(&lock);
-    for (unsigned i = 0; i < sent->len; i++) {
-        const Invitation *each = &g_array_index(sent, Invitation, i);
-
-        rdma_fabric_connect(fabric, each->fd, each->mac, true);
-    }
+    return sent;
 }
 
-void rdma_fabric_group_accept(Fabric *fabric)
+GQueue rdma_fabric_group_take_invitations(Fabric *fabric)
 {
     GQueue invitations;
 
@@ -91,9 +82,5 @@ void rdma_fabric_group_accept(Fabric *fabric)
     invitations = fabric->invitations;
     g_queue_init(&fabric->invitations);
     g_mutex_unlock(&lock);
-    while (invitations.length) {
-        rdma_fabric_connect(fabric,
-                            GPOINTER_TO_INT(g_queue_pop_head(&invitations)),
-                            NULL, true);
-    }
+    return invitations;
 }

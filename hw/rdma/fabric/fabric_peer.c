@@ -12,17 +12,17 @@ bool rdma_fabric_peer_has_failed(const FabricPeer *peer)
 {
     bool failed = RDMA_LOAD(peer->stalled);
 
-    for (unsigned lane = 0; lane < FABRIC_LANES; lane++) {
-        failed |= RDMA_LOAD(peer->readers[lane].broken) ||
-                  RDMA_LOAD(peer->writers[lane].broken);
+    for (unsigned ring = 0; ring < FABRIC_RINGS; ring++) {
+        failed |= RDMA_LOAD(peer->readers[ring].broken) ||
+                  RDMA_LOAD(peer->writers[ring].broken);
     }
     return failed;
 }
 
 /* The first lane's flags stand for all. */
-void rdma_fabric_peer_listen(FabricPeer *peer, bool for_runs, bool for_room)
+void rdma_fabric_peer_listen(FabricPeer *peer, bool for_bursts, bool for_room)
 {
-    RDMA_SET(peer->readers[0].memory->reader_asleep, for_runs);
+    RDMA_SET(peer->readers[0].memory->reader_asleep, for_bursts);
     RDMA_SET(peer->writers[0].memory->writer_asleep, for_room);
     /* Pairs with the fence in the peer's rdma_fabric_peer_notify. */
     rdma_fence();

@@ -16,9 +16,9 @@
 
 /* Short messages have a ring of their own, so that they overtake long ones. */
 enum {
-    FABRIC_EXPRESS,
+    FABRIC_PRIORITY,
     FABRIC_BULK,
-    FABRIC_LANES,
+    FABRIC_RINGS,
 };
 
 typedef struct FabricPeer {
@@ -27,8 +27,8 @@ typedef struct FabricPeer {
     bool copies_once; /* both ends have asked for it */
     bool stalled; /* atomic, set by the owner: the peer has stopped reading */
     void *link; /* the owner's state for it */
-    FabricReader readers[FABRIC_LANES];
-    FabricWriter writers[FABRIC_LANES];
+    FabricReader readers[FABRIC_RINGS];
+    FabricWriter writers[FABRIC_RINGS];
     size_t ram_files;
     struct iovec ram[FABRIC_MAX_FILES];
 } FabricPeer;
@@ -37,7 +37,7 @@ typedef struct FabricPeer {
 bool rdma_fabric_peer_has_failed(const FabricPeer *peer);
 
 /* Asks to be woken when it writes, and if `for_room`, when it reads. */
-void rdma_fabric_peer_listen(FabricPeer *peer, bool for_runs, bool for_room);
+void rdma_fabric_peer_listen(FabricPeer *peer, bool for_bursts, bool for_room);
 /* After any ring has moved. Returns true if the peer had to be woken. */
 bool rdma_fabric_peer_notify(FabricPeer *peer);
 
@@ -48,5 +48,24 @@ bool rdma_fabric_peer_notify(FabricPeer *peer);
 bool rdma_fabric_peer_find_pieces(const FabricPeer *peer, const uint8_t *list,
                                   uint32_t length,
                                   struct iovec pieces[FABRIC_MAX_PIECES]);
+
+/* How it calls up. It holds the lock for all but `lock` and `notified`. */
+typedef struct FabricOps {
+    void (*lock)(void *owner);
+    void (*unlock)(void *owner);
+
+    /* The peer lasts until remove_peer. Returns false for lack of memory. */
+    bool (*add_peer)(void *owner, FabricPeer *peer);
+    void (*remove_peer)(FabricPeer *peer);
+    /* It has written or read a ring that we had asked to hear of. */
+    void (*notified)(FabricPeer *peer);
+    /* Takes all that a departing peer has left. False: ask again shortly. */
+    bool (*drain)(FabricPeer *peer);
+    /* For a peer that copies once, as we do. */
+    const FabricFiles *(*ram_to_share)(void *owner);
+
+    void (*peer_refused)(void *owner, const char *reason);
+    void (*join_failed)(void *owner, const char *path, const char *reason);
+} FabricOps;
 
 #endif

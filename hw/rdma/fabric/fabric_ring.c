@@ -10,7 +10,7 @@
 
 #define CACHE_LINE_BYTES 64U
 /* A run may need a route before it. */
-#define SLOTS_PER_RUN 2
+#define SLOTS_PER_BURST 2
 /* For the final ACKs of QPs that are being destroyed, which cannot wait. */
 #define SPARE_SLOTS 16
 #define PREFETCH_SLOTS 3
@@ -20,17 +20,18 @@ static uint32_t next_data(const FabricWriter *writer)
 {
     uint32_t left = FABRIC_DATA_BYTES - writer->data_head % FABRIC_DATA_BYTES;
 
-    return writer->data_head + (left < FABRIC_RUN_BYTES ? left : 0);
+    return writer->data_head + (left < FABRIC_BURST_BYTES ? left : 0);
 }
 
 static bool has_known_room(const FabricWriter *writer, bool ack)
 {
     uint32_t slots = FABRIC_SLOTS - (writer->produced - writer->consumed);
 
-    return ack ? slots >= SLOTS_PER_RUN :
-                 slots >= SLOTS_PER_RUN + SPARE_SLOTS &&
-                     next_data(writer) + FABRIC_RUN_BYTES - writer->data_tail <=
-                         FABRIC_DATA_BYTES;
+    return ack ?
+               slots >= SLOTS_PER_BURST :
+               slots >= SLOTS_PER_BURST + SPARE_SLOTS &&
+                   next_data(writer) + FABRIC_BURST_BYTES - writer->data_tail <=
+                       FABRIC_DATA_BYTES;
 }
 
 bool rdma_fabric_has_room(FabricWriter *writer, bool ack)
@@ -116,12 +117,12 @@ uint8_t *rdma_fabric_open(FabricWriter *writer, const RdmaRoute *route,
                next_slot(writer)->payload;
 }
 
-void rdma_fabric_write(FabricWriter *writer, uint32_t length, bool lent)
+void rdma_fabric_write(FabricWriter *writer, uint32_t length, bool zero_copy)
 {
     uint32_t start = 0;
 
     if (length > FABRIC_INLINE_BYTES) {
-        uint32_t bytes = lent ? length / FABRIC_LENT_SHARE : length;
+        uint32_t bytes = zero_copy ? length / FABRIC_ZERO_COPY_SHARE : length;
 
         start = next_data(writer);
         writer->data_head =
@@ -146,16 +147,17 @@ static RDMA_APART void read_route(FabricReader *reader, const FabricSlot *slot)
 
 static bool header_is_valid(const FabricHeader *header)
 {
-    return header->length <= FABRIC_RUN_BYTES && header->packets &&
-           header->packets <= FABRIC_RUN_PACKETS &&
+    return header->length <= FABRIC_BURST_BYTES && header->packets &&
+           header->packets <= FABRIC_BURST_PACKETS &&
            header->data_offset <= FABRIC_DATA_BYTES - header->length &&
-           (!(header->flags & FABRIC_LENT) ||
-            header->length >= FABRIC_SHORTEST_LENT_RUN);
+           (!(header->flags & FABRIC_ZERO_COPY) ||
+            header->length >= FABRIC_ZERO_COPY_MIN_BYTES);
 }
 
 const uint8_t *rdma_fabric_peek(FabricReader *reader, FabricHeader *header)
 {
-    for (int i = 0; i < SLOTS_PER_RUN && rdma_fabric_is_readable(reader); i++) {
+    for (int i = 0; i < SLOTS_PER_BURST && rdma_fabric_is_readable(reader);
+         i++) {
         const FabricSlot *slot =
             rdma_fabric_slot(reader->memory, reader->consumed);
 
@@ -163,7 +165,7 @@ const uint8_t *rdma_fabric_peek(FabricReader *reader, FabricHeader *header)
         rdma_copy_out(header, &slot->header, sizeof(*header));
         if (header->opcode == FABRIC_OPCODE_ROUTE) {
             read_route(reader, slot);
-            rdma_fabric_pass(reader);
+            rdma_fabric_consume(reader);
         } else if (!header_is_valid(header)) {
             RDMA_STORE(reader->broken, true);
         } else {

@@ -20,14 +20,14 @@
 
 #define FABRIC_SLOTS 1024U
 #define FABRIC_INLINE_BYTES 64U
-#define FABRIC_RUN_BYTES (64U * 1024)
+#define FABRIC_BURST_BYTES (64U * 1024)
 /* At the smallest MTU. */
-#define FABRIC_RUN_PACKETS (FABRIC_RUN_BYTES / 256)
-#define FABRIC_DATA_BYTES (8 * FABRIC_RUN_BYTES)
+#define FABRIC_BURST_PACKETS (FABRIC_BURST_BYTES / 256)
+#define FABRIC_DATA_BYTES (8 * FABRIC_BURST_BYTES)
 #define FABRIC_OWN_CACHE_LINES __attribute__((aligned(RDMA_CACHE_LINES_BYTES)))
 /* A lent run takes this share of its length in the ring, to bound the loans. */
-#define FABRIC_LENT_SHARE 8
-#define FABRIC_SHORTEST_LENT_RUN (8U * 1024)
+#define FABRIC_ZERO_COPY_SHARE 8
+#define FABRIC_ZERO_COPY_MIN_BYTES (8U * 1024)
 #define FABRIC_MAX_PIECES 32
 
 /* No RoCE packet has this opcode. The slot holds the route of those after it.
@@ -35,7 +35,8 @@
 #define FABRIC_OPCODE_ROUTE 0xff
 #define FABRIC_SOLICITED 1
 #define FABRIC_ACK_REQUEST 2
-#define FABRIC_LENT 4 /* in place of the payload is a list of FabricPiece */
+#define FABRIC_ZERO_COPY \
+    4 /* in place of the payload is a list of FabricPiece */
 
 /* A run of packets with consecutive PSNs, as one packet that is longer. */
 typedef struct FabricHeader {
@@ -98,7 +99,7 @@ typedef struct FabricMemory {
 G_STATIC_ASSERT(sizeof(FabricHeader) == 64 && sizeof(FabricSlot) == 128);
 G_STATIC_ASSERT(sizeof(FabricMemory) == 659456);
 G_STATIC_ASSERT(FABRIC_MAX_PIECES * sizeof(FabricPiece) <=
-                FABRIC_SHORTEST_LENT_RUN / FABRIC_LENT_SHARE);
+                FABRIC_ZERO_COPY_MIN_BYTES / FABRIC_ZERO_COPY_SHARE);
 
 typedef struct FabricWriter {
     FabricMemory *memory;
@@ -125,7 +126,7 @@ bool rdma_fabric_has_room(FabricWriter *writer, bool ack);
 uint8_t *rdma_fabric_open(FabricWriter *writer, const RdmaRoute *route,
                           uint32_t length);
 /* Sets the header's stamp and data_offset. The rest is in place already. */
-void rdma_fabric_write(FabricWriter *writer, uint32_t length, bool lent);
+void rdma_fabric_write(FabricWriter *writer, uint32_t length, bool zero_copy);
 
 static inline FabricSlot *rdma_fabric_slot(FabricMemory *memory, uint32_t index)
 {
@@ -139,8 +140,8 @@ static inline FabricHeader *rdma_fabric_next_header(const FabricWriter *writer)
 }
 
 /* Whether the reader has passed this many slots. */
-static inline bool rdma_fabric_has_passed(const uint32_t *consumed,
-                                          uint32_t count)
+static inline bool rdma_fabric_has_consumed(const uint32_t *consumed,
+                                            uint32_t count)
 {
     return (int32_t)(__atomic_load_n(consumed, __ATOMIC_ACQUIRE) - count) >= 0;
 }
@@ -162,7 +163,7 @@ static inline bool rdma_fabric_is_readable(const FabricReader *reader)
  */
 const uint8_t *rdma_fabric_peek(FabricReader *reader, FabricHeader *header);
 
-static inline void rdma_fabric_pass(FabricReader *reader)
+static inline void rdma_fabric_consume(FabricReader *reader)
 {
     __atomic_store_n(&reader->consumed, reader->consumed + 1, __ATOMIC_RELEASE);
 }

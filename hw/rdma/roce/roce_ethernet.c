@@ -9,7 +9,6 @@
 #include "roce_ethernet.h"
 
 #include "roce_fields.h"
-#include "roce_wire.h"
 
 #define ETHERTYPE_ARP 0x0806
 #define ETHERTYPE_VLAN 0x8100

@@ -12,6 +12,9 @@
 #include "hw/rdma/address/rdma_route.h"
 
 #define ROCE_ETHERNET_BYTES 14
+#define ROCE_IPV4_BYTES 20
+#define ROCE_IPV6_BYTES 40
+#define ROCE_UDP_BYTES 8
 #define ROCE_MAX_TAGS 2
 #define ROCE_TAG_BYTES 4
 #define ROCE_TAG_VLAN 0x0fffU

@@ -39,18 +39,13 @@ static uint32_t crc_up_to(RoceMaskedHeaders *masked, const uint8_t *bth,
                     bth + ROCE_BTH_BYTES, end - bth - ROCE_BTH_BYTES);
 }
 
-static const uint8_t *find_bth(const RoceMaskedHeaders *masked,
-                               const uint8_t *ip)
-{
-    return ip + masked->bth - ROCE_PSEUDO_HEADER_BYTES;
-}
-
 uint32_t roce_icrc(const uint8_t *ip, size_t len)
 {
     RDMA_UNINITIALIZED RoceMaskedHeaders masked;
 
     roce_mask_headers(&masked, ip);
-    return crc_up_to(&masked, find_bth(&masked, ip), ip + len);
+    return crc_up_to(&masked, ip + masked.bth - ROCE_PSEUDO_HEADER_BYTES,
+                     ip + len);
 }
 
 void roce_fill_after(RoceMaskedHeaders *masked, const uint8_t *bth,
@@ -67,13 +62,4 @@ void roce_fill_after(RoceMaskedHeaders *masked, const uint8_t *bth,
     }
     icrc = GUINT32_TO_LE(roce_crc(icrc, payload, pad));
     memcpy(payload + pad, &icrc, sizeof(icrc));
-}
-
-void roce_fill_frame(const RocePacket *pkt, uint8_t *payload, RdmaReader from)
-{
-    RDMA_UNINITIALIZED RoceMaskedHeaders masked;
-
-    roce_mask_headers(&masked, pkt->ip_header);
-    roce_fill_after(&masked, find_bth(&masked, pkt->ip_header), payload, from,
-                    pkt->length);
 }

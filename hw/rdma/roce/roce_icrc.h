@@ -8,7 +8,11 @@
 #ifndef ROCE_ICRC_H
 #define ROCE_ICRC_H
 
-#include "roce_wire.h"
+#include "hw/rdma/util/rdma_bytes.h"
+#include "roce_ethernet.h"
+
+#define ROCE_BTH_BYTES 12
+#define ROCE_ICRC_BYTES 4
 
 /* In place of InfiniBand's local route header. */
 #define ROCE_PSEUDO_HEADER_BYTES 8
@@ -24,5 +28,7 @@ void roce_mask_headers(RoceMaskedHeaders *masked, const uint8_t *ip);
 /* As roce_fill_frame. */
 void roce_fill_after(RoceMaskedHeaders *masked, const uint8_t *bth,
                      uint8_t *payload, RdmaReader from, size_t len);
+/* The ICRC of the len bytes from an IP header up to the ICRC itself. */
+uint32_t roce_icrc(const uint8_t *ip, size_t len);
 
 #endif

@@ -10,7 +10,7 @@
 #ifndef ROCE_OFFLOAD_H
 #define ROCE_OFFLOAD_H
 
-#include "roce_icrc.h"
+#include "roce_wire.h"
 
 /* The kernel's limits. */
 #define ROCE_MAX_SEGMENTS 64U

@@ -394,3 +394,13 @@ uint8_t *roce_encode(RocePacket *pkt, const RdmaRoute *route,
     roce_encode_transport(pkt, payload);
     return frame;
 }
+
+void roce_fill_frame(const RocePacket *pkt, uint8_t *payload, RdmaReader from)
+{
+    RDMA_UNINITIALIZED RoceMaskedHeaders masked;
+
+    roce_mask_headers(&masked, pkt->ip_header);
+    roce_fill_after(&masked,
+                    pkt->ip_header + masked.bth - ROCE_PSEUDO_HEADER_BYTES,
+                    payload, from, pkt->length);
+}

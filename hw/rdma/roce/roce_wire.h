@@ -9,14 +9,9 @@
 #define ROCE_WIRE_H
 
 #include "hw/rdma/core/rdma_types.h"
-#include "roce_ethernet.h"
+#include "roce_icrc.h"
 
 #define ROCE_UDP_PORT 4791
-#define ROCE_IPV4_BYTES 20
-#define ROCE_IPV6_BYTES 40
-#define ROCE_UDP_BYTES 8
-#define ROCE_BTH_BYTES 12
-#define ROCE_ICRC_BYTES 4
 /* What roce_encode needs before and after the payload. */
 #define ROCE_HEADROOM 128
 #define ROCE_TAILROOM 8
@@ -144,9 +139,6 @@ void roce_encode_ip(const RocePacket *pkt, const RdmaRoute *route,
                     uint8_t *header);
 /* Sets the ICRC as it copies the payload into place, unless it is there. */
 void roce_fill_frame(const RocePacket *pkt, uint8_t *payload, RdmaReader from);
-
-/* The ICRC of the len bytes from an IP header up to the ICRC itself. */
-uint32_t roce_icrc(const uint8_t *ip, size_t len);
 
 /* Whether an opcode is in the reliable connection's range, known or not. */
 static inline bool roce_opcode_is_rc(uint8_t opcode)

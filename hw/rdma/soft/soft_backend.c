@@ -175,7 +175,7 @@ static void soft_stop_qp(RdmaQp *qp)
     SoftQp *sqp = qp->backend;
 
     send_final_ack(sqp);
-    rdma_soft_revoke_loans_of_qp(sqp);
+    rdma_soft_revoke_qp(sqp);
     rdma_timer_remove(timers, &sqp->requester.timer);
     rdma_timer_remove(timers, &sqp->requester.resume);
     rdma_timer_remove(timers, &sqp->responder.delayed_ack);
@@ -209,10 +209,10 @@ static RDMA_FLATTEN void soft_kick_send(RdmaQp *qp)
 
 static void soft_kicked(RdmaBackend *backend)
 {
-    SoftPass *pass = rdma_soft_pass(to_soft(backend));
+    SoftPollRound *round = rdma_soft_this_round(to_soft(backend));
 
-    if (pass->open) {
-        rdma_soft_end_pass(pass);
+    if (round->open) {
+        rdma_soft_end_round(round);
     }
 }
 
@@ -221,11 +221,11 @@ static void soft_run(RdmaBackend *backend)
 {
     SoftBackend *soft = to_soft(backend);
 
-    if (!soft->socket.lent && rdma_soft_has_senders(&soft->netdev)) {
-        SoftPass *pass = rdma_soft_begin_pass(soft);
+    if (!soft->socket.attached && rdma_soft_has_senders(&soft->netdev)) {
+        SoftPollRound *round = rdma_soft_begin_round(soft);
 
-        rdma_soft_run_link(pass, &soft->netdev);
-        rdma_soft_end_pass(pass);
+        rdma_soft_run_link(round, &soft->netdev);
+        rdma_soft_end_round(round);
         if (rdma_soft_has_senders(&soft->netdev)) {
             soft->netdev.ops->activate(&soft->netdev);
         }
@@ -303,7 +303,7 @@ static const RdmaBackendOps soft_ops = {
     .destroy = soft_destroy,
     .bind_gid = soft_gids_changed,
     .unbind_gid = soft_gids_changed,
-    .destroy_mr = rdma_soft_revoke_loans_of_mr,
+    .destroy_mr = rdma_soft_revoke_key,
     .create_qp = soft_create_qp,
     .modify_qp = soft_modify_qp,
     .stop_qp = soft_stop_qp,

@@ -42,8 +42,8 @@ RDMA_APART RDMA_FLATTEN bool rdma_soft_next_datagram(SoftQp *sqp,
     pkt->dest_qpn = wr->ud.qpn;
     pkt->qkey = wr->ud.qkey;
     pkt->length = wr->data.length;
-    if (!rdma_soft_open(out)) {
-        if (out->link->ops->is_netdev && rdma_soft_drop_if_stalled(sqp)) {
+    if (!rdma_soft_reserve(out)) {
+        if (out->link->ops->lossy && rdma_soft_drop_if_stalled(sqp)) {
             rdma_qp_complete_send(qp, RDMA_STATUS_OK);
             /* The next may be for another link. */
             out->link = &sqp->soft->loopback;

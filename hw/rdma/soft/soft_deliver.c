@@ -146,7 +146,7 @@ bool rdma_soft_deliver_short(RdmaDevice *dev, const RocePacket *pkt)
         rdma_soft_is_from_peer(qp, pkt) &&
         !((SoftQp *)qp->backend)->lost_address &&
         (pkt->kind == ROCE_ACK ? rdma_soft_receive_plain_ack(qp->backend, pkt) :
-                                 rdma_soft_receive_short(qp->backend, pkt));
+                                 rdma_soft_receive_fast(qp->backend, pkt));
     rdma_unlock(&qp->lock);
     if (done) {
         trace_rdma_soft_receive(pkt->dest_qpn, pkt->opcode, pkt->psn,

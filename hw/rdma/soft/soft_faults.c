@@ -200,7 +200,7 @@ RDMA_COLD bool rdma_soft_intercept(SoftQp *sqp, SoftOutput *out)
     const RocePacket *pkt = &out->pkt;
     RdmaReader payload = rdma_soft_payload_of(out);
     const RdmaFaultRule *rule;
-    bool on_netdev = out->link->ops->is_netdev;
+    bool on_netdev = out->link->ops->lossy;
 
     if (out->final) {
         return false;
@@ -231,12 +231,12 @@ RDMA_COLD bool rdma_soft_send_kept(SoftQp *sqp, SoftOutput *out)
     out->datagram_route = kept->route;
     out->route = &out->datagram_route;
     out->link = rdma_soft_link_to(sqp->soft, out->route);
-    if (rdma_soft_open(out)) {
+    if (rdma_soft_reserve(out)) {
         g_queue_pop_head(&sqp->to_send);
         if (kept->pkt.length) {
             rdma_sink_put(&out->sink, kept->payload, kept->pkt.length);
         }
-        out->link->ops->transmit(out->link, out);
+        out->link->ops->commit(out->link, out);
         free_kept(sqp, kept);
     }
     return true;

@@ -23,13 +23,13 @@
 
 /* Memory loses nothing, so there a window only bounds what an RNR wastes. */
 #define SOFT_RELIABLE_WINDOW_SCALE 16U
-#define SOFT_LOOPBACK_RUN_BYTES (128U * 1024)
+#define SOFT_LOOPBACK_BURST_BYTES (128U * 1024)
 #define SOFT_MAX_PIECES \
-    (SOFT_LOOPBACK_RUN_BYTES / RDMA_PAGE_BYTES + 2 * RDMA_MAX_SGE)
+    (SOFT_LOOPBACK_BURST_BYTES / RDMA_PAGE_BYTES + 2 * RDMA_MAX_SGE)
 
 typedef struct SoftBackend SoftBackend;
 typedef struct SoftLink SoftLink;
-typedef struct SoftPass SoftPass;
+typedef struct SoftPollRound SoftPollRound;
 typedef struct SoftPath SoftPath;
 typedef struct SoftQp SoftQp;
 
@@ -53,7 +53,7 @@ typedef struct SoftSender {
     bool waiting; /* for its path, for a link, or in a pass that will run it */
     SoftLink *link; /* NULL in a pass */
     uint32_t quantum_left;
-    bool in_bulk_lane; /* up to this slot, which it must not overtake */
+    bool in_bulk_ring; /* up to this slot, which it must not overtake */
     uint32_t bulk_slot;
     SoftSegmentLoss segment_loss;
 
@@ -65,7 +65,7 @@ typedef struct SoftSender {
 /* The packet, or run of them, that a sender is making. */
 typedef struct SoftOutput {
     RocePacket pkt;
-    SoftPass *pass;
+    SoftPollRound *round;
     SoftSender *sender;
     SoftLink *turn; /* the link whose queue the sender came from */
     SoftLink *link;
@@ -93,18 +93,18 @@ typedef struct SoftLinkOps {
      * Takes the link for out->pkt, and sets out->sink so that the payload is
      * read straight into place. One of the next two must follow, if it can.
      */
-    bool (*open)(SoftLink *link, SoftOutput *out);
-    void (*transmit)(SoftLink *link, SoftOutput *out);
+    bool (*reserve)(SoftLink *link, SoftOutput *out);
+    void (*commit)(SoftLink *link, SoftOutput *out);
     void (*cancel)(SoftLink *link, SoftOutput *out);
     /* After a batch of packets. It may be NULL. */
     void (*flush)(SoftLink *link);
     /* A sender has begun to wait: sees that some thread serves the link. */
     void (*activate)(SoftLink *link);
-    uint32_t run_bytes; /* 0: one packet at a time */
+    uint32_t burst_bytes; /* 0: one packet at a time */
     uint32_t window_scale;
-    bool is_netdev; /* the one link that can lose packets */
+    bool lossy; /* the one link that can lose packets */
     bool peer_delays_acks; /* the other end is known to be one of ours */
-    bool takes_short_way; /* it is a peer's lane */
+    bool has_fast_path; /* it is a peer's lane */
     bool unlimited; /* a sender takes nothing from those that wait */
 } SoftLinkOps;
 

@@ -170,9 +170,9 @@ static inline RdmaTimerQueue *rdma_soft_timers(const SoftQp *sqp)
     return &sqp->qp->dev->timers;
 }
 
-static inline bool rdma_soft_is_on_netdev(const SoftQp *sqp)
+static inline bool rdma_soft_is_lossy(const SoftQp *sqp)
 {
-    return sqp->link->ops->is_netdev;
+    return sqp->link->ops->lossy;
 }
 
 /*

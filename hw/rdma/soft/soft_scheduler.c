@@ -27,53 +27,53 @@
 #include "soft_state.h"
 
 /* For each link. These bound the time that one call takes. */
-#define PACKETS_PER_PASS 64
-#define BYTES_PER_PASS (256 * 1024)
+#define PACKETS_PER_ROUND 64
+#define BYTES_PER_ROUND (256 * 1024)
 /* A copy of about a microsecond. */
-#define SHORT_RUN_BYTES (8U * 1024)
+#define SHORT_BURST_BYTES (8U * 1024)
 
-void rdma_soft_renew_budget(SoftPass *pass)
+void rdma_soft_renew_budget(SoftPollRound *round)
 {
-    pass->packets_left = PACKETS_PER_PASS;
-    pass->bytes_left = BYTES_PER_PASS;
+    round->packets_left = PACKETS_PER_ROUND;
+    round->bytes_left = BYTES_PER_ROUND;
 }
 
-bool rdma_soft_has_budget(const SoftPass *pass)
+bool rdma_soft_has_budget(const SoftPollRound *round)
 {
-    return pass->packets_left > 0 && pass->bytes_left > 0;
+    return round->packets_left > 0 && round->bytes_left > 0;
 }
 
-void rdma_soft_spend(SoftPass *pass, uint32_t bytes)
+void rdma_soft_spend(SoftPollRound *round, uint32_t bytes)
 {
-    pass->packets_left--;
-    pass->bytes_left -= (int32_t)bytes;
-    pass->bytes_moved += bytes + 1;
+    round->packets_left--;
+    round->bytes_left -= (int32_t)bytes;
+    round->bytes_moved += bytes + 1;
 }
 
-SoftPass *rdma_soft_begin_pass(SoftBackend *soft)
+SoftPollRound *rdma_soft_begin_round(SoftBackend *soft)
 {
-    SoftPass *pass = rdma_soft_pass(soft);
+    SoftPollRound *round = rdma_soft_this_round(soft);
 
-    pass->open = true;
-    pass->bytes_moved = 0;
-    rdma_soft_renew_budget(pass);
-    return pass;
+    round->open = true;
+    round->bytes_moved = 0;
+    rdma_soft_renew_budget(round);
+    return round;
 }
 
-static void flush(SoftPass *pass)
+static void flush(SoftPollRound *round)
 {
-    SoftLink *link = g_steal_pointer(&pass->unflushed);
+    SoftLink *link = g_steal_pointer(&round->unflushed);
 
     if (link) {
         link->ops->flush(link);
     }
 }
 
-void rdma_soft_flush_later(SoftPass *pass, SoftLink *link)
+void rdma_soft_flush_later(SoftPollRound *round, SoftLink *link)
 {
-    if (pass->unflushed != link) {
-        flush(pass);
-        pass->unflushed = link;
+    if (round->unflushed != link) {
+        flush(round);
+        round->unflushed = link;
     }
 }
 
@@ -112,7 +112,7 @@ static RDMA_APART void enqueue(SoftSender *sender, SoftLink *link,
     }
 }
 
-void rdma_soft_pass_to_link(SoftSender *sender)
+void rdma_soft_move_to_link(SoftSender *sender)
 {
     push(sender->link, &sender->link->request_senders, sender, false);
 }
@@ -177,32 +177,32 @@ RDMA_COLD void rdma_soft_wake_past_link(SoftSender *sender)
 
 void rdma_soft_wake(SoftSender *sender, bool only_acks)
 {
-    SoftPass *pass = rdma_soft_pass(sender->sqp->soft);
+    SoftPollRound *round = rdma_soft_this_round(sender->sqp->soft);
 
     if (sender->waiting) {
         return;
     }
     sender->quantum_left = SOFT_QUANTUM_PACKETS;
-    if (pass->open && pass->woken_count < SOFT_MAX_WOKEN) {
+    if (round->open && round->woken_count < SOFT_MAX_WOKEN) {
         sender->waiting = true;
-        pass->woken[pass->woken_count++] = sender;
+        round->woken[round->woken_count++] = sender;
     } else {
         enqueue(sender, sender->sqp->link, only_acks, false);
     }
 }
 
-RDMA_APART uint32_t rdma_soft_run_bytes(SoftBackend *soft, uint32_t most)
+RDMA_APART uint32_t rdma_soft_burst_bytes(SoftBackend *soft, uint32_t most)
 {
-    uint32_t left = RDMA_LOAD(soft->short_runs);
+    uint32_t left = RDMA_LOAD(soft->short_bursts);
 
-    if (!left || most <= SHORT_RUN_BYTES) {
+    if (!left || most <= SHORT_BURST_BYTES) {
         return most;
     }
-    RDMA_STORE(soft->short_runs, left - 1);
-    return SHORT_RUN_BYTES;
+    RDMA_STORE(soft->short_bursts, left - 1);
+    return SHORT_BURST_BYTES;
 }
 
-uint32_t rdma_soft_run_packets(const SoftQp *sqp, uint64_t wanted)
+uint32_t rdma_soft_burst_packets(const SoftQp *sqp, uint64_t wanted)
 {
     uint32_t packets;
 
@@ -211,7 +211,7 @@ uint32_t rdma_soft_run_packets(const SoftQp *sqp, uint64_t wanted)
         (sqp->link == &sqp->soft->loopback && !rdma_soft_may_read_late(sqp))) {
         return 1;
     }
-    packets = rdma_soft_run_bytes(sqp->soft, sqp->link->ops->run_bytes) /
+    packets = rdma_soft_burst_bytes(sqp->soft, sqp->link->ops->burst_bytes) /
               sqp->qp->attr.mtu;
     return CLAMP(packets, 1, wanted);
 }
@@ -231,12 +231,12 @@ static bool is_short(const SoftOutput *out)
 static bool may_send(const SoftOutput *out, const SoftLink *link)
 {
     return out->pkt.kind == ROCE_ACK ||
-           (rdma_soft_has_budget(out->pass) &&
+           (rdma_soft_has_budget(out->round) &&
             (!rdma_soft_has_senders(link) || out->turn == link ||
              link->ops->unlimited));
 }
 
-bool rdma_soft_open(SoftOutput *out)
+bool rdma_soft_reserve(SoftOutput *out)
 {
     SoftLink *link = out->link;
 
@@ -244,7 +244,7 @@ bool rdma_soft_open(SoftOutput *out)
                        rdma_soft_is_in_bulk_lane(out->sender, link->bulk))) {
         link = out->link = link->bulk;
     }
-    out->blocked = !may_send(out, link) || !link->ops->open(link, out);
+    out->blocked = !may_send(out, link) || !link->ops->reserve(link, out);
     return !out->blocked;
 }
 
@@ -290,7 +290,7 @@ static bool send_next(SoftSender *sender, SoftOutput *out)
         return true;
     }
     trace_rdma_soft_send(pkt->dest_qpn, pkt->opcode, pkt->psn, pkt->length);
-    out->link->ops->transmit(out->link, out);
+    out->link->ops->commit(out->link, out);
     return true;
 }
 
@@ -301,9 +301,9 @@ static RDMA_APART RDMA_FLATTEN void run_sender(SoftOutput *out,
     out->sender = sender;
     while (send_next(sender, out)) {
         if (out->link->ops->flush) {
-            rdma_soft_flush_later(out->pass, out->link);
+            rdma_soft_flush_later(out->round, out->link);
         }
-        rdma_soft_spend(out->pass, out->pkt.length);
+        rdma_soft_spend(out->round, out->pkt.length);
         if (out->last || out->final) {
             return;
         }
@@ -328,48 +328,49 @@ static RDMA_APART RDMA_FLATTEN void run_sender(SoftOutput *out,
     }
 }
 
-static void run_in_pass(SoftPass *pass, SoftSender *sender, SoftLink *turn)
+static void run_in_round(SoftPollRound *round, SoftSender *sender,
+                         SoftLink *turn)
 {
     sender->waiting = false;
     sender->link = NULL;
-    pass->output.pass = pass;
-    pass->output.turn = turn;
-    run_sender(&pass->output, sender);
+    round->output.round = round;
+    round->output.turn = turn;
+    run_sender(&round->output, sender);
     if (sender->sends == SOFT_REQUESTS && sender->sqp->flight.active) {
-        rdma_soft_end_turn(sender->sqp, &pass->output);
+        rdma_soft_end_turn(sender->sqp, &round->output);
     }
 }
 
 RDMA_APART void rdma_soft_kick(SoftSender *sender)
 {
-    SoftPass *pass = rdma_soft_begin_pass(sender->sqp->soft);
+    SoftPollRound *round = rdma_soft_begin_round(sender->sqp->soft);
 
     if (sender->waiting) {
-        pass->joined = sender->link;
+        round->joined = sender->link;
         rdma_soft_time_waiter(sender->sqp);
     } else {
         sender->quantum_left = SOFT_QUANTUM_PACKETS;
-        run_in_pass(pass, sender, NULL);
+        run_in_round(round, sender, NULL);
     }
 }
 
 RDMA_COLD void rdma_soft_send_final_ack(SoftSender *sender)
 {
-    SoftPass *pass = rdma_soft_pass(sender->sqp->soft);
+    SoftPollRound *round = rdma_soft_this_round(sender->sqp->soft);
     /* The pass's own may be in use. */
-    SoftOutput out = { .pass = pass, .final = true };
+    SoftOutput out = { .round = round, .final = true };
 
     run_sender(&out, sender);
-    flush(pass);
+    flush(round);
 }
 
-RDMA_APART void rdma_soft_run_link(SoftPass *pass, SoftLink *link)
+RDMA_APART void rdma_soft_run_link(SoftPollRound *round, SoftLink *link)
 {
     SoftSender *sender;
     GQueue *queue;
 
-    rdma_soft_renew_budget(pass);
-    while (rdma_soft_has_budget(pass) && rdma_soft_has_senders(link) &&
+    rdma_soft_renew_budget(round);
+    while (rdma_soft_has_budget(round) && rdma_soft_has_senders(link) &&
            link->ops->has_room(link) && (sender = pop(link, &queue))) {
         RdmaQp *qp = sender->sqp->qp;
 
@@ -377,36 +378,36 @@ RDMA_APART void rdma_soft_run_link(SoftPass *pass, SoftLink *link)
             push(link, queue, sender, true);
             return;
         }
-        run_in_pass(pass, sender, link);
+        run_in_round(round, sender, link);
         rdma_unlock(&qp->lock);
-        if (pass->output.blocked && pass->output.link == link) {
+        if (round->output.blocked && round->output.link == link) {
             return;
         }
-        pass->packets_left--;
+        round->packets_left--;
     }
 }
 
-void rdma_soft_run_woken(SoftPass *pass)
+void rdma_soft_run_woken(SoftPollRound *round)
 {
-    for (uint32_t i = 0; i < pass->woken_count; i++) {
-        SoftSender *sender = pass->woken[i];
+    for (uint32_t i = 0; i < round->woken_count; i++) {
+        SoftSender *sender = round->woken[i];
         RdmaQp *qp = sender->sqp->qp;
 
         rdma_lock(&qp->lock);
-        run_in_pass(pass, sender, NULL);
+        run_in_round(round, sender, NULL);
         rdma_unlock(&qp->lock);
     }
-    pass->woken_count = 0;
-    flush(pass);
+    round->woken_count = 0;
+    flush(round);
 }
 
-RDMA_APART RDMA_FLATTEN void rdma_soft_end_pass(SoftPass *pass)
+RDMA_APART RDMA_FLATTEN void rdma_soft_end_round(SoftPollRound *round)
 {
-    if (pass->joined) {
-        rdma_soft_run_link(pass, g_steal_pointer(&pass->joined));
+    if (round->joined) {
+        rdma_soft_run_link(round, g_steal_pointer(&round->joined));
     }
-    rdma_soft_run_woken(pass);
-    pass->open = false;
+    rdma_soft_run_woken(round);
+    round->open = false;
 }
 
 /* A QP to its own address stays here, even while the guest has removed that. */
@@ -439,11 +440,11 @@ void rdma_soft_set_link(SoftQp *sqp, SoftLink *link)
     bool moves = link != sqp->link;
 
     if (moves) {
-        rdma_soft_revoke_loans_of_qp(sqp);
+        rdma_soft_revoke_qp(sqp);
     }
     sqp->link = link;
     for (size_t i = 0; i < G_N_ELEMENTS(senders); i++) {
-        senders[i]->in_bulk_lane &= !moves;
+        senders[i]->in_bulk_ring &= !moves;
         if (senders[i]->waiting) {
             rdma_soft_dequeue(senders[i]);
             rdma_soft_wake(senders[i], false);

@@ -12,16 +12,16 @@
 
 #include "soft_link.h"
 
-SoftPass *rdma_soft_begin_pass(SoftBackend *soft);
+SoftPollRound *rdma_soft_begin_round(SoftBackend *soft);
 /* Gives the pass its whole budget again, for another link. */
-void rdma_soft_renew_budget(SoftPass *pass);
-bool rdma_soft_has_budget(const SoftPass *pass);
-void rdma_soft_spend(SoftPass *pass, uint32_t bytes);
-void rdma_soft_flush_later(SoftPass *pass, SoftLink *link);
-void rdma_soft_run_link(SoftPass *pass, SoftLink *link);
+void rdma_soft_renew_budget(SoftPollRound *round);
+bool rdma_soft_has_budget(const SoftPollRound *round);
+void rdma_soft_spend(SoftPollRound *round, uint32_t bytes);
+void rdma_soft_flush_later(SoftPollRound *round, SoftLink *link);
+void rdma_soft_run_link(SoftPollRound *round, SoftLink *link);
 /* Runs the senders that it has woken. The pass may go on afterwards. */
-void rdma_soft_run_woken(SoftPass *pass);
-void rdma_soft_end_pass(SoftPass *pass);
+void rdma_soft_run_woken(SoftPollRound *round);
+void rdma_soft_end_round(SoftPollRound *round);
 
 /* The sender has packets. They leave with this pass, or with a later one. */
 void rdma_soft_wake(SoftSender *sender, bool only_acks);
@@ -29,20 +29,20 @@ void rdma_soft_wake(SoftSender *sender, bool only_acks);
 void rdma_soft_wake_past_link(SoftSender *sender);
 /* It has waited for its path, and now waits for its link. This needs no lock.
  */
-void rdma_soft_pass_to_link(SoftSender *sender);
+void rdma_soft_move_to_link(SoftSender *sender);
 /* Begins a pass, in which they leave at once if nothing is ahead of them. */
 void rdma_soft_kick(SoftSender *sender);
 void rdma_soft_send_final_ack(SoftSender *sender);
 
 /* For senders. Shortens a copy while short messages may be waiting for it. */
-uint32_t rdma_soft_run_bytes(SoftBackend *soft, uint32_t most);
+uint32_t rdma_soft_burst_bytes(SoftBackend *soft, uint32_t most);
 /* How many of the packets that are wanted can go as one run. */
-uint32_t rdma_soft_run_packets(const SoftQp *sqp, uint64_t wanted);
+uint32_t rdma_soft_burst_packets(const SoftQp *sqp, uint64_t wanted);
 /*
  * out->pkt has its kind, position and length. If this returns false, the sender
  * must stay as it was, and will be run again.
  */
-bool rdma_soft_open(SoftOutput *out);
+bool rdma_soft_reserve(SoftOutput *out);
 void rdma_soft_cancel(SoftOutput *out);
 
 bool rdma_soft_is_loopback(SoftBackend *soft, const RdmaRoute *route);

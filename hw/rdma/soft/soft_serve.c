@@ -20,7 +20,7 @@
 /* The engine may have no processor, so vCPUs look in on parked peers too. */
 #define POLLS_PER_VISIT 4
 /* The other links get one in this many of the passes that could stop early. */
-#define PASSES_PER_FULL_PASS 8
+#define ROUNDS_PER_FULL_ROUND 8
 /* A receiver that keeps up finds one run or super-packet at a time. */
 #define BULK_BYTES (48U * 1024)
 
@@ -33,18 +33,18 @@
 
 static bool has_bulk_work(const SoftPeer *peer)
 {
-    return rdma_soft_lane_has_work(&peer->lanes[FABRIC_BULK]);
+    return rdma_soft_ring_has_work(&peer->rings[FABRIC_BULK]);
 }
 
 static bool has_work(const SoftPeer *peer)
 {
-    return rdma_soft_lane_has_work(&peer->lanes[FABRIC_EXPRESS]) ||
+    return rdma_soft_ring_has_work(&peer->rings[FABRIC_PRIORITY]) ||
            has_bulk_work(peer);
 }
 
 static bool socket_is_active(const SoftBackend *soft)
 {
-    return soft->socket.lent && RDMA_LOAD(soft->socket.active);
+    return soft->socket.attached && RDMA_LOAD(soft->socket.active);
 }
 
 static void visit(SoftPeer *peer)
@@ -54,7 +54,7 @@ static void visit(SoftPeer *peer)
     }
 }
 
-static bool any_peer_has_work(SoftBackend *soft, SoftPass *pass)
+static bool any_peer_has_work(SoftBackend *soft, SoftPollRound *round)
 {
     SoftPeer *recent = RDMA_LOAD(soft->recent_peer), *peer;
 
@@ -65,10 +65,10 @@ static bool any_peer_has_work(SoftBackend *soft, SoftPass *pass)
         }
         return true;
     }
-    if (++pass->polls % POLLS_PER_VISIT == 0) {
-        pass->visited =
-            pass->visited + 1 < soft->peers_end ? pass->visited + 1 : 0;
-        visit(soft->peers[pass->visited]);
+    if (++round->polls % POLLS_PER_VISIT == 0) {
+        round->visited =
+            round->visited + 1 < soft->peers_end ? round->visited + 1 : 0;
+        visit(soft->peers[round->visited]);
     }
     FOREACH_ACTIVE_PEER(peer, soft)
     {
@@ -79,76 +79,78 @@ static bool any_peer_has_work(SoftBackend *soft, SoftPass *pass)
     return false;
 }
 
-static void serve_lane(SoftLane *lane, SoftPass *pass)
+static void serve_ring(SoftRing *ring, SoftPollRound *round)
 {
-    if (rdma_fabric_is_readable(lane->reader)) {
-        rdma_soft_lane_receive(lane, pass);
+    if (rdma_fabric_is_readable(ring->reader)) {
+        rdma_soft_receive_ring(ring, round);
     }
-    if (pass->woken_count) {
-        rdma_soft_renew_budget(pass);
-        rdma_soft_run_woken(pass);
+    if (round->woken_count) {
+        rdma_soft_renew_budget(round);
+        rdma_soft_run_woken(round);
     }
-    if (rdma_soft_has_senders(&lane->link)) {
-        rdma_soft_run_link(pass, &lane->link);
+    if (rdma_soft_has_senders(&ring->link)) {
+        rdma_soft_run_link(round, &ring->link);
     }
 }
 
 /* Returns whether a bulk lane has work. */
-static bool serve_express_lanes(SoftBackend *soft, SoftPass *pass, bool by_vcpu)
+static bool serve_priority_rings(SoftBackend *soft, SoftPollRound *round,
+                                 bool by_vcpu)
 {
     bool bulk = false;
     SoftPeer *peer;
 
     FOREACH_ACTIVE_PEER(peer, soft)
     {
-        if (!by_vcpu && peer->parked) {
-            peer->parked = false;
-            rdma_fabric_peer_listen(peer->rings, false, false);
+        if (!by_vcpu && peer->notify_enabled) {
+            peer->notify_enabled = false;
+            rdma_fabric_peer_listen(peer->connection, false, false);
         }
-        serve_lane(&peer->lanes[FABRIC_EXPRESS], pass);
+        serve_ring(&peer->rings[FABRIC_PRIORITY], round);
         bulk |= has_bulk_work(peer);
     }
     return bulk;
 }
 
-static RDMA_APART void serve_bulk_lanes(SoftBackend *soft, SoftPass *pass)
+static RDMA_APART void serve_bulk_rings(SoftBackend *soft, SoftPollRound *round)
 {
     SoftPeer *peer;
 
     FOREACH_ACTIVE_PEER(peer, soft)
     {
         if (has_bulk_work(peer)) {
-            serve_lane(&peer->lanes[FABRIC_BULK], pass);
+            serve_ring(&peer->rings[FABRIC_BULK], round);
         }
     }
     /* A short message may be what ended that. */
     peer = RDMA_LOAD(soft->recent_peer);
     if (peer) {
-        serve_lane(&peer->lanes[FABRIC_EXPRESS], pass);
+        serve_ring(&peer->rings[FABRIC_PRIORITY], round);
     }
 }
 
-static bool may_stop_early(SoftBackend *soft, SoftPass *pass, bool by_vcpu,
-                           uint32_t completions)
+static bool may_stop_early(SoftBackend *soft, SoftPollRound *round,
+                           bool by_vcpu, uint32_t completions)
 {
     return by_vcpu && completions != rdma_thread(soft->base.dev)->completions &&
-           ++pass->early_stops % PASSES_PER_FULL_PASS;
+           ++round->early_stops % ROUNDS_PER_FULL_ROUND;
 }
 
-static RDMA_APART RDMA_FLATTEN void serve_all(SoftBackend *soft, SoftPass *pass,
-                                              bool by_vcpu)
+static RDMA_APART RDMA_FLATTEN void
+serve_all(SoftBackend *soft, SoftPollRound *round, bool by_vcpu)
 {
     uint32_t completions = rdma_thread(soft->base.dev)->completions;
-    bool bulk = soft->peers_usable && serve_express_lanes(soft, pass, by_vcpu);
+    bool bulk =
+        soft->peers_usable && serve_priority_rings(soft, round, by_vcpu);
 
     if (socket_is_active(soft)) {
-        rdma_soft_serve_socket(soft, pass);
+        rdma_soft_serve_socket(soft, round);
     }
-    if (bulk && !may_stop_early(soft, pass, by_vcpu, completions)) {
-        serve_bulk_lanes(soft, pass);
+    if (bulk && !may_stop_early(soft, round, by_vcpu, completions)) {
+        serve_bulk_rings(soft, round);
     }
     if (rdma_soft_has_senders(&soft->loopback) && !soft->base.dev->paused) {
-        rdma_soft_run_link(pass, &soft->loopback);
+        rdma_soft_run_link(round, &soft->loopback);
     }
 }
 
@@ -156,20 +158,20 @@ static RDMA_APART RDMA_FLATTEN RdmaServed serve(SoftBackend *soft, bool by_vcpu)
 {
     uint32_t completions = rdma_thread(soft->base.dev)->completions;
     SoftPeer *recent = RDMA_LOAD(soft->recent_peer);
-    SoftPass *pass = rdma_soft_begin_pass(soft);
+    SoftPollRound *round = rdma_soft_begin_round(soft);
 
     if (recent && soft->peers_usable &&
-        rdma_fabric_is_readable(recent->lanes[FABRIC_EXPRESS].reader)) {
-        rdma_soft_lane_receive(&recent->lanes[FABRIC_EXPRESS], pass);
-        rdma_soft_renew_budget(pass);
+        rdma_fabric_is_readable(recent->rings[FABRIC_PRIORITY].reader)) {
+        rdma_soft_receive_ring(&recent->rings[FABRIC_PRIORITY], round);
+        rdma_soft_renew_budget(round);
     }
-    if (!may_stop_early(soft, pass, by_vcpu, completions)) {
-        serve_all(soft, pass, by_vcpu);
+    if (!may_stop_early(soft, round, by_vcpu, completions)) {
+        serve_all(soft, round, by_vcpu);
     }
-    rdma_soft_end_pass(pass);
-    return pass->bytes_moved >= BULK_BYTES ? RDMA_SERVED_BULK :
-           pass->bytes_moved               ? RDMA_SERVED_SOME :
-                                             RDMA_SERVED_NOTHING;
+    rdma_soft_end_round(round);
+    return round->bytes_moved >= BULK_BYTES ? RDMA_SERVED_BULK :
+           round->bytes_moved               ? RDMA_SERVED_SOME :
+                                              RDMA_SERVED_NOTHING;
 }
 
 RDMA_FLATTEN RdmaServed rdma_soft_serve(RdmaBackend *backend, bool by_vcpu)
@@ -177,22 +179,22 @@ RDMA_FLATTEN RdmaServed rdma_soft_serve(RdmaBackend *backend, bool by_vcpu)
     SoftBackend *soft = (SoftBackend *)backend;
 
     return (soft->peers_usable && soft->peers_end &&
-            any_peer_has_work(soft, rdma_soft_pass(soft))) ||
+            any_peer_has_work(soft, rdma_soft_this_round(soft))) ||
                    rdma_soft_has_senders(&soft->loopback) ||
                    socket_is_active(soft) ?
                serve(soft, by_vcpu) :
                RDMA_SERVED_NOTHING;
 }
 
-static bool park_peer(SoftBackend *soft, SoftPeer *peer)
+static bool enable_peer_notify(SoftBackend *soft, SoftPeer *peer)
 {
     __atomic_fetch_and(&soft->active_peers[peer->index / 64],
                        ~(1ULL << peer->index % 64), __ATOMIC_SEQ_CST);
-    peer->parked = true;
+    peer->notify_enabled = true;
     rdma_fabric_peer_listen(
-        peer->rings, true,
-        rdma_soft_has_senders(&peer->lanes[FABRIC_EXPRESS].link) ||
-            rdma_soft_has_senders(&peer->lanes[FABRIC_BULK].link));
+        peer->connection, true,
+        rdma_soft_has_senders(&peer->rings[FABRIC_PRIORITY].link) ||
+            rdma_soft_has_senders(&peer->rings[FABRIC_BULK].link));
     if (rdma_soft_peer_is_ready(peer)) {
         rdma_soft_activate_peer(peer);
         return false;
@@ -209,9 +211,10 @@ bool rdma_soft_enable_notify(RdmaBackend *backend, bool all)
     FOREACH_ACTIVE_PEER(peer, soft)
     {
         if (!RDMA_TAKE(peer->moved) || all) {
-            idle &= park_peer(soft, peer);
+            idle &= enable_peer_notify(soft, peer);
         }
     }
-    return (!soft->socket.lent || rdma_soft_socket_enable_notify(soft, all)) &&
+    return (!soft->socket.attached ||
+            rdma_soft_socket_enable_notify(soft, all)) &&
            idle;
 }

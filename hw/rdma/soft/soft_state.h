@@ -22,7 +22,7 @@
 typedef struct SoftPeer SoftPeer;
 
 /* One thread's bounded stretch of receiving and sending. */
-struct SoftPass {
+struct SoftPollRound {
     bool open;
     int32_t packets_left;
     int32_t bytes_left;
@@ -62,7 +62,7 @@ struct SoftBackend {
     uint64_t active_peers[SOFT_PEER_WORDS]; /* the others are parked */
     SoftPeer *recent_peer; /* the latest with a short message */
     uint32_t kept_packets; /* by rules */
-    uint32_t short_runs; /* how many more, as short messages are about */
+    uint32_t short_bursts; /* how many more, as short messages are about */
 
     SoftLink loopback;
     SoftLink netdev;
@@ -71,12 +71,12 @@ struct SoftBackend {
     SoftStall stall;
     SoftInterfaces interfaces;
 
-    SoftPass passes[RDMA_THREADS];
+    SoftPollRound rounds[RDMA_THREADS];
 };
 
-static inline SoftPass *rdma_soft_pass(SoftBackend *soft)
+static inline SoftPollRound *rdma_soft_this_round(SoftBackend *soft)
 {
-    return &soft->passes[rdma_thread_index];
+    return &soft->rounds[rdma_thread_index];
 }
 
 #endif

@@ -70,50 +70,50 @@ static bool must_stay_plain(const SoftOutput *out)
     return loss->plain_frames_left && loss->plain_frames_left--;
 }
 
-void rdma_soft_begin_super_packet(SoftBackend *soft, const SoftOutput *out,
-                                  size_t len)
+void rdma_soft_begin_gso_frame(SoftBackend *soft, const SoftOutput *out,
+                               size_t len)
 {
-    SoftSuperPacket *super = &soft->socket.super_packet;
+    SoftGsoFrame *gso = &soft->socket.gso_frame;
 
-    super->segments = 1;
-    super->segment_bytes = roce_udp_payload_bytes(&out->pkt);
+    gso->segments = 1;
+    gso->segment_bytes = roce_udp_payload_bytes(&out->pkt);
     /* A rule may want to mark one packet, and segments share their headers. */
     if (soft->socket.socket.config.takes_gso &&
         !rdma_soft_has_packet_faults(soft->base.dev) &&
         rdma_soft_may_be_segment(&out->pkt) && !must_stay_plain(out) &&
-        super->segment_bytes >= SHORTEST_SEGMENT_BYTES) {
-        super->sender = out->sender;
-        super->frame_header_bytes = len - super->segment_bytes;
-        roce_mask_headers(&super->headers, out->pkt.ip_header);
+        gso->segment_bytes >= SHORTEST_SEGMENT_BYTES) {
+        gso->sender = out->sender;
+        gso->frame_header_bytes = len - gso->segment_bytes;
+        roce_mask_headers(&gso->headers, out->pkt.ip_header);
     }
 }
 
 bool rdma_soft_open_segment(SoftBackend *soft, SoftOutput *out)
 {
-    SoftSuperPacket *super = &soft->socket.super_packet;
+    SoftGsoFrame *gso = &soft->socket.gso_frame;
     size_t len, bytes;
     uint8_t *packet;
 
-    if (super->sender != out->sender || !rdma_soft_may_be_segment(&out->pkt)) {
+    if (gso->sender != out->sender || !rdma_soft_may_be_segment(&out->pkt)) {
         return false;
     }
     packet = rdma_socket_last_frame(&soft->socket.socket, &len);
     bytes = roce_udp_payload_bytes(&out->pkt);
-    if (bytes > super->segment_bytes || len + bytes > ROCE_MAX_GSO_BYTES) {
+    if (bytes > gso->segment_bytes || len + bytes > ROCE_MAX_GSO_BYTES) {
         return false;
     }
-    out->segment = super->segments;
+    out->segment = gso->segments;
     out->place = out->sink.at = packet + len + roce_transport_bytes(&out->pkt);
     return true;
 }
 
 size_t rdma_soft_finish_segment(SoftBackend *soft, SoftOutput *out)
 {
-    SoftSuperPacket *super = &soft->socket.super_packet;
+    SoftGsoFrame *gso = &soft->socket.gso_frame;
     RdmaThread *thread = rdma_thread(soft->base.dev);
     size_t bytes = roce_udp_payload_bytes(&out->pkt), len;
 
-    roce_encode_segment(&super->headers, out->segment, &out->pkt, out->place,
+    roce_encode_segment(&gso->headers, out->segment, &out->pkt, out->place,
                         rdma_soft_payload_of(out));
     /* The frame before it has passed the other checks. */
     if (RDMA_LOAD(soft->base.dev->ram.lost)) {
@@ -125,27 +125,27 @@ size_t rdma_soft_finish_segment(SoftBackend *soft, SoftOutput *out)
         watch_second_segment(out);
     }
     thread->stats[RDMA_STAT_tx_packets]++;
-    thread->stats[RDMA_STAT_tx_bytes] += super->frame_header_bytes + bytes;
+    thread->stats[RDMA_STAT_tx_bytes] += gso->frame_header_bytes + bytes;
     rdma_socket_extend(&soft->socket.socket, bytes);
     rdma_socket_last_frame(&soft->socket.socket, &len);
-    if (++super->segments == ROCE_MAX_SEGMENTS ||
-        bytes < super->segment_bytes || len + bytes > ROCE_MAX_GSO_BYTES) {
-        rdma_soft_seal_super_packet(soft);
+    if (++gso->segments == ROCE_MAX_SEGMENTS || bytes < gso->segment_bytes ||
+        len + bytes > ROCE_MAX_GSO_BYTES) {
+        rdma_soft_seal_gso_frame(soft);
     }
     return bytes;
 }
 
-void rdma_soft_seal_super_packet(SoftBackend *soft)
+void rdma_soft_seal_gso_frame(SoftBackend *soft)
 {
-    SoftSuperPacket *super = &soft->socket.super_packet;
+    SoftGsoFrame *gso = &soft->socket.gso_frame;
     const RdmaSocket *socket = &soft->socket.socket;
 
-    if (g_steal_pointer(&super->sender) && super->segments > 1) {
+    if (g_steal_pointer(&gso->sender) && gso->segments > 1) {
         size_t len;
         uint8_t *packet = rdma_socket_last_frame(socket, &len);
 
         roce_seal_gso_frame(packet, socket->config.header_bytes, len,
-                            super->segment_bytes);
+                            gso->segment_bytes);
         rdma_thread(soft->base.dev)->stats[RDMA_STAT_tx_super_packets]++;
     }
 }

@@ -214,7 +214,7 @@ RoceInterface rdma_soft_interface_for(SoftBackend *soft, const RdmaRoute *route)
 {
     RoceInterface interface =
         look_up(soft, &route->sgid, route->sgid_index, &route->dgid,
-                &rdma_soft_pass(soft)->sent_from);
+                &rdma_soft_this_round(soft)->sent_from);
 
     for (unsigned i = 0; i < interface.tag_count && route->service_level; i++) {
         interface.tags[i] &= ~ROCE_TAG_PRIORITY;
@@ -249,7 +249,7 @@ bool rdma_soft_interface_takes(SoftBackend *soft, const uint8_t *frame,
     RoceInterface sender = roce_sender_of(frame, pkt->ip_header - frame);
     RoceInterface ours =
         look_up(soft, &pkt->dgid, sender.tag_count ? LAST_INDEX : FIRST_INDEX,
-                &pkt->sgid, &rdma_soft_pass(soft)->received_on);
+                &pkt->sgid, &rdma_soft_this_round(soft)->received_on);
 
     return roce_same_vlan(&sender, &ours) &&
            (same_mac(frame, ours.mac) || rdma_soft_has_mac(soft, frame));

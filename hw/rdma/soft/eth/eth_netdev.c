@@ -98,18 +98,18 @@ static bool netdev_has_room(SoftLink *link)
     return !link->soft->netdev_full && host_may_send(link);
 }
 
-static bool netdev_open(SoftLink *link, SoftOutput *out)
+static bool netdev_reserve(SoftLink *link, SoftOutput *out)
 {
-    rdma_soft_open_frame(link->soft, out, out->pass->frame);
+    rdma_soft_open_frame(link->soft, out, out->round->frame);
     return out->final ? host_may_send(link) : netdev_has_room(link);
 }
 
-static void netdev_transmit(SoftLink *link, SoftOutput *out)
+static void netdev_commit(SoftLink *link, SoftOutput *out)
 {
     RdmaDevice *dev = link->soft->base.dev;
     size_t len = rdma_soft_finish_frame(link->soft, out);
 
-    if (len && !dev->host_ops->send_frame(dev->host, out->pass->frame, len)) {
+    if (len && !dev->host_ops->send_frame(dev->host, out->round->frame, len)) {
         link->soft->netdev_full = true;
         rdma_stats_note(dev, RDMA_STAT_tx_link_full, out->pkt.source_qpn, 0);
     }
@@ -132,12 +132,12 @@ static void netdev_activate(SoftLink *link)
 
 const SoftLinkOps rdma_soft_netdev_ops = {
     .has_room = netdev_has_room,
-    .open = netdev_open,
-    .transmit = netdev_transmit,
+    .reserve = netdev_reserve,
+    .commit = netdev_commit,
     .cancel = netdev_cancel,
     .activate = netdev_activate,
     .window_scale = 1,
-    .is_netdev = true,
+    .lossy = true,
 };
 
 /* The guest's kernel drops it in silence. */

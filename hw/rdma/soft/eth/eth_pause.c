@@ -69,7 +69,8 @@ static void send_rnr_nak(SoftQp *sqp, uint32_t psn)
     const uint8_t *frame;
     size_t len;
 
-    rdma_soft_open_frame(sqp->soft, &out, rdma_soft_pass(sqp->soft)->frame);
+    rdma_soft_open_frame(sqp->soft, &out,
+                         rdma_soft_this_round(sqp->soft)->frame);
     frame = rdma_soft_encode_frame(&out, &len);
     if (dev->host_ops->send_while_paused(dev->host, frame, len)) {
         rdma_soft_note(sqp, RDMA_STAT_tx_rnr_naks, psn);

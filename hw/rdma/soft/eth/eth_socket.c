@@ -34,20 +34,20 @@ static void activate(SoftLink *link)
 /* With the lock for sending. */
 static void send_queued(SoftBackend *soft)
 {
-    SoftSocket *lent = &soft->socket;
-    size_t before = rdma_socket_unsent(&lent->socket), left;
+    SoftSocket *sock = &soft->socket;
+    size_t before = rdma_socket_unsent(&sock->socket), left;
 
-    rdma_soft_seal_super_packet(soft);
-    rdma_socket_flush(&lent->socket);
-    left = rdma_socket_unsent(&lent->socket);
-    lent->own_bytes -= MIN(lent->own_bytes, before - left);
+    rdma_soft_seal_gso_frame(soft);
+    rdma_socket_flush(&sock->socket);
+    left = rdma_socket_unsent(&sock->socket);
+    sock->own_bytes -= MIN(sock->own_bytes, before - left);
     if (before != left) {
-        RDMA_SET(lent->moved, true);
+        RDMA_SET(sock->moved, true);
     }
-    if (RDMA_LOAD(lent->backed_up) == !!left) {
+    if (RDMA_LOAD(sock->backed_up) == !!left) {
         return;
     }
-    RDMA_STORE(lent->backed_up, left > 0);
+    RDMA_STORE(sock->backed_up, left > 0);
     RDMA_STORE(soft->base.dev->polling.socket_events,
                POLLIN | (left ? POLLOUT : 0));
     if (left) {
@@ -66,12 +66,12 @@ static void socket_flush(SoftLink *link)
 
 static bool socket_has_room(SoftLink *link)
 {
-    SoftSocket *lent = &link->soft->socket;
+    SoftSocket *sock = &link->soft->socket;
     bool room;
 
-    rdma_lock(&lent->sending);
-    room = !lent->backed_up || lent->own_bytes < BATCH_BYTES;
-    rdma_unlock(&lent->sending);
+    rdma_lock(&sock->sending);
+    room = !sock->backed_up || sock->own_bytes < BATCH_BYTES;
+    rdma_unlock(&sock->sending);
     return room;
 }
 
@@ -91,25 +91,25 @@ static void leave_payload_in_place(SoftOutput *out)
     }
 }
 
-static bool socket_open(SoftLink *link, SoftOutput *out)
+static bool socket_reserve(SoftLink *link, SoftOutput *out)
 {
-    SoftSocket *lent = &link->soft->socket;
+    SoftSocket *sock = &link->soft->socket;
     uint8_t *frame;
 
-    rdma_lock(&lent->sending);
+    rdma_lock(&sock->sending);
     if (rdma_soft_open_segment(link->soft, out)) {
         leave_payload_in_place(out);
         return true;
     }
-    rdma_soft_seal_super_packet(link->soft);
-    if (lent->own_bytes >= BATCH_BYTES) {
+    rdma_soft_seal_gso_frame(link->soft);
+    if (sock->own_bytes >= BATCH_BYTES) {
         send_queued(link->soft);
     }
-    frame = lent->own_bytes < BATCH_BYTES || out->final ?
-                rdma_socket_next_frame(&lent->socket) :
+    frame = sock->own_bytes < BATCH_BYTES || out->final ?
+                rdma_socket_next_frame(&sock->socket) :
                 NULL;
     if (!frame) {
-        rdma_unlock(&lent->sending);
+        rdma_unlock(&sock->sending);
         return false;
     }
     rdma_soft_open_frame(link->soft, out, frame);
@@ -117,32 +117,32 @@ static bool socket_open(SoftLink *link, SoftOutput *out)
     return true;
 }
 
-static RDMA_FLATTEN void socket_transmit(SoftLink *link, SoftOutput *out)
+static RDMA_FLATTEN void socket_commit(SoftLink *link, SoftOutput *out)
 {
-    SoftSocket *lent = &link->soft->socket;
+    SoftSocket *sock = &link->soft->socket;
     size_t len = out->segment ? rdma_soft_finish_segment(link->soft, out) :
                                 rdma_soft_finish_frame(link->soft, out);
 
     if (len && !out->segment) {
-        rdma_socket_queue(&lent->socket, len);
-        rdma_soft_begin_super_packet(link->soft, out, len);
+        rdma_socket_queue(&sock->socket, len);
+        rdma_soft_begin_gso_frame(link->soft, out, len);
     }
     /* A pass does not end in a short super-packet. */
-    out->pass->packets_left += out->segment && len > SOFT_SHORT_BYTES;
-    if (out->segment && lent->super_packet.sender) {
-        out->pass->bytes_left = MAX(out->pass->bytes_left, (int32_t)len);
+    out->round->packets_left += out->segment && len > SOFT_SHORT_BYTES;
+    if (out->segment && sock->gso_frame.sender) {
+        out->round->bytes_left = MAX(out->round->bytes_left, (int32_t)len);
     }
-    lent->own_bytes += len;
-    RDMA_SET(lent->used, true);
-    rdma_unlock(&lent->sending);
+    sock->own_bytes += len;
+    RDMA_SET(sock->used, true);
+    rdma_unlock(&sock->sending);
 }
 
 #define SOCKET_OPS(scale) \
     { \
-        .has_room = socket_has_room, .open = socket_open, \
-        .transmit = socket_transmit, .cancel = socket_cancel, \
+        .has_room = socket_has_room, .reserve = socket_reserve, \
+        .commit = socket_commit, .cancel = socket_cancel, \
         .flush = socket_flush, .activate = activate, .window_scale = (scale), \
-        .is_netdev = true \
+        .lossy = true \
     }
 
 static const SoftLinkOps socket_ops = SOCKET_OPS(1);
@@ -153,13 +153,13 @@ bool rdma_soft_send_ethernet(RdmaBackend *backend, const struct iovec *iov,
                              int count)
 {
     SoftBackend *soft = (SoftBackend *)backend;
-    SoftSocket *lent = &soft->socket;
+    SoftSocket *sock = &soft->socket;
     size_t len = 0;
     uint8_t *frame;
 
-    rdma_lock(&lent->sending);
-    rdma_soft_seal_super_packet(soft);
-    frame = rdma_socket_next_frame(&lent->socket);
+    rdma_lock(&sock->sending);
+    rdma_soft_seal_gso_frame(soft);
+    frame = rdma_socket_next_frame(&sock->socket);
     for (int i = 0; frame && i < count; i++) {
         if (iov[i].iov_len > RDMA_SOCKET_MAX_FRAME - len) {
             frame = NULL;
@@ -169,10 +169,10 @@ bool rdma_soft_send_ethernet(RdmaBackend *backend, const struct iovec *iov,
         }
     }
     if (frame) {
-        rdma_socket_queue(&lent->socket, len);
+        rdma_socket_queue(&sock->socket, len);
         send_queued(soft);
     }
-    rdma_unlock(&lent->sending);
+    rdma_unlock(&sock->sending);
     return frame;
 }
 
@@ -184,52 +184,52 @@ static RDMA_FLATTEN void handle_frame(void *opaque, uint8_t *frame, size_t len)
     if (rdma_soft_receive_packet(
             &soft->base, frame, soft->socket.socket.config.header_bytes, len)) {
         RDMA_SET(soft->socket.used, true);
-        rdma_soft_spend(rdma_soft_pass(soft), len);
+        rdma_soft_spend(rdma_soft_this_round(soft), len);
     }
 }
 
-RDMA_APART void rdma_soft_serve_socket(SoftBackend *soft, SoftPass *pass)
+RDMA_APART void rdma_soft_serve_socket(SoftBackend *soft, SoftPollRound *round)
 {
-    SoftSocket *lent = &soft->socket;
+    SoftSocket *sock = &soft->socket;
     RdmaDevice *dev = soft->base.dev;
 
-    if (rdma_trylock(&lent->receiving)) {
-        if (!lent->ended &&
-            !rdma_socket_receive(&lent->socket, handle_frame, soft)) {
-            RDMA_STORE(lent->ended, true);
+    if (rdma_trylock(&sock->receiving)) {
+        if (!sock->ended &&
+            !rdma_socket_receive(&sock->socket, handle_frame, soft)) {
+            RDMA_STORE(sock->ended, true);
             dev->host_ops->pass_frame(dev->host, NULL, 0);
         }
-        rdma_unlock(&lent->receiving);
+        rdma_unlock(&sock->receiving);
     }
-    if (RDMA_LOAD(lent->backed_up)) {
+    if (RDMA_LOAD(sock->backed_up)) {
         socket_flush(&soft->netdev);
     }
-    rdma_soft_renew_budget(pass);
-    rdma_soft_run_woken(pass);
+    rdma_soft_renew_budget(round);
+    rdma_soft_run_woken(round);
     if (!dev->paused && rdma_soft_has_senders(&soft->netdev)) {
-        rdma_soft_run_link(pass, &soft->netdev);
+        rdma_soft_run_link(round, &soft->netdev);
     }
 }
 
 bool rdma_soft_socket_enable_notify(SoftBackend *soft, bool even_if_busy)
 {
-    SoftSocket *lent = &soft->socket;
+    SoftSocket *sock = &soft->socket;
     bool backed_up;
 
-    if (!RDMA_LOAD(lent->active) || (RDMA_TAKE(lent->moved) && !even_if_busy)) {
+    if (!RDMA_LOAD(sock->active) || (RDMA_TAKE(sock->moved) && !even_if_busy)) {
         return true;
     }
-    RDMA_STORE(lent->active, false);
+    RDMA_STORE(sock->active, false);
     rdma_fence();
-    backed_up = RDMA_LOAD(lent->backed_up);
+    backed_up = RDMA_LOAD(sock->backed_up);
     if (!backed_up && !soft->base.dev->paused &&
         rdma_soft_has_senders(&soft->netdev)) {
-        RDMA_STORE(lent->active, true);
+        RDMA_STORE(sock->active, true);
         return false;
     }
-    if (!RDMA_LOAD(lent->ended)) {
+    if (!RDMA_LOAD(sock->ended)) {
         rdma_epoll_control(rdma_engine_epoll(soft->base.dev->engine),
-                           EPOLL_CTL_MOD, &lent->watch,
+                           EPOLL_CTL_MOD, &sock->watch,
                            EPOLLONESHOT | EPOLLIN | (backed_up ? EPOLLOUT : 0));
     }
     return true;
@@ -244,27 +244,27 @@ bool rdma_soft_attach_socket(RdmaBackend *backend,
                              const RdmaSocketConfig *config)
 {
     SoftBackend *soft = (SoftBackend *)backend;
-    SoftSocket *lent = &soft->socket;
+    SoftSocket *sock = &soft->socket;
     RdmaDevice *dev = backend->dev;
 
-    if (!dev->engine || !rdma_socket_init(&lent->socket, config)) {
+    if (!dev->engine || !rdma_socket_init(&sock->socket, config)) {
         return false;
     }
-    lent->watch.fd = config->fd;
+    sock->watch.fd = config->fd;
     /* The engine may be about to call back for the last loan. */
-    if (!lent->watch.ready) {
-        lent->watch = (RdmaWatch){ lent->watch.fd, socket_ready, lent };
+    if (!sock->watch.ready) {
+        sock->watch = (RdmaWatch){ sock->watch.fd, socket_ready, sock };
     }
     if (!rdma_epoll_control(rdma_engine_epoll(dev->engine), EPOLL_CTL_ADD,
-                            &lent->watch, EPOLLONESHOT)) {
-        rdma_socket_destroy(&lent->socket);
+                            &sock->watch, EPOLLONESHOT)) {
+        rdma_socket_destroy(&sock->socket);
         return false;
     }
-    lent->lent = lent->used = true;
-    lent->ended = lent->backed_up = soft->netdev_full = false;
-    lent->own_bytes = 0;
+    sock->attached = sock->used = true;
+    sock->ended = sock->backed_up = soft->netdev_full = false;
+    sock->own_bytes = 0;
     soft->netdev.ops = config->takes_gso ? &offload_ops : &socket_ops;
-    RDMA_STORE(dev->polling.socket, lent->watch.fd);
+    RDMA_STORE(dev->polling.socket, sock->watch.fd);
     RDMA_STORE(dev->polling.socket_events, POLLIN);
     RDMA_STORE(dev->polling.has_socket, true);
     activate(&soft->netdev);
@@ -284,19 +284,19 @@ static void pass_to_host(void *opaque, uint8_t *frame, size_t len)
 GBytes *rdma_soft_detach_socket(RdmaBackend *backend, bool force)
 {
     SoftBackend *soft = (SoftBackend *)backend;
-    SoftSocket *lent = &soft->socket;
+    SoftSocket *sock = &soft->socket;
     RdmaDevice *dev = backend->dev;
     GBytes *unread;
 
-    if ((RDMA_TAKE(lent->used) || lent->backed_up) && !force) {
+    if ((RDMA_TAKE(sock->used) || sock->backed_up) && !force) {
         return NULL;
     }
     rdma_epoll_control(rdma_engine_epoll(dev->engine), EPOLL_CTL_DEL,
-                       &lent->watch, 0);
-    rdma_socket_drain(&lent->socket, pass_to_host, dev);
-    unread = g_bytes_new(lent->socket.input, lent->socket.unread);
-    rdma_socket_destroy(&lent->socket);
-    lent->lent = false;
+                       &sock->watch, 0);
+    rdma_socket_drain(&sock->socket, pass_to_host, dev);
+    unread = g_bytes_new(sock->socket.input, sock->socket.unread);
+    rdma_socket_destroy(&sock->socket);
+    sock->attached = false;
     soft->netdev.ops = &rdma_soft_netdev_ops;
     RDMA_STORE(dev->polling.has_socket, false);
     dev->host_ops->schedule(dev->host);

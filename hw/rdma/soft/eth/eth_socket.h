@@ -14,13 +14,13 @@
 #include "hw/rdma/util/rdma_epoll.h"
 
 typedef struct SoftSocket {
-    bool lent;
+    bool attached;
     RdmaWatch watch;
     RdmaSocket socket;
     RdmaLock receiving;
     RdmaLock sending;
     size_t own_bytes; /* RDMA's share of what is unsent */
-    SoftSuperPacket super_packet;
+    SoftGsoFrame gso_frame;
 
     /* Atomic. */
     bool active; /* not parked */
@@ -37,7 +37,7 @@ GBytes *rdma_soft_detach_socket(RdmaBackend *backend, bool force);
 bool rdma_soft_send_ethernet(RdmaBackend *backend, const struct iovec *iov,
                              int count);
 
-void rdma_soft_serve_socket(SoftBackend *soft, SoftPass *pass);
+void rdma_soft_serve_socket(SoftBackend *soft, SoftPollRound *round);
 bool rdma_soft_socket_enable_notify(SoftBackend *soft, bool even_if_busy);
 
 #endif

@@ -27,7 +27,7 @@ static uint64_t end_of(const RdmaSendWr *wr)
 /* The guest may reuse the buffer as soon as it sees the completion. */
 RDMA_COLD void rdma_soft_fail_oldest(SoftQp *sqp, RdmaStatus status)
 {
-    rdma_soft_revoke_loans_of_qp(sqp);
+    rdma_soft_revoke_qp(sqp);
     rdma_qp_complete_send(sqp->qp, status);
 }
 
@@ -48,7 +48,7 @@ bool rdma_soft_retire(SoftQp *sqp)
             req->current = wr->next;
         }
         if (wr->sequence.lent) {
-            rdma_soft_revoke_loans_of_request(sqp, wr);
+            rdma_soft_revoke_request(sqp, wr);
         }
         rdma_qp_complete_send(sqp->qp, RDMA_STATUS_OK);
     }

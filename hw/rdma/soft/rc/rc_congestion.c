@@ -49,7 +49,7 @@ RDMA_COLD bool rdma_soft_make_cnp(SoftQp *sqp, SoftOutput *out)
     out->pkt.kind = ROCE_CNP;
     out->pkt.position = ROCE_ONLY;
     out->pkt.length = CNP_BYTES;
-    if (!rdma_soft_open(out)) {
+    if (!rdma_soft_reserve(out)) {
         return false;
     }
     sqp->congestion.cnp_due = false;

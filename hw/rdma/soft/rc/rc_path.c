@@ -92,7 +92,7 @@ static void charge(SoftQp *sqp)
 {
     const SoftRequester *req = &sqp->requester;
     SoftFlight *flight = &sqp->flight;
-    bool counts = rdma_soft_is_on_netdev(sqp) || req->pending_rd_atomic;
+    bool counts = rdma_soft_is_lossy(sqp) || req->pending_rd_atomic;
     uint32_t packets =
         counts && !flight->overdue ? req->next - req->unacked : 0;
 
@@ -112,7 +112,7 @@ static void call_next_and_unlock(SoftPath *path)
     }
     rdma_unlock(&path->lock);
     if (sender) {
-        rdma_soft_pass_to_link(sender);
+        rdma_soft_move_to_link(sender);
     }
 }
 
@@ -244,7 +244,7 @@ RDMA_APART void rdma_soft_path_answered(SoftQp *sqp, uint32_t packets,
     SoftFlight *flight = &sqp->flight;
     SoftPath *path = sqp->path;
 
-    if (packets && rdma_soft_is_on_netdev(sqp) && oldest_is_jumbo(sqp->qp)) {
+    if (packets && rdma_soft_is_lossy(sqp) && oldest_is_jumbo(sqp->qp)) {
         RDMA_SET(path->carries_jumbo_frames, true);
     }
     rdma_lock(&path->lock);

@@ -158,7 +158,7 @@ void rdma_soft_probe_timer_expired(void *opaque)
         return;
     }
     flight->overdue = true;
-    if (rdma_soft_path_overdue(sqp) && rdma_soft_is_on_netdev(sqp) &&
+    if (rdma_soft_path_overdue(sqp) && rdma_soft_is_lossy(sqp) &&
         sqp->qp->attr.timeout && !timed_out && req->asked > req->unacked) {
         probe(sqp);
     }

@@ -203,7 +203,7 @@ RDMA_COLD void rdma_soft_nak_gap(SoftQp *sqp, uint64_t sequence)
     if (!resp->nak_sent || (sequence <= resp->latest_stray && !resp->nak_due)) {
         resp->nak_sent = true;
         resp->nak_due = ROCE_NAK_SEQUENCE;
-        resp->nak_repeats_left = rdma_soft_is_on_netdev(sqp) ? NAK_REPEATS : 0;
+        resp->nak_repeats_left = rdma_soft_is_lossy(sqp) ? NAK_REPEATS : 0;
     }
     resp->latest_stray = sequence;
     start_nak_timer(sqp);
@@ -269,14 +269,14 @@ make_reply_packet(SoftQp *sqp, SoftReply *reply, SoftOutput *out)
     uint8_t nak;
 
     pkt->kind = reply->atomic ? ROCE_ATOMIC_ACK : ROCE_READ_RESPONSE;
-    pkt->packets = rdma_soft_run_packets(sqp, reply->end - reply->next);
+    pkt->packets = rdma_soft_burst_packets(sqp, reply->end - reply->next);
     pkt->length = MIN(pkt->packets * mtu, reply->length - offset);
     pkt->position = roce_position(reply->next == reply->from,
                                   reply->next + pkt->packets == reply->end);
     out->link = sqp->link;
     out->key = reply->rkey;
     out->request = NULL;
-    if (!rdma_soft_open(out)) {
+    if (!rdma_soft_reserve(out)) {
         return false;
     }
     nak = pkt->length ? read_reply_data(sqp, reply, offset, out) : 0;
@@ -330,7 +330,7 @@ static bool make_ack(SoftQp *sqp, SoftOutput *out)
     pkt->packets = 1;
     pkt->length = 0;
     out->link = sqp->link;
-    if (!rdma_soft_open(out)) {
+    if (!rdma_soft_reserve(out)) {
         return false;
     }
     pkt->syndrome = nak ?: ROCE_ACK_NO_CREDITS;

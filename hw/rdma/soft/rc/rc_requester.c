@@ -99,7 +99,7 @@ static uint64_t window_left(const SoftQp *sqp)
 }
 
 /* For a request that has no packets. Returns whether the next may follow. */
-static RDMA_APART bool pass_over(SoftQp *sqp, RdmaSendWr *wr)
+static RDMA_APART bool skip_request(SoftQp *sqp, RdmaSendWr *wr)
 {
     bool failed = wr->status != RDMA_STATUS_OK;
 
@@ -132,7 +132,7 @@ static RdmaSendWr *sendable_request(SoftQp *sqp)
         if (wr->status == RDMA_STATUS_OK && !is_local(wr)) {
             return wr;
         }
-        if (!pass_over(sqp, wr)) {
+        if (!skip_request(sqp, wr)) {
             return NULL;
         }
     }
@@ -153,7 +153,7 @@ static void make_data_packet(SoftQp *sqp, RdmaSendWr *wr, uint32_t index,
     RocePacket *pkt = &out->pkt;
     uint64_t mtu = sqp->qp->attr.mtu;
     uint32_t packets =
-        rdma_soft_run_packets(sqp, MIN(wr->sequence.count - index, most));
+        rdma_soft_burst_packets(sqp, MIN(wr->sequence.count - index, most));
     bool last = index + packets == wr->sequence.count;
 
     pkt->kind = wr->opcode == RDMA_OP_SEND ? ROCE_SEND : ROCE_WRITE;
@@ -230,10 +230,10 @@ uint32_t rdma_soft_make_request(SoftQp *sqp, RdmaSendWr *wr, uint64_t sequence,
     pkt->rkey = wr->remote.rkey;
     if (rdma_soft_is_rd_atomic(wr)) {
         span = make_reply_request(sqp, wr, index, pkt);
-        return rdma_soft_open(out) ? span : 0;
+        return rdma_soft_reserve(out) ? span : 0;
     }
     make_data_packet(sqp, wr, index, most, out);
-    if (!rdma_soft_open(out)) {
+    if (!rdma_soft_reserve(out)) {
         return 0;
     }
     if (!rdma_work_read(sqp->qp, wr, (uint64_t)index * sqp->qp->attr.mtu,
@@ -248,7 +248,7 @@ static bool has_turn(SoftQp *sqp, bool rd_atomic)
 {
     uint32_t packets;
 
-    if (sqp->flight.has_turn || !(rd_atomic || rdma_soft_is_on_netdev(sqp))) {
+    if (sqp->flight.has_turn || !(rd_atomic || rdma_soft_is_lossy(sqp))) {
         return true;
     }
     packets = rdma_soft_take_turn(sqp, window_of(sqp));
@@ -368,7 +368,7 @@ static bool send_short(SoftQp *sqp, RdmaSendWr *wr)
     /* What fills the window asks for an ACK, and so takes the long way. */
     uint8_t *place =
         payload && window_left(sqp) > 1 ?
-            rdma_soft_lane_open_short(sqp->link, &qp->attr.route, pkt.length) :
+            rdma_soft_reserve_fast(sqp->link, &qp->attr.route, pkt.length) :
             NULL;
 
     if (!place) {
@@ -382,7 +382,7 @@ static bool send_short(SoftQp *sqp, RdmaSendWr *wr)
     pkt.ack_request = needs_prompt_ack(sqp, wr);
     trace_rdma_soft_send(pkt.dest_qpn, roce_opcode_of(&pkt), pkt.psn,
                          pkt.length);
-    rdma_soft_lane_send_short(sqp->link, &pkt, place);
+    rdma_soft_commit_fast(sqp->link, &pkt, place);
     if (!rdma_timer_is_running(&req->timer)) {
         rdma_soft_start_ack_timer(sqp);
     }
@@ -394,8 +394,8 @@ bool rdma_soft_send_short(SoftQp *sqp)
     SoftRequester *req = &sqp->requester;
 
     /* Without a request in hand, all that it has fetched has been sent. */
-    if (!sqp->link->ops->takes_short_way || req->current || req->rnr_waiting ||
-        req->sender.waiting || req->sender.in_bulk_lane || sqp->lost_address ||
+    if (!sqp->link->ops->has_fast_path || req->current || req->rnr_waiting ||
+        req->sender.waiting || req->sender.in_bulk_ring || sqp->lost_address ||
         G_UNLIKELY(sqp->qp->dev->faults.active)) {
         return false;
     }

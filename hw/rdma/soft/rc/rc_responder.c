@@ -399,7 +399,7 @@ static uint8_t *find_short_target(SoftQp *sqp, const RocePacket *pkt)
                NULL;
 }
 
-bool rdma_soft_receive_short(SoftQp *sqp, const RocePacket *pkt)
+bool rdma_soft_receive_fast(SoftQp *sqp, const RocePacket *pkt)
 {
     SoftResponder *resp = &sqp->responder;
     uint8_t *ram;

@@ -13,6 +13,6 @@
 
 void rdma_soft_receive_request(SoftQp *sqp, RocePacket *pkt);
 /* For rdma_soft_deliver_short. */
-bool rdma_soft_receive_short(SoftQp *sqp, const RocePacket *pkt);
+bool rdma_soft_receive_fast(SoftQp *sqp, const RocePacket *pkt);
 
 #endif

@@ -74,7 +74,7 @@ static void warn_of_cause(const SoftQp *sqp)
 {
     const RdmaQp *qp = sqp->qp;
 
-    if (!rdma_soft_is_on_netdev(sqp)) {
+    if (!rdma_soft_is_lossy(sqp)) {
         return;
     }
     if (rdma_soft_has_stalled_for(sqp->soft, 0)) {
@@ -162,7 +162,7 @@ static bool has_timed_out(SoftQp *sqp)
     if (req->asked > req->unacked || !req->sender.waiting) {
         return req->next != req->unacked;
     }
-    if (!rdma_soft_is_on_netdev(sqp) ||
+    if (!rdma_soft_is_lossy(sqp) ||
         !rdma_soft_has_stalled_for(sqp->soft, rdma_soft_ack_timeout(sqp))) {
         return false;
     }

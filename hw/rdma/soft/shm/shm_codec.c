@@ -7,8 +7,8 @@
  */
 #include "shm_codec.h"
 
-void rdma_soft_write_run(FabricWriter *writer, const RocePacket *pkt,
-                         uint8_t *place, bool lent)
+void rdma_soft_write_burst(FabricWriter *writer, const RocePacket *pkt,
+                           uint8_t *place, bool zero_copy)
 {
     FabricHeader *header = rdma_fabric_next_header(writer);
 
@@ -18,7 +18,7 @@ void rdma_soft_write_run(FabricWriter *writer, const RocePacket *pkt,
     header->opcode = roce_opcode_of(pkt);
     header->flags = (pkt->solicited ? FABRIC_SOLICITED : 0) |
                     (pkt->ack_request ? FABRIC_ACK_REQUEST : 0) |
-                    (lent ? FABRIC_LENT : 0);
+                    (zero_copy ? FABRIC_ZERO_COPY : 0);
     header->syndrome = pkt->syndrome;
     header->revoked = 0;
     header->packets = pkt->packets;
@@ -33,7 +33,7 @@ void rdma_soft_write_run(FabricWriter *writer, const RocePacket *pkt,
     header->addr = pkt->addr;
     header->operand =
         pkt->kind == ROCE_ATOMIC_ACK ? pkt->original : pkt->swap_or_add;
-    rdma_fabric_write(writer, pkt->length, lent);
+    rdma_fabric_write(writer, pkt->length, zero_copy);
 }
 
 static uint64_t compare_of(const uint8_t *payload)
@@ -65,7 +65,7 @@ static void decode(const FabricReader *reader, const FabricHeader *header,
     pkt->packets = header->packets;
     pkt->length = header->length;
     pkt->payload = (RdmaReader){ .at = payload, .left = header->length };
-    if (header->flags & FABRIC_LENT) {
+    if (header->flags & FABRIC_ZERO_COPY) {
         pkt->payload.revoked =
             &rdma_fabric_slot(reader->memory, reader->consumed)->header.revoked;
     }
@@ -74,7 +74,7 @@ static void decode(const FabricReader *reader, const FabricHeader *header,
     pkt->ip_header = NULL;
 }
 
-bool rdma_soft_peek_run(FabricReader *reader, RocePacket *pkt)
+bool rdma_soft_peek_burst(FabricReader *reader, RocePacket *pkt)
 {
     RDMA_UNINITIALIZED FabricHeader header;
     const uint8_t *payload = rdma_fabric_peek(reader, &header);

@@ -12,12 +12,12 @@
 #include "hw/rdma/roce/roce_wire.h"
 
 /* The payload, or its list, is at `place`, as rdma_fabric_open said. */
-void rdma_soft_write_run(FabricWriter *writer, const RocePacket *pkt,
-                         uint8_t *place, bool lent);
+void rdma_soft_write_burst(FabricWriter *writer, const RocePacket *pkt,
+                           uint8_t *place, bool zero_copy);
 /*
  * False if there is none. The payload is in the ring until the run is passed
  * and released. For a lent run, that is its list, and payload.revoked is set.
  */
-bool rdma_soft_peek_run(FabricReader *reader, RocePacket *pkt);
+bool rdma_soft_peek_burst(FabricReader *reader, RocePacket *pkt);
 
 #endif

@@ -20,25 +20,25 @@ static void unlock(void *soft)
     rdma_device_unlock(((SoftBackend *)soft)->base.dev);
 }
 
-static bool add_peer(void *soft, FabricPeer *rings)
+static bool add_peer(void *soft, FabricPeer *connection)
 {
-    return rdma_soft_add_peer(soft, rings);
+    return rdma_soft_add_peer(soft, connection);
 }
 
-static void remove_peer(FabricPeer *rings)
+static void remove_peer(FabricPeer *connection)
 {
-    rdma_soft_remove_peer(rings->link);
+    rdma_soft_remove_peer(connection->link);
 }
 
-static void notified(FabricPeer *rings)
+static void notified(FabricPeer *connection)
 {
-    rdma_soft_activate_peer(rings->link);
+    rdma_soft_activate_peer(connection->link);
 }
 
-static bool drain(FabricPeer *rings)
+static bool drain(FabricPeer *connection)
 {
-    SoftPeer *peer = rings->link;
-    RdmaDevice *dev = peer->lanes[0].link.soft->base.dev;
+    SoftPeer *peer = connection->link;
+    RdmaDevice *dev = peer->rings[0].link.soft->base.dev;
 
     if (dev->host_ops->may_dma(dev->host)) {
         rdma_soft_drain_peer(peer);
@@ -50,7 +50,7 @@ static bool drain(FabricPeer *rings)
     return true;
 }
 
-static const FabricFiles *files_to_lend(void *owner)
+static const FabricFiles *ram_to_share(void *owner)
 {
     SoftBackend *soft = owner;
 
@@ -87,7 +87,7 @@ const FabricOps rdma_soft_fabric_ops = {
     .remove_peer = remove_peer,
     .notified = notified,
     .drain = drain,
-    .files_to_lend = files_to_lend,
+    .ram_to_share = ram_to_share,
     .peer_refused = peer_refused,
     .join_failed = join_failed,
 };

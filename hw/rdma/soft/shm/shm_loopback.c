@@ -24,7 +24,7 @@ static bool loopback_has_room(SoftLink *link G_GNUC_UNUSED)
 /* Of two QPs that send to each other at once, only the lower may wait. */
 static bool lock_receiver(SoftOutput *out, RdmaQp *sender, RdmaQp *receiver)
 {
-    if (!receiver || receiver == sender || receiver == out->pass->sending) {
+    if (!receiver || receiver == sender || receiver == out->round->sending) {
         out->locked = NULL;
     } else if (receiver > sender && !out->final) {
         rdma_lock(&receiver->lock);
@@ -37,7 +37,7 @@ static bool lock_receiver(SoftOutput *out, RdmaQp *sender, RdmaQp *receiver)
     return true;
 }
 
-static RDMA_FLATTEN bool loopback_open(SoftLink *link, SoftOutput *out)
+static RDMA_FLATTEN bool loopback_reserve(SoftLink *link, SoftOutput *out)
 {
     if (!lock_receiver(out, out->sender->sqp->qp,
                        rdma_qp_find(link->soft->base.dev, out->pkt.dest_qpn))) {
@@ -46,7 +46,7 @@ static RDMA_FLATTEN bool loopback_open(SoftLink *link, SoftOutput *out)
     /* A datagram's buffer is the guest's again before it arrives. */
     if (out->pkt.kind == ROCE_DATAGRAM ||
         !rdma_soft_may_read_late(out->sender->sqp)) {
-        out->sink.at = out->pass->frame;
+        out->sink.at = out->round->frame;
         out->pkt.payload =
             (RdmaReader){ .at = out->sink.at, .left = out->pkt.length };
     } else {
@@ -64,10 +64,10 @@ static void loopback_cancel(SoftLink *link G_GNUC_UNUSED, SoftOutput *out)
     }
 }
 
-static RDMA_FLATTEN void loopback_transmit(SoftLink *link, SoftOutput *out)
+static RDMA_FLATTEN void loopback_commit(SoftLink *link, SoftOutput *out)
 {
     RdmaDevice *dev = link->soft->base.dev;
-    RdmaQp *outer = out->pass->sending;
+    RdmaQp *outer = out->round->sending;
     RocePacket *pkt = &out->pkt;
 
     pkt->pkey = RDMA_DEFAULT_PKEY;
@@ -76,10 +76,10 @@ static RDMA_FLATTEN void loopback_transmit(SoftLink *link, SoftOutput *out)
     pkt->ip_header = NULL;
     rdma_thread(dev)->stats[RDMA_STAT_loopback_packets] += pkt->packets;
     rdma_thread(dev)->stats[RDMA_STAT_loopback_bytes] += pkt->length;
-    out->pass->sending = out->sender->sqp->qp;
+    out->round->sending = out->sender->sqp->qp;
     rdma_soft_deliver_to(dev, out->locked ?: rdma_qp_find(dev, pkt->dest_qpn),
                          pkt, out->route);
-    out->pass->sending = outer;
+    out->round->sending = outer;
     loopback_cancel(link, out);
 }
 
@@ -90,11 +90,11 @@ static void loopback_activate(SoftLink *link)
 
 const SoftLinkOps rdma_soft_loopback_ops = {
     .has_room = loopback_has_room,
-    .open = loopback_open,
-    .transmit = loopback_transmit,
+    .reserve = loopback_reserve,
+    .commit = loopback_commit,
     .cancel = loopback_cancel,
     .activate = loopback_activate,
-    .run_bytes = SOFT_LOOPBACK_RUN_BYTES,
+    .burst_bytes = SOFT_LOOPBACK_BURST_BYTES,
     .window_scale = SOFT_RELIABLE_WINDOW_SCALE,
     .peer_delays_acks = true,
     .unlimited = true,

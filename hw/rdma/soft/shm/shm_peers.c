@@ -16,11 +16,11 @@
 #include "shm_zero_copy.h"
 
 /* Enough for full rings, which a peer that goes on writing cannot prolong. */
-#define DRAIN_PASSES 64
+#define DRAIN_ROUNDS 64
 
 static SoftBackend *backend_of(const SoftPeer *peer)
 {
-    return peer->lanes[0].link.soft;
+    return peer->rings[0].link.soft;
 }
 
 void rdma_soft_activate_peer(SoftPeer *peer)
@@ -38,21 +38,21 @@ void rdma_soft_activate_peer(SoftPeer *peer)
 bool rdma_soft_peer_is_ready(SoftPeer *peer)
 {
     return backend_of(peer)->peers_usable &&
-           (rdma_soft_lane_is_ready(&peer->lanes[FABRIC_EXPRESS]) ||
-            rdma_soft_lane_is_ready(&peer->lanes[FABRIC_BULK]));
+           (rdma_soft_ring_is_ready(&peer->rings[FABRIC_PRIORITY]) ||
+            rdma_soft_ring_is_ready(&peer->rings[FABRIC_BULK]));
 }
 
 void rdma_soft_drain_peer(SoftPeer *peer)
 {
-    for (int i = 0; i < DRAIN_PASSES && backend_of(peer)->peers_usable; i++) {
-        SoftPass *pass = rdma_soft_begin_pass(backend_of(peer));
+    for (int i = 0; i < DRAIN_ROUNDS && backend_of(peer)->peers_usable; i++) {
+        SoftPollRound *round = rdma_soft_begin_round(backend_of(peer));
 
         /* What it wakes may be for a link that is about to go. */
-        pass->open = false;
-        for (unsigned lane = 0; lane < FABRIC_LANES; lane++) {
-            rdma_soft_lane_receive(&peer->lanes[lane], pass);
+        round->open = false;
+        for (unsigned ring = 0; ring < FABRIC_RINGS; ring++) {
+            rdma_soft_receive_ring(&peer->rings[ring], round);
         }
-        rdma_soft_end_pass(pass);
+        rdma_soft_end_round(round);
     }
 }
 
@@ -61,8 +61,8 @@ SoftLink *rdma_soft_peer_link(SoftBackend *soft, const uint8_t *mac)
     for (uint32_t i = 0; i < soft->peers_end && soft->peers_usable; i++) {
         SoftPeer *peer = soft->peers[i];
 
-        if (peer && memcmp(peer->rings->mac, mac, RDMA_MAC_BYTES) == 0) {
-            return &peer->lanes[FABRIC_EXPRESS].link;
+        if (peer && memcmp(peer->connection->mac, mac, RDMA_MAC_BYTES) == 0) {
+            return &peer->rings[FABRIC_PRIORITY].link;
         }
     }
     return NULL;
@@ -99,13 +99,13 @@ void rdma_soft_rejoin(SoftBackend *soft)
     set_usable(soft, false, NULL);
     for (uint32_t i = 0; i < soft->peers_end; i++) {
         if (soft->peers[i]) {
-            g_clear_pointer(&soft->peers[i]->loans, g_free);
+            g_clear_pointer(&soft->peers[i]->descriptors, g_free);
         }
     }
     rdma_soft_follow_port(soft);
 }
 
-bool rdma_soft_add_peer(SoftBackend *soft, FabricPeer *rings)
+bool rdma_soft_add_peer(SoftBackend *soft, FabricPeer *connection)
 {
     RdmaDevice *dev = soft->base.dev;
     SoftPeer *peer = RDMA_NEW(dev, SoftPeer, 1);
@@ -116,18 +116,19 @@ bool rdma_soft_add_peer(SoftBackend *soft, FabricPeer *rings)
     while (soft->peers[peer->index]) {
         peer->index++;
     }
-    peer->rings = rings;
-    for (unsigned lane = 0; lane < FABRIC_LANES; lane++) {
-        rdma_soft_lane_init(&peer->lanes[lane], soft, peer, lane);
+    peer->connection = connection;
+    for (unsigned ring = 0; ring < FABRIC_RINGS; ring++) {
+        rdma_soft_ring_init(&peer->rings[ring], soft, peer, ring);
     }
-    peer->lanes[FABRIC_EXPRESS].link.bulk = &peer->lanes[FABRIC_BULK].link;
-    peer->loans =
-        rings->copies_once ? RDMA_NEW(dev, SoftLoan, FABRIC_SLOTS) : NULL;
-    rings->link = soft->peers[peer->index] = soft->recent_peer = peer;
+    peer->rings[FABRIC_PRIORITY].link.bulk = &peer->rings[FABRIC_BULK].link;
+    peer->descriptors = connection->copies_once ?
+                            RDMA_NEW(dev, SoftDescriptor, FABRIC_SLOTS) :
+                            NULL;
+    connection->link = soft->peers[peer->index] = soft->recent_peer = peer;
     soft->peers_end = MAX(soft->peers_end, peer->index + 1);
     rdma_thread(dev)->stats[RDMA_STAT_fabric_joins]++;
     rdma_soft_choose_links(soft);
-    peer->lanes[0].link.ops->activate(&peer->lanes[0].link);
+    peer->rings[0].link.ops->activate(&peer->rings[0].link);
     return true;
 }
 
@@ -137,9 +138,9 @@ void rdma_soft_remove_peer(SoftPeer *peer)
     RdmaDevice *dev = soft->base.dev;
 
     rdma_thread(dev)->stats[RDMA_STAT_fabric_leaves]++;
-    if (rdma_fabric_peer_has_failed(peer->rings)) {
+    if (rdma_fabric_peer_has_failed(peer->connection)) {
         rdma_stats_note(dev, RDMA_STAT_fabric_failures, 0,
-                        peer->rings->stalled);
+                        peer->connection->stalled);
     }
     soft->peers[peer->index] = NULL;
     while (soft->peers_end && !soft->peers[soft->peers_end - 1]) {
@@ -151,9 +152,9 @@ void rdma_soft_remove_peer(SoftPeer *peer)
     rdma_soft_choose_links(soft);
     __atomic_fetch_and(&soft->active_peers[peer->index / 64],
                        ~(1ULL << peer->index % 64), __ATOMIC_SEQ_CST);
-    for (unsigned lane = 0; lane < FABRIC_LANES; lane++) {
-        rdma_timer_remove(&dev->timers, &peer->lanes[lane].stall);
+    for (unsigned ring = 0; ring < FABRIC_RINGS; ring++) {
+        rdma_timer_remove(&dev->timers, &peer->rings[ring].stall);
     }
-    g_free(peer->loans);
+    g_free(peer->descriptors);
     g_free(peer);
 }

@@ -13,25 +13,25 @@
 #include "shm_ring.h"
 
 /* Whose bytes a slot of the bulk lane has lent; zero if it has lent none. */
-typedef struct SoftLoan {
+typedef struct SoftDescriptor {
     uint32_t qpn;
     uint32_t key;
     const RdmaSendWr *request; /* only compared, as it may have been freed */
-} SoftLoan;
+} SoftDescriptor;
 
 struct SoftPeer {
-    FabricPeer *rings;
+    FabricPeer *connection;
     uint32_t index; /* in SoftBackend.peers */
-    SoftLoan *loans; /* by slot; NULL unless we may lend to it */
+    SoftDescriptor *descriptors; /* by slot; NULL unless we may lend to it */
     bool moved; /* atomic: since it was last considered for parking */
-    bool parked; /* the engine's own: it has been asked to wake us */
-    SoftLane lanes[FABRIC_LANES];
+    bool notify_enabled; /* the engine's own: it has been asked to wake us */
+    SoftRing rings[FABRIC_RINGS];
 };
 
 extern const FabricOps rdma_soft_fabric_ops;
 
 /* Traffic moves to the peer's rings, and back, without loss. */
-bool rdma_soft_add_peer(SoftBackend *soft, FabricPeer *rings);
+bool rdma_soft_add_peer(SoftBackend *soft, FabricPeer *connection);
 void rdma_soft_remove_peer(SoftPeer *peer);
 /* Takes all that its rings hold. */
 void rdma_soft_drain_peer(SoftPeer *peer);

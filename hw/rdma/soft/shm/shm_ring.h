@@ -15,7 +15,7 @@
 
 typedef struct SoftPeer SoftPeer;
 
-typedef struct SoftLane {
+typedef struct SoftRing {
     SoftLink link; /* first: its operations get the lane */
     SoftPeer *peer;
     FabricWriter *writer;
@@ -31,9 +31,9 @@ typedef struct SoftLane {
     RdmaLock reading;
     uint32_t packets_taken; /* of the run that is next in the ring */
     struct iovec pieces[FABRIC_MAX_PIECES];
-} SoftLane;
+} SoftRing;
 
-void rdma_soft_lane_init(SoftLane *lane, SoftBackend *soft, SoftPeer *peer,
+void rdma_soft_ring_init(SoftRing *ring, SoftBackend *soft, SoftPeer *peer,
                          unsigned index);
 /* Whether the peer has yet to read something that this sender put there. */
 bool rdma_soft_is_in_bulk_lane(SoftSender *sender, SoftLink *bulk);
@@ -41,21 +41,21 @@ bool rdma_soft_is_in_bulk_lane(SoftSender *sender, SoftLink *bulk);
  * For a short message in an express lane, outside any pass. Returns the place
  * for its payload, or NULL if it must take the long way. The next must follow.
  */
-uint8_t *rdma_soft_lane_open_short(SoftLink *link, const RdmaRoute *route,
-                                   uint32_t length);
-void rdma_soft_lane_send_short(SoftLink *link, const RocePacket *pkt,
-                               uint8_t *place);
+uint8_t *rdma_soft_reserve_fast(SoftLink *link, const RdmaRoute *route,
+                                uint32_t length);
+void rdma_soft_commit_fast(SoftLink *link, const RocePacket *pkt,
+                           uint8_t *place);
 /* Receives, within the pass's budget, unless another thread is doing so. */
-void rdma_soft_lane_receive(SoftLane *lane, SoftPass *pass);
+void rdma_soft_receive_ring(SoftRing *ring, SoftPollRound *round);
 
 /* Whether there may be something to receive or send. */
-static inline bool rdma_soft_lane_has_work(const SoftLane *lane)
+static inline bool rdma_soft_ring_has_work(const SoftRing *ring)
 {
-    return rdma_fabric_is_readable(lane->reader) ||
-           rdma_soft_has_senders(&lane->link);
+    return rdma_fabric_is_readable(ring->reader) ||
+           rdma_soft_has_senders(&ring->link);
 }
 
 /* Whether serving it now would move anything. */
-bool rdma_soft_lane_is_ready(SoftLane *lane);
+bool rdma_soft_ring_is_ready(SoftRing *ring);
 
 #endif

@@ -21,13 +21,13 @@
 
 static FabricWriter *writer_of(const SoftPeer *peer)
 {
-    return &peer->rings->writers[FABRIC_BULK];
+    return &peer->connection->writers[FABRIC_BULK];
 }
 
 /* A fast registration can end at any moment, without a command. */
-RDMA_APART void rdma_soft_open_loan(SoftPeer *peer, SoftOutput *out)
+RDMA_APART void rdma_soft_begin_zero_copy(SoftPeer *peer, SoftOutput *out)
 {
-    const RdmaMr *mr = peer->loans && out->key &&
+    const RdmaMr *mr = peer->descriptors && out->key &&
                                RDMA_LOAD(writer_of(peer)->memory->ram_files) ?
                            rdma_mr_find(out->sender->sqp->qp->pd, out->key) :
                            NULL;
@@ -74,47 +74,48 @@ static bool write_list(SoftPeer *peer, SoftOutput *out, size_t count)
     return listed;
 }
 
-bool rdma_soft_finish_loan(SoftPeer *peer, SoftOutput *out)
+bool rdma_soft_finish_zero_copy(SoftPeer *peer, SoftOutput *out)
 {
     size_t count = out->sink.at ? 0 : out->sink.piece - out->pieces;
-    bool lent = count && write_list(peer, out, count);
+    bool zero_copy = count && write_list(peer, out, count);
     uint8_t *to = out->place;
 
-    for (size_t i = 0; i < count && !lent; i++) {
+    for (size_t i = 0; i < count && !zero_copy; i++) {
         to = mempcpy(to, out->pieces[i].iov_base, out->pieces[i].iov_len);
     }
-    if (peer->loans) {
-        SoftLoan *loan = &peer->loans[writer_of(peer)->produced % FABRIC_SLOTS];
+    if (peer->descriptors) {
+        SoftDescriptor *descriptor =
+            &peer->descriptors[writer_of(peer)->produced % FABRIC_SLOTS];
 
-        RDMA_STORE(loan->qpn, lent ? out->pkt.source_qpn : 0);
-        RDMA_STORE(loan->key, lent ? out->key : 0);
-        RDMA_STORE(loan->request, lent ? out->request : NULL);
+        RDMA_STORE(descriptor->qpn, zero_copy ? out->pkt.source_qpn : 0);
+        RDMA_STORE(descriptor->key, zero_copy ? out->key : 0);
+        RDMA_STORE(descriptor->request, zero_copy ? out->request : NULL);
     }
-    if (lent && out->request) {
+    if (zero_copy && out->request) {
         out->request->sequence.lent = true;
         out->request->sequence.lent_until = writer_of(peer)->produced + 1;
     }
     rdma_thread(out->link->soft->base.dev)
-        ->stats[RDMA_STAT_fabric_lent_bytes] += lent ? out->pkt.length : 0;
-    return lent;
+        ->stats[RDMA_STAT_fabric_lent_bytes] += zero_copy ? out->pkt.length : 0;
+    return zero_copy;
 }
 
-static bool matches(const SoftLoan *loan, SoftLoan wanted)
+static bool matches(const SoftDescriptor *descriptor, SoftDescriptor wanted)
 {
-    return wanted.request ? RDMA_LOAD(loan->request) == wanted.request :
-           wanted.qpn     ? RDMA_LOAD(loan->qpn) == wanted.qpn :
-                            RDMA_LOAD(loan->key) == wanted.key;
+    return wanted.request ? RDMA_LOAD(descriptor->request) == wanted.request :
+           wanted.qpn     ? RDMA_LOAD(descriptor->qpn) == wanted.qpn :
+                            RDMA_LOAD(descriptor->key) == wanted.key;
 }
 
 /* It needs no lock: to revoke another's run by mistake only loses a packet. */
-static void revoke_loans(const SoftPeer *peer, SoftLoan wanted)
+static void revoke_matching(const SoftPeer *peer, SoftDescriptor wanted)
 {
     FabricWriter *writer = writer_of(peer);
     uint32_t first = RDMA_LOAD(writer->consumed);
     uint32_t count = RDMA_LOAD(writer->produced) - first;
 
     for (uint32_t i = 0; i < MIN(count, FABRIC_SLOTS); i++) {
-        if (matches(&peer->loans[(first + i) % FABRIC_SLOTS], wanted)) {
+        if (matches(&peer->descriptors[(first + i) % FABRIC_SLOTS], wanted)) {
             RDMA_STORE(
                 rdma_fabric_slot(writer->memory, first + i)->header.revoked, 1);
         }
@@ -123,34 +124,33 @@ static void revoke_loans(const SoftPeer *peer, SoftLoan wanted)
     rdma_fence();
 }
 
-void rdma_soft_revoke_loans_of_qp(SoftQp *sqp)
+void rdma_soft_revoke_qp(SoftQp *sqp)
 {
-    const SoftLane *bulk = (SoftLane *)sqp->link->bulk;
+    const SoftRing *bulk = (SoftRing *)sqp->link->bulk;
 
-    if (bulk && bulk->peer->loans) {
-        revoke_loans(bulk->peer, (SoftLoan){ .qpn = sqp->qp->number });
+    if (bulk && bulk->peer->descriptors) {
+        revoke_matching(bulk->peer, (SoftDescriptor){ .qpn = sqp->qp->number });
     }
 }
 
-RDMA_APART void rdma_soft_revoke_loans_of_request(SoftQp *sqp,
-                                                  const RdmaSendWr *wr)
+RDMA_APART void rdma_soft_revoke_request(SoftQp *sqp, const RdmaSendWr *wr)
 {
-    const SoftLane *bulk = (SoftLane *)sqp->link->bulk;
+    const SoftRing *bulk = (SoftRing *)sqp->link->bulk;
 
-    if (bulk && bulk->peer->loans &&
-        !rdma_fabric_has_passed(&bulk->writer->memory->consumed,
-                                wr->sequence.lent_until)) {
-        revoke_loans(bulk->peer, (SoftLoan){ .request = wr });
+    if (bulk && bulk->peer->descriptors &&
+        !rdma_fabric_has_consumed(&bulk->writer->memory->consumed,
+                                  wr->sequence.lent_until)) {
+        revoke_matching(bulk->peer, (SoftDescriptor){ .request = wr });
     }
 }
 
-void rdma_soft_revoke_loans_of_mr(RdmaMr *mr)
+void rdma_soft_revoke_key(RdmaMr *mr)
 {
     const SoftBackend *soft = (SoftBackend *)mr->pd->context->dev->backend;
 
     for (uint32_t i = 0; i < soft->peers_end && soft->copies_once; i++) {
-        if (soft->peers[i] && soft->peers[i]->loans) {
-            revoke_loans(soft->peers[i], (SoftLoan){ .key = mr->key });
+        if (soft->peers[i] && soft->peers[i]->descriptors) {
+            revoke_matching(soft->peers[i], (SoftDescriptor){ .key = mr->key });
         }
     }
 }

@@ -13,14 +13,14 @@
 #include "shm_peers.h"
 
 /* These two stand around the reading of a run's payload. */
-void rdma_soft_open_loan(SoftPeer *peer, SoftOutput *out);
+void rdma_soft_begin_zero_copy(SoftPeer *peer, SoftOutput *out);
 /* Leaves a list in the ring and returns true, or else leaves the bytes. */
-bool rdma_soft_finish_loan(SoftPeer *peer, SoftOutput *out);
+bool rdma_soft_finish_zero_copy(SoftPeer *peer, SoftOutput *out);
 
-void rdma_soft_revoke_loans_of_qp(SoftQp *sqp);
-void rdma_soft_revoke_loans_of_request(SoftQp *sqp, const RdmaSendWr *wr);
+void rdma_soft_revoke_qp(SoftQp *sqp);
+void rdma_soft_revoke_request(SoftQp *sqp, const RdmaSendWr *wr);
 /* As the operations destroy_mr and ram_changed. */
-void rdma_soft_revoke_loans_of_mr(RdmaMr *mr);
+void rdma_soft_revoke_key(RdmaMr *mr);
 void rdma_soft_follow_ram(RdmaBackend *backend);
 
 #endif
