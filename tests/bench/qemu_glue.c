@@ -7,7 +7,10 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
-#include "hw/net/pvrdma/qemu/pvrdma_pci.h"
+#include "hw/net/pvrdma/qemu/pvrdma_pci_dma.h"
+#include "hw/net/pvrdma/qemu/pvrdma_pci_doorbells.h"
+#include "hw/net/pvrdma/qemu/pvrdma_pci_host.h"
+#include "hw/net/pvrdma/qemu/pvrdma_pci_lock.h"
 #include "qemu/main-loop.h"
 #include "system/system.h"
 #include "qemu_glue.h"

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "hw/net/pvrdma/pvrdma_internal.h"
+#include "hw/net/pvrdma/pvrdma_state.h"
 #include "hw/rdma/soft/soft_backend.h"
 #include "sim_internal.h"
 

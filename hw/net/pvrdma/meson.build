@@ -140,6 +140,7 @@ system_ss.add(when: 'CONFIG_VMXNET3_PCI', if_true: [
     'qemu/pvrdma_pci_host.c',
     'qemu/pvrdma_pci_ioeventfd.c',
     'qemu/pvrdma_pci_link.c',
+    'qemu/pvrdma_pci_lock.c',
     'qemu/pvrdma_pci_migration.c',
     'qemu/pvrdma_pci_netdev.c',
     'qemu/pvrdma_pci_query.c',

@@ -5,13 +5,19 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "pvrdma_commands.h"
+
 #include "hw/rdma/core/rdma_cq.h"
 #include "hw/rdma/core/rdma_dma.h"
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/core/rdma_srq.h"
-#include "pvrdma_internal.h"
+#include "pvrdma_device.h"
+#include "pvrdma_events.h"
+#include "pvrdma_faults.h"
+#include "pvrdma_qp_commands.h"
+#include "pvrdma_requests.h"
 #include "trace.h"
 
 static int query_port(Pvrdma *pv, const PvrdmaRequest *request,

@@ -14,7 +14,7 @@
 #include "pvrdma_cq_watch.h"
 
 #include "hw/rdma/core/rdma_budget.h"
-#include "pvrdma_internal.h"
+#include "pvrdma_state.h"
 
 #define UNCONSUMED_NS 50000
 #define LATE_NS 10000000
@@ -33,10 +33,15 @@ static Watch *watch_of(const RdmaCq *cq)
     return ((PvrdmaRing *)cq->queue)->watch;
 }
 
+/* A count that changes whenever the CQ's process may have armed a CQ. */
 static uint32_t cq_writes(const RdmaCq *cq, bool with_unseen)
 {
-    return pvrdma_polled_cq_writes(pvrdma_from_rdma(cq->context->dev),
-                                   cq->context->handle, with_unseen);
+    PvrdmaPolled *polled = &pvrdma_from_rdma(cq->context->dev)->polled;
+    uint32_t context = cq->context->handle;
+
+    return RDMA_LOAD(polled->cq_writes[context]) +
+           (with_unseen && RDMA_LOAD(*pvrdma_polled_word(polled, context,
+                                                         PVRDMA_DOORBELL_CQ)));
 }
 
 static void notify(RdmaCq *cq)

@@ -5,19 +5,15 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include <inttypes.h>
+#include "pvrdma_device.h"
 
 #include "hw/rdma/core/rdma_dma.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_port.h"
-#include "pvrdma_internal.h"
+#include "pvrdma_events.h"
+#include "pvrdma_polled.h"
 #include "trace.h"
 
-#define MAX_WR 16384
-#define MAX_CQE 262144
-/* The least is what the guest's kernel needs for itself, with some to spare. */
-#define MIN_HOST_MEMORY (1ULL << 20)
-#define MAX_HOST_MEMORY (1ULL << 40)
 /* In the driver's page directory, wherever in a page a region starts. */
 #define ALWAYS_FITTING_BYTES \
     ((PVRDMA_DIRECTORY_MAX_PAGES - 1ULL) * RDMA_PAGE_BYTES)
@@ -25,75 +21,6 @@
 #define FIRMWARE_VERSION (1ULL << 32)
 /* 4.096 us times two to this power: an ACK may wait for a host CPU. */
 #define ACK_DELAY_CODE 15
-
-static char *check_limit(const char *name, uint64_t value, uint64_t lowest,
-                         uint64_t highest)
-{
-    if (value >= lowest && value <= highest) {
-        return NULL;
-    }
-    return g_strdup_printf("%s=%" PRIu64 " is out of range: use %" PRIu64
-                           " to %" PRIu64,
-                           name, value, lowest, highest);
-}
-
-Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackend *backend,
-                   const RdmaHostOps *host_ops, void *host, char **error)
-{
-    RdmaLimits limits = {
-        .max_host_memory = config->max_host_memory,
-        .max_context = PVRDMA_CONTEXTS,
-        .max_cqe = MAX_CQE,
-        .max_wr = MAX_WR,
-        .max_qp_wr = MAX_WR,
-        .max_sge = RDMA_MAX_SGE,
-        .max_fast_reg_pages = PVRDMA_FAST_REG_MAX_PAGES,
-        .max_message = RDMA_MAX_MESSAGE_BYTES,
-        .atomics = true,
-    };
-    Pvrdma *pv;
-    int failure;
-
-    *error = G_BYTE_ORDER == G_LITTLE_ENDIAN ?
-                 NULL :
-                 g_strdup("pvrdma needs a little-endian host");
-    *error = *error ?:
-                      check_limit("max-host-memory", config->max_host_memory,
-                                  MIN_HOST_MEMORY, MAX_HOST_MEMORY);
-#define TAKE_LIMIT(name, field, fallback, lowest, highest) \
-    *error = *error ?: check_limit(name, config->field, lowest, highest); \
-    limits.field = config->field;
-    PVRDMA_LIMIT_PROPERTIES(TAKE_LIMIT)
-#undef TAKE_LIMIT
-    if (*error) {
-        backend->ops->destroy(backend);
-        return NULL;
-    }
-
-    pv = g_new0(Pvrdma, 1);
-    pv->rdma.host_ops = host_ops;
-    pv->rdma.host = host;
-    pv->rdma.guest_ops = &pvrdma_guest_ops;
-    pv->rdma.limits = limits;
-    pv->mask = UINT32_MAX;
-    pv->rdma.polling.sleep_ns = config->poll_wait_us * 1000LL;
-    pv->rdma.faults.hostile_timing = config->hostile_timing;
-    pv->rdma.checks_buffers = config->check_buffers;
-    pv->rdma.backend = backend;
-    *error = pvrdma_add_rules(pv, config->faults);
-    pvrdma_polled_init(pv, config->polled_doorbells);
-    failure = *error ? 0 : rdma_device_init(&pv->rdma, backend);
-    if (failure) {
-        *error = g_strdup_printf("cannot start the device's thread: %s",
-                                 g_strerror(failure));
-    }
-    if (*error) {
-        rdma_faults_clear(&pv->rdma, 0);
-        backend->ops->destroy(backend);
-        g_clear_pointer(&pv, g_free);
-    }
-    return pv;
-}
 
 static void close_event_rings(Pvrdma *pv)
 {
@@ -113,15 +40,6 @@ void pvrdma_reset_now(Pvrdma *pv)
     pv->shared_low = pv->error = pv->cause = pv->masked_vectors = 0;
     pv->mask = UINT32_MAX;
     pv->rdma.host_ops->cancel_vectors(pv->rdma.host);
-}
-
-void pvrdma_free(Pvrdma *pv)
-{
-    rdma_device_lock(&pv->rdma);
-    pvrdma_reset(pv);
-    rdma_device_unlock(&pv->rdma);
-    rdma_device_destroy(&pv->rdma);
-    g_free(pv);
 }
 
 /* The MAC's modified EUI-64, as in its IPv6 link-local address. */

@@ -12,7 +12,7 @@
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_srq.h"
 #include "hw/rdma/core/rdma_work.h"
-#include "pvrdma_internal.h"
+#include "pvrdma_state.h"
 
 static bool has_only(uint32_t value, uint32_t known)
 {

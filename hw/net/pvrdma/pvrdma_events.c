@@ -6,12 +6,47 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "pvrdma_events.h"
+
 #include "hw/rdma/util/rdma_state_stream.h"
-#include "pvrdma_internal.h"
+#include "trace.h"
 
 /* No doorbell tells us that the guest has made room. */
 #define RETRY_NS 1000000
 #define TYPE_SHIFT 24
+
+static const uint8_t event_types[] = {
+    [RDMA_EVENT_CQ_ERROR] = PVRDMA_ASYNC_CQ_ERR,
+    [RDMA_EVENT_QP_FATAL] = PVRDMA_ASYNC_QP_FATAL,
+    [RDMA_EVENT_QP_REQUEST_ERROR] = PVRDMA_ASYNC_QP_REQ_ERR,
+    [RDMA_EVENT_QP_ACCESS_ERROR] = PVRDMA_ASYNC_QP_ACCESS_ERR,
+    [RDMA_EVENT_QP_ESTABLISHED] = PVRDMA_ASYNC_COMM_EST,
+    [RDMA_EVENT_QP_SQ_DRAINED] = PVRDMA_ASYNC_SQ_DRAINED,
+    [RDMA_EVENT_QP_LAST_WQE] = PVRDMA_ASYNC_QP_LAST_WQE_REACHED,
+    [RDMA_EVENT_SRQ_ERROR] = PVRDMA_ASYNC_SRQ_ERR,
+    [RDMA_EVENT_SRQ_LIMIT] = PVRDMA_ASYNC_SRQ_LIMIT_REACHED,
+    [RDMA_EVENT_PORT_UP] = PVRDMA_ASYNC_PORT_ACTIVE,
+    [RDMA_EVENT_PORT_DOWN] = PVRDMA_ASYNC_PORT_ERR,
+    [RDMA_EVENT_DEVICE_FATAL] = PVRDMA_ASYNC_DEVICE_FATAL,
+};
+
+void pvrdma_raise_unmasked(Pvrdma *pv)
+{
+    for (unsigned vector = 0; vector < PVRDMA_VECTOR_COUNT; vector++) {
+        if (pv->masked_vectors & ~pv->mask & 1U << vector) {
+            pv->masked_vectors &= ~(1U << vector);
+            trace_pvrdma_interrupt(vector);
+            pv->rdma.host_ops->raise_vector(pv->rdma.host, vector);
+        }
+    }
+}
+
+void pvrdma_interrupt(Pvrdma *pv, unsigned vector)
+{
+    pv->cause |= 1U << vector;
+    pv->masked_vectors |= 1U << vector;
+    pvrdma_raise_unmasked(pv);
+}
 
 static void *event_key(uint32_t type, uint32_t handle)
 {
@@ -142,6 +177,21 @@ void pvrdma_events_post(PvrdmaEventRing *events, uint32_t type, uint32_t handle)
     rdma_polling_wake_vcpus(&events->pv->rdma);
 }
 
+void pvrdma_events_post_async(RdmaDevice *dev, RdmaEvent event, uint32_t handle)
+{
+    pvrdma_events_post(&pvrdma_from_rdma(dev)->events, event_types[event],
+                       handle);
+}
+
+void pvrdma_events_cancel_async(RdmaDevice *dev, RdmaEvent first,
+                                RdmaEvent last, uint32_t handle)
+{
+    for (RdmaEvent event = first; event <= last; event++) {
+        pvrdma_events_cancel(&pvrdma_from_rdma(dev)->events, event_types[event],
+                             handle);
+    }
+}
+
 void pvrdma_events_serialize(PvrdmaEventRing *events, Pvrdma *pv,
                              unsigned vector, RdmaStateStream *stream)
 {
@@ -155,6 +205,23 @@ void pvrdma_events_serialize(PvrdmaEventRing *events, Pvrdma *pv,
     if (!stream->saved) {
         adopt(events, pv, vector, ring);
     }
+}
+
+static bool event_is_valid(RdmaDevice *dev, uint32_t type, uint32_t handle)
+{
+    RdmaEvent event = RDMA_EVENT_DEVICE_FATAL;
+
+    while (event != RDMA_EVENT_NONE && event_types[event] != type) {
+        event--;
+    }
+    if (event >= RDMA_EVENT_PORT_UP) {
+        return handle == RDMA_PORT_NUMBER;
+    }
+    return event != RDMA_EVENT_NONE &&
+           rdma_table_get(event == RDMA_EVENT_CQ_ERROR  ? &dev->cqs :
+                          event >= RDMA_EVENT_SRQ_ERROR ? &dev->srqs :
+                                                          &dev->qps,
+                          handle);
 }
 
 /* The device is paused, so posting them again only makes them wait. */
@@ -176,7 +243,7 @@ void pvrdma_events_serialize_waiting(PvrdmaEventRing *events,
         if (rdma_state_check(stream,
                              events->vector == PVRDMA_VECTOR_CQ ?
                                  !type && rdma_table_get(&dev->cqs, handle) :
-                                 pvrdma_event_is_valid(dev, type, handle),
+                                 event_is_valid(dev, type, handle),
                              "event")) {
             pvrdma_events_post(events, type, handle);
         }

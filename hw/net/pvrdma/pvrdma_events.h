@@ -12,20 +12,11 @@
 #ifndef PVRDMA_EVENTS_H
 #define PVRDMA_EVENTS_H
 
-#include "hw/rdma/util/rdma_timer.h"
-#include "pvrdma_abi.h"
-#include "pvrdma_ring.h"
+#include "pvrdma_state.h"
 
-typedef struct Pvrdma Pvrdma;
-
-typedef struct PvrdmaEventRing {
-    Pvrdma *pv;
-    PvrdmaRing *ring;
-    unsigned vector;
-    GQueue waiting;
-    GHashTable *waiting_links; /* each waiting event's link in the queue */
-    RdmaTimer retry;
-} PvrdmaEventRing;
+/* The vector goes out now, or when the guest unmasks it. */
+void pvrdma_interrupt(Pvrdma *pv, unsigned vector);
+void pvrdma_raise_unmasked(Pvrdma *pv);
 
 /* The vector says which of the two rings this is. */
 bool pvrdma_events_open(PvrdmaEventRing *events, Pvrdma *pv, unsigned vector,
@@ -38,6 +29,11 @@ void pvrdma_events_post(PvrdmaEventRing *events, uint32_t type,
                         uint32_t handle);
 void pvrdma_events_cancel(PvrdmaEventRing *events, uint32_t type,
                           uint32_t handle);
+/* The same for asynchronous events, by the core's names. */
+void pvrdma_events_post_async(RdmaDevice *dev, RdmaEvent event,
+                              uint32_t handle);
+void pvrdma_events_cancel_async(RdmaDevice *dev, RdmaEvent first,
+                                RdmaEvent last, uint32_t handle);
 
 /* Loading opens the ring. What waits comes later, after its objects. */
 void pvrdma_events_serialize(PvrdmaEventRing *events, Pvrdma *pv,

@@ -5,9 +5,10 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "pvrdma_faults.h"
+
 #include "hw/rdma/diag/rdma_fault_syntax.h"
 #include "hw/rdma/diag/rdma_injection.h"
-#include "pvrdma_internal.h"
 
 uint32_t pvrdma_inject(Pvrdma *pv, const char *const *words, char **error)
 {

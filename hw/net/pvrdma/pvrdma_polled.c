@@ -10,10 +10,11 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "pvrdma_polled.h"
+
 #include "hw/rdma/core/rdma_cq.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "pvrdma_cq_watch.h"
-#include "pvrdma_internal.h"
 
 /* After a post it spins for a while. Then a nap is a share of the idle time. */
 #define SPIN_NS 50000
@@ -28,29 +29,16 @@
 #define SWEEP_STEP 512
 #define QP_COST 32
 
-static uint32_t *word_at(const PvrdmaPolled *polled, uint32_t context,
-                         uint32_t word)
-{
-    return (uint32_t *)(polled->pages + (size_t)context * RDMA_PAGE_BYTES +
-                        word);
-}
-
-uint32_t pvrdma_polled_cq_writes(Pvrdma *pv, uint32_t context, bool with_unseen)
-{
-    PvrdmaPolled *polled = &pv->polled;
-
-    return RDMA_LOAD(polled->cq_writes[context]) +
-           (with_unseen &&
-            RDMA_LOAD(*word_at(polled, context, PVRDMA_DOORBELL_CQ)));
-}
-
 static void take_doorbells(Pvrdma *pv, uint32_t context, int64_t now)
 {
     PvrdmaPolled *polled = &pv->polled;
     uint64_t page = (uint64_t)context * RDMA_PAGE_BYTES;
-    uint32_t qp = RDMA_TAKE(*word_at(polled, context, PVRDMA_DOORBELL_QP));
-    uint32_t cq = RDMA_TAKE(*word_at(polled, context, PVRDMA_DOORBELL_CQ));
-    uint32_t srq = RDMA_TAKE(*word_at(polled, context, PVRDMA_DOORBELL_SRQ));
+    uint32_t qp =
+        RDMA_TAKE(*pvrdma_polled_word(polled, context, PVRDMA_DOORBELL_QP));
+    uint32_t cq =
+        RDMA_TAKE(*pvrdma_polled_word(polled, context, PVRDMA_DOORBELL_CQ));
+    uint32_t srq =
+        RDMA_TAKE(*pvrdma_polled_word(polled, context, PVRDMA_DOORBELL_SRQ));
 
     if (cq) {
         RDMA_STORE(polled->cq_writes[context], polled->cq_writes[context] + 1);

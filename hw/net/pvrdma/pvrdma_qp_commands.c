@@ -5,8 +5,10 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "pvrdma_qp_commands.h"
+
 #include "hw/rdma/core/rdma_pd.h"
-#include "pvrdma_internal.h"
+#include "pvrdma_requests.h"
 
 static const RdmaQpState states[] = {
     [PVRDMA_STATE_RESET] = RDMA_QP_RESET, [PVRDMA_STATE_INIT] = RDMA_QP_INIT,

@@ -6,12 +6,15 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "pvrdma_queues.h"
+
 #include "hw/rdma/core/rdma_cq.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_srq.h"
 #include "pvrdma_cq_watch.h"
-#include "pvrdma_internal.h"
+#include "pvrdma_events.h"
 #include "pvrdma_pages.h"
+#include "pvrdma_requests.h"
 
 /* A process gets no header type, so UCX reads one from the SL. */
 #define USER_SL_IPV6 1
@@ -43,21 +46,6 @@ static const uint8_t cqe_statuses[] = {
     [RDMA_STATUS_REMOTE_OP] = PVRDMA_STATUS_REM_OP_ERR,
     [RDMA_STATUS_RETRY_EXCEEDED] = PVRDMA_STATUS_RETRY_EXC_ERR,
     [RDMA_STATUS_RNR_RETRY_EXCEEDED] = PVRDMA_STATUS_RNR_RETRY_EXC_ERR,
-};
-
-static const uint8_t event_types[] = {
-    [RDMA_EVENT_CQ_ERROR] = PVRDMA_ASYNC_CQ_ERR,
-    [RDMA_EVENT_QP_FATAL] = PVRDMA_ASYNC_QP_FATAL,
-    [RDMA_EVENT_QP_REQUEST_ERROR] = PVRDMA_ASYNC_QP_REQ_ERR,
-    [RDMA_EVENT_QP_ACCESS_ERROR] = PVRDMA_ASYNC_QP_ACCESS_ERR,
-    [RDMA_EVENT_QP_ESTABLISHED] = PVRDMA_ASYNC_COMM_EST,
-    [RDMA_EVENT_QP_SQ_DRAINED] = PVRDMA_ASYNC_SQ_DRAINED,
-    [RDMA_EVENT_QP_LAST_WQE] = PVRDMA_ASYNC_QP_LAST_WQE_REACHED,
-    [RDMA_EVENT_SRQ_ERROR] = PVRDMA_ASYNC_SRQ_ERR,
-    [RDMA_EVENT_SRQ_LIMIT] = PVRDMA_ASYNC_SRQ_LIMIT_REACHED,
-    [RDMA_EVENT_PORT_UP] = PVRDMA_ASYNC_PORT_ACTIVE,
-    [RDMA_EVENT_PORT_DOWN] = PVRDMA_ASYNC_PORT_ERR,
-    [RDMA_EVENT_DEVICE_FATAL] = PVRDMA_ASYNC_DEVICE_FATAL,
 };
 
 static RDMA_FLATTEN RdmaQueueResult release_send(RdmaQp *qp)
@@ -127,32 +115,18 @@ static void notify_cq(RdmaCq *cq)
                        cq->handle);
 }
 
-static void raise_event(RdmaDevice *dev, RdmaEvent event, uint32_t handle)
-{
-    pvrdma_events_post(&pvrdma_from_rdma(dev)->events, event_types[event],
-                       handle);
-}
-
 static bool read_page_list(RdmaDevice *dev, uint64_t list, uint32_t count,
                            uint64_t *pages)
 {
     return pvrdma_pages_read(dev, list, 0, count, pages);
 }
 
-static void cancel_events(RdmaDevice *dev, RdmaEvent first, RdmaEvent last,
-                          uint32_t handle)
-{
-    for (RdmaEvent event = first; event <= last; event++) {
-        pvrdma_events_cancel(&pvrdma_from_rdma(dev)->events, event_types[event],
-                             handle);
-    }
-}
-
 static void free_cq_ring(RdmaCq *cq)
 {
     RdmaDevice *dev = cq->context->dev;
 
-    cancel_events(dev, RDMA_EVENT_CQ_ERROR, RDMA_EVENT_CQ_ERROR, cq->handle);
+    pvrdma_events_cancel_async(dev, RDMA_EVENT_CQ_ERROR, RDMA_EVENT_CQ_ERROR,
+                               cq->handle);
     pvrdma_events_cancel(&pvrdma_from_rdma(dev)->notifications, 0, cq->handle);
     pvrdma_cq_watch_free(cq);
     g_free(cq->queue);
@@ -160,15 +134,15 @@ static void free_cq_ring(RdmaCq *cq)
 
 static void free_srq_ring(RdmaSrq *srq)
 {
-    cancel_events(srq->pd->context->dev, RDMA_EVENT_SRQ_ERROR,
-                  RDMA_EVENT_SRQ_LIMIT, srq->handle);
+    pvrdma_events_cancel_async(srq->pd->context->dev, RDMA_EVENT_SRQ_ERROR,
+                               RDMA_EVENT_SRQ_LIMIT, srq->handle);
     g_free(srq->queue);
 }
 
 static void free_qp_rings(RdmaQp *qp)
 {
-    cancel_events(qp->dev, RDMA_EVENT_QP_FATAL, RDMA_EVENT_QP_LAST_WQE,
-                  qp->handle);
+    pvrdma_events_cancel_async(qp->dev, RDMA_EVENT_QP_FATAL,
+                               RDMA_EVENT_QP_LAST_WQE, qp->handle);
     g_free(qp->send_queue);
     g_free(qp->recv_queue);
 }
@@ -184,23 +158,6 @@ static void serialize_queue(RdmaDevice *dev, void **queue, RdmaQueueShape shape,
         stream);
 }
 
-bool pvrdma_event_is_valid(RdmaDevice *dev, uint32_t type, uint32_t handle)
-{
-    RdmaEvent event = RDMA_EVENT_DEVICE_FATAL;
-
-    while (event != RDMA_EVENT_NONE && event_types[event] != type) {
-        event--;
-    }
-    if (event >= RDMA_EVENT_PORT_UP) {
-        return handle == RDMA_PORT_NUMBER;
-    }
-    return event != RDMA_EVENT_NONE &&
-           rdma_table_get(event == RDMA_EVENT_CQ_ERROR  ? &dev->cqs :
-                          event >= RDMA_EVENT_SRQ_ERROR ? &dev->srqs :
-                                                          &dev->qps,
-                          handle);
-}
-
 const RdmaGuestOps pvrdma_guest_ops = {
     .fetch_send = pvrdma_fetch_send,
     .peek_send = pvrdma_peek_send,
@@ -212,7 +169,7 @@ const RdmaGuestOps pvrdma_guest_ops = {
     .hold_cq = hold_cq,
     .cq_is_empty = cq_is_empty,
     .notify_cq = notify_cq,
-    .raise_event = raise_event,
+    .raise_event = pvrdma_events_post_async,
     .read_page_list = read_page_list,
     .free_cq_ring = free_cq_ring,
     .free_srq_ring = free_srq_ring,

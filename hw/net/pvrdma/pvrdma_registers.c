@@ -8,31 +8,15 @@
 #include <inttypes.h>
 
 #include "hw/rdma/core/rdma_port.h"
-#include "pvrdma_internal.h"
-#include "trace.h"
+#include "pvrdma_commands.h"
+#include "pvrdma_device.h"
+#include "pvrdma_events.h"
+#include "pvrdma_polled.h"
 
 #define NO_REGISTER UINT64_MAX
 /* Enough for all but a registration of gigabytes, or a peer that is down. */
 #define RESPONSE_PATIENCE_NS 100000000
 #define RESPONSE_POLL_US 20
-
-static void raise_unmasked(Pvrdma *pv)
-{
-    for (unsigned vector = 0; vector < PVRDMA_VECTOR_COUNT; vector++) {
-        if (pv->masked_vectors & ~pv->mask & 1U << vector) {
-            pv->masked_vectors &= ~(1U << vector);
-            trace_pvrdma_interrupt(vector);
-            pv->rdma.host_ops->raise_vector(pv->rdma.host, vector);
-        }
-    }
-}
-
-void pvrdma_interrupt(Pvrdma *pv, unsigned vector)
-{
-    pv->cause |= 1U << vector;
-    pv->masked_vectors |= 1U << vector;
-    raise_unmasked(pv);
-}
 
 static void refuse(Pvrdma *pv, const char *access, uint64_t offset,
                    unsigned size)
@@ -201,7 +185,7 @@ bool pvrdma_register_write(Pvrdma *pv, uint64_t offset, uint32_t value,
         return start_job(pv, offset, value);
     case PVRDMA_REGISTER_MASK:
         pv->mask = value;
-        raise_unmasked(pv);
+        pvrdma_raise_unmasked(pv);
         return false;
     default:
         refuse(pv, "write", offset, size);

@@ -6,8 +6,9 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "pvrdma_requests.h"
+
 #include "hw/rdma/core/rdma_pd.h"
-#include "pvrdma_internal.h"
 
 /* rdma-core passes libibverbs' own number on, and leaves the key behind. */
 #define USER_SEND_WITH_INV 9

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 #include "hw/rdma/core/saved/rdma_saved.h"
-#include "pvrdma_internal.h"
+#include "pvrdma_events.h"
 
 #define FORMAT_VERSION 3
 #define ALL_VECTORS ((1U << PVRDMA_VECTOR_COUNT) - 1)

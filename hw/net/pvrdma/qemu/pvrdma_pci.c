@@ -13,7 +13,17 @@
 #include "qapi/error.h"
 #include "qemu/main-loop.h"
 #include "system/system.h"
-#include "pvrdma_pci.h"
+#include "pvrdma_pci_dma.h"
+#include "pvrdma_pci_doorbells.h"
+#include "pvrdma_pci_guest.h"
+#include "pvrdma_pci_host.h"
+#include "pvrdma_pci_ioeventfd.h"
+#include "pvrdma_pci_link.h"
+#include "pvrdma_pci_lock.h"
+#include "pvrdma_pci_migration.h"
+#include "pvrdma_pci_query.h"
+#include "pvrdma_pci_vectors.h"
+#include "pvrdma_pci_verbs.h"
 
 #define RELEASE_MS 1
 

@@ -18,7 +18,8 @@
 #include "qemu/osdep.h"
 #include "qemu/main-loop.h"
 #include "qemu/rcu.h"
-#include "pvrdma_pci.h"
+#include "pvrdma_pci_dma.h"
+#include "pvrdma_pci_lock.h"
 
 /* Direct-mapped, with an entry for each page. */
 #define ENTRIES 1024
@@ -46,7 +47,6 @@ struct PvrdmaDma {
     MemoryListener system_listener; /* for what lies behind an IOMMU */
     QLIST_HEAD(, IommuWatch) iommus;
     unsigned silent_iommus; /* cannot report unmaps, so nothing is kept */
-    bool behind_iommu; /* in the map that is in use, or in the next */
 
     uint64_t generation;
     Translation entries[2][ENTRIES]; /* for reading, and for writing */
@@ -57,11 +57,6 @@ static void flush(PvrdmaDma *dma)
     pvrdma_pci_lock(dma->owner);
     dma->generation++;
     pvrdma_pci_unlock(dma->owner);
-}
-
-bool pvrdma_pci_dma_is_behind_iommu(const PvrdmaDma *dma)
-{
-    return dma->behind_iommu;
 }
 
 static bool is_plain_ram(MemoryRegion *mr, bool write)
@@ -75,7 +70,7 @@ static uint8_t *translate(PvrdmaDma *dma, hwaddr addr, hwaddr *len, bool write)
     MemoryRegion *mr;
     hwaddr offset;
 
-    assert(!dma->behind_iommu || bql_locked());
+    assert(!dma->owner->behind_iommu || bql_locked());
     RCU_READ_LOCK_GUARD();
     mr = address_space_translate(dma->as, addr, &offset, len, write,
                                  MEMTXATTRS_UNSPECIFIED);
@@ -103,7 +98,7 @@ void *pvrdma_pci_dma_map(PvrdmaDma *dma, uint64_t addr, size_t *len, bool write)
 {
     Translation found = { .start = addr, .len = *len };
 
-    if (dma->behind_iommu) {
+    if (dma->owner->behind_iommu) {
         found = look_up(dma, addr & ~RDMA_PAGE_MASK, write);
     } else {
         found.ram = translate(dma, addr, &found.len, write);
@@ -193,7 +188,7 @@ static void region_added(MemoryListener *listener, MemoryRegionSection *section)
         return;
     }
     pvrdma_pci_lock(dma->owner);
-    dma->behind_iommu = true;
+    dma->owner->behind_iommu = true;
     watch = g_new0(IommuWatch, 1);
     watch->dma = dma;
     watch->mr = section->mr;
@@ -239,7 +234,7 @@ static void device_memory_changed(MemoryListener *listener)
 
     pvrdma_pci_lock(dma->owner);
     flush(dma);
-    dma->behind_iommu = !QLIST_EMPTY(&dma->iommus);
+    dma->owner->behind_iommu = !QLIST_EMPTY(&dma->iommus);
     pvrdma_pci_dma_publish(dma);
     pvrdma_pci_unlock(dma->owner);
 }

@@ -9,18 +9,13 @@
 #ifndef PVRDMA_PCI_DMA_H
 #define PVRDMA_PCI_DMA_H
 
-#include "pvrdma_pci_compat.h"
-
-typedef struct PvrdmaDma PvrdmaDma;
-typedef struct PvrdmaPci PvrdmaPci;
+#include "pvrdma_pci_state.h"
 
 PvrdmaDma *pvrdma_pci_dma_new(AddressSpace *as, PvrdmaPci *owner);
 void pvrdma_pci_dma_free(PvrdmaDma *dma);
 /* Gives the core its ranges of RAM. It follows changes by itself. */
 void pvrdma_pci_dma_publish(PvrdmaDma *dma);
 
-/* If so, DMA needs the BQL, and the device lock is never shared. */
-bool pvrdma_pci_dma_is_behind_iommu(const PvrdmaDma *dma);
 /* As RdmaHostOps.dma_map and ram_generation. */
 void *pvrdma_pci_dma_map(PvrdmaDma *dma, uint64_t addr, size_t *len,
                          bool write);

@@ -8,7 +8,10 @@
  */
 #include "qemu/osdep.h"
 #include "qemu/main-loop.h"
-#include "pvrdma_pci.h"
+#include "pvrdma_pci_doorbells.h"
+#include "pvrdma_pci_guest.h"
+#include "pvrdma_pci_ioeventfd.h"
+#include "pvrdma_pci_lock.h"
 
 /* With the lock. If the vCPU is to rest, keeps the core from being freed. */
 static bool write_to_core(PvrdmaPci *s, hwaddr offset, uint32_t value,

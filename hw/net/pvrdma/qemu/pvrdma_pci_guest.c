@@ -14,7 +14,9 @@
 #include "hw/core/cpu.h"
 #include "hw/pci/msix.h"
 #include "qemu/main-loop.h"
-#include "pvrdma_pci.h"
+#include "pvrdma_pci_guest.h"
+#include "pvrdma_pci_lock.h"
+#include "pvrdma_pci_vectors.h"
 
 static void wait_for_jobs(PvrdmaPci *s, bool let_others_run)
 {

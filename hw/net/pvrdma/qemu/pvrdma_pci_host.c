@@ -13,114 +13,13 @@
 #include "qemu/main-loop.h"
 #include "qemu/rcu.h"
 #include "qemu/timer.h"
-#include "pvrdma_pci.h"
+#include "pvrdma_pci_dma.h"
 #include "pvrdma_pci_hooks.h"
-
-void pvrdma_pci_lock(PvrdmaPci *s)
-{
-    qemu_rec_mutex_lock(&s->lock);
-    if (!s->lock_depth++) {
-        rdma_shared_lock_close(&s->sharing);
-    }
-}
-
-static void unlock(PvrdmaPci *s)
-{
-    if (!--s->lock_depth) {
-        rdma_shared_lock_open(&s->sharing,
-                              !s->unplugged && s->core &&
-                                  pvrdma_is_concurrent(s->core) &&
-                                  !pvrdma_pci_dma_is_behind_iommu(s->dma));
-    }
-    qemu_rec_mutex_unlock(&s->lock);
-}
-
-static bool host_may_dma(void *host)
-{
-    return !pvrdma_pci_dma_is_behind_iommu(((PvrdmaPci *)host)->dma) ||
-           bql_locked();
-}
-
-bool pvrdma_pci_enter(PvrdmaPci *s)
-{
-    bool took_bql;
-
-    pvrdma_pci_lock(s);
-    took_bql = !s->busy && !s->unplugged && !host_may_dma(s);
-    if (took_bql) {
-        unlock(s);
-        bql_lock();
-        pvrdma_pci_lock(s);
-    }
-    if (s->busy || s->unplugged || !s->core) {
-        unlock(s);
-        if (took_bql) {
-            bql_unlock();
-        }
-        return false;
-    }
-    s->busy = true;
-    s->took_bql = took_bql;
-    return true;
-}
-
-static void release(PvrdmaPci *s)
-{
-    s->busy = false;
-    unlock(s);
-}
-
-static void leave_with_bql(PvrdmaPci *s)
-{
-    pvrdma_pci_send_vectors(s);
-    if (s->reset_due) {
-        s->reset_due = false;
-        pvrdma_reset(s->core);
-        pvrdma_pci_send_vectors(s);
-    }
-    release(s);
-}
-
-void pvrdma_pci_run(void *opaque)
-{
-    PvrdmaPci *s = opaque;
-
-    BQL_LOCK_GUARD();
-    if (pvrdma_pci_enter(s)) {
-        s->frames_due = false;
-        pvrdma_pci_link_report(s);
-        pvrdma_run(s->core);
-        leave_with_bql(s);
-    }
-}
-
-void pvrdma_pci_leave(PvrdmaPci *s)
-{
-    bool unfinished, took_bql = s->took_bql;
-
-    if (bql_locked()) {
-        leave_with_bql(s);
-        if (took_bql) {
-            bql_unlock();
-        }
-        return;
-    }
-    unfinished = pvrdma_pci_needs_bql(s);
-    release(s);
-    if (unfinished) {
-        pvrdma_pci_run(s);
-    }
-}
-
-void pvrdma_pci_unlock(void *host)
-{
-    PvrdmaPci *s = host;
-
-    if (!s->unplugged && pvrdma_pci_needs_bql(s)) {
-        qemu_bh_schedule(s->bh);
-    }
-    unlock(s);
-}
+#include "pvrdma_pci_host.h"
+#include "pvrdma_pci_link.h"
+#include "pvrdma_pci_lock.h"
+#include "pvrdma_pci_netdev.h"
+#include "pvrdma_pci_verbs.h"
 
 static void leave_rcu(void *data G_GNUC_UNUSED)
 {
@@ -242,7 +141,7 @@ const RdmaHostOps pvrdma_pci_host_ops = {
     .unlock_shared = host_unlock_shared,
     .dma_map = host_dma_map,
     .dma_dirty = host_dma_dirty,
-    .may_dma = host_may_dma,
+    .may_dma = pvrdma_pci_may_dma,
     .hold_ram = host_hold_ram,
     .ram_generation = host_ram_generation,
     .raise_vector = host_raise_vector,

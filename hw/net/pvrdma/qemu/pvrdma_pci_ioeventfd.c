@@ -14,7 +14,8 @@
 #include "qemu/osdep.h"
 #include "qemu/main-loop.h"
 #include "qemu/timer.h"
-#include "pvrdma_pci.h"
+#include "pvrdma_pci_ioeventfd.h"
+#include "pvrdma_pci_lock.h"
 
 /* Adding an ioeventfd takes as long as some hundred exits. */
 #define MAX_MUTED 32

@@ -23,8 +23,10 @@
 #include "qemu/main-loop.h"
 #include "qom/object_interfaces.h"
 #include "standard-headers/linux/virtio_net.h"
-#include "pvrdma_pci.h"
 #include "pvrdma_pci_hooks.h"
+#include "pvrdma_pci_link.h"
+#include "pvrdma_pci_lock.h"
+#include "pvrdma_pci_netdev.h"
 
 /* Ethernet frames that wait for a stopped guest. More are dropped. */
 #define MAX_FRAMES_HELD 256
@@ -82,16 +84,6 @@ void pvrdma_pci_link_refresh(PvrdmaPci *s)
     pvrdma_pci_lock(s);
     s->link_state = state_of(s->link);
     pvrdma_pci_unlock(s);
-}
-
-void pvrdma_pci_link_report(PvrdmaPci *s)
-{
-    if (s->carrier_changed) {
-        pvrdma_link_changed(s->core);
-    } else if (s->link_changed) {
-        pvrdma_link_configured(s->core);
-    }
-    s->carrier_changed = s->link_changed = false;
 }
 
 /* An interrupt message of ours can lead here, and then the core hears later. */

@@ -15,7 +15,10 @@
 #include "migration/vmstate.h"
 #include "qapi/error.h"
 
-#include "pvrdma_pci.h"
+#include "pvrdma_pci_guest.h"
+#include "pvrdma_pci_link.h"
+#include "pvrdma_pci_lock.h"
+#include "pvrdma_pci_migration.h"
 
 /* The stream's length field is not trusted with an allocation. */
 #define CHUNK_BYTES (4U << 20)

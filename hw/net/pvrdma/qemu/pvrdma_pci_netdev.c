@@ -19,8 +19,9 @@
 #include "qemu/lockable.h"
 #include "qemu/main-loop.h"
 #include "qemu/timer.h"
-#include "pvrdma_pci.h"
 #include "pvrdma_pci_hooks.h"
+#include "pvrdma_pci_lock.h"
+#include "pvrdma_pci_netdev.h"
 
 /* It goes back once RDMA has left it alone for this long. */
 #define LEASE_MS 1000
@@ -116,7 +117,7 @@ static bool is_lendable(const PvrdmaLoan *loan)
     NetClientState *netdev = loan->netdev;
 
     return !loan->lent && runstate_is_running() && !netdev->receive_disabled &&
-           !pvrdma_pci_dma_is_behind_iommu(loan->owner->dma) &&
+           !loan->owner->behind_iommu &&
            QTAILQ_FIRST(&netdev->filters) == QTAILQ_LAST(&netdev->filters) &&
            (is_of_type(loan, NET_CLIENT_DRIVER_STREAM) ||
             is_of_type(loan, NET_CLIENT_DRIVER_DGRAM) ||

@@ -13,7 +13,8 @@
 #include "qobject/qlist.h"
 #include "qobject/qnum.h"
 #include "qobject/qstring.h"
-#include "pvrdma_pci.h"
+#include "pvrdma_pci_lock.h"
+#include "pvrdma_pci_query.h"
 
 static void visit_stat(const char *name, uint64_t value, void *visitor)
 {

@@ -10,70 +10,20 @@
 #include "qemu/osdep.h"
 #include "exec/cpu-interrupt.h"
 #include "hw/core/cpu.h"
-#include "hw/net/pvrdma/trace.h"
 #include "hw/pci/msi.h"
 #include "hw/pci/msix.h"
 #include "qemu/main-loop.h"
 #include "qemu/timer.h"
 #include "system/cpus.h"
 #include "system/tcg.h"
-#include "pvrdma_pci.h"
+#include "pvrdma_pci_lock.h"
+#include "pvrdma_pci_vectors.h"
 
 /* The processor time that an emulated guest's interrupt handler may need. */
 #define HANDLER_NS (500 * SCALE_US)
 /* A vCPU may keep interrupts off, or get no processor. */
 #define HANDLER_PATIENCE_NS (100 * SCALE_MS)
 #define HANDLER_POLL_US 10
-
-bool pvrdma_pci_signal_irqfds(PvrdmaPci *s)
-{
-    uint32_t raised = qatomic_fetch_and(&s->raised_vectors, ~s->irqfd_vectors);
-
-    for (unsigned vector = 0; vector < PVRDMA_VECTOR_COUNT; vector++) {
-        if (raised & s->irqfd_vectors & BIT(vector)) {
-            trace_pvrdma_irqfd(vector);
-            event_notifier_set(&s->irqfds[vector]);
-        }
-    }
-    return raised & ~s->irqfd_vectors;
-}
-
-/* Of the first 64, which is more than TCG can run well. */
-static uint64_t interrupted_vcpus(void)
-{
-    uint64_t bits = 0;
-    CPUState *cpu;
-
-    CPU_FOREACH(cpu)
-    {
-        if (cpu->cpu_index < 64 && qatomic_read(&cpu->interrupt_request)) {
-            bits |= BIT_ULL(cpu->cpu_index);
-        }
-    }
-    return bits;
-}
-
-/* A message goes where the guest chose, so none is sent from in the core. */
-void pvrdma_pci_send_vectors(PvrdmaPci *s)
-{
-    PCIDevice *pdev = PCI_DEVICE(s);
-
-    for (int i = 0; s->vectors_cancelled && i < PVRDMA_VECTOR_COUNT; i++) {
-        msix_clr_pending(pdev, i);
-    }
-    s->vectors_cancelled = false;
-    while (s->raised_vectors) {
-        unsigned vector = ctz32(s->raised_vectors);
-
-        s->raised_vectors &= ~BIT(vector);
-        if (msix_enabled(pdev)) {
-            msix_notify(pdev, vector);
-        }
-        if (vector == PVRDMA_VECTOR_RESPONSE) {
-            s->interrupted_vcpus = interrupted_vcpus();
-        }
-    }
-}
 
 static int64_t processor_time(const CPUState *cpu)
 {

@@ -14,7 +14,8 @@
 #include "qemu/error-report.h"
 #include "system/hostmem.h"
 #include "system/tcg.h"
-#include "pvrdma_pci.h"
+#include "pvrdma_pci_lock.h"
+#include "pvrdma_pci_verbs.h"
 
 #define RECONNECT_MS 500
 

@@ -1,0 +1,17 @@
+/*
+ * Fault rules from the faults= property, and for commands.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef PVRDMA_FAULTS_H
+#define PVRDMA_FAULTS_H
+
+#include "pvrdma_state.h"
+
+/* Returns NULL, or a message that the caller frees. */
+char *pvrdma_add_rules(Pvrdma *pv, const char *rules);
+/* Returns the error that a rule wants for the command, or 0. */
+int pvrdma_inject_command(Pvrdma *pv, const PvrdmaRequest *request,
+                          const char *name);
+
+#endif

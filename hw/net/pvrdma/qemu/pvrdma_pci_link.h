@@ -1,0 +1,19 @@
+/*
+ * Sharing the link of the vmxnet3 in function 0.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef PVRDMA_PCI_LINK_H
+#define PVRDMA_PCI_LINK_H
+
+#include "pvrdma_pci_state.h"
+
+bool pvrdma_pci_link_attach(PvrdmaPci *s, Error **errp);
+void pvrdma_pci_link_detach(PvrdmaPci *s);
+void pvrdma_pci_link_state(void *host, RdmaLinkState *state);
+/* Reads the vmxnet3's state again. */
+void pvrdma_pci_link_refresh(PvrdmaPci *s);
+bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len);
+bool pvrdma_pci_link_send_paused(void *host, const uint8_t *frame, size_t len);
+
+#endif
