@@ -18,6 +18,8 @@
 #include "log.h"
 #include "qemu_args.h"
 #include "sandbox.h"
+#include "server.h"
+#include "switch_capture.h"
 #include "uplink.h"
 #include "vm.h"
 
@@ -181,7 +183,7 @@ static char *start(Server *server, const Arguments *arguments, GQueue *configs,
         VmConfig *config = g_queue_pop_head(configs);
         g_autofree char *name = g_strdup(config->name);
 
-        error = about("--vm", name, server_add_vm(server, config));
+        error = about("--vm", name, vm_add(server, config));
     }
     if (!error && !arguments->unconfined) {
         error = sandbox_finish(sandbox);

@@ -10,8 +10,8 @@
 #include <errno.h>
 #include <glib-unix.h>
 
+#include "folder.h"
 #include "outbox.h"
-#include "vm.h"
 
 #define MAX_CLIENTS 64
 #define READ_BYTES 4096
@@ -21,7 +21,8 @@
 
 struct Monitor {
     Server *server;
-    Listener *listener;
+    MonitorRun *run;
+    RdmaListener *listener;
     GPtrArray *clients;
     GAsyncQueue *events;
     GSource *events_source;
@@ -114,9 +115,9 @@ static char *execute(Client *client, json_object *request,
     }
     client->negotiated = true;
     return negotiates ? NULL :
-                        monitor_run(client->monitor->server,
-                                    json_object_get_string(command),
-                                    options_of(arguments), answer);
+                        client->monitor->run(client->monitor->server,
+                                             json_object_get_string(command),
+                                             options_of(arguments), answer);
 }
 
 /* Takes the request, which is NULL if it was not JSON. */
@@ -314,13 +315,14 @@ void monitor_announce_gid(Monitor *monitor, const char *interface,
     announce(monitor, "RDMA_GID_STATUS_CHANGED", data);
 }
 
-Monitor *monitor_new(Server *server, char **error)
+Monitor *monitor_new(Server *server, MonitorRun *run, char **error)
 {
     static GSourceFuncs when_ready = { .dispatch = dispatch };
     Monitor *monitor = g_new0(Monitor, 1);
 
     monitor->server = server;
-    monitor->listener = server_listen(server, "qmp", accepted, monitor, error);
+    monitor->run = run;
+    monitor->listener = folder_listen(server, "qmp", accepted, monitor, error);
     if (!monitor->listener) {
         g_free(monitor);
         return NULL;
@@ -340,6 +342,6 @@ void monitor_free(Monitor *monitor)
     g_source_unref(monitor->events_source);
     g_async_queue_unref(monitor->events);
     g_ptr_array_unref(monitor->clients);
-    listener_free(monitor->listener);
+    rdma_listener_free(monitor->listener);
     g_free(monitor);
 }

@@ -11,25 +11,24 @@
 #include <json-c/json.h>
 
 #include "hw/rdma/address/rdma_gid.h"
-#include "server.h"
+#include "state.h"
 
-/* On failure, sets *error to a message that the caller frees. */
-Monitor *monitor_new(Server *server, char **error);
-void monitor_free(Monitor *monitor);
-
-void monitor_announce_removal(Monitor *monitor, const char *name);
-/* From any thread. */
-void monitor_announce_gid(Monitor *monitor, const char *interface,
-                          const RdmaGid *gid, bool bound);
-
-/* monitor_commands.c */
 typedef struct MonitorAnswer {
     json_object *result; /* NULL: an empty object */
     const char *error_class; /* NULL: GenericError */
 } MonitorAnswer;
 
 /* Takes the arguments. Returns NULL, or a message that the caller frees. */
-char *monitor_run(Server *server, const char *command, Options *arguments,
-                  MonitorAnswer *answer);
+typedef char *MonitorRun(Server *server, const char *command,
+                         Options *arguments, MonitorAnswer *answer);
+
+/* On failure, sets *error to a message that the caller frees. */
+Monitor *monitor_new(Server *server, MonitorRun *run, char **error);
+void monitor_free(Monitor *monitor);
+
+void monitor_announce_removal(Monitor *monitor, const char *name);
+/* From any thread. */
+void monitor_announce_gid(Monitor *monitor, const char *interface,
+                          const RdmaGid *gid, bool bound);
 
 #endif

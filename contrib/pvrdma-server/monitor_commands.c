@@ -5,9 +5,12 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "monitor_commands.h"
+
 #include "hw/net/pvrdma/host/pvrdma_query.h"
-#include "monitor.h"
+#include "switch_links.h"
 #include "vm.h"
+#include "vm_lock.h"
 
 static void *add(void *parent, const char *name, json_object *value)
 {
@@ -63,7 +66,7 @@ static Vm *named_vm(Server *server, Options *arguments, const char *key,
                     MonitorAnswer *answer, char **error)
 {
     g_autofree char *name = options_text(arguments, key);
-    Vm *vm = name ? server_find_vm(server, name) : NULL;
+    Vm *vm = name ? vm_find(server, name) : NULL;
 
     if (!name) {
         options_refuse(arguments, "give a VM's name, as %s=", key);
@@ -265,7 +268,7 @@ static char *device_add(Server *server, Options *arguments,
         options_refuse(arguments, "the only driver here is pvrdma");
     }
     config = vm_config_new(arguments, &error);
-    return config ? server_add_vm(server, config) : error;
+    return config ? vm_add(server, config) : error;
 }
 
 static char *device_del(Server *server, Options *arguments,
@@ -305,8 +308,7 @@ static char *query_switch(Server *server, Options *arguments,
         answer->result = json_object_new_object();
         switch_foreach_port(server->sw, add_port,
                             add_list(answer->result, "ports"));
-        add_number(answer->result, "capture-drops",
-                   switch_capture_drops(server->sw));
+        add_number(answer->result, "capture-drops", server->sw->capture_drops);
     }
     return error;
 }

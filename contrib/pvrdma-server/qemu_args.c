@@ -12,8 +12,6 @@
 #include <json.h>
 #include <sys/un.h>
 
-#include "vm.h"
-
 /*
  * A reply that comes later ends the device for good. But if the server dies
  * owing one, QEMU freezes for this long.

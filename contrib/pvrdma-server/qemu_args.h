@@ -8,7 +8,7 @@
 #ifndef SERVER_QEMU_ARGS_H
 #define SERVER_QEMU_ARGS_H
 
-#include "server.h"
+#include "state.h"
 
 /*
  * The confined server may write no file, least of all QEMU's command line. So

@@ -5,9 +5,15 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "switch.h"
+
+#include <glib-unix.h>
+
 #include "hw/rdma/roce/roce_offload.h"
 #include "log.h"
-#include "switch_internal.h"
+#include "switch_capture.h"
+#include "switch_links.h"
+#include "switch_wire.h"
 
 /* A guest can make up any number of them. */
 #define MAX_LEARNT_MACS 4096
@@ -46,16 +52,6 @@ void switch_free(Switch *sw)
     g_free(sw);
 }
 
-void switch_update_watched(Switch *sw)
-{
-    bool watched = sw->captures->len || links_are_impaired(sw->links);
-
-    if (watched != sw->watched) {
-        sw->watched = watched;
-        sw->on_watched(sw->opaque, watched);
-    }
-}
-
 SwitchPort *switch_port_new(Switch *sw, const char *name, const uint8_t *mac,
                             const SwitchPortOps *ops, void *opaque)
 {
@@ -91,7 +87,7 @@ static gboolean is_learnt(void *key, void *port, void *from)
     return (!from || port == from) && !is_own_mac(port, key);
 }
 
-void switch_forget(SwitchPort *port, bool even_its_own)
+static void forget(SwitchPort *port, bool even_its_own)
 {
     g_hash_table_foreach_remove(port->sw->ports_by_mac, is_learnt, port);
     if (even_its_own && port->owns_mac) {
@@ -135,24 +131,6 @@ static bool learn(SwitchPort *port, const uint8_t *mac)
     return true;
 }
 
-bool switch_is_roce(const uint8_t *frame, size_t len)
-{
-    RocePacket pkt;
-
-    return roce_recognise(frame, len, &pkt);
-}
-
-static Wire *wire_for(SwitchPort *to, const uint8_t *frame, size_t len)
-{
-    return to->device.open && switch_is_roce(frame, len) ? &to->device :
-                                                           &to->cable;
-}
-
-void switch_send(SwitchPort *to, const uint8_t *frame, size_t len)
-{
-    wire_queue(wire_for(to, frame, len), NULL, frame, len);
-}
-
 static void forward(SwitchPort *from, SwitchPort *to, uint8_t *packet,
                     size_t header_bytes, size_t len)
 {
@@ -192,7 +170,8 @@ static void forward_gso_frame(SwitchPort *from, SwitchPort *to, uint8_t *packet,
     }
 }
 
-void switch_receive(SwitchPort *from, uint8_t *packet, size_t header_bytes,
+/* The packet starts with a virtio-net header of header_bytes. */
+static void receive(SwitchPort *from, uint8_t *packet, size_t header_bytes,
                     size_t len)
 {
     const uint8_t *frame = packet + header_bytes;
@@ -210,6 +189,84 @@ void switch_receive(SwitchPort *from, uint8_t *packet, size_t header_bytes,
     } else {
         forward(from, to, packet, header_bytes, len);
     }
+}
+
+static void handle_frame(void *opaque, uint8_t *packet, size_t len)
+{
+    Wire *wire = opaque;
+    SwitchPort *port = wire->port;
+    size_t header_bytes = wire->socket.config.header_bytes;
+
+    if (wire == &port->device && packet[SWITCH_GIVEN_BACK]) {
+        wire_queue(&port->cable, NULL, packet + header_bytes,
+                   len - header_bytes);
+        return;
+    }
+    if (wire == &port->cable && port->ops->received &&
+        len >= header_bytes + ROCE_ETHERNET_BYTES) {
+        port->ops->received(port->opaque, packet + header_bytes,
+                            len - header_bytes);
+    }
+    receive(port, packet, header_bytes, len);
+}
+
+void switch_port_end(SwitchPort *port)
+{
+    wire_close(&port->cable);
+    forget(port, false);
+    if (port->ops->ended) {
+        port->ops->ended(port->opaque);
+    }
+}
+
+static gboolean readable(int fd G_GNUC_UNUSED,
+                         GIOCondition condition G_GNUC_UNUSED, void *opaque)
+{
+    Wire *wire = opaque;
+    bool alive = rdma_socket_receive(&wire->socket, handle_frame, wire);
+
+    switch_flush(wire->port->sw);
+    if (!alive && wire == &wire->port->cable) {
+        switch_port_end(wire->port);
+    } else if (!alive) {
+        wire_close(wire);
+    }
+    return alive;
+}
+
+static bool wire_open(Wire *wire, const RdmaSocketConfig *config)
+{
+    wire->open = rdma_socket_init(&wire->socket, config);
+    if (wire->open) {
+        wire->reading = g_unix_fd_add(config->fd, G_IO_IN, readable, wire);
+    } else {
+        close(config->fd);
+    }
+    return wire->open;
+}
+
+bool switch_port_connect(SwitchPort *port, const RdmaSocketConfig *cable)
+{
+    return wire_open(&port->cable, cable);
+}
+
+bool switch_port_add_device(SwitchPort *port, const RdmaSocketConfig *device)
+{
+    return wire_open(&port->device, device);
+}
+
+int switch_port_cable(const SwitchPort *port)
+{
+    return port->cable.open ? port->cable.socket.config.fd : -1;
+}
+
+void switch_port_free(SwitchPort *port)
+{
+    wire_close(&port->cable);
+    wire_close(&port->device);
+    forget(port, true);
+    g_ptr_array_remove(port->sw->ports, port);
+    g_free(port);
 }
 
 void switch_foreach_port(Switch *sw,

@@ -5,11 +5,12 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "switch_capture.h"
+
 #include <glib-unix.h>
 
 #include "log.h"
 #include "outbox.h"
-#include "switch_internal.h"
 
 #define MAX_CAPTURES 8
 /* A slow reader loses the frames past this. */
@@ -106,9 +107,4 @@ void captures_add(Switch *sw, const uint8_t *frame, size_t len)
             outbox_add(&capture->outbox, frame, len);
         }
     }
-}
-
-uint64_t switch_capture_drops(const Switch *sw)
-{
-    return sw->capture_drops;
 }

@@ -5,12 +5,14 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "switch_links.h"
+
 #include <glib-unix.h>
 
 #include "hw/rdma/address/rdma_gid.h"
 #include "hw/rdma/util/rdma_epoll.h"
 #include "hw/rdma/util/rdma_timer.h"
-#include "switch_internal.h"
+#include "switch_wire.h"
 
 #define MAX_LINKS 8192
 #define MAX_DELAY_MS 10000
@@ -133,12 +135,6 @@ static gboolean entry_is_impaired(void *link, void *value G_GNUC_UNUSED,
     return is_impaired(link);
 }
 
-bool links_are_impaired(const Links *links)
-{
-    return is_impaired(&links->others) ||
-           g_hash_table_find(links->pairs, entry_is_impaired, NULL);
-}
-
 static int compare_delayed(const void *a, const void *b,
                            void *opaque G_GNUC_UNUSED)
 {
@@ -255,6 +251,8 @@ char *switch_set_link(Switch *sw, Options *options)
         g_hash_table_remove_all(sw->links->pairs);
         sw->links->others = link;
     }
+    sw->impaired = is_impaired(&sw->links->others) ||
+                   g_hash_table_find(sw->links->pairs, entry_is_impaired, NULL);
     switch_update_watched(sw);
     return NULL;
 }

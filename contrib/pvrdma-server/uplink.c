@@ -16,8 +16,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "listener.h"
+#include "hw/rdma/util/rdma_listener.h"
 #include "log.h"
+#include "options.h"
 
 /* TUN_F_USO4 and TUN_F_USO6, which are newer than some systems' headers. */
 #define UDP_OFFLOADS 0x60
@@ -27,9 +28,9 @@ struct Uplink {
     Switch *sw;
     char *name;
     char *path;
-    Address address;
+    RdmaSocketAddress address;
     bool calls;
-    Listener *listener;
+    RdmaListener *listener;
     unsigned retry;
     GQueue cables;
 };
@@ -103,7 +104,7 @@ static void accepted(void *uplink, int fd)
 static gboolean call(void *opaque)
 {
     Uplink *uplink = opaque;
-    int fd = address_connect(&uplink->address);
+    int fd = rdma_address_connect(&uplink->address);
 
     uplink->retry = 0;
     if (fd < 0 || !add_stream(uplink, fd)) {
@@ -152,8 +153,8 @@ static char *use_tap(Uplink *uplink, Options *options)
 }
 
 /* The port may also be a service's name, as in QEMU. */
-static void resolve(Address *address, const char *host, const char *port,
-                    Options *options)
+static void resolve(RdmaSocketAddress *address, const char *host,
+                    const char *port, Options *options)
 {
     struct addrinfo *found, hints = { .ai_socktype = SOCK_STREAM };
     int error;
@@ -193,7 +194,7 @@ static char *use_stream(Uplink *uplink, Options *options)
                                 "addr.type=inet,addr.host=HOST,addr.port=PORT");
     } else if (!*uplink->path) {
         options_refuse(options, "addr.path= is empty: name a socket");
-    } else if (!address_of_path(uplink->path, &uplink->address)) {
+    } else if (!rdma_address_of_path(uplink->path, &uplink->address)) {
         options_refuse(options, "the path is too long for a socket");
     }
     error = options_finish(options);
@@ -201,7 +202,8 @@ static char *use_stream(Uplink *uplink, Options *options)
         return error;
     }
     if (listens) {
-        uplink->listener = listener_new(&uplink->address, accepted, uplink);
+        uplink->listener =
+            rdma_listener_new(&uplink->address, accepted, uplink);
         return uplink->listener ?
                    NULL :
                    g_strdup_printf("cannot listen: %s", g_strerror(errno));
@@ -237,7 +239,7 @@ Uplink *uplink_new(Switch *sw, const char *text, char **error)
 void uplink_free(Uplink *uplink)
 {
     g_queue_clear_full(&uplink->cables, cable_free);
-    g_clear_pointer(&uplink->listener, listener_free);
+    g_clear_pointer(&uplink->listener, rdma_listener_free);
     g_clear_handle_id(&uplink->retry, g_source_remove);
     g_free(uplink->path);
     g_free(uplink->name);

@@ -13,10 +13,18 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
-#include "hw/rdma/util/rdma_listener.h"
+#include "folder.h"
 #include "log.h"
+#include "monitor.h"
 #include "qemu_args.h"
+#include "vm_connection.h"
+#include "vm_host.h"
+#include "vm_lock.h"
+#include "vm_net.h"
+#include "vm_pci.h"
+#include "vm_ram.h"
 
+#define SERVER_MAX_VMS 64
 #define INTERRUPTION SIGURG
 #define INTERRUPT_MS 50
 #define MUX_CHECK_MS 500
@@ -57,15 +65,15 @@ static void close_if_open(int fd)
 static gboolean keep_mux_connected(void *opaque)
 {
     Vm *vm = opaque;
-    Address address;
+    RdmaSocketAddress address;
     bool had_one = vm->mux >= 0;
 
-    if (had_one && !socket_has_ended(vm->mux)) {
+    if (had_one && !rdma_peer_has_closed(vm->mux)) {
         return G_SOURCE_CONTINUE;
     }
     close_if_open(vm->mux);
-    address_of_path(vm->config->mux_path, &address);
-    vm->mux = address_connect(&address);
+    rdma_address_of_path(vm->config->mux_path, &address);
+    vm->mux = rdma_address_connect(&address);
     if (had_one || vm->mux >= 0) {
         vm_lock(vm);
         pvrdma_set_mux(vm->pv, fcntl(vm->mux, F_DUPFD_CLOEXEC, 0));
@@ -144,7 +152,7 @@ static char *new_device(Vm *vm)
 static char *listen_for_qemu(Vm *vm)
 {
     g_autofree char *name = g_strconcat(vm->config->name, ".rdma", NULL);
-    g_autofree char *path = server_path_to(vm->server, name);
+    g_autofree char *path = folder_path_to(vm->server, name);
 
     rdma_remove_dead_socket(path);
     vm->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -156,7 +164,7 @@ static char *listen_for_qemu(Vm *vm)
                                name, g_strerror(errno));
 }
 
-Vm *vm_new(Server *server, VmConfig *config, char **error)
+static Vm *vm_new(Server *server, VmConfig *config, char **error)
 {
     Vm *vm = g_new0(Vm, 1);
 
@@ -198,7 +206,10 @@ static gboolean finish(void *opaque)
 
     g_source_remove(vm->stop_timer);
     g_thread_join(vm->thread);
-    server_forget_vm(vm->server, vm);
+    g_mutex_lock(&vm->server->vms_lock);
+    g_ptr_array_remove(vm->server->vms, vm);
+    g_mutex_unlock(&vm->server->vms_lock);
+    monitor_announce_removal(vm->server->monitor, vm->config->name);
     vm_free(vm);
     return G_SOURCE_REMOVE;
 }
@@ -215,9 +226,71 @@ static void *run(void *opaque)
     return NULL;
 }
 
-void vm_start(Vm *vm)
+Vm *vm_find(const Server *server, const char *name)
 {
-    vm->thread = g_thread_new("pvrdma-vfio", run, vm);
+    if (g_str_has_prefix(name, VM_PATH_PREFIX)) {
+        name += strlen(VM_PATH_PREFIX);
+    }
+    for (unsigned i = 0; i < server->vms->len; i++) {
+        Vm *vm = server->vms->pdata[i];
+
+        if (g_str_equal(vm->config->name, name)) {
+            return vm;
+        }
+    }
+    return NULL;
+}
+
+static char *check_room(const Server *server, const VmConfig *config)
+{
+    if (server->quitting) {
+        return g_strdup("the server is ending");
+    }
+    if (vm_find(server, config->name)) {
+        return g_strdup_printf("there is a VM called '%s' already",
+                               config->name);
+    }
+    for (unsigned i = 0; i < server->vms->len; i++) {
+        const VmConfig *other = ((Vm *)server->vms->pdata[i])->config;
+
+        if (!memcmp(other->mac, config->mac, RDMA_MAC_BYTES)) {
+            return g_strdup_printf("'%s' has the MAC %s already: give each VM "
+                                   "its own mac=",
+                                   other->name,
+                                   rdma_mac_text(config->mac).text);
+        }
+    }
+    return server->vms->len == SERVER_MAX_VMS ?
+               g_strdup_printf("a server has at most %d VMs: join several with "
+                               "fabric= and --uplink",
+                               SERVER_MAX_VMS) :
+               NULL;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp((*(Vm *const *)a)->config->name,
+                  (*(Vm *const *)b)->config->name);
+}
+
+char *vm_add(Server *server, VmConfig *config)
+{
+    char *error = check_room(server, config);
+    Vm *vm;
+
+    if (error) {
+        vm_config_free(config);
+        return error;
+    }
+    vm = vm_new(server, config, &error);
+    if (vm) {
+        g_mutex_lock(&server->vms_lock);
+        g_ptr_array_add(server->vms, vm);
+        g_ptr_array_sort(server->vms, compare_names);
+        g_mutex_unlock(&server->vms_lock);
+        vm->thread = g_thread_new("pvrdma-vfio", run, vm);
+    }
+    return error;
 }
 
 /* Either may be in a call that waits for a QEMU which has stopped reading. */

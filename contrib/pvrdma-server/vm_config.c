@@ -5,7 +5,9 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "vm.h"
+#include "vm_config.h"
+
+#include "hw/rdma/util/rdma_listener.h"
 
 #define LOWEST_MTU 576
 #define HIGHEST_MTU 9000
@@ -43,7 +45,7 @@ static void take_adapter(VmConfig *config, Options *options)
     verbs->has_mux = config->mux_path;
     if (config->mux_path &&
         (!strchr(config->mux_path, '/') ||
-         !address_of_path(config->mux_path, &(Address){ 0 }))) {
+         !rdma_address_of_path(config->mux_path, &(RdmaSocketAddress){ 0 }))) {
         options_refuse(options, "here mad-chardev= is the path of rdmacm-mux's "
                                 "socket, such as /var/run/rdmacm-mux-mlx5_0-1");
     }

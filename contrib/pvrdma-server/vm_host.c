@@ -5,108 +5,14 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include <sys/eventfd.h>
+#include "vm_host.h"
+
 #include <sys/random.h>
 
 #include "log.h"
 #include "monitor.h"
-#include "vm.h"
-
-__thread Vm *vm_locked;
-
-void vm_wake(Vm *vm)
-{
-    eventfd_write(vm->wake, 1);
-}
-
-static void note_vector_sender(Vm *vm)
-{
-    static __thread pid_t self;
-
-    self = self ?: gettid();
-    RDMA_STORE(vm->vector_sender, self);
-}
-
-void vm_lock_vectors(Vm *vm)
-{
-    pthread_mutex_lock(&vm->vectors_lock);
-    note_vector_sender(vm);
-}
-
-void vm_unlock_vectors(Vm *vm)
-{
-    RDMA_STORE(vm->vector_sender, 0);
-    pthread_mutex_unlock(&vm->vectors_lock);
-    /* Pairs with the raising of a vector by a thread that then finds it locked.
-     */
-    rdma_fence();
-}
-
-void vm_send_vectors(Vm *vm)
-{
-    while (RDMA_LOAD(vm->raised_vectors) &&
-           !pthread_mutex_trylock(&vm->vectors_lock)) {
-        uint32_t vectors = RDMA_TAKE(vm->raised_vectors);
-
-        note_vector_sender(vm);
-        for (unsigned i = 0; i < PVRDMA_VECTOR_COUNT && vm->connected; i++) {
-            if (vectors & 1U << i && vfu_irq_trigger(vm->vfu, i)) {
-                __atomic_fetch_or(&vm->unrouted_vectors, 1U << i,
-                                  __ATOMIC_RELAXED);
-            }
-        }
-        vm_unlock_vectors(vm);
-    }
-}
-
-void vm_lock(Vm *vm)
-{
-    g_mutex_lock(&vm->lock);
-    rdma_shared_lock_close(&vm->sharing);
-    vm_locked = vm;
-}
-
-static void unlock(Vm *vm)
-{
-    vm_locked = NULL;
-    rdma_shared_lock_open(&vm->sharing, vm->pv && pvrdma_is_concurrent(vm->pv));
-    g_mutex_unlock(&vm->lock);
-}
-
-void vm_unlock(Vm *vm)
-{
-    unlock(vm);
-    if (RDMA_LOAD(vm->raised_vectors)) {
-        vm_wake(vm);
-    }
-}
-
-void vm_leave(Vm *vm)
-{
-    unlock(vm);
-    vm_send_vectors(vm);
-}
-
-bool vm_share(Vm *vm)
-{
-    bool shared = rdma_share(&vm->sharing);
-
-    if (!shared) {
-        vm_lock(vm);
-    }
-    vm_locked = vm;
-    return shared;
-}
-
-void vm_unshare(Vm *vm, bool shared)
-{
-    if (shared) {
-        vm_locked = NULL;
-        rdma_unshare(&vm->sharing);
-    } else {
-        unlock(vm);
-    }
-}
+#include "vm_lock.h"
+#include "vm_net.h"
 
 static void host_lock(void *host)
 {

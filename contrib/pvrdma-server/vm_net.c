@@ -9,11 +9,14 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "vm_net.h"
+
 #include <errno.h>
 
 #include "hw/rdma/roce/roce_ethernet.h"
+#include "folder.h"
 #include "log.h"
-#include "vm.h"
+#include "vm_lock.h"
 
 /* Several super-packets, if the host allows that much. */
 #define SOCKET_BYTES (1 << 20)
@@ -93,7 +96,7 @@ static void accepted(void *opaque, int fd)
     Vm *vm = opaque;
     int old = switch_port_cable(vm->port);
 
-    if (old >= 0 && !socket_has_ended(old)) {
+    if (old >= 0 && !rdma_peer_has_closed(old)) {
         log_message(vm->config->name, "a second netdev is refused: give each "
                                       "QEMU its own --vm");
         close(fd);
@@ -160,13 +163,13 @@ char *vm_net_init(Vm *vm)
     if (!vm->config->props.verbs.device && !wire_device(vm)) {
         return g_strdup_printf("cannot join the switch: %s", g_strerror(errno));
     }
-    vm->cable_listener = server_listen(vm->server, name, accepted, vm, &error);
+    vm->cable_listener = folder_listen(vm->server, name, accepted, vm, &error);
     return error;
 }
 
 void vm_net_destroy(Vm *vm)
 {
-    g_clear_pointer(&vm->cable_listener, listener_free);
+    g_clear_pointer(&vm->cable_listener, rdma_listener_free);
     if (vm->pv) {
         set_up(vm, false);
     }

@@ -5,10 +5,14 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "vm_pci.h"
+
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "vm.h"
+#include "vm_advice.h"
+#include "vm_lock.h"
+#include "vm_ram.h"
 
 #define MSIX_CAPABILITY 0x40
 #define MSIX_PBA_OFFSET 0x800
@@ -60,11 +64,6 @@ static uint8_t writable_bits(size_t offset)
     }
 }
 
-bool vm_is_bus_master(const Vm *vm)
-{
-    return vm->pci_config[PCI_COMMAND] & PCI_COMMAND_MASTER;
-}
-
 static bool has_msix(const Vm *vm)
 {
     return vm->pci_config[MSIX_CAPABILITY + PCI_MSIX_FLAGS + 1] &
@@ -93,7 +92,7 @@ static void follow_bus_master(Vm *vm)
     vm_ram_publish(vm);
     leave_and_wait(vm, unfinished);
     if (!master) {
-        server_wait_for_copies(vm->server);
+        vm_wait_for_copies(vm->server);
     }
 }
 

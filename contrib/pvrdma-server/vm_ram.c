@@ -10,11 +10,14 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "vm_ram.h"
+
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "vm.h"
+#include "vm_advice.h"
+#include "vm_lock.h"
 
 /* As many as QEMU has slots for DIMMs, and then as many again. */
 #define MAX_FILES 512
@@ -299,7 +302,7 @@ int vm_ram_unmap(Vm *vm, uint64_t addr, uint64_t bytes)
     vm_lock(vm);
     vm_ram_publish(vm);
     vm_leave(vm);
-    server_wait_for_copies(vm->server);
+    vm_wait_for_copies(vm->server);
     g_rw_lock_writer_lock(&vm->ram_holders);
     g_rw_lock_writer_unlock(&vm->ram_holders);
     close_unused_files(vm);

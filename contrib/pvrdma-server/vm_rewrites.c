@@ -9,10 +9,13 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "vm_rewrites.h"
+
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include "vm.h"
+#include "vm_lock.h"
+#include "vm_ram.h"
 
 /* A doorbell waits while these are sent. */
 #define SPANS_PER_BATCH 64

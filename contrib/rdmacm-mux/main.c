@@ -58,7 +58,7 @@ typedef struct Daemon {
     MuxRouter router;
     uint64_t port;
     MuxSocket socket;
-    MuxListener *listener;
+    RdmaListener *listener;
     GArray *managed;
     bool keep_addresses;
     int status;
@@ -167,10 +167,10 @@ static char *start(Daemon *daemon)
                                    daemon->managed, options.steer);
     }
     error = error ?:
-                    mux_listener_open(&daemon->listener, &daemon->socket,
+                    mux_socket_listen(&daemon->listener, &daemon->socket,
                                       mux_router_add_client, router);
     if (!error) {
-        mux_log("listening on %s", daemon->socket.address.sun_path);
+        mux_log("listening on %s", rdma_address_path(&daemon->socket.address));
         /* ib_cm may load now, and takes only the other adapters. */
         sd_notify(0, "READY=1");
     }
@@ -181,7 +181,7 @@ static void stop(Daemon *daemon)
 {
     MuxRouter *router = &daemon->router;
 
-    g_clear_pointer(&daemon->listener, mux_listener_close);
+    g_clear_pointer(&daemon->listener, rdma_listener_free);
     if (router->addresses) {
         mux_addresses_close(g_steal_pointer(&router->addresses),
                             daemon->keep_addresses);

@@ -9,10 +9,9 @@
 #ifndef MUX_H
 #define MUX_H
 
-#include <sys/un.h>
-
 #include "hw/rdma/mux/host_port.h"
 #include "hw/rdma/mux/mux_stream.h"
+#include "hw/rdma/util/rdma_listener.h"
 
 /* log.c. Clients cause most lines, so their rate is limited. */
 void mux_log(const char *format, ...) G_GNUC_PRINTF(1, 2);
@@ -20,10 +19,9 @@ void mux_log_set_verbose(bool verbose);
 void mux_log_mad(const RdmaGid *from, const RdmaGid *to, const uint8_t *mad,
                  const char *fate);
 
-/* listener.c */
-typedef struct MuxListener MuxListener;
+/* socket.c */
 typedef struct MuxSocket {
-    struct sockaddr_un address;
+    RdmaSocketAddress address;
     uid_t user;
     gid_t group;
     mode_t mode;
@@ -31,9 +29,9 @@ typedef struct MuxSocket {
 /* The owner may be NULL. */
 char *mux_socket_parse(MuxSocket *wanted, const char *path, const char *owner,
                        const char *mode);
-char *mux_listener_open(MuxListener **opened, const MuxSocket *wanted,
-                        void (*accepted)(void *opaque, int fd), void *opaque);
-void mux_listener_close(MuxListener *listener);
+/* The caller frees *listener, even after a failure. */
+char *mux_socket_listen(RdmaListener **listener, const MuxSocket *wanted,
+                        RdmaAccept *accepted, void *opaque);
 
 /* adapter.c: the host's QP1. A record names the guest's GID and its peer's. */
 typedef struct MuxAdapter MuxAdapter;
@@ -53,13 +51,13 @@ static inline const RdmaGid *mux_peer_of(const RdmaMuxRecord *record)
     return (const RdmaGid *)record->umad.addr.gid;
 }
 
-/* outbox.c: one client's MADs, on their way to the network. */
-typedef struct MuxOutbox MuxOutbox;
-MuxOutbox *mux_outbox_new(MuxAdapter *adapter);
+/* send_queue.c: one client's MADs, on their way to the network. */
+typedef struct MuxSendQueue MuxSendQueue;
+MuxSendQueue *mux_send_queue_new(MuxAdapter *adapter);
 /* What it holds is still sent. */
-void mux_outbox_free(MuxOutbox *outbox);
+void mux_send_queue_free(MuxSendQueue *queue);
 /* Returns false if it is full. */
-bool mux_outbox_add(MuxOutbox *outbox, const RdmaMuxRecord *record);
+bool mux_send_queue_add(MuxSendQueue *queue, const RdmaMuxRecord *record);
 
 /* netlink.c. It must be closed even if opening fails. */
 struct nlmsghdr;

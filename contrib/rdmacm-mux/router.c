@@ -20,7 +20,7 @@
 typedef struct Client {
     MuxRouter *router;
     RdmaMuxStream *stream;
-    MuxOutbox *outbox;
+    MuxSendQueue *queue;
     GQueue gids; /* the keys of router->owners */
     int pid;
 } Client;
@@ -151,8 +151,8 @@ static uint32_t route_mad(Client *client, const RdmaMuxRecord *record)
         mux_router_deliver(client->router, &local);
         return RDMA_MUX_OK;
     }
-    return mux_outbox_add(client->outbox, record) ? RDMA_MUX_OK :
-                                                    RDMA_MUX_DENIED;
+    return mux_send_queue_add(client->queue, record) ? RDMA_MUX_OK :
+                                                       RDMA_MUX_DENIED;
 }
 
 static void remove_client(Client *client)
@@ -162,7 +162,7 @@ static void remove_client(Client *client)
     }
     g_queue_remove(&client->router->clients, client);
     rdma_mux_stream_free(client->stream);
-    mux_outbox_free(client->outbox);
+    mux_send_queue_free(client->queue);
     g_free(client);
 }
 
@@ -215,7 +215,7 @@ void mux_router_add_client(void *opaque, int fd)
     client = g_new0(Client, 1);
     client->router = router;
     client->pid = peer.pid;
-    client->outbox = mux_outbox_new(router->adapter);
+    client->queue = mux_send_queue_new(router->adapter);
     client->stream = rdma_mux_stream_new(fd, NULL, handle_record, client);
     g_queue_push_tail(&router->clients, client);
     mux_log("process %d has connected", client->pid);

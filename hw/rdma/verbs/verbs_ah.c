@@ -16,10 +16,7 @@
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/trace.h"
 #include "hw/rdma/util/rdma_signals.h"
-#include "verbs_mr.h"
-#include "verbs_port.h"
-#include "verbs_qp.h"
-#include "verbs_send.h"
+#include "verbs_request.h"
 
 #define MAX_WORKERS 16
 /* A handle keeps the MAC that it was made with, and peers move. */
@@ -102,6 +99,32 @@ void rdma_verbs_ah_put(VerbsAh *ah)
     } else {
         queue_work(ah);
     }
+}
+
+struct ibv_ah_attr rdma_verbs_address(const VerbsBackend *verbs,
+                                      const RdmaRoute *route, int host_index)
+{
+    struct ibv_ah_attr attr = {
+        .grh.flow_label = route->flow_label,
+        .grh.sgid_index = host_index,
+        .grh.hop_limit = route->hop_limit,
+        .grh.traffic_class = rdma_route_dscp_bits(route),
+        .sl = route->service_level ?: verbs->service_level,
+        .is_global = true,
+        .port_num = verbs->port.number,
+    };
+
+    memcpy(&attr.grh.dgid, &route->dgid, sizeof(attr.grh.dgid));
+    return attr;
+}
+
+bool rdma_verbs_index_holds(const VerbsBackend *verbs, int host_index,
+                            const RdmaGid *gid)
+{
+    RdmaGid found;
+
+    return rdma_host_port_gid_at(&verbs->port, host_index, &found) &&
+           rdma_gid_equal(&found, gid);
 }
 
 static struct ibv_ah *create_host(const VerbsAh *ah)

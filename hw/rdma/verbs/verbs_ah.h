@@ -30,4 +30,10 @@ void rdma_verbs_ah_flush_pd(VerbsPd *vpd);
 /* Handles keep their GID's place in the host's table. */
 void rdma_verbs_ah_flush_source(VerbsBackend *verbs, const VerbsGid *source);
 
+struct ibv_ah_attr rdma_verbs_address(const VerbsBackend *verbs,
+                                      const RdmaRoute *route, int host_index);
+/* Without the lock. An index can pass to another address at any time. */
+bool rdma_verbs_index_holds(const VerbsBackend *verbs, int host_index,
+                            const RdmaGid *gid);
+
 #endif

@@ -9,15 +9,13 @@
  */
 #include "verbs_backend.h"
 
-#include <inttypes.h>
-#include <sys/resource.h>
+#include <glib-unix.h>
 
+#include "hw/rdma/core/rdma_cq.h"
 #include "hw/rdma/mux/host_port.h"
 #include "hw/rdma/mux/mux_stream.h"
 #include "verbs_ah.h"
-#include "verbs_control.h"
 #include "verbs_cq.h"
-#include "verbs_events.h"
 #include "verbs_limits.h"
 #include "verbs_mad.h"
 #include "verbs_mr.h"
@@ -26,76 +24,16 @@
 #include "verbs_qp.h"
 #include "verbs_recv.h"
 #include "verbs_send.h"
-
-void rdma_verbs_warn(VerbsBackend *verbs, RdmaStat stat, const char *format,
-                     ...)
-{
-    RdmaDevice *dev = verbs->base.dev;
-    g_autofree char *message = NULL;
-    va_list args;
-
-    va_start(args, format);
-    message = g_strdup_vprintf(format, args);
-    va_end(args);
-
-    rdma_stats_guest_error(dev, stat, "%s", message);
-    rdma_stats_warn(dev, "%s", message);
-}
-
-/* Adapters pin their queues as well as the guest's regions. */
-static char *explain(int error)
-{
-    struct rlimit locked;
-
-    if ((error == ENOMEM || error == EPERM) &&
-        !getrlimit(RLIMIT_MEMLOCK, &locked) &&
-        locked.rlim_cur != RLIM_INFINITY) {
-        return g_strdup_printf("%s; QEMU's locked-memory limit (ulimit -l) is "
-                               "%" PRIu64 " KiB, and must cover all that the "
-                               "guest registers",
-                               g_strerror(error),
-                               (uint64_t)locked.rlim_cur / 1024);
-    }
-    return g_strdup(g_strerror(error));
-}
-
-int rdma_verbs_host_error(VerbsBackend *verbs, const char *action, int error)
-{
-    g_autofree char *reason = NULL;
-
-    /* Providers differ: some return -1 or a negative errno. */
-    error = error == -1 ? errno : ABS(error);
-    error = error ?: EIO;
-    reason = explain(error);
-    rdma_verbs_warn(verbs, RDMA_STAT_verbs_errors, "%s cannot %s: %s",
-                    verbs->port.name, action, reason);
-    return error;
-}
-
-int rdma_verbs_host_access(uint32_t access)
-{
-    return (access & RDMA_ACCESS_LOCAL_WRITE ? IBV_ACCESS_LOCAL_WRITE : 0) |
-           (access & RDMA_ACCESS_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0) |
-           (access & RDMA_ACCESS_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0) |
-           (access & RDMA_ACCESS_REMOTE_ATOMIC ? IBV_ACCESS_REMOTE_ATOMIC : 0);
-}
+#include "verbs_threads.h"
 
 static void verbs_start(RdmaBackend *backend)
 {
     VerbsBackend *verbs = (VerbsBackend *)backend;
-    RdmaLoop *loop = &verbs->completion_loop;
 
     rdma_verbs_set_limits(verbs);
-    rdma_verbs_control_start(verbs);
     rdma_verbs_ah_start(verbs);
     rdma_verbs_pin_start(verbs);
-    rdma_loop_start(loop, "pvrdma-complete");
-    rdma_loop_watch(loop, verbs->channel->fd, rdma_verbs_channel_ready, verbs);
-    rdma_loop_watch(loop, verbs->port.context->async_fd, rdma_verbs_event_ready,
-                    verbs);
-    if (verbs->has_mux) {
-        rdma_loop_start(&verbs->mad_loop, "pvrdma-mad");
-    }
+    rdma_verbs_threads_start(verbs);
 }
 
 static int verbs_open(RdmaBackend *backend)
@@ -114,15 +52,13 @@ static void verbs_destroy(RdmaBackend *backend)
     VerbsBackend *verbs = (VerbsBackend *)backend;
 
     if (backend->dev) {
-        rdma_loop_stop(&verbs->completion_loop);
-        rdma_loop_stop(&verbs->mad_loop);
-        rdma_verbs_control_stop(verbs);
+        rdma_verbs_threads_stop(verbs);
         rdma_verbs_ah_stop(verbs);
         rdma_verbs_pin_stop(verbs);
     }
     g_clear_pointer(&verbs->mux, rdma_mux_stream_free);
-    rdma_loop_destroy(&verbs->completion_loop);
-    rdma_loop_destroy(&verbs->mad_loop);
+    g_clear_pointer(&verbs->completion_loop.context, g_main_context_unref);
+    g_clear_pointer(&verbs->mad_loop.context, g_main_context_unref);
     if (verbs->invalid_mr) {
         struct ibv_pd *pd = verbs->invalid_mr->pd;
 
@@ -135,6 +71,33 @@ static void verbs_destroy(RdmaBackend *backend)
     g_hash_table_destroy(verbs->gids);
     g_array_unref(verbs->prefixes);
     g_free(verbs);
+}
+
+static void verbs_kick_send(RdmaQp *qp)
+{
+    rdma_verbs_post_sends(qp->backend);
+    rdma_verbs_poll_other_cqs(rdma_verbs_of(qp->dev));
+}
+
+static void verbs_run(RdmaBackend *backend)
+{
+    GQueue *ready = &((VerbsBackend *)backend)->ready;
+
+    if (ready->head && backend->dev->active) {
+        VerbsQp *vqp = ready->head->data;
+        const RdmaSendWr *next = vqp->unposted;
+
+        vqp->may_invalidate = next && next == vqp->qp->oldest_send &&
+                              next->opcode == RDMA_OP_LOCAL_INV;
+        if (vqp->may_invalidate) {
+            rdma_verbs_cq_drain(vqp->qp->recv_cq->backend);
+        }
+        rdma_verbs_post_sends(vqp);
+        vqp->may_invalidate = false;
+        if (ready->head) {
+            rdma_device_schedule(backend->dev);
+        }
+    }
 }
 
 static RdmaQpTransportInfo verbs_describe_qp(const RdmaQp *qp G_GNUC_UNUSED)
@@ -166,12 +129,12 @@ static const RdmaBackendOps verbs_ops = {
     .destroy_qp = rdma_verbs_destroy_qp,
     .suspend = rdma_verbs_suspend,
     .resume = rdma_verbs_resume,
-    .kick_send = rdma_verbs_kick_send,
+    .kick_send = verbs_kick_send,
     .kick_recv = rdma_verbs_kick_recv,
     .kick_srq = rdma_verbs_kick_srq,
     .poll_cq = rdma_verbs_poll_cq,
     .arm_cq = rdma_verbs_arm_cq,
-    .run = rdma_verbs_run,
+    .run = verbs_run,
     .limit_link = rdma_verbs_limit_link,
     .set_mux = rdma_verbs_set_mux,
     .describe_qp = verbs_describe_qp,
@@ -220,7 +183,7 @@ static char *open_host(VerbsBackend *verbs, const RdmaVerbsConfig *config)
     if (!verbs->channel || !register_invalid_mr(verbs) ||
         !g_unix_set_fd_nonblocking(verbs->channel->fd, true, NULL) ||
         !g_unix_set_fd_nonblocking(verbs->port.context->async_fd, true, NULL)) {
-        reason = explain(errno);
+        reason = rdma_verbs_explain(errno);
         return g_strdup_printf("cannot use %s: %s", config->device, reason);
     }
     return rdma_verbs_check_provider(verbs);

@@ -14,7 +14,6 @@
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_cq.h"
 #include "hw/rdma/core/rdma_srq.h"
-#include "verbs_qp.h"
 #include "verbs_recv.h"
 #include "verbs_request.h"
 #include "verbs_send.h"

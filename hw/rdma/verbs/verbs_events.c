@@ -16,7 +16,6 @@
 #include "hw/rdma/trace.h"
 #include "verbs_cq.h"
 #include "verbs_port.h"
-#include "verbs_qp.h"
 #include "verbs_recv.h"
 
 #define TIMEOUT_US 100000

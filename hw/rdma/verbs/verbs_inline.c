@@ -10,9 +10,6 @@
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_posted.h"
-#include "verbs_mr.h"
-#include "verbs_qp.h"
-#include "verbs_send.h"
 
 #define ROOM_BYTES (8UL * RDMA_MAX_INLINE_BYTES)
 

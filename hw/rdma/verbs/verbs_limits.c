@@ -8,8 +8,6 @@
 #include "verbs_limits.h"
 
 #include "hw/rdma/mux/host_port.h"
-#include "verbs_backend.h"
-#include "verbs_provider.h"
 
 static void lower(uint32_t *limit, int64_t host_limit)
 {

@@ -15,17 +15,6 @@
 #include "hw/rdma/roce/roce_wire.h"
 #include "hw/rdma/trace.h"
 #include "verbs_port.h"
-#include "verbs_qp.h"
-
-void rdma_verbs_send_to_mux(VerbsBackend *verbs, uint32_t operation,
-                            const RdmaGid *gid)
-{
-    RdmaMuxRecord record = { .operation = operation, .gid = *gid };
-
-    if (verbs->mux) {
-        rdma_mux_stream_send(verbs->mux, &record);
-    }
-}
 
 static void trace_mad(const RdmaRoute *route, uint32_t length)
 {

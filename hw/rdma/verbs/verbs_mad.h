@@ -11,8 +11,6 @@
 
 #include "verbs_state.h"
 
-void rdma_verbs_send_to_mux(VerbsBackend *verbs, uint32_t operation,
-                            const RdmaGid *gid);
 /* The backend shuts the socket down when it wants another. */
 void rdma_verbs_set_mux(RdmaBackend *backend, int fd);
 RdmaStatus rdma_verbs_send_mad(VerbsQp *vqp, const RdmaSendWr *wr);

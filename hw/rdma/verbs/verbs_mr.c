@@ -15,8 +15,6 @@
 #include "verbs_ah.h"
 #include "verbs_alias.h"
 #include "verbs_pin.h"
-#include "verbs_qp.h"
-#include "verbs_request.h"
 #include "verbs_window.h"
 
 int rdma_verbs_create_pd(RdmaBackend *backend, RdmaPd *pd)
@@ -32,16 +30,6 @@ int rdma_verbs_create_pd(RdmaBackend *backend, RdmaPd *pd)
     pd->backend = vpd = g_atomic_rc_box_new0(VerbsPd);
     vpd->host = host;
     return 0;
-}
-
-static void dealloc_pd(void *vpd)
-{
-    ibv_dealloc_pd(((VerbsPd *)vpd)->host);
-}
-
-void rdma_verbs_release_pd(VerbsPd *vpd)
-{
-    g_atomic_rc_box_release_full(vpd, dealloc_pd);
 }
 
 void rdma_verbs_destroy_pd(RdmaPd *pd)
@@ -93,29 +81,6 @@ void rdma_verbs_destroy_mr(RdmaMr *mr)
     if (error) {
         rdma_verbs_host_error(verbs, "deregister memory", error);
     }
-}
-
-VerbsAction rdma_verbs_await_pins(VerbsQp *vqp, GSList **held, GSList *pins,
-                                  bool full)
-{
-    bool failed = rdma_verbs_pins_failed(*held);
-
-    rdma_verbs_pins_put(held);
-    *held = pins;
-    if (failed) {
-        return VERBS_COMPLETE_LOCALLY;
-    }
-    if (!full) {
-        return rdma_verbs_pins_await(pins, vqp) ? VERBS_WAIT : VERBS_POST;
-    }
-    /* The QP's own sends will make room as they end. */
-    if (vqp->sends_posted != vqp->sends_completed) {
-        return VERBS_WAIT;
-    }
-    rdma_verbs_warn(vqp->verbs, RDMA_STAT_pin_cache_full,
-                    "the guest's kernel has more memory in flight than "
-                    "pin-cache-size= allows: raise it");
-    return VERBS_COMPLETE_LOCALLY;
 }
 
 /* Adds the kernel's region's pin to the list. NULL if it can have none now. */

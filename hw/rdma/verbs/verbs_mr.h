@@ -10,17 +10,8 @@
 
 #include "verbs_request.h"
 
-/* Counted with g_atomic_rc_box, as handles and pins outlive the guest's PD. */
-struct VerbsPd {
-    struct ibv_pd *host;
-    GQueue handles;
-    GQueue pins;
-};
-
 int rdma_verbs_create_pd(RdmaBackend *backend, RdmaPd *pd);
 void rdma_verbs_destroy_pd(RdmaPd *pd);
-/* Without the lock. */
-void rdma_verbs_release_pd(VerbsPd *vpd);
 int rdma_verbs_create_mr(RdmaBackend *backend, RdmaMr *mr);
 void rdma_verbs_destroy_mr(RdmaMr *mr);
 /*
@@ -30,8 +21,5 @@ void rdma_verbs_destroy_mr(RdmaMr *mr);
 VerbsAction rdma_verbs_translate(RdmaPd *pd, VerbsQp *vqp, GSList **pins,
                                  const RdmaSgList *list, uint32_t access,
                                  struct ibv_sge *sges, int *count);
-/* Replaces a request's pins. `full`: the cache had no room for one more. */
-VerbsAction rdma_verbs_await_pins(VerbsQp *vqp, GSList **held, GSList *pins,
-                                  bool full);
 
 #endif

@@ -18,8 +18,6 @@
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/util/rdma_signals.h"
 #include "verbs_alias.h"
-#include "verbs_mr.h"
-#include "verbs_send.h"
 
 #define MAX_WORKERS 2
 /* Neighbouring pages are likely to be wanted soon. */
@@ -326,7 +324,7 @@ struct ibv_mr *rdma_verbs_pin_host(const VerbsPin *pin)
     return pin->host;
 }
 
-bool rdma_verbs_pins_failed(const GSList *pins)
+static bool any_failed(const GSList *pins)
 {
     for (; pins; pins = pins->next) {
         const VerbsPin *pin = pins->data;
@@ -338,7 +336,7 @@ bool rdma_verbs_pins_failed(const GSList *pins)
     return false;
 }
 
-bool rdma_verbs_pins_await(const GSList *pins, VerbsQp *vqp)
+static bool wait_for_pending(const GSList *pins, VerbsQp *vqp)
 {
     for (; pins; pins = pins->next) {
         VerbsPin *pin = pins->data;
@@ -349,4 +347,27 @@ bool rdma_verbs_pins_await(const GSList *pins, VerbsQp *vqp)
         }
     }
     return false;
+}
+
+VerbsAction rdma_verbs_await_pins(VerbsQp *vqp, GSList **held, GSList *pins,
+                                  bool full)
+{
+    bool failed = any_failed(*held);
+
+    rdma_verbs_pins_put(held);
+    *held = pins;
+    if (failed) {
+        return VERBS_COMPLETE_LOCALLY;
+    }
+    if (!full) {
+        return wait_for_pending(pins, vqp) ? VERBS_WAIT : VERBS_POST;
+    }
+    /* The QP's own sends will make room as they end. */
+    if (vqp->sends_posted != vqp->sends_completed) {
+        return VERBS_WAIT;
+    }
+    rdma_verbs_warn(vqp->verbs, RDMA_STAT_pin_cache_full,
+                    "the guest's kernel has more memory in flight than "
+                    "pin-cache-size= allows: raise it");
+    return VERBS_COMPLETE_LOCALLY;
 }

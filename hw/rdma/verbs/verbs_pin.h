@@ -9,7 +9,7 @@
 #ifndef VERBS_PIN_H
 #define VERBS_PIN_H
 
-#include "verbs_state.h"
+#include "verbs_request.h"
 
 void rdma_verbs_pin_start(VerbsBackend *verbs);
 void rdma_verbs_pin_stop(VerbsBackend *verbs);
@@ -23,8 +23,8 @@ void rdma_verbs_pin_put(VerbsPin *pin);
 void rdma_verbs_pins_put(GSList **pins);
 /* NULL unless it is ready. */
 struct ibv_mr *rdma_verbs_pin_host(const VerbsPin *pin);
-bool rdma_verbs_pins_failed(const GSList *pins);
-/* Returns true if one is pending. The QP then waits for it. */
-bool rdma_verbs_pins_await(const GSList *pins, VerbsQp *vqp);
+/* Replaces a request's pins. `full`: the cache had no room for one more. */
+VerbsAction rdma_verbs_await_pins(VerbsQp *vqp, GSList **held, GSList *pins,
+                                  bool full);
 
 #endif

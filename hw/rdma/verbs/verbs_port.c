@@ -17,7 +17,6 @@
 #include "hw/rdma/mux/mux_protocol.h"
 #include "hw/rdma/trace.h"
 #include "verbs_ah.h"
-#include "verbs_mad.h"
 
 #define MAX_GRANTED 256
 
@@ -143,6 +142,16 @@ static const char *check_address(VerbsBackend *verbs, const RdmaGid *gid,
     return NULL;
 }
 
+void rdma_verbs_send_to_mux(VerbsBackend *verbs, uint32_t operation,
+                            const RdmaGid *gid)
+{
+    RdmaMuxRecord record = { .operation = operation, .gid = *gid };
+
+    if (verbs->mux) {
+        rdma_mux_stream_send(verbs->mux, &record);
+    }
+}
+
 static void announce(VerbsBackend *verbs, const RdmaGid *gid, bool bound)
 {
     RdmaDevice *dev = verbs->base.dev;
@@ -229,30 +238,4 @@ const VerbsGid *rdma_verbs_source(VerbsBackend *verbs, const RdmaGid *gid)
         return NULL;
     }
     return vgid;
-}
-
-struct ibv_ah_attr rdma_verbs_address(const VerbsBackend *verbs,
-                                      const RdmaRoute *route, int host_index)
-{
-    struct ibv_ah_attr attr = {
-        .grh.flow_label = route->flow_label,
-        .grh.sgid_index = host_index,
-        .grh.hop_limit = route->hop_limit,
-        .grh.traffic_class = rdma_route_dscp_bits(route),
-        .sl = route->service_level ?: verbs->service_level,
-        .is_global = true,
-        .port_num = verbs->port.number,
-    };
-
-    memcpy(&attr.grh.dgid, &route->dgid, sizeof(attr.grh.dgid));
-    return attr;
-}
-
-bool rdma_verbs_index_holds(const VerbsBackend *verbs, int host_index,
-                            const RdmaGid *gid)
-{
-    RdmaGid found;
-
-    return rdma_host_port_gid_at(&verbs->port, host_index, &found) &&
-           rdma_gid_equal(&found, gid);
 }

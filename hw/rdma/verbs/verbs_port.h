@@ -11,15 +11,6 @@
 
 #include "verbs_state.h"
 
-/* One of the guest's addresses. */
-struct VerbsGid {
-    RdmaGid gid;
-    const char *refusal; /* why the device does not let the guest have it */
-    const char *mux_refusal;
-    int host_index; /* -1: the host lacks it */
-    uint64_t generation; /* changes with host_index */
-};
-
 void rdma_verbs_set_port(VerbsBackend *verbs, const struct ibv_port_attr *attr);
 void rdma_verbs_query_port(RdmaBackend *backend);
 void rdma_verbs_limit_link(RdmaBackend *backend, RdmaLinkState *link);
@@ -29,10 +20,7 @@ void rdma_verbs_bind_gid(RdmaBackend *backend, const RdmaGid *gid);
 void rdma_verbs_unbind_gid(RdmaBackend *backend, const RdmaGid *gid);
 /* Returns NULL, and says why, if the guest cannot send from this address. */
 const VerbsGid *rdma_verbs_source(VerbsBackend *verbs, const RdmaGid *gid);
-struct ibv_ah_attr rdma_verbs_address(const VerbsBackend *verbs,
-                                      const RdmaRoute *route, int host_index);
-/* Without the lock. An index can pass to another address at any time. */
-bool rdma_verbs_index_holds(const VerbsBackend *verbs, int host_index,
+void rdma_verbs_send_to_mux(VerbsBackend *verbs, uint32_t operation,
                             const RdmaGid *gid);
 
 #endif

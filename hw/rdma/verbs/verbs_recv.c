@@ -17,9 +17,6 @@
 #include "hw/rdma/core/rdma_work.h"
 #include "verbs_mr.h"
 #include "verbs_pin.h"
-#include "verbs_qp.h"
-#include "verbs_request.h"
-#include "verbs_send.h"
 #include "verbs_window.h"
 
 /*

@@ -54,4 +54,10 @@ static inline uint32_t rdma_verbs_new_epoch(VerbsBackend *verbs)
     return ++verbs->epoch & VERBS_EPOCH_MASK;
 }
 
+/* Moves the QP to the back of this queue, or with NULL, out of any. */
+void rdma_verbs_wait_in(VerbsQp *vqp, GQueue *queue);
+/* Has each QP in the queue try again. */
+void rdma_verbs_wake(VerbsQp *vqp);
+void rdma_verbs_wake_all(GQueue *queue);
+
 #endif

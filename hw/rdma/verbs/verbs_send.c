@@ -16,15 +16,12 @@
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "verbs_ah.h"
-#include "verbs_cq.h"
 #include "verbs_inline.h"
 #include "verbs_mad.h"
 #include "verbs_mr.h"
 #include "verbs_pin.h"
 #include "verbs_port.h"
-#include "verbs_qp.h"
 #include "verbs_recv.h"
-#include "verbs_request.h"
 #include "verbs_window.h"
 
 /* Bounds the time that one call holds the lock. */
@@ -35,31 +32,6 @@ typedef struct Batch {
     struct ibv_send_wr wrs[VERBS_BATCH];
     struct ibv_sge sges[VERBS_BATCH][RDMA_MAX_SGE];
 } Batch;
-
-void rdma_verbs_wait_in(VerbsQp *vqp, GQueue *queue)
-{
-    if (vqp->waits_in) {
-        g_queue_unlink(vqp->waits_in, &vqp->link);
-    }
-    vqp->waits_in = queue;
-    if (queue) {
-        vqp->link.data = vqp;
-        g_queue_push_tail_link(queue, &vqp->link);
-    }
-}
-
-void rdma_verbs_wake(VerbsQp *vqp)
-{
-    rdma_verbs_wait_in(vqp, &vqp->verbs->ready);
-    rdma_device_schedule(vqp->verbs->base.dev);
-}
-
-void rdma_verbs_wake_all(GQueue *queue)
-{
-    while (queue->head) {
-        rdma_verbs_wake(queue->head->data);
-    }
-}
 
 static VerbsAction fail(RdmaSendWr *wr, RdmaStatus status)
 {
@@ -309,7 +281,7 @@ static bool post_batch(VerbsQp *vqp)
     return batch.count == VERBS_BATCH;
 }
 
-static void process_sends(VerbsQp *vqp)
+void rdma_verbs_post_sends(VerbsQp *vqp)
 {
     rdma_verbs_wait_in(vqp, NULL);
     /* The guest's kernel skips a receive doorbell when a chain fails. */
@@ -326,33 +298,6 @@ static void process_sends(VerbsQp *vqp)
         }
     }
     rdma_verbs_wake(vqp);
-}
-
-void rdma_verbs_kick_send(RdmaQp *qp)
-{
-    process_sends(qp->backend);
-    rdma_verbs_poll_other_cqs(rdma_verbs_of(qp->dev));
-}
-
-void rdma_verbs_run(RdmaBackend *backend)
-{
-    GQueue *ready = &((VerbsBackend *)backend)->ready;
-
-    if (ready->head && backend->dev->active) {
-        VerbsQp *vqp = ready->head->data;
-        const RdmaSendWr *next = vqp->unposted;
-
-        vqp->may_invalidate = next && next == vqp->qp->oldest_send &&
-                              next->opcode == RDMA_OP_LOCAL_INV;
-        if (vqp->may_invalidate) {
-            rdma_verbs_cq_drain(vqp->qp->recv_cq->backend);
-        }
-        process_sends(vqp);
-        vqp->may_invalidate = false;
-        if (ready->head) {
-            rdma_device_schedule(backend->dev);
-        }
-    }
 }
 
 void rdma_verbs_send_completed(VerbsQp *vqp, uint32_t index, RdmaStatus status)
@@ -373,7 +318,7 @@ void rdma_verbs_send_completed(VerbsQp *vqp, uint32_t index, RdmaStatus status)
     complete_oldest(vqp, status);
     if (vqp->recv_waits ||
         (vqp->unposted && vqp->unposted == vqp->qp->oldest_send)) {
-        process_sends(vqp);
+        rdma_verbs_post_sends(vqp);
     }
 }
 

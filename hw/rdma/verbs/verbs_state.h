@@ -14,15 +14,69 @@
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/mux/host_port.h"
 #include "hw/rdma/mux/mux_stream.h"
-#include "hw/rdma/util/rdma_loop.h"
 #include "verbs_provider.h"
 
+typedef struct VerbsBackend VerbsBackend;
 typedef struct VerbsGid VerbsGid;
 typedef struct VerbsPd VerbsPd;
 typedef struct VerbsCq VerbsCq;
 typedef struct VerbsSrq VerbsSrq;
 typedef struct VerbsQp VerbsQp;
 typedef struct VerbsPin VerbsPin;
+
+/* One of the guest's addresses. */
+struct VerbsGid {
+    RdmaGid gid;
+    const char *refusal; /* why the device does not let the guest have it */
+    const char *mux_refusal;
+    int host_index; /* -1: the host lacks it */
+    uint64_t generation; /* changes with host_index */
+};
+
+/* Counted with g_atomic_rc_box, as handles and pins outlive the guest's PD. */
+struct VerbsPd {
+    struct ibv_pd *host;
+    GQueue handles;
+    GQueue pins;
+};
+
+struct VerbsQp {
+    RdmaQp *qp; /* NULL once the guest has destroyed it */
+    VerbsBackend *verbs;
+    struct ibv_qp *host; /* NULL for QP1 */
+    enum ibv_qp_state host_state; /* as last set */
+    uint32_t epoch; /* changes when its requests are taken back */
+    uint32_t events_received; /* events to wait for; guarded by control.lock */
+
+    uint32_t sends_posted;
+    uint32_t sends_completed;
+    RdmaSendWr *unposted; /* the newest, if the host does not have it */
+    bool unposted_is_done; /* it only waits for its turn to complete */
+    bool may_invalidate;
+    uint32_t recvs_posted; /* they stay in the guest's ring until they end */
+
+    enum {
+        VERBS_INLINE_NONE,
+        VERBS_INLINE_WANTED,
+        VERBS_INLINE_TRIED,
+    } inline_state;
+    struct ibv_mr *inline_room;
+    uint32_t inline_used;
+
+    GQueue recv_pins; /* a list for each of those, in the kernel's QPs */
+    GSList *next_recv_pins;
+    bool recv_waits;
+    GQueue windows;
+    GList link;
+    GQueue *waits_in;
+};
+
+/* A thread that runs a GLib main context. */
+typedef struct VerbsLoop {
+    GMainContext *context;
+    GThread *thread;
+    int stop; /* atomic */
+} VerbsLoop;
 
 /* The thread for jobs. */
 typedef struct VerbsControl {
@@ -51,7 +105,7 @@ typedef struct VerbsPinCache {
     GThreadPool *workers;
 } VerbsPinCache;
 
-typedef struct VerbsBackend {
+struct VerbsBackend {
     RdmaBackend base;
 
     /* These do not change. */
@@ -65,8 +119,8 @@ typedef struct VerbsBackend {
     uint8_t service_level;
 
     VerbsControl control;
-    RdmaLoop completion_loop;
-    RdmaLoop mad_loop;
+    VerbsLoop completion_loop;
+    VerbsLoop mad_loop;
 
     VerbsVerdict verdict; /* on scatter-to-CQE */
     bool port_up;
@@ -86,7 +140,7 @@ typedef struct VerbsBackend {
     GQueue polled_cqs;
     uint32_t epoch;
     RdmaMuxStream *mux;
-} VerbsBackend;
+};
 
 static inline VerbsBackend *rdma_verbs_of(const RdmaDevice *dev)
 {
@@ -123,8 +177,12 @@ static inline void rdma_verbs_unlock(VerbsBackend *verbs)
 /* Counts it, and warns the user of it once. */
 void rdma_verbs_warn(VerbsBackend *verbs, RdmaStat stat, const char *format,
                      ...) G_GNUC_PRINTF(3, 4);
+/* Describes an errno, in a text that the caller frees. */
+char *rdma_verbs_explain(int error);
 /* Reports a host call that failed, and returns a positive errno. */
 int rdma_verbs_host_error(VerbsBackend *verbs, const char *action, int error);
 int rdma_verbs_host_access(uint32_t access);
+/* Without the lock. */
+void rdma_verbs_release_pd(VerbsPd *vpd);
 
 #endif

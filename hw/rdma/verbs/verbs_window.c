@@ -13,10 +13,7 @@
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_pd.h"
-#include "verbs_mr.h"
 #include "verbs_pin.h"
-#include "verbs_qp.h"
-#include "verbs_request.h"
 
 /* The host's keys can clash with the device's own, but hardly ever twice. */
 #define MAX_KEY_COLLISIONS 8

@@ -13,45 +13,45 @@
 /* Of the adapter's senders, how many one client may keep waiting. */
 #define MAX_DESTINATIONS 8
 
-struct MuxOutbox {
+struct MuxSendQueue {
     MuxAdapter *adapter;
     GQueue waiting; /* of RdmaMuxRecord */
     GHashTable *busy; /* the destinations that a sender is working on */
 };
 
-static void start_sends(MuxOutbox *outbox);
+static void start_sends(MuxSendQueue *queue);
 
-MuxOutbox *mux_outbox_new(MuxAdapter *adapter)
+MuxSendQueue *mux_send_queue_new(MuxAdapter *adapter)
 {
-    MuxOutbox *outbox = g_rc_box_new0(MuxOutbox);
+    MuxSendQueue *queue = g_rc_box_new0(MuxSendQueue);
 
-    outbox->adapter = adapter;
-    outbox->busy =
+    queue->adapter = adapter;
+    queue->busy =
         g_hash_table_new_full(rdma_gid_hash, rdma_gid_keys_equal, g_free, NULL);
-    return outbox;
+    return queue;
 }
 
-static void clear(void *outbox)
+static void clear(void *queue)
 {
-    g_hash_table_destroy(((MuxOutbox *)outbox)->busy);
+    g_hash_table_destroy(((MuxSendQueue *)queue)->busy);
 }
 
-void mux_outbox_free(MuxOutbox *outbox)
+void mux_send_queue_free(MuxSendQueue *queue)
 {
-    g_rc_box_release_full(outbox, clear);
+    g_rc_box_release_full(queue, clear);
 }
 
 /* Each would wait as long again, and its sender will repeat it anyway. */
-static void drop_same_destination(MuxOutbox *outbox,
+static void drop_same_destination(MuxSendQueue *queue,
                                   const RdmaMuxRecord *failed)
 {
-    for (GList *link = outbox->waiting.head, *next; link; link = next) {
+    for (GList *link = queue->waiting.head, *next; link; link = next) {
         RdmaMuxRecord *record = link->data;
 
         next = link->next;
         if (rdma_gid_equal(mux_peer_of(record), mux_peer_of(failed)) &&
             rdma_gid_equal(&record->gid, &failed->gid)) {
-            g_queue_delete_link(&outbox->waiting, link);
+            g_queue_delete_link(&queue->waiting, link);
             g_free(record);
         }
     }
@@ -71,46 +71,46 @@ static const char *explain(int error)
 
 static void sent(void *opaque, const RdmaMuxRecord *record, int error)
 {
-    MuxOutbox *outbox = opaque;
+    MuxSendQueue *queue = opaque;
 
     if (error) {
         mux_log("cannot send from %s to %s: %s",
                 rdma_gid_text(&record->gid).text,
                 rdma_gid_text(mux_peer_of(record)).text, explain(error));
-        drop_same_destination(outbox, record);
+        drop_same_destination(queue, record);
     } else {
         mux_log_mad(&record->gid, mux_peer_of(record), record->mad, "sent");
     }
-    g_hash_table_remove(outbox->busy, mux_peer_of(record));
-    start_sends(outbox);
-    mux_outbox_free(outbox);
+    g_hash_table_remove(queue->busy, mux_peer_of(record));
+    start_sends(queue);
+    mux_send_queue_free(queue);
 }
 
-static void start_sends(MuxOutbox *outbox)
+static void start_sends(MuxSendQueue *queue)
 {
-    for (GList *link = outbox->waiting.head, *next;
-         link && g_hash_table_size(outbox->busy) < MAX_DESTINATIONS;
+    for (GList *link = queue->waiting.head, *next;
+         link && g_hash_table_size(queue->busy) < MAX_DESTINATIONS;
          link = next) {
         RdmaMuxRecord *record = link->data;
 
         next = link->next;
-        if (!g_hash_table_contains(outbox->busy, mux_peer_of(record))) {
-            g_hash_table_add(outbox->busy,
+        if (!g_hash_table_contains(queue->busy, mux_peer_of(record))) {
+            g_hash_table_add(queue->busy,
                              g_memdup2(mux_peer_of(record), sizeof(RdmaGid)));
-            mux_adapter_send(outbox->adapter, record, sent,
-                             g_rc_box_acquire(outbox));
-            g_queue_delete_link(&outbox->waiting, link);
+            mux_adapter_send(queue->adapter, record, sent,
+                             g_rc_box_acquire(queue));
+            g_queue_delete_link(&queue->waiting, link);
             g_free(record);
         }
     }
 }
 
-bool mux_outbox_add(MuxOutbox *outbox, const RdmaMuxRecord *record)
+bool mux_send_queue_add(MuxSendQueue *queue, const RdmaMuxRecord *record)
 {
-    if (outbox->waiting.length >= RDMA_MUX_MAD_BACKLOG) {
+    if (queue->waiting.length >= RDMA_MUX_MAD_BACKLOG) {
         return false;
     }
-    g_queue_push_tail(&outbox->waiting, g_memdup2(record, sizeof(*record)));
-    start_sends(outbox);
+    g_queue_push_tail(&queue->waiting, g_memdup2(record, sizeof(*record)));
+    start_sends(queue);
     return true;
 }

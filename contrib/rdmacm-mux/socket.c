@@ -1,7 +1,7 @@
 /*
- * The UNIX socket that devices connect to.
+ * The path, owner and mode of the socket that devices connect to.
  *
- * main.c opens it, and it accepts in the main loop. It takes no lock.
+ * main.c calls it, in the main thread. It takes no lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -12,13 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "hw/rdma/util/rdma_listener.h"
 #include "mux.h"
-
-struct MuxListener {
-    RdmaListener socket;
-    char *path; /* set once the socket is ours to remove */
-};
 
 static bool parse_id(const char *text, unsigned *id)
 {
@@ -43,10 +37,8 @@ char *mux_socket_parse(MuxSocket *wanted, const char *path, const char *owner,
         return g_strdup_printf("--mode=%s is not an octal mode such as 660",
                                mode);
     }
-    *wanted = (MuxSocket){ { AF_UNIX, "" }, (uid_t)-1, (gid_t)-1, bits };
-    if (g_strlcpy(wanted->address.sun_path, path,
-                  sizeof(wanted->address.sun_path)) >=
-        sizeof(wanted->address.sun_path)) {
+    *wanted = (MuxSocket){ .user = -1, .group = -1, .mode = bits };
+    if (!rdma_address_of_path(path, &wanted->address)) {
         return g_strdup_printf("%s is too long for a socket: give -s a "
                                "shorter path",
                                path);
@@ -69,40 +61,23 @@ static void log_failure(int error)
     mux_log("cannot accept a client: %s", g_strerror(error));
 }
 
-/* Nobody can connect before listen, by when the rights are set. */
-char *mux_listener_open(MuxListener **opened, const MuxSocket *wanted,
-                        void (*accepted)(void *opaque, int fd), void *opaque)
+/* Nobody can connect before the listener starts, by when the rights are set. */
+char *mux_socket_listen(RdmaListener **listener, const MuxSocket *wanted,
+                        RdmaAccept *accepted, void *opaque)
 {
-    const char *path = wanted->address.sun_path;
-    MuxListener *listener;
-    int fd;
+    const char *path = rdma_address_path(&wanted->address);
 
-    rdma_remove_dead_socket(path);
-    fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    *opened = listener = g_new(MuxListener, 1);
-    *listener = (MuxListener){ .socket = { fd, SOCK_CLOEXEC, accepted,
-                                           log_failure, .opaque = opaque } };
-    if (fd < 0 || bind(fd, (const struct sockaddr *)&wanted->address,
-                       sizeof(wanted->address))) {
+    *listener = rdma_listener_bind(&wanted->address);
+    if (!*listener) {
         return g_strdup_printf("cannot make %s: %s; choose the place with -s",
                                path, g_strerror(errno));
     }
-    listener->path = g_strdup(path);
+    (*listener)->failed = log_failure;
     if (lchown(path, wanted->user, wanted->group) ||
-        fchmodat(AT_FDCWD, path, wanted->mode, 0) || listen(fd, SOMAXCONN)) {
+        fchmodat(AT_FDCWD, path, wanted->mode, 0) ||
+        !rdma_listener_start(*listener, accepted, opaque)) {
         return g_strdup_printf("cannot give %s its owner and mode: %s", path,
                                g_strerror(errno));
     }
-    rdma_listener_start(&listener->socket);
     return NULL;
-}
-
-void mux_listener_close(MuxListener *listener)
-{
-    if (listener->path) {
-        unlink(listener->path);
-    }
-    rdma_listener_close(&listener->socket);
-    g_free(listener->path);
-    g_free(listener);
 }

@@ -1,0 +1,19 @@
+/*
+ * The server's folder, and the sockets in it.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef SERVER_FOLDER_H
+#define SERVER_FOLDER_H
+
+#include "state.h"
+
+/* Returns NULL, or a message that the caller frees. */
+char *folder_open(Server *server);
+/* A short path to a file in its folder, which the caller frees. */
+char *folder_path_to(const Server *server, const char *name);
+/* On failure, sets *error to a message that the caller frees. */
+RdmaListener *folder_listen(Server *server, const char *name,
+                            RdmaAccept *accept, void *opaque, char **error);
+
+#endif
