@@ -15,6 +15,7 @@
 #include <sys/wait.h>
 #include <systemd/sd-daemon.h>
 
+#include "hw/rdma/util/rdma_version.h"
 #include "log.h"
 #include "qemu_args.h"
 #include "sandbox.h"
@@ -32,6 +33,7 @@ typedef struct Arguments {
     char *capture;
     gboolean guest_errors;
     gboolean unconfined;
+    gboolean version;
 } Arguments;
 
 /* Takes the error. */
@@ -60,6 +62,8 @@ static char *parse(int argc, char **argv, Arguments *arguments)
           "Log each mistake of a guest's", NULL },
         { "no-sandbox", 0, 0, G_OPTION_ARG_NONE, &arguments->unconfined,
           "Do without Landlock and seccomp", NULL },
+        { "version", 0, 0, G_OPTION_ARG_NONE, &arguments->version,
+          "Show the version", NULL },
         { 0 },
     };
     g_autoptr(GOptionContext) context = g_option_context_new(NULL);
@@ -70,6 +74,10 @@ static char *parse(int argc, char **argv, Arguments *arguments)
     g_option_context_add_main_entries(context, entries, NULL);
     if (!g_option_context_parse(context, &argc, &argv, &error)) {
         return g_strdup(error->message);
+    }
+    if (arguments->version) {
+        g_print("pvrdma-server " PVRDMA_VERSION "\n");
+        exit(EXIT_SUCCESS);
     }
     if (argc > 1) {
         return g_strdup_printf("'%s' is not an option: see --help", argv[1]);

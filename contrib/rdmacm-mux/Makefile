@@ -9,7 +9,7 @@ SOURCES := $(wildcard contrib/rdmacm-mux/*.c) $(SHARED:=.c)
 CFLAGS ?= -O2 -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
 $(PVRDMA_BUILD)/bin/rdmacm-mux: $(SOURCES) $(SHARED:=.h) hw/rdma/mux/mux_protocol.h \
-                                contrib/rdmacm-mux/mux.h
+                                hw/rdma/util/rdma_version.h contrib/rdmacm-mux/mux.h
 	mkdir -p $(@D)
 	$(CC) -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror -I. $(CFLAGS) $(INSTRUMENT) \
 	    -o $@ $(SOURCES) $(LDFLAGS) $(shell pkg-config --cflags --libs $(LIBRARIES))

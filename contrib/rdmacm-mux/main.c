@@ -10,6 +10,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "hw/rdma/util/rdma_number.h"
+#include "hw/rdma/util/rdma_version.h"
 #include "mux.h"
 
 #define DEFAULT_PATH "/var/run/rdmacm-mux"
@@ -27,6 +28,7 @@ static struct {
     char **add_addresses;
     gboolean steer;
     gboolean verbose;
+    gboolean version;
 } options;
 
 static const GOptionEntry option_entries[] = {
@@ -50,6 +52,8 @@ static const GOptionEntry option_entries[] = {
       "Route their other IPv4 traffic on to the guests", NULL },
     { "verbose", 'v', 0, G_OPTION_ARG_NONE, &options.verbose,
       "Log every message", NULL },
+    { "version", 0, 0, G_OPTION_ARG_NONE, &options.version, "Show the version",
+      NULL },
     { 0 },
 };
 
@@ -111,6 +115,10 @@ static char *parse_options(Daemon *daemon, int argc, char **argv)
     g_option_context_add_main_entries(context, option_entries, NULL);
     if (!g_option_context_parse(context, &argc, &argv, &error)) {
         return g_strdup(error->message);
+    }
+    if (options.version) {
+        g_print("rdmacm-mux " PVRDMA_VERSION "\n");
+        exit(EXIT_SUCCESS);
     }
     if (argc > 1) {
         return g_strdup_printf("unexpected argument '%s'", argv[1]);

@@ -7,6 +7,8 @@
  */
 #include "pvrdma_query.h"
 
+#include "hw/rdma/util/rdma_version.h"
+
 /* As rdma.json names them. */
 static const char *const qp_types[] = { "rc", "ud", "gsi" };
 static const char *const qp_states[] = { "reset", "init", "rtr",  "rts",
@@ -126,6 +128,7 @@ void pvrdma_query(Pvrdma *pv, const PvrdmaProperties *properties, bool with_qps,
     RdmaDeviceSummary dev;
 
     pvrdma_describe(pv, &dev);
+    writer->text(info, "version", PVRDMA_VERSION);
     writer->text(info, "backend", backend_name(properties));
     add_any_text(writer, info, "ibdev", properties->verbs.device);
     add_any_text(writer, info, "fabric", properties->fabric);
