@@ -13,6 +13,7 @@
  */
 #include "qemu/osdep.h"
 #include "hw/net/vmxnet3_defs.h"
+#include "hw/rdma/roce/roce_wire.h"
 #include "net/eth.h"
 #include "net/filter.h"
 #include "net/tap.h"
@@ -223,6 +224,19 @@ static bool is_gso_frame(const uint8_t *packet, size_t header_bytes)
                                VIRTIO_NET_HDR_GSO_UDP_L4;
 }
 
+/*
+ * The device lock would stall every doorbell, so ordinary Ethernet does without
+ * it. A stopped VM's frames need the lock, to be counted as they are held.
+ */
+static bool is_only_for_nic(const uint8_t *packet, size_t header_bytes,
+                            size_t len)
+{
+    RocePacket pkt;
+
+    return runstate_is_running() && !is_gso_frame(packet, header_bytes) &&
+           !roce_recognise(packet + header_bytes, len - header_bytes, &pkt);
+}
+
 /* Returns 0 to let the frame go on to the guest. */
 static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
                             unsigned flags, const struct iovec *iov, int iovcnt,
@@ -242,8 +256,7 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
     }
     /* During a loan, the core has seen each frame already. */
     if (!s || len <= skip ||
-        (pvrdma_pci_is_lent(s->loan) && runstate_is_running()) ||
-        !pvrdma_pci_enter(s)) {
+        (pvrdma_pci_is_lent(s->loan) && runstate_is_running())) {
         return 0;
     }
     if (iovcnt == 1) {
@@ -251,6 +264,9 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
     } else {
         frame = joined = g_malloc(len);
         iov_to_buf(iov, iovcnt, 0, joined, len);
+    }
+    if (is_only_for_nic(frame, skip, len) || !pvrdma_pci_enter(s)) {
+        return 0;
     }
     if (is_gso_frame(frame, skip)) {
         g_autofree uint8_t *packet = g_memdup2(frame, len);
