@@ -1,8 +1,6 @@
 /*
  * Confining the server, with Landlock and seccomp.
  *
- * The main thread calls it.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SERVER_SANDBOX_H

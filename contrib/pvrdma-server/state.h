@@ -84,7 +84,7 @@ typedef struct Vm {
     SwitchPort *port;
     RdmaListener *cable_listener;
     int device_socket; /* the device's end of its wire to the switch */
-    bool lent;
+    bool attached;
     bool warned_of_mac;
     bool warned_of_mtu;
     int mux;

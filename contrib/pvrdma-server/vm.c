@@ -90,7 +90,7 @@ static void free_device(Vm *vm)
     g_clear_pointer(&vm->vfu, vfu_destroy_ctx);
     vm_lock(vm);
     pv = g_steal_pointer(&vm->pv);
-    if (vm->lent) {
+    if (vm->attached) {
         g_bytes_unref(pvrdma_detach_socket(pv, true));
     }
     vm_unlock(vm);

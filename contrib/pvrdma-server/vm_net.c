@@ -70,7 +70,7 @@ static void received(void *opaque, const uint8_t *frame, size_t len)
     Vm *vm = opaque;
 
     check_frame(vm, frame, len);
-    if (vm->lent) {
+    if (vm->attached) {
         bool shared = vm_share(vm);
 
         pvrdma_see_ethernet(vm->pv, frame, MIN(len, PVRDMA_SEEN_BYTES));
@@ -142,10 +142,10 @@ static bool wire_device(Vm *vm)
     }
     config.fd = vm->device_socket = ends[0];
     vm_lock(vm);
-    vm->lent = pvrdma_attach_socket(vm->pv, &config);
+    vm->attached = pvrdma_attach_socket(vm->pv, &config);
     vm_unlock(vm);
     config.fd = ends[1];
-    return switch_port_add_device(vm->port, &config) && vm->lent;
+    return switch_port_add_device(vm->port, &config) && vm->attached;
 }
 
 char *vm_net_init(Vm *vm)

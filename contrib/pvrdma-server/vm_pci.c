@@ -177,12 +177,12 @@ static ssize_t access_registers(vfu_ctx_t *vfu, char *data, size_t count,
 static void ring(Vm *vm, uint64_t offset, uint32_t value, unsigned size)
 {
     bool shared = vm_share(vm);
-    RdmaDoorbellResult rung =
+    RdmaDoorbellResult result =
         pvrdma_doorbell_write(vm->pv, offset, value, size);
 
     vm_unshare(vm, shared);
     vm_send_vectors(vm);
-    if (rung == RDMA_DOORBELL_POLL_SLEEP) {
+    if (result == RDMA_DOORBELL_POLL_SLEEP) {
         pvrdma_poll_sleep(vm->pv, true);
     }
 }

@@ -163,7 +163,7 @@ typedef enum PvrdmaHostEvent {
     PVRDMA_BAR_REENTERED, /* the value is the offset */
     PVRDMA_REGISTER_WRITTEN_BY_DMA, /* the same */
     PVRDMA_ETHERNET_DROPPED, /* the value is the frame's length */
-    PVRDMA_DOORBELL_MUTED, /* the value is the doorbell's */
+    PVRDMA_IOEVENTFD_ADDED, /* the value is the doorbell's */
 } PvrdmaHostEvent;
 
 void pvrdma_report(Pvrdma *pv, PvrdmaHostEvent event, uint64_t value);

@@ -22,7 +22,7 @@
 
 typedef struct Watch {
     RdmaTimer timer;
-    bool owed; /* a completion has come since the last event */
+    bool pending; /* a completion has come since the last event */
     bool late; /* the timer runs for LATE_NS */
     uint32_t head; /* as last seen */
     uint32_t cq_writes; /* at the last event */
@@ -79,14 +79,14 @@ static void timer_expired(void *opaque)
     }
     rdma_cq_presume_poll(cq);
     waiting = look_at_ring(cq, &consumed);
-    if (watch->owed && (waiting ? consumed : !watch->late)) {
+    if (watch->pending && (waiting ? consumed : !watch->late)) {
         start_timer(cq, waiting ? UNCONSUMED_NS : LATE_NS);
         return;
     }
-    if (watch->owed && cq_writes(cq, true) != watch->cq_writes) {
+    if (watch->pending && cq_writes(cq, true) != watch->cq_writes) {
         notify(cq);
     }
-    watch->owed = false;
+    watch->pending = false;
     if (cq->backlog.length) {
         start_timer(cq, BACKLOG_NS);
     }
@@ -107,7 +107,7 @@ RDMA_APART void pvrdma_cq_watch_pushed(RdmaCq *cq)
         rdma_timer_init(&watch->timer, &cq->lock, timer_expired, cq);
         watch->cq_writes = cq_writes(cq, false) - 1;
     }
-    watch->owed = true;
+    watch->pending = true;
     if (watch->late || !rdma_timer_is_running(&watch->timer)) {
         look_at_ring(cq, &consumed);
         start_timer(cq, UNCONSUMED_NS);
@@ -119,14 +119,14 @@ void pvrdma_cq_watch_notified(RdmaCq *cq)
     Watch *watch = watch_of(cq);
 
     if (watch) {
-        watch->owed = false;
+        watch->pending = false;
         watch->cq_writes = cq_writes(cq, false);
     }
 }
 
 void pvrdma_cq_watch_settle(RdmaCq *cq)
 {
-    if ((watch_of(cq) && watch_of(cq)->owed) || cq->backlog.length) {
+    if ((watch_of(cq) && watch_of(cq)->pending) || cq->backlog.length) {
         notify(cq);
     }
     cq->arm = RDMA_ARM_ANY;

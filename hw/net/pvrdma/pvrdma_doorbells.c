@@ -57,31 +57,32 @@ static RdmaSrq *srq_of(RdmaDevice *dev, uint64_t context, uint32_t value)
 
 static RdmaDoorbellResult ring_qp(RdmaQp *qp, uint32_t value)
 {
-    RdmaDoorbellResult rung = RDMA_DOORBELL_NEEDED;
+    RdmaDoorbellResult result = RDMA_DOORBELL_NEEDED;
 
     if (value & PVRDMA_DOORBELL_QP_RECV) {
-        rung = rdma_qp_recv_posted(qp);
+        result = rdma_qp_recv_posted(qp);
     }
     if (value & PVRDMA_DOORBELL_QP_SEND) {
         rdma_qp_send_posted(qp);
-        rung = RDMA_DOORBELL_NEEDED;
+        result = RDMA_DOORBELL_NEEDED;
     }
-    return rung;
+    return result;
 }
 
 static RdmaDoorbellResult ring_cq(RdmaCq *cq, uint32_t value)
 {
-    RdmaDoorbellResult rung = RDMA_DOORBELL_NEEDED;
+    RdmaDoorbellResult result = RDMA_DOORBELL_NEEDED;
 
     if (value & PVRDMA_DOORBELL_CQ_POLL) {
-        rung = rdma_cq_polled_empty(cq);
+        result = rdma_cq_polled_empty(cq);
     }
     if (value & (PVRDMA_DOORBELL_CQ_ARM | PVRDMA_DOORBELL_CQ_ARM_SOLICITED)) {
         rdma_cq_arm(cq, value & PVRDMA_DOORBELL_CQ_ARM ? RDMA_ARM_ANY :
                                                          RDMA_ARM_SOLICITED);
-        rung = rung == RDMA_DOORBELL_POLL_SLEEP ? rung : RDMA_DOORBELL_NEEDED;
+        result =
+            result == RDMA_DOORBELL_POLL_SLEEP ? result : RDMA_DOORBELL_NEEDED;
     }
-    return rung;
+    return result;
 }
 
 RDMA_FLATTEN RdmaDoorbellResult pvrdma_doorbell_write(Pvrdma *pv,

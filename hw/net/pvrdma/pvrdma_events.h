@@ -4,9 +4,6 @@
  * What does not fit waits here, once for each object and kind, so a process can
  * neither use up memory nor crowd out another's events.
  *
- * pvrdma_queues.c and a retry timer call it, with the device lock, which may be
- * shared to post. It takes the events' lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_EVENTS_H

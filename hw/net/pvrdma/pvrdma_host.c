@@ -220,7 +220,7 @@ void pvrdma_report(Pvrdma *pv, PvrdmaHostEvent event, uint64_t value)
     case PVRDMA_ETHERNET_DROPPED:
         rdma_stats_note(&pv->rdma, RDMA_STAT_rx_drop_ethernet, 0, value);
         break;
-    case PVRDMA_DOORBELL_MUTED:
+    case PVRDMA_IOEVENTFD_ADDED:
         rdma_stats_note(&pv->rdma, RDMA_STAT_doorbells_muted, 0, value);
         break;
     }

@@ -6,8 +6,6 @@
  * page directory is among that memory, and does not change while an object
  * lives. So a directory that is put to another use shows an orphan.
  *
- * pvrdma_commands.c calls it from jobs, with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_ORPHANS_H

@@ -1,8 +1,6 @@
 /*
  * Reading the guest's page directories.
  *
- * Whatever creates a ring or a region calls it, with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_PAGES_H

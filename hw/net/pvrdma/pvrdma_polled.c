@@ -19,11 +19,11 @@
 /* After a post it spins for a while. Then a nap is a share of the idle time. */
 #define SPIN_NS 50000
 #define SPIN_STEP_NS 500
-#define IDLE_PER_NAP 8
-#define SHORTEST_NAP_NS 20000
-#define LONGEST_NAP_NS 4000000
+#define IDLE_PER_SLEEP 8
+#define SHORTEST_SLEEP_NS 20000
+#define LONGEST_SLEEP_NS 4000000
 /* A process that polls a CQ may post at any moment. */
-#define POLLING_NAP_NS 100000
+#define POLLING_SLEEP_NS 100000
 
 /* In empty slots of the QPs' table, of which a live QP counts for several. */
 #define SWEEP_STEP 512
@@ -69,7 +69,7 @@ static uint32_t sweep_slot(RdmaDevice *dev, uint32_t handle)
     return qp ? QP_COST : 1;
 }
 
-static void look(Pvrdma *pv, int64_t now, uint64_t sweep_budget)
+static void poll_doorbells(Pvrdma *pv, int64_t now, uint64_t sweep_budget)
 {
     PvrdmaPolled *polled = &pv->polled;
     RdmaDevice *dev = &pv->rdma;
@@ -84,16 +84,16 @@ static void look(Pvrdma *pv, int64_t now, uint64_t sweep_budget)
     }
 }
 
-static int64_t next_nap(const PvrdmaPolled *polled, int64_t now)
+static int64_t next_sleep_ns(const PvrdmaPolled *polled, int64_t now)
 {
     int64_t idle = now - polled->posted_ns;
-    int64_t nap =
-        MIN(idle / IDLE_PER_NAP,
-            POLLING_NAP_NS + (now - polled->polled_ns) / IDLE_PER_NAP);
+    int64_t sleep_ns =
+        MIN(idle / IDLE_PER_SLEEP,
+            POLLING_SLEEP_NS + (now - polled->polled_ns) / IDLE_PER_SLEEP);
 
     return polled->sweep_left || idle < SPIN_NS ?
                SPIN_STEP_NS :
-               CLAMP(nap, SHORTEST_NAP_NS, LONGEST_NAP_NS);
+               CLAMP(sleep_ns, SHORTEST_SLEEP_NS, LONGEST_SLEEP_NS);
 }
 
 static void timer_expired(void *opaque)
@@ -103,9 +103,9 @@ static void timer_expired(void *opaque)
     int64_t now = dev->host_ops->now_ns(dev->host);
 
     if (dev->active) {
-        look(pv, now, SWEEP_STEP);
+        poll_doorbells(pv, now, SWEEP_STEP);
         rdma_timer_start(&dev->timers, &pv->polled.timer,
-                         next_nap(&pv->polled, now));
+                         next_sleep_ns(&pv->polled, now));
     }
 }
 
@@ -139,7 +139,7 @@ void pvrdma_polled_follow_objects(Pvrdma *pv)
     /* A process that sets up a QP is about to use it. */
     polled->polled_ns = dev->host_ops->now_ns(dev->host);
     polled->posted_ns = MIN(polled->posted_ns, polled->polled_ns);
-    rdma_timer_start(&dev->timers, &polled->timer, SHORTEST_NAP_NS);
+    rdma_timer_start(&dev->timers, &polled->timer, SHORTEST_SLEEP_NS);
 }
 
 void pvrdma_polled_catch_up(Pvrdma *pv)
@@ -147,7 +147,7 @@ void pvrdma_polled_catch_up(Pvrdma *pv)
     RdmaDevice *dev = &pv->rdma;
 
     if (pv->polled.pages && dev->active && !dev->paused) {
-        look(pv, dev->host_ops->now_ns(dev->host), UINT64_MAX);
+        poll_doorbells(pv, dev->host_ops->now_ns(dev->host), UINT64_MAX);
     }
 }
 

@@ -95,12 +95,12 @@ static int run_command(Pvrdma *pv, const Job *job)
     PvrdmaResponse response;
     int error = pvrdma_run_command(pv, &job->request, &response);
     /* A signal can make the guest give up, and go on to its next command. */
-    bool heard = job->serial == pv->latest_job;
-    int outcome =
-        heard ? pvrdma_respond(pv, &job->request, &response, error, job->late) :
-                error;
+    bool awaited = job->serial == pv->latest_job;
+    int outcome = awaited ? pvrdma_respond(pv, &job->request, &response, error,
+                                           job->late) :
+                            error;
 
-    if (!error && (outcome || !heard)) {
+    if (!error && (outcome || !awaited)) {
         pvrdma_undo_command(pv, &job->request, &response);
     }
     return outcome;

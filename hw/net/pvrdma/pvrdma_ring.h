@@ -4,9 +4,6 @@
  * An index runs modulo twice the depth. The device keeps its own indices and
  * never reads them back; it checks the guest's each time.
  *
- * Queues and event rings call it, with the device lock and, if that is shared,
- * the lock of the ring's object.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_RING_H

@@ -1,9 +1,6 @@
 /*
  * The cache of address handles.
  *
- * verbs_send.c calls it with the device lock. Its workers take that lock
- * between host calls.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_AH_H

@@ -23,30 +23,31 @@
 #define PAGES_PER_LOCK 4096
 /* A process that has no mappings left cannot even allocate memory. */
 #define SPARE_MAPPINGS 4096
-#define RUNS_WORTH_COUNTING 512
+#define EXTENTS_WORTH_COUNTING 512
 
-typedef struct Run {
+typedef struct Extent {
     uint8_t *ram;
     size_t len;
-} Run;
+} Extent;
 
 /* Mappings belong to the process, which may have several devices. */
 static GMutex alias_lock;
 
-static void add_run(GArray *runs, uint8_t *ram, size_t len)
+static void add_extent(GArray *extents, uint8_t *ram, size_t len)
 {
-    Run *last = runs->len ? &g_array_index(runs, Run, runs->len - 1) : NULL;
-    Run run = { ram, len };
+    Extent *last =
+        extents->len ? &g_array_index(extents, Extent, extents->len - 1) : NULL;
+    Extent extent = { ram, len };
 
     if (last && last->ram + last->len == ram) {
         last->len += len;
     } else {
-        g_array_append_val(runs, run);
+        g_array_append_val(extents, extent);
     }
 }
 
-static bool find_runs(VerbsBackend *verbs, const uint64_t *pages, size_t count,
-                      bool write, GArray *runs)
+static bool find_extents(VerbsBackend *verbs, const uint64_t *pages,
+                         size_t count, bool write, GArray *extents)
 {
     RdmaDevice *dev = verbs->base.dev;
 
@@ -60,7 +61,7 @@ static bool find_runs(VerbsBackend *verbs, const uint64_t *pages, size_t count,
                                    pages[i]);
             return false;
         }
-        add_run(runs, ram, len);
+        add_extent(extents, ram, len);
         if (i % PAGES_PER_LOCK == PAGES_PER_LOCK - 1) {
             VERBS_UNLOCKED(verbs, sched_yield());
         }
@@ -80,19 +81,19 @@ static uint64_t count_mappings(void)
     return lines;
 }
 
-static bool mappings_suffice(size_t runs)
+static bool mappings_suffice(size_t extents)
 {
     g_autofree char *limit = NULL;
 
-    return runs < RUNS_WORTH_COUNTING ||
+    return extents < EXTENTS_WORTH_COUNTING ||
            (g_file_get_contents("/proc/sys/vm/max_map_count", &limit, NULL,
                                 NULL) &&
-            count_mappings() + runs + SPARE_MAPPINGS <=
+            count_mappings() + extents + SPARE_MAPPINGS <=
                 g_ascii_strtoull(limit, NULL, 10));
 }
 
 /* Returns NULL with errno set. */
-static uint8_t *map_alias(const GArray *runs, size_t bytes)
+static uint8_t *map_alias(const GArray *extents, size_t bytes)
 {
     uint8_t *alias = mmap(NULL, bytes, PROT_NONE,
                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -101,11 +102,11 @@ static uint8_t *map_alias(const GArray *runs, size_t bytes)
     if (alias == MAP_FAILED) {
         return NULL;
     }
-    for (unsigned i = 0; i < runs->len; i++) {
-        const Run *run = &g_array_index(runs, Run, i);
+    for (unsigned i = 0; i < extents->len; i++) {
+        const Extent *extent = &g_array_index(extents, Extent, i);
 
         /* An old size of 0 makes a second mapping of the same pages. */
-        if (mremap(run->ram, 0, run->len, MREMAP_MAYMOVE | MREMAP_FIXED,
+        if (mremap(extent->ram, 0, extent->len, MREMAP_MAYMOVE | MREMAP_FIXED,
                    alias + offset) == MAP_FAILED) {
             int error = errno;
 
@@ -113,7 +114,7 @@ static uint8_t *map_alias(const GArray *runs, size_t bytes)
             errno = error;
             return NULL;
         }
-        offset += run->len;
+        offset += extent->len;
     }
     return alias;
 }
@@ -140,7 +141,7 @@ static int register_at(Registration *reg, uint8_t *first_page)
     return reg->mr ? 0 : errno ?: EIO;
 }
 
-static int register_alias(Registration *reg, const GArray *runs)
+static int register_alias(Registration *reg, const GArray *extents)
 {
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED =
         g_mutex_locker_new(&alias_lock);
@@ -148,8 +149,8 @@ static int register_alias(Registration *reg, const GArray *runs)
     int error;
 
     errno = ENOMEM;
-    if (mappings_suffice(runs->len)) {
-        alias = map_alias(runs, reg->bytes);
+    if (mappings_suffice(extents->len)) {
+        alias = map_alias(extents, reg->bytes);
     }
     if (!alias) {
         reg->obstacle = errno == ENOMEM ?
@@ -163,10 +164,11 @@ static int register_alias(Registration *reg, const GArray *runs)
     return error;
 }
 
-static int register_runs(Registration *reg, const GArray *runs)
+static int register_extents(Registration *reg, const GArray *extents)
 {
-    return runs->len == 1 ? register_at(reg, g_array_index(runs, Run, 0).ram) :
-                            register_alias(reg, runs);
+    return extents->len == 1 ?
+               register_at(reg, g_array_index(extents, Extent, 0).ram) :
+               register_alias(reg, extents);
 }
 
 int rdma_verbs_register(VerbsBackend *verbs, struct ibv_pd *pd,
@@ -175,7 +177,7 @@ int rdma_verbs_register(VerbsBackend *verbs, struct ibv_pd *pd,
 {
     RdmaDevice *dev = verbs->base.dev;
     size_t count = rdma_pages_spanned(iova, length);
-    g_autoptr(GArray) runs = g_array_new(false, false, sizeof(Run));
+    g_autoptr(GArray) extents = g_array_new(false, false, sizeof(Extent));
     Registration reg = { .pd = pd,
                          .iova = iova,
                          .length = length,
@@ -185,12 +187,13 @@ int rdma_verbs_register(VerbsBackend *verbs, struct ibv_pd *pd,
     int error;
 
     dev->host_ops->hold_ram(dev->host, true);
-    is_ram =
-        find_runs(verbs, pages, count, access & IBV_ACCESS_LOCAL_WRITE, runs);
-    error = is_ram ? VERBS_UNLOCKED(verbs, register_runs(&reg, runs)) : EFAULT;
+    is_ram = find_extents(verbs, pages, count, access & IBV_ACCESS_LOCAL_WRITE,
+                          extents);
+    error = is_ram ? VERBS_UNLOCKED(verbs, register_extents(&reg, extents)) :
+                     EFAULT;
     dev->host_ops->hold_ram(dev->host, false);
 
-    trace_rdma_verbs_register(length, runs->len, error);
+    trace_rdma_verbs_register(length, extents->len, error);
     if (reg.obstacle) {
         rdma_verbs_warn(verbs, RDMA_STAT_verbs_errors,
                         "cannot register a region of the guest's: %s",

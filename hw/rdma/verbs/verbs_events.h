@@ -1,9 +1,6 @@
 /*
  * The host's asynchronous events.
  *
- * The completion thread handles them, and takes the device lock. Jobs wait for
- * some without it.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_EVENTS_H

@@ -4,8 +4,6 @@
  * A QP gets it with its first such request. It fills from the start, and is
  * empty again when the host has completed all of the QP's sends.
  *
- * verbs_send.c and jobs call it, with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_INLINE_H

@@ -1,8 +1,6 @@
 /*
  * What the adapter lets the guest have: limits, features, and QPs at all.
  *
- * It is called at start-up, and from jobs with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_LIMITS_H

@@ -46,7 +46,6 @@ void rdma_verbs_destroy_pd(RdmaPd *pd)
 int rdma_verbs_create_mr(RdmaBackend *backend, RdmaMr *mr)
 {
     const VerbsPd *vpd = mr->pd->backend;
-    uint32_t access = mr->access;
     struct ibv_mr *host;
     int error;
 
@@ -55,12 +54,9 @@ int rdma_verbs_create_mr(RdmaBackend *backend, RdmaMr *mr)
                    0 :
                    rdma_verbs_window_create((VerbsBackend *)backend, mr);
     }
-    if (!backend->dev->limits.atomics) {
-        access &= ~RDMA_ACCESS_REMOTE_ATOMIC;
-    }
-    error = rdma_verbs_register((VerbsBackend *)backend, vpd->host, mr->pages,
-                                mr->iova, mr->length,
-                                rdma_verbs_host_access(access), &host);
+    error = rdma_verbs_register(
+        (VerbsBackend *)backend, vpd->host, mr->pages, mr->iova, mr->length,
+        rdma_verbs_host_access(backend->dev, mr->access), &host);
     if (!error) {
         mr->backend = host;
         mr->rkey = host->rkey;

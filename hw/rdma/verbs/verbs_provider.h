@@ -5,9 +5,6 @@
  * inside its completion, and the provider copies it to the SGE's address in
  * this process. That would let the guest write into QEMU, so it must be off.
  *
- * Start-up and jobs call it. The calls block, so they do not hold the device
- * lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_PROVIDER_H

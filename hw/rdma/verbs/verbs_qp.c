@@ -139,12 +139,9 @@ static int move_host(VerbsQp *vqp, enum ibv_qp_state state)
 static struct ibv_qp_attr host_attributes(const VerbsQp *vqp,
                                           const RdmaQpAttr *attr)
 {
-    uint32_t unwanted =
-        RDMA_ACCESS_LOCAL_WRITE |
-        (vqp->qp->dev->limits.atomics ? 0 : RDMA_ACCESS_REMOTE_ATOMIC);
-
     return (struct ibv_qp_attr){
-        .qp_access_flags = rdma_verbs_host_access(attr->access & ~unwanted),
+        .qp_access_flags = rdma_verbs_host_access(
+            vqp->qp->dev, attr->access & ~RDMA_ACCESS_LOCAL_WRITE),
         .port_num = vqp->verbs->port.number,
         .qkey = attr->qkey,
         .path_mtu = IBV_MTU_256 + g_bit_nth_lsf(attr->mtu / RDMA_MIN_MTU, -1),

@@ -57,8 +57,11 @@ int rdma_verbs_host_error(VerbsBackend *verbs, const char *action, int error)
     return error;
 }
 
-int rdma_verbs_host_access(uint32_t access)
+int rdma_verbs_host_access(const RdmaDevice *dev, uint32_t access)
 {
+    if (!dev->limits.atomics) {
+        access &= ~RDMA_ACCESS_REMOTE_ATOMIC;
+    }
     return (access & RDMA_ACCESS_LOCAL_WRITE ? IBV_ACCESS_LOCAL_WRITE : 0) |
            (access & RDMA_ACCESS_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0) |
            (access & RDMA_ACCESS_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0) |

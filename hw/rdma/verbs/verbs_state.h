@@ -181,7 +181,8 @@ void rdma_verbs_warn(VerbsBackend *verbs, RdmaStat stat, const char *format,
 char *rdma_verbs_explain(int error);
 /* Reports a host call that failed, and returns a positive errno. */
 int rdma_verbs_host_error(VerbsBackend *verbs, const char *action, int error);
-int rdma_verbs_host_access(uint32_t access);
+/* Leaves out atomics if the adapter has none. */
+int rdma_verbs_host_access(const RdmaDevice *dev, uint32_t access);
 /* Without the lock. */
 void rdma_verbs_release_pd(VerbsPd *vpd);
 

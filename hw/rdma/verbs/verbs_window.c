@@ -138,11 +138,10 @@ static VerbsAction refuse(const VerbsQp *vqp, RdmaSendWr *wr)
 static VerbsAction bind_window(VerbsQp *vqp, VerbsWindow *window,
                                const RdmaMr *mr, struct ibv_send_wr *host)
 {
-    uint32_t unwanted =
-        RDMA_ACCESS_LOCAL_WRITE |
-        (vqp->qp->dev->limits.atomics ? 0 : RDMA_ACCESS_REMOTE_ATOMIC);
+    int access = rdma_verbs_host_access(vqp->qp->dev,
+                                        mr->access & ~RDMA_ACCESS_LOCAL_WRITE);
 
-    if (!(mr->access & ~unwanted)) {
+    if (!access) {
         return VERBS_COMPLETE_LOCALLY;
     }
     leave_qp(window);
@@ -152,10 +151,9 @@ static VerbsAction bind_window(VerbsQp *vqp, VerbsWindow *window,
     host->opcode = IBV_WR_BIND_MW;
     host->bind_mw.mw = window->host;
     host->bind_mw.rkey = mr->key;
-    host->bind_mw.bind_info = (struct ibv_mw_bind_info){
-        rdma_verbs_pin_host(window->pin), mr->iova, mr->length,
-        rdma_verbs_host_access(mr->access & ~unwanted)
-    };
+    host->bind_mw.bind_info =
+        (struct ibv_mw_bind_info){ rdma_verbs_pin_host(window->pin), mr->iova,
+                                   mr->length, access };
     return VERBS_POST;
 }
 

@@ -32,7 +32,7 @@ static void run_state_changed(void *opaque, bool running,
 {
     PvrdmaPci *s = opaque;
 
-    pvrdma_pci_unmute_all(s->muting);
+    pvrdma_pci_ioeventfds_remove_all(s->ioeventfds);
     pvrdma_pci_link_refresh(s);
     pvrdma_pci_use_irqfds(s, running);
     /* Leaving also sends the last vectors, which no later state would hold. */
@@ -115,7 +115,7 @@ static void undo_realize(PCIDevice *pdev)
     pvrdma_pci_verbs_stop(s);
     pvrdma_pci_use_irqfds(s, false);
     free_core(s);
-    g_clear_pointer(&s->muting, pvrdma_pci_muting_free);
+    g_clear_pointer(&s->ioeventfds, pvrdma_pci_ioeventfds_free);
     pvrdma_pci_migration_stop(s);
     g_clear_pointer(&s->run_state, qemu_del_vm_change_state_handler);
     g_clear_pointer(&s->bh, qemu_bh_delete);

@@ -1,9 +1,6 @@
 /*
  * From DMA addresses to guest RAM, and nothing else.
  *
- * The core calls it with the device lock. QEMU's listeners and notifiers come
- * with the BQL, and take that lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_PCI_DMA_H

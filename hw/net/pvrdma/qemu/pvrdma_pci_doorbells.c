@@ -17,58 +17,58 @@
 static bool write_to_core(PvrdmaPci *s, hwaddr offset, uint32_t value,
                           unsigned size)
 {
-    RdmaDoorbellResult rung =
+    RdmaDoorbellResult result =
         pvrdma_doorbell_write(s->core, offset, value, size);
 
-    if (s->muting && rung != RDMA_DOORBELL_NEEDED) {
-        pvrdma_pci_muting_note(s->muting, offset, value, rung);
+    if (s->ioeventfds && result != RDMA_DOORBELL_NEEDED) {
+        pvrdma_pci_ioeventfds_score(s->ioeventfds, offset, value, result);
     }
-    if (rung == RDMA_DOORBELL_POLL_SLEEP) {
+    if (result == RDMA_DOORBELL_POLL_SLEEP) {
         g_rw_lock_reader_lock(&s->waiters);
     }
-    return rung == RDMA_DOORBELL_POLL_SLEEP;
+    return result == RDMA_DOORBELL_POLL_SLEEP;
 }
 
 /* It cannot take the BQL before it has rested, as unplugging holds that. */
-static RDMA_APART void rest(PvrdmaPci *s)
+static RDMA_APART void poll_sleep(PvrdmaPci *s)
 {
     pvrdma_poll_sleep(s->core, !bql_locked());
     g_rw_lock_reader_unlock(&s->waiters);
 }
 
-static RDMA_APART void ring_alone(PvrdmaPci *s, hwaddr offset, uint32_t value,
-                                  unsigned size)
+static RDMA_APART void ring_exclusively(PvrdmaPci *s, hwaddr offset,
+                                        uint32_t value, unsigned size)
 {
-    bool rests;
+    bool sleeps;
 
     if (!pvrdma_pci_enter_bar(s, offset)) {
         return;
     }
-    rests = write_to_core(s, offset, value, size);
-    if (rests && !bql_locked()) {
+    sleeps = write_to_core(s, offset, value, size);
+    if (sleeps && !bql_locked()) {
         s->busy = false;
         pvrdma_pci_unlock(s);
     } else {
         pvrdma_pci_leave(s);
     }
-    if (rests) {
-        rest(s);
+    if (sleeps) {
+        poll_sleep(s);
     }
 }
 
 RDMA_FLATTEN void pvrdma_pci_ring(PvrdmaPci *s, hwaddr offset, uint32_t value,
                                   unsigned size)
 {
-    bool rests, unfinished;
+    bool sleeps, unfinished;
 
     if (!rdma_share(&s->sharing)) {
-        ring_alone(s, offset, value, size);
+        ring_exclusively(s, offset, value, size);
         return;
     }
-    rests = write_to_core(s, offset, value, size);
+    sleeps = write_to_core(s, offset, value, size);
     unfinished = pvrdma_pci_unshare(s);
-    if (rests) {
-        rest(s);
+    if (sleeps) {
+        poll_sleep(s);
     }
     if (unfinished) {
         pvrdma_pci_run(s);
@@ -87,7 +87,7 @@ static MemTxResult doorbells_write(void *opaque, hwaddr offset, uint64_t value,
         pvrdma_pci_ring(s, offset, value, size);
         bql_lock();
     } else {
-        ring_alone(s, offset, value, size);
+        ring_exclusively(s, offset, value, size);
     }
     return MEMTX_OK;
 }
@@ -143,7 +143,7 @@ bool pvrdma_pci_add_doorbells(PvrdmaPci *s, Error **errp)
     pci_register_bar(PCI_DEVICE(s), PVRDMA_BAR_DOORBELLS,
                      PCI_BASE_ADDRESS_MEM_TYPE_64, &s->doorbells);
     if (kvm_enabled() && !s->props.verbs.device) {
-        s->muting = pvrdma_pci_muting_new(s);
+        s->ioeventfds = pvrdma_pci_ioeventfds_new(s);
     }
     return true;
 }

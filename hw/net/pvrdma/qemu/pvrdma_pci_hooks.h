@@ -39,14 +39,15 @@ extern NotifierList vmxnet3_offload_notifiers;
  * net/stream.c. Lending gives the socket, which the netdev then neither reads
  * nor is to be sent anything for; or -1 unless it is between two frames.
  */
-int net_stream_lend(NetClientState *nc);
+int net_stream_take_fd(NetClientState *nc);
 /* The bytes are the start of a frame, which the borrower has read. */
-void net_stream_reclaim(NetClientState *nc, const uint8_t *unread, size_t len);
+void net_stream_return_fd(NetClientState *nc, const uint8_t *unread,
+                          size_t len);
 
 /* net/dgram.c. It goes on sending. The length is 0 for a connected socket. */
-int net_dgram_lend(NetClientState *nc, struct sockaddr_storage *peer,
-                   socklen_t *peer_len);
-void net_dgram_reclaim(NetClientState *nc);
+int net_dgram_take_fd(NetClientState *nc, struct sockaddr_storage *peer,
+                      socklen_t *peer_len);
+void net_dgram_return_fd(NetClientState *nc);
 
 /*
  * The rest are fixes that any guest gains from, and the glue calls none of

@@ -18,13 +18,13 @@
 #include "pvrdma_pci_lock.h"
 
 /* Adding an ioeventfd takes as long as some hundred exits. */
-#define MAX_MUTED 32
-#define MUTING_SCORE 512
+#define MAX_IOEVENTFDS 32
+#define SCORE_TO_ADD 512
 #define SCORE_BITS 8
 #define REPLAY_MS 10
 #define IDLE_MS 1000
 /* Nothing shows when a muted poll has become useful, so it is tried again. */
-#define POLL_LEASE_MS 4000
+#define POLL_RETRY_MS 4000
 
 static const int points[] = {
     [RDMA_DOORBELL_RECEIVES] = 2,     [RDMA_DOORBELL_POLL_DRAINED] = 4,
@@ -41,18 +41,18 @@ typedef union Score {
     uint8_t apart[RDMA_CACHE_LINES_BYTES];
 } Score;
 
-typedef struct Muted {
+typedef struct Ioeventfd {
     uint64_t key; /* 0: the slot is free */
-    EventNotifier rung;
+    EventNotifier notifier;
     int64_t since_ms;
-    int64_t rung_ms;
-} Muted;
+    int64_t written_ms;
+} Ioeventfd;
 
-struct PvrdmaMuting {
+struct PvrdmaIoeventfds {
     PvrdmaPci *owner;
     QEMUBH *bh;
     QEMUTimer *timer;
-    Muted muted[MAX_MUTED];
+    Ioeventfd slots[MAX_IOEVENTFDS];
 
     /* Atomic, and only hints. */
     uint64_t candidate;
@@ -64,20 +64,20 @@ static hwaddr offset_of(uint64_t key)
     return key >> 32;
 }
 
-void pvrdma_pci_muting_note(PvrdmaMuting *muting, hwaddr offset, uint32_t value,
-                            RdmaDoorbellResult rung)
+void pvrdma_pci_ioeventfds_score(PvrdmaIoeventfds *ioeventfds, hwaddr offset,
+                                 uint32_t value, RdmaDoorbellResult result)
 {
     uint64_t key = offset << 32 | value;
     Score *score =
-        &muting->scores[key * 0x9e3779b97f4a7c15ULL >> (64 - SCORE_BITS)];
-    int total = points[rung] +
+        &ioeventfds->scores[key * 0x9e3779b97f4a7c15ULL >> (64 - SCORE_BITS)];
+    int total = points[result] +
                 (RDMA_LOAD(score->key) == key ? RDMA_LOAD(score->points) : 0);
 
     RDMA_SET(score->key, key);
-    RDMA_SET(score->points, total < MUTING_SCORE ? MAX(total, 0) : 0);
-    if (total >= MUTING_SCORE) {
-        RDMA_STORE(muting->candidate, key);
-        qemu_bh_schedule(muting->bh);
+    RDMA_SET(score->points, total < SCORE_TO_ADD ? MAX(total, 0) : 0);
+    if (total >= SCORE_TO_ADD) {
+        RDMA_STORE(ioeventfds->candidate, key);
+        qemu_bh_schedule(ioeventfds->bh);
     }
 }
 
@@ -92,95 +92,96 @@ static bool replay(PvrdmaPci *s, uint64_t key)
     return awaited;
 }
 
-static void unmute(PvrdmaPci *s, Muted *muted)
+static void remove_ioeventfd(PvrdmaPci *s, Ioeventfd *slot)
 {
-    memory_region_del_eventfd(&s->doorbells, offset_of(muted->key),
-                              sizeof(uint32_t), true, (uint32_t)muted->key,
-                              &muted->rung);
-    event_notifier_cleanup(&muted->rung);
-    replay(s, muted->key);
-    muted->key = 0;
+    memory_region_del_eventfd(&s->doorbells, offset_of(slot->key),
+                              sizeof(uint32_t), true, (uint32_t)slot->key,
+                              &slot->notifier);
+    event_notifier_cleanup(&slot->notifier);
+    replay(s, slot->key);
+    slot->key = 0;
 }
 
-void pvrdma_pci_unmute_all(PvrdmaMuting *muting)
+void pvrdma_pci_ioeventfds_remove_all(PvrdmaIoeventfds *ioeventfds)
 {
-    for (int i = 0; muting && i < MAX_MUTED; i++) {
-        if (muting->muted[i].key) {
-            unmute(muting->owner, &muting->muted[i]);
+    for (int i = 0; ioeventfds && i < MAX_IOEVENTFDS; i++) {
+        if (ioeventfds->slots[i].key) {
+            remove_ioeventfd(ioeventfds->owner, &ioeventfds->slots[i]);
         }
     }
 }
 
-static bool stays_muted(PvrdmaPci *s, Muted *muted, int64_t now)
+static bool is_still_worthwhile(PvrdmaPci *s, Ioeventfd *slot, int64_t now)
 {
-    if (event_notifier_test_and_clear(&muted->rung)) {
-        muted->rung_ms = now;
-        if (replay(s, muted->key)) {
+    if (event_notifier_test_and_clear(&slot->notifier)) {
+        slot->written_ms = now;
+        if (replay(s, slot->key)) {
             return false;
         }
     }
-    return now - muted->rung_ms < IDLE_MS &&
-           (offset_of(muted->key) % RDMA_PAGE_BYTES != PVRDMA_DOORBELL_CQ ||
-            now - muted->since_ms < POLL_LEASE_MS);
+    return now - slot->written_ms < IDLE_MS &&
+           (offset_of(slot->key) % RDMA_PAGE_BYTES != PVRDMA_DOORBELL_CQ ||
+            now - slot->since_ms < POLL_RETRY_MS);
 }
 
-static void look_at_muted(void *opaque)
+static void check_ioeventfds(void *opaque)
 {
-    PvrdmaMuting *muting = opaque;
+    PvrdmaIoeventfds *ioeventfds = opaque;
     int64_t now = qemu_clock_get_ms(QEMU_CLOCK_VIRTUAL);
 
-    for (Muted *muted = muting->muted; muted < muting->muted + MAX_MUTED;
-         muted++) {
-        if (muted->key && stays_muted(muting->owner, muted, now)) {
-            timer_mod(muting->timer, now + REPLAY_MS);
-        } else if (muted->key) {
-            unmute(muting->owner, muted);
+    for (Ioeventfd *slot = ioeventfds->slots;
+         slot < ioeventfds->slots + MAX_IOEVENTFDS; slot++) {
+        if (slot->key && is_still_worthwhile(ioeventfds->owner, slot, now)) {
+            timer_mod(ioeventfds->timer, now + REPLAY_MS);
+        } else if (slot->key) {
+            remove_ioeventfd(ioeventfds->owner, slot);
         }
     }
 }
 
-static void mute_candidate(void *opaque)
+static void add_candidate(void *opaque)
 {
-    PvrdmaMuting *muting = opaque;
-    PvrdmaPci *s = muting->owner;
-    uint64_t key = RDMA_TAKE(muting->candidate);
-    Muted *slot = NULL;
+    PvrdmaIoeventfds *ioeventfds = opaque;
+    PvrdmaPci *s = ioeventfds->owner;
+    uint64_t key = RDMA_TAKE(ioeventfds->candidate);
+    Ioeventfd *slot = NULL;
 
-    for (int i = 0; i < MAX_MUTED; i++) {
-        if (muting->muted[i].key == key) {
+    for (int i = 0; i < MAX_IOEVENTFDS; i++) {
+        if (ioeventfds->slots[i].key == key) {
             return;
         }
-        slot = muting->muted[i].key ? slot : &muting->muted[i];
+        slot = ioeventfds->slots[i].key ? slot : &ioeventfds->slots[i];
     }
     if (!key || !slot || !runstate_is_running() ||
-        event_notifier_init(&slot->rung, false)) {
+        event_notifier_init(&slot->notifier, false)) {
         return;
     }
     slot->key = key;
-    slot->since_ms = slot->rung_ms = qemu_clock_get_ms(QEMU_CLOCK_VIRTUAL);
+    slot->since_ms = slot->written_ms = qemu_clock_get_ms(QEMU_CLOCK_VIRTUAL);
     memory_region_add_eventfd(&s->doorbells, offset_of(key), sizeof(uint32_t),
-                              true, (uint32_t)key, &slot->rung);
-    timer_mod_anticipate(muting->timer, slot->since_ms + REPLAY_MS);
+                              true, (uint32_t)key, &slot->notifier);
+    timer_mod_anticipate(ioeventfds->timer, slot->since_ms + REPLAY_MS);
     pvrdma_pci_lock(s);
-    pvrdma_report(s->core, PVRDMA_DOORBELL_MUTED, (uint32_t)key);
+    pvrdma_report(s->core, PVRDMA_IOEVENTFD_ADDED, (uint32_t)key);
     pvrdma_pci_unlock(s);
 }
 
-PvrdmaMuting *pvrdma_pci_muting_new(PvrdmaPci *s)
+PvrdmaIoeventfds *pvrdma_pci_ioeventfds_new(PvrdmaPci *s)
 {
-    PvrdmaMuting *muting = g_new0(PvrdmaMuting, 1);
+    PvrdmaIoeventfds *ioeventfds = g_new0(PvrdmaIoeventfds, 1);
 
-    muting->owner = s;
-    muting->bh = qemu_bh_new_guarded(mute_candidate, muting,
-                                     &DEVICE(s)->mem_reentrancy_guard);
-    muting->timer = timer_new_ms(QEMU_CLOCK_VIRTUAL, look_at_muted, muting);
-    return muting;
+    ioeventfds->owner = s;
+    ioeventfds->bh = qemu_bh_new_guarded(add_candidate, ioeventfds,
+                                         &DEVICE(s)->mem_reentrancy_guard);
+    ioeventfds->timer =
+        timer_new_ms(QEMU_CLOCK_VIRTUAL, check_ioeventfds, ioeventfds);
+    return ioeventfds;
 }
 
-void pvrdma_pci_muting_free(PvrdmaMuting *muting)
+void pvrdma_pci_ioeventfds_free(PvrdmaIoeventfds *ioeventfds)
 {
-    pvrdma_pci_unmute_all(muting);
-    qemu_bh_delete(muting->bh);
-    timer_free(muting->timer);
-    g_free(muting);
+    pvrdma_pci_ioeventfds_remove_all(ioeventfds);
+    qemu_bh_delete(ioeventfds->bh);
+    timer_free(ioeventfds->timer);
+    g_free(ioeventfds);
 }

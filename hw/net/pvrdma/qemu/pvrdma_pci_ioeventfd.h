@@ -8,11 +8,11 @@
 
 #include "pvrdma_pci_state.h"
 
-PvrdmaMuting *pvrdma_pci_muting_new(PvrdmaPci *s);
-void pvrdma_pci_muting_free(PvrdmaMuting *muting);
+PvrdmaIoeventfds *pvrdma_pci_ioeventfds_new(PvrdmaPci *s);
+void pvrdma_pci_ioeventfds_free(PvrdmaIoeventfds *ioeventfds);
 /* After each doorbell, with the device lock, which may be shared. */
-void pvrdma_pci_muting_note(PvrdmaMuting *muting, hwaddr offset, uint32_t value,
-                            RdmaDoorbellResult rung);
-void pvrdma_pci_unmute_all(PvrdmaMuting *muting);
+void pvrdma_pci_ioeventfds_score(PvrdmaIoeventfds *ioeventfds, hwaddr offset,
+                                 uint32_t value, RdmaDoorbellResult result);
+void pvrdma_pci_ioeventfds_remove_all(PvrdmaIoeventfds *ioeventfds);
 
 #endif

@@ -121,8 +121,9 @@ static void nic_offloads_set(Notifier *notifier, void *data)
     const Vmxnet3Offloads *offloads = data;
 
     if (offloads->vmxnet3 == link->vmxnet3) {
-        pvrdma_pci_loan_follow_offloads(link->owner->loan, offloads->checksums,
-                                        link->vmxnet3->lro_supported);
+        pvrdma_pci_netdev_follow_offloads(link->owner->netdev,
+                                          offloads->checksums,
+                                          link->vmxnet3->lro_supported);
     }
 }
 
@@ -159,7 +160,7 @@ bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len)
     };
     bool bare = !iov[0].iov_len;
 
-    pvrdma_pci_lend_soon(link->owner->loan);
+    pvrdma_pci_netdev_attach_soon(link->owner->netdev);
     link->sending = true;
     link->queued += !qemu_sendv_packet_async(link->nic, iov + bare, 2 - bare,
                                              frame_left_queue);
@@ -180,7 +181,7 @@ bool pvrdma_pci_link_send_paused(void *host, const uint8_t *frame, size_t len)
         runstate_check(RUN_STATE_INMIGRATE)) {
         return false;
     }
-    if (pvrdma_pci_is_lent(s->loan)) {
+    if (pvrdma_pci_netdev_is_attached(s->netdev)) {
         return pvrdma_send_ethernet(s->core,
                                     &(struct iovec){ (void *)frame, len }, 1);
     }
@@ -208,7 +209,7 @@ static bool send_for_nic(PvrdmaPci *s, const struct iovec *iov, int count,
         pvrdma_pci_lock(s);
     }
     pvrdma_see_ethernet(s->core, start, len);
-    taken = pvrdma_pci_loan_send(s->loan, iov, count);
+    taken = pvrdma_pci_netdev_send(s->netdev, iov, count);
     if (shared) {
         rdma_unshare(&s->sharing);
     } else {
@@ -256,7 +257,7 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
     }
     /* During a loan, the core has seen each frame already. */
     if (!s || len <= skip ||
-        (pvrdma_pci_is_lent(s->loan) && runstate_is_running())) {
+        (pvrdma_pci_netdev_is_attached(s->netdev) && runstate_is_running())) {
         return 0;
     }
     if (iovcnt == 1) {
@@ -277,7 +278,7 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
         taken = pvrdma_receive_frame(s->core, frame + skip, len - skip);
     }
     if (taken) {
-        pvrdma_pci_lend_soon(s->loan);
+        pvrdma_pci_netdev_attach_soon(s->netdev);
     }
     if (!taken && !runstate_is_running() && s->frames_held == MAX_FRAMES_HELD) {
         pvrdma_report(s->core, PVRDMA_ETHERNET_DROPPED, len);
@@ -293,11 +294,11 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
     return len;
 }
 
-static void set_link(PvrdmaPci *s, PvrdmaLink *link, PvrdmaLoan *loan)
+static void set_link(PvrdmaPci *s, PvrdmaLink *link, PvrdmaNetdev *netdev)
 {
     pvrdma_pci_lock(s);
     s->link = link;
-    s->loan = loan;
+    s->netdev = netdev;
     s->link_state = state_of(link);
     pvrdma_pci_unlock(s);
 }
@@ -315,7 +316,7 @@ static void link_unparent(Object *object)
     notifier_remove(&link->nic_offloads_set);
     notifier_remove(&link->nic_unplugged);
     set_carrier(link, false);
-    pvrdma_pci_loan_free(s->loan);
+    pvrdma_pci_netdev_free(s->netdev);
     link->owner = NULL;
     set_link(s, NULL, NULL);
     report_room(s);
@@ -421,7 +422,7 @@ bool pvrdma_pci_link_attach(PvrdmaPci *s, Error **errp)
     notifier_list_add(&vmxnet3_change_notifiers, &link->nic_changed);
     notifier_list_add(&vmxnet3_offload_notifiers, &link->nic_offloads_set);
     notifier_list_add(&vmxnet3_unplug_notifiers, &link->nic_unplugged);
-    set_link(s, link, pvrdma_pci_loan_new(s, nic->peer));
+    set_link(s, link, pvrdma_pci_netdev_new(s, nic->peer));
     set_carrier(link, !nic->link_down);
     return true;
 }

@@ -24,17 +24,17 @@
 #include "pvrdma_pci_netdev.h"
 
 /* It goes back once RDMA has left it alone for this long. */
-#define LEASE_MS 1000
+#define IDLE_MS 1000
 #define MAX_PASSED_BYTES (4U << 20)
 
-struct PvrdmaLoan {
+struct PvrdmaNetdev {
     PvrdmaPci *owner;
-    NetClientState *netdev;
+    NetClientState *nc;
     QEMUBH *bh;
-    QEMUTimer *lease;
+    QEMUTimer *idle_timer;
     Notifier filter_added;
     bool wanted;
-    bool lent;
+    bool attached;
     bool nic_takes_checksums; /* the offloads that it has asked a tap for */
     bool nic_takes_tcp_segments;
     bool offloads_overridden;
@@ -45,256 +45,260 @@ struct PvrdmaLoan {
     bool ended;
 };
 
-bool pvrdma_pci_is_lent(const PvrdmaLoan *loan)
+bool pvrdma_pci_netdev_is_attached(const PvrdmaNetdev *netdev)
 {
-    return loan->lent;
+    return netdev->attached;
 }
 
-static bool is_of_type(const PvrdmaLoan *loan, NetClientDriver type)
+static bool is_of_type(const PvrdmaNetdev *netdev, NetClientDriver type)
 {
-    return loan->netdev->info->type == type;
+    return netdev->nc->info->type == type;
 }
 
 /* Returns whether the tap now gives UDP super-packets, and so takes them. */
-static bool set_offloads(const PvrdmaLoan *loan, bool udp)
+static bool set_offloads(const PvrdmaNetdev *netdev, bool udp)
 {
-    NetClientState *netdev = loan->netdev;
+    NetClientState *nc = netdev->nc;
 
-    if (!is_of_type(loan, NET_CLIENT_DRIVER_TAP) || !netdev->vnet_hdr_len ||
-        !qemu_has_uso(netdev)) {
+    if (!is_of_type(netdev, NET_CLIENT_DRIVER_TAP) || !nc->vnet_hdr_len ||
+        !qemu_has_uso(nc)) {
         return false;
     }
     pvrdma_pci_set_offloads(
-        netdev, loan->nic_takes_checksums || udp,
-        loan->nic_takes_checksums && loan->nic_takes_tcp_segments, udp);
+        nc, netdev->nic_takes_checksums || udp,
+        netdev->nic_takes_checksums && netdev->nic_takes_tcp_segments, udp);
     return udp;
 }
 
-void pvrdma_pci_loan_follow_offloads(PvrdmaLoan *loan, bool checksums,
-                                     bool tcp_segments)
+void pvrdma_pci_netdev_follow_offloads(PvrdmaNetdev *netdev, bool checksums,
+                                       bool tcp_segments)
 {
-    loan->nic_takes_checksums = checksums;
-    loan->nic_takes_tcp_segments = tcp_segments;
-    loan->offloads_overridden = true;
-    qemu_bh_schedule(loan->bh);
+    netdev->nic_takes_checksums = checksums;
+    netdev->nic_takes_tcp_segments = tcp_segments;
+    netdev->offloads_overridden = true;
+    qemu_bh_schedule(netdev->bh);
 }
 
-static bool take_descriptor(const PvrdmaLoan *loan, RdmaSocketConfig *config)
+static bool take_descriptor(const PvrdmaNetdev *netdev,
+                            RdmaSocketConfig *config)
 {
-    NetClientState *netdev = loan->netdev;
+    NetClientState *nc = netdev->nc;
 
-    if (is_of_type(loan, NET_CLIENT_DRIVER_STREAM)) {
+    if (is_of_type(netdev, NET_CLIENT_DRIVER_STREAM)) {
         config->kind = RDMA_SOCKET_STREAM;
-        config->fd = net_stream_lend(netdev);
-    } else if (is_of_type(loan, NET_CLIENT_DRIVER_DGRAM)) {
+        config->fd = net_stream_take_fd(nc);
+    } else if (is_of_type(netdev, NET_CLIENT_DRIVER_DGRAM)) {
         config->kind = RDMA_SOCKET_DATAGRAM;
-        config->fd = net_dgram_lend(netdev, &config->peer, &config->peer_len);
+        config->fd = net_dgram_take_fd(nc, &config->peer, &config->peer_len);
     } else {
         config->kind = RDMA_SOCKET_TAP;
-        config->fd = tap_get_fd(netdev);
-        config->header_bytes = netdev->vnet_hdr_len;
-        config->takes_gso = set_offloads(loan, true);
-        netdev->info->poll(netdev, false);
+        config->fd = tap_get_fd(nc);
+        config->header_bytes = nc->vnet_hdr_len;
+        config->takes_gso = set_offloads(netdev, true);
+        nc->info->poll(nc, false);
     }
     return config->fd >= 0;
 }
 
-static void return_descriptor(const PvrdmaLoan *loan, const uint8_t *unread,
+static void return_descriptor(const PvrdmaNetdev *netdev, const uint8_t *unread,
                               size_t len)
 {
-    if (is_of_type(loan, NET_CLIENT_DRIVER_STREAM)) {
-        net_stream_reclaim(loan->netdev, unread, len);
-    } else if (is_of_type(loan, NET_CLIENT_DRIVER_DGRAM)) {
-        net_dgram_reclaim(loan->netdev);
+    if (is_of_type(netdev, NET_CLIENT_DRIVER_STREAM)) {
+        net_stream_return_fd(netdev->nc, unread, len);
+    } else if (is_of_type(netdev, NET_CLIENT_DRIVER_DGRAM)) {
+        net_dgram_return_fd(netdev->nc);
     } else {
-        set_offloads(loan, false);
-        loan->netdev->info->poll(loan->netdev, true);
+        set_offloads(netdev, false);
+        netdev->nc->info->poll(netdev->nc, true);
     }
 }
 
-static bool is_lendable(const PvrdmaLoan *loan)
+static bool can_attach(const PvrdmaNetdev *netdev)
 {
-    NetClientState *netdev = loan->netdev;
+    NetClientState *nc = netdev->nc;
 
-    return !loan->lent && runstate_is_running() && !netdev->receive_disabled &&
-           !loan->owner->behind_iommu &&
-           QTAILQ_FIRST(&netdev->filters) == QTAILQ_LAST(&netdev->filters) &&
-           (is_of_type(loan, NET_CLIENT_DRIVER_STREAM) ||
-            is_of_type(loan, NET_CLIENT_DRIVER_DGRAM) ||
-            is_of_type(loan, NET_CLIENT_DRIVER_TAP));
+    return !netdev->attached && runstate_is_running() &&
+           !nc->receive_disabled && !netdev->owner->behind_iommu &&
+           QTAILQ_FIRST(&nc->filters) == QTAILQ_LAST(&nc->filters) &&
+           (is_of_type(netdev, NET_CLIENT_DRIVER_STREAM) ||
+            is_of_type(netdev, NET_CLIENT_DRIVER_DGRAM) ||
+            is_of_type(netdev, NET_CLIENT_DRIVER_TAP));
 }
 
-void pvrdma_pci_lend_soon(PvrdmaLoan *loan)
+void pvrdma_pci_netdev_attach_soon(PvrdmaNetdev *netdev)
 {
-    if (!loan->wanted && is_lendable(loan)) {
-        loan->wanted = true;
-        qemu_bh_schedule(loan->bh);
+    if (!netdev->wanted && can_attach(netdev)) {
+        netdev->wanted = true;
+        qemu_bh_schedule(netdev->bh);
     }
 }
 
-static void renew_lease(PvrdmaLoan *loan)
+static void start_idle_timer(PvrdmaNetdev *netdev)
 {
-    timer_mod(loan->lease, qemu_clock_get_ms(QEMU_CLOCK_VIRTUAL) + LEASE_MS);
+    timer_mod(netdev->idle_timer,
+              qemu_clock_get_ms(QEMU_CLOCK_VIRTUAL) + IDLE_MS);
 }
 
-static void lend(PvrdmaLoan *loan)
+static void attach(PvrdmaNetdev *netdev)
 {
     RdmaSocketConfig config = { 0 };
 
-    if (!is_lendable(loan) || !take_descriptor(loan, &config)) {
+    if (!can_attach(netdev) || !take_descriptor(netdev, &config)) {
         return;
     }
-    pvrdma_pci_lock(loan->owner);
-    loan->ended = false;
-    loan->lent = pvrdma_attach_socket(loan->owner->core, &config);
-    pvrdma_pci_unlock(loan->owner);
-    if (loan->lent) {
-        renew_lease(loan);
+    pvrdma_pci_lock(netdev->owner);
+    netdev->ended = false;
+    netdev->attached = pvrdma_attach_socket(netdev->owner->core, &config);
+    pvrdma_pci_unlock(netdev->owner);
+    if (netdev->attached) {
+        start_idle_timer(netdev);
     } else {
-        return_descriptor(loan, NULL, 0);
+        return_descriptor(netdev, NULL, 0);
     }
 }
 
-static void send_to_nic(const PvrdmaLoan *loan, GBytes *frame)
+static void send_to_nic(const PvrdmaNetdev *netdev, GBytes *frame)
 {
     uint8_t padded[ETH_ZLEN];
     size_t len, padded_len = sizeof(padded);
     const uint8_t *data = g_bytes_get_data(frame, &len);
 
     /* The net layer would queue thousands for a NIC that is down. */
-    if (runstate_is_running() && !qemu_can_send_packet(loan->netdev)) {
+    if (runstate_is_running() && !qemu_can_send_packet(netdev->nc)) {
         return;
     }
-    if (is_of_type(loan, NET_CLIENT_DRIVER_TAP) &&
+    if (is_of_type(netdev, NET_CLIENT_DRIVER_TAP) &&
         eth_pad_short_frame(padded, &padded_len, data, len)) {
         data = padded;
         len = padded_len;
     }
-    qemu_send_packet(loan->netdev, data, len);
+    qemu_send_packet(netdev->nc, data, len);
 }
 
 /* Returns whether the socket has ended. */
-static bool deliver_passed(PvrdmaLoan *loan)
+static bool deliver_passed(PvrdmaNetdev *netdev)
 {
     GQueue frames;
     bool ended;
 
-    WITH_QEMU_LOCK_GUARD(&loan->lock)
+    WITH_QEMU_LOCK_GUARD(&netdev->lock)
     {
-        frames = loan->passed;
-        ended = loan->ended;
-        g_queue_init(&loan->passed);
-        loan->passed_bytes = 0;
+        frames = netdev->passed;
+        ended = netdev->ended;
+        g_queue_init(&netdev->passed);
+        netdev->passed_bytes = 0;
     }
     while (frames.length) {
         g_autoptr(GBytes) frame = g_queue_pop_head(&frames);
 
-        send_to_nic(loan, frame);
+        send_to_nic(netdev, frame);
     }
     return ended;
 }
 
-static void reclaim(PvrdmaLoan *loan, bool force)
+static void detach(PvrdmaNetdev *netdev, bool force)
 {
     g_autoptr(GBytes) unread = NULL;
 
-    if (!loan->lent) {
+    if (!netdev->attached) {
         return;
     }
-    pvrdma_pci_lock(loan->owner);
-    unread = pvrdma_detach_socket(loan->owner->core, force);
-    loan->lent = !unread;
-    pvrdma_pci_unlock(loan->owner);
-    if (loan->lent) {
-        renew_lease(loan);
+    pvrdma_pci_lock(netdev->owner);
+    unread = pvrdma_detach_socket(netdev->owner->core, force);
+    netdev->attached = !unread;
+    pvrdma_pci_unlock(netdev->owner);
+    if (netdev->attached) {
+        start_idle_timer(netdev);
         return;
     }
-    timer_del(loan->lease);
-    return_descriptor(loan, g_bytes_get_data(unread, NULL),
+    timer_del(netdev->idle_timer);
+    return_descriptor(netdev, g_bytes_get_data(unread, NULL),
                       g_bytes_get_size(unread));
 }
 
 static void run(void *opaque)
 {
-    PvrdmaLoan *loan = opaque;
+    PvrdmaNetdev *netdev = opaque;
 
-    if (deliver_passed(loan)) {
-        reclaim(loan, true);
+    if (deliver_passed(netdev)) {
+        detach(netdev, true);
     }
-    if (loan->offloads_overridden && loan->lent) {
-        set_offloads(loan, true);
+    if (netdev->offloads_overridden && netdev->attached) {
+        set_offloads(netdev, true);
     }
-    loan->offloads_overridden = false;
-    if (loan->wanted) {
-        loan->wanted = false;
-        lend(loan);
+    netdev->offloads_overridden = false;
+    if (netdev->wanted) {
+        netdev->wanted = false;
+        attach(netdev);
     }
 }
 
-static void lease_expired(void *opaque)
+static void detach_if_idle(void *opaque)
 {
     deliver_passed(opaque);
-    reclaim(opaque, false);
+    detach(opaque, false);
 }
 
 static void filter_added(Notifier *notifier, void *filter)
 {
-    PvrdmaLoan *loan = container_of(notifier, PvrdmaLoan, filter_added);
+    PvrdmaNetdev *netdev = container_of(notifier, PvrdmaNetdev, filter_added);
 
-    if (((NetFilterState *)filter)->netdev == loan->netdev) {
-        reclaim(loan, true);
+    if (((NetFilterState *)filter)->netdev == netdev->nc) {
+        detach(netdev, true);
     }
 }
 
 bool pvrdma_pci_pass_frame(void *host, const uint8_t *frame, size_t len)
 {
-    PvrdmaLoan *loan = ((PvrdmaPci *)host)->loan;
+    PvrdmaNetdev *netdev = ((PvrdmaPci *)host)->netdev;
 
-    QEMU_LOCK_GUARD(&loan->lock);
+    QEMU_LOCK_GUARD(&netdev->lock);
     if (!frame) {
-        loan->ended = true;
-    } else if (loan->passed_bytes < MAX_PASSED_BYTES) {
-        loan->passed_bytes += MAX(len, ETH_MTU);
-        g_queue_push_tail(&loan->passed, g_bytes_new(frame, len));
+        netdev->ended = true;
+    } else if (netdev->passed_bytes < MAX_PASSED_BYTES) {
+        netdev->passed_bytes += MAX(len, ETH_MTU);
+        g_queue_push_tail(&netdev->passed, g_bytes_new(frame, len));
     } else {
         return false;
     }
-    qemu_bh_schedule(loan->bh);
+    qemu_bh_schedule(netdev->bh);
     return true;
 }
 
 /* Only a stream needs one writer, as its frames may leave in parts. */
-bool pvrdma_pci_loan_send(PvrdmaLoan *loan, const struct iovec *iov, int count)
+bool pvrdma_pci_netdev_send(PvrdmaNetdev *netdev, const struct iovec *iov,
+                            int count)
 {
-    if (!loan->lent || !is_of_type(loan, NET_CLIENT_DRIVER_STREAM) ||
-        loan->netdev->link_down) {
+    if (!netdev->attached || !is_of_type(netdev, NET_CLIENT_DRIVER_STREAM) ||
+        netdev->nc->link_down) {
         return false;
     }
-    pvrdma_send_ethernet(loan->owner->core, iov, count);
+    pvrdma_send_ethernet(netdev->owner->core, iov, count);
     return true;
 }
 
-PvrdmaLoan *pvrdma_pci_loan_new(PvrdmaPci *s, NetClientState *netdev)
+PvrdmaNetdev *pvrdma_pci_netdev_new(PvrdmaPci *s, NetClientState *nc)
 {
-    PvrdmaLoan *loan = g_new0(PvrdmaLoan, 1);
+    PvrdmaNetdev *netdev = g_new0(PvrdmaNetdev, 1);
 
-    loan->owner = s;
-    loan->netdev = netdev;
-    loan->bh = qemu_bh_new(run, loan);
-    loan->lease = timer_new_ms(QEMU_CLOCK_VIRTUAL, lease_expired, loan);
-    loan->filter_added.notify = filter_added;
-    notifier_list_add(&netfilter_add_notifiers, &loan->filter_added);
-    qemu_mutex_init(&loan->lock);
-    return loan;
+    netdev->owner = s;
+    netdev->nc = nc;
+    netdev->bh = qemu_bh_new(run, netdev);
+    netdev->idle_timer =
+        timer_new_ms(QEMU_CLOCK_VIRTUAL, detach_if_idle, netdev);
+    netdev->filter_added.notify = filter_added;
+    notifier_list_add(&netfilter_add_notifiers, &netdev->filter_added);
+    qemu_mutex_init(&netdev->lock);
+    return netdev;
 }
 
-void pvrdma_pci_loan_free(PvrdmaLoan *loan)
+void pvrdma_pci_netdev_free(PvrdmaNetdev *netdev)
 {
-    reclaim(loan, true);
-    notifier_remove(&loan->filter_added);
-    qemu_bh_delete(loan->bh);
-    timer_free(loan->lease);
-    g_queue_clear_full(&loan->passed, (GDestroyNotify)g_bytes_unref);
-    qemu_mutex_destroy(&loan->lock);
-    g_free(loan);
+    detach(netdev, true);
+    notifier_remove(&netdev->filter_added);
+    qemu_bh_delete(netdev->bh);
+    timer_free(netdev->idle_timer);
+    g_queue_clear_full(&netdev->passed, (GDestroyNotify)g_bytes_unref);
+    qemu_mutex_destroy(&netdev->lock);
+    g_free(netdev);
 }

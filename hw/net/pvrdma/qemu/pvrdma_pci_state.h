@@ -25,8 +25,8 @@ OBJECT_DECLARE_SIMPLE_TYPE(PvrdmaPci, PVRDMA)
 
 typedef struct PvrdmaDma PvrdmaDma;
 typedef struct PvrdmaLink PvrdmaLink;
-typedef struct PvrdmaLoan PvrdmaLoan;
-typedef struct PvrdmaMuting PvrdmaMuting;
+typedef struct PvrdmaNetdev PvrdmaNetdev;
+typedef struct PvrdmaIoeventfds PvrdmaIoeventfds;
 
 struct PvrdmaPci {
     PCIDevice parent_obj;
@@ -37,7 +37,7 @@ struct PvrdmaPci {
     NotifierWithReturn migration_events;
     DeviceListener plugging;
     GRWLock waiters; /* read while a vCPU waits in the core without the lock */
-    PvrdmaMuting *muting; /* NULL unless doorbells can be muted */
+    PvrdmaIoeventfds *ioeventfds; /* NULL unless doorbells can be muted */
     EventNotifier irqfds[PVRDMA_VECTOR_COUNT];
     int irqfd_routes[PVRDMA_VECTOR_COUNT];
     uint64_t interrupted_vcpus; /* by the last response, under TCG; by index */
@@ -55,7 +55,7 @@ struct PvrdmaPci {
      */
     bool behind_iommu;
     PvrdmaLink *link; /* NULL while there is no vmxnet3 with a netdev */
-    PvrdmaLoan *loan; /* the same */
+    PvrdmaNetdev *netdev; /* the same */
     RdmaLinkState link_state;
 
     MemoryRegion registers;

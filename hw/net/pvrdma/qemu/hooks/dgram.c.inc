@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 
-int net_dgram_lend(NetClientState *nc, struct sockaddr_storage *peer,
+int net_dgram_take_fd(NetClientState *nc, struct sockaddr_storage *peer,
                    socklen_t *peer_len)
 {
     NetDgramState *s = DO_UPCAST(NetDgramState, nc, nc);
@@ -16,7 +16,7 @@ int net_dgram_lend(NetClientState *nc, struct sockaddr_storage *peer,
     return s->fd;
 }
 
-void net_dgram_reclaim(NetClientState *nc)
+void net_dgram_return_fd(NetClientState *nc)
 {
     net_dgram_read_poll(DO_UPCAST(NetDgramState, nc, nc), true);
 }

@@ -4,7 +4,7 @@
 typedef NetStreamState NetStreamData;
 #endif
 
-int net_stream_lend(NetClientState *nc)
+int net_stream_take_fd(NetClientState *nc)
 {
     NetStreamData *d = DO_UPCAST(NetStreamData, nc, nc);
 
@@ -16,7 +16,7 @@ int net_stream_lend(NetClientState *nc)
     return QIO_CHANNEL_SOCKET(d->ioc)->fd;
 }
 
-void net_stream_reclaim(NetClientState *nc, const uint8_t *unread, size_t len)
+void net_stream_return_fd(NetClientState *nc, const uint8_t *unread, size_t len)
 {
     NetStreamData *d = DO_UPCAST(NetStreamData, nc, nc);
 
