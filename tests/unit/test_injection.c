@@ -57,6 +57,19 @@ CONFORMANCE(the_101st_write_fails_at_both_ends)
     expect_usable(p);
 }
 
+NETDEV_TEST(a_rule_of_the_property_acts_on_requests)
+{
+    PvrdmaConfig config = sim_default_config();
+    g_autoptr(Pair) p = NULL;
+
+    config.faults = "completion-error status=rem-op-err opcode=write after=1";
+    p = pair_new((Setup){ .config = &config });
+    write_checked(p, 64);
+    post(&p->a, wqe_to(&p->b, WRITE), 64);
+    expect_cqe(p->a.send_cq, PVRDMA_STATUS_REM_OP_ERR);
+    expect_cause(&p->a, "injected by rule 1");
+}
+
 CONFORMANCE(each_status_of_a_send)
 {
     static const struct {

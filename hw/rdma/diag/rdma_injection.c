@@ -31,7 +31,7 @@ void rdma_injection_init(RdmaDevice *dev)
 {
     RdmaFaults *faults = &dev->faults;
 
-    faults->active = faults->hostile_timing;
+    faults->active |= faults->hostile_timing;
     rdma_timer_init(&faults->timer, &faults->lock, note_holds_due, dev);
 }
 
