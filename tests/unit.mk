@@ -31,7 +31,8 @@ BUILD := $(SANITIZE) -O2 -fsanitize=fuzzer \
 # Only the product's coverage guides the fuzzers.
 $(OUT)/tests/%.o: BUILD := $(SANITIZE) -O2
 # A reset scans whole tables here, and comparing their indices guides nothing.
-$(patsubst %,$(OUT)/hw/rdma/core/rdma_%.o,device pd port): \
+$(patsubst %,$(OUT)/hw/rdma/core/rdma_%.o,objects port) \
+$(OUT)/hw/rdma/core/entry/rdma_lifecycle.o: \
     BUILD += -fno-sanitize-coverage=trace-cmp
 else
 MODEL_SOURCES += $(FUZZ_SOURCES) \

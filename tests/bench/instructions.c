@@ -12,6 +12,7 @@
 
 #include "bench.h"
 #include "hw/rdma/core/engine/rdma_engine.h"
+#include "hw/rdma/core/engine/rdma_polling.h"
 #include "hw/rdma/fabric/fabric_peer.h"
 
 #define TRAP_FLAG 0x100

@@ -7,6 +7,7 @@
  */
 #include <sys/mman.h>
 
+#include "hw/rdma/core/engine/rdma_polling.h"
 #include "hw/rdma/soft/shm/shm_codec.h"
 #include "hw/rdma/soft/shm/shm_peers.h"
 #include "sim_internal.h"

@@ -3,6 +3,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "hw/rdma/core/rdma_stats.h"
 #include "sim_internal.h"
 
 GBytes *sim_save(SimNode *node)

@@ -10,6 +10,7 @@
 
 #include "fuzz.h"
 #include "hw/rdma/core/engine/rdma_engine.h"
+#include "hw/rdma/core/engine/rdma_polling.h"
 #include "hw/rdma/fabric/fabric_connection.h"
 #include "hw/rdma/soft/soft_state.h"
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "fuzz.h"
+#include "hw/rdma/core/rdma_qp.h"
 #include "hw/rdma/verbs/verbs_qp.h"
 #include "tests/adapter/strict.h"
 

@@ -6,6 +6,7 @@
  */
 #include "fixture.h"
 #include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_qp.h"
 #include "hw/rdma/core/rdma_srq.h"
 #include "hw/rdma/verbs/verbs_cq.h"
 #include "hw/rdma/verbs/verbs_events.h"

@@ -5,6 +5,7 @@
  */
 #include <inttypes.h>
 
+#include "hw/rdma/diag/rdma_failures.h"
 #include "fixture.h"
 
 #define TEST_GROUP "causes"
@@ -181,7 +182,7 @@ TEST(misuse_that_succeeds)
     p = pair_new((Setup){ .config = &config });
     post(&p->a, wqe_to(&p->b, WRITE), 5000);
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
-    g_assert_cmpuint(sim_device(p->a.node)->failures.count, ==, 0);
+    g_assert_cmpuint(sim_device(p->a.node)->failures->count, ==, 0);
 
     add_rule(&p->a, "stall ms=1 count=1");
     post(&p->a, wqe_to(&p->b, WRITE), 5000);
@@ -200,7 +201,7 @@ TEST(misuse_that_succeeds)
 NETDEV_TEST(only_the_latest_are_kept_and_repeats_are_counted)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .type = PVRDMA_TYPE_UD });
-    const RdmaFailures *log = &sim_device(p->b.node)->failures;
+    const RdmaFailures *log = sim_device(p->b.node)->failures;
     PvrdmaSendWqe wqe = datagram_to(&p->b, GID_IPV4);
 
     for (uint32_t i = 0; i < 200; i++) {

@@ -3,6 +3,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "hw/rdma/diag/rdma_faults.h"
 #include "fixture.h"
 
 #define TEST_GROUP "injection"

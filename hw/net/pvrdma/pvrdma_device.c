@@ -7,9 +7,12 @@
  */
 #include "pvrdma_device.h"
 
+#include "hw/rdma/core/entry/rdma_lifecycle.h"
 #include "hw/rdma/core/rdma_dma.h"
+#include "hw/rdma/core/rdma_objects.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_port.h"
+#include "hw/rdma/core/rdma_stats.h"
 #include "pvrdma_events.h"
 #include "pvrdma_polled.h"
 #include "trace.h"

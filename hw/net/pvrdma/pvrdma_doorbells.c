@@ -8,9 +8,11 @@
  */
 #include <inttypes.h>
 
+#include "hw/rdma/core/entry/rdma_cq_doorbell.h"
 #include "hw/rdma/core/rdma_cq.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_srq.h"
+#include "hw/rdma/core/rdma_stats.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "pvrdma_state.h"
 

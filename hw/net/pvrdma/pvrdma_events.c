@@ -8,6 +8,7 @@
  */
 #include "pvrdma_events.h"
 
+#include "hw/rdma/core/rdma_stats.h"
 #include "hw/rdma/util/rdma_state_stream.h"
 #include "trace.h"
 
@@ -174,7 +175,7 @@ void pvrdma_events_post(PvrdmaEventRing *events, uint32_t type, uint32_t handle)
     rdma_lock(&events->pv->events_lock);
     post(events, type, handle);
     rdma_unlock(&events->pv->events_lock);
-    rdma_polling_wake_vcpus(&events->pv->rdma);
+    rdma_device_wake_vcpus(&events->pv->rdma);
 }
 
 void pvrdma_events_post_async(RdmaDevice *dev, RdmaEvent event, uint32_t handle)

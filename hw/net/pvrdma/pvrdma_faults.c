@@ -7,6 +7,8 @@
  */
 #include "pvrdma_faults.h"
 
+#include "hw/rdma/core/rdma_qp.h"
+#include "hw/rdma/diag/rdma_failures.h"
 #include "hw/rdma/diag/rdma_fault_syntax.h"
 #include "hw/rdma/diag/rdma_injection.h"
 
@@ -56,10 +58,10 @@ void pvrdma_foreach_rule(Pvrdma *pv,
                                        void *opaque),
                          void *opaque)
 {
-    const RdmaFaults *faults = &pv->rdma.faults;
+    const RdmaRules *rules = pv->rdma.rules;
 
-    for (uint32_t i = 0; i < faults->count; i++) {
-        const RdmaFaultRule *rule = &faults->rules[i];
+    for (uint32_t i = 0; i < rules->count; i++) {
+        const RdmaFaultRule *rule = &rules->list[i];
 
         visit(&(RdmaFaultSummary){ rule->number, rdma_fault_name(rule->fault),
                                    rule->arguments, rule->seen, rule->hits },

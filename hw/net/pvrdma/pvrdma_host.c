@@ -7,8 +7,16 @@
  */
 #include <inttypes.h>
 
+#include "hw/rdma/core/engine/rdma_polling.h"
+#include "hw/rdma/core/entry/rdma_lifecycle.h"
+#include "hw/rdma/core/rdma_dma.h"
 #include "hw/rdma/core/rdma_port.h"
+#include "hw/rdma/core/rdma_qp.h"
+#include "hw/rdma/core/rdma_rewrites.h"
+#include "hw/rdma/core/rdma_stats.h"
 #include "hw/rdma/diag/rdma_causes.h"
+#include "hw/rdma/diag/rdma_diag.h"
+#include "hw/rdma/diag/rdma_failures.h"
 #include "pvrdma_faults.h"
 #include "pvrdma_polled.h"
 #include "pvrdma_queues.h"
@@ -73,6 +81,7 @@ Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackend *backend,
     pv->rdma.faults.hostile_timing = config->hostile_timing;
     pv->rdma.checks_buffers = config->check_buffers;
     pv->rdma.backend = backend;
+    rdma_diag_init(&pv->rdma);
     *error = pvrdma_add_rules(pv, config->faults);
     pvrdma_polled_init(pv, config->polled_doorbells);
     failure = *error ? 0 : rdma_device_init(&pv->rdma, backend);
@@ -81,7 +90,7 @@ Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackend *backend,
                                  g_strerror(failure));
     }
     if (*error) {
-        rdma_faults_clear(&pv->rdma, 0);
+        rdma_diag_destroy(&pv->rdma);
         backend->ops->destroy(backend);
         g_clear_pointer(&pv, g_free);
     }
@@ -94,6 +103,7 @@ void pvrdma_free(Pvrdma *pv)
     pvrdma_reset(pv);
     rdma_device_unlock(&pv->rdma);
     rdma_device_destroy(&pv->rdma);
+    rdma_diag_destroy(&pv->rdma);
     g_free(pv);
 }
 
@@ -271,8 +281,8 @@ void pvrdma_foreach_failure(Pvrdma *pv,
                                           void *opaque),
                             void *opaque)
 {
-    for (uint32_t i = 0; i < pv->rdma.failures.count; i++) {
-        visit(&pv->rdma.failures.latest[i], opaque);
+    for (uint32_t i = 0; i < pv->rdma.failures->count; i++) {
+        visit(&pv->rdma.failures->latest[i], opaque);
     }
 }
 

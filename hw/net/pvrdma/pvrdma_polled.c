@@ -12,6 +12,7 @@
  */
 #include "pvrdma_polled.h"
 
+#include "hw/rdma/core/engine/rdma_polling.h"
 #include "hw/rdma/core/rdma_cq.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "pvrdma_cq_watch.h"

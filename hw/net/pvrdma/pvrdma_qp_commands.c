@@ -7,7 +7,10 @@
  */
 #include "pvrdma_qp_commands.h"
 
+#include "hw/rdma/core/rdma_objects.h"
 #include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/core/rdma_qp.h"
+#include "hw/rdma/core/rdma_qp_modify.h"
 #include "pvrdma_requests.h"
 
 static const RdmaQpState states[] = {

@@ -10,6 +10,7 @@
 
 #include "hw/rdma/core/rdma_cq.h"
 #include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/core/rdma_qp.h"
 #include "hw/rdma/core/rdma_srq.h"
 #include "pvrdma_cq_watch.h"
 #include "pvrdma_events.h"

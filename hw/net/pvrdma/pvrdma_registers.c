@@ -8,6 +8,7 @@
 #include <inttypes.h>
 
 #include "hw/rdma/core/rdma_port.h"
+#include "hw/rdma/core/rdma_stats.h"
 #include "pvrdma_commands.h"
 #include "pvrdma_device.h"
 #include "pvrdma_events.h"

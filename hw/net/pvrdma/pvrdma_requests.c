@@ -9,6 +9,8 @@
 #include "pvrdma_requests.h"
 
 #include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/core/rdma_qp.h"
+#include "hw/rdma/core/rdma_stats.h"
 
 /* rdma-core passes libibverbs' own number on, and leaves the key behind. */
 #define USER_SEND_WITH_INV 9
@@ -188,9 +190,8 @@ static RDMA_APART void decode_inline(RdmaQp *qp, RdmaSendWr *wr)
 
     wr->inlined = wr->data.length && wr->opcode <= RDMA_OP_WRITE;
     if (wr->inlined && pvrdma_doorbells_are_polled(qp->pd->context)) {
-        wr->status =
-            rdma_failures_blame(qp, RDMA_STATUS_LOCAL_QP_OP,
-                                "it has IBV_SEND_INLINE, and %s", cause);
+        wr->status = rdma_qp_blame(qp, RDMA_STATUS_LOCAL_QP_OP,
+                                   "it has IBV_SEND_INLINE, and %s", cause);
         rdma_stats_warn(
             qp->dev, "a request with IBV_SEND_INLINE has failed, as %s", cause);
     }
@@ -209,7 +210,7 @@ static void decode_send(RdmaQp *qp, const SendCopy *copy, RdmaSendWr *wr)
 
     wr->id = wqe->wr_id;
     if (!decoded) {
-        wr->status = rdma_failures_blame(
+        wr->status = rdma_qp_blame(
             qp, RDMA_STATUS_LOCAL_QP_OP,
             "its opcode is %u, which this driver cannot pass on", wqe->opcode);
         return;
@@ -223,9 +224,9 @@ static void decode_send(RdmaQp *qp, const SendCopy *copy, RdmaSendWr *wr)
     wr->status = decode_sges(copy->sges, wqe->num_sge,
                              ring->entry_bytes - sizeof(*wqe), &wr->data);
     if (G_UNLIKELY(wr->status != RDMA_STATUS_OK)) {
-        rdma_failures_blame(qp, wr->status,
-                            "it has %u SGEs, and the QP's max_send_sge is %u",
-                            wqe->num_sge, qp->cap.max_send_sge);
+        rdma_qp_blame(qp, wr->status,
+                      "it has %u SGEs, and the QP's max_send_sge is %u",
+                      wqe->num_sge, qp->cap.max_send_sge);
     }
     if (wqe->send_flags & PVRDMA_WQE_FLAG_INLINE) {
         decode_inline(qp, wr);

@@ -14,7 +14,6 @@
 
 #include "hw/rdma/netio/rdma_socket.h"
 #include "rdma_info.h"
-#include "rdma_qp.h"
 
 typedef void RdmaJob(RdmaDevice *dev, void *data);
 

@@ -10,6 +10,7 @@
 #include <malloc.h>
 
 #include "rdma_device.h"
+#include "rdma_stats.h"
 
 /* Its own structures, table entries, waiting events, and malloc's headers. */
 #define OBJECT_BYTES 512ULL
@@ -51,17 +52,6 @@ uint64_t rdma_budget_for_qp(const RdmaDevice *dev, const RdmaQpCap *cap)
     return OBJECT_BYTES + QP_BYTES + cap->max_send_wr * SEND_BYTES +
            cap->max_recv_wr * RECEIVE_BYTES +
            dev->limits.max_dest_rd_atomic * KEPT_REPLY_BYTES;
-}
-
-bool rdma_budget_allows(RdmaDevice *dev, uint64_t bytes)
-{
-    if (bytes <= dev->limits.max_host_memory - dev->reserved) {
-        return true;
-    }
-    rdma_stats_note(dev, RDMA_STAT_creates_over_budget, 0, bytes);
-    rdma_stats_warn(dev, "the guest's objects have reserved all of "
-                         "max-host-memory, so it can create no more");
-    return false;
 }
 
 void rdma_budget_release(RdmaDevice *dev, uint64_t bytes)
@@ -111,4 +101,15 @@ RDMA_APART void *rdma_budget_allocate(RdmaDevice *dev, size_t bytes)
             "the host is out of memory, so some of the guest's work fails");
     }
     return memory;
+}
+
+void *rdma_budget_new_object(RdmaDevice *dev, size_t bytes, uint64_t reserve)
+{
+    if (reserve <= dev->limits.max_host_memory - dev->reserved) {
+        return rdma_budget_allocate(dev, bytes);
+    }
+    rdma_stats_note(dev, RDMA_STAT_creates_over_budget, 0, reserve);
+    rdma_stats_warn(dev, "the guest's objects have reserved all of "
+                         "max-host-memory, so it can create no more");
+    return NULL;
 }

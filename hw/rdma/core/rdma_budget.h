@@ -11,7 +11,7 @@
 #ifndef RDMA_BUDGET_H
 #define RDMA_BUDGET_H
 
-#include "rdma_qp.h"
+#include "rdma_qp_types.h"
 
 uint64_t rdma_budget_for_pd(void);
 uint64_t rdma_budget_for_mr(uint32_t pages);
@@ -19,8 +19,11 @@ uint64_t rdma_budget_for_cq(uint32_t depth);
 uint64_t rdma_budget_for_srq(uint32_t max_wr, uint32_t max_sge);
 uint64_t rdma_budget_for_qp(const RdmaDevice *dev, const RdmaQpCap *cap);
 
-/* Counts a refusal. The caller adds to dev->reserved once the object exists. */
-bool rdma_budget_allows(RdmaDevice *dev, uint64_t bytes);
+/*
+ * Zeroed memory for an object, or NULL if the budget cannot cover `reserve`.
+ * The caller adds `reserve` to dev->reserved once the object exists.
+ */
+void *rdma_budget_new_object(RdmaDevice *dev, size_t bytes, uint64_t reserve);
 void rdma_budget_release(RdmaDevice *dev, uint64_t bytes);
 
 /* After a burst, the heap's free pages go back to the host. */

@@ -8,15 +8,14 @@
  */
 #include "rdma_cq.h"
 
-#include "hw/rdma/diag/rdma_injection.h"
 #include "hw/rdma/trace.h"
 #include "rdma_budget.h"
 #include "rdma_device.h"
 #include "rdma_pd.h"
+#include "rdma_qp.h"
+#include "rdma_stats.h"
 
 #define BROKEN "has a ring that the guest has broken"
-/* With hostile timing, this share of armings gets an event at once. */
-#define EARLY_EVENTS 0.25
 
 /* A completion that waits for room, in its CQ's order and in its QP's list. */
 typedef struct BacklogEntry {
@@ -71,61 +70,6 @@ static void drop_backlog(GQueue *backlog)
     }
 }
 
-int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
-                   RdmaCq **created)
-{
-    RdmaDevice *dev = context->dev;
-    RdmaCq *cq;
-    int error;
-
-    if (depth > dev->limits.max_cqe) {
-        return EINVAL;
-    }
-    if (!rdma_table_make_room(&dev->cqs) ||
-        !rdma_budget_allows(dev, rdma_budget_for_cq(depth))) {
-        return ENOMEM;
-    }
-    cq = RDMA_NEW(dev, RdmaCq, 1);
-    if (!cq) {
-        return ENOMEM;
-    }
-    cq->context = context;
-    cq->queue = queue;
-    cq->depth = depth;
-    /* Saved state may say that it is held. */
-    cq->awaits_poll = dev->paused;
-    error = RDMA_BACKEND_TRY(dev, create_cq, dev->backend, cq);
-    if (error) {
-        g_free(cq);
-        return error;
-    }
-    cq->handle = rdma_table_add(&dev->cqs, cq);
-    dev->reserved += rdma_budget_for_cq(depth);
-    context->users++;
-    *created = cq;
-    return 0;
-}
-
-void rdma_cq_destroy(RdmaCq *cq)
-{
-    RdmaDevice *dev = cq->context->dev;
-    RdmaQp *qp;
-
-    if (cq->users) {
-        RDMA_TABLE_FOREACH(qp, &dev->qps) {
-            if (qp->send_cq == cq || qp->recv_cq == cq) {
-                rdma_qp_destroy(qp);
-            }
-        }
-    }
-    rdma_table_remove(&dev->cqs, cq->handle);
-    RDMA_BACKEND_CALL(dev, destroy_cq, cq);
-    dev->guest_ops->free_cq_ring(cq);
-    rdma_budget_release(dev, rdma_budget_for_cq(cq->depth));
-    cq->context->users--;
-    g_free(cq);
-}
-
 RDMA_COLD void rdma_cq_fail(RdmaCq *cq, const char *cause)
 {
     RdmaDevice *dev = cq->context->dev;
@@ -136,9 +80,9 @@ RDMA_COLD void rdma_cq_fail(RdmaCq *cq, const char *cause)
     rdma_stats_guest_error(dev, RDMA_STAT_cq_failures, "CQ %u %s", cq->handle,
                            cause ?: "has failed, by a rule");
     if (cause) {
-        rdma_failures_note(dev, RDMA_FAILURE_OTHER, 0, "CQ error",
-                           "CQ %u, of %u entries, %s", cq->handle, cq->depth,
-                           cause);
+        dev->diag_ops->note(dev, RDMA_FAILURE_OTHER, 0, "CQ error",
+                            "CQ %u, of %u entries, %s", cq->handle, cq->depth,
+                            cause);
     }
     cq->failed = true;
     drop_backlog(&cq->backlog);
@@ -174,10 +118,10 @@ static RDMA_COLD bool keep_for_later(RdmaCq *cq, RdmaQp *qp,
         rdma_stats_note(dev, RDMA_STAT_completions_backlogged, qp->number,
                         cq->handle);
         if (cq->backlog.length == 1 && !cq->held) {
-            rdma_failures_note(dev, RDMA_FAILURE_MISUSE, 0, "a CQ was full",
-                               "CQ %u has %u entries. Here more can wait, but "
-                               "on hardware it would overrun",
-                               cq->handle, cq->depth);
+            dev->diag_ops->note(dev, RDMA_FAILURE_MISUSE, 0, "a CQ was full",
+                                "CQ %u has %u entries. Here more can wait, but "
+                                "on hardware it would overrun",
+                                cq->handle, cq->depth);
         }
     } else {
         rdma_cq_fail(cq, result == RDMA_QUEUE_BROKEN ?
@@ -187,7 +131,7 @@ static RDMA_COLD bool keep_for_later(RdmaCq *cq, RdmaQp *qp,
     return kept;
 }
 
-bool rdma_cq_push_now(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
+bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
 {
     RdmaDevice *dev = qp->dev;
     RdmaQueueResult result = RDMA_QUEUE_WAIT;
@@ -211,35 +155,22 @@ bool rdma_cq_push_now(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
     rdma_unlock(&cq->lock);
     rdma_thread(dev)->stats[RDMA_STAT_completions]++;
     rdma_thread(dev)->completions++;
-    rdma_polling_wake_vcpus(dev);
+    rdma_device_wake_vcpus(dev);
     return true;
 }
 
-bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
+void rdma_cq_request_event(RdmaCq *cq, RdmaArm arm, bool at_once)
 {
-    return G_UNLIKELY(RDMA_LOAD(qp->dev->rewrites.pending)) &&
-                   rdma_context_is_kernel(cq->context) ?
-               rdma_rewrites_hold(cq, qp, wc) :
-               rdma_cq_push_now(cq, qp, wc);
-}
-
-RDMA_APART void rdma_cq_arm(RdmaCq *cq, RdmaArm arm)
-{
-    bool early = cq->context->dev->faults.hostile_timing &&
-                 rdma_faults_random(cq->context->dev) < EARLY_EVENTS;
-
     rdma_lock(&cq->lock);
     RDMA_STORE(cq->arm, MAX(cq->arm, arm));
     /* The guest looks at the ring for missed entries, and cannot see these. */
-    if (cq->backlog.length || early) {
+    if (cq->backlog.length || at_once) {
         notify(cq);
     }
     rdma_unlock(&cq->lock);
-    rdma_polling_cq_armed(cq->context->dev);
-    RDMA_BACKEND_CALL(cq->context->dev, arm_cq, cq);
 }
 
-static RDMA_COLD void release_backlog(RdmaCq *cq)
+RDMA_COLD void rdma_cq_release_backlog(RdmaCq *cq)
 {
     const RdmaGuestOps *guest = cq->context->dev->guest_ops;
 
@@ -262,40 +193,12 @@ static RDMA_COLD void release_backlog(RdmaCq *cq)
     RDMA_STORE(cq->awaits_poll, cq->backlog.length > 0);
 }
 
-RdmaDoorbellResult rdma_cq_polled_empty(RdmaCq *cq)
-{
-    RdmaDevice *dev = cq->context->dev;
-    uint32_t completions = rdma_thread(dev)->completions;
-    bool useful = RDMA_LOAD(cq->awaits_poll), pushed;
-
-    if (useful) {
-        rdma_lock(&cq->lock);
-        release_backlog(cq);
-        rdma_unlock(&cq->lock);
-    }
-    if (G_UNLIKELY(dev->faults.hostile_timing)) {
-        rdma_injection_release(dev, cq);
-    }
-    RDMA_BACKEND_CALL(dev, poll_cq, cq);
-    useful |= completions != rdma_thread(dev)->completions;
-    useful |= rdma_polling_vcpu_turn(dev, RDMA_LOAD(cq->arm));
-    pushed = RDMA_LOAD(cq->pushed);
-    if (pushed) {
-        RDMA_STORE(cq->pushed, false);
-    }
-    return rdma_polling_should_sleep(dev, !useful && !pushed) ?
-               RDMA_DOORBELL_POLL_SLEEP :
-           useful ? RDMA_DOORBELL_POLL_USEFUL :
-           pushed ? RDMA_DOORBELL_POLL_DRAINED :
-                    RDMA_DOORBELL_POLL_IDLE;
-}
-
 bool rdma_cq_presume_poll(RdmaCq *cq)
 {
     bool awaited = cq->awaits_poll;
 
     if (awaited && cq->context->dev->guest_ops->cq_is_empty(cq)) {
-        release_backlog(cq);
+        rdma_cq_release_backlog(cq);
     }
     return awaited;
 }
@@ -310,7 +213,6 @@ static void hold(RdmaCq *cq)
 
 void rdma_cq_purge(RdmaQp *qp)
 {
-    rdma_rewrites_purge(qp->dev, qp);
     drop_backlog(&qp->backlog);
     hold(qp->send_cq);
     hold(qp->recv_cq);

@@ -40,21 +40,17 @@ struct RdmaCq {
     GQueue backlog; /* of RdmaCompletion, waiting for room in the ring */
 };
 
-int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
-                   RdmaCq **created);
-void rdma_cq_destroy(RdmaCq *cq);
-
 /* Returns false if the CQ has failed, and the completion is lost. */
 bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
-/* The same, without waiting for rdma_rewrites.h. */
-bool rdma_cq_push_now(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
 bool rdma_cq_backlog_has_room(const RdmaCq *cq);
 bool rdma_cq_add_to_backlog(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
 /* With its lock. The cause follows its name, and is NULL for a rule. */
 void rdma_cq_fail(RdmaCq *cq, const char *cause);
-void rdma_cq_arm(RdmaCq *cq, RdmaArm arm);
-/* The guest has locked the CQ and found it empty. */
-RdmaDoorbellResult rdma_cq_polled_empty(RdmaCq *cq);
+/* Arms the CQ. With `at_once`, the event comes without a completion. */
+void rdma_cq_request_event(RdmaCq *cq, RdmaArm arm, bool at_once);
+/* With the CQ's lock, after an empty poll: refills the ring from the backlog.
+ */
+void rdma_cq_release_backlog(RdmaCq *cq);
 /*
  * With the CQ's lock, when the guest's polls go unheard: acts on one if the
  * ring is empty. Returns true if the CQ was waiting for one.

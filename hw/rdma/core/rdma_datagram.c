@@ -11,6 +11,7 @@
 #include "rdma_cm_message.h"
 #include "rdma_device.h"
 #include "rdma_mr.h"
+#include "rdma_srq.h"
 #include "rdma_stats.h"
 #include "rdma_work.h"
 
@@ -48,9 +49,10 @@ static RDMA_APART void note_rejection(RdmaQp *qp, RdmaReader payload,
     RdmaCmMessage message = rdma_cm_message_of(payload, length);
 
     if (message.kind == RDMA_CM_REJ) {
-        rdma_failures_note(qp->dev, RDMA_FAILURE_OTHER, 0,
-                           "a connection was rejected", "reason %u: %s",
-                           message.reason, rdma_cm_reason_text(message.reason));
+        qp->dev->diag_ops->note(qp->dev, RDMA_FAILURE_OTHER, 0,
+                                "a connection was rejected", "reason %u: %s",
+                                message.reason,
+                                rdma_cm_reason_text(message.reason));
     }
 }
 
@@ -70,9 +72,9 @@ void rdma_datagram_receive(RdmaQp *qp, const uint8_t *ip_header,
         (qp->type == RDMA_QP_GSI && wc.status == RDMA_STATUS_LOCAL_LENGTH)) {
         rdma_stats_note(qp->dev, RDMA_STAT_rx_drop_no_buffer, qp->number,
                         wc.length);
-        rdma_failures_note(qp->dev, RDMA_FAILURE_REFUSAL, qp->number,
-                           "dropped a datagram", "no receive %s",
-                           wr ? "was long enough" : "was posted");
+        qp->dev->diag_ops->note(qp->dev, RDMA_FAILURE_REFUSAL, qp->number,
+                                "dropped a datagram", "no receive %s",
+                                wr ? "was long enough" : "was posted");
         return;
     }
     wc.opcode = RDMA_OP_RECV;

@@ -1,11 +1,10 @@
 /*
- * An RDMA device: its object tables, and its reset, pause and run.
+ * An RDMA device's structure, and how code hands work to the device's threads.
  *
  * Throughout hw/rdma, a function that returns int gives 0 or a positive errno,
  * and changes nothing when it fails.
  *
- * hw/net/pvrdma calls it with the device lock, unless a function says
- * otherwise.
+ * Every layer calls it with the device lock, unless a function says otherwise.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -14,16 +13,13 @@
 
 #include <errno.h>
 
-#include "hw/rdma/core/engine/rdma_polling.h"
-#include "hw/rdma/diag/rdma_failures.h"
-#include "hw/rdma/diag/rdma_faults.h"
 #include "hw/rdma/util/rdma_table.h"
 #include "hw/rdma/util/rdma_timer.h"
 #include "rdma_backend.h"
-#include "rdma_dma.h"
+#include "rdma_counters.h"
+#include "rdma_diag_ops.h"
 #include "rdma_guest.h"
-#include "rdma_rewrites.h"
-#include "rdma_stats.h"
+#include "rdma_poll_state.h"
 
 #define RDMA_RECENT_OBJECTS 256
 
@@ -44,13 +40,40 @@ G_STATIC_ASSERT(offsetof(RdmaThread, stats[RDMA_STAT_COUNT]) +
                     RDMA_CACHE_LINES_BYTES <=
                 sizeof(RdmaThread));
 
+typedef struct RdmaRam {
+    RdmaRamRange *ranges;
+    size_t count;
+    bool lost; /* atomic: it reads as zeros, so nothing may be sent */
+    bool logged; /* the host must hear of each write */
+    /* By address, for each large block that lies in one range; else NULL. */
+    uint8_t **blocks;
+    uint64_t block_count;
+} RdmaRam;
+
+/* See rdma_rewrites.h. */
+typedef struct RdmaRewrites {
+    bool enabled;
+    bool pending; /* atomic: the queue is not empty */
+    RdmaLock lock;
+    GQueue queue; /* spans and completions, in their order */
+} RdmaRewrites;
+
+/* All that the data path knows of fault rules and hostile timing. */
+typedef struct RdmaFaults {
+    uint32_t wanted; /* a bit for each kind of fault that has a rule */
+    bool hostile_timing;
+    bool active; /* a fault is wanted, or the timing is hostile */
+} RdmaFaults;
+
 /* While the device lock is shared, a field without a note does not change. */
 struct RdmaDevice {
     const RdmaHostOps *host_ops;
     void *host;
     const RdmaGuestOps *guest_ops;
+    const RdmaDiagOps *diag_ops;
     RdmaBackend *backend;
     RdmaEngine *engine; /* NULL: the host runs the device */
+    void (*schedule)(void *runner); /* the engine's, or the host's */
     RdmaLimits limits;
 
     bool active;
@@ -93,11 +116,12 @@ struct RdmaDevice {
     GQueue failing_qps;
 
     RdmaFaults faults;
+    RdmaRules *rules; /* hw/rdma/diag owns these two */
+    RdmaFailures *failures;
     bool checks_buffers;
     uint64_t inline_bytes; /* atomic; see rdma_posted.h */
 
     RdmaLock log_lock;
-    RdmaFailures failures;
     int64_t log_period_end;
     uint32_t log_lines; /* in this period */
     GHashTable *warnings; /* those that have been given */
@@ -110,11 +134,6 @@ static inline RdmaThread *rdma_thread(RdmaDevice *dev)
     return &dev->threads[rdma_thread_index];
 }
 
-/* The caller has zeroed dev and set its host, operations and limits. */
-int rdma_device_init(RdmaDevice *dev, RdmaBackend *backend);
-/* Without the lock, once a reset has been queued. */
-void rdma_device_destroy(RdmaDevice *dev);
-
 /*
  * Runs a job now, or returns true if the backend has queued it. Whatever makes,
  * changes or destroys objects does so from a job.
@@ -123,18 +142,10 @@ bool rdma_device_control(RdmaDevice *dev, RdmaJob *job, void *data);
 /* Without the lock. Waits for the jobs that are queued now. */
 void rdma_device_wait(RdmaDevice *dev);
 
-/* Destroys every object and deactivates. Touches no guest memory. */
-void rdma_device_reset(RdmaDevice *dev);
-
-/* For the host to call when its timer expires or it was asked to schedule. */
-void rdma_device_run(RdmaDevice *dev);
-/* The part of that which is not the links'. The lock may be shared. */
-void rdma_device_run_due(RdmaDevice *dev);
-/* Has that run soon, by the engine if there is one. */
+/* Has the engine, or else the host, run the device soon. */
 void rdma_device_schedule(RdmaDevice *dev);
-void rdma_device_set_paused(RdmaDevice *dev, bool vm_stopped);
-/* If this returns true, an adapter's DMA goes on until rdma_device_wait. */
-bool rdma_device_set_suspended(RdmaDevice *dev, bool suspended);
+/* The guest has a new completion or event, so vCPUs that sleep must look. */
+void rdma_device_wake_vcpus(RdmaDevice *dev);
 
 static inline void rdma_device_lock(RdmaDevice *dev)
 {

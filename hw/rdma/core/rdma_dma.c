@@ -11,6 +11,7 @@
 #include <inttypes.h>
 
 #include "rdma_device.h"
+#include "rdma_stats.h"
 
 #define BLOCK_SHIFT 21
 #define BLOCK_BYTES (1ULL << BLOCK_SHIFT)

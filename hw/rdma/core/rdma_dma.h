@@ -15,16 +15,6 @@
 #include "rdma_host.h"
 #include "rdma_types.h"
 
-typedef struct RdmaRam {
-    RdmaRamRange *ranges;
-    size_t count;
-    bool lost; /* atomic: it reads as zeros, so nothing may be sent */
-    bool logged; /* the host must hear of each write */
-    /* By address, for each large block that lies in one range; else NULL. */
-    uint8_t **blocks;
-    uint64_t block_count;
-} RdmaRam;
-
 /* With the device lock alone. */
 void rdma_dma_set_ram(RdmaDevice *dev, const RdmaRamRange *ranges, size_t count,
                       bool logged);

@@ -45,6 +45,7 @@ typedef struct RdmaQpTransportInfo {
 } RdmaQpTransportInfo;
 
 #define RDMA_TEXT_BYTES 256
+#define RDMA_SAY(text, ...) g_snprintf(text, RDMA_TEXT_BYTES, __VA_ARGS__)
 
 typedef struct RdmaQpSummary {
     uint32_t number;
@@ -83,8 +84,6 @@ typedef struct RdmaFaultSummary {
     uint64_t hits;
 } RdmaFaultSummary;
 
-const char *rdma_status_text(RdmaStatus status);
-
 typedef struct RdmaDeviceSummary {
     bool active;
     RdmaLinkState link;
@@ -92,5 +91,11 @@ typedef struct RdmaDeviceSummary {
     RdmaGid gids[RDMA_GID_TABLE_LEN]; /* all zero: not bound */
     uint32_t contexts, pds, mrs, cqs, srqs, qps;
 } RdmaDeviceSummary;
+
+const char *rdma_status_text(RdmaStatus status);
+const char *rdma_opcode_text(RdmaOpcode opcode);
+const char *rdma_qp_state_text(RdmaQpState state);
+/* Of the first flag. */
+const char *rdma_access_text(uint32_t access);
 
 #endif

@@ -8,11 +8,12 @@
  */
 #include "rdma_mr.h"
 
-#include "hw/rdma/diag/rdma_causes.h"
 #include "rdma_budget.h"
 #include "rdma_device.h"
 #include "rdma_dma.h"
 #include "rdma_pd.h"
+#include "rdma_rewrites.h"
+#include "rdma_stats.h"
 
 #define REMOTE_ACCESS \
     (RDMA_ACCESS_REMOTE_READ | RDMA_ACCESS_REMOTE_WRITE | \
@@ -106,10 +107,10 @@ static RdmaMr *allocate(RdmaPd *pd, const RdmaMrInit *init, int *error)
     RdmaMr *mr = NULL;
 
     *error = init_is_valid(pd, init) ? ENOMEM : EINVAL;
-    if (*error == ENOMEM && rdma_table_make_room(&dev->mrs) &&
-        rdma_budget_allows(dev, rdma_budget_for_mr(capacity))) {
-        mr = rdma_budget_allocate(dev, sizeof(*mr) +
-                                           capacity * sizeof(mr->pages[0]));
+    if (*error == ENOMEM && rdma_table_make_room(&dev->mrs)) {
+        mr = rdma_budget_new_object(
+            dev, sizeof(*mr) + capacity * sizeof(mr->pages[0]),
+            rdma_budget_for_mr(capacity));
     }
     if (mr) {
         *mr = (RdmaMr){
@@ -205,7 +206,7 @@ void rdma_mr_destroy(RdmaMr *mr)
 {
     RdmaDevice *dev = mr->pd->context->dev;
 
-    rdma_failures_region_released(mr);
+    dev->diag_ops->mr_destroyed(mr);
     *recent_slot(dev, mr->key) = NULL;
     g_hash_table_remove(dev->mrs_by_key, key_index(mr->key));
     rdma_table_remove(&dev->mrs, mr->handle);
@@ -317,7 +318,7 @@ static RDMA_COLD void log_refusal(RdmaPd *pd, RdmaSge range, uint32_t access)
 {
     char cause[RDMA_TEXT_BYTES] = "a key was refused";
 
-    rdma_explain_key(pd, range, access, cause);
+    pd->context->dev->diag_ops->explain_key(pd, range, access, cause);
     rdma_stats_guest_error(pd->context->dev,
                            access & REMOTE_ACCESS ? RDMA_STAT_bad_remote_keys :
                                                     RDMA_STAT_bad_local_keys,
@@ -416,11 +417,6 @@ bool rdma_mr_write(const RdmaMr *mr, uint64_t addr, RdmaReader *from,
     return true;
 }
 
-static RdmaMr *get_sge(RdmaPd *pd, const RdmaSge *sge, uint32_t access)
-{
-    return rdma_mr_get(pd, sge->lkey, sge->addr, sge->length, access);
-}
-
 bool rdma_sg_check(RdmaPd *pd, const RdmaSgList *list, uint32_t access)
 {
     for (uint32_t i = 0; i < list->count; i++) {
@@ -451,8 +447,8 @@ static inline bool sg_copy(RdmaPd *pd, const RdmaSgList *list, uint64_t offset,
             continue;
         }
         part = MIN(len - done, sge->length - offset);
-        mr = get_sge(pd, sge,
-                     to ? RDMA_ACCESS_LOCAL_READ : RDMA_ACCESS_LOCAL_WRITE);
+        mr = rdma_mr_get(pd, sge->lkey, sge->addr, sge->length,
+                         to ? RDMA_ACCESS_LOCAL_READ : RDMA_ACCESS_LOCAL_WRITE);
         copied = mr && (to ? rdma_mr_read(mr, sge->addr + offset, to, part) :
                              rdma_mr_write(mr, sge->addr + offset, from, part));
         rdma_mr_put(mr);

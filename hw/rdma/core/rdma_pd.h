@@ -1,10 +1,7 @@
 /*
- * User contexts and protection domains.
+ * User contexts and protection domains. rdma_objects.c creates them.
  *
- * A guest whose command is interrupted by a signal forgets the object that it
- * made. So destroying an object destroys whatever still depends on it.
- *
- * Commands and resets call it from jobs, with the device lock.
+ * Every layer reads them, with the device lock, which may be shared.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -33,13 +30,5 @@ static inline bool rdma_context_is_kernel(const RdmaContext *context)
 {
     return context->handle == RDMA_KERNEL_CONTEXT;
 }
-
-/* The handle is below max_context. A context that had it is destroyed. */
-int rdma_context_create(RdmaDevice *dev, uint32_t handle);
-void rdma_context_destroy(RdmaContext *context);
-void rdma_context_destroy_all(RdmaDevice *dev);
-
-int rdma_pd_create(RdmaContext *context, RdmaPd **created);
-void rdma_pd_destroy(RdmaPd *pd);
 
 #endif

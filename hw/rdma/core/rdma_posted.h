@@ -17,12 +17,24 @@
 /* For all of a device's inline payloads. One full queue of the longest fits. */
 #define RDMA_INLINE_POOL_BYTES (64U << 20)
 
-/* Before a doorbell returns, if requests are left in the ring. */
-void rdma_posted_look_ahead(RdmaQp *qp);
+/* Of a request that is still in the ring. */
+typedef struct RdmaPosted {
+    uint32_t number; /* as RdmaQp.sends_read will be for it */
+    RdmaStatus status;
+    bool summed;
+    uint32_t checksum;
+    uint32_t length;
+    uint8_t *payload;
+} RdmaPosted;
+
+/* For each request that a doorbell leaves in the ring. False: out of memory. */
+bool rdma_posted_keep(RdmaQp *qp, const RdmaSendWr *wr);
 /* For a request that has just left the ring. It may set its status. */
 void rdma_posted_attach(RdmaQp *qp, RdmaSendWr *wr);
 /* For one that is about to succeed, and has a checksum. */
 void rdma_posted_verify(RdmaQp *qp, const RdmaSendWr *wr);
+/* Returns NULL if the pool or the host has no room. */
+uint8_t *rdma_posted_new_payload(RdmaDevice *dev, uint32_t length);
 void rdma_posted_free_payload(RdmaDevice *dev, RdmaSendWr *wr);
 /* The ring's requests are being flushed or dropped. */
 void rdma_posted_forget(RdmaQp *qp);
@@ -30,10 +42,5 @@ void rdma_posted_forget(RdmaQp *qp);
 /* These two count bytes in the pool. The first may refuse. */
 bool rdma_posted_charge(RdmaDevice *dev, uint64_t bytes);
 void rdma_posted_refund(RdmaDevice *dev, uint64_t bytes);
-
-/* A request's payload, and those of the requests that are still in the ring. */
-void rdma_posted_serialize_payload(RdmaDevice *dev, RdmaSendWr *wr,
-                                   RdmaStateStream *stream);
-void rdma_posted_serialize(RdmaQp *qp, RdmaStateStream *stream);
 
 #endif

@@ -1,152 +1,15 @@
 /*
- * Queue pairs: creation and the state machine (IBA 10.3).
+ * A queue pair's structure, its lookup by number, and its events.
  *
- * Commands call it from jobs, with the device lock alone. Backends call it when
- * a QP fails, with the QP's lock if they share the device's.
+ * Every layer calls it with the device lock and, if that is shared, the QP's,
+ * unless a function says otherwise.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_qp.h"
 
-#include "hw/rdma/diag/rdma_causes.h"
 #include "hw/rdma/trace.h"
-#include "rdma_budget.h"
-#include "rdma_cq.h"
 #include "rdma_device.h"
-#include "rdma_pd.h"
-#include "rdma_port.h"
-#include "rdma_srq.h"
-#include "rdma_work.h"
-
-#define MAX_TIMER_CODE 31
-#define MAX_RETRY_COUNT 7
-
-typedef struct AttrRule {
-    uint32_t required;
-    uint32_t optional;
-} AttrRule;
-
-typedef struct Transition {
-    RdmaQpState from;
-    RdmaQpState to;
-    AttrRule rc;
-    AttrRule ud;
-} Transition;
-
-#define RC_INIT (RDMA_ATTR_PKEY_INDEX | RDMA_ATTR_PORT | RDMA_ATTR_ACCESS)
-#define UD_INIT (RDMA_ATTR_PKEY_INDEX | RDMA_ATTR_PORT | RDMA_ATTR_QKEY)
-#define UD_KEYS (RDMA_ATTR_PKEY_INDEX | RDMA_ATTR_QKEY)
-#define RC_RECEIVER \
-    (RDMA_ATTR_ROUTE | RDMA_ATTR_MTU | RDMA_ATTR_DEST_QPN | RDMA_ATTR_RQ_PSN | \
-     RDMA_ATTR_MAX_DEST_RD_ATOMIC | RDMA_ATTR_MIN_RNR_TIMER)
-#define RC_SENDER \
-    (RDMA_ATTR_TIMEOUT | RDMA_ATTR_RETRY_COUNT | RDMA_ATTR_RNR_RETRY | \
-     RDMA_ATTR_MAX_RD_ATOMIC)
-#define RC_LIVE \
-    (RDMA_ATTR_CURRENT_STATE | RDMA_ATTR_ACCESS | RDMA_ATTR_MIN_RNR_TIMER)
-#define UD_LIVE (RDMA_ATTR_CURRENT_STATE | RDMA_ATTR_QKEY)
-#define RC_DRAINED \
-    (RC_INIT | RC_SENDER | RDMA_ATTR_ROUTE | RDMA_ATTR_MAX_DEST_RD_ATOMIC | \
-     RDMA_ATTR_MIN_RNR_TIMER)
-
-/* Besides these, any state may move to RESET or ERROR. */
-static const Transition transitions[] = {
-    { RDMA_QP_RESET, RDMA_QP_INIT, { RC_INIT, 0 }, { UD_INIT, 0 } },
-    { RDMA_QP_INIT, RDMA_QP_INIT, { 0, RC_INIT }, { 0, UD_INIT } },
-    { RDMA_QP_INIT,
-      RDMA_QP_RTR,
-      { RC_RECEIVER, RDMA_ATTR_ACCESS | RDMA_ATTR_PKEY_INDEX },
-      { 0, UD_KEYS } },
-    { RDMA_QP_RTR,
-      RDMA_QP_RTS,
-      { RC_SENDER | RDMA_ATTR_SQ_PSN, RC_LIVE },
-      { RDMA_ATTR_SQ_PSN, UD_LIVE } },
-    { RDMA_QP_RTS, RDMA_QP_RTS, { 0, RC_LIVE }, { 0, UD_LIVE } },
-    { RDMA_QP_RTS,
-      RDMA_QP_SQD,
-      { 0, RDMA_ATTR_NOTIFY_DRAINED },
-      { 0, RDMA_ATTR_NOTIFY_DRAINED } },
-    { RDMA_QP_SQD, RDMA_QP_SQD, { 0, RC_DRAINED }, { 0, UD_KEYS } },
-    { RDMA_QP_SQD, RDMA_QP_RTS, { 0, RC_LIVE }, { 0, UD_LIVE } },
-    { RDMA_QP_SQE, RDMA_QP_RTS, { 0, 0 }, { 0, UD_LIVE } },
-};
-
-static bool init_is_valid(const RdmaPd *pd, const RdmaQpInit *init)
-{
-    const RdmaContext *context = pd->context;
-    const RdmaLimits *limits = &context->dev->limits;
-
-    if (init->type == RDMA_QP_GSI &&
-        (!rdma_context_is_kernel(context) ||
-         rdma_table_get(&context->dev->qps, RDMA_GSI_HANDLE))) {
-        return false;
-    }
-    return init->send_cq->context == context &&
-           init->recv_cq->context == context &&
-           (!init->srq || init->srq->pd->context == context) &&
-           MAX(init->cap.max_send_wr, init->cap.max_recv_wr) <=
-               limits->max_wr &&
-           MAX(init->cap.max_send_sge, init->cap.max_recv_sge) <=
-               limits->max_sge;
-}
-
-int rdma_qp_create(RdmaPd *pd, const RdmaQpInit *init, RdmaQp **created)
-{
-    RdmaDevice *dev = pd->context->dev;
-    RdmaQp *qp;
-    int error;
-
-    if (!init_is_valid(pd, init)) {
-        return EINVAL;
-    }
-    if (!(init->type == RDMA_QP_GSI ? rdma_table_grow(&dev->qps) :
-                                      rdma_table_make_room(&dev->qps)) ||
-        !rdma_budget_allows(dev, rdma_budget_for_qp(dev, &init->cap))) {
-        return ENOMEM;
-    }
-    qp = RDMA_NEW(dev, RdmaQp, 1);
-    if (!qp) {
-        return ENOMEM;
-    }
-    *qp = (RdmaQp){
-        .dev = dev,
-        .pd = pd,
-        .send_cq = init->send_cq,
-        .recv_cq = init->recv_cq,
-        .srq = init->srq,
-        .send_queue = init->send_queue,
-        .recv_queue = init->recv_queue,
-        .type = init->type,
-        .cap = init->cap,
-        .signal_all = init->signal_all,
-    };
-    if (init->type == RDMA_QP_GSI) {
-        qp->handle = RDMA_GSI_HANDLE;
-        qp->number = RDMA_GSI_QPN;
-        rdma_table_put(&dev->qps, qp->handle, qp);
-    } else {
-        qp->handle = rdma_table_add(&dev->qps, qp);
-        qp->number = dev->qpn_is_handle ? qp->handle : init->number;
-    }
-    error = dev->backend->ops->create_qp(dev->backend, qp);
-    if (error) {
-        rdma_table_remove(&dev->qps, qp->handle);
-        g_free(qp);
-        return error;
-    }
-
-    g_hash_table_insert(dev->qps_by_number, GUINT_TO_POINTER(qp->number), qp);
-    dev->reserved += rdma_budget_for_qp(dev, &qp->cap);
-    dev->user_qps += !rdma_context_is_kernel(pd->context);
-    pd->users++;
-    qp->send_cq->users++;
-    qp->recv_cq->users++;
-    if (qp->srq) {
-        qp->srq->users++;
-    }
-    *created = qp;
-    return 0;
-}
 
 static RDMA_APART RdmaQp *look_up(RdmaDevice *dev, uint32_t number)
 {
@@ -164,7 +27,7 @@ RdmaQp *rdma_qp_find(RdmaDevice *dev, uint32_t number)
     return G_LIKELY(qp && qp->number == number) ? qp : look_up(dev, number);
 }
 
-static void set_state(RdmaQp *qp, RdmaQpState state)
+void rdma_qp_set_state(RdmaQp *qp, RdmaQpState state)
 {
     trace_rdma_qp_state(qp->number, qp->attr.state, state);
     qp->draining =
@@ -174,233 +37,12 @@ static void set_state(RdmaQp *qp, RdmaQpState state)
     rdma_fence();
 }
 
-static void cancel_failure(RdmaQp *qp)
+void rdma_qp_cancel_failure(RdmaQp *qp)
 {
     if (qp->failing.data) {
         g_queue_unlink(&qp->dev->failing_qps, &qp->failing);
         qp->failing.data = NULL;
     }
-}
-
-/* The guest zeroes the rings' indices itself, and expects no completions. */
-static void enter_reset(RdmaQp *qp)
-{
-    RdmaDevice *dev = qp->dev;
-
-    set_state(qp, RDMA_QP_RESET);
-    qp->stopping = false;
-    dev->backend->ops->stop_qp(qp);
-    cancel_failure(qp);
-    rdma_work_discard(qp);
-    rdma_cq_purge(qp);
-    qp->attr = (RdmaQpAttr){ .state = RDMA_QP_RESET };
-    qp->established = false;
-    qp->last_error = (RdmaQpError){ 0 };
-}
-
-static void start_stopping(RdmaQp *qp)
-{
-    if (qp->attr.state != RDMA_QP_ERROR) {
-        set_state(qp, RDMA_QP_ERROR);
-        RDMA_STORE(qp->stopping, true);
-    }
-}
-
-static void stop_and_flush(RdmaQp *qp)
-{
-    bool entering = qp->stopping;
-
-    if (entering) {
-        qp->dev->backend->ops->stop_qp(qp);
-        RDMA_STORE(qp->stopping, false);
-    }
-    rdma_work_flush_sends(qp);
-    rdma_work_flush_recvs(qp);
-    if (entering && qp->srq) {
-        rdma_qp_raise_event(qp, RDMA_EVENT_QP_LAST_WQE);
-    }
-}
-
-/* The QP may have been reset or destroyed while the job waited. */
-static void stop_job(RdmaDevice *dev, void *handle)
-{
-    RdmaQp *qp = rdma_table_get(&dev->qps, GPOINTER_TO_UINT(handle));
-
-    if (qp && qp->stopping) {
-        stop_and_flush(qp);
-    }
-}
-
-static void enter_error(RdmaQp *qp)
-{
-    start_stopping(qp);
-    stop_and_flush(qp);
-}
-
-void rdma_qp_destroy(RdmaQp *qp)
-{
-    RdmaDevice *dev = qp->dev;
-
-    enter_reset(qp);
-    dev->recent_qps[qp->number % RDMA_RECENT_OBJECTS] = NULL;
-    g_hash_table_remove(dev->qps_by_number, GUINT_TO_POINTER(qp->number));
-    rdma_table_remove(&dev->qps, qp->handle);
-    dev->backend->ops->destroy_qp(qp);
-    dev->guest_ops->free_qp_rings(qp);
-    rdma_budget_release(dev, rdma_budget_for_qp(dev, &qp->cap));
-    dev->user_qps -= !rdma_context_is_kernel(qp->pd->context);
-    qp->pd->users--;
-    qp->send_cq->users--;
-    qp->recv_cq->users--;
-    if (qp->srq) {
-        qp->srq->users--;
-    }
-    g_free(qp);
-}
-
-static bool transition_is_valid(const RdmaQp *qp, RdmaQpState to, uint32_t mask)
-{
-    for (size_t i = 0; i < G_N_ELEMENTS(transitions); i++) {
-        const Transition *step = &transitions[i];
-        AttrRule rule = qp->type == RDMA_QP_RC ? step->rc : step->ud;
-
-        if (step->from != qp->attr.state || step->to != to) {
-            continue;
-        }
-        /* QP1 belongs to its port already. */
-        if (qp->type == RDMA_QP_GSI) {
-            rule.required &= ~RDMA_ATTR_PORT;
-        }
-        return (mask & rule.required) == rule.required &&
-               !(mask & ~(rule.required | rule.optional | RDMA_ATTR_STATE));
-    }
-    return false;
-}
-
-static void merge_attributes(RdmaQpAttr *to, const RdmaQpAttr *from,
-                             uint32_t mask)
-{
-#define MERGE(bit, field) (to->field = mask & (bit) ? from->field : to->field)
-    MERGE(RDMA_ATTR_NOTIFY_DRAINED, notify_drained);
-    MERGE(RDMA_ATTR_ACCESS, access);
-    MERGE(RDMA_ATTR_PKEY_INDEX, pkey_index);
-    MERGE(RDMA_ATTR_PORT, port);
-    MERGE(RDMA_ATTR_QKEY, qkey);
-    MERGE(RDMA_ATTR_ROUTE, route);
-    MERGE(RDMA_ATTR_MTU, mtu);
-    MERGE(RDMA_ATTR_TIMEOUT, timeout);
-    MERGE(RDMA_ATTR_RETRY_COUNT, retry_count);
-    MERGE(RDMA_ATTR_RNR_RETRY, rnr_retry);
-    MERGE(RDMA_ATTR_RQ_PSN, rq_psn);
-    MERGE(RDMA_ATTR_MAX_RD_ATOMIC, max_rd_atomic);
-    MERGE(RDMA_ATTR_MIN_RNR_TIMER, min_rnr_timer);
-    MERGE(RDMA_ATTR_SQ_PSN, sq_psn);
-    MERGE(RDMA_ATTR_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic);
-    MERGE(RDMA_ATTR_DEST_QPN, dest_qpn);
-#undef MERGE
-    /* Programs pass random 32-bit numbers, and adapters let them. */
-    to->rq_psn &= RDMA_PSN_MASK;
-    to->sq_psn &= RDMA_PSN_MASK;
-}
-
-static bool are_in_range(const RdmaDevice *dev, const RdmaQpAttr *attr)
-{
-    return attr->pkey_index == 0 && attr->dest_qpn <= RDMA_QPN_MASK &&
-           attr->timeout <= MAX_TIMER_CODE &&
-           attr->min_rnr_timer <= MAX_TIMER_CODE &&
-           attr->retry_count <= MAX_RETRY_COUNT &&
-           attr->rnr_retry <= MAX_RETRY_COUNT &&
-           attr->max_rd_atomic <= dev->limits.max_rd_atomic &&
-           attr->max_dest_rd_atomic <= dev->limits.max_dest_rd_atomic;
-}
-
-static bool attributes_are_valid(const RdmaDevice *dev, RdmaQpAttr *attr,
-                                 uint32_t mask)
-{
-    if (mask & RDMA_ATTR_ROUTE && !rdma_port_resolve_route(dev, &attr->route)) {
-        return false;
-    }
-    return (!(mask & RDMA_ATTR_PORT) || attr->port == RDMA_PORT_NUMBER) &&
-           (!(mask & RDMA_ATTR_MTU) || attr->mtu) && are_in_range(dev, attr);
-}
-
-bool rdma_qp_is_valid(const RdmaQp *qp)
-{
-    const RdmaQpAttr *attr = &qp->attr;
-    bool rc = qp->type == RDMA_QP_RC;
-
-    return are_in_range(qp->dev, attr) && !(rc && attr->state == RDMA_QP_SQE) &&
-           rdma_route_is_of_one_family(&attr->route) &&
-           (attr->mtu ? rc && attr->mtu >= RDMA_MIN_MTU &&
-                            !(attr->mtu & (attr->mtu - 1)) :
-                        !rc || !rdma_qp_can_receive(qp));
-}
-
-static void explain_refusal(const RdmaQp *qp, RdmaQpState to,
-                            const RdmaQpAttr *attr, uint32_t mask)
-{
-    const RdmaLimits *limits = &qp->dev->limits;
-    g_autofree char *what = g_strdup_printf("no change from %s to %s",
-                                            rdma_qp_state_text(qp->attr.state),
-                                            rdma_qp_state_text(to));
-    char cause[RDMA_TEXT_BYTES] = "an attribute is out of range";
-
-    if (!transition_is_valid(qp, to, mask)) {
-        RDMA_SAY(cause, "there is no such step, or it takes other attributes");
-    } else if (attr->max_rd_atomic > limits->max_rd_atomic ||
-               attr->max_dest_rd_atomic > limits->max_dest_rd_atomic) {
-        RDMA_SAY(cause,
-                 "max_rd_atomic is %u and max_dest_rd_atomic %u, and their "
-                 "limits are %u and %u",
-                 attr->max_rd_atomic, attr->max_dest_rd_atomic,
-                 limits->max_rd_atomic, limits->max_dest_rd_atomic);
-    } else if (mask & RDMA_ATTR_ROUTE && are_in_range(qp->dev, attr) &&
-               attr->mtu) {
-        RDMA_SAY(cause, "GID index %u is not bound, or cannot reach %s",
-                 attr->route.sgid_index, rdma_gid_text(&attr->route.dgid).text);
-    }
-    rdma_failures_note(qp->dev, RDMA_FAILURE_OTHER, qp->number, what, "%s",
-                       cause);
-}
-
-/* The guest's idea of the current state is ignored: it misses our errors. */
-int rdma_qp_modify(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
-{
-    RdmaQpState to = mask & RDMA_ATTR_STATE ? attr->state : qp->attr.state;
-    RdmaQpState from = qp->attr.state;
-    RdmaQpAttr merged = qp->attr;
-    int error;
-
-    if (to == RDMA_QP_RESET || to == RDMA_QP_ERROR) {
-        if (!(mask & RDMA_ATTR_STATE)) {
-            return EINVAL;
-        }
-        (to == RDMA_QP_RESET ? enter_reset : enter_error)(qp);
-        return 0;
-    }
-    if (to != RDMA_QP_SQD) {
-        merged.notify_drained = false;
-    }
-    merge_attributes(&merged, attr, mask);
-    if (!transition_is_valid(qp, to, mask) ||
-        !attributes_are_valid(qp->dev, &merged, mask)) {
-        explain_refusal(qp, to, &merged, mask);
-        return EINVAL;
-    }
-
-    merged.state = to;
-    error = qp->dev->backend->ops->modify_qp(qp, &merged, mask);
-    /* It may have failed while the backend waited. */
-    if (error || qp->attr.state != from) {
-        return error ?: EINVAL;
-    }
-    set_state(qp, to);
-    qp->attr = merged;
-    rdma_work_check_drained(qp);
-    if (to == RDMA_QP_RTS) {
-        rdma_qp_send_posted(qp);
-    }
-    return 0;
 }
 
 RDMA_COLD void rdma_qp_raise_event(RdmaQp *qp, RdmaEvent event)
@@ -413,31 +55,6 @@ void rdma_qp_mark_established(RdmaQp *qp)
     if (qp->attr.state == RDMA_QP_RTR && !qp->established) {
         qp->established = true;
         rdma_qp_raise_event(qp, RDMA_EVENT_QP_ESTABLISHED);
-    }
-}
-
-RDMA_COLD void rdma_qp_fail_sends(RdmaQp *qp)
-{
-    set_state(qp, RDMA_QP_SQE);
-    rdma_work_flush_sends(qp);
-}
-
-static void fail(RdmaQp *qp, RdmaEvent event)
-{
-    event = event ?: qp->injected_event;
-    rdma_stats_note(qp->dev, RDMA_STAT_qp_failures, qp->number, event);
-    if (event != RDMA_EVENT_NONE) {
-        qp->last_error = (RdmaQpError){ .event = event };
-        rdma_qp_raise_event(qp, event);
-    }
-    start_stopping(qp);
-    rdma_device_control(qp->dev, stop_job, GUINT_TO_POINTER(qp->handle));
-}
-
-RDMA_COLD void rdma_qp_fail(RdmaQp *qp, RdmaEvent event)
-{
-    if (qp->attr.state != RDMA_QP_ERROR) {
-        fail(qp, event);
     }
 }
 
@@ -455,35 +72,17 @@ RDMA_COLD void rdma_qp_fail_later(RdmaQp *qp)
     rdma_unlock(&dev->failing_lock);
 }
 
-void rdma_qp_abort(RdmaQp *qp)
+/* Requests end in order, so the first to be blamed is the one that fails. */
+RDMA_COLD RdmaStatus rdma_qp_blame(RdmaQp *qp, RdmaStatus status,
+                                   const char *format, ...)
 {
-    start_stopping(qp);
-    qp->dev->backend->ops->stop_qp(qp);
-    rdma_qp_fail_later(qp);
-}
+    va_list args;
 
-/* One at a time, as each may have two full rings to flush. */
-void rdma_qp_fail_pending(RdmaDevice *dev)
-{
-    RdmaQp *qp;
-
-    rdma_lock(&dev->failing_lock);
-    if (dev->failing_qps.length > 1) {
-        rdma_device_schedule(dev);
+    if (!qp->blame) {
+        va_start(args, format);
+        qp->blame = g_strdup_vprintf(format, args);
+        va_end(args);
+        qp->blamed = status;
     }
-    qp = g_queue_peek_head(&dev->failing_qps);
-    if (qp) {
-        cancel_failure(qp);
-    }
-    rdma_unlock(&dev->failing_lock);
-    if (!qp) {
-        return;
-    }
-    rdma_lock(&qp->lock);
-    if (qp->stopping) {
-        fail(qp, RDMA_EVENT_QP_FATAL);
-    } else if (qp->attr.state != RDMA_QP_RESET) {
-        rdma_qp_fail(qp, RDMA_EVENT_QP_FATAL);
-    }
-    rdma_unlock(&qp->lock);
+    return status;
 }

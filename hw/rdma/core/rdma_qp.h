@@ -1,8 +1,8 @@
 /*
- * Queue pairs: creation and the state machine (IBA 10.3).
+ * A queue pair's structure, its lookup by number, and its events.
  *
- * Commands call it from jobs, with the device lock alone. Backends call it when
- * a QP fails, with the QP's lock if they share the device's.
+ * Every layer calls it with the device lock and, if that is shared, the QP's,
+ * unless a function says otherwise.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -14,25 +14,6 @@
 
 #define RDMA_GSI_HANDLE RDMA_GSI_QPN
 #define RDMA_RNR_RETRY_FOREVER 7
-
-typedef struct RdmaQpCap {
-    uint32_t max_send_wr;
-    uint32_t max_recv_wr;
-    uint32_t max_send_sge;
-    uint32_t max_recv_sge;
-} RdmaQpCap;
-
-typedef struct RdmaQpInit {
-    RdmaQpType type;
-    RdmaCq *send_cq;
-    RdmaCq *recv_cq;
-    RdmaSrq *srq;
-    void *send_queue;
-    void *recv_queue; /* NULL with an SRQ */
-    RdmaQpCap cap;
-    bool signal_all;
-    uint32_t number; /* 0, unless it comes from saved state */
-} RdmaQpInit;
 
 /* What a rule, or hostile timing, keeps back. */
 typedef struct RdmaHold {
@@ -91,11 +72,6 @@ struct RdmaQp {
     GList failing; /* in dev->failing_qps while data is set */
 };
 
-int rdma_qp_create(RdmaPd *pd, const RdmaQpInit *init, RdmaQp **created);
-void rdma_qp_destroy(RdmaQp *qp);
-int rdma_qp_modify(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask);
-/* Whether some run of commands could have given it its attributes. */
-bool rdma_qp_is_valid(const RdmaQp *qp);
 RdmaQp *rdma_qp_find(RdmaDevice *dev, uint32_t number);
 
 static inline bool rdma_qp_can_receive(const RdmaQp *qp)
@@ -108,14 +84,14 @@ void rdma_qp_raise_event(RdmaQp *qp, RdmaEvent event);
 /* A valid packet arrived. The first one in RTR is worth an event. */
 void rdma_qp_mark_established(RdmaQp *qp);
 
-/* A datagram could not be sent: moves to SQE, and flushes the send queue. */
-void rdma_qp_fail_sends(RdmaQp *qp);
-/* Moves to ERROR. A job then stops the backend and flushes every request. */
-void rdma_qp_fail(RdmaQp *qp, RdmaEvent event);
-/* The same with a fatal event, later. It needs no lock on the QP. */
+void rdma_qp_set_state(RdmaQp *qp, RdmaQpState state);
+/* Has the device's next run fail the QP. It needs no lock on the QP. */
 void rdma_qp_fail_later(RdmaQp *qp);
-/* The same while loading: it hears and sends nothing in the meantime. */
-void rdma_qp_abort(RdmaQp *qp);
-void rdma_qp_fail_pending(RdmaDevice *dev);
+/* Undoes rdma_qp_fail_later. With failing_lock, if the device lock is shared.
+ */
+void rdma_qp_cancel_failure(RdmaQp *qp);
+/* Says why the QP's next failure will have this status, and returns that. */
+RdmaStatus rdma_qp_blame(RdmaQp *qp, RdmaStatus status, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
 
 #endif

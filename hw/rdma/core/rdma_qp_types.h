@@ -67,6 +67,13 @@ typedef struct RdmaQpAttr {
     bool notify_drained;
 } RdmaQpAttr;
 
+typedef struct RdmaQpCap {
+    uint32_t max_send_wr;
+    uint32_t max_recv_wr;
+    uint32_t max_send_sge;
+    uint32_t max_recv_sge;
+} RdmaQpCap;
+
 /* At most one of the two is set. */
 typedef struct RdmaQpError {
     RdmaStatus status;

@@ -10,6 +10,7 @@
 #include "rdma_budget.h"
 #include "rdma_cq.h"
 #include "rdma_device.h"
+#include "rdma_qp.h"
 
 /* A gibibyte of single pages. Only a host that has stopped gets this far. */
 #define MAX_ENTRIES (1U << 18)
@@ -104,7 +105,7 @@ size_t rdma_rewrites_next(RdmaDevice *dev, RdmaDmaSpan *spans, size_t most)
     }
     while ((entry = g_queue_peek_head(&rewrites->queue)) &&
            (entry->qp || entry->taken)) {
-        if (entry->qp && !rdma_cq_push_now(entry->cq, entry->qp, &entry->wc)) {
+        if (entry->qp && !rdma_cq_push(entry->cq, entry->qp, &entry->wc)) {
             rdma_qp_fail_later(entry->qp);
         }
         drop(rewrites, entry);

@@ -18,14 +18,6 @@
 
 #include "rdma_host.h"
 #include "rdma_types.h"
-#include "hw/rdma/util/rdma_lock.h"
-
-typedef struct RdmaRewrites {
-    bool enabled;
-    bool pending; /* atomic: the queue is not empty */
-    RdmaLock lock;
-    GQueue queue; /* spans and completions, in their order */
-} RdmaRewrites;
 
 /* After a write. Returns false if the host is too far behind. */
 bool rdma_rewrites_add(RdmaDevice *dev, uint64_t addr, size_t len);

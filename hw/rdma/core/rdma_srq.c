@@ -8,64 +8,9 @@
  */
 #include "rdma_srq.h"
 
-#include "rdma_budget.h"
 #include "rdma_device.h"
 #include "rdma_pd.h"
-
-int rdma_srq_create(RdmaPd *pd, uint32_t max_wr, uint32_t max_sge, void *queue,
-                    RdmaSrq **created)
-{
-    RdmaDevice *dev = pd->context->dev;
-    RdmaSrq *srq;
-    int error;
-
-    if (max_wr > dev->limits.max_wr || max_sge > dev->limits.max_sge) {
-        return EINVAL;
-    }
-    if (!rdma_table_make_room(&dev->srqs) ||
-        !rdma_budget_allows(dev, rdma_budget_for_srq(max_wr, max_sge))) {
-        return ENOMEM;
-    }
-    srq = RDMA_NEW(dev, RdmaSrq, 1);
-    if (!srq) {
-        return ENOMEM;
-    }
-    srq->pd = pd;
-    srq->queue = queue;
-    srq->max_wr = max_wr;
-    srq->max_sge = max_sge;
-    srq->handle = rdma_table_add(&dev->srqs, srq);
-    error = RDMA_BACKEND_TRY(dev, create_srq, dev->backend, srq);
-    if (error) {
-        rdma_table_remove(&dev->srqs, srq->handle);
-        g_free(srq);
-        return error;
-    }
-    dev->reserved += rdma_budget_for_srq(max_wr, max_sge);
-    pd->users++;
-    *created = srq;
-    return 0;
-}
-
-void rdma_srq_destroy(RdmaSrq *srq)
-{
-    RdmaDevice *dev = srq->pd->context->dev;
-    RdmaQp *qp;
-
-    if (srq->users) {
-        RDMA_TABLE_FOREACH(qp, &dev->qps) {
-            if (qp->srq == srq) {
-                rdma_qp_destroy(qp);
-            }
-        }
-    }
-    rdma_table_remove(&dev->srqs, srq->handle);
-    RDMA_BACKEND_CALL(dev, destroy_srq, srq);
-    dev->guest_ops->free_srq_ring(srq);
-    rdma_budget_release(dev, rdma_budget_for_srq(srq->max_wr, srq->max_sge));
-    srq->pd->users--;
-    g_free(srq);
-}
+#include "rdma_qp.h"
 
 int rdma_srq_set_limit(RdmaSrq *srq, uint32_t limit)
 {
@@ -133,4 +78,9 @@ RDMA_APART RdmaQueueResult rdma_srq_fetch(RdmaSrq *srq, RdmaRecvWr *wr)
     }
     rdma_unlock(&srq->lock);
     return result;
+}
+
+RdmaPd *rdma_qp_recv_pd(const RdmaQp *qp)
+{
+    return qp->srq ? qp->srq->pd : qp->pd;
 }

@@ -27,9 +27,6 @@ struct RdmaSrq {
     bool failed;
 };
 
-int rdma_srq_create(RdmaPd *pd, uint32_t max_wr, uint32_t max_sge, void *queue,
-                    RdmaSrq **created);
-void rdma_srq_destroy(RdmaSrq *srq);
 int rdma_srq_set_limit(RdmaSrq *srq, uint32_t limit);
 /* The guest rang its doorbell. */
 RdmaDoorbellResult rdma_srq_posted(RdmaSrq *srq);
@@ -37,5 +34,8 @@ RdmaQueueResult rdma_srq_fetch(RdmaSrq *srq, RdmaRecvWr *wr);
 /* As RdmaGuestOps.peek_recv. Returns false if there is no such request. */
 bool rdma_srq_peek(RdmaSrq *srq, uint32_t skip, RdmaRecvWr *wr);
 void rdma_srq_fail(RdmaSrq *srq);
+
+/* The PD that the keys of the QP's receives belong to. */
+RdmaPd *rdma_qp_recv_pd(const RdmaQp *qp);
 
 #endif

@@ -5,8 +5,10 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "rdma_device.h"
+#include "rdma_stats.h"
+
 #include "hw/rdma/trace.h"
+#include "rdma_device.h"
 
 #define LOG_LINES_PER_PERIOD 200
 #define LOG_PERIOD_NS 10000000000LL

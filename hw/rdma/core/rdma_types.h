@@ -32,9 +32,11 @@ typedef struct RdmaContext RdmaContext;
 typedef struct RdmaCq RdmaCq;
 typedef struct RdmaDevice RdmaDevice;
 typedef struct RdmaEngine RdmaEngine;
+typedef struct RdmaFailures RdmaFailures;
 typedef struct RdmaMr RdmaMr;
 typedef struct RdmaPd RdmaPd;
 typedef struct RdmaQp RdmaQp;
+typedef struct RdmaRules RdmaRules;
 typedef struct RdmaSrq RdmaSrq;
 
 enum {
@@ -129,8 +131,8 @@ typedef struct RdmaSequence {
     uint32_t count;
     bool started;
     uint8_t per_request; /* of a READ's or an atomic's packets */
-    bool lent; /* to a same-host peer, in the ring's slots before this one: */
-    uint32_t lent_until;
+    bool zero_copy; /* a same-host ring has descriptors of its buffer */
+    uint32_t zero_copy_until; /* the ring's slot after the last of them */
 } RdmaSequence;
 
 /* The device's own copy of a send WQE. */

@@ -8,16 +8,17 @@
  */
 #include "rdma_work.h"
 
-#include "hw/rdma/diag/rdma_causes.h"
-#include "hw/rdma/diag/rdma_injection.h"
 #include "hw/rdma/trace.h"
 #include "rdma_budget.h"
 #include "rdma_cq.h"
 #include "rdma_device.h"
 #include "rdma_mr.h"
+#include "rdma_pd.h"
 #include "rdma_port.h"
 #include "rdma_posted.h"
+#include "rdma_rewrites.h"
 #include "rdma_srq.h"
+#include "rdma_stats.h"
 
 /*
  * Requests are recycled, so that steady traffic allocates nothing. A thread
@@ -221,7 +222,7 @@ static RDMA_COLD void log_bad_request(RdmaQp *qp, const RdmaSendWr *wr)
 {
     char cause[RDMA_TEXT_BYTES] = "";
 
-    rdma_explain_request(qp, wr, wr->status, cause);
+    qp->dev->diag_ops->explain_request(qp, wr, wr->status, cause);
     rdma_stats_guest_error(qp->dev, RDMA_STAT_bad_wqes,
                            "QP 0x%x: a send WQE is bad: %s", qp->number,
                            qp->blame ?: cause);
@@ -233,7 +234,7 @@ RdmaSendWr *rdma_qp_next_send(RdmaQp *qp)
     RdmaSendWr *wr;
 
     if (qp->attr.state != RDMA_QP_RTS || qp->sends_fetched ||
-        (G_UNLIKELY(with_faults) && rdma_injection_holds_requests(qp)) ||
+        (G_UNLIKELY(with_faults) && qp->dev->diag_ops->holds_requests(qp)) ||
         !(wr = fetch_send(qp))) {
         return NULL;
     }
@@ -245,7 +246,7 @@ RdmaSendWr *rdma_qp_next_send(RdmaQp *qp)
     if (wr->status != RDMA_STATUS_OK) {
         log_bad_request(qp, wr);
     } else if (G_UNLIKELY(with_faults)) {
-        rdma_injection_send(qp, wr);
+        qp->dev->diag_ops->send_fetched(qp, wr);
     }
     return wr;
 }
@@ -258,6 +259,16 @@ bool rdma_work_read(RdmaQp *qp, const RdmaSendWr *wr, uint64_t offset,
                rdma_sg_read(qp->pd, &wr->data, offset, to, len);
 }
 
+void rdma_work_publish(RdmaQp *qp, RdmaCq *cq, const RdmaCompletion *wc)
+{
+    bool waits = G_UNLIKELY(RDMA_LOAD(qp->dev->rewrites.pending)) &&
+                 rdma_context_is_kernel(cq->context);
+
+    if (!(waits ? rdma_rewrites_hold(cq, qp, wc) : rdma_cq_push(cq, qp, wc))) {
+        rdma_qp_fail_later(qp);
+    }
+}
+
 static void push(RdmaQp *qp, RdmaCq *cq, RdmaCompletion *wc)
 {
     if (wc->status == RDMA_STATUS_FLUSHED) {
@@ -266,16 +277,14 @@ static void push(RdmaQp *qp, RdmaCq *cq, RdmaCompletion *wc)
         qp->last_error = (RdmaQpError){ .status = wc->status };
         rdma_stats_note(qp->dev, RDMA_STAT_completions_failed, qp->number,
                         wc->status);
-        rdma_failures_add_completion(qp, wc);
+        qp->dev->diag_ops->completion_failed(qp, wc);
     }
     wc->qp_handle = qp->handle;
     if (G_UNLIKELY(qp->dev->faults.active || qp->completion_hold.until) &&
-        rdma_injection_holds_completion(qp, wc)) {
+        qp->dev->diag_ops->holds_completion(qp, wc)) {
         return;
     }
-    if (!rdma_cq_push(cq, qp, wc)) {
-        rdma_qp_fail_later(qp);
-    }
+    rdma_work_publish(qp, cq, wc);
 }
 
 static void finish_send(RdmaQp *qp, const RdmaSendWr *wr, RdmaStatus status)
@@ -301,18 +310,6 @@ static void finish_oldest_send(RdmaQp *qp, RdmaStatus status)
 {
     finish_send(qp, qp->oldest_send, status);
     drop_oldest_send(qp);
-}
-
-void rdma_qp_complete_send(RdmaQp *qp, RdmaStatus status)
-{
-    finish_oldest_send(qp, status);
-    if (status == RDMA_STATUS_OK) {
-        rdma_work_check_drained(qp);
-    } else if (qp->type == RDMA_QP_RC || qp->stopping || qp->injected_event) {
-        rdma_qp_fail(qp, RDMA_EVENT_NONE);
-    } else {
-        rdma_qp_fail_sends(qp);
-    }
 }
 
 void rdma_work_check_drained(RdmaQp *qp)
@@ -353,11 +350,6 @@ bool rdma_qp_peek_recv(RdmaQp *qp, uint32_t skip, RdmaRecvWr *wr)
         qp, qp->dev->guest_ops->peek_recv(qp->recv_queue, skip, wr));
 }
 
-RdmaPd *rdma_qp_recv_pd(const RdmaQp *qp)
-{
-    return qp->srq ? qp->srq->pd : qp->pd;
-}
-
 void rdma_qp_complete_recv(RdmaQp *qp, RdmaCompletion *wc)
 {
     g_assert(qp->has_recv);
@@ -370,7 +362,7 @@ void rdma_qp_complete_recv(RdmaQp *qp, RdmaCompletion *wc)
  * One ring's worth is all that the guest can have posted; whatever it adds
  * meanwhile comes with a doorbell of its own.
  */
-RDMA_COLD void rdma_work_flush_sends(RdmaQp *qp)
+static RDMA_COLD void flush_sends(RdmaQp *qp)
 {
     RDMA_UNINITIALIZED RdmaSendWr wr;
 
@@ -395,7 +387,7 @@ static void flush_taken_recv(RdmaQp *qp)
 }
 
 /* What is still in an SRQ is left for its other QPs. */
-RDMA_COLD void rdma_work_flush_recvs(RdmaQp *qp)
+static RDMA_COLD void flush_recvs(RdmaQp *qp)
 {
     if (qp->has_recv) {
         flush_taken_recv(qp);
@@ -406,6 +398,110 @@ RDMA_COLD void rdma_work_flush_recvs(RdmaQp *qp)
     }
 }
 
+static void start_stopping(RdmaQp *qp)
+{
+    if (qp->attr.state != RDMA_QP_ERROR) {
+        rdma_qp_set_state(qp, RDMA_QP_ERROR);
+        RDMA_STORE(qp->stopping, true);
+    }
+}
+
+static void stop_and_flush(RdmaQp *qp)
+{
+    bool entering = qp->stopping;
+
+    if (entering) {
+        qp->dev->backend->ops->stop_qp(qp);
+        RDMA_STORE(qp->stopping, false);
+    }
+    flush_sends(qp);
+    flush_recvs(qp);
+    if (entering && qp->srq) {
+        rdma_qp_raise_event(qp, RDMA_EVENT_QP_LAST_WQE);
+    }
+}
+
+/* The QP may have been reset or destroyed while the job waited. */
+static void stop_job(RdmaDevice *dev, void *handle)
+{
+    RdmaQp *qp = rdma_table_get(&dev->qps, GPOINTER_TO_UINT(handle));
+
+    if (qp && qp->stopping) {
+        stop_and_flush(qp);
+    }
+}
+
+void rdma_qp_enter_error(RdmaQp *qp)
+{
+    start_stopping(qp);
+    stop_and_flush(qp);
+}
+
+static void fail(RdmaQp *qp, RdmaEvent event)
+{
+    event = event ?: qp->injected_event;
+    rdma_stats_note(qp->dev, RDMA_STAT_qp_failures, qp->number, event);
+    if (event != RDMA_EVENT_NONE) {
+        qp->last_error = (RdmaQpError){ .event = event };
+        rdma_qp_raise_event(qp, event);
+    }
+    start_stopping(qp);
+    rdma_device_control(qp->dev, stop_job, GUINT_TO_POINTER(qp->handle));
+}
+
+RDMA_COLD void rdma_qp_fail(RdmaQp *qp, RdmaEvent event)
+{
+    if (qp->attr.state != RDMA_QP_ERROR) {
+        fail(qp, event);
+    }
+}
+
+void rdma_qp_abort(RdmaQp *qp)
+{
+    start_stopping(qp);
+    qp->dev->backend->ops->stop_qp(qp);
+    rdma_qp_fail_later(qp);
+}
+
+/* One at a time, as each may have two full rings to flush. */
+void rdma_qp_fail_pending(RdmaDevice *dev)
+{
+    RdmaQp *qp;
+
+    rdma_lock(&dev->failing_lock);
+    if (dev->failing_qps.length > 1) {
+        rdma_device_schedule(dev);
+    }
+    qp = g_queue_peek_head(&dev->failing_qps);
+    if (qp) {
+        rdma_qp_cancel_failure(qp);
+    }
+    rdma_unlock(&dev->failing_lock);
+    if (!qp) {
+        return;
+    }
+    rdma_lock(&qp->lock);
+    if (qp->stopping) {
+        fail(qp, RDMA_EVENT_QP_FATAL);
+    } else if (qp->attr.state != RDMA_QP_RESET) {
+        rdma_qp_fail(qp, RDMA_EVENT_QP_FATAL);
+    }
+    rdma_unlock(&qp->lock);
+}
+
+void rdma_qp_complete_send(RdmaQp *qp, RdmaStatus status)
+{
+    finish_oldest_send(qp, status);
+    if (status == RDMA_STATUS_OK) {
+        rdma_work_check_drained(qp);
+    } else if (qp->type == RDMA_QP_RC || qp->stopping || qp->injected_event) {
+        rdma_qp_fail(qp, RDMA_EVENT_NONE);
+    } else {
+        rdma_qp_set_state(qp, RDMA_QP_SQE);
+        flush_sends(qp);
+    }
+}
+
 void rdma_work_discard(RdmaQp *qp)
 {
     while (qp->oldest_send) {
@@ -413,7 +509,7 @@ void rdma_work_discard(RdmaQp *qp)
     }
     qp->has_recv = false;
     rdma_posted_forget(qp);
-    rdma_injection_forget(qp);
+    qp->dev->diag_ops->qp_reset(qp);
     g_clear_pointer(&qp->blame, g_free);
     qp->dev->guest_ops->rewind(qp->send_queue);
     if (qp->recv_queue) {
@@ -426,6 +522,21 @@ static bool is_flushing(const RdmaQp *qp)
     return qp->attr.state == RDMA_QP_ERROR && !qp->stopping;
 }
 
+/* Requests may stay in the ring, but their buffers must be read now. */
+static RDMA_APART void look_ahead(RdmaQp *qp)
+{
+    RDMA_UNINITIALIZED RdmaSendWr wr;
+    uint32_t left = 1;
+
+    while (left && qp->sends_seen < qp->cap.max_send_wr &&
+           rdma_work_peek_send(qp, qp->sends_seen, &wr, &left)) {
+        if (!rdma_posted_keep(qp, &wr)) {
+            rdma_qp_fail_later(qp);
+            return;
+        }
+    }
+}
+
 void rdma_work_kick_and_unlock(RdmaQp *qp)
 {
     RdmaDevice *dev = qp->dev;
@@ -434,11 +545,11 @@ void rdma_work_kick_and_unlock(RdmaQp *qp)
     if (sends) {
         dev->backend->ops->kick_send(qp);
     } else if (is_flushing(qp) || qp->attr.state == RDMA_QP_SQE) {
-        rdma_work_flush_sends(qp);
+        flush_sends(qp);
     }
     if (G_UNLIKELY(!qp->sends_fetched) &&
         (qp->attr.state == RDMA_QP_RTS || qp->attr.state == RDMA_QP_SQD)) {
-        rdma_posted_look_ahead(qp);
+        look_ahead(qp);
     }
     rdma_unlock(&qp->lock);
     if (sends) {
@@ -451,7 +562,7 @@ void rdma_qp_send_posted(RdmaQp *qp)
     rdma_lock(&qp->lock);
     qp->sends_fetched = false;
     if (G_UNLIKELY(qp->dev->faults.active)) {
-        rdma_injection_posted(qp);
+        qp->dev->diag_ops->sends_posted(qp);
     }
     rdma_work_kick_and_unlock(qp);
 }
@@ -463,7 +574,7 @@ RdmaDoorbellResult rdma_qp_recv_posted(RdmaQp *qp)
     if (state == RDMA_QP_ERROR) {
         rdma_lock(&qp->lock);
         if (is_flushing(qp)) {
-            rdma_work_flush_recvs(qp);
+            flush_recvs(qp);
         }
         rdma_unlock(&qp->lock);
     } else if (!qp->dev->backend->ops->kick_recv) {

@@ -35,8 +35,6 @@ void rdma_qp_complete_send(RdmaQp *qp, RdmaStatus status);
 RdmaRecvWr *rdma_qp_take_recv(RdmaQp *qp);
 /* As RdmaGuestOps.peek_recv, for a QP with no SRQ. False if there is none. */
 bool rdma_qp_peek_recv(RdmaQp *qp, uint32_t skip, RdmaRecvWr *wr);
-/* The PD of that request's keys. */
-RdmaPd *rdma_qp_recv_pd(const RdmaQp *qp);
 /* Completes it. The request's and the QP's identities are filled in here. */
 void rdma_qp_complete_recv(RdmaQp *qp, RdmaCompletion *wc);
 
@@ -46,9 +44,18 @@ bool rdma_work_peek_send(RdmaQp *qp, uint32_t skip, RdmaSendWr *wr,
 /* With the QP's lock: has the backend take what is in the ring. */
 void rdma_work_kick_and_unlock(RdmaQp *qp);
 
-/* For the state machine. */
-void rdma_work_flush_sends(RdmaQp *qp);
-void rdma_work_flush_recvs(RdmaQp *qp);
+/* Gives the CQ a completion that no fault rule holds back. */
+void rdma_work_publish(RdmaQp *qp, RdmaCq *cq, const RdmaCompletion *wc);
+
+/* Moves to ERROR. A job then stops the backend and flushes every request. */
+void rdma_qp_fail(RdmaQp *qp, RdmaEvent event);
+/* Stops the QP now, and leaves its event and flush to the device's next run. */
+void rdma_qp_abort(RdmaQp *qp);
+/* With no QP's lock: fails the oldest QP that rdma_qp_fail_later has listed. */
+void rdma_qp_fail_pending(RdmaDevice *dev);
+
+/* For the state machine, and the device's reset. */
+void rdma_qp_enter_error(RdmaQp *qp);
 void rdma_work_discard(RdmaQp *qp);
 void rdma_work_check_drained(RdmaQp *qp);
 void rdma_work_free_spares(RdmaDevice *dev);

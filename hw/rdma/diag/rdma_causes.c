@@ -10,61 +10,25 @@
 
 #include <inttypes.h>
 
-#include "hw/rdma/core/rdma_cq.h"
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_port.h"
-#include "hw/rdma/core/rdma_work.h"
+#include "hw/rdma/core/rdma_qp.h"
+#include "hw/rdma/core/rdma_srq.h"
+#include "rdma_failures.h"
 
-const char *rdma_status_text(RdmaStatus status)
+/* Bounds the search for requests that use a region. */
+#define MOST_STEPS 4096
+
+static bool key_was_released(const RdmaDevice *dev, uint32_t key)
 {
-    static const char *const statuses[] = {
-        [RDMA_STATUS_LOCAL_LENGTH] = "local length error",
-        [RDMA_STATUS_LOCAL_QP_OP] = "local QP operation error",
-        [RDMA_STATUS_LOCAL_PROTECTION] = "local protection error",
-        [RDMA_STATUS_FLUSHED] = "flushed",
-        [RDMA_STATUS_MEMORY_MANAGEMENT] = "memory management error",
-        [RDMA_STATUS_BAD_RESPONSE] = "bad response",
-        [RDMA_STATUS_LOCAL_ACCESS] = "local access error",
-        [RDMA_STATUS_REMOTE_INVALID_REQUEST] = "remote invalid request error",
-        [RDMA_STATUS_REMOTE_ACCESS] = "remote access error",
-        [RDMA_STATUS_REMOTE_OP] = "remote operation error",
-        [RDMA_STATUS_RETRY_EXCEEDED] = "transport retries exceeded",
-        [RDMA_STATUS_RNR_RETRY_EXCEEDED] = "RNR retries exceeded",
-    };
-
-    return statuses[status];
-}
-
-const char *rdma_opcode_text(RdmaOpcode opcode)
-{
-    static const char *const opcodes[] = {
-        "SEND",   "WRITE",     "READ",    "CMP_AND_SWP", "FETCH_AND_ADD",
-        "REG_MR", "LOCAL_INV", "receive", "receive",
-    };
-
-    return opcodes[opcode];
-}
-
-const char *rdma_qp_state_text(RdmaQpState state)
-{
-    static const char *const states[] = { "RESET", "INIT", "RTR", "RTS",
-                                          "SQD",   "SQE",  "ERR" };
-
-    return states[state];
-}
-
-const char *rdma_access_text(uint32_t access)
-{
-    static const char *const flags[] = {
-        "IBV_ACCESS_LOCAL_WRITE",
-        "IBV_ACCESS_REMOTE_WRITE",
-        "IBV_ACCESS_REMOTE_READ",
-        "IBV_ACCESS_REMOTE_ATOMIC",
-    };
-
-    return flags[g_bit_nth_lsf(access, -1)];
+    for (size_t i = 0; key && i < RDMA_KEPT_KEYS; i++) {
+        if (dev->failures->released_keys[i] == key) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static bool explain_range(const RdmaMr *mr, RdmaSge range, char *text)
@@ -119,7 +83,7 @@ bool rdma_explain_key(RdmaPd *pd, RdmaSge range, uint32_t access, char *text)
                  range.lkey >> RDMA_KEY_INDEX_SHIFT &&
                          !rdma_mr_key_is_free(dev, range.lkey) ?
                       "is of another protection domain than the QP" :
-                 rdma_failures_key_was_released(dev, range.lkey) ?
+                 key_was_released(dev, range.lkey) ?
                       "is stale: its region has been deregistered" :
                       "is no region's key");
     }
@@ -255,7 +219,7 @@ void rdma_explain_request(RdmaQp *qp, const RdmaSendWr *wr, RdmaStatus status,
     }
 }
 
-void rdma_explain_completion(RdmaQp *qp, const RdmaCompletion *wc, char *text)
+static void explain_completion(RdmaQp *qp, const RdmaCompletion *wc, char *text)
 {
     if (wc->opcode < RDMA_OP_RECV) {
         rdma_explain_request(qp, qp->oldest_send, wc->status, text);
@@ -291,5 +255,73 @@ void rdma_explain_wait(RdmaQp *qp, char *text)
         RDMA_SAY(text, "the host's adapter, to complete %s wr_id %" PRIu64,
                  rdma_opcode_text(qp->oldest_send->opcode),
                  qp->oldest_send->id);
+    }
+}
+
+static bool involves_peer(RdmaStatus status)
+{
+    return status >= RDMA_STATUS_REMOTE_INVALID_REQUEST;
+}
+
+RDMA_COLD void rdma_causes_completion_failed(RdmaQp *qp,
+                                             const RdmaCompletion *wc)
+{
+    RdmaFailure failure = { .kind = RDMA_FAILURE_COMPLETION,
+                            .qpn = qp->number };
+    g_autofree char *blame = g_steal_pointer(&qp->blame);
+
+    g_snprintf(failure.what, sizeof(failure.what), "%s wr_id %" PRIu64 ": %s",
+               rdma_opcode_text(wc->opcode), wc->wr_id,
+               rdma_status_text(wc->status));
+    if (involves_peer(wc->status)) {
+        failure.status = wc->status;
+        failure.peer = qp->attr.route.dgid;
+        failure.peer_qpn = qp->attr.dest_qpn;
+    }
+    if (blame && qp->blamed == wc->status) {
+        g_strlcpy(failure.cause, blame, sizeof(failure.cause));
+    } else {
+        explain_completion(qp, wc, failure.cause);
+    }
+    rdma_failures_add(qp->dev, &failure);
+}
+
+static const RdmaSendWr *find_user(const RdmaQp *qp, uint32_t key, int *steps)
+{
+    for (const RdmaSendWr *wr = qp->oldest_send; wr && --*steps > 0;
+         wr = wr->next) {
+        for (uint32_t i = 0; i < wr->data.count; i++) {
+            if (wr->data.sge[i].lkey == key && wr->data.sge[i].length) {
+                return wr;
+            }
+        }
+    }
+    return NULL;
+}
+
+void rdma_causes_mr_destroyed(const RdmaMr *mr)
+{
+    RdmaDevice *dev = mr->pd->context->dev;
+    RdmaFailures *log = dev->failures;
+    int steps = MOST_STEPS;
+    const RdmaSendWr *wr;
+    const RdmaQp *qp;
+
+    log->released_keys[log->releases++ % RDMA_KEPT_KEYS] = mr->key;
+    if (mr->kind != RDMA_MR_USER || !dev->active) {
+        return;
+    }
+    RDMA_TABLE_FOREACH(qp, &dev->qps) {
+        if (--steps < 0) {
+            return;
+        }
+        if (qp->pd == mr->pd && (wr = find_user(qp, mr->key, &steps))) {
+            rdma_failures_note(dev, RDMA_FAILURE_MISUSE, qp->number,
+                               "a region was deregistered too early",
+                               "%s wr_id %" PRIu64 " uses lkey 0x%x, and has "
+                               "not completed",
+                               rdma_opcode_text(wr->opcode), wr->id, mr->key);
+            return;
+        }
     }
 }

@@ -14,14 +14,14 @@
 #define RDMA_KEPT_FAILURES 64
 #define RDMA_KEPT_KEYS 64
 
-typedef struct RdmaFailures {
+struct RdmaFailures {
     /* Under the log's lock. The oldest is first. */
     RdmaFailure latest[RDMA_KEPT_FAILURES];
     uint32_t count;
     /* Of the regions that went last. They change with the device lock alone. */
     uint32_t released_keys[RDMA_KEPT_KEYS];
     uint32_t releases;
-} RdmaFailures;
+};
 
 /* Takes a failure that is zeroed, but for what is known. */
 void rdma_failures_add(RdmaDevice *dev, const RdmaFailure *failure);
@@ -29,15 +29,5 @@ void rdma_failures_add(RdmaDevice *dev, const RdmaFailure *failure);
 void rdma_failures_note(RdmaDevice *dev, RdmaFailureKind kind, uint32_t qpn,
                         const char *what, const char *format, ...)
     G_GNUC_PRINTF(5, 6);
-
-/* Says why the QP's next failure will have this status, and returns that. */
-RdmaStatus rdma_failures_blame(RdmaQp *qp, RdmaStatus status,
-                               const char *format, ...) G_GNUC_PRINTF(3, 4);
-/* For its oldest send request or its receive, which is ending so. */
-void rdma_failures_add_completion(RdmaQp *qp, const RdmaCompletion *wc);
-
-/* These need the device lock alone. */
-void rdma_failures_region_released(const RdmaMr *mr);
-bool rdma_failures_key_was_released(const RdmaDevice *dev, uint32_t key);
 
 #endif

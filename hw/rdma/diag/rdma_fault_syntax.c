@@ -12,7 +12,6 @@
 
 #include "hw/rdma/core/rdma_cm_message.h"
 #include "hw/rdma/util/rdma_number.h"
-#include "rdma_injection.h"
 
 #define MILLISECOND_NS 1000000
 #define LONGEST_MS 3600000
@@ -346,7 +345,7 @@ static void check_status(Parser *parser)
 
     for (RdmaOpcode opcode = 0; opcode <= RDMA_OP_RECV_WRITE_IMM; opcode++) {
         if (rule->operations & RDMA_BIT(opcode)) {
-            possible |= rdma_injection_statuses(opcode, true, true);
+            possible |= rdma_fault_statuses(opcode, true, true);
         }
     }
     if (!(possible & RDMA_BIT(rule->status))) {

@@ -9,47 +9,53 @@
 #include "rdma_faults.h"
 
 #include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_qp.h"
+#include "hw/rdma/core/rdma_stats.h"
 
-static void follow_rules(RdmaFaults *faults)
+#define STATUS(name) RDMA_BIT(RDMA_STATUS_##name)
+
+static void follow_rules(RdmaDevice *dev)
 {
+    RdmaFaults *faults = &dev->faults;
+
     faults->wanted = 0;
-    for (uint32_t i = 0; i < faults->count; i++) {
-        faults->wanted |= RDMA_BIT(faults->rules[i].fault);
+    for (uint32_t i = 0; i < dev->rules->count; i++) {
+        faults->wanted |= RDMA_BIT(dev->rules->list[i].fault);
     }
     faults->active = faults->wanted || faults->hostile_timing;
 }
 
 RdmaFaultRule *rdma_faults_add(RdmaDevice *dev, const RdmaFaultRule *rule)
 {
-    RdmaFaults *faults = &dev->faults;
+    RdmaRules *rules = dev->rules;
     RdmaFaultRule *added;
 
-    if (faults->count == RDMA_MAX_FAULT_RULES) {
+    if (rules->count == RDMA_MAX_FAULT_RULES) {
         g_free(rule->arguments);
         return NULL;
     }
-    added = &faults->rules[faults->count++];
+    added = &rules->list[rules->count++];
     *added = *rule;
-    added->number = ++faults->last_number;
-    follow_rules(faults);
+    added->number = ++rules->last_number;
+    follow_rules(dev);
     return added;
 }
 
 bool rdma_faults_clear(RdmaDevice *dev, uint32_t number)
 {
-    RdmaFaults *faults = &dev->faults;
-    uint32_t before = faults->count;
+    RdmaRules *rules = dev->rules;
+    uint32_t before = rules->count;
 
-    faults->count = 0;
+    rules->count = 0;
     for (uint32_t i = 0; i < before; i++) {
-        if (number && faults->rules[i].number != number) {
-            faults->rules[faults->count++] = faults->rules[i];
+        if (number && rules->list[i].number != number) {
+            rules->list[rules->count++] = rules->list[i];
         } else {
-            g_free(faults->rules[i].arguments);
+            g_free(rules->list[i].arguments);
         }
     }
-    follow_rules(faults);
-    return !number || faults->count < before;
+    follow_rules(dev);
+    return !number || rules->count < before;
 }
 
 /* SplitMix64, which any seed suits, and which no library's release changes. */
@@ -66,10 +72,38 @@ double rdma_faults_random(RdmaDevice *dev)
 {
     double value;
 
-    rdma_lock(&dev->faults.lock);
-    value = next_random(&dev->faults.random);
-    rdma_unlock(&dev->faults.lock);
+    rdma_lock(&dev->rules->lock);
+    value = next_random(&dev->rules->random);
+    rdma_unlock(&dev->rules->lock);
     return value;
+}
+
+uint32_t rdma_fault_statuses(RdmaOpcode opcode, bool connected,
+                             bool takes_receive)
+{
+    uint32_t always = STATUS(LOCAL_QP_OP) | STATUS(FLUSHED);
+    uint32_t local = always | STATUS(LOCAL_LENGTH) | STATUS(LOCAL_PROTECTION);
+
+    switch (opcode) {
+    case RDMA_OP_FAST_REG:
+    case RDMA_OP_LOCAL_INV:
+        return always | STATUS(MEMORY_MANAGEMENT);
+    case RDMA_OP_RECV:
+        return local;
+    case RDMA_OP_RECV_WRITE_IMM:
+        return always | STATUS(LOCAL_ACCESS);
+    default:
+        break;
+    }
+    if (!connected) {
+        return local;
+    }
+    return local | STATUS(BAD_RESPONSE) | STATUS(REMOTE_INVALID_REQUEST) |
+           STATUS(REMOTE_OP) | STATUS(RETRY_EXCEEDED) |
+           (opcode == RDMA_OP_SEND ? 0 : STATUS(REMOTE_ACCESS)) |
+           (takes_receive && opcode <= RDMA_OP_WRITE ?
+                STATUS(RNR_RETRY_EXCEEDED) :
+                0);
 }
 
 /* Linux does not recover QP1, so only its packets match without being named. */
@@ -98,15 +132,15 @@ static bool matches(const RdmaFaultRule *rule, const RdmaOccasion *occasion)
 RDMA_COLD const RdmaFaultRule *rdma_faults_fire(RdmaDevice *dev,
                                                 const RdmaOccasion *occasion)
 {
-    RdmaFaults *faults = &dev->faults;
+    RdmaRules *rules = dev->rules;
     const RdmaFaultRule *fired = NULL;
 
-    if (!(faults->wanted & occasion->faults)) {
+    if (!(dev->faults.wanted & occasion->faults)) {
         return NULL;
     }
-    rdma_lock(&faults->lock);
-    for (uint32_t i = 0; i < faults->count; i++) {
-        RdmaFaultRule *rule = &faults->rules[i];
+    rdma_lock(&rules->lock);
+    for (uint32_t i = 0; i < rules->count; i++) {
+        RdmaFaultRule *rule = &rules->list[i];
 
         if (matches(rule, occasion) && ++rule->seen > rule->after &&
             rule->hits < rule->count &&
@@ -115,7 +149,7 @@ RDMA_COLD const RdmaFaultRule *rdma_faults_fire(RdmaDevice *dev,
             fired = rule;
         }
     }
-    rdma_unlock(&faults->lock);
+    rdma_unlock(&rules->lock);
     if (fired) {
         rdma_stats_note(dev, RDMA_STAT_faults_injected,
                         occasion->qp ? occasion->qp->number : 0, fired->number);

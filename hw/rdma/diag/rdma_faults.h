@@ -94,11 +94,8 @@ typedef struct RdmaFaultRule {
     uint64_t hits;
 } RdmaFaultRule;
 
-typedef struct RdmaFaults {
-    uint32_t wanted; /* a bit for each fault that has a rule */
-    bool hostile_timing;
-    bool active; /* either of those */
-    RdmaFaultRule rules[RDMA_MAX_FAULT_RULES];
+struct RdmaRules {
+    RdmaFaultRule list[RDMA_MAX_FAULT_RULES];
     uint32_t count;
     uint32_t last_number;
 
@@ -107,12 +104,16 @@ typedef struct RdmaFaults {
     GQueue holding; /* of RdmaQp */
     RdmaTimer timer;
     bool holds_due; /* atomic */
-} RdmaFaults;
+};
 
 /* Takes the rule's text. NULL if there is no room. */
 RdmaFaultRule *rdma_faults_add(RdmaDevice *dev, const RdmaFaultRule *rule);
 /* That one, or with 0 all. Returns false if there is no such rule. */
 bool rdma_faults_clear(RdmaDevice *dev, uint32_t number);
+
+/* A bit for each status that such a request can really get. */
+uint32_t rdma_fault_statuses(RdmaOpcode opcode, bool connected,
+                             bool takes_receive);
 
 /* Whether its `qp` and `peer` allow these. */
 bool rdma_fault_rule_covers(const RdmaFaultRule *rule, const RdmaQp *qp,

@@ -13,6 +13,7 @@
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_srq.h"
 #include "hw/rdma/core/rdma_work.h"
+#include "rdma_failures.h"
 #include "rdma_fault_syntax.h"
 
 /* With hostile timing. A request waits this long, unless its CQ is polled. */
@@ -20,48 +21,6 @@
 #define LONGEST_COMPLETION_DELAY_NS 500000
 /* No adapter hands this out. */
 #define NO_REGIONS_KEY 0
-#define STATUS(name) RDMA_BIT(RDMA_STATUS_##name)
-
-static void note_holds_due(void *opaque)
-{
-    RDMA_STORE(((RdmaDevice *)opaque)->faults.holds_due, true);
-}
-
-void rdma_injection_init(RdmaDevice *dev)
-{
-    RdmaFaults *faults = &dev->faults;
-
-    faults->active |= faults->hostile_timing;
-    rdma_timer_init(&faults->timer, &faults->lock, note_holds_due, dev);
-}
-
-uint32_t rdma_injection_statuses(RdmaOpcode opcode, bool connected,
-                                 bool takes_receive)
-{
-    uint32_t always = STATUS(LOCAL_QP_OP) | STATUS(FLUSHED);
-    uint32_t local = always | STATUS(LOCAL_LENGTH) | STATUS(LOCAL_PROTECTION);
-
-    switch (opcode) {
-    case RDMA_OP_FAST_REG:
-    case RDMA_OP_LOCAL_INV:
-        return always | STATUS(MEMORY_MANAGEMENT);
-    case RDMA_OP_RECV:
-        return local;
-    case RDMA_OP_RECV_WRITE_IMM:
-        return always | STATUS(LOCAL_ACCESS);
-    default:
-        break;
-    }
-    if (!connected) {
-        return local;
-    }
-    return local | STATUS(BAD_RESPONSE) | STATUS(REMOTE_INVALID_REQUEST) |
-           STATUS(REMOTE_OP) | STATUS(RETRY_EXCEEDED) |
-           (opcode == RDMA_OP_SEND ? 0 : STATUS(REMOTE_ACCESS)) |
-           (takes_receive && opcode <= RDMA_OP_WRITE ?
-                STATUS(RNR_RETRY_EXCEEDED) :
-                0);
-}
 
 static const RdmaGid *peer_of(const RdmaQp *qp, const RdmaSendWr *wr)
 {
@@ -153,20 +112,19 @@ static RdmaStatus spoil(RdmaQp *qp, RdmaCq *cq, const RdmaFaultRule *rule)
     if (rule->status == RDMA_STATUS_FLUSHED) {
         note_fault(qp->dev, qp->number, rule);
     }
-    return rdma_failures_blame(qp, rule->status, "injected by rule %u",
-                               rule->number);
+    return rdma_qp_blame(qp, rule->status, "injected by rule %u", rule->number);
 }
 
 RDMA_COLD void rdma_injection_send(RdmaQp *qp, RdmaSendWr *wr)
 {
     const RdmaFaultRule *rule = rdma_faults_fire(
         qp->dev,
-        &(RdmaOccasion){ RDMA_BIT(RDMA_FAULT_COMPLETION_ERROR) |
-                             state_faults_of(qp),
-                         qp, peer_of(qp, wr), wr->opcode, wr->data.length,
-                         .statuses = rdma_injection_statuses(
-                             wr->opcode, qp->type == RDMA_QP_RC,
-                             wr->opcode == RDMA_OP_SEND || wr->imm_inv) });
+        &(RdmaOccasion){
+            RDMA_BIT(RDMA_FAULT_COMPLETION_ERROR) | state_faults_of(qp), qp,
+            peer_of(qp, wr), wr->opcode, wr->data.length,
+            .statuses = rdma_fault_statuses(wr->opcode, qp->type == RDMA_QP_RC,
+                                            wr->opcode == RDMA_OP_SEND ||
+                                                wr->imm_inv) });
 
     if (!rule) {
         return;
@@ -184,10 +142,10 @@ RDMA_COLD void rdma_injection_receive(RdmaQp *qp, RdmaOpcode opcode,
 {
     const RdmaFaultRule *rule = rdma_faults_fire(
         qp->dev,
-        &(RdmaOccasion){
-            RDMA_BIT(RDMA_FAULT_COMPLETION_ERROR) | state_faults_of(qp), qp,
-            peer, opcode, size,
-            .statuses = rdma_injection_statuses(opcode, true, true) });
+        &(RdmaOccasion){ RDMA_BIT(RDMA_FAULT_COMPLETION_ERROR) |
+                             state_faults_of(qp),
+                         qp, peer, opcode, size,
+                         .statuses = rdma_fault_statuses(opcode, true, true) });
 
     if (rule) {
         qp->recv.status = spoil(qp, qp->recv_cq, rule);
@@ -196,19 +154,19 @@ RDMA_COLD void rdma_injection_receive(RdmaQp *qp, RdmaOpcode opcode,
 
 static void watch(RdmaQp *qp)
 {
-    RdmaFaults *faults = &qp->dev->faults;
+    RdmaRules *rules = qp->dev->rules;
     int64_t until = MIN(qp->request_hold.until ?: RDMA_NEVER,
                         qp->completion_hold.until ?: RDMA_NEVER);
 
-    rdma_lock(&faults->lock);
+    rdma_lock(&rules->lock);
     if (!qp->holding.data) {
         qp->holding.data = qp;
-        g_queue_push_tail_link(&faults->holding, &qp->holding);
+        g_queue_push_tail_link(&rules->holding, &qp->holding);
     }
-    if (until < faults->timer.deadline) {
-        rdma_timer_start_at(&qp->dev->timers, &faults->timer, until);
+    if (until < rules->timer.deadline) {
+        rdma_timer_start_at(&qp->dev->timers, &rules->timer, until);
     }
-    rdma_unlock(&faults->lock);
+    rdma_unlock(&rules->lock);
 }
 
 static void hold(RdmaQp *qp, RdmaHold *which, uint32_t rule, int64_t ns)
@@ -270,9 +228,10 @@ static void release_completions(RdmaQp *qp)
         RdmaCq *cq = wc->opcode >= RDMA_OP_RECV ? qp->recv_cq : qp->send_cq;
 
         /* A device without bus mastering may not write the ring. */
-        if (qp->dev->paused ? cq->failed || !rdma_cq_backlog_has_room(cq) ||
-                                  !rdma_cq_add_to_backlog(cq, qp, wc) :
-                              !rdma_cq_push(cq, qp, wc)) {
+        if (!qp->dev->paused) {
+            rdma_work_publish(qp, cq, wc);
+        } else if (cq->failed || !rdma_cq_backlog_has_room(cq) ||
+                   !rdma_cq_add_to_backlog(cq, qp, wc)) {
             rdma_qp_fail_later(qp);
         }
         g_free(wc);
@@ -343,16 +302,16 @@ static void release_due(RdmaQp *qp, const RdmaCq *polled, int64_t now)
 }
 
 /* NULL once it has gone round. */
-static RdmaQp *next_holding(RdmaFaults *faults, uint32_t *left)
+static RdmaQp *next_holding(RdmaRules *rules, uint32_t *left)
 {
     GList *link;
     RdmaQp *qp;
 
-    rdma_lock(&faults->lock);
-    *left = MIN(*left, faults->holding.length);
-    link = *left ? g_queue_pop_head_link(&faults->holding) : NULL;
+    rdma_lock(&rules->lock);
+    *left = MIN(*left, rules->holding.length);
+    link = *left ? g_queue_pop_head_link(&rules->holding) : NULL;
     qp = link ? g_steal_pointer(&link->data) : NULL;
-    rdma_unlock(&faults->lock);
+    rdma_unlock(&rules->lock);
     *left -= !!qp;
     return qp;
 }
@@ -363,14 +322,14 @@ RDMA_COLD void rdma_injection_release(RdmaDevice *dev, const RdmaCq *polled)
     uint32_t left = UINT32_MAX;
     RdmaQp *qp;
 
-    while (dev->active && (qp = next_holding(&dev->faults, &left))) {
+    while (dev->active && (qp = next_holding(dev->rules, &left))) {
         release_due(qp, polled, now);
     }
 }
 
 void rdma_injection_rule_cleared(RdmaDevice *dev, uint32_t number)
 {
-    for (GList *link = dev->faults.holding.head; link; link = link->next) {
+    for (GList *link = dev->rules->holding.head; link; link = link->next) {
         RdmaQp *qp = link->data;
         RdmaHold *holds[] = { &qp->request_hold, &qp->completion_hold };
 
@@ -381,13 +340,13 @@ void rdma_injection_rule_cleared(RdmaDevice *dev, uint32_t number)
             }
         }
     }
-    RDMA_STORE(dev->faults.holds_due, true);
+    RDMA_STORE(dev->rules->holds_due, true);
     rdma_device_schedule(dev);
 }
 
 void rdma_injection_settle(RdmaDevice *dev)
 {
-    for (GList *link = dev->faults.holding.head; link && dev->active;
+    for (GList *link = dev->rules->holding.head; link && dev->active;
          link = link->next) {
         release_completions(link->data);
     }
@@ -396,7 +355,7 @@ void rdma_injection_settle(RdmaDevice *dev)
 void rdma_injection_forget(RdmaQp *qp)
 {
     if (g_steal_pointer(&qp->holding.data)) {
-        g_queue_unlink(&qp->dev->faults.holding, &qp->holding);
+        g_queue_unlink(&qp->dev->rules->holding, &qp->holding);
     }
     g_queue_clear_full(&qp->held_completions, g_free);
     qp->request_hold = qp->completion_hold = (RdmaHold){ 0 };

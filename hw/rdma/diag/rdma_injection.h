@@ -11,11 +11,6 @@
 
 #include "rdma_faults.h"
 
-void rdma_injection_init(RdmaDevice *dev);
-/* A bit for each status that such a request can really get. */
-uint32_t rdma_injection_statuses(RdmaOpcode opcode, bool connected,
-                                 bool takes_receive);
-
 /* The guest has rung for sends. */
 void rdma_injection_posted(RdmaQp *qp);
 /* Whether its next request must stay in the ring. */

@@ -13,6 +13,7 @@
 
 #include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/diag/rdma_causes.h"
+#include "hw/rdma/diag/rdma_failures.h"
 #include "soft_qp.h"
 
 /* NULL for a response, which may well come after its QP has closed. */
@@ -190,7 +191,7 @@ RDMA_COLD void rdma_soft_blame_response(const SoftQp *sqp,
                  "answer to it",
                  pkt->opcode, pkt->length, pkt->syndrome);
     }
-    rdma_failures_blame(sqp->qp, RDMA_STATUS_BAD_RESPONSE, "%s", cause);
+    rdma_qp_blame(sqp->qp, RDMA_STATUS_BAD_RESPONSE, "%s", cause);
 }
 
 void rdma_soft_explain_wait(const RdmaQp *qp, char *text)

@@ -12,6 +12,7 @@
 #ifndef SOFT_FAULTS_H
 #define SOFT_FAULTS_H
 
+#include "hw/rdma/diag/rdma_faults.h"
 #include "soft_qp.h"
 
 static inline bool rdma_soft_has_packet_faults(const RdmaDevice *dev)

@@ -12,6 +12,7 @@
 
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_work.h"
 #include "hw/rdma/soft/rc/rc_path.h"
 #include "hw/rdma/util/rdma_state_stream.h"
 #include "soft_qp.h"

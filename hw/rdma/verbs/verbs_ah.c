@@ -14,6 +14,7 @@
 
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/core/rdma_work.h"
 #include "hw/rdma/trace.h"
 #include "hw/rdma/util/rdma_signals.h"
 #include "verbs_request.h"

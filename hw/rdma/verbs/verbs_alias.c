@@ -16,7 +16,9 @@
 #include <sched.h>
 #include <sys/mman.h>
 
+#include "hw/rdma/core/rdma_dma.h"
 #include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_stats.h"
 #include "hw/rdma/trace.h"
 
 /* Pages that are translated before others get a turn at the lock. */

@@ -12,6 +12,7 @@
 #include <glib-unix.h>
 
 #include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_qp.h"
 #include "hw/rdma/mux/host_port.h"
 #include "hw/rdma/mux/mux_stream.h"
 #include "verbs_ah.h"

@@ -13,7 +13,9 @@
 
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_qp.h"
 #include "hw/rdma/core/rdma_srq.h"
+#include "hw/rdma/core/rdma_work.h"
 #include "verbs_recv.h"
 #include "verbs_request.h"
 #include "verbs_send.h"

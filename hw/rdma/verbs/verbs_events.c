@@ -12,7 +12,9 @@
 #include "verbs_events.h"
 
 #include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_qp.h"
 #include "hw/rdma/core/rdma_srq.h"
+#include "hw/rdma/core/rdma_work.h"
 #include "hw/rdma/trace.h"
 #include "verbs_cq.h"
 #include "verbs_port.h"

@@ -10,6 +10,7 @@
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_posted.h"
+#include "hw/rdma/core/rdma_qp.h"
 
 #define ROOM_BYTES (8UL * RDMA_MAX_INLINE_BYTES)
 
@@ -56,9 +57,9 @@ VerbsAction rdma_verbs_place_inline(VerbsQp *vqp, const RdmaSendWr *wr,
     }
     if (!vqp->inline_room) {
         vqp->inline_state = VERBS_INLINE_NONE;
-        rdma_failures_blame(qp, RDMA_STATUS_LOCAL_PROTECTION,
-                            "it has IBV_SEND_INLINE, and the host cannot "
-                            "register room for that");
+        rdma_qp_blame(qp, RDMA_STATUS_LOCAL_PROTECTION,
+                      "it has IBV_SEND_INLINE, and the host cannot "
+                      "register room for that");
         return VERBS_COMPLETE_LOCALLY;
     }
     if (vqp->sends_posted == vqp->sends_completed) {

@@ -7,6 +7,7 @@
  */
 #include "verbs_limits.h"
 
+#include "hw/rdma/core/rdma_stats.h"
 #include "hw/rdma/mux/host_port.h"
 
 static void lower(uint32_t *limit, int64_t host_limit)

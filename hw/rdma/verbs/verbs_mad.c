@@ -9,6 +9,7 @@
 #include "verbs_mad.h"
 
 #include "hw/rdma/core/rdma_datagram.h"
+#include "hw/rdma/core/rdma_stats.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "hw/rdma/mux/mux_protocol.h"
 #include "hw/rdma/mux/mux_stream.h"

@@ -14,6 +14,7 @@
 #include "verbs_pin.h"
 
 #include "hw/rdma/core/rdma_budget.h"
+#include "hw/rdma/core/rdma_dma.h"
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/util/rdma_signals.h"

@@ -13,6 +13,7 @@
 
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_port.h"
+#include "hw/rdma/core/rdma_stats.h"
 #include "hw/rdma/mux/host_port.h"
 #include "hw/rdma/mux/mux_protocol.h"
 #include "hw/rdma/trace.h"

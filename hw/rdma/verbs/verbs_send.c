@@ -14,6 +14,7 @@
 
 #include "hw/rdma/core/rdma_cq.h"
 #include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_stats.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "verbs_ah.h"
 #include "verbs_inline.h"

@@ -12,6 +12,8 @@
 #include <inttypes.h>
 #include <sys/resource.h>
 
+#include "hw/rdma/core/rdma_stats.h"
+
 void rdma_verbs_warn(VerbsBackend *verbs, RdmaStat stat, const char *format,
                      ...)
 {

@@ -13,6 +13,8 @@
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/core/rdma_qp.h"
+#include "hw/rdma/core/rdma_stats.h"
 #include "verbs_pin.h"
 
 /* The host's keys can clash with the device's own, but hardly ever twice. */

@@ -15,6 +15,7 @@
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/util/rdma_epoll.h"
 #include "hw/rdma/util/rdma_signals.h"
+#include "rdma_polling.h"
 
 /* A sleep takes longer than this, however short it is asked to be. */
 #define SHORTEST_SLEEP_NS 5000
@@ -29,10 +30,10 @@ typedef enum Signal {
 
 struct RdmaEngine {
     RdmaDevice *dev;
+    void (*run_due)(RdmaDevice *dev);
     GThread *thread;
     int epoll;
     RdmaWatch wake;
-    int vcpu_wake_fd;
 
     /* Atomic. */
     Signal signal;
@@ -43,7 +44,7 @@ struct RdmaEngine {
 
 static __thread const RdmaEngine *this_engine;
 
-void rdma_engine_wake(RdmaEngine *engine)
+static void wake(RdmaEngine *engine)
 {
     if (__atomic_exchange_n(&engine->signal, WOKEN, __ATOMIC_SEQ_CST) ==
         WAITING) {
@@ -51,17 +52,39 @@ void rdma_engine_wake(RdmaEngine *engine)
     }
 }
 
-void rdma_engine_schedule(RdmaEngine *engine)
+void rdma_engine_cq_armed(RdmaDevice *dev)
 {
+    RDMA_SET(dev->polling.armed, true);
+    rdma_fence();
+    if (RDMA_LOAD(dev->polling.state) == RDMA_ENGINE_WATCHING) {
+        wake(dev->engine);
+    }
+}
+
+void rdma_engine_link_ready(RdmaDevice *dev)
+{
+    /* Pairs with the fence in fall_asleep. */
+    rdma_fence();
+    if (!dev->engine) {
+        dev->host_ops->schedule(dev->host);
+    } else if (RDMA_LOAD(dev->polling.state) == RDMA_ENGINE_ASLEEP) {
+        wake(dev->engine);
+    }
+}
+
+void rdma_engine_schedule(void *runner)
+{
+    RdmaEngine *engine = runner;
+
     RDMA_STORE(engine->scheduled, true);
-    rdma_engine_wake(engine);
+    wake(engine);
 }
 
 /* The engine reads the queue's next run after each turn. */
 void rdma_engine_set_timer(void *engine, int64_t deadline_ns G_GNUC_UNUSED)
 {
     if (engine != this_engine) {
-        rdma_engine_wake(engine);
+        wake(engine);
     }
 }
 
@@ -97,7 +120,7 @@ static int64_t take_turn(RdmaEngine *engine, int64_t now)
         return wait ?: RDMA_NEVER;
     }
     if (RDMA_TAKE(engine->scheduled) || !wait) {
-        rdma_device_run_due(dev);
+        engine->run_due(dev);
     }
     links_wait = rdma_polling_engine_turn(dev, now);
     return links_wait ? MIN(links_wait, until_next_timer(dev)) : 0;
@@ -152,17 +175,18 @@ static void ignore(void *opaque G_GNUC_UNUSED)
 {
 }
 
-RdmaEngine *rdma_engine_new(RdmaDevice *dev)
+RdmaEngine *rdma_engine_new(RdmaDevice *dev, void (*run_due)(RdmaDevice *dev))
 {
     RdmaEngine *engine = g_new0(RdmaEngine, 1);
     int error;
 
     engine->dev = dev;
+    engine->run_due = run_due;
     engine->epoll = epoll_create1(EPOLL_CLOEXEC);
     engine->wake = (RdmaWatch){ eventfd(0, EFD_CLOEXEC), ignore, NULL };
-    engine->vcpu_wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    dev->polling.vcpu_wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (engine->epoll >= 0 && engine->wake.fd >= 0 &&
-        engine->vcpu_wake_fd >= 0 &&
+        dev->polling.vcpu_wake_fd >= 0 &&
         rdma_epoll_control(engine->epoll, EPOLL_CTL_ADD, &engine->wake,
                            EPOLLIN | EPOLLET)) {
         return engine;
@@ -181,13 +205,13 @@ void rdma_engine_start(RdmaEngine *engine)
 void rdma_engine_stop(RdmaEngine *engine)
 {
     RDMA_STORE(engine->stop, true);
-    rdma_engine_wake(engine);
+    wake(engine);
     g_clear_pointer(&engine->thread, g_thread_join);
 }
 
 void rdma_engine_free(RdmaEngine *engine)
 {
-    close(engine->vcpu_wake_fd);
+    close(engine->dev->polling.vcpu_wake_fd);
     close(engine->wake.fd);
     close(engine->epoll);
     g_free(engine);
@@ -196,14 +220,4 @@ void rdma_engine_free(RdmaEngine *engine)
 int rdma_engine_epoll(const RdmaEngine *engine)
 {
     return engine->epoll;
-}
-
-int rdma_engine_vcpu_wake_fd(const RdmaEngine *engine)
-{
-    return engine->vcpu_wake_fd;
-}
-
-void rdma_engine_wake_vcpus(RdmaEngine *engine)
-{
-    eventfd_write(engine->vcpu_wake_fd, 1);
 }

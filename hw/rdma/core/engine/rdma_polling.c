@@ -19,7 +19,6 @@
 #include <sys/eventfd.h>
 
 #include "hw/rdma/core/rdma_device.h"
-#include "rdma_engine.h"
 
 #define WATCH_NS 1000000LL
 #define LONGEST_DISTRUST_NS (128 * WATCH_NS)
@@ -63,26 +62,6 @@ bool rdma_polling_vcpu_turn(RdmaDevice *dev, bool cq_is_armed)
     return serve(dev, true);
 }
 
-void rdma_polling_cq_armed(RdmaDevice *dev)
-{
-    RDMA_SET(dev->polling.armed, true);
-    rdma_fence();
-    if (RDMA_LOAD(dev->polling.state) == RDMA_ENGINE_WATCHING) {
-        rdma_engine_wake(dev->engine);
-    }
-}
-
-void rdma_polling_link_ready(RdmaDevice *dev)
-{
-    /* Pairs with the fence in fall_asleep. */
-    rdma_fence();
-    if (!dev->engine) {
-        dev->host_ops->schedule(dev->host);
-    } else if (RDMA_LOAD(dev->polling.state) == RDMA_ENGINE_ASLEEP) {
-        rdma_engine_wake(dev->engine);
-    }
-}
-
 static bool fall_asleep(RdmaDevice *dev)
 {
     RDMA_STORE(dev->polling.state, RDMA_ENGINE_ASLEEP);
@@ -112,7 +91,7 @@ static int64_t watch(RdmaDevice *dev, int64_t now)
     }
     polling->watch_until = now + WATCH_NS;
     RDMA_STORE(polling->state, RDMA_ENGINE_WATCHING);
-    /* Pairs with the fence in rdma_polling_cq_armed. */
+    /* Pairs with the fence in rdma_engine_cq_armed. */
     rdma_fence();
     return RDMA_LOAD(polling->armed) ? 0 : WATCH_NS;
 }
@@ -243,7 +222,7 @@ void rdma_polling_sleep(RdmaDevice *dev, bool may_sleep)
     RdmaPolling *polling = &dev->polling;
     struct timespec limit = rdma_timespec(may_sleep ? polling->sleep_ns : 0);
     struct pollfd news[] = {
-        { rdma_engine_vcpu_wake_fd(dev->engine), POLLIN, 0 },
+        { polling->vcpu_wake_fd, POLLIN, 0 },
         { RDMA_LOAD(polling->socket), RDMA_LOAD(polling->socket_events), 0 },
     };
 
@@ -251,12 +230,5 @@ void rdma_polling_sleep(RdmaDevice *dev, bool may_sleep)
     __atomic_fetch_sub(&polling->resting, 1, __ATOMIC_SEQ_CST);
     if (news[0].revents) {
         eventfd_read(news[0].fd, &(eventfd_t){ 0 });
-    }
-}
-
-void rdma_polling_wake_vcpus(RdmaDevice *dev)
-{
-    if (G_UNLIKELY(RDMA_LOAD(dev->polling.resting))) {
-        rdma_engine_wake_vcpus(dev->engine);
     }
 }

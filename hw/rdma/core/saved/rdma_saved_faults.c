@@ -38,15 +38,15 @@ static RdmaFaultRule *load_words(RdmaDevice *dev, RdmaStateStream *stream)
 
 void rdma_faults_serialize(RdmaDevice *dev, RdmaStateStream *stream)
 {
-    RdmaFaults *faults = &dev->faults;
-    uint32_t count = faults->count, last = 0;
+    RdmaRules *rules = dev->rules;
+    uint32_t count = rules->count, last = 0;
 
     RDMA_STATE_FIELD(stream, count, RDMA_MAX_FAULT_RULES);
     if (rdma_state_is_loading(stream)) {
         rdma_faults_clear(dev, 0);
     }
     for (uint32_t i = 0; i < count && !stream->error; i++) {
-        RdmaFaultRule *rule = &faults->rules[i];
+        RdmaFaultRule *rule = &rules->list[i];
 
         if (stream->saved) {
             save_words(rule, stream);
@@ -60,8 +60,8 @@ void rdma_faults_serialize(RdmaDevice *dev, RdmaStateStream *stream)
         RDMA_STATE_FIELD(stream, rule->hits, rule->count);
         RDMA_STATE_FIELD(stream, rule->random, UINT64_MAX);
     }
-    RDMA_STATE_FIELD(stream, faults->last_number, INT32_MAX);
-    rdma_state_check(stream, faults->last_number >= last, "rule's number");
+    RDMA_STATE_FIELD(stream, rules->last_number, INT32_MAX);
+    rdma_state_check(stream, rules->last_number >= last, "rule's number");
 }
 
 void rdma_stall_serialize(RdmaQp *qp, RdmaStateStream *stream)
@@ -72,7 +72,7 @@ void rdma_stall_serialize(RdmaQp *qp, RdmaStateStream *stream)
                      MAX(hold.until - rdma_timer_now(&qp->dev->timers), 1);
 
     RDMA_STATE_FIELD(stream, qp->has_stalled, true);
-    if (RDMA_STATE_FIELD(stream, hold.rule, qp->dev->faults.last_number)) {
+    if (RDMA_STATE_FIELD(stream, hold.rule, qp->dev->rules->last_number)) {
         RDMA_STATE_FIELD(stream, ns, INT64_MAX / 2);
         if (rdma_state_is_loading(stream)) {
             rdma_injection_stall(qp, hold.rule, ns);

@@ -11,7 +11,9 @@
 #include "hw/rdma/core/rdma_cq.h"
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_objects.h"
 #include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/core/rdma_qp_modify.h"
 #include "hw/rdma/core/rdma_srq.h"
 #include "rdma_saved.h"
 

@@ -5,6 +5,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_cq.h"
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_pd.h"
@@ -64,6 +65,68 @@ static void serialize_operands(const RdmaQp *qp, RdmaSendWr *wr,
     }
 }
 
+/* Returns its length, or 0 if there is none. */
+static uint32_t serialize_inline(RdmaDevice *dev, uint8_t **payload,
+                                 uint32_t length, RdmaStateStream *stream)
+{
+    length = rdma_state_number(stream, *payload ? length : 0,
+                               RDMA_MAX_INLINE_BYTES, "inline length");
+    if (length && rdma_state_is_loading(stream)) {
+        *payload = rdma_posted_new_payload(dev, length);
+        rdma_state_check_allocation(stream, *payload);
+    }
+    if (*payload) {
+        rdma_state_bytes(stream, *payload, length);
+    }
+    return length;
+}
+
+static void serialize_payload(RdmaDevice *dev, RdmaSendWr *wr,
+                              RdmaStateStream *stream)
+{
+    uint32_t length =
+        serialize_inline(dev, &wr->payload, wr->data.length, stream);
+
+    if (wr->payload) {
+        wr->data.length = length;
+        wr->data.count = 0;
+        rdma_state_check(stream, wr->opcode <= RDMA_OP_WRITE, "inline opcode");
+    }
+}
+
+/* Checksums stay behind. */
+static void serialize_posted(RdmaQp *qp, RdmaStateStream *stream)
+{
+    uint32_t count = qp->posted.length, last = 0;
+    GList *link = qp->posted.head;
+
+    RDMA_STATE_FIELD(stream, qp->sends_seen, qp->cap.max_send_wr);
+    RDMA_STATE_FIELD(stream, count, qp->sends_seen);
+    while (count-- && !stream->error) {
+        RdmaPosted *posted =
+            link ? link->data : RDMA_NEW(qp->dev, RdmaPosted, 1);
+        uint32_t place, length;
+
+        if (!rdma_state_check_allocation(stream, posted)) {
+            return;
+        }
+        if (link) {
+            link = link->next;
+        } else {
+            g_queue_push_tail(&qp->posted, posted);
+        }
+        place = posted->number - qp->sends_read;
+        RDMA_STATE_FIELD(stream, place, qp->sends_seen);
+        rdma_state_check(stream, place > last, "order of inline requests");
+        last = place;
+        posted->number = qp->sends_read + place;
+        RDMA_STATE_FIELD(stream, posted->status, RDMA_STATUS_LOCAL_PROTECTION);
+        length =
+            serialize_inline(qp->dev, &posted->payload, posted->length, stream);
+        posted->length = stream->saved ? posted->length : length;
+    }
+}
+
 static void serialize_send(const RdmaQp *qp, RdmaSendWr *wr,
                            RdmaStateStream *stream)
 {
@@ -82,7 +145,7 @@ static void serialize_send(const RdmaQp *qp, RdmaSendWr *wr,
     RDMA_STATE_FIELD(stream, wr->imm_or_rkey, UINT32_MAX);
     serialize_operands(qp, wr, stream);
     if (stream->version >= 2) {
-        rdma_posted_serialize_payload(qp->dev, wr, stream);
+        serialize_payload(qp->dev, wr, stream);
     }
     if (!wr->payload) {
         serialize_sges(&wr->data, stream);
@@ -106,7 +169,7 @@ void rdma_work_serialize(RdmaQp *qp, uint32_t sends, RdmaStateStream *stream)
         wr = wr->next;
     }
     if (stream->version >= 2) {
-        rdma_posted_serialize(qp, stream);
+        serialize_posted(qp, stream);
     }
     if (RDMA_STATE_FIELD(stream, qp->has_recv, true)) {
         RDMA_STATE_FIELD(stream, qp->recv.id, UINT64_MAX);

@@ -28,7 +28,7 @@ static void activate(SoftLink *link)
      */
     rdma_fence();
     RDMA_SET(link->soft->socket.active, true);
-    rdma_polling_link_ready(link->soft->base.dev);
+    rdma_engine_link_ready(link->soft->base.dev);
 }
 
 /* With the lock for sending. */

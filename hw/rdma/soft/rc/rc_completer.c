@@ -47,7 +47,7 @@ bool rdma_soft_retire(SoftQp *sqp)
         if (req->current == wr) {
             req->current = wr->next;
         }
-        if (wr->sequence.lent) {
+        if (wr->sequence.zero_copy) {
             rdma_soft_revoke_request(sqp, wr);
         }
         rdma_qp_complete_send(sqp->qp, RDMA_STATUS_OK);

@@ -12,6 +12,7 @@
 
 #include "hw/rdma/core/rdma_dma.h"
 #include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_srq.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "hw/rdma/diag/rdma_injection.h"
 #include "hw/rdma/soft/soft_causes.h"

@@ -6,6 +6,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "hw/rdma/core/engine/rdma_engine.h"
+#include "hw/rdma/core/rdma_stats.h"
 #include "hw/rdma/fabric/fabric.h"
 #include "hw/rdma/soft/soft_state.h"
 #include "shm_peers.h"

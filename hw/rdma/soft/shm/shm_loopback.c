@@ -11,6 +11,7 @@
  */
 #include "shm_loopback.h"
 
+#include "hw/rdma/core/engine/rdma_engine.h"
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/soft/soft_deliver.h"
 #include "hw/rdma/soft/soft_qp.h"
@@ -85,7 +86,7 @@ static RDMA_FLATTEN void loopback_commit(SoftLink *link, SoftOutput *out)
 
 static void loopback_activate(SoftLink *link)
 {
-    rdma_polling_link_ready(link->soft->base.dev);
+    rdma_engine_link_ready(link->soft->base.dev);
 }
 
 const SoftLinkOps rdma_soft_loopback_ops = {

@@ -12,6 +12,7 @@
  */
 #include "shm_ring.h"
 
+#include "hw/rdma/core/engine/rdma_engine.h"
 #include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/soft/soft_causes.h"
 #include "hw/rdma/soft/soft_deliver.h"
@@ -236,7 +237,7 @@ static RDMA_FLATTEN void ring_commit(SoftLink *link, SoftOutput *out)
 static void ring_activate(SoftLink *link)
 {
     rdma_soft_activate_peer(((SoftRing *)link)->peer);
-    rdma_polling_link_ready(link->soft->base.dev);
+    rdma_engine_link_ready(link->soft->base.dev);
 }
 
 static const SoftLinkOps ring_ops = {

@@ -92,8 +92,8 @@ bool rdma_soft_finish_zero_copy(SoftPeer *peer, SoftOutput *out)
         RDMA_STORE(descriptor->request, zero_copy ? out->request : NULL);
     }
     if (zero_copy && out->request) {
-        out->request->sequence.lent = true;
-        out->request->sequence.lent_until = writer_of(peer)->produced + 1;
+        out->request->sequence.zero_copy = true;
+        out->request->sequence.zero_copy_until = writer_of(peer)->produced + 1;
     }
     rdma_thread(out->link->soft->base.dev)
         ->stats[RDMA_STAT_fabric_lent_bytes] += zero_copy ? out->pkt.length : 0;
@@ -139,7 +139,7 @@ RDMA_APART void rdma_soft_revoke_request(SoftQp *sqp, const RdmaSendWr *wr)
 
     if (bulk && bulk->peer->descriptors &&
         !rdma_fabric_has_consumed(&bulk->writer->memory->consumed,
-                                  wr->sequence.lent_until)) {
+                                  wr->sequence.zero_copy_until)) {
         revoke_matching(bulk->peer, (SoftDescriptor){ .request = wr });
     }
 }
