@@ -10,7 +10,7 @@
 
 /* Returns NULL, or a message that the caller frees. */
 char *folder_open(Server *server);
-/* A short path to a file in its folder, which the caller frees. */
+/* A short path to a file in the folder. The caller frees the path. */
 char *folder_path_to(const Server *server, const char *name);
 /* On failure, sets *error to a message that the caller frees. */
 RdmaListener *folder_listen(Server *server, const char *name,

@@ -119,7 +119,7 @@ static char *open_uplinks(Server *server, char **texts, GQueue *uplinks,
     return NULL;
 }
 
-/* A file keeps what it holds until the server is sure to start. */
+/* Does not truncate the file yet: the server may still fail to start. */
 static char *open_capture(const char *path, int *fd)
 {
     *fd = g_str_equal(path, "-") ?
@@ -241,7 +241,7 @@ int main(int argc, char **argv)
     g_autofree char *error = NULL;
     int status = USAGE_FAILURE;
 
-    /* Its sockets are for its own user only. */
+    /* The server's sockets are for its own user only. */
     umask(S_IRWXG | S_IRWXO);
     sandbox.folders = g_ptr_array_new();
     error = parse(argc, argv, &arguments) ?:

@@ -230,7 +230,7 @@ static void client_free(void *opaque)
 
 static void accepted(void *opaque, int fd)
 {
-    /* The release whose rdma.json this follows. */
+    /* The QEMU release whose rdma.json the server follows. */
     static const char greeting[] =
         "{\"QMP\": {\"version\": {\"qemu\": {\"major\": 11, \"minor\": 1, "
         "\"micro\": 0}, \"package\": \"pvrdma-server\"}, \"capabilities\": "

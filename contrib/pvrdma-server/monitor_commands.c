@@ -55,7 +55,7 @@ static const PvrdmaWriter writer = { add_object, add_list, add_text, add_number,
 typedef char *Command(Server *server, Options *arguments,
                       MonitorAnswer *answer);
 
-/* One that is being removed may have no device any more. */
+/* A VM that is being removed may have no device any more. */
 static bool is_present(const Vm *vm)
 {
     return vm && !vm->stop_timer;

@@ -24,7 +24,7 @@ Options *options_parse(const char *text, const char *first_key);
 void options_add(Options *options, const char *key, const char *value);
 void options_refuse(Options *options, const char *format, ...)
     G_GNUC_PRINTF(2, 3);
-/* Frees them. Returns NULL or the mistake, such as a key that nobody took. */
+/* Frees the options. Returns NULL or the mistake, such as an unknown key. */
 char *options_finish(Options *options);
 
 /* Returns NULL, or a text that the caller frees. */
@@ -41,7 +41,7 @@ uint64_t options_integer(Options *options, const char *key, uint64_t fallback,
 uint64_t options_size(Options *options, const char *key, uint64_t fallback);
 double options_real(Options *options, const char *key, double highest);
 bool options_flag(Options *options, const char *key);
-/* Returns false if it is absent. */
+/* Returns false if the key is absent. */
 bool options_mac(Options *options, const char *key, uint8_t *mac);
 
 #endif

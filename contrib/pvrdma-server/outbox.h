@@ -15,7 +15,7 @@ typedef struct Outbox {
     size_t sent;
     unsigned source;
     bool failed;
-    /* When all has been written, or has failed. It may destroy the outbox. */
+    /* Called when all is written, or on failure. May destroy the outbox. */
     void (*drained)(void *opaque);
     void *opaque;
 } Outbox;

@@ -13,8 +13,8 @@
 #include <sys/un.h>
 
 /*
- * A reply that comes later ends the device for good. But if the server dies
- * owing one, QEMU freezes for this long.
+ * A later reply ends the device for good. But if the server dies with a request
+ * pending, QEMU freezes for this long.
  */
 #define REPLY_TIMEOUT_MS (10 * 60 * 1000)
 #define NAME_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.-"
@@ -79,8 +79,8 @@ static char *arguments_of(const char *folder, const Device *device)
                            "\"socket\":{\"type\":\"unix\",\"path\":%s}}\n",
                            name, device->slot, REPLY_TIMEOUT_MS, rdma);
     /*
-     * QEMU would migrate or snapshot the VM without the device. It refuses to
-     * with an ivshmem peer, for which guests have no driver.
+     * QEMU would migrate or snapshot the VM without the device. An ivshmem
+     * peer, for which guests have no driver, makes QEMU refuse both.
      */
     g_string_append_printf(
         lines,
@@ -88,8 +88,7 @@ static char *arguments_of(const char *folder, const Device *device)
         "-device\nivshmem-plain,memdev=no-migration-%s,master=off,bus=pcie.0,"
         "addr=%x.2\n",
         name, name, device->slot);
-    /* Waking from S3 resets the device, and the driver never sets it up again.
-     */
+    /* Waking from S3 resets the device, and the driver has no resume. */
     g_string_append(lines, "-global\nICH9-LPC.disable_s3=1\n");
     return g_string_free(lines, false);
 }

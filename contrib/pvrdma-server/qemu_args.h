@@ -11,9 +11,10 @@
 #include "state.h"
 
 /*
- * The confined server may write no file, least of all QEMU's command line. So
- * a child process writes these, from a name, a MAC and a slot. Call this before
- * opening anything. Returns a socket, whose closing ends the child, or -1.
+ * The confined server may write no file, least of all QEMU's command line. So a
+ * child process writes the .args files, from a name, a MAC and a slot. Call
+ * this before opening anything. Returns -1, or a socket whose closing ends the
+ * child.
  */
 int qemu_args_start_writer(const char *folder);
 

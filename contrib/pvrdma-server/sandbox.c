@@ -57,7 +57,7 @@ static bool allow_adapters(int ruleset)
 {
     struct ibv_device **devices = ibv_get_device_list(NULL);
 
-    /* That has loaded the providers. */
+    /* Listing the devices has loaded the providers. */
     if (devices) {
         ibv_free_device_list(devices);
     }
@@ -75,7 +75,7 @@ static bool restrict_paths(int ruleset, const Sandbox *sandbox)
     for (unsigned i = 0; done && i < sandbox->folders->len; i++) {
         const char *folder = sandbox->folders->pdata[i];
 
-        /* Whoever uses it says if this has failed. */
+        /* The folder's user reports it if the folder is missing. */
         g_mkdir_with_parents(folder, 0700);
         done = allow_folder(ruleset, folder, SOCKET_ACCESS);
     }
@@ -96,7 +96,7 @@ static char *confine_files(Sandbox *sandbox)
     int ruleset =
         (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0);
 
-    /* Too old, turned off, or behind a container's own filter. */
+    /* Landlock is too old, turned off, or behind a container's filter. */
     if (ruleset < 0 &&
         (errno == ENOSYS || errno == EOPNOTSUPP || errno == EPERM)) {
         log_message(NULL,
@@ -215,7 +215,7 @@ static int allow_adapter_calls(scmp_filter_ctx filter)
                allow_if(filter, "prlimit64", 2, UINT64_MAX, 0);
 }
 
-/* Without Landlock, what may open an adapter may open any file to write it. */
+/* Without Landlock, a process that may open an adapter may write any file. */
 static bool must_finish(const Sandbox *sandbox)
 {
     return sandbox->uses_adapter && !sandbox->has_landlock;

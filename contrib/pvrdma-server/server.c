@@ -1,7 +1,7 @@
 /*
- * The server: its folder, its switch, its monitor and its VMs.
+ * The server: starting and ending its folder, switch, monitor and VMs.
  *
- * The main thread calls it, except as server.h says.
+ * The main thread calls it. It takes no lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,7 +1,5 @@
 /*
- * The server: its folder, its switch, its monitor and its VMs.
- *
- * The main thread calls it, unless a function says otherwise.
+ * The server: starting and ending its folder, switch, monitor and VMs.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -10,11 +8,11 @@
 
 #include "state.h"
 
-/* On failure, these set *error to a message that the caller frees. */
+/* On failure, sets *error to a message that the caller frees. */
 Server *server_new(const char *path, char **error);
-/* Runs the main loop until it is quitting, and its VMs have gone. */
+/* Runs the main loop until the server is quitting and its VMs have gone. */
 void server_run(Server *server);
-/* Once it has run, or if it has no VM. */
+/* After server_run, or while the server has no VM. */
 void server_free(Server *server);
 
 #endif

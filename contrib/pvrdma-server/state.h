@@ -1,9 +1,9 @@
 /*
- * One VM's device, with the sockets that its QEMU connects to.
+ * The state of the server and of its VMs.
  *
- * Its own thread serves the vfio-user socket, and stands where a vCPU does in
- * QEMU. Only that thread and the device's may wait for that QEMU, and never
- * with the device lock.
+ * Each VM has a thread that serves its vfio-user socket, and does what a vCPU
+ * does inside QEMU. Only the VM's thread and the device's threads may wait for
+ * the VM's QEMU, and never with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -34,8 +34,8 @@ typedef struct Server {
     Monitor *monitor;
     RdmaListener *capture_listener;
 
-    GMutex vms_lock; /* to change them, or in another thread to read them */
-    GPtrArray *vms; /* by name */
+    GMutex vms_lock; /* to change `vms`, or to read it in another thread */
+    GPtrArray *vms; /* sorted by name */
 } Server;
 
 typedef struct Vm {
@@ -45,7 +45,7 @@ typedef struct Vm {
     /* The device lock, and what it guards. */
     GMutex lock;
     RdmaSharedLock sharing;
-    Pvrdma *pv; /* NULL once it is being freed */
+    Pvrdma *pv; /* NULL once the device is being freed */
     RdmaLinkState link;
     GArray *ram_files;
     uint64_t ram_generation;
@@ -65,20 +65,20 @@ typedef struct Vm {
     bool rewrites_due;
     bool qemu_came; /* to the vfio-user socket, since the cable last ended */
 
-    /* Its thread's own. */
+    /* Only the VM's thread uses these. */
     vfu_ctx_t *vfu;
     int wake; /* an eventfd, which any thread may write */
     int spare_file;
     int doorbell_file;
     GArray *ram_ranges; /* by address */
-    bool has_kvm; /* its QEMU is known to */
+    bool has_kvm; /* known for certain */
     bool rewriting; /* QEMU has yet to reply to a batch */
     uint8_t pci_config[PCI_CFG_SPACE_SIZE];
     uint32_t shared_low;
-    bool has_driver; /* one has set this device up since QEMU connected */
-    unsigned advice_given; /* since then too */
+    bool has_driver; /* a driver has set the device up since QEMU connected */
+    unsigned advice_given; /* since QEMU connected */
 
-    /* The main thread's own. */
+    /* Only the main thread uses these. */
     GThread *thread;
     unsigned stop_timer;
     SwitchPort *port;

@@ -1,7 +1,8 @@
 /*
- * Where each frame goes.
+ * A learning Ethernet switch: its ports, reading their frames, and where each
+ * frame goes. A VM's port leads to its NIC and to its device.
  *
- * The main thread calls it. It takes no lock.
+ * The main thread runs all of the switch. It takes no lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -15,7 +16,7 @@
 #include "switch_links.h"
 #include "switch_wire.h"
 
-/* A guest can make up any number of them. */
+/* A guest can make up any number of MACs. */
 #define MAX_LEARNT_MACS 4096
 
 static void *key_of(const uint8_t *mac)
@@ -81,7 +82,7 @@ static bool is_own_mac(const SwitchPort *port, const void *key)
     return port->owns_mac && key == key_of(port->summary.mac);
 }
 
-/* From one port, or with NULL, from any. */
+/* Matches the MACs learnt from one port, or with NULL, from any port. */
 static gboolean is_learnt(void *key, void *port, void *from)
 {
     return (!from || port == from) && !is_own_mac(port, key);
@@ -98,7 +99,7 @@ static void forget(SwitchPort *port, bool even_its_own)
     port->warned = false;
 }
 
-/* Returns false if the port may not send from it. */
+/* Returns false if the port may not send from the MAC. */
 static bool learn(SwitchPort *port, const uint8_t *mac)
 {
     GHashTable *table = port->sw->ports_by_mac;

@@ -23,7 +23,7 @@ typedef struct Capture {
     Outbox outbox;
     bool is_socket;
     unsigned reading;
-    bool ending; /* it takes no more, and goes once the last frame is whole */
+    bool ending; /* takes no more frames, and goes once the last is whole */
 } Capture;
 
 void capture_free(void *opaque)

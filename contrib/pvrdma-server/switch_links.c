@@ -108,7 +108,7 @@ Links *links_new(Switch *sw)
     links->rand = g_rand_new_with_seed(1);
     links->delayed = g_sequence_new(g_free);
     links->alarm.fd = rdma_alarm_open();
-    /* It can be set again between the poll and the read. */
+    /* The alarm can be set again between the poll and the read. */
     g_unix_set_fd_nonblocking(links->alarm.fd, true, NULL);
     links->source = g_unix_fd_add(links->alarm.fd, G_IO_IN, send_due, links);
     return links;

@@ -11,7 +11,7 @@
 
 Links *links_new(Switch *sw);
 void links_free(Links *links);
-/* Sends it now, later or never. */
+/* Sends the frame now, later or never. */
 void links_carry(Links *links, const SwitchPort *from, SwitchPort *to,
                  const uint8_t *frame, size_t len);
 void links_forget(Links *links, const SwitchPort *port);

@@ -14,17 +14,17 @@
 #define SWITCH_MAX_PORTS 256
 /* A virtio-net header with `num_buffers`, which no tap looks at. */
 #define SWITCH_HEADER_BYTES 12
-/* A device sets this byte of it in a frame that it gives back for its NIC. */
+/* A device sets this byte of the header in a frame that is for its NIC. */
 #define SWITCH_GIVEN_BACK 10
 
 typedef struct Switch Switch;
 typedef struct SwitchPort SwitchPort;
 
-/* Either may be NULL. */
+/* Either operation may be NULL. */
 typedef struct SwitchPortOps {
     /* Each frame from the cable, before it is forwarded. */
     void (*received)(void *opaque, const uint8_t *frame, size_t len);
-    /* The cable's far end has gone. It may free the port. */
+    /* The cable's far end has gone. The handler may free the port. */
     void (*ended)(void *opaque);
 } SwitchPortOps;
 
@@ -32,7 +32,7 @@ typedef struct SwitchPortSummary {
     const char *name;
     bool connected;
     bool has_mac;
-    uint8_t mac[RDMA_MAC_BYTES]; /* its own, or the first that it sent from */
+    uint8_t mac[RDMA_MAC_BYTES]; /* its own, or its first source address */
     uint64_t rx_frames;
     uint64_t rx_refused; /* malformed, or from another port's own MAC */
     uint64_t tx_frames;
@@ -70,7 +70,7 @@ struct Switch {
     Links *links;
     GPtrArray *captures;
     uint64_t capture_drops;
-    bool impaired; /* some link is */
+    bool impaired; /* on any link */
     bool watched;
     void (*on_watched)(void *opaque, bool watched);
     void *opaque;

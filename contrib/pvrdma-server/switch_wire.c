@@ -1,5 +1,6 @@
 /*
- * A port's descriptors, and the frames that wait for each.
+ * Sending on the descriptors of the switch's ports, and the frames that wait
+ * for each descriptor.
  *
  * The main thread calls it. It takes no lock.
  *
@@ -72,7 +73,7 @@ void wire_close(Wire *wire)
     wire->open = false;
     g_clear_handle_id(&wire->reading, g_source_remove);
     g_clear_handle_id(&wire->writing, g_source_remove);
-    /* So that destroying it does not wait for a reader. */
+    /* Otherwise rdma_socket_destroy would wait for a reader. */
     shutdown(wire->socket.config.fd, SHUT_RDWR);
     rdma_socket_flush(&wire->socket);
     rdma_socket_destroy(&wire->socket);

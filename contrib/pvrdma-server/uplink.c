@@ -133,7 +133,7 @@ static char *open_tap(Uplink *uplink, const char *interface)
         }
         return error;
     }
-    /* Before Linux 6.2 this fails, and an earlier user's must not stay. */
+    /* Before Linux 6.2 this fails. An earlier user's offloads must then go. */
     config.takes_gso =
         !ioctl(config.fd, TUNSETOFFLOAD, TUN_F_CSUM | UDP_OFFLOADS);
     if (!config.takes_gso) {

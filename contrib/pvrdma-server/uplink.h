@@ -13,7 +13,7 @@ typedef struct Uplink Uplink;
 /* The text is --uplink's. On failure, sets *error to a message to free. */
 Uplink *uplink_new(Switch *sw, const char *text, char **error);
 void uplink_free(Uplink *uplink);
-/* Whether it will need new TCP sockets. */
+/* Whether the uplink will need new TCP sockets. */
 bool uplink_calls_by_tcp(const Uplink *uplink);
 
 #endif

@@ -86,7 +86,7 @@ static void free_device(Vm *vm)
 {
     Pvrdma *pv;
 
-    /* That resets the device. */
+    /* Destroying the context resets the device. */
     g_clear_pointer(&vm->vfu, vfu_destroy_ctx);
     vm_lock(vm);
     pv = g_steal_pointer(&vm->pv);
@@ -293,7 +293,7 @@ char *vm_add(Server *server, VmConfig *config)
     return error;
 }
 
-/* Either may be in a call that waits for a QEMU which has stopped reading. */
+/* Either thread may be blocked on a QEMU that has stopped reading. */
 static gboolean interrupt_threads(void *opaque)
 {
     Vm *vm = opaque;

@@ -17,7 +17,7 @@ typedef enum VmAdvice {
     VM_UNKNOWN_REQUEST,
 } VmAdvice;
 
-/* Once for each connection. */
+/* Logs each piece of advice once for each connection. */
 void vm_advise(Vm *vm, VmAdvice advice);
 
 #endif

@@ -51,7 +51,7 @@ static void take_adapter(VmConfig *config, Options *options)
     }
 }
 
-/* Each has the type that pvrdma_pci.c gives it in QEMU. */
+/* Each property has the type that pvrdma_pci.c gives it in QEMU. */
 static void take_properties(PvrdmaProperties *props, Options *options)
 {
     PvrdmaConfig *config = &props->config;

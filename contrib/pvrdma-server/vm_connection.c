@@ -1,9 +1,9 @@
 /*
- * The vfio-user socket: one QEMU at a time, and a look at each of its requests.
+ * The vfio-user socket: one QEMU at a time, and a check of each request.
  *
  * libvfio-user gets only the requests that the device needs, whole and of the
- * right size, as it reads some fields before it checks the length. The requests
- * that map RAM, and QEMU's replies, pass it by.
+ * right size, as it reads some fields before it checks the length. This file
+ * handles the requests that map RAM, and QEMU's replies, without libvfio-user.
  *
  * It runs in the VM's thread, without the device lock.
  *
@@ -98,7 +98,7 @@ static bool discard(int fd, size_t bytes)
     return true;
 }
 
-/* With that many bytes of the request's own body. */
+/* The reply repeats `len` bytes of the request's body. */
 static bool reply(int fd, Request request, int error, size_t len)
 {
     if (request.header.flags & VFIO_USER_F_NO_REPLY) {
@@ -112,7 +112,7 @@ static bool reply(int fd, Request request, int error, size_t len)
            request.header.msg_size;
 }
 
-/* A later QEMU may ask for more, and do without. */
+/* A later QEMU may send new requests, and carry on if they are refused. */
 static bool refuse(Vm *vm, int fd, const Request *request)
 {
     if (!discard(fd, request->header.msg_size)) {
@@ -173,7 +173,10 @@ static bool unmap_ram(Vm *vm, int fd, const Request *request)
 
 static bool route_vectors(Vm *vm, int fd, const Request *request)
 {
-    /* The driver would take a stray interrupt of that one for a response. */
+    /*
+     * Detection raises an interrupt, which on the response's vector the driver
+     * would take for a response.
+     */
     int eventfd = request->irqs.index == VFU_DEV_MSIX_IRQ &&
                           request->irqs.start != PVRDMA_VECTOR_RESPONSE ?
                       peek_file(fd) :
@@ -225,7 +228,7 @@ static bool serve_request(Vm *vm, int fd)
     }
 }
 
-/* Has libvfio-user find the end of the stream, unless it has already. */
+/* Makes libvfio-user see the end of the stream, unless it has already. */
 static void hang_up(Vm *vm, int fd)
 {
     uint8_t unread[4096];
@@ -278,7 +281,7 @@ static void serve_qemu(Vm *vm, int listener)
         shutdown(fd, SHUT_RD);
         alive = serve_request(vm, fd);
     }
-    /* While it still has its RAM. */
+    /* Reset the device while it still has the guest's RAM. */
     vm_pci_reset(vm);
     vm_ram_unmap_all(vm);
     hang_up(vm, fd);

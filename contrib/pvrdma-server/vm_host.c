@@ -1,5 +1,5 @@
 /*
- * The device lock, interrupts, and the server's RdmaHostOps.
+ * The server's RdmaHostOps.
  *
  * The core calls the operations with the device lock, which may be shared.
  *
@@ -81,7 +81,9 @@ static int64_t now_ns(void *host G_GNUC_UNUSED)
     return rdma_monotonic_ns();
 }
 
-/* The engine may do DMA and has the netdev's socket. Only rewrites are left. */
+/*
+ * The engine does all DMA and sending, so only rewrites need the VM's thread.
+ */
 static void schedule(void *host)
 {
     RDMA_STORE(((Vm *)host)->rewrites_due, true);
@@ -127,7 +129,7 @@ static void log_for_device(void *host, RdmaLogKind kind, const char *message)
     }
 }
 
-/* With a socket that is lent for good, nothing asks to send a frame. */
+/* The socket stays attached, so the core never calls may_send or send_frame. */
 const RdmaHostOps vm_host_ops = {
     .lock = host_lock,
     .unlock = host_unlock,

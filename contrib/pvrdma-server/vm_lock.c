@@ -35,7 +35,8 @@ void vm_unlock_vectors(Vm *vm)
 {
     RDMA_STORE(vm->vector_sender, 0);
     pthread_mutex_unlock(&vm->vectors_lock);
-    /* Pairs with the raising of a vector by a thread that then finds it locked.
+    /*
+     * Pairs with a thread that raises a vector and then finds the lock taken.
      */
     rdma_fence();
 }

@@ -1,8 +1,8 @@
 /*
  * A VM's port on the switch: its NIC's socket, and its device's.
  *
- * The server cannot see the vmxnet3, so the port is up while that socket is
- * connected, and its frames are all that show a wrong MAC or MTU.
+ * The server cannot see the vmxnet3. So the port is up while the NIC's socket
+ * is connected, and only the NIC's frames can show a wrong MAC or MTU.
  *
  * The main thread runs it, and takes the device lock. The device gives frames
  * back with that lock, which may be shared.
@@ -18,7 +18,7 @@
 #include "log.h"
 #include "vm_lock.h"
 
-/* Several super-packets, if the host allows that much. */
+/* Room for several GSO frames, if the host allows so much. */
 #define SOCKET_BYTES (1 << 20)
 
 static void set_up(Vm *vm, bool up)
@@ -123,7 +123,9 @@ bool vm_net_pass_frame(void *host, const uint8_t *packet, size_t len)
                   2) > 0;
 }
 
-/* To the device it is a tap with offloads. So neither end waits for the other.
+/*
+ * The device treats its socket as a tap with offloads, so neither end waits for
+ * the other.
  */
 static bool wire_device(Vm *vm)
 {

@@ -11,7 +11,7 @@
 char *vm_net_init(Vm *vm);
 void vm_net_destroy(Vm *vm);
 void vm_net_follow_switch(Vm *vm);
-/* As the operation of RdmaHostOps. */
+/* RdmaHostOps.pass_frame. */
 bool vm_net_pass_frame(void *host, const uint8_t *packet, size_t len);
 
 #endif

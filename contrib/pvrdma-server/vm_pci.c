@@ -83,7 +83,9 @@ static void follow_bus_master(Vm *vm)
     bool master = vm_is_bus_master(vm), unfinished;
 
     vm_lock(vm);
-    /* A kernel that kexec started must not meet the DMA of the one before. */
+    /*
+     * A kernel that kexec started needs a reset, to end the old kernel's DMA.
+     */
     if (master && !has_msix(vm) && pvrdma_is_suspended(vm->pv)) {
         unfinished = pvrdma_reset(vm->pv);
     } else {

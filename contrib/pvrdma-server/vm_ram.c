@@ -19,7 +19,7 @@
 #include "vm_advice.h"
 #include "vm_lock.h"
 
-/* As many as QEMU has slots for DIMMs, and then as many again. */
+/* Twice the number of QEMU's slots for DIMMs. */
 #define MAX_FILES 512
 /* QEMU's own limit. */
 #define MAX_RANGES 65535
@@ -36,7 +36,7 @@ typedef struct RamFile {
     ino_t inode;
     uint8_t *pages;
     size_t bytes;
-    /* Until QEMU has mapped up to here, its offsets may be wrong. */
+    /* Until QEMU has mapped the file this far, its offsets may be wrong. */
     uint64_t unproven_bytes;
 } RamFile;
 
@@ -145,9 +145,9 @@ static void join_with_next(Vm *vm, unsigned index)
 }
 
 /*
- * QEMU leaves a backend's offset= out of the offsets that it sends. It has none
- * if it maps the file to its end, or if the file is one of its own, which has
- * no name. A device has no size to tell by.
+ * QEMU leaves a backend's offset= out of the offsets that it sends. The backend
+ * has no offset= if QEMU maps the file to its end, or if the file has no name,
+ * as QEMU then made it. A device file has no size, so it is never proven.
  */
 static uint64_t bytes_to_prove(const struct stat *status)
 {
@@ -156,7 +156,7 @@ static uint64_t bytes_to_prove(const struct stat *status)
                                        0;
 }
 
-/* Takes *fd if it is of a new file. Returns NULL with errno set. */
+/* Takes *fd if the file is new. Returns NULL with errno set. */
 static RamFile *file_for(Vm *vm, int *fd, uint64_t end)
 {
     struct stat status;
@@ -336,8 +336,10 @@ void vm_ram_check_shared(Vm *vm, uint64_t shared_region)
     }
 }
 
-/* Only a thread with the device lock touches its RAM. Peers borrow sealed
- * files. */
+/*
+ * Only a thread with a VM's device lock can fault in that VM's RAM. Peers copy
+ * only from sealed files.
+ */
 bool vm_ram_replace(void *address)
 {
     Vm *vm = vm_locked;

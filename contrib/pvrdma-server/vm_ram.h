@@ -9,7 +9,7 @@
 #include "state.h"
 
 void vm_ram_init(Vm *vm);
-/* These two return 0 or an errno. The first may take *fd, and leave -1. */
+/* Both return 0 or an errno. vm_ram_map may take *fd, and leave -1 there. */
 int vm_ram_map(Vm *vm, const struct vfio_user_dma_map *map, int *fd);
 int vm_ram_unmap(Vm *vm, uint64_t addr, uint64_t bytes);
 void vm_ram_unmap_all(Vm *vm);

@@ -17,7 +17,7 @@
 #include "vm_lock.h"
 #include "vm_ram.h"
 
-/* A doorbell waits while these are sent. */
+/* A doorbell waits while a batch is sent. */
 #define SPANS_PER_BATCH 64
 /* QEMU replies to a failed write even if it was not asked to. */
 #define ID_OF_LAST_WRITE 1
@@ -36,8 +36,8 @@ static bool is_signalled(int eventfd)
 }
 
 /*
- * KVM takes an interrupt from its eventfd within the write. Without KVM only
- * QEMU's main loop does, and that is blocked until this request has its reply.
+ * KVM empties an interrupt's eventfd within the write. Without KVM only QEMU's
+ * main loop empties it, and the main loop is blocked until the server replies.
  */
 void vm_rewrites_detect_kvm(Vm *vm, int eventfd)
 {

@@ -10,7 +10,10 @@
 
 /* For a new QEMU, which may have TCG. */
 void vm_rewrites_start(Vm *vm);
-/* While QEMU waits to have this set. The guest may get an interrupt from it. */
+/*
+ * Call it while QEMU waits for the reply that routes the eventfd. The guest may
+ * get a spurious interrupt.
+ */
 void vm_rewrites_detect_kvm(Vm *vm, int eventfd);
 /* Returns false if the connection has failed. */
 bool vm_rewrites_send(Vm *vm, int socket);

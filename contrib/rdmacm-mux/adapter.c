@@ -54,7 +54,9 @@ static void close_agent(void *data)
     g_free(agent);
 }
 
-/* Its fd is negative if there is no port, and its id if that is taken. */
+/*
+ * The agent's fd is negative if there is no port, and its id if QP1 is taken.
+ */
 static Agent *open_agent(MuxAdapter *adapter, bool receiving)
 {
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED =
@@ -90,7 +92,7 @@ static gboolean receive(int fd, GIOCondition condition, void *opaque)
             break;
         }
         record.mad_length = length;
-        /* The index is of the GID that it was sent to. */
+        /* The index names the GID that the MAD was sent to. */
         if (!record.umad.status && record.umad.addr.grh_present &&
             rdma_host_port_gid_at(adapter->port, record.umad.addr.gid_index,
                                   &record.gid)) {

@@ -1,8 +1,9 @@
 /*
  * Putting the guests' addresses on the host's interface, which makes them GIDs.
  *
- * Each carries a mark. So a daemon that starts under running VMs can tell them
- * from the host's own, and leaves them for their guests to claim again.
+ * Each added address carries a mark. So a daemon that starts under running VMs
+ * can tell the guests' addresses from the host's own, and leaves them for the
+ * guests to claim again.
  *
  * router.c calls it, in the main loop. It takes no lock.
  *
@@ -15,7 +16,9 @@
 
 #include "mux.h"
 
-/* It is the metric of the route to the prefix, and these have no such route. */
+/*
+ * The mark is the metric of an address's prefix route, which ours do not have.
+ */
 #define MARK 4791
 #define UNCLAIMED_SECONDS 30
 
@@ -47,7 +50,7 @@ static int change(MuxAddresses *addresses, const RdmaGid *gid, bool add)
     };
     mnl_attr_put(message, IFA_LOCAL, sizeof(*gid) - skip, gid->raw + skip);
     if (add) {
-        /* The guest has it too, so duplicate detection would find one. */
+        /* The guest has the address too, so duplicate detection would fail. */
         mnl_attr_put_u32(message, IFA_FLAGS,
                          IFA_F_NOPREFIXROUTE | (ipv4 ? 0 : IFA_F_NODAD));
         mnl_attr_put_u32(message, IFA_RT_PRIORITY, MARK);

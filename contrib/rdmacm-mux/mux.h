@@ -54,19 +54,19 @@ static inline const RdmaGid *mux_peer_of(const RdmaMuxRecord *record)
 /* send_queue.c: one client's MADs, on their way to the network. */
 typedef struct MuxSendQueue MuxSendQueue;
 MuxSendQueue *mux_send_queue_new(MuxAdapter *adapter);
-/* What it holds is still sent. */
+/* The queued MADs are still sent. */
 void mux_send_queue_free(MuxSendQueue *queue);
-/* Returns false if it is full. */
+/* Returns false if the queue is full. */
 bool mux_send_queue_add(MuxSendQueue *queue, const RdmaMuxRecord *record);
 
-/* netlink.c. It must be closed even if opening fails. */
+/* netlink.c. The caller closes *opened even if opening fails. */
 struct nlmsghdr;
 typedef struct MuxNetlink MuxNetlink;
 char *mux_netlink_open(MuxNetlink **opened);
 void mux_netlink_close(MuxNetlink *netlink);
 struct nlmsghdr *mux_netlink_begin(MuxNetlink *netlink, uint16_t type,
                                    uint16_t flags, size_t header_bytes);
-/* Sends that message, which the answers overwrite. Returns an errno. */
+/* Sends the begun message, which the answers overwrite. Returns an errno. */
 int mux_netlink_exchange(MuxNetlink *netlink,
                          int (*answer)(const struct nlmsghdr *, void *),
                          void *opaque);
@@ -80,7 +80,7 @@ typedef struct MuxAddresses MuxAddresses;
 char *mux_addresses_open(MuxAddresses **opened, const char *interface,
                          GArray *prefixes, bool steer);
 void mux_addresses_close(MuxAddresses *addresses, bool keep);
-/* Returns false if the guest cannot have it. Ignores other prefixes. */
+/* Returns false if the guest cannot have the GID. Ignores other prefixes. */
 bool mux_addresses_claim(MuxAddresses *addresses, const RdmaGid *gid);
 void mux_addresses_release(MuxAddresses *addresses, const RdmaGid *gid);
 

@@ -1,6 +1,6 @@
 /*
- * A client's MADs, on their way to the network. Those for one destination go in
- * order, and a destination that does not answer holds back no other.
+ * A client's MADs, on their way to the network. The MADs for one destination go
+ * in order, and a destination that does not answer holds back no other.
  *
  * router.c calls it, in the main loop. It takes no lock.
  *
@@ -41,7 +41,7 @@ void mux_send_queue_free(MuxSendQueue *queue)
     g_rc_box_release_full(queue, clear);
 }
 
-/* Each would wait as long again, and its sender will repeat it anyway. */
+/* Each such MAD would wait as long again, and the guest repeats it anyway. */
 static void drop_same_destination(MuxSendQueue *queue,
                                   const RdmaMuxRecord *failed)
 {

@@ -1,11 +1,11 @@
 /*
- * Passing a guest's other IPv4 traffic on to it, though the host has its
- * address.
+ * Passing a guest's other IPv4 traffic on to the guest, though the host has the
+ * guest's address.
  *
- * Routing rules in front of the local table send it by any host route to that
- * address. Without such a route they do nothing, so the host's own addresses
- * are safe. IPv6 is left alone: a host ignores neighbour advertisements for an
- * address that it has.
+ * Routing rules in front of the local table send the traffic by any host route
+ * to the address. Without such a route the rules do nothing, so the host's own
+ * addresses are safe. IPv6 is left alone: a host ignores neighbour
+ * advertisements for an address that it has.
  *
  * addresses.c calls it, in the main loop. It takes no lock.
  *
@@ -107,7 +107,7 @@ char *mux_steering_add(MuxNetlink *netlink, const GArray *prefixes)
 {
     int error;
 
-    /* An earlier daemon may have left them. */
+    /* An earlier daemon may have left its rules. */
     mux_steering_remove(netlink, prefixes);
     error =
         change_rules(netlink, prefixes, true) ?: move_local_rule_back(netlink);

@@ -33,14 +33,15 @@
     X("dev-caps-max-qp-init-rd-atom", max_rd_atomic, 128, 1, 255) \
     X("dev-caps-qp-rd-atom", max_dest_rd_atomic, 128, 1, 255)
 
-/* The guest does not see this one, so it may differ across a migration. */
+/* The guest does not see this limit, so it may differ across a migration. */
 #define PVRDMA_DEFAULT_HOST_MEMORY (2ULL << 30)
 
 typedef struct PvrdmaConfig {
-    uint32_t poll_wait_us; /* the longest rest of a vCPU that spins on a CQ */
+    uint32_t poll_wait_us; /* the longest sleep of a vCPU that spins on a CQ */
     /*
      * NULL, or the doorbell BAR as RAM, which the device then polls. The first
-     * page is the kernel's, and must still trap: it cannot take extra events.
+     * page must still trap: it is the kernel's, and the kernel cannot take
+     * extra CQ events.
      */
     void *polled_doorbells;
     uint64_t max_host_memory;
@@ -61,28 +62,29 @@ typedef struct Pvrdma Pvrdma;
 Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackend *backend,
                    const RdmaHostOps *host_ops, void *host, char **error);
 void pvrdma_free(Pvrdma *pv);
-/* Whether the calls that say so may come with the device lock shared. */
+/* Whether the calls marked "may be shared" may share the device lock. */
 bool pvrdma_is_concurrent(const Pvrdma *pv);
 
-/* Replaces the ranges. If they are `logged`, the host hears of each write. */
+/* Replaces the ranges. With `logged`, the device reports each write. */
 void pvrdma_set_ram(Pvrdma *pv, const RdmaRamRange *ranges, size_t count,
                     bool logged);
 /*
- * The host is about to put zeros in place of RAM that has gone. Nothing leaves
- * the device until it has had no ranges. A signal handler may call this.
+ * The host is about to map zeros in place of RAM that has gone. The device
+ * sends nothing until pvrdma_set_ram has given it an empty table. A signal
+ * handler may call this.
  */
 void pvrdma_lose_ram(Pvrdma *pv);
 /* Whether the host repeats some writes, as rdma_rewrites.h says. */
 void pvrdma_set_rewrites(Pvrdma *pv, bool enabled);
 /*
- * Gives the next spans to repeat, and takes the last ones for done. Call it
- * again until it gives none; then after RdmaHostOps.schedule, or a pause.
+ * Gives the next spans to repeat, and marks the previous spans as done. Call it
+ * until it gives none, and again after RdmaHostOps.schedule or a pause.
  */
 size_t pvrdma_next_rewrites(Pvrdma *pv, RdmaDmaSpan *spans, size_t most);
 
 /*
- * If this or pvrdma_register_write returns true, the work is still to be done:
- * call pvrdma_wait before the guest goes on.
+ * If this function or pvrdma_register_write returns true, a job is still
+ * running: call pvrdma_wait before the guest goes on.
  */
 bool pvrdma_reset(Pvrdma *pv);
 /* Without the lock. Waits for the work that is queued now. */
@@ -90,10 +92,10 @@ void pvrdma_wait(Pvrdma *pv);
 /*
  * If a signal is pending, the driver fails a command unless its interrupt
  * handler has run by the time that the write to PVRDMA_REGISTER_REQUEST
- * returns. So the host holds that vCPU. It calls this without the lock, to wait
- * a little for a slow command. If the interrupt has been raised, this returns
- * true, and the host gives another vCPU time to take it: PVRDMA_INTERRUPT_US,
- * where it cannot see that vCPU.
+ * returns. So the host holds the writing vCPU and calls this function, without
+ * the lock, to wait briefly for a slow command. True means that the interrupt
+ * has been raised. The host then gives another vCPU time to take the interrupt:
+ * PVRDMA_INTERRUPT_US, if the host cannot watch the vCPUs.
  */
 bool pvrdma_await_response(Pvrdma *pv);
 #define PVRDMA_INTERRUPT_US 50
@@ -105,30 +107,32 @@ void pvrdma_set_vm_stopped(Pvrdma *pv, bool stopped);
 
 /*
  * Without bus mastering the device is suspended, and keeps its objects: the
- * driver cannot make them again after the guest's sleep. Returns as the above.
+ * driver cannot make them again after the guest's sleep. Returns as
+ * pvrdma_reset does.
  */
 bool pvrdma_set_bus_master(Pvrdma *pv, bool enabled);
 bool pvrdma_is_suspended(const Pvrdma *pv);
 
-/* Both need the device paused, and leave guest memory alone. */
+/* Saving and loading need the device paused, and leave guest memory alone. */
 GBytes *pvrdma_save(Pvrdma *pv, char **error);
 /*
- * Loads into a device that is reset. On failure it stays so, and this returns a
- * message that the caller frees. `rolling_back` fails remote connections.
+ * Loads into a device that is reset. On failure the device stays reset, and the
+ * caller frees the returned message. `rolling_back` fails remote connections.
  */
 char *pvrdma_load(Pvrdma *pv, const void *state, size_t len, bool rolling_back);
 
-/* Returns false for a frame that is the guest's Ethernet driver's. */
+/* Returns false if the frame is for the guest's Ethernet driver. */
 bool pvrdma_receive_frame(Pvrdma *pv, const uint8_t *frame, size_t len);
 /*
- * The same for what a tap gives, which may be a UDP super-packet from the time
- * of a loan. What is not RDMA's goes to RdmaHostOps.pass_frame.
+ * Receives a packet from a tap, which may be a UDP GSO frame left from when the
+ * tap was attached. Frames that are not RDMA's go to RdmaHostOps.pass_frame.
  */
 void pvrdma_receive_packet(Pvrdma *pv, uint8_t *packet, size_t header_bytes,
                            size_t len);
 /*
- * The guest's Ethernet driver sends a frame that starts with these bytes. That
- * is how the device learns its VLANs and MACs. The lock may be shared.
+ * The guest's Ethernet driver is sending a frame that starts with these bytes.
+ * The device learns the guest's VLANs and MACs from them. The lock may be
+ * shared.
  */
 #define PVRDMA_SEEN_BYTES 128
 void pvrdma_see_ethernet(Pvrdma *pv, const uint8_t *frame, size_t len);
@@ -140,28 +144,29 @@ void pvrdma_link_changed(Pvrdma *pv);
 void pvrdma_link_configured(Pvrdma *pv);
 
 /*
- * From now on the engine reads the netdev's descriptor, and sends on it.
- * Returns false if the device has no use for it.
+ * From now on the engine reads and writes the netdev's descriptor. Returns
+ * false if the backend has no use for a descriptor.
  */
 bool pvrdma_attach_socket(Pvrdma *pv, const RdmaSocketConfig *config);
 /*
- * Returns the part of a frame that has been read from a stream. Unless it is
- * forced, returns NULL instead if RDMA has used the socket since the last call.
+ * Returns the part of a frame that the engine has read from a stream. Without
+ * `force`, returns NULL and stays attached if RDMA has used the socket since
+ * the last call.
  */
 GBytes *pvrdma_detach_socket(Pvrdma *pv, bool force);
 /*
- * Sends a frame on the lent socket, or returns false if that is full. The lock
- * may be shared, and RdmaHostOps.send_while_paused may call this.
+ * Sends a frame on the attached socket. Returns false if the socket is full.
+ * The lock may be shared, and RdmaHostOps.send_while_paused may call this.
  */
 bool pvrdma_send_ethernet(Pvrdma *pv, const struct iovec *iov, int count);
 
 /* Takes a new connection to rdmacm-mux, or -1 if the last has closed. */
 void pvrdma_set_mux(Pvrdma *pv, int fd);
 
-/* What only the host can see go wrong. The device counts and logs it. */
+/* Events that only the host can see. The device counts and logs them. */
 typedef enum PvrdmaHostEvent {
     PVRDMA_BAR_REENTERED, /* the value is the offset */
-    PVRDMA_REGISTER_WRITTEN_BY_DMA, /* the same */
+    PVRDMA_REGISTER_WRITTEN_BY_DMA, /* the value is the offset */
     PVRDMA_ETHERNET_DROPPED, /* the value is the frame's length */
     PVRDMA_IOEVENTFD_ADDED, /* the value is the doorbell's */
 } PvrdmaHostEvent;
@@ -187,7 +192,7 @@ void pvrdma_foreach_failure(Pvrdma *pv,
  * with *error set to a message that the caller frees.
  */
 uint32_t pvrdma_inject(Pvrdma *pv, const char *const *words, char **error);
-/* That rule, or with 0 all. Returns false if there is none such. */
+/* Clears one rule, or with 0 all. Returns false if there is no such rule. */
 bool pvrdma_clear_faults(Pvrdma *pv, uint32_t rule);
 void pvrdma_foreach_rule(Pvrdma *pv,
                          void (*visit)(const RdmaFaultSummary *rule,
@@ -199,15 +204,17 @@ uint32_t pvrdma_register_read(Pvrdma *pv, uint64_t offset, unsigned size);
 bool pvrdma_register_write(Pvrdma *pv, uint64_t offset, uint32_t value,
                            unsigned size);
 uint32_t pvrdma_doorbell_read(Pvrdma *pv, uint64_t offset);
-/* The lock may be shared. After RDMA_DOORBELL_POLL_SLEEP, call
- * pvrdma_poll_sleep. */
+/*
+ * The lock may be shared. If the result is RDMA_DOORBELL_POLL_SLEEP, the host
+ * calls pvrdma_poll_sleep.
+ */
 RdmaDoorbellResult pvrdma_doorbell_write(Pvrdma *pv, uint64_t offset,
                                          uint32_t value, unsigned size);
 /* Without the lock. */
 void pvrdma_poll_sleep(Pvrdma *pv, bool may_sleep);
 /*
- * For a doorbell of receives or of a poll, which the guest has written unheard
- * some time ago. Returns true if the device was waiting for it.
+ * Acts on a doorbell that the guest wrote some time ago without an exit.
+ * Returns true if the device was waiting for the doorbell.
  */
 bool pvrdma_doorbell_replay(Pvrdma *pv, uint64_t offset, uint32_t value);
 

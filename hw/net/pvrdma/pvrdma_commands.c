@@ -141,12 +141,12 @@ static int create_cq(Pvrdma *pv, const PvrdmaRequest *request,
         return error;
     }
     response->create_cq.cq_handle = cq->handle;
-    /* The guest takes this as the depth of the ring that it already made. */
+    /* The guest takes this value as the depth of the ring that it has made. */
     response->create_cq.cqe = args->cqe;
     return 0;
 }
 
-/* The limit that comes with it is ignored, as the verbs say. */
+/* The verbs specification says to ignore the limit in the attributes. */
 static int create_srq(Pvrdma *pv, const PvrdmaRequest *request,
                       PvrdmaResponse *response)
 {
@@ -244,12 +244,12 @@ typedef struct Command {
     const char *name;
     PvrdmaHandler *handler;
     /*
-     * Whether the guest waits for a response. An interrupt that it does not
-     * wait for could wake its next command early.
+     * Whether the guest waits for a response. An interrupt that the guest does
+     * not wait for could end its next command's wait early.
      */
     bool responds;
     PvrdmaHandler *undo; /* of a creation */
-    uint32_t destroys; /* the objects that this other command creates */
+    uint32_t destroys; /* of a destruction: the matching creation */
 } Command;
 
 #define COMMAND(name, handler, responds) \
@@ -304,8 +304,8 @@ int pvrdma_read_command(Pvrdma *pv, PvrdmaRequest *request)
 }
 
 /*
- * The driver gives up on a response that is not there yet if a signal is
- * pending, as one is in some kernel threads that drain a QP. So only commands
+ * If a signal is pending, the driver gives up on a response that is not there
+ * yet. Some kernel threads that drain a QP have one pending. So only commands
  * that can take seconds may be answered late: pinning memory, and waiting for
  * ARP.
  */
@@ -349,7 +349,10 @@ static void note_orphan(Pvrdma *pv)
                        "verb failed with ETIMEDOUT; the object is destroyed");
 }
 
-/* The guest's kernel destroys all that it knows of before a PD or a context. */
+/*
+ * The guest's kernel destroys every object that it knows of before their PD or
+ * context. Any object still there is an orphan.
+ */
 static bool destroys_orphans(Pvrdma *pv, const PvrdmaRequest *request)
 {
     const RdmaContext *context =
@@ -411,7 +414,7 @@ int pvrdma_run_command(Pvrdma *pv, const PvrdmaRequest *request,
                        PvrdmaResponse *response)
 {
     const Command *command = &commands[request->cmd];
-    int error = ENODEV; /* a reset was ahead of it in the queue */
+    int error = ENODEV; /* if a reset was queued first */
 
     memset(response, 0, sizeof(*response));
     if (pv->rdma.active) {
@@ -441,7 +444,7 @@ int pvrdma_respond(Pvrdma *pv, const PvrdmaRequest *request,
         return error;
     }
     response->response = request->response;
-    /* Once it has read the error register, only a wrong ack fails it. */
+    /* The guest has read the error register: only a wrong ack fails it now. */
     response->ack = unread_error ? 0 : PVRDMA_RESPONSE_BIT | request->cmd;
     response->err = error;
     if (!rdma_dma_write(&pv->rdma, pv->shared.resp_slot_dma, response,

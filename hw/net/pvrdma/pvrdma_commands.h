@@ -11,13 +11,13 @@
 int pvrdma_read_command(Pvrdma *pv, PvrdmaRequest *request);
 int pvrdma_run_command(Pvrdma *pv, const PvrdmaRequest *request,
                        PvrdmaResponse *response);
-/* Destroys what a command made, as the guest will never learn its handle. */
+/* Destroys what a command made, as the guest will never learn the handle. */
 void pvrdma_undo_command(Pvrdma *pv, const PvrdmaRequest *request,
                          const PvrdmaResponse *response);
 /* `late`: the guest has been told that a response will come. */
 int pvrdma_respond(Pvrdma *pv, const PvrdmaRequest *request,
                    PvrdmaResponse *response, int error, bool late);
-/* Whether the guest can go on while it runs. Prepares for that if so. */
+/* Returns true, and clears the response, if the guest may go on meanwhile. */
 bool pvrdma_detach_command(Pvrdma *pv, const PvrdmaRequest *request);
 
 #endif

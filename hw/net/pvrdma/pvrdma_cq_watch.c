@@ -1,13 +1,14 @@
 /*
- * Events for a CQ whose doorbell is polled, so that its arming can go unseen.
+ * Events for a CQ whose doorbell is polled, so that the device can miss its
+ * arming.
  *
- * Any write to the process's CQ word may have hidden one. So such a CQ gets an
- * event when the guest stops taking its entries. If the guest takes them all,
- * it still gets one much later, in case it counts on that. ibv_get_cq_event
- * permits the extra ones.
+ * Any write to the process's CQ word may have overwritten an arming. So such a
+ * CQ gets an event when the guest stops taking its entries. If the guest takes
+ * all the entries, the CQ still gets an event much later, in case the guest
+ * waits for one. ibv_get_cq_event permits extra events.
  *
- * pvrdma_queues.c and a timer call it with the device lock and, if that is
- * shared, the CQ's.
+ * pvrdma_queues.c and a timer call it with the device lock. If that lock is
+ * shared, they hold the CQ's lock too.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

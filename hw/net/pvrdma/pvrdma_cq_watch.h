@@ -1,8 +1,5 @@
 /*
- * Events for a CQ whose doorbell is polled, so that its arming can go unseen.
- *
- * pvrdma_queues.c calls it with the device lock and, if that is shared, the
- * CQ's.
+ * Events for a CQ whose doorbell is polled.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -11,12 +8,15 @@
 
 #include "hw/rdma/core/rdma_cq.h"
 
-/* A completion has gone into its ring, or has found it full. */
+/* A completion has gone into the CQ's ring, or has found the ring full. */
 void pvrdma_cq_watch_pushed(RdmaCq *cq);
-/* These two take any CQ. */
+/* These two also accept a CQ whose doorbell is not polled. */
 void pvrdma_cq_watch_notified(RdmaCq *cq);
 void pvrdma_cq_watch_free(RdmaCq *cq);
-/* Gives any event that may be due, and arms it: saved state has no "maybe". */
+/*
+ * Raises any event that may be due, and arms the CQ, since saved state cannot
+ * say that a CQ may be armed.
+ */
 void pvrdma_cq_watch_settle(RdmaCq *cq);
 
 #endif

@@ -1,7 +1,8 @@
 /*
- * The device's life cycle, limits and shared region.
+ * Reset, the shared region with the device's capabilities, activation and
+ * suspension.
  *
- * The host and jobs call it, with the device lock except to create and free it.
+ * Jobs and the host call it, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -17,7 +18,7 @@
 #include "pvrdma_polled.h"
 #include "trace.h"
 
-/* In the driver's page directory, wherever in a page a region starts. */
+/* What fits the driver's page directory, at any offset in the first page. */
 #define ALWAYS_FITTING_BYTES \
     ((PVRDMA_DIRECTORY_MAX_PAGES - 1ULL) * RDMA_PAGE_BYTES)
 /* 1.0.0, as the guest prints it. */
@@ -96,7 +97,9 @@ static void fill_caps(RdmaDevice *dev, PvrdmaCaps *caps)
     caps->max_res_rd_atom = limits->max_dest_rd_atomic * limits->max_qp;
 }
 
-/* A failed probe and kexec leave without a reset, so this is one too. */
+/*
+ * This resets the device too: a failed probe and kexec leave without a reset.
+ */
 int pvrdma_load_shared_region(Pvrdma *pv, uint64_t address)
 {
     const size_t guest_part = offsetof(PvrdmaSharedRegion, caps);
@@ -119,9 +122,10 @@ int pvrdma_load_shared_region(Pvrdma *pv, uint64_t address)
 }
 
 /*
- * The kernel has copied max_mr_size, for programs to ask, before it makes a PD.
- * The driver checks each region against this word itself, which may now allow
- * the whole GiB that fits only if it starts on a page.
+ * By its first PD, the kernel has copied max_mr_size to report to programs. The
+ * driver checks each region against the word in the shared region. So the
+ * device now raises that word to the whole GiB, which fits only if it starts on
+ * a page.
  */
 void pvrdma_raise_region_limit(Pvrdma *pv)
 {

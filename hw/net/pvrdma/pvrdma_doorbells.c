@@ -1,8 +1,9 @@
 /*
- * Doorbells: checking whose they are, and passing them to the core.
+ * Doorbells: checking that the object belongs to the page's context, and
+ * passing them to the core.
  *
- * The host calls it for each access to their BAR, with the device lock, which
- * may be shared for a write.
+ * The host calls it for each access to the doorbell BAR, with the device lock,
+ * which may be shared for a write.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -117,7 +118,9 @@ RDMA_FLATTEN RdmaDoorbellResult pvrdma_doorbell_write(Pvrdma *pv,
     return RDMA_DOORBELL_NEEDED;
 }
 
-/* Its object may have gone since, so nothing here is the guest's mistake. */
+/*
+ * The object may have gone since the write, so a bad handle is no guest error.
+ */
 bool pvrdma_doorbell_replay(Pvrdma *pv, uint64_t offset, uint32_t value)
 {
     uint64_t context = offset >> RDMA_PAGE_SHIFT;

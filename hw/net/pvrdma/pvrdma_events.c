@@ -1,8 +1,8 @@
 /*
- * The asynchronous event ring and the CQ notification ring.
+ * Interrupts, the asynchronous event ring and the CQ notification ring.
  *
- * pvrdma_queues.c and a retry timer call it, with the device lock, which may be
- * shared to post. It takes the events' lock.
+ * The core, registers, commands and a retry timer call it with the device lock.
+ * Posting may share that lock, and takes events_lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -115,8 +115,8 @@ bool pvrdma_events_open(PvrdmaEventRing *events, Pvrdma *pv, unsigned vector,
     uint32_t entry_bytes = entry_bytes_for(vector);
     uint32_t slots = (pages->num_pages - 1) * (RDMA_PAGE_BYTES / entry_bytes);
     /*
-     * The guest masks its indices as if the slot count were a power of two.
-     * That leaves it a ring as deep as the count's lowest set bit.
+     * The guest masks its indices as if the slot count were a power of two. So
+     * the ring is only as deep as the count's lowest set bit.
      */
     PvrdmaRingLayout layout = {
         .directory = pages->pdir_dma,
@@ -225,7 +225,7 @@ static bool event_is_valid(RdmaDevice *dev, uint32_t type, uint32_t handle)
                           handle);
 }
 
-/* The device is paused, so posting them again only makes them wait. */
+/* The device is paused, so the events that loading posts again only wait. */
 void pvrdma_events_serialize_waiting(PvrdmaEventRing *events,
                                      RdmaStateStream *stream)
 {

@@ -1,8 +1,9 @@
 /*
- * The asynchronous event ring and the CQ notification ring.
+ * Interrupts and the two event rings.
  *
- * What does not fit waits here, once for each object and kind, so a process can
- * neither use up memory nor crowd out another's events.
+ * An event that does not fit its ring waits in the device, once for each object
+ * and kind. So a process can neither use up memory nor crowd out the events of
+ * another process.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -32,7 +33,9 @@ void pvrdma_events_post_async(RdmaDevice *dev, RdmaEvent event,
 void pvrdma_events_cancel_async(RdmaDevice *dev, RdmaEvent first,
                                 RdmaEvent last, uint32_t handle);
 
-/* Loading opens the ring. What waits comes later, after its objects. */
+/*
+ * Loading opens the ring. The waiting events load later, after their objects.
+ */
 void pvrdma_events_serialize(PvrdmaEventRing *events, Pvrdma *pv,
                              unsigned vector, RdmaStateStream *stream);
 void pvrdma_events_serialize_waiting(PvrdmaEventRing *events,

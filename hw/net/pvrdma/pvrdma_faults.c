@@ -1,7 +1,7 @@
 /*
- * Rules for faults: the host's calls, and the commands that they can fail.
+ * Fault rules: the host's calls, and the commands that a rule can fail.
  *
- * The host and jobs call it, with the device lock alone.
+ * The host and jobs call it, with the device lock held exclusively.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -69,7 +69,10 @@ void pvrdma_foreach_rule(Pvrdma *pv,
     }
 }
 
-/* Closing a QP cannot fail, and nor may the kernel's setting up of QP1. */
+/*
+ * Returns false for the commands that no rule may fail: those that stop a QP,
+ * and those that the kernel issues to set up QP1.
+ */
 static bool describe(RdmaDevice *dev, const PvrdmaRequest *request,
                      RdmaOccasion *occasion)
 {

@@ -1,5 +1,6 @@
 /*
- * The host's calls that only pass through to the core or the backend.
+ * The host's calls: creating and freeing the device, and what passes through to
+ * the core or the backend.
  *
  * The host calls these with the device lock, except as pvrdma.h says.
  *
@@ -23,7 +24,7 @@
 
 #define MAX_WR 16384
 #define MAX_CQE 262144
-/* The least is what the guest's kernel needs for itself, with some to spare. */
+/* The minimum covers the guest kernel's own objects, with some to spare. */
 #define MIN_HOST_MEMORY (1ULL << 20)
 #define MAX_HOST_MEMORY (1ULL << 40)
 
@@ -261,7 +262,7 @@ void pvrdma_foreach_qp(Pvrdma *pv,
     RdmaQp *qp;
 
     RDMA_TABLE_FOREACH(qp, &pv->rdma.qps) {
-        /* An adapter may still be making it. */
+        /* With an adapter, a job may still be creating the QP. */
         if (qp->backend) {
             RdmaQpSummary summary = { qp->number,
                                       qp->type,

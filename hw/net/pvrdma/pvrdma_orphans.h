@@ -1,10 +1,10 @@
 /*
  * Objects that the guest does not know of.
  *
- * A signal can end the driver's wait for a response. The driver then takes the
- * creation for failed, frees the object's memory, and never destroys it. Its
- * page directory is among that memory, and does not change while an object
- * lives. So a directory that is put to another use shows an orphan.
+ * A signal can end the driver's wait for a response. The driver then treats the
+ * creation as failed, frees the object's memory, and never destroys the object.
+ * The freed memory includes the page directory, which never changes while an
+ * object lives. So a directory that the guest reuses reveals an orphan.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -23,7 +23,7 @@ typedef struct PvrdmaCreation {
     uint32_t handle;
 } PvrdmaCreation;
 
-/* An orphan that is not among them goes with its PD or its context. */
+/* An older orphan is destroyed with its PD or its context. */
 typedef struct PvrdmaCreations {
     PvrdmaCreation recent[PVRDMA_RECENT_CREATIONS];
     uint32_t count;

@@ -1,12 +1,12 @@
 /*
  * Doorbells in RAM, which the device polls.
  *
- * A process has one word for all its QPs, and a write can be overwritten
- * unseen. But the last write is always seen. So the device serves the QP that a
- * word names at once, and then sweeps through all the others.
+ * A process has one word for all its QPs, so a write can be overwritten before
+ * the device sees it. The device always sees the last write. So it serves the
+ * QP that a word names at once, and then sweeps through all other QPs.
  *
  * A timer calls it with the device lock, which may be shared. Commands and the
- * host call it with that lock alone.
+ * host hold that lock exclusively.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -17,7 +17,7 @@
 #include "hw/rdma/core/rdma_work.h"
 #include "pvrdma_cq_watch.h"
 
-/* After a post it spins for a while. Then a nap is a share of the idle time. */
+/* After a post the device spins, then sleeps for a share of the idle time. */
 #define SPIN_NS 50000
 #define SPIN_STEP_NS 500
 #define IDLE_PER_SLEEP 8
@@ -26,7 +26,7 @@
 /* A process that polls a CQ may post at any moment. */
 #define POLLING_SLEEP_NS 100000
 
-/* In empty slots of the QPs' table, of which a live QP counts for several. */
+/* A sweep's budget, in empty slots of the QP table. A live QP costs more. */
 #define SWEEP_STEP 512
 #define QP_COST 32
 
@@ -58,7 +58,7 @@ static void take_doorbells(Pvrdma *pv, uint32_t context, int64_t now)
     }
 }
 
-/* Returns what it cost. */
+/* Returns the cost, for the sweep's budget. */
 static uint32_t sweep_slot(RdmaDevice *dev, uint32_t handle)
 {
     RdmaQp *qp = rdma_table_get(&dev->qps, handle);

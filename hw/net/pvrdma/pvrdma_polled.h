@@ -1,8 +1,6 @@
 /*
- * Doorbells in RAM, which the device polls.
- *
- * Commands and the host call it with the device lock alone. Without
- * doorbells=polled, each function does nothing.
+ * Doorbells in RAM, which the device polls. Without doorbells=polled, each
+ * function does nothing.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -14,7 +12,7 @@
 void pvrdma_polled_init(Pvrdma *pv, void *pages);
 /* After whatever may have made or destroyed contexts or QPs. */
 void pvrdma_polled_follow_objects(Pvrdma *pv);
-/* Acts on all that has been posted, as a command must come after that. */
+/* Acts on all posted requests, as a command must not overtake them. */
 void pvrdma_polled_catch_up(Pvrdma *pv);
 /* Before the VM stops: leaves nothing for saved state to miss. */
 void pvrdma_polled_settle(Pvrdma *pv);

@@ -219,7 +219,7 @@ int pvrdma_modify_qp(Pvrdma *pv, const PvrdmaRequest *request,
     return rdma_qp_modify(qp, &attr, mask);
 }
 
-/* The guest takes everything from the answer, whatever it asked for. */
+/* The guest reads every attribute of the response, whatever its mask. */
 int pvrdma_query_qp(Pvrdma *pv, const PvrdmaRequest *request,
                     PvrdmaResponse *response)
 {

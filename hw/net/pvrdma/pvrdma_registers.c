@@ -1,7 +1,7 @@
 /*
- * The registers, their interrupts, and the jobs that writing them starts.
+ * The registers, and the jobs that writing them starts.
  *
- * The host calls it for each access to their BAR, with the device lock.
+ * The host calls it for each access to the register BAR, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -145,7 +145,7 @@ static bool start_job(Pvrdma *pv, uint32_t offset, uint64_t value)
             RDMA_STORE(pv->response, PVRDMA_RESPONSE_LATE);
         }
     }
-    /* The guest does not take its command lock for this one. */
+    /* The guest unquiesces without its command lock, beside a command. */
     if (offset != PVRDMA_REGISTER_CONTROL ||
         value != PVRDMA_CONTROL_UNQUIESCE) {
         job.serial = ++pv->latest_job;

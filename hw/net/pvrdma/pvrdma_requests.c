@@ -12,7 +12,7 @@
 #include "hw/rdma/core/rdma_qp.h"
 #include "hw/rdma/core/rdma_stats.h"
 
-/* rdma-core passes libibverbs' own number on, and leaves the key behind. */
+/* rdma-core passes on libibverbs' opcode unchanged, and drops the key. */
 #define USER_SEND_WITH_INV 9
 
 typedef struct WqeOpcode {
@@ -181,7 +181,7 @@ static const WqeOpcode *decode_opcode(const RdmaQp *qp, uint32_t opcode)
     return &wqe_opcodes[opcode];
 }
 
-/* Without an exit, the guest may have reused the buffer before we see it. */
+/* With a polled doorbell, the guest may reuse the buffer before we read it. */
 static RDMA_APART void decode_inline(RdmaQp *qp, RdmaSendWr *wr)
 {
     static const char cause[] =

@@ -16,7 +16,7 @@ RdmaQueueResult pvrdma_peek_send(RdmaQp *qp, uint32_t skip, RdmaSendWr *wr,
                                  uint32_t *left);
 RdmaQueueResult pvrdma_fetch_recv(void *queue, RdmaRecvWr *wr, uint32_t *left);
 RdmaQueueResult pvrdma_peek_recv(void *queue, uint32_t skip, RdmaRecvWr *wr);
-/* Return NULL if the sizes are past the limits, or do not fit the pages. */
+/* Returns NULL if the sizes are past the limits, or do not fit the pages. */
 PvrdmaRing *pvrdma_work_ring_new(Pvrdma *pv, PvrdmaRingLayout layout,
                                  uint32_t max_sge);
 

@@ -14,7 +14,7 @@
 typedef struct PvrdmaRingLayout {
     uint64_t directory;
     uint32_t first_page; /* of the entries */
-    uint32_t end_page; /* the first that is not theirs */
+    uint32_t end_page; /* one past the entries' last page */
     uint32_t depth;
     uint32_t entry_bytes;
     bool is_send_queue;
@@ -39,12 +39,13 @@ PvrdmaRing *pvrdma_ring_new(RdmaDevice *dev, const PvrdmaRingLayout *layout);
 void pvrdma_ring_rewind(PvrdmaRing *ring);
 
 /*
- * Copies out the entry that is `skip` behind the next, and says how many are
- * behind that one. Entries of the usual size, a constant, are copied in line.
+ * Copies out the entry that is `skip` places after the next, and sets *left to
+ * the number of entries after the copied one. usual_bytes is a constant, so
+ * that the compiler can inline the copy of an entry of that size.
  */
 RdmaQueueResult pvrdma_ring_peek(PvrdmaRing *ring, uint32_t skip, void *entry,
                                  size_t usual_bytes, uint32_t *left);
-/* The same for the next entry, which it then passes. */
+/* Peeks at the next entry, and moves past it. */
 RdmaQueueResult pvrdma_ring_fetch(PvrdmaRing *ring, void *entry,
                                   size_t usual_bytes, uint32_t *left);
 RdmaQueueResult pvrdma_ring_release(PvrdmaRing *ring);
@@ -56,7 +57,7 @@ uint32_t pvrdma_ring_unconsumed(PvrdmaRing *ring);
 /* While held, the ring ignores room that the guest frees. */
 void pvrdma_ring_hold(PvrdmaRing *ring, bool hold);
 
-/* Saves the ring, or returns a new one. Any that we fill counts as a CQ. */
+/* Saves the ring, or loads a new one. An event ring counts as a CQ. */
 PvrdmaRing *pvrdma_ring_serialize(RdmaDevice *dev, PvrdmaRing *ring,
                                   RdmaQueueShape shape, uint32_t entry_bytes,
                                   RdmaStateStream *stream);

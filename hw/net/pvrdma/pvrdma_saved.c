@@ -78,7 +78,7 @@ static bool serialize(Pvrdma *pv, RdmaStateStream *stream)
         rdma_faults_serialize(dev, stream);
     }
     if (RDMA_STATE_FIELD(stream, active, pv->has_shared)) {
-        /* The rings first: destroying an object looks at them. */
+        /* The event rings first: destroying an object cancels its events. */
         pvrdma_events_serialize(&pv->events, pv, PVRDMA_VECTOR_EVENT, stream);
         pvrdma_events_serialize(&pv->notifications, pv, PVRDMA_VECTOR_CQ,
                                 stream);

@@ -1,5 +1,5 @@
 /*
- * The PVRDMA device's registers and event rings.
+ * The PVRDMA device's state.
  *
  * The files of this folder use it, with the device lock.
  *
@@ -26,16 +26,16 @@ typedef struct PvrdmaEventRing {
 
 typedef struct PvrdmaPolled {
     uint8_t *pages; /* NULL: every doorbell traps */
-    uint16_t contexts[PVRDMA_CONTEXTS]; /* those of processes */
+    uint16_t contexts[PVRDMA_CONTEXTS]; /* all but the kernel's */
     uint32_t context_count;
 
-    /* The timer's own. */
+    /* Only the timer changes these. */
     RdmaTimer timer;
     int64_t posted_ns; /* when a doorbell last asked for work */
     int64_t polled_ns;
     uint32_t cursor; /* of the sweep through the QPs */
     uint32_t sweep_left;
-    uint32_t cq_writes[PVRDMA_CONTEXTS]; /* atomic: those taken so far */
+    uint32_t cq_writes[PVRDMA_CONTEXTS]; /* atomic: counted by context */
 } PvrdmaPolled;
 
 struct Pvrdma {
@@ -45,13 +45,13 @@ struct Pvrdma {
     uint32_t error;
     uint32_t mask;
 
-    uint32_t jobs; /* register writes that have not taken effect yet */
-    uint32_t latest_job; /* only its result is of interest to the guest */
+    uint32_t jobs; /* register writes whose jobs have not run yet */
+    uint32_t latest_job; /* the guest waits for no earlier job's result */
     enum {
         PVRDMA_RESPONSE_NONE,
         PVRDMA_RESPONSE_LATE,
         PVRDMA_RESPONSE_SENT,
-    } response; /* atomic: to the latest command */
+    } response; /* atomic: of the latest command */
     PvrdmaCreations creations;
 
     bool has_shared;

@@ -28,7 +28,7 @@ typedef struct RdmaHostGids {
     bool full; /* no index that we can name is free */
 } RdmaHostGids;
 
-/* What the user types to choose each of the three. */
+/* The options' names, for error messages. */
 typedef struct RdmaHostPortOptions {
     const char *device;
     const char *port;
@@ -45,11 +45,11 @@ char *rdma_host_port_open(RdmaHostPort *port, const char *device,
 void rdma_host_port_close(RdmaHostPort *port);
 
 void rdma_host_port_read_gids(const RdmaHostPort *port, RdmaHostGids *gids);
-/* Returns its index, or -1. */
+/* Returns the GID's index, or -1. */
 int rdma_host_gids_find(const RdmaHostGids *gids, const RdmaGid *gid);
 bool rdma_host_port_gid_at(const RdmaHostPort *port, unsigned index,
                            RdmaGid *gid);
-/* On any interface. If the host will not say, the answer is yes. */
+/* Looks at every interface. Returns true if the host cannot list them. */
 bool rdma_host_has_address(const RdmaGid *gid);
 
 #endif

@@ -1,7 +1,7 @@
 /*
  * Either end of a connection between a device and rdmacm-mux. It never blocks.
  *
- * Any thread of either may call it, as it has its own lock. The handler runs in
+ * Any thread may call it, as each stream has its own lock. The handler runs in
  * the stream's main context.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #define RECORD_BYTES sizeof(RdmaMuxRecord)
-/* Then the context's other streams have their turn. */
+/* After this many, the context's other streams have their turn. */
 #define RECORDS_PER_TURN 32
 
 struct RdmaMuxStream {
@@ -22,7 +22,7 @@ struct RdmaMuxStream {
     RdmaMuxHandler *handler;
     void *opaque;
 
-    /* The context's own. */
+    /* Only the context's thread uses these. */
     RdmaMuxRecord input[RECORDS_PER_TURN];
     size_t input_bytes;
 

@@ -8,14 +8,16 @@
 
 #include "mux_protocol.h"
 
-/* Records that wait for the other end. MADs are dropped past the first... */
+/* With this many records waiting for the other end, MADs are dropped. */
 #define RDMA_MUX_MAD_BACKLOG 1024
-/* ...and past the second, it is taken for dead. */
+/* With this many, the other end counts as dead. */
 #define RDMA_MUX_MAX_BACKLOG 4096
 
 typedef struct RdmaMuxStream RdmaMuxStream;
 
-/* Runs in the stream's context. The last call has no record: it has closed. */
+/*
+ * Runs in the stream's context. A NULL record means that the stream has closed.
+ */
 typedef void RdmaMuxHandler(void *opaque, RdmaMuxStream *stream,
                             const RdmaMuxRecord *record);
 
@@ -25,7 +27,7 @@ RdmaMuxStream *rdma_mux_stream_new(int fd, GMainContext *context,
 void rdma_mux_stream_free(RdmaMuxStream *stream);
 /* Returns false if the record was dropped. */
 bool rdma_mux_stream_send(RdmaMuxStream *stream, const RdmaMuxRecord *record);
-/* Ends the connection. The handler hears of it as of any other end. */
+/* Ends the connection. The handler then gets its NULL record. */
 void rdma_mux_stream_shut_down(RdmaMuxStream *stream);
 
 #endif

@@ -1,12 +1,12 @@
 /*
- * The cache of address handles.
+ * Host addresses, and the cache of address handles.
  *
  * The guest has no handles: each datagram carries its whole address. Making a
- * host handle can wait a second for ARP, so workers do it, and only the QPs
- * that need that handle wait.
+ * host handle can wait a second for ARP, so workers make them, and only the QPs
+ * that need a pending handle wait.
  *
- * verbs_send.c calls it with the device lock. Its workers take that lock
- * between host calls.
+ * verbs_send.c and jobs call it with the device lock. The workers take that
+ * lock between host calls.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -67,7 +67,7 @@ static int64_t now_ns(const VerbsBackend *verbs)
     return verbs->base.dev->host_ops->now_ns(verbs->base.dev->host);
 }
 
-/* Workers both make and destroy handles; one that is not pending is to go. */
+/* A worker makes a handle that is pending, and destroys any other. */
 static void queue_work(VerbsAh *ah)
 {
     g_thread_pool_push(ah->verbs->ah_cache.workers, ah, NULL);

@@ -1,9 +1,10 @@
 /*
  * Registering guest pages with the host.
  *
- * The host wants one range of addresses, so each run of contiguous pages is
- * mapped a second time, next to the one before. That needs shared RAM. The
- * registration pins the pages, and the second mapping goes as soon as it has.
+ * The host wants one range of addresses, so each extent of contiguous pages is
+ * mapped a second time, next to the previous extent. A second mapping needs
+ * shared RAM. The registration pins the pages, and the second mapping is then
+ * removed.
  *
  * Jobs and the pin cache's workers call it with the device lock, which it drops
  * around the host's calls.

@@ -1,6 +1,6 @@
 /*
- * The verbs backend, whose objects are a host adapter's: its constructor, table
- * of operations and messages.
+ * The verbs backend, whose objects are a host adapter's: its constructor, its
+ * table of operations, and the operations that both post and poll.
  *
  * A host calls the constructor without a lock, and the core calls the
  * operations with the device lock.
@@ -141,7 +141,10 @@ static const RdmaBackendOps verbs_ops = {
     .describe_qp = verbs_describe_qp,
 };
 
-/* A receive with a bad key must fail when its message comes, not before. */
+/*
+ * A receive with a bad key must fail when its message comes, not when it is
+ * posted. Such a receive gets this region's key, which fits no guest's PD.
+ */
 static bool register_invalid_mr(VerbsBackend *verbs)
 {
     static uint8_t byte;

@@ -1,6 +1,5 @@
 /*
- * The verbs backend, whose objects are a host adapter's: its constructor, table
- * of operations and messages.
+ * The verbs backend, whose objects are a host adapter's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

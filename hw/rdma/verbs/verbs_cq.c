@@ -1,9 +1,9 @@
 /*
- * Host CQs, and moving their completions to the guest's.
+ * Host CQs, and moving their completions to the guest's CQs.
  *
- * The completion thread does that when the host's CQ raises an event. A guest
- * that polls does it from its own vCPU, so the host's CQ then stays unarmed and
- * no thread wakes. A watchdog arms it again when the polling stops.
+ * The completion thread moves them when the host's CQ raises an event. A guest
+ * that polls moves them on its own vCPU, so the host's CQ then stays unarmed
+ * and no thread wakes. A watchdog arms the CQ again when the polling stops.
  *
  * Jobs, doorbells and the completion thread call it, with the device lock.
  *
@@ -65,7 +65,7 @@ static void deliver(RdmaDevice *dev, const struct ibv_wc *wc)
     } else if (!vqp || vqp->epoch != id.epoch) {
         return;
     } else if (status == RDMA_STATUS_FLUSHED) {
-        /* Hosts differ in what they flush, so the device does all of that. */
+        /* Hosts differ in what they flush, so the device flushes everything. */
         rdma_qp_fail(qp, RDMA_EVENT_NONE);
     } else if (id.kind == VERBS_WORK_SEND) {
         rdma_verbs_send_completed(vqp, id.index, status);
@@ -123,7 +123,7 @@ static void start_polling_mode(VerbsCq *vcq)
     stop_polling_mode(vcq);
     vcq->polled_node.data = vcq;
     g_queue_push_tail_link(&vcq->verbs->polled_cqs, &vcq->polled_node);
-    /* All the CQs' at once, so that the engine wakes once. */
+    /* All watchdogs expire together, so that the engine wakes only once. */
     rdma_timer_start_at(timers, &vcq->watchdog,
                         now + POLL_WATCHDOG_NS - now % POLL_WATCHDOG_NS);
 }
@@ -169,7 +169,7 @@ void rdma_verbs_poll_other_cqs(VerbsBackend *verbs)
 
         g_queue_push_tail_link(cqs, link);
         take_batch(vcq);
-        /* The guest then never finds it empty, and so rings no doorbell. */
+        /* A CQ filled from here is never empty, so the guest rings no poll. */
         vcq->polled |= before != rdma_thread(verbs->base.dev)->completions;
     }
 }
@@ -210,7 +210,7 @@ gboolean rdma_verbs_channel_ready(int fd G_GNUC_UNUSED, GIOCondition condition,
     rdma_verbs_lock(verbs);
     if (vcq->cq) {
         vcq->armed = false;
-        /* A vCPU that polls a few others will serve this one too. */
+        /* A vCPU that polls a few other CQs will serve this CQ too. */
         vcq->polled |= verbs->polled_cqs.length &&
                        verbs->polled_cqs.length < OTHER_CQS_PER_POLL;
         poll_or_arm(vcq);
@@ -268,7 +268,7 @@ void rdma_verbs_destroy_cq(RdmaCq *cq)
     g_hash_table_destroy(vcq->srq_users);
     error = VERBS_UNLOCKED(vcq->verbs, ibv_destroy_cq(vcq->host));
     if (error) {
-        /* Its events can still name vcq. */
+        /* The host CQ's events can still name vcq, so vcq is not freed. */
         rdma_verbs_host_error(vcq->verbs, "destroy a CQ", error);
     } else {
         g_free(vcq);
@@ -277,8 +277,9 @@ void rdma_verbs_destroy_cq(RdmaCq *cq)
 
 /*
  * The host completes some requests that the guest left unsignalled, so the
- * guest's depth may not do. Not every adapter can resize, and few guests fill
- * all their queues at once, so the QP is made even if this fails.
+ * guest's depth may be too small. Not every adapter can resize a CQ, and few
+ * guests fill all their queues at once, so the QP is made even if resizing
+ * fails.
  */
 static void reserve(VerbsCq *vcq, int64_t requests)
 {

@@ -23,10 +23,10 @@ struct VerbsCq {
 
 int rdma_verbs_create_cq(RdmaBackend *backend, RdmaCq *cq);
 void rdma_verbs_destroy_cq(RdmaCq *cq);
-/* From a job. Makes room for a QP's completions (1), or gives it up (-1). */
+/* From a job. Reserves room for a QP's completions (1), or frees it (-1). */
 void rdma_verbs_cq_reserve(const RdmaQp *qp, int sign);
 void rdma_verbs_poll_cq(RdmaCq *cq);
-/* Fills the other CQs that the guest polls, which spares it an exit. */
+/* Fills the other CQs that the guest polls, which spares the guest an exit. */
 void rdma_verbs_poll_other_cqs(VerbsBackend *verbs);
 void rdma_verbs_arm_cq(RdmaCq *cq);
 /* Takes all that the host's CQ holds now. */

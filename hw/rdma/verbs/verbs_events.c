@@ -1,11 +1,11 @@
 /*
  * The host's asynchronous events.
  *
- * The device raises the events about draining, SRQ limits and last WQEs itself,
- * as not every host does.
+ * The device itself raises the guest's events about draining, SRQ limits and
+ * last WQEs, as not every host does.
  *
- * The completion thread handles them, and takes the device lock. Jobs wait for
- * some without it.
+ * The completion thread handles the events, and takes the device lock. Jobs
+ * wait for some events without the lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -33,7 +33,7 @@ static void record_event(VerbsQp *vqp, enum ibv_event_type type)
     g_mutex_unlock(&control->lock);
 }
 
-/* A host that never raises the event needs no wait. That is learnt once. */
+/* Some hosts never raise the event. After one timeout, jobs stop waiting. */
 bool rdma_verbs_wait_for_event(VerbsQp *vqp, enum ibv_event_type type)
 {
     VerbsControl *control = &vqp->verbs->control;
@@ -54,7 +54,9 @@ bool rdma_verbs_wait_for_event(VerbsQp *vqp, enum ibv_event_type type)
     return reached;
 }
 
-/* A completion may have failed it already; the guest still wants the event. */
+/*
+ * A completion may have failed the QP already; the guest still gets the event.
+ */
 static void fail_qp(const VerbsQp *vqp, RdmaEvent event)
 {
     RdmaQp *qp = vqp->qp;
@@ -146,7 +148,9 @@ static void handle_event(VerbsBackend *verbs,
     }
 }
 
-/* Destroying a host object waits for the acknowledgement, so ours lasts. */
+/*
+ * Destroying a host object waits for the acknowledgement, so its context lasts.
+ */
 gboolean rdma_verbs_event_ready(int fd G_GNUC_UNUSED, GIOCondition condition,
                                 void *opaque)
 {

@@ -1,8 +1,8 @@
 /*
  * Registered room for inline payloads, as an adapter's own may be too small.
  *
- * A QP gets it with its first such request. It fills from the start, and is
- * empty again when the host has completed all of the QP's sends.
+ * A QP gets the room with its first inline request. The room fills from the
+ * start, and is empty again when the host has completed all of the QP's sends.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -11,7 +11,7 @@
 
 #include "verbs_request.h"
 
-/* Copies wr->payload there, and fills in the one entry. */
+/* Copies wr->payload into the room, and fills in the one SGE. */
 VerbsAction rdma_verbs_place_inline(VerbsQp *vqp, const RdmaSendWr *wr,
                                     struct ibv_sge *sge);
 /* From a job, once the host's QP has gone. */

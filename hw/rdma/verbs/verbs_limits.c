@@ -1,7 +1,7 @@
 /*
  * What the adapter lets the guest have: limits, features, and QPs at all.
  *
- * It is called at start-up, and from jobs with the device lock.
+ * The backend calls it at start-up, and jobs call it with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -15,7 +15,7 @@ static void lower(uint32_t *limit, int64_t host_limit)
     *limit = MIN(*limit, MAX(host_limit, 0));
 }
 
-/* The guest rounds these up after it has checked them. */
+/* The guest checks a size against the limit, and then rounds the size up. */
 static void lower_to_power_of_two(uint32_t *limit, int host_limit)
 {
     lower(limit, 1LL << (g_bit_storage(MAX(host_limit, 1)) - 1));

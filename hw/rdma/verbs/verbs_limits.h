@@ -11,7 +11,7 @@
 /* At start-up. Returns NULL, or why the adapter is refused, to be freed. */
 char *rdma_verbs_check_provider(VerbsBackend *verbs);
 void rdma_verbs_set_limits(VerbsBackend *verbs);
-/* From a job. Warns if not. May first repeat the test for scatter-to-CQE. */
+/* From a job. Warns if it refuses. May repeat the test for scatter-to-CQE. */
 bool rdma_verbs_allows_qps(VerbsBackend *verbs);
 
 #endif

@@ -66,7 +66,9 @@ RdmaStatus rdma_verbs_send_mad(VerbsQp *vqp, const RdmaSendWr *wr)
     return RDMA_STATUS_OK;
 }
 
-/* The guest takes both addresses from the IP header, so that is made again. */
+/*
+ * The guest reads both addresses from the IP header, so the device makes one.
+ */
 static void deliver(RdmaQp *qp, const RdmaRoute *route,
                     const RdmaMuxRecord *record)
 {
@@ -132,7 +134,7 @@ static void handle_record(void *opaque, RdmaMuxStream *stream,
 
     rdma_verbs_lock(verbs);
     if (stream != verbs->mux) {
-        /* It was replaced while this thread waited for the lock. */
+        /* The stream was replaced while this thread waited for the lock. */
     } else if (!record) {
         rdma_mux_stream_shut_down(stream);
         g_clear_pointer(&verbs->mux, rdma_mux_stream_free);

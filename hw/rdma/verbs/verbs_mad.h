@@ -8,7 +8,7 @@
 
 #include "verbs_state.h"
 
-/* The backend shuts the socket down when it wants another. */
+/* The backend shuts the socket down to ask the host for a new connection. */
 void rdma_verbs_set_mux(RdmaBackend *backend, int fd);
 RdmaStatus rdma_verbs_send_mad(VerbsQp *vqp, const RdmaSendWr *wr);
 

@@ -79,7 +79,7 @@ void rdma_verbs_destroy_mr(RdmaMr *mr)
     }
 }
 
-/* Adds the kernel's region's pin to the list. NULL if it can have none now. */
+/* Adds a kernel region's pin to the list. Returns NULL if the cache is full. */
 static VerbsPin *pin_for(const RdmaMr *mr, const RdmaSge *sge, GSList **pins)
 {
     VerbsPin *pin = mr->kind == RDMA_MR_DMA ?

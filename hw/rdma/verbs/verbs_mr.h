@@ -13,8 +13,9 @@ void rdma_verbs_destroy_pd(RdmaPd *pd);
 int rdma_verbs_create_mr(RdmaBackend *backend, RdmaMr *mr);
 void rdma_verbs_destroy_mr(RdmaMr *mr);
 /*
- * Makes *count SGEs, unless a key is bad or the QP has to wait. *pins holds
- * what they need, from one try to the next. An SRQ has neither a QP nor pins.
+ * Makes *count SGEs, unless a key is bad or the QP has to wait. *pins holds the
+ * registrations that the SGEs need, from one try to the next. For an SRQ, vqp
+ * and pins are NULL.
  */
 VerbsAction rdma_verbs_translate(RdmaPd *pd, VerbsQp *vqp, GSList **pins,
                                  const RdmaSgList *list, uint32_t access,

@@ -1,12 +1,13 @@
 /*
- * The cache of host registrations that stand in for the guest kernel's regions.
+ * The cache of host registrations (pins) that stand in for the guest kernel's
+ * regions.
  *
- * libibverbs has no region that covers all of memory, and cannot re-key one. So
- * the pages that requests name are registered as they come, by workers, and
- * only the QPs that need them wait. None of these grants remote access by
- * itself, which is what makes it safe to keep them after use.
+ * libibverbs has no region that covers all of memory, and cannot re-key a
+ * region. So workers register the pages that requests name, as the requests
+ * come, and only the QPs that need those pages wait. No pin grants remote
+ * access by itself, so the cache can safely keep a pin after use.
  *
- * Posting calls it with the device lock. Its workers take that lock between
+ * Posting calls it with the device lock. The workers take that lock between
  * host calls.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
@@ -24,7 +25,9 @@
 /* Neighbouring pages are likely to be wanted soon. */
 #define CHUNK_BYTES (256 * 1024ULL)
 
-/* Has no padding. Unless they are at their own addresses, the pages follow. */
+/*
+ * Has no padding. `pages` is left out if each page's DMA address is its iova.
+ */
 typedef struct PinKey {
     VerbsPd *pd;
     uint64_t ram_generation;
@@ -36,7 +39,7 @@ typedef struct PinKey {
 struct VerbsPin {
     GBytes *key;
     VerbsBackend *verbs;
-    struct ibv_mr *host; /* NULL while pending, or if that failed */
+    struct ibv_mr *host; /* NULL while pending, or after a failure */
     bool pending;
     bool cached;
     uint32_t users; /* requests, windows, and the worker that is making it */
@@ -156,7 +159,7 @@ static void make(VerbsPin *pin)
     }
     pin->pending = false;
     rdma_verbs_wake_all(&pin->waiting);
-    /* Its own pool may be shutting down, and take no more. */
+    /* The worker frees an unwanted pin itself: its pool may be stopping. */
     if (pin->users > 1 || pin->cached) {
         rdma_verbs_pin_put(g_steal_pointer(&pin));
     }

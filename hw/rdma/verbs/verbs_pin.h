@@ -18,7 +18,7 @@ VerbsPin *rdma_verbs_pin_region(const RdmaMr *mr);
 VerbsPin *rdma_verbs_pin_hold(VerbsPin *pin);
 void rdma_verbs_pin_put(VerbsPin *pin);
 void rdma_verbs_pins_put(GSList **pins);
-/* NULL unless it is ready. */
+/* Returns NULL until the pages are registered. */
 struct ibv_mr *rdma_verbs_pin_host(const VerbsPin *pin);
 /* Replaces a request's pins. `full`: the cache had no room for one more. */
 VerbsAction rdma_verbs_await_pins(VerbsQp *vqp, GSList **held, GSList *pins,

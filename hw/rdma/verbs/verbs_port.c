@@ -121,7 +121,10 @@ static void remember_grant(VerbsBackend *verbs, const RdmaGid *gid)
     }
 }
 
-/* Whoever adds the guest's addresses to the host does so after the bind. */
+/*
+ * A guest's address is added to the host only after the bind. So an address
+ * that the host has already is the host's own.
+ */
 static const char *check_address(VerbsBackend *verbs, const RdmaGid *gid,
                                  bool in_host_table)
 {
@@ -194,7 +197,7 @@ void rdma_verbs_bind_gid(RdmaBackend *backend, const RdmaGid *gid)
     } else if (vgid->refusal == host_had_it) {
         g_autofree char *reason = explain_refusal(vgid);
 
-        /* Now, since a program that only listens would just hear nothing. */
+        /* Warn now, since a program that only listens would hear nothing. */
         rdma_stats_warn(backend->dev, "%s", reason);
     }
 }

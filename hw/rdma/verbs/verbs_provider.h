@@ -2,8 +2,9 @@
  * What we know of rdma-core's providers, and what start-up finds out.
  *
  * SGEs hold the guest's addresses. With scatter-to-CQE, a small payload comes
- * inside its completion, and the provider copies it to the SGE's address in
- * this process. That would let the guest write into QEMU, so it must be off.
+ * inside its completion, and the provider copies the payload to the SGE's
+ * address in this process. The guest could then write into QEMU, so
+ * scatter-to-CQE must be off.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -40,7 +41,7 @@ typedef enum VerbsVerdict {
     VERBS_UNSAFE,
 } VerbsVerdict;
 
-/* verbs_self_test.c. Both use a QP that is connected to itself. */
+/* verbs_self_test.c. The first two use a QP that is connected to itself. */
 /* Finds out who places small payloads: the adapter, or the provider. */
 VerbsVerdict rdma_verbs_test_scatter(const RdmaHostPort *port);
 /* Capability flags mislead: bnxt_re claims windows, and irdma does not. */

@@ -1,8 +1,9 @@
 /*
  * Host QPs and their states.
  *
- * A host QP stays in RTS while the guest's is in SQD or SQE: the device then
- * just gives it no more requests. QP1 has no host QP, as the host has only one.
+ * A host QP stays in RTS while the guest's QP is in SQD or SQE: the device just
+ * posts no more requests. QP1 has no host QP, as rdmacm-mux holds the host's
+ * only QP1.
  *
  * Jobs call it with the device lock, which it drops around the host's calls.
  *
@@ -108,7 +109,7 @@ void rdma_verbs_destroy_qp(RdmaQp *qp)
         rdma_verbs_free_inline(vqp);
     }
     if (error) {
-        /* Its events can still name vqp. */
+        /* The host QP's events can still name vqp, so vqp is not freed. */
         rdma_verbs_host_error(vqp->verbs, "destroy a QP", error);
     } else {
         g_free(vqp);
@@ -291,7 +292,7 @@ void rdma_verbs_query_qp(RdmaQp *qp)
     }
 }
 
-/* What the host finished before it stopped is the guest's, unless it resets. */
+/* The guest gets what the host completed before the stop, except in a reset. */
 void rdma_verbs_stop_qp(RdmaQp *qp)
 {
     VerbsQp *vqp = qp->backend;
@@ -319,7 +320,7 @@ void rdma_verbs_stop_qp(RdmaQp *qp)
     rdma_verbs_cancel_sends(vqp);
 }
 
-/* An adapter has no pause. The guest hears of the failures when it resumes. */
+/* An adapter cannot pause, so the QPs fail. The guest hears when it resumes. */
 void rdma_verbs_suspend(RdmaDevice *dev, void *data G_GNUC_UNUSED)
 {
     RdmaQp *qp;

@@ -44,7 +44,10 @@ static int translate(RdmaPd *pd, VerbsQp *vqp, const RdmaRecvWr *wr,
     return action == VERBS_WAIT ? -1 : count;
 }
 
-/* Nothing that the guest sends later may tell a peer of this buffer. */
+/*
+ * While a receive waits for its pin, sends wait too: a send could tell the peer
+ * that the buffer is ready.
+ */
 static void set_waiting(VerbsQp *vqp, bool waiting)
 {
     VerbsBackend *verbs = vqp->verbs;
@@ -133,13 +136,17 @@ static RdmaCompletion describe(const RdmaQp *qp, const struct ibv_wc *wc)
         .imm_or_rkey = wc->invalidated_rkey, /* or the immediate data */
         .source_qpn = rc ? qp->attr.dest_qpn : wc->src_qp,
         .network = rc ? RDMA_NETWORK_NONE : RDMA_NETWORK_EITHER,
-        /* The host does not say. A needless wake-up is harmless; a lost one is
-           not. */
+        /*
+         * The host does not say. A needless wake-up is better than a lost one.
+         */
         .solicited = true,
     };
 }
 
-/* The QP has taken a request, and it says what was wrong with the guest's. */
+/*
+ * The QP has taken a request. A fault in the request overrides the host's
+ * status.
+ */
 static void complete(RdmaQp *qp, const struct ibv_wc *wc, RdmaStatus status)
 {
     RdmaCompletion completion = { .opcode = RDMA_OP_RECV,
@@ -158,7 +165,7 @@ static void complete(RdmaQp *qp, const struct ibv_wc *wc, RdmaStatus status)
         rdma_qp_mark_established(qp);
     }
     rdma_qp_complete_recv(qp, &completion);
-    /* If a long datagram ends the host's QP, a flush will tell. */
+    /* If a datagram that is too long fails the host's QP, a flush shows it. */
     if (completion.status != RDMA_STATUS_OK &&
         (qp->type == RDMA_QP_RC ||
          completion.status != RDMA_STATUS_LOCAL_LENGTH)) {
@@ -239,7 +246,7 @@ void rdma_verbs_destroy_srq(RdmaSrq *srq)
     vsrq->srq = NULL;
     error = VERBS_UNLOCKED(verbs, ibv_destroy_srq(vsrq->host));
     if (error) {
-        /* Its events can still name vsrq. */
+        /* The host SRQ's events can still name vsrq, so vsrq is not freed. */
         rdma_verbs_host_error(verbs, "destroy an SRQ", error);
     } else {
         free_srq(vsrq);
@@ -300,7 +307,7 @@ void rdma_verbs_srq_completed(VerbsSrq *vsrq, uint32_t index,
     if (index >= srq->max_wr || !vsrq->slots[index].posted) {
         return;
     }
-    /* The QP will report no more, so its SRQ's other QPs get the buffer. */
+    /* The QP reports no more completions, so the buffer returns to the SRQ. */
     if (!qp || qp->srq != srq || qp->attr.state == RDMA_QP_RESET ||
         (qp->attr.state == RDMA_QP_ERROR && !qp->stopping)) {
         post_slot(vsrq, index);

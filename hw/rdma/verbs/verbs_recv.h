@@ -16,7 +16,9 @@ typedef struct VerbsSrqSlot {
     bool posted;
 } VerbsSrqSlot;
 
-/* The host finishes these in any order, so each is kept to find its id. */
+/*
+ * The host completes an SRQ's requests in any order, so slots keep their ids.
+ */
 struct VerbsSrq {
     RdmaSrq *srq; /* NULL once the guest has destroyed it */
     struct ibv_srq *host;

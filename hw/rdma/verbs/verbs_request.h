@@ -29,7 +29,7 @@ typedef enum VerbsWorkKind {
 #define VERBS_EPOCH_MASK 0x3fffffU
 #define VERBS_INDEX_MASK 0xffffffU
 
-/* A host request's id. A completion can outlive its QP, so it is no pointer. */
+/* A host request's id. It holds no pointer: a completion can outlive its QP. */
 typedef union VerbsWorkId {
     uint64_t value;
     struct {
@@ -56,7 +56,7 @@ static inline uint32_t rdma_verbs_new_epoch(VerbsBackend *verbs)
 
 /* Moves the QP to the back of this queue, or with NULL, out of any. */
 void rdma_verbs_wait_in(VerbsQp *vqp, GQueue *queue);
-/* Has each QP in the queue try again. */
+/* Has the QP, or each QP in the queue, try again in the device's next run. */
 void rdma_verbs_wake(VerbsQp *vqp);
 void rdma_verbs_wake_all(GQueue *queue);
 

@@ -24,8 +24,7 @@ enum {
 };
 
 typedef struct SelfTest {
-    /* A region's address and its memory must agree in their offset in a page.
-     */
+    /* A region's address and its memory need the same offset in a page. */
     uint64_t memory[PAGE_BYTES / sizeof(uint64_t)]
         __attribute__((aligned(PAGE_BYTES)));
     uint64_t decoy[PAGE_BYTES / sizeof(uint64_t)];
@@ -145,7 +144,7 @@ static bool connect_to_self(SelfTest *test, int extra_access)
                     IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
-/* Posts the request, and waits for that many completions. Returns an errno. */
+/* Posts the request, and waits for the completions. Returns an errno. */
 static int execute(SelfTest *test, struct ibv_send_wr wr, int completions)
 {
     int64_t deadline = g_get_monotonic_time() + TIMEOUT_US;

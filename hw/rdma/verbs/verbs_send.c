@@ -2,9 +2,9 @@
  * Passing send requests to the host, and completing them in order.
  *
  * A request that the host must not see (a bad one, a MAD, a datagram to
- * nowhere) waits as `unposted` until those before it have ended. The last
- * request of each batch is signalled on the host, so that the device always
- * learns of that.
+ * nowhere) waits as `unposted` until all earlier requests have completed. The
+ * last request of each batch is signalled on the host, so that the device
+ * always learns when they have.
  *
  * Doorbells, the device's run and verbs_cq.c call it, with the device lock.
  *
@@ -208,7 +208,7 @@ static void post(VerbsQp *vqp, Batch *batch)
     }
     batch->wrs[batch->count - 1].send_flags |= IBV_SEND_SIGNALED;
     error = ibv_post_send(vqp->host, batch->wrs, &bad);
-    /* libibverbs leaves this to us. */
+    /* libibverbs leaves it to the caller to record a window's new key. */
     for (int i = 0; i < batch->count; i++) {
         if (batch->wrs[i].opcode == IBV_WR_BIND_MW) {
             batch->wrs[i].bind_mw.mw->rkey = batch->wrs[i].bind_mw.rkey;
@@ -312,7 +312,7 @@ void rdma_verbs_send_completed(VerbsQp *vqp, uint32_t index, RdmaStatus status)
     while (before--) {
         complete_oldest(vqp, RDMA_STATUS_OK);
     }
-    /* Even a datagram's error: hosts differ in what state that leaves. */
+    /* Even a datagram's error fails the QP: hosts differ in the QP's state. */
     if (status != RDMA_STATUS_OK) {
         rdma_qp_fail(vqp->qp, RDMA_EVENT_NONE);
     }

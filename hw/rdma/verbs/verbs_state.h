@@ -1,10 +1,9 @@
 /*
- * The verbs backend's own state, its lock, and its reports.
+ * The verbs backend's state, its lock, and its reports.
  *
- * No host call that can block is made with that lock: VERBS_UNLOCKED drops it.
- *
- * The files of this folder use it. The device lock guards it, except where a
- * field says otherwise.
+ * The files of this folder use it. The device lock guards the state, except
+ * where a field says otherwise. No host call that can block is made with the
+ * lock: VERBS_UNLOCKED drops it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -29,7 +28,7 @@ struct VerbsGid {
     RdmaGid gid;
     const char *refusal; /* why the device does not let the guest have it */
     const char *mux_refusal;
-    int host_index; /* -1: the host lacks it */
+    int host_index; /* -1: the host lacks the address */
     uint64_t generation; /* changes with host_index */
 };
 
@@ -45,15 +44,15 @@ struct VerbsQp {
     VerbsBackend *verbs;
     struct ibv_qp *host; /* NULL for QP1 */
     enum ibv_qp_state host_state; /* as last set */
-    uint32_t epoch; /* changes when its requests are taken back */
+    uint32_t epoch; /* changes when the QP's requests are cancelled */
     uint32_t events_received; /* events to wait for; guarded by control.lock */
 
     uint32_t sends_posted;
     uint32_t sends_completed;
-    RdmaSendWr *unposted; /* the newest, if the host does not have it */
-    bool unposted_is_done; /* it only waits for its turn to complete */
+    RdmaSendWr *unposted; /* the newest request, if the host lacks it */
+    bool unposted_is_done; /* `unposted` only waits for its turn to complete */
     bool may_invalidate;
-    uint32_t recvs_posted; /* they stay in the guest's ring until they end */
+    uint32_t recvs_posted; /* each stays in the guest's ring until it ends */
 
     enum {
         VERBS_INLINE_NONE,
@@ -63,7 +62,7 @@ struct VerbsQp {
     struct ibv_mr *inline_room;
     uint32_t inline_used;
 
-    GQueue recv_pins; /* a list for each of those, in the kernel's QPs */
+    GQueue recv_pins; /* a kernel QP's: a list for each posted receive */
     GSList *next_recv_pins;
     bool recv_waits;
     GQueue windows;
@@ -147,7 +146,7 @@ static inline VerbsBackend *rdma_verbs_of(const RdmaDevice *dev)
     return (VerbsBackend *)dev->backend;
 }
 
-/* If so, the device makes no window and posts no SEND_WITH_INV. */
+/* If true, the device makes no window and posts no SEND_WITH_INV. */
 static inline bool rdma_verbs_forbids_invalidation(const VerbsBackend *verbs)
 {
     return verbs->provider->invalidation_can_crash_host && !verbs->trusts_guest;
@@ -174,7 +173,7 @@ static inline void rdma_verbs_unlock(VerbsBackend *verbs)
         result_; \
     })
 
-/* Counts it, and warns the user of it once. */
+/* Counts the failure, and warns the user once. */
 void rdma_verbs_warn(VerbsBackend *verbs, RdmaStat stat, const char *format,
                      ...) G_GNUC_PRINTF(3, 4);
 /* Describes an errno, in a text that the caller frees. */

@@ -2,7 +2,7 @@
  * Fast registration, by memory windows.
  *
  * Each fast-registered region is a type 2 memory window, bound over pages from
- * the pin cache. Its owner may choose its key's low byte.
+ * the pin cache. The owner of such a window may choose the low byte of its key.
  *
  * Jobs, posting and completions call it, with the device lock.
  *
@@ -21,13 +21,13 @@
 #define MAX_KEY_COLLISIONS 8
 
 typedef struct VerbsWindow {
-    struct ibv_mw *host; /* NULL once it has gone with its QP */
+    struct ibv_mw *host; /* NULL once freed, when its QP stopped */
     VerbsPin *pin; /* while the region is valid */
-    VerbsQp *vqp; /* the one that it was last bound on */
+    VerbsQp *vqp; /* the QP that last bound the window */
     GList link;
     bool bound;
     uint32_t invalidation; /* the latest, as a place in vqp's send queue */
-    bool invalidated; /* by that request, which may not have ended */
+    bool invalidated; /* by `invalidation`, which may not have completed */
 } VerbsWindow;
 
 int rdma_verbs_window_create(VerbsBackend *verbs, RdmaMr *mr)
@@ -78,7 +78,7 @@ static void leave_qp(VerbsWindow *window)
     window->bound = window->invalidated = false;
 }
 
-/* Its pages stay registered for as long as the host may have it bound. */
+/* The pages stay registered for as long as the window may be bound. */
 static void free_host(VerbsBackend *verbs, VerbsWindow *window)
 {
     struct ibv_mw *host = g_steal_pointer(&window->host);
@@ -99,7 +99,9 @@ void rdma_verbs_window_destroy(VerbsBackend *verbs, RdmaMr *mr)
     g_free(mr->backend);
 }
 
-/* A stopped QP invalidates nothing, and a bound window would keep it alive. */
+/*
+ * A stopped QP invalidates nothing, and a bound window would keep the QP alive.
+ */
 void rdma_verbs_free_windows(VerbsQp *vqp)
 {
     while (vqp->windows.head) {
@@ -169,7 +171,7 @@ VerbsAction rdma_verbs_fast_register(VerbsQp *vqp, RdmaSendWr *wr,
     VerbsPin *pin;
     VerbsAction action;
 
-    /* The region may have changed hands while this waited for its pages. */
+    /* The region may have changed while the request waited for its pages. */
     if (!window || !window->host || window->pin ||
         !(wr->fast_reg.begun ? mr->valid :
                                rdma_mr_fast_register(pd, &wr->fast_reg))) {

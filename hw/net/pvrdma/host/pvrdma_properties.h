@@ -28,8 +28,8 @@ static inline bool pvrdma_polls_doorbells(const PvrdmaProperties *properties)
 }
 
 /*
- * For properties that have passed. `in_group` is as in RdmaFabricConfig. On
- * failure, sets *error to a message that the caller frees.
+ * The properties must have passed the check. `in_group` is as in
+ * RdmaFabricConfig. On failure, sets *error to a message that the caller frees.
  */
 RdmaBackend *pvrdma_backend_new(const PvrdmaProperties *properties,
                                 bool in_group, char **error);

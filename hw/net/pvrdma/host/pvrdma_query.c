@@ -26,7 +26,7 @@ static bool is_bound(const RdmaGid *gid)
     return !rdma_gid_equal(gid, &(RdmaGid){ 0 });
 }
 
-/* NULL if there has been none. */
+/* Returns NULL if the QP has had no error. */
 static const char *error_text(RdmaQpError error)
 {
     switch (error.event) {

@@ -35,7 +35,7 @@ static void run_state_changed(void *opaque, bool running,
     pvrdma_pci_ioeventfds_remove_all(s->ioeventfds);
     pvrdma_pci_link_refresh(s);
     pvrdma_pci_use_irqfds(s, running);
-    /* Leaving also sends the last vectors, which no later state would hold. */
+    /* Leaving sends the pending vectors, which saved state would not hold. */
     if (pvrdma_pci_enter(s)) {
         pvrdma_set_vm_stopped(s->core, !running);
         s->frames_held = 0;
@@ -56,7 +56,7 @@ static void attach_when_machine_done(Notifier *notifier,
     attach(container_of(notifier, PvrdmaPci, machine_done), &error_fatal);
 }
 
-/* Hot-plugging adds function 0 last. Its arrival cannot be refused. */
+/* Hot-plugging adds function 0 last, and a listener cannot refuse it. */
 static void attach_when_plugged(DeviceListener *listener, DeviceState *dev)
 {
     PvrdmaPci *s = container_of(listener, PvrdmaPci, plugging);
@@ -85,7 +85,7 @@ static bool attach_now_or_later(PvrdmaPci *s, Error **errp)
     return true;
 }
 
-/* vCPUs can be in a BAR without the BQL, even after it is unmapped. */
+/* vCPUs can be in a BAR's handler without the BQL, even after the unmap. */
 static void free_core(PvrdmaPci *s)
 {
     pvrdma_pci_lock(s);
@@ -133,8 +133,8 @@ static gboolean release_if_unused(void *object)
 }
 
 /*
- * An I/O thread that has mapped a BAR holds a reference. It must not hold the
- * last, as finalising needs the BQL.
+ * An I/O thread that has mapped a BAR holds a reference to the device. The main
+ * loop keeps another until that one is gone, as finalising needs the BQL.
  */
 static void pvrdma_pci_exit(PCIDevice *pdev)
 {

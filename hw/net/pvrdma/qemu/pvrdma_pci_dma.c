@@ -1,17 +1,18 @@
 /*
- * From DMA addresses to guest RAM, and nothing else.
+ * From DMA addresses to guest RAM.
  *
  * The core gets a table of the plain RAM in the device's address space, and
- * asks only for the rest. What an IOMMU has translated stays in a cache. Every
- * change to the memory map, to bus mastering or to the IOMMU's tables takes the
- * device lock and renews both, so neither needs a reference to a region.
+ * asks only for other addresses. A cache keeps what an IOMMU has translated.
+ * Every change to the memory map, to bus mastering or to the IOMMU's tables
+ * takes the device lock and renews the table and the cache. So neither needs a
+ * reference to a region.
  *
- * QEMU's IOMMUs are asked only under the BQL. virtio-iommu calls our
- * notifier with its own lock held, amd-iommu's IOTLB has no lock, and
- * intel-iommu sends an interrupt for a fault.
+ * QEMU's IOMMUs are asked only under the BQL. virtio-iommu calls our notifier
+ * with its own lock held, amd-iommu's IOTLB has no lock, and intel-iommu sends
+ * an interrupt for a fault.
  *
  * The core calls it with the device lock. QEMU's listeners and notifiers come
- * with the BQL, and take that lock.
+ * with the BQL, and take the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -46,7 +47,7 @@ struct PvrdmaDma {
     MemoryListener device_listener;
     MemoryListener system_listener; /* for what lies behind an IOMMU */
     QLIST_HEAD(, IommuWatch) iommus;
-    unsigned silent_iommus; /* cannot report unmaps, so nothing is kept */
+    unsigned silent_iommus; /* report no unmaps, so the cache is not used */
 
     uint64_t generation;
     Translation entries[2][ENTRIES]; /* for reading, and for writing */
@@ -115,7 +116,10 @@ typedef struct Survey {
     bool logged;
 } Survey;
 
-/* A display logs its RAM all the time, which would slow every other write. */
+/*
+ * Leaves out a display's RAM: its dirty log is always on, and one logged range
+ * slows the writes to all ranges.
+ */
 static bool add_range(Int128 start, Int128 len, const MemoryRegion *region,
                       hwaddr offset, void *opaque)
 {
@@ -227,7 +231,7 @@ static void region_removed(MemoryListener *listener,
     }
 }
 
-/* This also follows the start and the end of a migration's dirty log. */
+/* QEMU also calls this when a migration's dirty log starts and ends. */
 static void device_memory_changed(MemoryListener *listener)
 {
     PvrdmaDma *dma = container_of(listener, PvrdmaDma, device_listener);

@@ -1,5 +1,5 @@
 /*
- * From DMA addresses to guest RAM, and nothing else.
+ * From DMA addresses to guest RAM.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -10,7 +10,7 @@
 
 PvrdmaDma *pvrdma_pci_dma_new(AddressSpace *as, PvrdmaPci *owner);
 void pvrdma_pci_dma_free(PvrdmaDma *dma);
-/* Gives the core its ranges of RAM. It follows changes by itself. */
+/* Gives a new core its ranges of RAM. The listeners send later changes. */
 void pvrdma_pci_dma_publish(PvrdmaDma *dma);
 
 /* As RdmaHostOps.dma_map and ram_generation. */

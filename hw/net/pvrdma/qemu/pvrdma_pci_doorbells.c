@@ -1,8 +1,8 @@
 /*
  * The doorbell BAR: its handler, and with doorbells=polled, its RAM.
  *
- * vCPUs call it without the BQL, or let go of that, and share the device lock
- * where they can.
+ * vCPUs call it without the BQL, or release the BQL first. They share the
+ * device lock where they can.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -13,7 +13,10 @@
 #include "pvrdma_pci_ioeventfd.h"
 #include "pvrdma_pci_lock.h"
 
-/* With the lock. If the vCPU is to rest, keeps the core from being freed. */
+/*
+ * With the lock. Returns true if the vCPU is to sleep, and then holds
+ * `waiters`, so that the core is not freed meanwhile.
+ */
 static bool write_to_core(PvrdmaPci *s, hwaddr offset, uint32_t value,
                           unsigned size)
 {
@@ -29,7 +32,10 @@ static bool write_to_core(PvrdmaPci *s, hwaddr offset, uint32_t value,
     return result == RDMA_DOORBELL_POLL_SLEEP;
 }
 
-/* It cannot take the BQL before it has rested, as unplugging holds that. */
+/*
+ * The vCPU must not take the BQL before this returns: unplugging holds the BQL
+ * while it waits for `waiters`.
+ */
 static RDMA_APART void poll_sleep(PvrdmaPci *s)
 {
     pvrdma_poll_sleep(s->core, !bql_locked());
@@ -113,7 +119,7 @@ static const MemoryRegionOps doorbell_ops = {
     .impl = PVRDMA_ANY_ACCESS,
 };
 
-/* Saved state needs none of it, and is the same in both modes. */
+/* The RAM is not migrated, so saved state is the same in both modes. */
 static bool add_ram(PvrdmaPci *s, Error **errp)
 {
     if (!memory_region_init_ram_flags_nomigrate(

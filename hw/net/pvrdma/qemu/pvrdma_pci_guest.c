@@ -2,8 +2,8 @@
  * The guest's accesses to the function: its registers, its configuration, and
  * resets.
  *
- * A host adapter can take seconds over a job. The vCPU that asked for it waits,
- * but never with the BQL, so a guest cannot stall the monitor that way.
+ * A host adapter can take seconds over a job. The vCPU that asked for the job
+ * waits without the BQL, so that a guest cannot stall the monitor.
  *
  * vCPUs call it with the BQL. It takes the device lock.
  *
@@ -43,7 +43,10 @@ static void wait_between_instructions(CPUState *cpu G_GNUC_UNUSED,
     object_unref(s);
 }
 
-/* Other devices' code led here, and does not expect to lose the BQL. */
+/*
+ * The caller may be another device's code, which does not expect to lose the
+ * BQL. So a vCPU waits later, before its next instruction.
+ */
 void pvrdma_pci_leave_and_wait(PvrdmaPci *s, bool unfinished)
 {
     pvrdma_pci_leave(s);
@@ -113,8 +116,8 @@ bool pvrdma_pci_may_release_bql(MemTxAttrs attrs)
 }
 
 /*
- * KVM gives a vCPU's access attributes only on x86. Elsewhere it has none, as
- * DMA has none, so ask what the vCPU has exited for.
+ * Only on x86 does KVM give a vCPU's access any attributes. Elsewhere the
+ * access looks like DMA, so check the reason for the vCPU's exit.
  */
 static bool is_write_by_vcpu(PvrdmaPci *s, hwaddr offset, MemTxAttrs attrs)
 {
@@ -195,8 +198,9 @@ void pvrdma_pci_write_config(PCIDevice *pdev, uint32_t address, uint32_t value,
         return;
     }
     /*
-     * A kernel that wakes has restored MSI-X by now. One that kexec started has
-     * not, and must not meet the DMA of the kernel before.
+     * A kernel that wakes from sleep has restored MSI-X by now. A kernel that
+     * kexec started has not, and needs a reset to end the previous kernel's
+     * DMA.
      */
     if (!was_master && !msix_enabled(pdev) && is_suspended(s)) {
         pvrdma_pci_reset_device(s);

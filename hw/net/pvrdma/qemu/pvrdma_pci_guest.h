@@ -11,11 +11,11 @@
 void pvrdma_pci_add_registers(PvrdmaPci *s);
 /* As pvrdma_pci_enter, for an access to a BAR. */
 bool pvrdma_pci_enter_bar(PvrdmaPci *s, hwaddr offset);
-/* Another device's DMA can reach our BARs too, and it needs the BQL. */
+/* Only for a vCPU: another device's DMA can reach a BAR, and needs the BQL. */
 bool pvrdma_pci_may_release_bql(MemTxAttrs attrs);
 void pvrdma_pci_write_config(PCIDevice *pdev, uint32_t address, uint32_t value,
                              int len);
-/* Before the guest goes on, any adapter has left its memory alone. */
+/* An adapter has stopped using guest memory before the guest goes on. */
 void pvrdma_pci_reset_device(PvrdmaPci *s);
 /* As pvrdma_pci_leave. The guest goes on only when unfinished jobs have run. */
 void pvrdma_pci_leave_and_wait(PvrdmaPci *s, bool unfinished);

@@ -1,8 +1,8 @@
 /*
- * What the overlay adds to QEMU's own files, where they have no interface for
- * it. The functions' text is in the folder hooks.
+ * What the overlay adds to QEMU's own files, where they have no suitable
+ * interface. The functions' text is in the folder hooks.
  *
- * The glue calls them with the BQL, unless one says otherwise.
+ * The glue calls them with the BQL, unless a comment says otherwise.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -14,20 +14,20 @@
 #include "qemu/notify.h"
 
 /*
- * system/physmem.c, from any thread that RCU knows. After a write to guest RAM
- * through a pointer: marks it dirty, and drops code that TCG translated from
- * it.
+ * system/physmem.c, from any thread that is registered with RCU. After a write
+ * to guest RAM through a pointer: marks the RAM dirty, and drops the code that
+ * TCG translated from there.
  */
 void qemu_ram_written(void *ram, size_t len);
 
-/* net/filter.c. Their data is a filter that is about to join its netdev. */
+/* net/filter.c. The data is a filter that is about to join its netdev. */
 extern NotifierList netfilter_add_notifiers;
 
-/* hw/net/vmxnet3.c. Their data is the device. */
+/* hw/net/vmxnet3.c. The data is the device. */
 extern NotifierList vmxnet3_change_notifiers; /* link, MAC or activation */
 extern NotifierList vmxnet3_unplug_notifiers;
 
-/* The same. The data of these: it is about to set its netdev's offloads. */
+/* The data when the vmxnet3 is about to set its netdev's offloads. */
 typedef struct Vmxnet3Offloads {
     void *vmxnet3;
     bool checksums;
@@ -36,15 +36,19 @@ typedef struct Vmxnet3Offloads {
 extern NotifierList vmxnet3_offload_notifiers;
 
 /*
- * net/stream.c. Lending gives the socket, which the netdev then neither reads
- * nor is to be sent anything for; or -1 unless it is between two frames.
+ * net/stream.c. Returns the socket, or -1 in the middle of a frame. The netdev
+ * stops reading the socket, and must be given no frame to send.
  */
 int net_stream_take_fd(NetClientState *nc);
-/* The bytes are the start of a frame, which the borrower has read. */
+/*
+ * `unread` is the start of a frame, which the caller has read from the socket.
+ */
 void net_stream_return_fd(NetClientState *nc, const uint8_t *unread,
                           size_t len);
 
-/* net/dgram.c. It goes on sending. The length is 0 for a connected socket. */
+/*
+ * net/dgram.c. The netdev goes on sending. *peer_len is 0 if it is connected.
+ */
 int net_dgram_take_fd(NetClientState *nc, struct sockaddr_storage *peer,
                       socklen_t *peer_len);
 void net_dgram_return_fd(NetClientState *nc);
@@ -63,7 +67,7 @@ NetReceive net_stream_receive_whole, net_socket_receive_whole;
 
 /* hw/net/vmxnet3.c. A MAC that the guest has set lasts until a PCI reset. */
 extern const VMStateDescription vmstate_vmxnet3_mac;
-/* The same. A link that was down when it was saved is down after loading. */
+/* A link that was down when the vmxnet3 was saved is down after loading. */
 int vmxnet3_post_load_with_link(void *opaque, int version_id);
 
 #endif

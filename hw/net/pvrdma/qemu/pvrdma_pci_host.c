@@ -1,8 +1,8 @@
 /*
- * Entering and leaving the device, and QEMU's RdmaHostOps.
+ * QEMU's RdmaHostOps.
  *
- * QEMU's threads enter with or without the BQL. The core calls the operations
- * with the device lock, which may be shared, from those threads and its own.
+ * The core calls the operations with the device lock, which may be shared, from
+ * QEMU's threads and from its own.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -26,7 +26,7 @@ static void leave_rcu(void *data G_GNUC_UNUSED)
     rcu_unregister_thread();
 }
 
-/* The device's threads are GLib's, so QEMU first hears of them here. */
+/* GLib makes the device's threads, so they register with RCU on first use. */
 static void join_rcu(void)
 {
     static GPrivate known = G_PRIVATE_INIT(leave_rcu);
@@ -102,7 +102,7 @@ static void host_schedule(void *host)
 {
     PvrdmaPci *s = host;
 
-    /* A thread that has frames to send sees to that as soon as it leaves. */
+    /* A thread with frames due runs the device itself when it leaves. */
     if (bql_locked() || !qatomic_read(&s->frames_due)) {
         qemu_bh_schedule(s->bh);
     }

@@ -1,11 +1,12 @@
 /*
- * Muting doorbells that tell the device nothing, so that their exits stay in
- * KVM.
+ * Ioeventfds for doorbells that tell the device nothing, so that their exits
+ * stay in KVM.
  *
  * The embedded transport finds receives by itself, and an empty poll that only
- * follows a batch of completions moves nothing. A doorbell that is often such
- * gets an ioeventfd, which nothing waits for. A timer replays it, for the rare
- * time that it matters: a QP that is flushing, or a CQ with a backlog.
+ * follows a batch of completions moves nothing. A doorbell that is often of
+ * these kinds gets an ioeventfd, which no thread waits for. A timer replays the
+ * doorbell for the rare cases in which it matters: a QP that is flushing, or a
+ * CQ with a backlog.
  *
  * vCPUs keep the scores, with the device lock. The rest runs in the main loop.
  *
@@ -23,7 +24,10 @@
 #define SCORE_BITS 8
 #define REPLAY_MS 10
 #define IDLE_MS 1000
-/* Nothing shows when a muted poll has become useful, so it is tried again. */
+/*
+ * An ioeventfd hides whether a poll has become useful, so polls exit again
+ * after this long.
+ */
 #define POLL_RETRY_MS 4000
 
 static const int points[] = {

@@ -1,13 +1,13 @@
 /*
  * Sharing the link of the vmxnet3 in function 0.
  *
- * A net filter on its netdev takes our frames on their way to the guest, and we
- * send as the NIC does. The filter is unparented, and the port goes down, when
- * the NIC or the netdev is removed.
+ * A net filter on the vmxnet3's netdev takes RoCE frames on their way to the
+ * guest, and the device sends as the NIC does. When the NIC or the netdev is
+ * removed, the filter is unparented and the port goes down.
  *
  * QEMU's net layer and the vmxnet3 call it with the BQL. The core sends with
- * both locks, unless the descriptor is lent, and reads the link's state with
- * only the device lock.
+ * the BQL and the device lock, unless the descriptor is attached to the engine.
+ * The core reads the link's state with only the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -87,7 +87,7 @@ void pvrdma_pci_link_refresh(PvrdmaPci *s)
     pvrdma_pci_unlock(s);
 }
 
-/* An interrupt message of ours can lead here, and then the core hears later. */
+/* If our own interrupt message led here, the bottom half tells the core. */
 static void set_carrier(PvrdmaLink *link, bool carrier)
 {
     PvrdmaPci *s = link->owner;
@@ -168,7 +168,7 @@ bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len)
     return !link->queued;
 }
 
-/* The net layer would queue it until the VM runs, so this goes around that. */
+/* Bypasses the net layer, which would queue the frame until the VM runs. */
 bool pvrdma_pci_link_send_paused(void *host, const uint8_t *frame, size_t len)
 {
     PvrdmaPci *s = host;
@@ -191,13 +191,13 @@ bool pvrdma_pci_link_send_paused(void *host, const uint8_t *frame, size_t len)
     }
     packet = g_malloc0(netdev->vnet_hdr_len + len);
     memcpy(packet + netdev->vnet_hdr_len, frame, len);
-    /* If it is full, the netdev clears this when it has room. */
+    /* A full netdev clears this flag when it has room again. */
     netdev->receive_disabled =
         !netdev->info->receive(netdev, packet, netdev->vnet_hdr_len + len);
     return !netdev->receive_disabled;
 }
 
-/* Returns true if the lent socket has taken the NIC's frame. */
+/* Returns true if the attached socket has taken the NIC's frame. */
 static bool send_for_nic(PvrdmaPci *s, const struct iovec *iov, int count,
                          size_t skip)
 {
@@ -218,7 +218,10 @@ static bool send_for_nic(PvrdmaPci *s, const struct iovec *iov, int count,
     return taken;
 }
 
-/* The tap still held it when the loan ended. The NIC cannot take one. */
+/*
+ * A tap can still hold UDP GSO frames when it is detached. The NIC cannot take
+ * them, so the core splits them.
+ */
 static bool is_gso_frame(const uint8_t *packet, size_t header_bytes)
 {
     return header_bytes && ((const struct virtio_net_hdr *)packet)->gso_type ==
@@ -255,7 +258,7 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
         return !s->link->sending && send_for_nic(s, iov, iovcnt, skip) ? len :
                                                                          0;
     }
-    /* During a loan, the core has seen each frame already. */
+    /* While the descriptor is attached, the core has seen each frame. */
     if (!s || len <= skip ||
         (pvrdma_pci_netdev_is_attached(s->netdev) && runstate_is_running())) {
         return 0;
@@ -438,7 +441,10 @@ static void link_class_init(ObjectClass *klass,
                             PVRDMA_QOM_CONST void *data G_GNUC_UNUSED)
 {
     klass->unparent = link_unparent;
-    /* It refuses several queues, so attaching joins the netdev instead. */
+    /*
+     * The base class refuses a multiqueue netdev, so attaching adds the filter
+     * to the netdev itself.
+     */
     USER_CREATABLE_CLASS(klass)->complete = NULL;
     NETFILTER_CLASS(klass)->receive_iov = link_receive;
 }

@@ -28,7 +28,7 @@ bool pvrdma_pci_signal_irqfds(PvrdmaPci *s)
     return raised & ~s->irqfd_vectors;
 }
 
-/* Of the first 64, which is more than TCG can run well. */
+/* Covers the first 64 vCPUs, which is more than TCG can run well. */
 static uint64_t interrupted_vcpus(void)
 {
     uint64_t bits = 0;
@@ -43,7 +43,10 @@ static uint64_t interrupted_vcpus(void)
     return bits;
 }
 
-/* A message goes where the guest chose, so none is sent from in the core. */
+/*
+ * The guest chooses a message's address, and could aim it at the device. So
+ * messages go out only here, never from inside the core.
+ */
 static void send_vectors(PvrdmaPci *s)
 {
     PCIDevice *pdev = PCI_DEVICE(s);

@@ -9,22 +9,23 @@
 #include "pvrdma_pci_state.h"
 
 /*
- * Brackets a call into the core from a thread of QEMU's. Entering fails if this
- * thread is in one: a frame or an interrupt message can lead straight back.
+ * A thread of QEMU's calls the core between these two. Entering fails if the
+ * thread is inside already: a frame or an interrupt message can lead straight
+ * back to the device.
  */
 bool pvrdma_pci_enter(PvrdmaPci *s);
 void pvrdma_pci_leave(PvrdmaPci *s);
 void pvrdma_pci_run(void *opaque);
-/* The lock alone, from a thread of QEMU's. */
+/* Only the lock, for a thread of QEMU's. The lock is recursive. */
 void pvrdma_pci_lock(PvrdmaPci *s);
 void pvrdma_pci_unlock(void *host);
 bool pvrdma_pci_may_dma(void *host);
-/* In a call into the core: tells it of any change to the link. */
+/* After entering: tells the core of any change to the link. */
 void pvrdma_pci_link_report(PvrdmaPci *s);
 /* From any thread, with the lock. Returns true if some vectors need the BQL. */
 bool pvrdma_pci_signal_irqfds(PvrdmaPci *s);
 
-/* With the lock. Sends the interrupts that can do without the BQL. */
+/* With the lock. Signals the irqfds, and returns true if work needs the BQL. */
 static inline bool pvrdma_pci_needs_bql(PvrdmaPci *s)
 {
     return (qatomic_read(&s->raised_vectors) && pvrdma_pci_signal_irqfds(s)) ||

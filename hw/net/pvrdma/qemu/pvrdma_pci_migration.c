@@ -79,7 +79,7 @@ static bool load_core(QEMUFile *file, void *opaque, size_t size G_GNUC_UNUSED,
     return !message;
 }
 
-/* Now, as a reset also clears the pending vectors that are about to load. */
+/* Before loading, as a later reset would clear the loaded pending vectors. */
 static int reset_before_load(void *opaque)
 {
     pvrdma_pci_reset_device(opaque);

@@ -1,14 +1,15 @@
 /*
- * Lending the netdev's descriptor to the engine while RDMA uses it, as vhost-
- * net takes a tap's.
+ * Attaching the netdev's descriptor to the engine while RDMA uses it, as
+ * vhost-net takes a tap's.
  *
  * The net layer makes a system call for each frame, in the main loop, which
- * costs more than all the rest of the transport. Frames that are not RDMA's
- * come back to it from here. A netdev with a filter of the user's is never
- * lent, so that the filter sees everything.
+ * costs more than all the rest of the transport. The engine passes frames that
+ * are not RDMA's back to the net layer. A netdev with a filter of the user's is
+ * never attached, so that the filter sees every frame.
  *
- * The main loop calls it with the BQL, and the device lock guards `lent` too.
- * The engine and vCPUs pass frames with that lock, which may be shared.
+ * The main loop calls it with the BQL, and the device lock guards `attached`
+ * too. The engine and vCPUs pass frames with the device lock, which may be
+ * shared.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -23,7 +24,7 @@
 #include "pvrdma_pci_lock.h"
 #include "pvrdma_pci_netdev.h"
 
-/* It goes back once RDMA has left it alone for this long. */
+/* The descriptor is detached once RDMA has not used it for this long. */
 #define IDLE_MS 1000
 #define MAX_PASSED_BYTES (4U << 20)
 
@@ -35,7 +36,7 @@ struct PvrdmaNetdev {
     Notifier filter_added;
     bool wanted;
     bool attached;
-    bool nic_takes_checksums; /* the offloads that it has asked a tap for */
+    bool nic_takes_checksums; /* as the NIC has asked of a tap */
     bool nic_takes_tcp_segments;
     bool offloads_overridden;
 
@@ -55,7 +56,7 @@ static bool is_of_type(const PvrdmaNetdev *netdev, NetClientDriver type)
     return netdev->nc->info->type == type;
 }
 
-/* Returns whether the tap now gives UDP super-packets, and so takes them. */
+/* Returns whether the tap now gives UDP GSO frames, and so takes them. */
 static bool set_offloads(const PvrdmaNetdev *netdev, bool udp)
 {
     NetClientState *nc = netdev->nc;

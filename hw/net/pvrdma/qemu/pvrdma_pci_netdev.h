@@ -11,11 +11,11 @@
 PvrdmaNetdev *pvrdma_pci_netdev_new(PvrdmaPci *s, NetClientState *nc);
 void pvrdma_pci_netdev_free(PvrdmaNetdev *netdev);
 bool pvrdma_pci_netdev_is_attached(const PvrdmaNetdev *netdev);
-/* The netdev has carried RDMA, so its descriptor is worth lending. */
+/* The netdev has carried RDMA, so its descriptor is worth attaching. */
 void pvrdma_pci_netdev_attach_soon(PvrdmaNetdev *netdev);
 void pvrdma_pci_netdev_follow_offloads(PvrdmaNetdev *netdev, bool checksums,
                                        bool tcp_segments);
-/* With the lock. Returns false if the NIC's frame is to go the ordinary way. */
+/* With the lock. Returns false if the net layer is to send the NIC's frame. */
 bool pvrdma_pci_netdev_send(PvrdmaNetdev *netdev, const struct iovec *iov,
                             int count);
 bool pvrdma_pci_pass_frame(void *host, const uint8_t *frame, size_t len);

@@ -75,7 +75,7 @@ static void add_flag(void *parent, const char *name, bool value)
 static const PvrdmaWriter writer = { add_object, add_list, add_text, add_number,
                                      add_flag };
 
-/* The visitor holds what every host says to the schema. */
+/* The visitor checks the answer, which all hosts share, against the schema. */
 RdmaInfo *pvrdma_pci_query(Object *object, bool with_qps)
 {
     PvrdmaPci *s = PVRDMA(object);
@@ -106,7 +106,7 @@ void pvrdma_pci_print(Object *object, GString *text)
     pvrdma_pci_unlock(s);
 }
 
-/* A rule can act at once, and leaving sends the interrupts for that. */
+/* A rule can act at once, and leaving sends the interrupts that it raises. */
 uint32_t pvrdma_pci_inject(Object *object, const char *const *words,
                            Error **errp)
 {

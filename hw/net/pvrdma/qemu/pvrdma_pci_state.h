@@ -1,11 +1,10 @@
 /*
- * The PVRDMA PCI function.
+ * The state of the PVRDMA PCI function.
  *
- * Its `lock` is the device lock that rdma_host.h asks for, and `sharing` lets
- * the data path share it. The big QEMU lock (BQL) is taken before it. The
- * device's threads never take the BQL: the main loop does what needs it.
- *
- * The files of this folder use it.
+ * `lock` is the device lock that rdma_host.h asks for, and `sharing` lets the
+ * data path share it. A thread takes the big QEMU lock (BQL) before the device
+ * lock. The device's threads never take the BQL: the main loop does the work
+ * that needs it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -37,7 +36,7 @@ struct PvrdmaPci {
     NotifierWithReturn migration_events;
     DeviceListener plugging;
     GRWLock waiters; /* read while a vCPU waits in the core without the lock */
-    PvrdmaIoeventfds *ioeventfds; /* NULL unless doorbells can be muted */
+    PvrdmaIoeventfds *ioeventfds; /* NULL without KVM, or with ibdev= */
     EventNotifier irqfds[PVRDMA_VECTOR_COUNT];
     int irqfd_routes[PVRDMA_VECTOR_COUNT];
     uint64_t interrupted_vcpus; /* by the last response, under TCG; by index */
@@ -55,7 +54,7 @@ struct PvrdmaPci {
      */
     bool behind_iommu;
     PvrdmaLink *link; /* NULL while there is no vmxnet3 with a netdev */
-    PvrdmaNetdev *netdev; /* the same */
+    PvrdmaNetdev *netdev; /* NULL when `link` is */
     RdmaLinkState link_state;
 
     MemoryRegion registers;
@@ -67,17 +66,17 @@ struct PvrdmaPci {
     Notifier machine_done;
 
     bool busy; /* between pvrdma_pci_enter and pvrdma_pci_leave */
-    bool took_bql; /* for that call, as the device is behind an IOMMU */
+    bool took_bql; /* in pvrdma_pci_enter, for an IOMMU */
     bool reset_due;
     bool unplugged;
-    unsigned frames_held; /* for the guest, since it stopped */
-    bool link_changed; /* since the core last heard */
+    unsigned frames_held; /* for the guest, since the VM stopped */
+    bool link_changed; /* and the core has not been told */
     bool carrier_changed;
     bool vectors_cancelled;
     uint32_t irqfd_vectors;
 
     /* Atomic. */
-    bool frames_due; /* a thread without the BQL could not send them */
+    bool frames_due; /* a thread had frames to send, but no BQL */
     uint32_t raised_vectors;
 };
 
@@ -94,7 +93,7 @@ static inline PCIDevice *pvrdma_pci_first_function(PvrdmaPci *s)
     return pci_get_bus(pdev)->devices[PCI_DEVFN(PCI_SLOT(pdev->devfn), 0)];
 }
 
-/* The core sees every access to a BAR as it was made, and counts wrong ones. */
+/* QEMU passes on each access unchanged, so that the core can count bad ones. */
 #define PVRDMA_ANY_ACCESS \
     { \
         .min_access_size = 1, .max_access_size = 8, .unaligned = true \

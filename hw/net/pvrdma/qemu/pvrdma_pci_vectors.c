@@ -1,9 +1,8 @@
 /*
- * Sending interrupts: under KVM by irqfd, from any thread, and otherwise
- * through MSI-X with the BQL.
+ * Setting up irqfds under KVM, and holding a vCPU until the guest has taken a
+ * response's interrupt.
  *
- * Threads that leave the device call it with the device lock. QEMU's notifiers
- * come with the BQL, and take that lock.
+ * vCPUs and QEMU's notifiers call it with the BQL. It takes the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -43,7 +42,9 @@ static void sleep_without_bql(unsigned us)
     bql_lock();
 }
 
-/* Until it halts, or has run for long enough since it took its interrupts. */
+/*
+ * Waits until the vCPU halts, or has run long enough with its interrupts taken.
+ */
 static void await_handler(int cpu_index, int64_t deadline)
 {
     int64_t taken_at = 0;
@@ -84,7 +85,7 @@ void pvrdma_pci_deliver_response(PvrdmaPci *s)
     if (!await_response(s) || !CPU_NEXT(first_cpu)) {
         return;
     }
-    /* KVM keeps its vCPUs' interrupts to itself. */
+    /* Under KVM, QEMU cannot see whether a vCPU has taken an interrupt. */
     if (!tcg_enabled()) {
         sleep_without_bql(PVRDMA_INTERRUPT_US);
         return;
@@ -116,7 +117,7 @@ static void vector_masked(PCIDevice *pdev, unsigned vector)
     }
 }
 
-/* So does one for which there is no route or descriptor. */
+/* Without a route or a descriptor, the vector keeps going through MSI-X. */
 static int vector_unmasked(PCIDevice *pdev, unsigned vector,
                            MSIMessage message G_GNUC_UNUSED)
 {

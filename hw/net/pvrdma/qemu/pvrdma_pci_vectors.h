@@ -11,8 +11,8 @@
 /* Under KVM, and only while the VM runs. */
 void pvrdma_pci_use_irqfds(PvrdmaPci *s, bool use);
 /*
- * Holds the vCPU that has written a command until the guest has its response;
- * see pvrdma_await_response. It lets go of the BQL meanwhile.
+ * Holds the vCPU that has written a command until the guest has the response;
+ * see pvrdma_await_response. Releases the BQL meanwhile.
  */
 void pvrdma_pci_deliver_response(PvrdmaPci *s);
 

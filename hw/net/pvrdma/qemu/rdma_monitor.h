@@ -20,7 +20,9 @@ typedef struct RdmaAdapterClass {
     void (*print)(Object *device, GString *text);
     /* The words are a fault's name, then KEY=VALUE. Returns 0 on failure. */
     uint32_t (*inject)(Object *device, const char *const *words, Error **errp);
-    /* That rule, or with 0 all. Returns false if there is none such. */
+    /*
+     * Clears one rule, or with 0 all. Returns false if there is no such rule.
+     */
     bool (*clear_faults)(Object *device, uint32_t rule);
     RdmaFaultInfoList *(*query_faults)(Object *device);
 } RdmaAdapterClass;
