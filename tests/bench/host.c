@@ -7,6 +7,7 @@
  */
 #include "bench.h"
 #include "hw/rdma/soft/shm/shm_peers.h"
+#include "hw/rdma/soft/soft_state.h"
 #include "qemu_glue.h"
 
 static const RdmaHostOps *qemu_ops;
@@ -135,6 +136,6 @@ void host_add_silent_peers(SimNode *node, int count)
             peer->readers[lane].memory = memory++;
         }
         g_assert_true(
-            rdma_soft_add_peer((SoftBackend *)sim_device(node)->backend, peer));
+            rdma_soft_add_peer(&rdma_soft_of(sim_device(node))->shm, peer));
     }
 }

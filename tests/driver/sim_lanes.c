@@ -5,6 +5,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "hw/rdma/soft/shm/shm_peers.h"
+#include "hw/rdma/soft/soft_serve.h"
 #include "sim_internal.h"
 
 void sim_join_lanes(Sim *sim)
@@ -28,7 +29,7 @@ void sim_join_lanes(Sim *sim)
         peer->ram[0] = (struct iovec){ other->ram, SIM_RAM_BYTES };
         peer->ram_files = memory[!i][FABRIC_BULK].ram_files = peer->copies_once;
         g_assert_true(
-            rdma_soft_add_peer((SoftBackend *)sim_device(node)->backend, peer));
+            rdma_soft_add_peer(&rdma_soft_of(sim_device(node))->shm, peer));
     }
 }
 
@@ -36,7 +37,7 @@ void sim_leave_lanes(Sim *sim)
 {
     for (int i = 0; i < 2 && sim->nodes[i].lanes; i++) {
         rdma_soft_drain_peer(sim->nodes[i].lanes->link);
-        rdma_soft_remove_peer(sim->nodes[i].lanes->link);
+        rdma_soft_remove_peer(sim->nodes[i].lanes);
     }
     for (int i = 0; i < 2 && sim->nodes[i].lanes; i++) {
         g_aligned_free(sim->nodes[i].lanes->writers[0].memory);

@@ -8,8 +8,8 @@
 #include <sys/mman.h>
 
 #include "hw/rdma/core/engine/rdma_polling.h"
-#include "hw/rdma/soft/shm/shm_codec.h"
 #include "hw/rdma/soft/shm/shm_peers.h"
+#include "hw/rdma/soft/soft_serve.h"
 #include "sim_internal.h"
 
 struct SimRings {
@@ -42,8 +42,8 @@ void sim_join(SimNode *node)
     }
     rings->peer.notify_fd = -1;
     memcpy(rings->peer.mac, sim_other(node)->link.mac, RDMA_MAC_BYTES);
-    g_assert_true(rdma_soft_add_peer((SoftBackend *)sim_device(node)->backend,
-                                     &rings->peer));
+    g_assert_true(
+        rdma_soft_add_peer(&rdma_soft_of(sim_device(node))->shm, &rings->peer));
 }
 
 void sim_leave(SimNode *node)
@@ -52,7 +52,7 @@ void sim_leave(SimNode *node)
 
     if (rings) {
         rdma_soft_drain_peer(rings->peer.link);
-        rdma_soft_remove_peer(rings->peer.link);
+        rdma_soft_remove_peer(&rings->peer);
         g_aligned_free(rings->from_device->memory);
         g_aligned_free(rings->to_device->memory);
     }

@@ -82,7 +82,7 @@ static void greet(FuzzInput *in, int fd, Fabric *fabric)
         close(rings[i]);
     }
     rdma_fabric_lock(fabric);
-    rdma_polling_host_turn(((RdmaBackend *)fabric->owner)->dev);
+    rdma_polling_host_turn(((SoftShm *)fabric->owner)->dev);
     rdma_fabric_unlock(fabric);
     serve(fabric);
 }
@@ -109,7 +109,7 @@ void fuzz_greeting(FuzzInput *in)
     sim_properties.copies_once[0] = true;
     sim = sim_new(&sim_real_world, 0, NULL, directory);
     sim_properties.copies_once[0] = false;
-    fabric = ((SoftBackend *)sim_device(&sim->nodes[0])->backend)->fabric;
+    fabric = rdma_soft_of(sim_device(&sim->nodes[0]))->shm.fabric;
     g_mutex_unlock(&sim->lock);
     rdma_engine_stop(sim_device(&sim->nodes[0])->engine);
     g_mutex_lock(&sim->lock);

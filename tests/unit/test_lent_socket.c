@@ -7,6 +7,7 @@
 
 #include "fixture.h"
 #include "hw/rdma/roce/roce_offload.h"
+#include "hw/rdma/soft/eth/eth_socket.h"
 #include "hw/rdma/soft/soft_state.h"
 
 #define TEST_GROUP "lent_socket"
@@ -249,7 +250,7 @@ NETDEV_TEST(rules_reach_each_packet_on_a_tap)
 #define RACES 20000
 
 typedef struct Race {
-    SoftBackend *soft;
+    SoftEth *eth;
     int arrivals; /* atomic */
 } Race;
 
@@ -270,7 +271,7 @@ static void *park_each_time(void *opaque)
 
     for (int i = 0; i < RACES; i++) {
         meet(race, 2 * i + 1);
-        rdma_soft_socket_enable_notify(race->soft, true);
+        rdma_soft_socket_enable_notify(race->eth, true);
         meet(race, 2 * i + 2);
     }
     return NULL;
@@ -281,8 +282,8 @@ NETDEV_TEST(stays_active_for_a_sender_that_comes_while_it_is_parked)
 {
     int ends[2];
     Pair *p = lend(stream, (Setup){ 0 }, ends);
-    Race race = { (SoftBackend *)sim_device(p->a.node)->backend, 0 };
-    SoftLink *link = &race.soft->netdev;
+    Race race = { &rdma_soft_of(sim_device(p->a.node))->eth, 0 };
+    SoftLink *link = &race.eth->link;
     GThread *engine = g_thread_new("engine", park_each_time, &race);
 
     for (int i = 0; i < RACES; i++) {
@@ -293,7 +294,7 @@ NETDEV_TEST(stays_active_for_a_sender_that_comes_while_it_is_parked)
         RDMA_STORE(link->senders, 1);
         link->ops->activate(link);
         meet(&race, 2 * i + 2);
-        g_assert_true(race.soft->socket.active);
+        g_assert_true(race.eth->socket.active);
         RDMA_STORE(link->senders, 0);
     }
     g_thread_join(engine);

@@ -12,27 +12,30 @@
 #include "hw/rdma/core/engine/rdma_engine.h"
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/fabric/fabric.h"
 #include "hw/rdma/soft/eth/eth_netdev.h"
-#include "hw/rdma/soft/eth/eth_pause.h"
-#include "hw/rdma/soft/rc/rc_completer.h"
+#include "hw/rdma/soft/eth/eth_socket.h"
+#include "hw/rdma/soft/rc/rc_causes.h"
 #include "hw/rdma/soft/rc/rc_congestion.h"
 #include "hw/rdma/soft/rc/rc_path.h"
 #include "hw/rdma/soft/rc/rc_probe.h"
 #include "hw/rdma/soft/rc/rc_replies.h"
-#include "hw/rdma/soft/rc/rc_requester.h"
 #include "hw/rdma/soft/rc/rc_retry.h"
-#include "hw/rdma/soft/shm/shm_loopback.h"
+#include "hw/rdma/soft/rc/rc_timeout.h"
+#include "hw/rdma/soft/rc/rc_wake.h"
 #include "hw/rdma/soft/shm/shm_peers.h"
 #include "hw/rdma/soft/shm/shm_zero_copy.h"
-#include "soft_causes.h"
+#include "soft_datagram.h"
 #include "soft_faults.h"
-#include "soft_qp.h"
+#include "soft_loopback.h"
+#include "soft_pause.h"
+#include "soft_receive.h"
+#include "soft_route.h"
 #include "soft_saved.h"
 #include "soft_scheduler.h"
 #include "soft_serve.h"
-#include "soft_state.h"
 
 #define LOWEST_QPN 0x11
 #define MULTICAST_QPN RDMA_QPN_MASK
@@ -44,8 +47,14 @@ static SoftBackend *to_soft(RdmaBackend *backend)
 
 static void soft_start(RdmaBackend *backend)
 {
-    if (to_soft(backend)->fabric) {
-        rdma_fabric_start(to_soft(backend)->fabric,
+    SoftBackend *soft = to_soft(backend);
+    SoftLink *netdev = &soft->eth.link;
+
+    soft->loopback.dev = netdev->dev = backend->dev;
+    soft->eth.interfaces.dev = soft->shm.dev = backend->dev;
+    rdma_timer_init(&netdev->stall.timer, NULL, rdma_soft_check_stall, netdev);
+    if (soft->shm.fabric) {
+        rdma_fabric_start(soft->shm.fabric,
                           rdma_engine_epoll(backend->dev->engine));
     }
 }
@@ -54,7 +63,7 @@ static void soft_destroy(RdmaBackend *backend)
 {
     SoftBackend *soft = to_soft(backend);
 
-    rdma_fabric_free(soft->fabric);
+    rdma_fabric_free(soft->shm.fabric);
     g_hash_table_unref(soft->paths);
     g_free(soft);
 }
@@ -75,7 +84,9 @@ static void init_transport(SoftQp *sqp)
     SoftRequester *req = &sqp->requester;
     RdmaLock *lock = &sqp->qp->lock;
 
-    req->sender.sqp = sqp->responder.sender.sqp = sqp;
+    req->sender.qp = sqp->responder.sender.qp = sqp->qp;
+    req->sender.segment_loss = sqp->responder.sender.segment_loss =
+        sqp->segment_loss;
     req->sender.sends =
         sqp->qp->type == RDMA_QP_RC ? SOFT_REQUESTS : SOFT_DATAGRAMS;
     sqp->responder.sender.sends = SOFT_REPLIES;
@@ -98,11 +109,12 @@ static void init_transport(SoftQp *sqp)
 /* A sender that still waits somewhere will turn out to have nothing. */
 static void reset_transport(SoftQp *sqp)
 {
-    sqp->link = &sqp->soft->loopback;
+    sqp->link = &rdma_soft_of(sqp->qp->dev)->loopback;
     memset(&sqp->requester, 0, offsetof(SoftRequester, sender));
     memset(&sqp->responder, 0, offsetof(SoftResponder, sender));
     memset(&sqp->congestion, 0, offsetof(SoftCongestion, pause));
     sqp->requester.window = SOFT_MAX_WINDOW;
+    sqp->responder.sender.acks_long_message = false;
     sqp->flight.has_turn = false;
     rdma_soft_forget_answers(sqp);
 }
@@ -115,31 +127,32 @@ static int soft_create_qp(RdmaBackend *backend, RdmaQp *qp)
         return ENOMEM;
     }
     sqp->qp = qp;
-    sqp->soft = to_soft(backend);
+    sqp->links = &to_soft(backend)->links;
     init_transport(sqp);
     reset_transport(sqp);
     qp->backend = sqp;
     if (!qp->number) {
-        qp->number = next_qpn(sqp->soft);
+        qp->number = next_qpn(to_soft(backend));
     }
     return 0;
 }
 
 static int soft_modify_qp(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
 {
+    SoftBackend *soft = rdma_soft_of(qp->dev);
     SoftQp *sqp = qp->backend;
     SoftRequester *req = &sqp->requester;
 
     if (mask & RDMA_ATTR_ROUTE) {
-        if (!rdma_soft_join_path(sqp, &attr->route.dgid)) {
+        if (!rdma_soft_join_path(soft->paths, sqp, &attr->route.dgid)) {
             return ENOMEM;
         }
         sqp->lost_address = false;
-        rdma_soft_follow_port(sqp->soft);
-        rdma_soft_set_link(sqp, rdma_soft_link_to(sqp->soft, &attr->route));
+        rdma_soft_follow_port(&soft->shm);
+        rdma_soft_set_link(sqp, rdma_soft_link_to(soft, &attr->route));
     } else if (qp->type != RDMA_QP_RC) {
         /* From before a reset, it may still wait for a link that is full. */
-        rdma_soft_set_link(sqp, &sqp->soft->loopback);
+        rdma_soft_set_link(sqp, &soft->loopback);
     }
     if (mask & RDMA_ATTR_RQ_PSN) {
         sqp->responder.expected = roce_first_sequence(attr->rq_psn);
@@ -152,30 +165,13 @@ static int soft_modify_qp(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
     return 0;
 }
 
-/*
- * A program may close its QP the moment that it sees the last receive. The ACK
- * for that must still go, or the peer's send would fail.
- */
-static void send_final_ack(SoftQp *sqp)
-{
-    SoftResponder *resp = &sqp->responder;
-
-    resp->ack_due |= resp->ack_delayed;
-    if (sqp->qp->dev->active && resp->ack_due) {
-        resp->reply_cursor = resp->reply_count;
-        resp->nak_due = resp->extra_acks = sqp->flight.probes_due = 0;
-        resp->failing = sqp->congestion.cnp_due = false;
-        rdma_soft_send_final_ack(&resp->sender);
-    }
-}
-
 static void soft_stop_qp(RdmaQp *qp)
 {
     RdmaTimerQueue *timers = &qp->dev->timers;
     SoftQp *sqp = qp->backend;
 
-    send_final_ack(sqp);
-    rdma_soft_revoke_qp(sqp);
+    rdma_soft_send_final_ack(sqp);
+    rdma_soft_revoke_qp(sqp->link, sqp->qp);
     rdma_timer_remove(timers, &sqp->requester.timer);
     rdma_timer_remove(timers, &sqp->requester.resume);
     rdma_timer_remove(timers, &sqp->responder.delayed_ack);
@@ -191,25 +187,15 @@ static void soft_destroy_qp(RdmaQp *qp)
 {
     SoftQp *sqp = qp->backend;
 
-    rdma_soft_leave_path(sqp);
+    rdma_soft_leave_path(rdma_soft_of(qp->dev)->paths, sqp);
     rdma_soft_dequeue(&sqp->requester.sender);
     rdma_soft_dequeue(&sqp->responder.sender);
     g_free(sqp);
 }
 
-/* The posting vCPU sends the first packets itself: no thread has to wake. */
-static RDMA_FLATTEN void soft_kick_send(RdmaQp *qp)
-{
-    SoftQp *sqp = qp->backend;
-
-    if (!rdma_soft_send_short(sqp)) {
-        rdma_soft_kick(&sqp->requester.sender);
-    }
-}
-
 static void soft_kicked(RdmaBackend *backend)
 {
-    SoftPollRound *round = rdma_soft_this_round(to_soft(backend));
+    SoftPollRound *round = rdma_soft_this_round(&to_soft(backend)->links);
 
     if (round->open) {
         rdma_soft_end_round(round);
@@ -221,13 +207,13 @@ static void soft_run(RdmaBackend *backend)
 {
     SoftBackend *soft = to_soft(backend);
 
-    if (!soft->socket.attached && rdma_soft_has_senders(&soft->netdev)) {
-        SoftPollRound *round = rdma_soft_begin_round(soft);
+    if (!soft->eth.socket.attached && rdma_soft_has_senders(&soft->eth.link)) {
+        SoftPollRound *round = rdma_soft_begin_round(&soft->links);
 
-        rdma_soft_run_link(round, &soft->netdev);
+        rdma_soft_run_link(round, &soft->eth.link);
         rdma_soft_end_round(round);
-        if (rdma_soft_has_senders(&soft->netdev)) {
-            soft->netdev.ops->activate(&soft->netdev);
+        if (rdma_soft_has_senders(&soft->eth.link)) {
+            soft->eth.link.ops->activate(&soft->eth.link);
         }
     }
 }
@@ -248,11 +234,11 @@ static void soft_state_changed(RdmaBackend *backend)
 {
     SoftBackend *soft = to_soft(backend);
 
-    rdma_soft_follow_port(soft);
+    rdma_soft_follow_port(&soft->shm);
     if (soft->was_paused && !backend->dev->paused) {
         follow_addresses(soft);
         rdma_soft_restart(soft);
-        soft->netdev.ops->activate(&soft->netdev);
+        soft->eth.link.ops->activate(&soft->eth.link);
     }
     soft->was_paused = backend->dev->paused;
 }
@@ -265,15 +251,42 @@ static void soft_gids_changed(RdmaBackend *backend,
     soft_state_changed(backend);
 }
 
-static bool soft_receive_frame(RdmaBackend *backend, const uint8_t *frame,
-                               size_t len)
+static void soft_destroy_mr(RdmaMr *mr)
 {
-    return rdma_soft_receive_frame(to_soft(backend), frame, len);
+    rdma_soft_revoke_key(&rdma_soft_of(mr->pd->context->dev)->shm, mr->key);
+}
+
+static void soft_ram_changed(RdmaBackend *backend)
+{
+    rdma_soft_follow_ram(&to_soft(backend)->shm);
+}
+
+static bool soft_send_ethernet(RdmaBackend *backend, const struct iovec *iov,
+                               int count)
+{
+    return rdma_soft_send_ethernet(&to_soft(backend)->eth, iov, count);
+}
+
+static void soft_see_ethernet(RdmaBackend *backend, const uint8_t *frame,
+                              size_t len)
+{
+    rdma_soft_see_ethernet(&to_soft(backend)->eth.interfaces, frame, len);
+}
+
+static bool soft_attach_socket(RdmaBackend *backend,
+                               const RdmaSocketConfig *config)
+{
+    return rdma_soft_attach_socket(&to_soft(backend)->eth, config);
+}
+
+static GBytes *soft_detach_socket(RdmaBackend *backend, bool force)
+{
+    return rdma_soft_detach_socket(&to_soft(backend)->eth, force);
 }
 
 static void soft_link_ready(RdmaBackend *backend)
 {
-    to_soft(backend)->netdev_full = false;
+    to_soft(backend)->eth.host_full = false;
     backend->dev->host_ops->schedule(backend->dev->host);
 }
 
@@ -286,9 +299,9 @@ static RdmaQpTransportInfo soft_describe_qp(const RdmaQp *qp)
         return (RdmaQpTransportInfo){ 0 };
     }
     return (RdmaQpTransportInfo){
-        .link = sqp->link == &sqp->soft->netdev   ? RDMA_LINK_NETDEV :
-                sqp->link == &sqp->soft->loopback ? RDMA_LINK_LOOPBACK :
-                                                    RDMA_LINK_FABRIC,
+        .link = sqp->link->ops->lossy ? RDMA_LINK_NETDEV :
+                sqp->link->bulk       ? RDMA_LINK_FABRIC :
+                                        RDMA_LINK_LOOPBACK,
         .has_psns = true,
         .unacked_psn = req->unacked & RDMA_PSN_MASK,
         .send_psn = req->unsent & RDMA_PSN_MASK,
@@ -303,29 +316,34 @@ static const RdmaBackendOps soft_ops = {
     .destroy = soft_destroy,
     .bind_gid = soft_gids_changed,
     .unbind_gid = soft_gids_changed,
-    .destroy_mr = rdma_soft_revoke_key,
+    .destroy_mr = soft_destroy_mr,
     .create_qp = soft_create_qp,
     .modify_qp = soft_modify_qp,
     .stop_qp = soft_stop_qp,
     .destroy_qp = soft_destroy_qp,
-    .kick_send = soft_kick_send,
+    .kick_send = rdma_soft_kick_send,
     .kicked = soft_kicked,
     .run = soft_run,
     .serve = rdma_soft_serve,
     .enable_notify = rdma_soft_enable_notify,
-    .send_ethernet = rdma_soft_send_ethernet,
-    .see_ethernet = rdma_soft_see_ethernet,
+    .send_ethernet = soft_send_ethernet,
+    .see_ethernet = soft_see_ethernet,
     .state_changed = soft_state_changed,
-    .receive_frame = soft_receive_frame,
+    .receive_frame = rdma_soft_receive_frame,
     .receive_packet = rdma_soft_receive_packet,
     .link_ready = soft_link_ready,
-    .attach_socket = rdma_soft_attach_socket,
-    .detach_socket = rdma_soft_detach_socket,
-    .ram_changed = rdma_soft_follow_ram,
+    .attach_socket = soft_attach_socket,
+    .detach_socket = soft_detach_socket,
+    .ram_changed = soft_ram_changed,
     .describe_qp = soft_describe_qp,
     .explain_wait = rdma_soft_explain_wait,
     .serialize = rdma_soft_serialize,
     .serialize_qp = rdma_soft_serialize_qp,
+};
+
+static const SoftShmOps shm_ops = {
+    .peers_changed = rdma_soft_choose_links,
+    .drain = rdma_soft_drain_peer,
 };
 
 RdmaBackend *rdma_soft_new(RdmaFabricConfig fabric, char **error)
@@ -334,15 +352,18 @@ RdmaBackend *rdma_soft_new(RdmaFabricConfig fabric, char **error)
 
     soft->base.ops = &soft_ops;
     soft->last_qpn = LOWEST_QPN - 1;
-    soft->netdev = (SoftLink){ .ops = &rdma_soft_netdev_ops, .soft = soft };
-    soft->loopback = (SoftLink){ .ops = &rdma_soft_loopback_ops, .soft = soft };
-    soft->copies_once = fabric.copies_once || fabric.in_group;
-    soft->in_group = fabric.in_group;
+    soft->eth.link.ops = &rdma_soft_netdev_ops;
+    soft->loopback.ops = &rdma_soft_loopback_ops;
+    soft->shm.ops = &shm_ops;
+    soft->eth.link.links = soft->loopback.links = soft->shm.links =
+        &soft->links;
+    soft->shm.copies_once = fabric.copies_once || fabric.in_group;
+    soft->shm.in_group = fabric.in_group;
     soft->paths = g_hash_table_new(rdma_gid_hash, rdma_gid_keys_equal);
-    rdma_soft_stall_init(soft);
+
     if ((fabric.directory || fabric.in_group) &&
-        !(soft->fabric =
-              rdma_fabric_new(&fabric, &rdma_soft_fabric_ops, soft, error))) {
+        !(soft->shm.fabric = rdma_fabric_new(&fabric, &rdma_soft_fabric_ops,
+                                             &soft->shm, error))) {
         soft_destroy(&soft->base);
         return NULL;
     }

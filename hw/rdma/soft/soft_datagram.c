@@ -11,10 +11,11 @@
 #include "hw/rdma/core/rdma_datagram.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "hw/rdma/diag/rdma_injection.h"
-#include "soft_causes.h"
-#include "soft_qp.h"
-#include "soft_scheduler.h"
-#include "soft_state.h"
+#include "hw/rdma/soft/link/link_causes.h"
+#include "hw/rdma/soft/rc/rc_path.h"
+#include "hw/rdma/soft/rc/rc_timeout.h"
+#include "hw/rdma/soft/rc/rc_wake.h"
+#include "soft_route.h"
 
 RDMA_APART RDMA_FLATTEN bool rdma_soft_next_datagram(SoftQp *sqp,
                                                      SoftOutput *out)
@@ -31,7 +32,7 @@ RDMA_APART RDMA_FLATTEN bool rdma_soft_next_datagram(SoftQp *sqp,
         rdma_qp_complete_send(qp, wr->status);
         return false;
     }
-    out->link = rdma_soft_link_to(sqp->soft, &wr->ud.route);
+    out->link = rdma_soft_link_to(rdma_soft_of(sqp->qp->dev), &wr->ud.route);
     out->datagram_route = wr->ud.route;
     out->route = &out->datagram_route;
     pkt->kind = ROCE_DATAGRAM;
@@ -43,10 +44,11 @@ RDMA_APART RDMA_FLATTEN bool rdma_soft_next_datagram(SoftQp *sqp,
     pkt->qkey = wr->ud.qkey;
     pkt->length = wr->data.length;
     if (!rdma_soft_reserve(out)) {
-        if (out->link->ops->lossy && rdma_soft_drop_if_stalled(sqp)) {
+        if (rdma_soft_has_stalled_for(out->link, SOFT_DATAGRAM_LIFETIME_NS)) {
+            rdma_soft_note(sqp, RDMA_STAT_tx_drop_link_stalled, 0);
             rdma_qp_complete_send(qp, RDMA_STATUS_OK);
             /* The next may be for another link. */
-            out->link = &sqp->soft->loopback;
+            out->link = &rdma_soft_of(sqp->qp->dev)->loopback;
         } else {
             req->current = wr;
         }
@@ -87,5 +89,30 @@ void rdma_soft_receive_datagram(SoftQp *sqp, const RocePacket *pkt)
                                    pkt->length);
         }
         rdma_datagram_receive(sqp->qp, pkt->ip_header, pkt->payload, wc);
+    }
+}
+
+/* A sender that waits for a stalled netdev runs again, to drop its datagram. */
+RDMA_COLD void rdma_soft_datagram_timer_expired(void *opaque)
+{
+    SoftQp *sqp = opaque;
+    SoftBackend *soft = rdma_soft_of(sqp->qp->dev);
+    SoftSender *sender = &sqp->requester.sender;
+    SoftLink *link = sender->link;
+    bool queued = false;
+
+    if (!rdma_soft_has_stalled_for(&soft->eth.link,
+                                   SOFT_DATAGRAM_LIFETIME_NS)) {
+        rdma_soft_time_waiter(sqp);
+    } else if (link) {
+        rdma_lock(&link->lock);
+        queued = sender->queue;
+        if (queued) {
+            rdma_soft_dequeue(sender);
+        }
+        rdma_unlock(&link->lock);
+    }
+    if (queued) {
+        rdma_soft_enqueue(sender, &soft->loopback, false, false);
     }
 }

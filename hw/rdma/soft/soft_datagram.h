@@ -9,9 +9,10 @@
 #ifndef SOFT_DATAGRAM_H
 #define SOFT_DATAGRAM_H
 
-#include "soft_link.h"
+#include "hw/rdma/soft/rc/rc_qp.h"
 
 bool rdma_soft_next_datagram(SoftQp *sqp, SoftOutput *out);
 void rdma_soft_receive_datagram(SoftQp *sqp, const RocePacket *pkt);
+void rdma_soft_datagram_timer_expired(void *opaque);
 
 #endif

@@ -9,14 +9,11 @@
 
 #include "hw/rdma/core/rdma_qp.h"
 #include "hw/rdma/diag/rdma_causes.h"
+#include "hw/rdma/soft/link/link_causes.h"
 #include "hw/rdma/soft/rc/rc_completer.h"
 #include "hw/rdma/soft/rc/rc_congestion.h"
 #include "hw/rdma/soft/rc/rc_responder.h"
-#include "hw/rdma/trace.h"
-#include "soft_causes.h"
 #include "soft_datagram.h"
-#include "soft_faults.h"
-#include "soft_qp.h"
 
 #define PKEY_PARTITION_MASK 0x7fff
 
@@ -100,68 +97,4 @@ void rdma_soft_check_and_deliver(RdmaQp *qp, RocePacket *pkt,
                                "the QP is of type %s",
                                qp->type == RDMA_QP_RC ? "RC" : "UD");
     }
-}
-
-void rdma_soft_deliver_to(RdmaDevice *dev, RdmaQp *qp, RocePacket *pkt,
-                          const RdmaRoute *route)
-{
-    trace_rdma_soft_receive(pkt->dest_qpn, pkt->opcode, pkt->psn, pkt->length);
-    if (!qp) {
-        rdma_stats_note(dev, RDMA_STAT_rx_drop_no_qp, pkt->dest_qpn, pkt->psn);
-        rdma_soft_note_no_qp(dev, pkt);
-    } else if (rdma_soft_has_packet_faults(dev)) {
-        rdma_soft_deliver_with_faults(qp->backend, pkt, route);
-    } else {
-        rdma_soft_check_and_deliver(qp, pkt, route);
-    }
-}
-
-void rdma_soft_deliver(RdmaDevice *dev, RocePacket *pkt, const RdmaRoute *route)
-{
-    RdmaQp *qp = rdma_qp_find(dev, pkt->dest_qpn);
-
-    if (qp) {
-        rdma_lock(&qp->lock);
-    }
-    rdma_soft_deliver_to(dev, qp, pkt, route);
-    if (qp) {
-        rdma_unlock(&qp->lock);
-    }
-}
-
-bool rdma_soft_deliver_short(RdmaDevice *dev, const RocePacket *pkt)
-{
-    RdmaQp *qp = rdma_qp_find(dev, pkt->dest_qpn);
-    bool done;
-
-    if (!qp || qp->type != RDMA_QP_RC || pkt->pkey != RDMA_DEFAULT_PKEY ||
-        pkt->packets != 1 || pkt->payload.revoked ||
-        G_UNLIKELY(dev->faults.active)) {
-        return false;
-    }
-    rdma_lock(&qp->lock);
-    done =
-        (qp->attr.state == RDMA_QP_RTS ||
-         (qp->attr.state == RDMA_QP_RTR && qp->established)) &&
-        rdma_soft_is_from_peer(qp, pkt) &&
-        !((SoftQp *)qp->backend)->lost_address &&
-        (pkt->kind == ROCE_ACK ? rdma_soft_receive_plain_ack(qp->backend, pkt) :
-                                 rdma_soft_receive_fast(qp->backend, pkt));
-    rdma_unlock(&qp->lock);
-    if (done) {
-        trace_rdma_soft_receive(pkt->dest_qpn, pkt->opcode, pkt->psn,
-                                pkt->length);
-    }
-    return done;
-}
-
-RDMA_COLD bool rdma_soft_drop_if_revoked(const SoftQp *sqp,
-                                         const RocePacket *pkt)
-{
-    bool revoked = rdma_reader_is_revoked(&pkt->payload);
-
-    if (revoked) {
-        rdma_soft_note(sqp, RDMA_STAT_rx_drop_revoked, pkt->psn);
-    }
-    return revoked;
 }

@@ -11,10 +11,9 @@
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_cm_message.h"
 #include "hw/rdma/soft/rc/rc_congestion.h"
-#include "soft_causes.h"
+#include "hw/rdma/soft/rc/rc_wake.h"
 #include "soft_deliver.h"
-#include "soft_scheduler.h"
-#include "soft_state.h"
+#include "soft_route.h"
 
 /* For all QPs. Past it a packet is lost instead. */
 #define MOST_KEPT 4096
@@ -76,7 +75,8 @@ static void await(SoftQp *sqp, int64_t until)
 
 static void free_kept(SoftQp *sqp, KeptPacket *kept)
 {
-    __atomic_sub_fetch(&sqp->soft->kept_packets, 1, __ATOMIC_RELAXED);
+    __atomic_sub_fetch(&rdma_soft_of(sqp->qp->dev)->kept_packets, 1,
+                       __ATOMIC_RELAXED);
     g_free(kept);
 }
 
@@ -97,8 +97,8 @@ static void keep(SoftQp *sqp, const RocePacket *pkt, RdmaReader payload,
                  RdmaDirection direction)
 {
     KeptPacket *kept =
-        __atomic_add_fetch(&sqp->soft->kept_packets, 1, __ATOMIC_RELAXED) <=
-                    MOST_KEPT &&
+        __atomic_add_fetch(&rdma_soft_of(sqp->qp->dev)->kept_packets, 1,
+                           __ATOMIC_RELAXED) <= MOST_KEPT &&
                 pkt->length <= RDMA_MAX_MTU ?
             rdma_budget_allocate(sqp->qp->dev, sizeof(*kept) + pkt->length) :
             NULL;
@@ -230,7 +230,7 @@ RDMA_COLD bool rdma_soft_send_kept(SoftQp *sqp, SoftOutput *out)
     out->pkt = kept->pkt;
     out->datagram_route = kept->route;
     out->route = &out->datagram_route;
-    out->link = rdma_soft_link_to(sqp->soft, out->route);
+    out->link = rdma_soft_link_to(rdma_soft_of(sqp->qp->dev), out->route);
     if (rdma_soft_reserve(out)) {
         g_queue_pop_head(&sqp->to_send);
         if (kept->pkt.length) {
@@ -252,7 +252,7 @@ void rdma_soft_kept_timer_expired(void *opaque)
         g_queue_pop_head(&sqp->kept);
         if (kept->direction == RDMA_OUTGOING) {
             g_queue_push_tail(&sqp->to_send, kept);
-            rdma_soft_wake(&sqp->responder.sender, false);
+            rdma_soft_wake(sqp, &sqp->responder.sender, false);
         } else {
             rdma_soft_check_and_deliver(sqp->qp, &kept->pkt,
                                         kept->has_route ? &kept->route : NULL);
@@ -273,18 +273,4 @@ void rdma_soft_drop_kept(SoftQp *sqp)
            (kept = g_queue_pop_head(&sqp->to_send))) {
         free_kept(sqp, kept);
     }
-}
-
-RDMA_COLD bool rdma_soft_injects_rnr(SoftQp *sqp, const RocePacket *pkt)
-{
-    const RdmaFaultRule *rule = rdma_faults_fire(
-        sqp->qp->dev,
-        &(RdmaOccasion){ RDMA_BIT(RDMA_FAULT_RNR), sqp->qp, &pkt->sgid,
-                         operation_of(pkt), .size = pkt->length });
-
-    if (rule) {
-        rdma_soft_note_refusal(sqp->qp, pkt, RDMA_STATUS_RNR_RETRY_EXCEEDED,
-                               "injected by rule %u", rule->number);
-    }
-    return rule;
 }

@@ -12,13 +12,7 @@
 #ifndef SOFT_FAULTS_H
 #define SOFT_FAULTS_H
 
-#include "hw/rdma/diag/rdma_faults.h"
-#include "soft_qp.h"
-
-static inline bool rdma_soft_has_packet_faults(const RdmaDevice *dev)
-{
-    return G_UNLIKELY(dev->faults.wanted & RDMA_PACKET_FAULTS);
-}
+#include "hw/rdma/soft/rc/rc_qp.h"
 
 /* In place of rdma_soft_check_and_deliver. */
 void rdma_soft_deliver_with_faults(SoftQp *sqp, RocePacket *pkt,
@@ -29,8 +23,6 @@ bool rdma_soft_intercept(SoftQp *sqp, SoftOutput *out);
 /* Returns false if none is due. Otherwise it has gone, or out->blocked is set.
  */
 bool rdma_soft_send_kept(SoftQp *sqp, SoftOutput *out);
-/* For the first packet that needs a receive. */
-bool rdma_soft_injects_rnr(SoftQp *sqp, const RocePacket *pkt);
 
 void rdma_soft_kept_timer_expired(void *opaque);
 void rdma_soft_drop_kept(SoftQp *sqp);

@@ -15,9 +15,7 @@
 #include "hw/rdma/core/rdma_work.h"
 #include "hw/rdma/soft/rc/rc_path.h"
 #include "hw/rdma/util/rdma_state_stream.h"
-#include "soft_qp.h"
-#include "soft_scheduler.h"
-#include "soft_state.h"
+#include "soft_route.h"
 
 #define MAX_PACKETS (RDMA_MAX_MESSAGE_BYTES / RDMA_MIN_MTU)
 
@@ -250,14 +248,15 @@ void rdma_soft_serialize_qp(RdmaQp *qp, RdmaStateStream *stream)
     }
     if (rdma_state_is_loading(stream) &&
         !rdma_state_check_allocation(
-            stream, rdma_soft_join_path(sqp, &qp->attr.route.dgid))) {
+            stream, rdma_soft_join_path(rdma_soft_of(qp->dev)->paths, sqp,
+                                        &qp->attr.route.dgid))) {
         return;
     }
     serialize_requester(sqp, stream);
     serialize_responder(sqp, stream);
     /* The peer would take new data for duplicates, and acknowledge it. */
     if (stream->rolling_back && !stream->error &&
-        !rdma_soft_is_loopback(sqp->soft, &qp->attr.route)) {
+        !rdma_soft_is_loopback(rdma_soft_of(qp->dev), &qp->attr.route)) {
         rdma_qp_abort(qp);
     }
 }
@@ -270,5 +269,5 @@ void rdma_soft_serialize(RdmaBackend *backend, RdmaStateStream *stream)
     RDMA_STATE_FIELD(stream, last_qpn, RDMA_QPN_MASK - 1);
     /* Going back in time, it counts on, so that old packets find no new QP. */
     soft->last_qpn = MAX(last_qpn, soft->last_qpn);
-    rdma_soft_serialize_interfaces(soft, stream);
+    rdma_soft_serialize_interfaces(&soft->eth.interfaces, stream);
 }

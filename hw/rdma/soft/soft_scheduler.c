@@ -13,251 +13,21 @@
  */
 #include "soft_scheduler.h"
 
-#include "hw/rdma/core/rdma_port.h"
-#include "hw/rdma/soft/rc/rc_path.h"
+#include "hw/rdma/core/rdma_work.h"
 #include "hw/rdma/soft/rc/rc_replies.h"
 #include "hw/rdma/soft/rc/rc_requester.h"
-#include "hw/rdma/soft/rc/rc_retry.h"
-#include "hw/rdma/soft/shm/shm_peers.h"
+#include "hw/rdma/soft/rc/rc_timeout.h"
+#include "hw/rdma/soft/rc/rc_wake.h"
 #include "hw/rdma/soft/shm/shm_ring.h"
-#include "hw/rdma/soft/shm/shm_zero_copy.h"
 #include "hw/rdma/trace.h"
 #include "soft_datagram.h"
 #include "soft_faults.h"
-#include "soft_state.h"
-
-/* For each link. These bound the time that one call takes. */
-#define PACKETS_PER_ROUND 64
-#define BYTES_PER_ROUND (256 * 1024)
-/* A copy of about a microsecond. */
-#define SHORT_BURST_BYTES (8U * 1024)
-
-void rdma_soft_renew_budget(SoftPollRound *round)
-{
-    round->packets_left = PACKETS_PER_ROUND;
-    round->bytes_left = BYTES_PER_ROUND;
-}
-
-bool rdma_soft_has_budget(const SoftPollRound *round)
-{
-    return round->packets_left > 0 && round->bytes_left > 0;
-}
-
-void rdma_soft_spend(SoftPollRound *round, uint32_t bytes)
-{
-    round->packets_left--;
-    round->bytes_left -= (int32_t)bytes;
-    round->bytes_moved += bytes + 1;
-}
-
-SoftPollRound *rdma_soft_begin_round(SoftBackend *soft)
-{
-    SoftPollRound *round = rdma_soft_this_round(soft);
-
-    round->open = true;
-    round->bytes_moved = 0;
-    rdma_soft_renew_budget(round);
-    return round;
-}
-
-static void flush(SoftPollRound *round)
-{
-    SoftLink *link = g_steal_pointer(&round->unflushed);
-
-    if (link) {
-        link->ops->flush(link);
-    }
-}
-
-void rdma_soft_flush_later(SoftPollRound *round, SoftLink *link)
-{
-    if (round->unflushed != link) {
-        flush(round);
-        round->unflushed = link;
-    }
-}
-
-static void push(SoftLink *link, GQueue *queue, SoftSender *sender, bool first)
-{
-    rdma_lock(&link->lock);
-    sender->queue = queue;
-    sender->node.data = sender;
-    (first ? g_queue_push_head_link : g_queue_push_tail_link)(queue,
-                                                              &sender->node);
-    RDMA_STORE(link->senders, link->senders + 1);
-    rdma_unlock(&link->lock);
-    link->ops->activate(link);
-}
-
-static GQueue *queue_for(SoftLink *link, const SoftSender *sender,
-                         bool only_acks)
-{
-    return only_acks                     ? &link->ack_senders :
-           sender->sends == SOFT_REPLIES ? &link->reply_senders :
-                                           &link->request_senders;
-}
-
-static RDMA_APART void enqueue(SoftSender *sender, SoftLink *link,
-                               bool only_acks, bool first)
-{
-    /* A QP that is connected to itself can wake the sender that is running. */
-    if (sender->waiting) {
-        return;
-    }
-    sender->waiting = true;
-    sender->link = link;
-    push(link, queue_for(link, sender, only_acks), sender, first);
-    if (sender->sends != SOFT_REPLIES) {
-        rdma_soft_time_waiter(sender->sqp);
-    }
-}
-
-void rdma_soft_move_to_link(SoftSender *sender)
-{
-    push(sender->link, &sender->link->request_senders, sender, false);
-}
-
-static void unlink_sender(SoftLink *link, SoftSender *sender)
-{
-    g_queue_unlink(g_steal_pointer(&sender->queue), &sender->node);
-    RDMA_STORE(link->senders, link->senders - 1);
-}
-
-/* It still counts as waiting, so no other thread takes it. */
-static SoftSender *pop(SoftLink *link, GQueue **queue)
-{
-    SoftSender *sender;
-
-    rdma_lock(&link->lock);
-    *queue = &link->ack_senders;
-    if (!link->ack_senders.length) {
-        bool replies = link->replies_next ? link->reply_senders.length :
-                                            !link->request_senders.length;
-
-        *queue = replies ? &link->reply_senders : &link->request_senders;
-        link->replies_next = !replies;
-    }
-    sender = g_queue_peek_head(*queue);
-    if (sender) {
-        unlink_sender(link, sender);
-    }
-    rdma_unlock(&link->lock);
-    return sender;
-}
-
-void rdma_soft_dequeue(SoftSender *sender)
-{
-    if (rdma_soft_waits_for_path(sender)) {
-        g_queue_unlink(g_steal_pointer(&sender->queue), &sender->node);
-    } else if (sender->link) {
-        unlink_sender(sender->link, sender);
-    }
-    sender->waiting = false;
-    sender->link = NULL;
-}
-
-RDMA_COLD void rdma_soft_wake_past_link(SoftSender *sender)
-{
-    SoftLink *link = sender->link;
-    bool queued;
-
-    if (!link) {
-        return;
-    }
-    rdma_lock(&link->lock);
-    queued = sender->queue;
-    if (queued) {
-        rdma_soft_dequeue(sender);
-    }
-    rdma_unlock(&link->lock);
-    if (queued) {
-        enqueue(sender, &link->soft->loopback, false, false);
-    }
-}
-
-void rdma_soft_wake(SoftSender *sender, bool only_acks)
-{
-    SoftPollRound *round = rdma_soft_this_round(sender->sqp->soft);
-
-    if (sender->waiting) {
-        return;
-    }
-    sender->quantum_left = SOFT_QUANTUM_PACKETS;
-    if (round->open && round->woken_count < SOFT_MAX_WOKEN) {
-        sender->waiting = true;
-        round->woken[round->woken_count++] = sender;
-    } else {
-        enqueue(sender, sender->sqp->link, only_acks, false);
-    }
-}
-
-RDMA_APART uint32_t rdma_soft_burst_bytes(SoftBackend *soft, uint32_t most)
-{
-    uint32_t left = RDMA_LOAD(soft->short_bursts);
-
-    if (!left || most <= SHORT_BURST_BYTES) {
-        return most;
-    }
-    RDMA_STORE(soft->short_bursts, left - 1);
-    return SHORT_BURST_BYTES;
-}
-
-uint32_t rdma_soft_burst_packets(const SoftQp *sqp, uint64_t wanted)
-{
-    uint32_t packets;
-
-    /* Loopback has a buffer of only one packet to copy the kernel's into. */
-    if (wanted == 1 || rdma_soft_has_packet_faults(sqp->qp->dev) ||
-        (sqp->link == &sqp->soft->loopback && !rdma_soft_may_read_late(sqp))) {
-        return 1;
-    }
-    packets = rdma_soft_burst_bytes(sqp->soft, sqp->link->ops->burst_bytes) /
-              sqp->qp->attr.mtu;
-    return CLAMP(packets, 1, wanted);
-}
-
-/* An ACK goes the way of what it answers, whose sender may be in a long copy.
- */
-static bool is_short(const SoftOutput *out)
-{
-    const RocePacket *pkt = &out->pkt;
-
-    return pkt->kind == ROCE_ACK ?
-               !out->sender->sqp->responder.acks_long_message :
-               pkt->kind == ROCE_DATAGRAM || (pkt->position == ROCE_ONLY &&
-                                              pkt->length <= SOFT_SHORT_BYTES);
-}
-
-static bool may_send(const SoftOutput *out, const SoftLink *link)
-{
-    return out->pkt.kind == ROCE_ACK ||
-           (rdma_soft_has_budget(out->round) &&
-            (!rdma_soft_has_senders(link) || out->turn == link ||
-             link->ops->unlimited));
-}
-
-bool rdma_soft_reserve(SoftOutput *out)
-{
-    SoftLink *link = out->link;
-
-    if (link->bulk && (!is_short(out) ||
-                       rdma_soft_is_in_bulk_lane(out->sender, link->bulk))) {
-        link = out->link = link->bulk;
-    }
-    out->blocked = !may_send(out, link) || !link->ops->reserve(link, out);
-    return !out->blocked;
-}
-
-void rdma_soft_cancel(SoftOutput *out)
-{
-    out->link->ops->cancel(out->link, out);
-}
 
 /* Returns false if the sender had nothing, or was blocked. */
 static bool send_next(SoftSender *sender, SoftOutput *out)
 {
-    SoftQp *sqp = sender->sqp;
-    const RdmaQp *qp = sqp->qp;
+    const RdmaQp *qp = sender->qp;
+    SoftQp *sqp = qp->backend;
     RocePacket *pkt = &out->pkt;
 
     /* No peer may see what was left from another's packet. */
@@ -317,51 +87,121 @@ static RDMA_APART RDMA_FLATTEN void run_sender(SoftOutput *out,
         } else {
             sender->quantum_left = SOFT_QUANTUM_PACKETS;
             if (rdma_soft_has_senders(out->link)) {
-                enqueue(sender, out->link, false, false);
+                rdma_soft_enqueue(sender, out->link, false, false);
                 return;
             }
         }
     }
     if (out->blocked && !out->final) {
-        enqueue(sender, out->link, out->pkt.kind == ROCE_ACK,
-                out->link == out->turn);
+        rdma_soft_enqueue(sender, out->link, out->pkt.kind == ROCE_ACK,
+                          out->link == out->turn);
     }
 }
 
 static void run_in_round(SoftPollRound *round, SoftSender *sender,
                          SoftLink *turn)
 {
+    SoftQp *sqp = sender->qp->backend;
+
     sender->waiting = false;
     sender->link = NULL;
     round->output.round = round;
     round->output.turn = turn;
     run_sender(&round->output, sender);
-    if (sender->sends == SOFT_REQUESTS && sender->sqp->flight.active) {
-        rdma_soft_end_turn(sender->sqp, &round->output);
+    if (sender->sends == SOFT_REQUESTS && sqp->flight.active) {
+        rdma_soft_end_turn(sqp, &round->output);
     }
 }
 
-RDMA_APART void rdma_soft_kick(SoftSender *sender)
+/* Begins a round, in which packets leave at once if no other sender waits. */
+static RDMA_APART void kick(SoftQp *sqp)
 {
-    SoftPollRound *round = rdma_soft_begin_round(sender->sqp->soft);
+    SoftPollRound *round = rdma_soft_begin_round(sqp->links);
+    SoftSender *sender = &sqp->requester.sender;
 
     if (sender->waiting) {
         round->joined = sender->link;
-        rdma_soft_time_waiter(sender->sqp);
+        rdma_soft_time_waiter(sqp);
     } else {
         sender->quantum_left = SOFT_QUANTUM_PACKETS;
         run_in_round(round, sender, NULL);
     }
 }
 
-RDMA_COLD void rdma_soft_send_final_ack(SoftSender *sender)
+static bool send_one_fast(SoftQp *sqp, RdmaSendWr *wr)
 {
-    SoftPollRound *round = rdma_soft_this_round(sender->sqp->soft);
-    /* The pass's own may be in use. */
-    SoftOutput out = { .round = round, .final = true };
+    RDMA_UNINITIALIZED RocePacket pkt;
+    const uint8_t *payload = rdma_soft_make_fast(sqp, wr, &pkt);
+    uint8_t *place = payload ?
+                         rdma_soft_reserve_fast(sqp->link, &sqp->qp->attr.route,
+                                                pkt.length) :
+                         NULL;
 
-    run_sender(&out, sender);
-    flush(round);
+    if (!place) {
+        return false;
+    }
+    memcpy(place, payload, pkt.length);
+    rdma_soft_start_fast(sqp, wr, &pkt);
+    trace_rdma_soft_send(pkt.dest_qpn, roce_opcode_of(&pkt), pkt.psn,
+                         pkt.length);
+    rdma_soft_commit_fast(sqp->link, &pkt, place);
+    if (!rdma_timer_is_running(&sqp->requester.timer)) {
+        rdma_soft_start_ack_timer(sqp);
+    }
+    return true;
+}
+
+/*
+ * The fast path: a short message goes straight into a same-host peer's ring.
+ * Returns false if the QP has more to send.
+ */
+static bool send_fast(SoftQp *sqp)
+{
+    SoftRequester *req = &sqp->requester;
+
+    /* Without a request in hand, all that it has fetched has been sent. */
+    if (!sqp->link->ops->has_fast_path || req->current || req->rnr_waiting ||
+        req->sender.waiting || req->sender.in_bulk_ring || sqp->lost_address ||
+        G_UNLIKELY(sqp->qp->dev->faults.active)) {
+        return false;
+    }
+    req->current = rdma_qp_next_send(sqp->qp);
+    if (req->current && send_one_fast(sqp, req->current)) {
+        req->current = NULL;
+    }
+    return !req->current && sqp->qp->sends_fetched;
+}
+
+/* The posting vCPU sends the first packets itself: no thread has to wake. */
+RDMA_FLATTEN void rdma_soft_kick_send(RdmaQp *qp)
+{
+    SoftQp *sqp = qp->backend;
+
+    if (!send_fast(sqp)) {
+        kick(sqp);
+    }
+}
+
+/*
+ * A program may close its QP the moment that it sees the last receive. The ACK
+ * for that must still go, or the peer's send would fail.
+ */
+RDMA_COLD void rdma_soft_send_final_ack(SoftQp *sqp)
+{
+    SoftResponder *resp = &sqp->responder;
+
+    resp->ack_due |= resp->ack_delayed;
+    if (sqp->qp->dev->active && resp->ack_due) {
+        /* The round's own output may be in use. */
+        SoftOutput out = { .round = rdma_soft_this_round(sqp->links),
+                           .final = true };
+
+        resp->reply_cursor = resp->reply_count;
+        resp->nak_due = resp->extra_acks = sqp->flight.probes_due = 0;
+        resp->failing = sqp->congestion.cnp_due = false;
+        run_sender(&out, &resp->sender);
+        rdma_soft_flush(out.round);
+    }
 }
 
 RDMA_APART void rdma_soft_run_link(SoftPollRound *round, SoftLink *link)
@@ -371,11 +211,12 @@ RDMA_APART void rdma_soft_run_link(SoftPollRound *round, SoftLink *link)
 
     rdma_soft_renew_budget(round);
     while (rdma_soft_has_budget(round) && rdma_soft_has_senders(link) &&
-           link->ops->has_room(link) && (sender = pop(link, &queue))) {
-        RdmaQp *qp = sender->sqp->qp;
+           link->ops->has_room(link) &&
+           (sender = rdma_soft_pop(link, &queue))) {
+        RdmaQp *qp = sender->qp;
 
         if (!rdma_trylock_briefly(&qp->lock)) {
-            push(link, queue, sender, true);
+            rdma_soft_push(link, queue, sender, true);
             return;
         }
         run_in_round(round, sender, link);
@@ -391,14 +232,14 @@ void rdma_soft_run_woken(SoftPollRound *round)
 {
     for (uint32_t i = 0; i < round->woken_count; i++) {
         SoftSender *sender = round->woken[i];
-        RdmaQp *qp = sender->sqp->qp;
+        RdmaQp *qp = sender->qp;
 
         rdma_lock(&qp->lock);
         run_in_round(round, sender, NULL);
         rdma_unlock(&qp->lock);
     }
     round->woken_count = 0;
-    flush(round);
+    rdma_soft_flush(round);
 }
 
 RDMA_APART RDMA_FLATTEN void rdma_soft_end_round(SoftPollRound *round)
@@ -408,67 +249,4 @@ RDMA_APART RDMA_FLATTEN void rdma_soft_end_round(SoftPollRound *round)
     }
     rdma_soft_run_woken(round);
     round->open = false;
-}
-
-/* A QP to its own address stays here, even while the guest has removed that. */
-bool rdma_soft_is_loopback(SoftBackend *soft, const RdmaRoute *route)
-{
-    return rdma_soft_has_mac(soft, route->dmac) &&
-           (rdma_gid_equal(&route->dgid, &route->sgid) ||
-            rdma_port_has_gid(soft->base.dev, &route->dgid));
-}
-
-/* The same-host link knows a VM by one MAC, and no other may speak there. */
-SoftLink *rdma_soft_link_to(SoftBackend *soft, const RdmaRoute *route)
-{
-    SoftLink *link;
-
-    if (rdma_soft_is_loopback(soft, route)) {
-        return &soft->loopback;
-    }
-    link = rdma_soft_peer_link(soft, route->dmac);
-    return link && memcmp(rdma_soft_interface_for(soft, route).mac,
-                          rdma_port_link(soft->base.dev).mac,
-                          RDMA_MAC_BYTES) == 0 ?
-               link :
-               &soft->netdev;
-}
-
-void rdma_soft_set_link(SoftQp *sqp, SoftLink *link)
-{
-    SoftSender *senders[] = { &sqp->requester.sender, &sqp->responder.sender };
-    bool moves = link != sqp->link;
-
-    if (moves) {
-        rdma_soft_revoke_qp(sqp);
-    }
-    sqp->link = link;
-    for (size_t i = 0; i < G_N_ELEMENTS(senders); i++) {
-        senders[i]->in_bulk_ring &= !moves;
-        if (senders[i]->waiting) {
-            rdma_soft_dequeue(senders[i]);
-            rdma_soft_wake(senders[i], false);
-        }
-    }
-}
-
-void rdma_soft_choose_links(SoftBackend *soft)
-{
-    RdmaQp *qp;
-
-    RDMA_TABLE_FOREACH(qp, &soft->base.dev->qps) {
-        SoftQp *sqp = qp->backend;
-        SoftLink *link;
-
-        /* Each datagram finds its own link from here. */
-        if (qp->type != RDMA_QP_RC || !rdma_qp_can_receive(qp)) {
-            rdma_soft_set_link(sqp, &soft->loopback);
-            continue;
-        }
-        link = rdma_soft_link_to(soft, &qp->attr.route);
-        if (link != sqp->link) {
-            rdma_soft_set_link(sqp, link);
-            rdma_soft_retransmit(sqp);
-        }
-    }
 }

@@ -13,9 +13,10 @@
  */
 #include "soft_serve.h"
 
+#include "hw/rdma/soft/eth/eth_socket.h"
 #include "hw/rdma/soft/shm/shm_peers.h"
+#include "soft_receive.h"
 #include "soft_scheduler.h"
-#include "soft_state.h"
 
 /* The engine may have no processor, so vCPUs look in on parked peers too. */
 #define POLLS_PER_VISIT 4
@@ -24,11 +25,15 @@
 /* A receiver that keeps up finds one run or super-packet at a time. */
 #define BULK_BYTES (48U * 1024)
 
+/* Enough for full rings, which a peer that goes on writing cannot prolong. */
+#define DRAIN_ROUNDS 64
+
 #define FOREACH_ACTIVE_PEER(peer, soft) \
     for (uint32_t word_ = 0; word_ < SOFT_PEER_WORDS; word_++) \
-        for (uint64_t bits_ = RDMA_LOAD((soft)->active_peers[word_]); \
+        for (uint64_t bits_ = RDMA_LOAD((soft)->shm.active_peers[word_]); \
              bits_ && \
-             ((peer) = (soft)->peers[word_ * 64 + __builtin_ctzll(bits_)]); \
+             ((peer) = \
+                  (soft)->shm.peers[word_ * 64 + __builtin_ctzll(bits_)]); \
              bits_ &= bits_ - 1)
 
 static bool has_bulk_work(const SoftPeer *peer)
@@ -44,7 +49,7 @@ static bool has_work(const SoftPeer *peer)
 
 static bool socket_is_active(const SoftBackend *soft)
 {
-    return soft->socket.attached && RDMA_LOAD(soft->socket.active);
+    return soft->eth.socket.attached && RDMA_LOAD(soft->eth.socket.active);
 }
 
 static void visit(SoftPeer *peer)
@@ -56,10 +61,10 @@ static void visit(SoftPeer *peer)
 
 static bool any_peer_has_work(SoftBackend *soft, SoftPollRound *round)
 {
-    SoftPeer *recent = RDMA_LOAD(soft->recent_peer), *peer;
+    SoftPeer *recent = RDMA_LOAD(soft->shm.recent_peer), *peer;
 
     if (recent && has_work(recent)) {
-        if (!(RDMA_LOAD(soft->active_peers[recent->index / 64]) &
+        if (!(RDMA_LOAD(soft->shm.active_peers[recent->index / 64]) &
               1ULL << recent->index % 64)) {
             rdma_soft_activate_peer(recent);
         }
@@ -67,8 +72,8 @@ static bool any_peer_has_work(SoftBackend *soft, SoftPollRound *round)
     }
     if (++round->polls % POLLS_PER_VISIT == 0) {
         round->visited =
-            round->visited + 1 < soft->peers_end ? round->visited + 1 : 0;
-        visit(soft->peers[round->visited]);
+            round->visited + 1 < soft->shm.peers_end ? round->visited + 1 : 0;
+        visit(soft->shm.peers[round->visited]);
     }
     FOREACH_ACTIVE_PEER(peer, soft)
     {
@@ -123,9 +128,19 @@ static RDMA_APART void serve_bulk_rings(SoftBackend *soft, SoftPollRound *round)
         }
     }
     /* A short message may be what ended that. */
-    peer = RDMA_LOAD(soft->recent_peer);
+    peer = RDMA_LOAD(soft->shm.recent_peer);
     if (peer) {
         serve_ring(&peer->rings[FABRIC_PRIORITY], round);
+    }
+}
+
+static RDMA_APART void serve_socket(SoftBackend *soft, SoftPollRound *round)
+{
+    rdma_soft_poll_socket(&soft->eth, rdma_soft_receive_from_socket, soft);
+    rdma_soft_renew_budget(round);
+    rdma_soft_run_woken(round);
+    if (!soft->base.dev->paused && rdma_soft_has_senders(&soft->eth.link)) {
+        rdma_soft_run_link(round, &soft->eth.link);
     }
 }
 
@@ -141,10 +156,10 @@ serve_all(SoftBackend *soft, SoftPollRound *round, bool by_vcpu)
 {
     uint32_t completions = rdma_thread(soft->base.dev)->completions;
     bool bulk =
-        soft->peers_usable && serve_priority_rings(soft, round, by_vcpu);
+        soft->shm.peers_usable && serve_priority_rings(soft, round, by_vcpu);
 
     if (socket_is_active(soft)) {
-        rdma_soft_serve_socket(soft, round);
+        serve_socket(soft, round);
     }
     if (bulk && !may_stop_early(soft, round, by_vcpu, completions)) {
         serve_bulk_rings(soft, round);
@@ -157,10 +172,10 @@ serve_all(SoftBackend *soft, SoftPollRound *round, bool by_vcpu)
 static RDMA_APART RDMA_FLATTEN RdmaServed serve(SoftBackend *soft, bool by_vcpu)
 {
     uint32_t completions = rdma_thread(soft->base.dev)->completions;
-    SoftPeer *recent = RDMA_LOAD(soft->recent_peer);
-    SoftPollRound *round = rdma_soft_begin_round(soft);
+    SoftPeer *recent = RDMA_LOAD(soft->shm.recent_peer);
+    SoftPollRound *round = rdma_soft_begin_round(&soft->links);
 
-    if (recent && soft->peers_usable &&
+    if (recent && soft->shm.peers_usable &&
         rdma_fabric_is_readable(recent->rings[FABRIC_PRIORITY].reader)) {
         rdma_soft_receive_ring(&recent->rings[FABRIC_PRIORITY], round);
         rdma_soft_renew_budget(round);
@@ -178,8 +193,8 @@ RDMA_FLATTEN RdmaServed rdma_soft_serve(RdmaBackend *backend, bool by_vcpu)
 {
     SoftBackend *soft = (SoftBackend *)backend;
 
-    return (soft->peers_usable && soft->peers_end &&
-            any_peer_has_work(soft, rdma_soft_this_round(soft))) ||
+    return (soft->shm.peers_usable && soft->shm.peers_end &&
+            any_peer_has_work(soft, rdma_soft_this_round(&soft->links))) ||
                    rdma_soft_has_senders(&soft->loopback) ||
                    socket_is_active(soft) ?
                serve(soft, by_vcpu) :
@@ -188,7 +203,7 @@ RDMA_FLATTEN RdmaServed rdma_soft_serve(RdmaBackend *backend, bool by_vcpu)
 
 static bool enable_peer_notify(SoftBackend *soft, SoftPeer *peer)
 {
-    __atomic_fetch_and(&soft->active_peers[peer->index / 64],
+    __atomic_fetch_and(&soft->shm.active_peers[peer->index / 64],
                        ~(1ULL << peer->index % 64), __ATOMIC_SEQ_CST);
     peer->notify_enabled = true;
     rdma_fabric_peer_listen(
@@ -214,7 +229,21 @@ bool rdma_soft_enable_notify(RdmaBackend *backend, bool all)
             idle &= enable_peer_notify(soft, peer);
         }
     }
-    return (!soft->socket.attached ||
-            rdma_soft_socket_enable_notify(soft, all)) &&
+    return (!soft->eth.socket.attached ||
+            rdma_soft_socket_enable_notify(&soft->eth, all)) &&
            idle;
+}
+
+void rdma_soft_drain_peer(SoftPeer *peer)
+{
+    for (int i = 0; i < DRAIN_ROUNDS && peer->rings->shm->peers_usable; i++) {
+        SoftPollRound *round = rdma_soft_begin_round(peer->rings->link.links);
+
+        /* What it wakes may be for a link that is about to go. */
+        round->open = false;
+        for (unsigned ring = 0; ring < FABRIC_RINGS; ring++) {
+            rdma_soft_receive_ring(&peer->rings[ring], round);
+        }
+        rdma_soft_end_round(round);
+    }
 }

@@ -9,10 +9,13 @@
 #ifndef SOFT_SERVE_H
 #define SOFT_SERVE_H
 
-#include "hw/rdma/core/rdma_backend.h"
+#include "soft_state.h"
 
 /* As the operations of RdmaBackendOps. */
 RdmaServed rdma_soft_serve(RdmaBackend *backend, bool by_vcpu);
 bool rdma_soft_enable_notify(RdmaBackend *backend, bool all);
+
+/* Takes all that its rings hold. */
+void rdma_soft_drain_peer(SoftPeer *peer);
 
 #endif

@@ -13,11 +13,7 @@
  */
 #include "eth_gso.h"
 
-#include "eth_netdev.h"
 #include "hw/rdma/roce/roce_offload.h"
-#include "hw/rdma/soft/soft_faults.h"
-#include "hw/rdma/soft/soft_qp.h"
-#include "hw/rdma/soft/soft_state.h"
 
 /* Less is not worth it, and may have been padded. */
 #define SHORTEST_SEGMENT_BYTES 128U
@@ -32,14 +28,10 @@ bool rdma_soft_may_be_segment(const RocePacket *pkt)
            pkt->kind == ROCE_READ_RESPONSE;
 }
 
-/* By sequence of PSNs: a request's probe goes with the QP's replies. */
+/* By sequence of PSNs, not by sender: a probe goes with the QP's replies. */
 static SoftSegmentLoss *loss_of(const SoftOutput *out)
 {
-    SoftQp *sqp = out->sender->sqp;
-
-    return out->pkt.kind == ROCE_READ_RESPONSE ?
-               &sqp->responder.sender.segment_loss :
-               &sqp->requester.sender.segment_loss;
+    return &out->sender->segment_loss[out->pkt.kind == ROCE_READ_RESPONSE];
 }
 
 static void watch_second_segment(const SoftOutput *out)
@@ -70,16 +62,15 @@ static bool must_stay_plain(const SoftOutput *out)
     return loss->plain_frames_left && loss->plain_frames_left--;
 }
 
-void rdma_soft_begin_gso_frame(SoftBackend *soft, const SoftOutput *out,
-                               size_t len)
+void rdma_soft_begin_gso_frame(SoftEth *eth, const SoftOutput *out, size_t len)
 {
-    SoftGsoFrame *gso = &soft->socket.gso_frame;
+    SoftGsoFrame *gso = &eth->socket.gso_frame;
 
     gso->segments = 1;
     gso->segment_bytes = roce_udp_payload_bytes(&out->pkt);
     /* A rule may want to mark one packet, and segments share their headers. */
-    if (soft->socket.socket.config.takes_gso &&
-        !rdma_soft_has_packet_faults(soft->base.dev) &&
+    if (eth->socket.socket.config.takes_gso &&
+        !rdma_soft_has_packet_faults(eth->link.dev) &&
         rdma_soft_may_be_segment(&out->pkt) && !must_stay_plain(out) &&
         gso->segment_bytes >= SHORTEST_SEGMENT_BYTES) {
         gso->sender = out->sender;
@@ -88,16 +79,16 @@ void rdma_soft_begin_gso_frame(SoftBackend *soft, const SoftOutput *out,
     }
 }
 
-bool rdma_soft_open_segment(SoftBackend *soft, SoftOutput *out)
+bool rdma_soft_open_segment(SoftEth *eth, SoftOutput *out)
 {
-    SoftGsoFrame *gso = &soft->socket.gso_frame;
+    SoftGsoFrame *gso = &eth->socket.gso_frame;
     size_t len, bytes;
     uint8_t *packet;
 
     if (gso->sender != out->sender || !rdma_soft_may_be_segment(&out->pkt)) {
         return false;
     }
-    packet = rdma_socket_last_frame(&soft->socket.socket, &len);
+    packet = rdma_socket_last_frame(&eth->socket.socket, &len);
     bytes = roce_udp_payload_bytes(&out->pkt);
     if (bytes > gso->segment_bytes || len + bytes > ROCE_MAX_GSO_BYTES) {
         return false;
@@ -107,17 +98,17 @@ bool rdma_soft_open_segment(SoftBackend *soft, SoftOutput *out)
     return true;
 }
 
-size_t rdma_soft_finish_segment(SoftBackend *soft, SoftOutput *out)
+size_t rdma_soft_finish_segment(SoftEth *eth, SoftOutput *out)
 {
-    SoftGsoFrame *gso = &soft->socket.gso_frame;
-    RdmaThread *thread = rdma_thread(soft->base.dev);
+    SoftGsoFrame *gso = &eth->socket.gso_frame;
+    RdmaThread *thread = rdma_thread(eth->link.dev);
     size_t bytes = roce_udp_payload_bytes(&out->pkt), len;
 
     roce_encode_segment(&gso->headers, out->segment, &out->pkt, out->place,
                         rdma_soft_payload_of(out));
     /* The frame before it has passed the other checks. */
-    if (RDMA_LOAD(soft->base.dev->ram.lost)) {
-        rdma_stats_note(soft->base.dev, RDMA_STAT_tx_drop_link_down,
+    if (RDMA_LOAD(eth->link.dev->ram.lost)) {
+        rdma_stats_note(eth->link.dev, RDMA_STAT_tx_drop_link_down,
                         out->pkt.source_qpn, 0);
         return 0;
     }
@@ -126,19 +117,19 @@ size_t rdma_soft_finish_segment(SoftBackend *soft, SoftOutput *out)
     }
     thread->stats[RDMA_STAT_tx_packets]++;
     thread->stats[RDMA_STAT_tx_bytes] += gso->frame_header_bytes + bytes;
-    rdma_socket_extend(&soft->socket.socket, bytes);
-    rdma_socket_last_frame(&soft->socket.socket, &len);
+    rdma_socket_extend(&eth->socket.socket, bytes);
+    rdma_socket_last_frame(&eth->socket.socket, &len);
     if (++gso->segments == ROCE_MAX_SEGMENTS || bytes < gso->segment_bytes ||
         len + bytes > ROCE_MAX_GSO_BYTES) {
-        rdma_soft_seal_gso_frame(soft);
+        rdma_soft_seal_gso_frame(eth);
     }
     return bytes;
 }
 
-void rdma_soft_seal_gso_frame(SoftBackend *soft)
+void rdma_soft_seal_gso_frame(SoftEth *eth)
 {
-    SoftGsoFrame *gso = &soft->socket.gso_frame;
-    const RdmaSocket *socket = &soft->socket.socket;
+    SoftGsoFrame *gso = &eth->socket.gso_frame;
+    const RdmaSocket *socket = &eth->socket.socket;
 
     if (g_steal_pointer(&gso->sender) && gso->segments > 1) {
         size_t len;
@@ -146,49 +137,6 @@ void rdma_soft_seal_gso_frame(SoftBackend *soft)
 
         roce_seal_gso_frame(packet, socket->config.header_bytes, len,
                             gso->segment_bytes);
-        rdma_thread(soft->base.dev)->stats[RDMA_STAT_tx_super_packets]++;
+        rdma_thread(eth->link.dev)->stats[RDMA_STAT_tx_super_packets]++;
     }
-}
-
-static bool receive(SoftBackend *soft, uint8_t *packet, size_t header_bytes,
-                    size_t len)
-{
-    RdmaDevice *dev = soft->base.dev;
-
-    if (rdma_soft_receive_frame(soft, packet + header_bytes,
-                                len - header_bytes)) {
-        return true;
-    }
-    /* The NIC may not have asked for the offload that leaves this undone. */
-    if (header_bytes) {
-        roce_finish_checksum(packet, header_bytes, len);
-    }
-    if (!dev->host_ops->pass_frame(dev->host, packet, len)) {
-        rdma_stats_note(dev, RDMA_STAT_rx_drop_ethernet, 0, len);
-    }
-    return false;
-}
-
-bool rdma_soft_receive_packet(RdmaBackend *backend, uint8_t *packet,
-                              size_t header_bytes, size_t len)
-{
-    SoftBackend *soft = (SoftBackend *)backend;
-    RDMA_UNINITIALIZED RoceSegments segments;
-    bool taken = false;
-
-    if (len <= header_bytes) {
-        return false;
-    }
-    if (!header_bytes || !roce_is_gso_frame(packet)) {
-        return receive(soft, packet, header_bytes, len);
-    }
-    if (!roce_open_gso_frame(&segments, packet, header_bytes, len)) {
-        rdma_stats_note(backend->dev, RDMA_STAT_rx_drop_malformed, 0, len);
-        return false;
-    }
-    rdma_thread(backend->dev)->stats[RDMA_STAT_rx_super_packets]++;
-    while ((packet = roce_next_segment(&segments, &len))) {
-        taken |= receive(soft, packet, header_bytes, len);
-    }
-    return taken;
 }

@@ -15,7 +15,6 @@
 #include "eth_interfaces.h"
 
 #include "hw/rdma/core/rdma_port.h"
-#include "hw/rdma/soft/soft_state.h"
 #include "hw/rdma/util/rdma_state_stream.h"
 
 #define FIRST_VERSION 2
@@ -44,9 +43,9 @@ static void note_change(SoftInterfaces *table)
     RDMA_STORE(table->generation, table->generation + 1);
 }
 
-static uint64_t generation_of(SoftBackend *soft)
+static uint64_t generation_of(SoftInterfaces *table)
 {
-    return RDMA_LOAD(soft->interfaces.generation) + soft->base.dev->gid_changes;
+    return RDMA_LOAD(table->generation) + table->dev->gid_changes;
 }
 
 static bool is_same(const SoftSighting *a, const SoftSighting *b)
@@ -58,15 +57,15 @@ static bool is_same(const SoftSighting *a, const SoftSighting *b)
 }
 
 /* A bridge in the guest may speak for any number of others. */
-static SoftSighting *least_needed(SoftBackend *soft)
+static SoftSighting *least_needed(SoftInterfaces *table)
 {
-    SoftInterfaces *table = &soft->interfaces;
+
     SoftSighting *oldest[2] = { 0 };
 
     for (SoftSighting *each = table->sightings;
          each < table->sightings + table->count; each++) {
         SoftSighting **of_kind =
-            &oldest[rdma_port_has_gid(soft->base.dev, &each->own)];
+            &oldest[rdma_port_has_gid(table->dev, &each->own)];
 
         if (!*of_kind || each->used < (*of_kind)->used) {
             *of_kind = each;
@@ -76,9 +75,9 @@ static SoftSighting *least_needed(SoftBackend *soft)
 }
 
 /* An ordinary packet's priority is its socket's, and says nothing of RDMA's. */
-static void record(SoftBackend *soft, SoftSighting sighting, bool announced)
+static void record(SoftInterfaces *table, SoftSighting sighting, bool announced)
 {
-    SoftInterfaces *table = &soft->interfaces;
+
     SoftSighting *place = table->sightings, *end = place + table->count;
 
     while (place < end && !is_same(place, &sighting)) {
@@ -88,7 +87,7 @@ static void record(SoftBackend *soft, SoftSighting sighting, bool announced)
         return;
     }
     if (place == end && table->count == SOFT_MAX_SIGHTINGS) {
-        place = least_needed(soft);
+        place = least_needed(table);
     } else if (place == end) {
         table->count++;
     }
@@ -97,10 +96,10 @@ static void record(SoftBackend *soft, SoftSighting sighting, bool announced)
     note_change(table);
 }
 
-void rdma_soft_see_ethernet(RdmaBackend *backend, const uint8_t *frame,
+void rdma_soft_see_ethernet(SoftInterfaces *table, const uint8_t *frame,
                             size_t len)
 {
-    SoftBackend *soft = (SoftBackend *)backend;
+
     size_t offset = roce_network_offset(frame, len);
     SoftSighting sighting = { 0 };
     RoceSighting kind = offset ?
@@ -113,14 +112,14 @@ void rdma_soft_see_ethernet(RdmaBackend *backend, const uint8_t *frame,
     }
     sighting.interface = roce_sender_of(frame, offset);
     sighting.is_nic =
-        same_mac(sighting.interface.mac, rdma_port_link(backend->dev).mac);
+        same_mac(sighting.interface.mac, rdma_port_link(table->dev).mac);
     if (kind == ROCE_ANNOUNCED ?
             rdma_gid_is_unicast(&sighting.own) :
             is_upper(&sighting) &&
-                rdma_port_has_gid(backend->dev, &sighting.own)) {
-        rdma_lock(&soft->interfaces.lock);
-        record(soft, sighting, kind == ROCE_ANNOUNCED);
-        rdma_unlock(&soft->interfaces.lock);
+                rdma_port_has_gid(table->dev, &sighting.own)) {
+        rdma_lock(&table->lock);
+        record(table, sighting, kind == ROCE_ANNOUNCED);
+        rdma_unlock(&table->lock);
     }
 }
 
@@ -153,9 +152,9 @@ static bool fits_index(const RdmaDevice *dev, const SoftSighting *sighting,
     return count < 2 || (index > first) == (sighting->interface.tag_count > 0);
 }
 
-static RDMA_APART void search(SoftBackend *soft, SoftInterfaceCache *cache)
+static RDMA_APART void search(SoftInterfaces *table, SoftInterfaceCache *cache)
 {
-    SoftInterfaces *table = &soft->interfaces;
+
     SoftSighting *found = &cache->found, *best = NULL;
     int best_relevance = 0;
 
@@ -168,7 +167,7 @@ static RDMA_APART void search(SoftBackend *soft, SoftInterfaceCache *cache)
 
         if ((value > best_relevance ||
              (best && value == best_relevance && each->seen > best->seen)) &&
-            fits_index(soft->base.dev, each, cache->gid_index)) {
+            fits_index(table->dev, each, cache->gid_index)) {
             best = each;
             best_relevance = value;
         }
@@ -180,41 +179,42 @@ static RDMA_APART void search(SoftBackend *soft, SoftInterfaceCache *cache)
     if (best) {
         best->used = ++table->uses;
     }
-    cache->generation = generation_of(soft);
+    cache->generation = generation_of(table);
     rdma_unlock(&table->lock);
 }
 
-static RoceInterface look_up(SoftBackend *soft, const RdmaGid *own,
+static RoceInterface look_up(SoftInterfaces *table, const RdmaGid *own,
                              uint32_t gid_index, const RdmaGid *neighbour,
                              SoftInterfaceCache *cache)
 {
     RoceInterface interface = { 0 };
 
-    if (RDMA_LOAD(soft->interfaces.any_upper)) {
-        if (cache->generation != generation_of(soft) ||
+    if (RDMA_LOAD(table->any_upper)) {
+        if (cache->generation != generation_of(table) ||
             cache->gid_index != gid_index ||
             !rdma_gid_equal(&cache->found.own, own) ||
             !rdma_gid_equal(&cache->found.neighbour, neighbour)) {
             cache->gid_index = gid_index;
             cache->found.own = *own;
             cache->found.neighbour = *neighbour;
-            search(soft, cache);
+            search(table, cache);
         }
         interface = cache->found.interface;
         if (!cache->found.is_nic) {
             return interface;
         }
     }
-    memcpy(interface.mac, rdma_port_link(soft->base.dev).mac, RDMA_MAC_BYTES);
+    memcpy(interface.mac, rdma_port_link(table->dev).mac, RDMA_MAC_BYTES);
     return interface;
 }
 
 /* As on an adapter, a service level is the tag's priority. */
-RoceInterface rdma_soft_interface_for(SoftBackend *soft, const RdmaRoute *route)
+RoceInterface rdma_soft_interface_for(SoftInterfaces *table,
+                                      const RdmaRoute *route)
 {
     RoceInterface interface =
-        look_up(soft, &route->sgid, route->sgid_index, &route->dgid,
-                &rdma_soft_this_round(soft)->sent_from);
+        look_up(table, &route->sgid, route->sgid_index, &route->dgid,
+                &table->threads[rdma_thread_index].sent_from);
 
     for (unsigned i = 0; i < interface.tag_count && route->service_level; i++) {
         interface.tags[i] &= ~ROCE_TAG_PRIORITY;
@@ -223,10 +223,10 @@ RoceInterface rdma_soft_interface_for(SoftBackend *soft, const RdmaRoute *route)
     return interface;
 }
 
-bool rdma_soft_has_mac(SoftBackend *soft, const uint8_t *mac)
+bool rdma_soft_has_mac(SoftInterfaces *table, const uint8_t *mac)
 {
-    SoftInterfaces *table = &soft->interfaces;
-    bool found = same_mac(mac, rdma_port_link(soft->base.dev).mac);
+
+    bool found = same_mac(mac, rdma_port_link(table->dev).mac);
 
     if (found || !RDMA_LOAD(table->any_upper)) {
         return found;
@@ -236,28 +236,28 @@ bool rdma_soft_has_mac(SoftBackend *soft, const uint8_t *mac)
         const SoftSighting *each = &table->sightings[i];
 
         found = !each->is_nic && same_mac(mac, each->interface.mac) &&
-                rdma_port_has_gid(soft->base.dev, &each->own);
+                rdma_port_has_gid(table->dev, &each->own);
     }
     rdma_unlock(&table->lock);
     return found;
 }
 
 /* Each of the guest's interfaces may have answered the sender's ARP. */
-bool rdma_soft_interface_takes(SoftBackend *soft, const uint8_t *frame,
+bool rdma_soft_interface_takes(SoftInterfaces *table, const uint8_t *frame,
                                const RocePacket *pkt)
 {
     RoceInterface sender = roce_sender_of(frame, pkt->ip_header - frame);
     RoceInterface ours =
-        look_up(soft, &pkt->dgid, sender.tag_count ? LAST_INDEX : FIRST_INDEX,
-                &pkt->sgid, &rdma_soft_this_round(soft)->received_on);
+        look_up(table, &pkt->dgid, sender.tag_count ? LAST_INDEX : FIRST_INDEX,
+                &pkt->sgid, &table->threads[rdma_thread_index].received_on);
 
     return roce_same_vlan(&sender, &ours) &&
-           (same_mac(frame, ours.mac) || rdma_soft_has_mac(soft, frame));
+           (same_mac(frame, ours.mac) || rdma_soft_has_mac(table, frame));
 }
 
-void rdma_soft_serialize_interfaces(SoftBackend *soft, RdmaStateStream *stream)
+void rdma_soft_serialize_interfaces(SoftInterfaces *table,
+                                    RdmaStateStream *stream)
 {
-    SoftInterfaces *table = &soft->interfaces;
 
     if (stream->version < FIRST_VERSION) {
         table->count = 0;

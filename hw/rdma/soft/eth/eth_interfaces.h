@@ -9,8 +9,7 @@
 #ifndef ETH_INTERFACES_H
 #define ETH_INTERFACES_H
 
-#include "hw/rdma/core/rdma_backend.h"
-#include "hw/rdma/soft/soft_link.h"
+#include "hw/rdma/soft/link/link.h"
 
 #define SOFT_MAX_SIGHTINGS 1024U
 
@@ -24,7 +23,16 @@ typedef struct SoftSighting {
     uint64_t used;
 } SoftSighting;
 
+/* One thread's latest lookup. */
+typedef struct SoftInterfaceCache {
+    uint64_t generation;
+    uint32_t gid_index;
+    SoftSighting found;
+} SoftInterfaceCache;
+
 typedef struct SoftInterfaces {
+    RdmaDevice *dev;
+
     /* Atomic. */
     bool any_upper; /* than the NIC's own, untagged */
     uint64_t generation;
@@ -33,26 +41,26 @@ typedef struct SoftInterfaces {
     uint64_t uses;
     uint32_t count;
     SoftSighting sightings[SOFT_MAX_SIGHTINGS];
+
+    struct {
+        SoftInterfaceCache sent_from;
+        SoftInterfaceCache received_on;
+        uint8_t apart[RDMA_CACHE_LINES_BYTES];
+    } threads[RDMA_THREADS];
 } SoftInterfaces;
 
-/* One thread's latest lookup. */
-typedef struct SoftInterfaceCache {
-    uint64_t generation;
-    uint32_t gid_index;
-    SoftSighting found;
-} SoftInterfaceCache;
-
 /* As the operation of RdmaBackendOps. */
-void rdma_soft_see_ethernet(RdmaBackend *backend, const uint8_t *frame,
+void rdma_soft_see_ethernet(SoftInterfaces *table, const uint8_t *frame,
                             size_t len);
 /* This needs the device lock alone. */
-void rdma_soft_serialize_interfaces(SoftBackend *soft, RdmaStateStream *stream);
+void rdma_soft_serialize_interfaces(SoftInterfaces *table,
+                                    RdmaStateStream *stream);
 
-RoceInterface rdma_soft_interface_for(SoftBackend *soft,
+RoceInterface rdma_soft_interface_for(SoftInterfaces *table,
                                       const RdmaRoute *route);
 /* Whether a recognised frame has the MAC and the VLAN of its destination. */
-bool rdma_soft_interface_takes(SoftBackend *soft, const uint8_t *frame,
+bool rdma_soft_interface_takes(SoftInterfaces *table, const uint8_t *frame,
                                const RocePacket *pkt);
-bool rdma_soft_has_mac(SoftBackend *soft, const uint8_t *mac);
+bool rdma_soft_has_mac(SoftInterfaces *table, const uint8_t *mac);
 
 #endif

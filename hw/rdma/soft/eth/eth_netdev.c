@@ -9,33 +9,29 @@
  */
 #include "eth_netdev.h"
 
-#include "eth_pause.h"
 #include "hw/rdma/core/rdma_cm_message.h"
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/roce/roce_offload.h"
-#include "hw/rdma/soft/soft_causes.h"
-#include "hw/rdma/soft/soft_deliver.h"
-#include "hw/rdma/soft/soft_qp.h"
-#include "hw/rdma/soft/soft_state.h"
+#include "hw/rdma/soft/link/link_causes.h"
 
 static bool is_own_mac(const RdmaLinkState *port, const uint8_t *mac)
 {
     return memcmp(port->mac, mac, RDMA_MAC_BYTES) == 0;
 }
 
-static RDMA_COLD void note_duplicate_mac(SoftBackend *soft)
+static RDMA_COLD void note_duplicate_mac(SoftEth *eth)
 {
-    RdmaDevice *dev = soft->base.dev;
+    RdmaDevice *dev = eth->link.dev;
 
     rdma_stats_note(dev, RDMA_STAT_duplicate_mac, 0, 0);
     rdma_stats_warn(dev, "an RDMA peer has this VM's MAC address; give each "
                          "VM's vmxnet3 its own mac=");
 }
 
-void rdma_soft_open_frame(SoftBackend *soft, SoftOutput *out, uint8_t *frame)
+void rdma_soft_open_frame(SoftEth *eth, SoftOutput *out, uint8_t *frame)
 {
-    out->from = rdma_soft_interface_for(soft, out->route);
+    out->from = rdma_soft_interface_for(&eth->interfaces, out->route);
     out->segment = 0;
     out->place = out->sink.at =
         frame + roce_header_bytes(&out->pkt, out->route, &out->from);
@@ -59,24 +55,24 @@ uint8_t *rdma_soft_encode_frame(SoftOutput *out, size_t *len)
     return frame;
 }
 
-size_t rdma_soft_finish_frame(SoftBackend *soft, SoftOutput *out)
+size_t rdma_soft_finish_frame(SoftEth *eth, SoftOutput *out)
 {
-    RdmaDevice *dev = soft->base.dev;
+    RdmaDevice *dev = eth->link.dev;
     RdmaLinkState port = rdma_port_link(dev);
     const RocePacket *pkt = &out->pkt;
     size_t len;
     const uint8_t *frame = rdma_soft_encode_frame(out, &len);
 
-    rdma_soft_netdev_moved(soft);
+    rdma_soft_link_moved(&eth->link);
     if (is_own_mac(&port, out->route->dmac)) {
-        note_duplicate_mac(soft);
+        note_duplicate_mac(eth);
     }
     if (!port.up || RDMA_LOAD(dev->ram.lost)) {
         rdma_stats_note(dev, RDMA_STAT_tx_drop_link_down, pkt->source_qpn, 0);
         return 0;
     }
     if (len - (pkt->ip_header - frame) > port.mtu) {
-        rdma_soft_note_over_mtu(out->sender->sqp->qp, pkt);
+        rdma_soft_note_over_mtu(out->sender->qp, pkt);
         return 0;
     }
     rdma_thread(dev)->stats[RDMA_STAT_tx_packets]++;
@@ -85,32 +81,26 @@ size_t rdma_soft_finish_frame(SoftBackend *soft, SoftOutput *out)
     return len;
 }
 
-/* A thread that may send has the device lock alone. */
-static bool host_may_send(const SoftLink *link)
-{
-    RdmaDevice *dev = link->soft->base.dev;
-
-    return dev->host_ops->may_send(dev->host);
-}
-
 static bool netdev_has_room(SoftLink *link)
 {
-    return !link->soft->netdev_full && host_may_send(link);
+    return !eth_of(link)->host_full &&
+           link->dev->host_ops->may_send(link->dev->host);
 }
 
 static bool netdev_reserve(SoftLink *link, SoftOutput *out)
 {
-    rdma_soft_open_frame(link->soft, out, out->round->frame);
-    return out->final ? host_may_send(link) : netdev_has_room(link);
+    rdma_soft_open_frame(eth_of(link), out, out->round->frame);
+    return out->final ? link->dev->host_ops->may_send(link->dev->host) :
+                        netdev_has_room(link);
 }
 
 static void netdev_commit(SoftLink *link, SoftOutput *out)
 {
-    RdmaDevice *dev = link->soft->base.dev;
-    size_t len = rdma_soft_finish_frame(link->soft, out);
+    RdmaDevice *dev = link->dev;
+    size_t len = rdma_soft_finish_frame(eth_of(link), out);
 
     if (len && !dev->host_ops->send_frame(dev->host, out->round->frame, len)) {
-        link->soft->netdev_full = true;
+        eth_of(link)->host_full = true;
         rdma_stats_note(dev, RDMA_STAT_tx_link_full, out->pkt.source_qpn, 0);
     }
 }
@@ -122,10 +112,10 @@ static void netdev_cancel(SoftLink *link G_GNUC_UNUSED,
 
 static void netdev_activate(SoftLink *link)
 {
-    RdmaDevice *dev = link->soft->base.dev;
+    RdmaDevice *dev = link->dev;
 
-    rdma_soft_watch_netdev(link->soft);
-    if (!link->soft->netdev_full) {
+    rdma_soft_watch_link(link);
+    if (!eth_of(link)->host_full) {
         dev->host_ops->schedule(dev->host);
     }
 }
@@ -156,34 +146,31 @@ static RDMA_COLD void warn_of_tagged_request(RdmaDevice *dev,
     }
 }
 
-bool rdma_soft_receive_frame(SoftBackend *soft, const uint8_t *frame,
-                             size_t len)
+SoftFrameKind rdma_soft_decode_frame(SoftEth *eth, const uint8_t *frame,
+                                     size_t len, RocePacket *pkt)
 {
-    RdmaDevice *dev = soft->base.dev;
+    RdmaDevice *dev = eth->link.dev;
     RdmaLinkState port;
-    RDMA_UNINITIALIZED RocePacket pkt;
 
     /* Unclaimed addresses stay the guest's: it may route, or run Soft-RoCE. */
-    if (!roce_recognise(frame, len, &pkt) ||
-        !rdma_port_has_gid(dev, &pkt.dgid)) {
-        return false;
+    if (!roce_recognise(frame, len, pkt) ||
+        !rdma_port_has_gid(dev, &pkt->dgid)) {
+        return SOFT_FRAME_GUESTS;
     }
     port = rdma_port_link(dev);
-    if (!port.up || !rdma_soft_interface_takes(soft, frame, &pkt)) {
-        return false;
+    if (!port.up || !rdma_soft_interface_takes(&eth->interfaces, frame, pkt)) {
+        return SOFT_FRAME_GUESTS;
     }
     if (dev->paused) {
         rdma_stats_note(dev, RDMA_STAT_rx_drop_paused, 0, len);
-        if (roce_decode(frame, len, &pkt) == ROCE_VALID) {
-            rdma_soft_receive_while_paused(dev, &pkt);
-        }
-        return true;
+        return roce_decode(frame, len, pkt) == ROCE_VALID ? SOFT_FRAME_PAUSED :
+                                                            SOFT_FRAME_DROPPED;
     }
 
     rdma_thread(dev)->stats[RDMA_STAT_rx_packets]++;
     rdma_thread(dev)->stats[RDMA_STAT_rx_bytes] += len;
     RDMA_SET(dev->polling.netdev_moved, true);
-    switch (roce_decode(frame, len, &pkt)) {
+    switch (roce_decode(frame, len, pkt)) {
     case ROCE_MALFORMED:
         rdma_stats_note(dev, RDMA_STAT_rx_drop_malformed, 0, len);
         break;
@@ -192,13 +179,21 @@ bool rdma_soft_receive_frame(SoftBackend *soft, const uint8_t *frame,
         break;
     case ROCE_VALID:
         if (is_own_mac(&port, frame + RDMA_MAC_BYTES)) {
-            note_duplicate_mac(soft);
+            note_duplicate_mac(eth);
         }
-        if (pkt.dest_qpn == RDMA_GSI_QPN) {
-            warn_of_tagged_request(dev, frame, &pkt);
+        if (pkt->dest_qpn == RDMA_GSI_QPN) {
+            warn_of_tagged_request(dev, frame, pkt);
         }
-        rdma_soft_deliver(dev, &pkt, NULL);
-        break;
+        return SOFT_FRAME_VALID;
     }
-    return true;
+    return SOFT_FRAME_DROPPED;
+}
+
+void rdma_soft_pass_to_guest(void *opaque, uint8_t *frame, size_t len)
+{
+    RdmaDevice *dev = opaque;
+
+    if (len && !dev->host_ops->pass_frame(dev->host, frame, len)) {
+        rdma_stats_note(dev, RDMA_STAT_rx_drop_ethernet, 0, len);
+    }
 }

@@ -10,16 +10,27 @@
 #ifndef ETH_NETDEV_H
 #define ETH_NETDEV_H
 
-#include "hw/rdma/soft/soft_link.h"
+#include "eth_link.h"
 
 extern const SoftLinkOps rdma_soft_netdev_ops;
 /* Puts the payload where it will lie in a frame that starts here. */
-void rdma_soft_open_frame(SoftBackend *soft, SoftOutput *out, uint8_t *frame);
+void rdma_soft_open_frame(SoftEth *eth, SoftOutput *out, uint8_t *frame);
 /* Returns its start. */
 uint8_t *rdma_soft_encode_frame(SoftOutput *out, size_t *len);
 /* Does that, and counts it. Returns its length, or 0 if it is dropped. */
-size_t rdma_soft_finish_frame(SoftBackend *soft, SoftOutput *out);
-bool rdma_soft_receive_frame(SoftBackend *soft, const uint8_t *frame,
-                             size_t len);
+size_t rdma_soft_finish_frame(SoftEth *eth, SoftOutput *out);
+
+typedef enum SoftFrameKind {
+    SOFT_FRAME_GUESTS, /* for the guest's Ethernet driver */
+    SOFT_FRAME_DROPPED,
+    SOFT_FRAME_PAUSED, /* valid, but the device is paused */
+    SOFT_FRAME_VALID,
+} SoftFrameKind;
+
+/* Checks and counts a received frame. Fills in pkt if the frame is valid. */
+SoftFrameKind rdma_soft_decode_frame(SoftEth *eth, const uint8_t *frame,
+                                     size_t len, RocePacket *pkt);
+/* Gives the guest's NIC a frame, which starts with any virtio-net header. */
+void rdma_soft_pass_to_guest(void *opaque, uint8_t *frame, size_t len);
 
 #endif

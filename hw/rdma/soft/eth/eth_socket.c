@@ -9,11 +9,9 @@
  */
 #include "eth_socket.h"
 
-#include "eth_netdev.h"
 #include "hw/rdma/core/engine/rdma_engine.h"
-#include "hw/rdma/soft/soft_qp.h"
-#include "hw/rdma/soft/soft_scheduler.h"
-#include "hw/rdma/soft/soft_state.h"
+#include "eth_gso.h"
+#include "eth_netdev.h"
 
 /* More would not make the system calls cheaper, only the other end later. */
 #define BATCH_BYTES (60U * 1024)
@@ -21,23 +19,23 @@
 
 static void activate(SoftLink *link)
 {
-    rdma_soft_watch_netdev(link->soft);
+    rdma_soft_watch_link(link);
     /*
      * Pairs with the fence in rdma_soft_socket_enable_notify: either the engine
      * sees the new work, or this thread sees that the socket is parked.
      */
     rdma_fence();
-    RDMA_SET(link->soft->socket.active, true);
-    rdma_engine_link_ready(link->soft->base.dev);
+    RDMA_SET(eth_of(link)->socket.active, true);
+    rdma_engine_link_ready(link->dev);
 }
 
 /* With the lock for sending. */
-static void send_queued(SoftBackend *soft)
+static void send_queued(SoftEth *eth)
 {
-    SoftSocket *sock = &soft->socket;
+    SoftSocket *sock = &eth->socket;
     size_t before = rdma_socket_unsent(&sock->socket), left;
 
-    rdma_soft_seal_gso_frame(soft);
+    rdma_soft_seal_gso_frame(eth);
     rdma_socket_flush(&sock->socket);
     left = rdma_socket_unsent(&sock->socket);
     sock->own_bytes -= MIN(sock->own_bytes, before - left);
@@ -48,25 +46,25 @@ static void send_queued(SoftBackend *soft)
         return;
     }
     RDMA_STORE(sock->backed_up, left > 0);
-    RDMA_STORE(soft->base.dev->polling.socket_events,
+    RDMA_STORE(eth->link.dev->polling.socket_events,
                POLLIN | (left ? POLLOUT : 0));
     if (left) {
-        rdma_stats_note(soft->base.dev, RDMA_STAT_tx_link_full, 0, left);
+        rdma_stats_note(eth->link.dev, RDMA_STAT_tx_link_full, 0, left);
     }
     /* Either way, a parked socket waits for the wrong thing. */
-    activate(&soft->netdev);
+    activate(&eth->link);
 }
 
 static void socket_flush(SoftLink *link)
 {
-    rdma_lock(&link->soft->socket.sending);
-    send_queued(link->soft);
-    rdma_unlock(&link->soft->socket.sending);
+    rdma_lock(&eth_of(link)->socket.sending);
+    send_queued(eth_of(link));
+    rdma_unlock(&eth_of(link)->socket.sending);
 }
 
 static bool socket_has_room(SoftLink *link)
 {
-    SoftSocket *sock = &link->soft->socket;
+    SoftSocket *sock = &eth_of(link)->socket;
     bool room;
 
     rdma_lock(&sock->sending);
@@ -77,7 +75,7 @@ static bool socket_has_room(SoftLink *link)
 
 static void socket_cancel(SoftLink *link, SoftOutput *out G_GNUC_UNUSED)
 {
-    rdma_unlock(&link->soft->socket.sending);
+    rdma_unlock(&eth_of(link)->socket.sending);
 }
 
 /* The payload is then copied in one pass with the ICRC. */
@@ -85,7 +83,7 @@ static void leave_payload_in_place(SoftOutput *out)
 {
     if (rdma_soft_may_be_segment(&out->pkt) &&
         out->pkt.length >= SHORTEST_LEFT_IN_PLACE &&
-        rdma_soft_may_read_late(out->sender->sqp)) {
+        rdma_soft_may_read_late(out->sender->qp)) {
         out->sink = (RdmaSink){ .piece = out->pieces,
                                 .pieces_end = out->pieces + SOFT_MAX_PIECES };
     }
@@ -93,17 +91,17 @@ static void leave_payload_in_place(SoftOutput *out)
 
 static bool socket_reserve(SoftLink *link, SoftOutput *out)
 {
-    SoftSocket *sock = &link->soft->socket;
+    SoftSocket *sock = &eth_of(link)->socket;
     uint8_t *frame;
 
     rdma_lock(&sock->sending);
-    if (rdma_soft_open_segment(link->soft, out)) {
+    if (rdma_soft_open_segment(eth_of(link), out)) {
         leave_payload_in_place(out);
         return true;
     }
-    rdma_soft_seal_gso_frame(link->soft);
+    rdma_soft_seal_gso_frame(eth_of(link));
     if (sock->own_bytes >= BATCH_BYTES) {
-        send_queued(link->soft);
+        send_queued(eth_of(link));
     }
     frame = sock->own_bytes < BATCH_BYTES || out->final ?
                 rdma_socket_next_frame(&sock->socket) :
@@ -112,20 +110,20 @@ static bool socket_reserve(SoftLink *link, SoftOutput *out)
         rdma_unlock(&sock->sending);
         return false;
     }
-    rdma_soft_open_frame(link->soft, out, frame);
+    rdma_soft_open_frame(eth_of(link), out, frame);
     leave_payload_in_place(out);
     return true;
 }
 
 static RDMA_FLATTEN void socket_commit(SoftLink *link, SoftOutput *out)
 {
-    SoftSocket *sock = &link->soft->socket;
-    size_t len = out->segment ? rdma_soft_finish_segment(link->soft, out) :
-                                rdma_soft_finish_frame(link->soft, out);
+    SoftSocket *sock = &eth_of(link)->socket;
+    size_t len = out->segment ? rdma_soft_finish_segment(eth_of(link), out) :
+                                rdma_soft_finish_frame(eth_of(link), out);
 
     if (len && !out->segment) {
         rdma_socket_queue(&sock->socket, len);
-        rdma_soft_begin_gso_frame(link->soft, out, len);
+        rdma_soft_begin_gso_frame(eth_of(link), out, len);
     }
     /* A pass does not end in a short super-packet. */
     out->round->packets_left += out->segment && len > SOFT_SHORT_BYTES;
@@ -149,16 +147,15 @@ static const SoftLinkOps socket_ops = SOCKET_OPS(1);
 /* A QP's plain window may hold only two super-packets. */
 static const SoftLinkOps offload_ops = SOCKET_OPS(4);
 
-bool rdma_soft_send_ethernet(RdmaBackend *backend, const struct iovec *iov,
-                             int count)
+bool rdma_soft_send_ethernet(SoftEth *eth, const struct iovec *iov, int count)
 {
-    SoftBackend *soft = (SoftBackend *)backend;
-    SoftSocket *sock = &soft->socket;
+
+    SoftSocket *sock = &eth->socket;
     size_t len = 0;
     uint8_t *frame;
 
     rdma_lock(&sock->sending);
-    rdma_soft_seal_gso_frame(soft);
+    rdma_soft_seal_gso_frame(eth);
     frame = rdma_socket_next_frame(&sock->socket);
     for (int i = 0; frame && i < count; i++) {
         if (iov[i].iov_len > RDMA_SOCKET_MAX_FRAME - len) {
@@ -170,50 +167,33 @@ bool rdma_soft_send_ethernet(RdmaBackend *backend, const struct iovec *iov,
     }
     if (frame) {
         rdma_socket_queue(&sock->socket, len);
-        send_queued(soft);
+        send_queued(eth);
     }
     rdma_unlock(&sock->sending);
     return frame;
 }
 
-static RDMA_FLATTEN void handle_frame(void *opaque, uint8_t *frame, size_t len)
+void rdma_soft_poll_socket(SoftEth *eth, RdmaFrameHandler *handle, void *opaque)
 {
-    SoftBackend *soft = opaque;
-
-    RDMA_SET(soft->socket.moved, true);
-    if (rdma_soft_receive_packet(
-            &soft->base, frame, soft->socket.socket.config.header_bytes, len)) {
-        RDMA_SET(soft->socket.used, true);
-        rdma_soft_spend(rdma_soft_this_round(soft), len);
-    }
-}
-
-RDMA_APART void rdma_soft_serve_socket(SoftBackend *soft, SoftPollRound *round)
-{
-    SoftSocket *sock = &soft->socket;
-    RdmaDevice *dev = soft->base.dev;
+    SoftSocket *sock = &eth->socket;
+    RdmaDevice *dev = eth->link.dev;
 
     if (rdma_trylock(&sock->receiving)) {
         if (!sock->ended &&
-            !rdma_socket_receive(&sock->socket, handle_frame, soft)) {
+            !rdma_socket_receive(&sock->socket, handle, opaque)) {
             RDMA_STORE(sock->ended, true);
             dev->host_ops->pass_frame(dev->host, NULL, 0);
         }
         rdma_unlock(&sock->receiving);
     }
     if (RDMA_LOAD(sock->backed_up)) {
-        socket_flush(&soft->netdev);
-    }
-    rdma_soft_renew_budget(round);
-    rdma_soft_run_woken(round);
-    if (!dev->paused && rdma_soft_has_senders(&soft->netdev)) {
-        rdma_soft_run_link(round, &soft->netdev);
+        socket_flush(&eth->link);
     }
 }
 
-bool rdma_soft_socket_enable_notify(SoftBackend *soft, bool even_if_busy)
+bool rdma_soft_socket_enable_notify(SoftEth *eth, bool even_if_busy)
 {
-    SoftSocket *sock = &soft->socket;
+    SoftSocket *sock = &eth->socket;
     bool backed_up;
 
     if (!RDMA_LOAD(sock->active) || (RDMA_TAKE(sock->moved) && !even_if_busy)) {
@@ -222,13 +202,13 @@ bool rdma_soft_socket_enable_notify(SoftBackend *soft, bool even_if_busy)
     RDMA_STORE(sock->active, false);
     rdma_fence();
     backed_up = RDMA_LOAD(sock->backed_up);
-    if (!backed_up && !soft->base.dev->paused &&
-        rdma_soft_has_senders(&soft->netdev)) {
+    if (!backed_up && !eth->link.dev->paused &&
+        rdma_soft_has_senders(&eth->link)) {
         RDMA_STORE(sock->active, true);
         return false;
     }
     if (!RDMA_LOAD(sock->ended)) {
-        rdma_epoll_control(rdma_engine_epoll(soft->base.dev->engine),
+        rdma_epoll_control(rdma_engine_epoll(eth->link.dev->engine),
                            EPOLL_CTL_MOD, &sock->watch,
                            EPOLLONESHOT | EPOLLIN | (backed_up ? EPOLLOUT : 0));
     }
@@ -240,12 +220,11 @@ static void socket_ready(void *opaque)
     RDMA_STORE(((SoftSocket *)opaque)->active, true);
 }
 
-bool rdma_soft_attach_socket(RdmaBackend *backend,
-                             const RdmaSocketConfig *config)
+bool rdma_soft_attach_socket(SoftEth *eth, const RdmaSocketConfig *config)
 {
-    SoftBackend *soft = (SoftBackend *)backend;
-    SoftSocket *sock = &soft->socket;
-    RdmaDevice *dev = backend->dev;
+
+    SoftSocket *sock = &eth->socket;
+    RdmaDevice *dev = eth->link.dev;
 
     if (!dev->engine || !rdma_socket_init(&sock->socket, config)) {
         return false;
@@ -261,31 +240,21 @@ bool rdma_soft_attach_socket(RdmaBackend *backend,
         return false;
     }
     sock->attached = sock->used = true;
-    sock->ended = sock->backed_up = soft->netdev_full = false;
+    sock->ended = sock->backed_up = eth->host_full = false;
     sock->own_bytes = 0;
-    soft->netdev.ops = config->takes_gso ? &offload_ops : &socket_ops;
+    eth->link.ops = config->takes_gso ? &offload_ops : &socket_ops;
     RDMA_STORE(dev->polling.socket, sock->watch.fd);
     RDMA_STORE(dev->polling.socket_events, POLLIN);
     RDMA_STORE(dev->polling.has_socket, true);
-    activate(&soft->netdev);
+    activate(&eth->link);
     return true;
 }
 
-/* It comes back by way of the host, as any frame does between loans. */
-static void pass_to_host(void *opaque, uint8_t *frame, size_t len)
+GBytes *rdma_soft_detach_socket(SoftEth *eth, bool force)
 {
-    RdmaDevice *dev = opaque;
 
-    if (len && !dev->host_ops->pass_frame(dev->host, frame, len)) {
-        rdma_stats_note(dev, RDMA_STAT_rx_drop_ethernet, 0, len);
-    }
-}
-
-GBytes *rdma_soft_detach_socket(RdmaBackend *backend, bool force)
-{
-    SoftBackend *soft = (SoftBackend *)backend;
-    SoftSocket *sock = &soft->socket;
-    RdmaDevice *dev = backend->dev;
+    SoftSocket *sock = &eth->socket;
+    RdmaDevice *dev = eth->link.dev;
     GBytes *unread;
 
     if ((RDMA_TAKE(sock->used) || sock->backed_up) && !force) {
@@ -293,11 +262,11 @@ GBytes *rdma_soft_detach_socket(RdmaBackend *backend, bool force)
     }
     rdma_epoll_control(rdma_engine_epoll(dev->engine), EPOLL_CTL_DEL,
                        &sock->watch, 0);
-    rdma_socket_drain(&sock->socket, pass_to_host, dev);
+    rdma_socket_drain(&sock->socket, rdma_soft_pass_to_guest, dev);
     unread = g_bytes_new(sock->socket.input, sock->socket.unread);
     rdma_socket_destroy(&sock->socket);
     sock->attached = false;
-    soft->netdev.ops = &rdma_soft_netdev_ops;
+    eth->link.ops = &rdma_soft_netdev_ops;
     RDMA_STORE(dev->polling.has_socket, false);
     dev->host_ops->schedule(dev->host);
     return unread;

@@ -9,35 +9,16 @@
 #ifndef ETH_SOCKET_H
 #define ETH_SOCKET_H
 
-#include "eth_gso.h"
-#include "hw/rdma/netio/rdma_socket.h"
-#include "hw/rdma/util/rdma_epoll.h"
-
-typedef struct SoftSocket {
-    bool attached;
-    RdmaWatch watch;
-    RdmaSocket socket;
-    RdmaLock receiving;
-    RdmaLock sending;
-    size_t own_bytes; /* RDMA's share of what is unsent */
-    SoftGsoFrame gso_frame;
-
-    /* Atomic. */
-    bool active; /* not parked */
-    bool backed_up; /* it would not take all that was queued */
-    bool ended;
-    bool moved; /* since it was last considered for parking */
-    bool used; /* by RDMA, since the host last asked for it */
-} SoftSocket;
+#include "eth_link.h"
 
 /* As the operations of RdmaBackendOps. */
-bool rdma_soft_attach_socket(RdmaBackend *backend,
-                             const RdmaSocketConfig *config);
-GBytes *rdma_soft_detach_socket(RdmaBackend *backend, bool force);
-bool rdma_soft_send_ethernet(RdmaBackend *backend, const struct iovec *iov,
-                             int count);
+bool rdma_soft_attach_socket(SoftEth *eth, const RdmaSocketConfig *config);
+GBytes *rdma_soft_detach_socket(SoftEth *eth, bool force);
+bool rdma_soft_send_ethernet(SoftEth *eth, const struct iovec *iov, int count);
 
-void rdma_soft_serve_socket(SoftBackend *soft, SoftPollRound *round);
-bool rdma_soft_socket_enable_notify(SoftBackend *soft, bool even_if_busy);
+/* Hands over the frames that have come, and sends what was left unsent. */
+void rdma_soft_poll_socket(SoftEth *eth, RdmaFrameHandler *handle,
+                           void *opaque);
+bool rdma_soft_socket_enable_notify(SoftEth *eth, bool even_if_busy);
 
 #endif

@@ -11,24 +11,15 @@
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_work.h"
-#include "hw/rdma/soft/shm/shm_zero_copy.h"
-#include "hw/rdma/soft/soft_causes.h"
-#include "hw/rdma/soft/soft_deliver.h"
-#include "hw/rdma/soft/soft_qp.h"
-#include "hw/rdma/soft/soft_scheduler.h"
-#include "rc_probe.h"
+#include "rc_causes.h"
+#include "rc_path.h"
 #include "rc_retry.h"
+#include "rc_timeout.h"
+#include "rc_wake.h"
 
 static uint64_t end_of(const RdmaSendWr *wr)
 {
     return wr->sequence.first + wr->sequence.count;
-}
-
-/* The guest may reuse the buffer as soon as it sees the completion. */
-RDMA_COLD void rdma_soft_fail_oldest(SoftQp *sqp, RdmaStatus status)
-{
-    rdma_soft_revoke_qp(sqp);
-    rdma_qp_complete_send(sqp->qp, status);
 }
 
 bool rdma_soft_retire(SoftQp *sqp)
@@ -48,18 +39,11 @@ bool rdma_soft_retire(SoftQp *sqp)
             req->current = wr->next;
         }
         if (wr->sequence.zero_copy) {
-            rdma_soft_revoke_request(sqp, wr);
+            rdma_soft_revoke_request(sqp->link, wr);
         }
         rdma_qp_complete_send(sqp->qp, RDMA_STATUS_OK);
     }
     return true;
-}
-
-void rdma_soft_wake_requester(void *opaque)
-{
-    SoftQp *sqp = opaque;
-
-    rdma_soft_wake(&sqp->requester.sender, false);
 }
 
 /* Returns false if the QP failed. */

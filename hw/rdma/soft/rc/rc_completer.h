@@ -9,14 +9,12 @@
 #ifndef RC_COMPLETER_H
 #define RC_COMPLETER_H
 
-#include "hw/rdma/soft/soft_link.h"
+#include "rc_qp.h"
 
 void rdma_soft_receive_response(SoftQp *sqp, RocePacket *pkt);
 /* For rdma_soft_deliver_short. */
 bool rdma_soft_receive_plain_ack(SoftQp *sqp, const RocePacket *pkt);
 /* Completes finished requests. Returns false if that failed the QP. */
 bool rdma_soft_retire(SoftQp *sqp);
-void rdma_soft_fail_oldest(SoftQp *sqp, RdmaStatus status);
-void rdma_soft_wake_requester(void *opaque);
 
 #endif

@@ -13,11 +13,7 @@
 #include "rc_congestion.h"
 
 #include "hw/rdma/core/rdma_device.h"
-#include "hw/rdma/soft/soft_qp.h"
-#include "hw/rdma/soft/soft_scheduler.h"
-#include "hw/rdma/soft/soft_state.h"
-#include "rc_completer.h"
-#include "rc_replies.h"
+#include "rc_wake.h"
 
 #define CNP_INTERVAL_NS 50000
 #define CNP_BYTES 16
@@ -42,7 +38,7 @@ RDMA_COLD void rdma_soft_receive_ecn_mark(SoftQp *sqp)
 
 RDMA_COLD bool rdma_soft_make_cnp(SoftQp *sqp, SoftOutput *out)
 {
-    if (out->link != &sqp->soft->netdev) {
+    if (!out->link->ops->lossy) {
         sqp->congestion.cnp_due = false;
         return false;
     }

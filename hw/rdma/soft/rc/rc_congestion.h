@@ -9,7 +9,7 @@
 #ifndef RC_CONGESTION_H
 #define RC_CONGESTION_H
 
-#include "hw/rdma/soft/soft_link.h"
+#include "rc_qp.h"
 
 void rdma_soft_receive_ecn_mark(SoftQp *sqp);
 void rdma_soft_receive_cnp(SoftQp *sqp);

@@ -16,9 +16,7 @@
 #include "rc_path.h"
 
 #include "hw/rdma/core/rdma_budget.h"
-#include "hw/rdma/soft/soft_qp.h"
-#include "hw/rdma/soft/soft_scheduler.h"
-#include "hw/rdma/soft/soft_state.h"
+#include "rc_wake.h"
 
 /* In packets. The largest fits a tap's queue. */
 #define SMALLEST_WINDOW 16U
@@ -32,6 +30,8 @@
 /* With this part of the round trip in a queue, a loss is congestion. */
 #define QUEUE_SHARE 4
 
+/* Each probe waits four times as long as the one before. */
+#define BACKOFF_SHIFT 2
 #define FIRST_PROBE_NS 100000000
 /* A probe waits for the round trip and a margin. A VM can lack a CPU so long.
  */
@@ -73,11 +73,6 @@ struct SoftPath {
     bool carries_jumbo_frames;
 };
 
-bool rdma_soft_waits_for_path(const SoftSender *sender)
-{
-    return sender->sqp->path && sender->queue == &sender->sqp->path->waiters;
-}
-
 static uint32_t usable_window(const SoftPath *path)
 {
     return path->silences ? SMALLEST_WINDOW : path->window;
@@ -112,7 +107,8 @@ static void call_next_and_unlock(SoftPath *path)
     }
     rdma_unlock(&path->lock);
     if (sender) {
-        rdma_soft_move_to_link(sender);
+        rdma_soft_push(sender->link, &sender->link->request_senders, sender,
+                       false);
     }
 }
 
@@ -238,8 +234,7 @@ static bool oldest_is_jumbo(const RdmaQp *qp)
            SOFT_ETHERNET_PAYLOAD;
 }
 
-RDMA_APART void rdma_soft_path_answered(SoftQp *sqp, uint32_t packets,
-                                        int64_t now)
+static void path_answered(SoftQp *sqp, uint32_t packets, int64_t now)
 {
     SoftFlight *flight = &sqp->flight;
     SoftPath *path = sqp->path;
@@ -301,11 +296,6 @@ uint32_t rdma_soft_read_packets(const SoftQp *sqp)
     return MIN(RDMA_LOAD(sqp->path->window) / 2, SOFT_READ_PACKETS);
 }
 
-int64_t rdma_soft_probe_delay(const SoftQp *sqp)
-{
-    return RDMA_LOAD(sqp->path->probe_delay);
-}
-
 /* While the whole path is silent, one QP probes for all. */
 RDMA_COLD bool rdma_soft_path_overdue(SoftQp *sqp)
 {
@@ -346,13 +336,94 @@ RDMA_COLD void rdma_soft_path_probed(SoftQp *sqp, bool needless)
     rdma_unlock(&path->lock);
 }
 
+void rdma_soft_start_probe_timer(SoftQp *sqp, int64_t now)
+{
+    SoftFlight *flight = &sqp->flight;
+
+    rdma_timer_start_at(rdma_soft_timers(sqp), &flight->probe,
+                        now + (RDMA_LOAD(sqp->path->probe_delay)
+                               << BACKOFF_SHIFT * flight->silences));
+}
+
+RDMA_APART void rdma_soft_await_answer(SoftQp *sqp)
+{
+    SoftRequester *req = &sqp->requester;
+    SoftFlight *flight = &sqp->flight;
+    /* After a timeout, the answer may be to an earlier try. */
+    bool may_time = !flight->timed && (!req->retries || req->recovering);
+    int64_t now;
+
+    if (!may_time && rdma_timer_is_running(&flight->probe)) {
+        return;
+    }
+    now = rdma_timer_now(rdma_soft_timers(sqp));
+    if (may_time) {
+        flight->timed = req->next;
+        flight->timed_at = now;
+    }
+    if (!rdma_timer_is_running(&flight->probe)) {
+        flight->overdue = false;
+        flight->silences =
+            req->recovering ? MIN(flight->silences, SOFT_MAX_PROBES) : 0;
+        rdma_soft_start_probe_timer(sqp, now);
+    }
+}
+
+RDMA_APART void rdma_soft_got_answer(SoftQp *sqp, uint32_t packets, int64_t now)
+{
+    SoftFlight *flight = &sqp->flight;
+
+    flight->overdue = flight->probed = false;
+    flight->silences = flight->probes_due = 0;
+    path_answered(sqp, packets, now);
+    if (flight->charged) {
+        rdma_soft_start_probe_timer(sqp, now);
+    } else {
+        rdma_timer_stop(&flight->probe);
+    }
+}
+
+RDMA_COLD void rdma_soft_got_stale_answer(SoftQp *sqp)
+{
+    if (sqp->flight.probes_unanswered && !--sqp->flight.probes_unanswered) {
+        rdma_soft_path_probed(sqp, true);
+    }
+}
+
+void rdma_soft_forget_answers(SoftQp *sqp)
+{
+    SoftFlight *flight = &sqp->flight;
+
+    flight->probes_due = flight->probes_unanswered = 0;
+    flight->probed = false;
+    flight->timed = 0;
+    flight->repeated_until = sqp->requester.unsent;
+    rdma_timer_stop(&flight->probe);
+    if (flight->active) {
+        rdma_soft_update_path(sqp);
+    }
+}
+
 bool rdma_soft_path_may_be_too_narrow(const SoftQp *sqp)
 {
     return oldest_is_jumbo(sqp->qp) &&
            !RDMA_LOAD(sqp->path->carries_jumbo_frames);
 }
 
-void rdma_soft_leave_path(SoftQp *sqp)
+void rdma_soft_dequeue(SoftSender *sender)
+{
+    const SoftQp *sqp = sender->qp->backend;
+
+    if (sqp->path && sender->queue == &sqp->path->waiters) {
+        g_queue_unlink(g_steal_pointer(&sender->queue), &sender->node);
+    } else if (sender->link) {
+        rdma_soft_unlink(sender->link, sender);
+    }
+    sender->waiting = false;
+    sender->link = NULL;
+}
+
+void rdma_soft_leave_path(GHashTable *paths, SoftQp *sqp)
 {
     SoftSender *sender = &sqp->requester.sender;
     SoftPath *path = sqp->path;
@@ -366,14 +437,14 @@ void rdma_soft_leave_path(SoftQp *sqp)
     sqp->flight.overdue = sqp->flight.active = false;
     sqp->path = NULL;
     if (--path->members == 0) {
-        g_hash_table_remove(sqp->soft->paths, &path->gid);
+        g_hash_table_remove(paths, &path->gid);
         g_free(path);
     }
 }
 
-bool rdma_soft_join_path(SoftQp *sqp, const RdmaGid *gid)
+bool rdma_soft_join_path(GHashTable *paths, SoftQp *sqp, const RdmaGid *gid)
 {
-    SoftPath *path = g_hash_table_lookup(sqp->soft->paths, gid);
+    SoftPath *path = g_hash_table_lookup(paths, gid);
 
     if (!path) {
         path = RDMA_NEW(sqp->qp->dev, SoftPath, 1);
@@ -384,16 +455,16 @@ bool rdma_soft_join_path(SoftQp *sqp, const RdmaGid *gid)
         path->window = FIRST_WINDOW;
         path->margin = LONGEST_MARGIN_NS;
         path->probe_delay = FIRST_PROBE_NS;
-        g_hash_table_insert(sqp->soft->paths, &path->gid, path);
+        g_hash_table_insert(paths, &path->gid, path);
     }
     if (path != sqp->path) {
         bool waiting = sqp->requester.sender.waiting;
 
         path->members++;
-        rdma_soft_leave_path(sqp);
+        rdma_soft_leave_path(paths, sqp);
         sqp->path = path;
         if (waiting) {
-            rdma_soft_wake(&sqp->requester.sender, false);
+            rdma_soft_wake(sqp, &sqp->requester.sender, false);
         }
     }
     return true;

@@ -10,12 +10,15 @@
 #ifndef RC_PATH_H
 #define RC_PATH_H
 
-#include "hw/rdma/soft/soft_link.h"
+#include "rc_qp.h"
+
+#define SOFT_MAX_PROBES 5
 
 /* These need the device lock alone. Joining fails for lack of memory. */
-bool rdma_soft_join_path(SoftQp *sqp, const RdmaGid *gid);
-void rdma_soft_leave_path(SoftQp *sqp);
-bool rdma_soft_waits_for_path(const SoftSender *sender);
+bool rdma_soft_join_path(GHashTable *paths, SoftQp *sqp, const RdmaGid *gid);
+void rdma_soft_leave_path(GHashTable *paths, SoftQp *sqp);
+/* Takes the sender out of whichever queue holds it, a path's or a link's. */
+void rdma_soft_dequeue(SoftSender *sender);
 
 /*
  * Returns the packets that it may send before it asks again. With 0 it waits,
@@ -24,20 +27,25 @@ bool rdma_soft_waits_for_path(const SoftSender *sender);
 uint32_t rdma_soft_take_turn(SoftQp *sqp, uint32_t qp_window);
 /* Its packets in flight have changed. Lets the next QP in if there is room. */
 void rdma_soft_update_path(SoftQp *sqp);
-/* The same after an answer, which has acknowledged this many more. */
-void rdma_soft_path_answered(SoftQp *sqp, uint32_t packets, int64_t now);
 void rdma_soft_path_lost(SoftQp *sqp, bool timed_out);
 
 /* For each request of a READ that starts now. Its data comes as one burst. */
 uint32_t rdma_soft_read_packets(const SoftQp *sqp);
 
-/* How long an answer may take before the QP probes. */
-int64_t rdma_soft_probe_delay(const SoftQp *sqp);
 /* It has taken longer. Returns whether this QP is one that may probe. */
 bool rdma_soft_path_overdue(SoftQp *sqp);
 /* A probe brings later ones forward, unless it turns out to be needless. */
 void rdma_soft_path_probed(SoftQp *sqp, bool needless);
 /* Its oldest request needs jumbo frames, and none has passed yet. */
 bool rdma_soft_path_may_be_too_narrow(const SoftQp *sqp);
+
+/* A packet has left that asks for an answer. */
+void rdma_soft_await_answer(SoftQp *sqp);
+/* It has acknowledged this many more packets. */
+void rdma_soft_got_answer(SoftQp *sqp, uint32_t packets, int64_t now);
+void rdma_soft_got_stale_answer(SoftQp *sqp);
+/* It has gone back, so no answer is awaited. */
+void rdma_soft_forget_answers(SoftQp *sqp);
+void rdma_soft_start_probe_timer(SoftQp *sqp, int64_t now);
 
 #endif

@@ -13,87 +13,14 @@
 #include "rc_probe.h"
 
 #include "hw/rdma/core/rdma_device.h"
-#include "hw/rdma/soft/soft_qp.h"
-#include "hw/rdma/soft/soft_scheduler.h"
 #include "rc_path.h"
 #include "rc_requester.h"
-
-/* Each waits four times as long as the one before. */
-#define MAX_PROBES 5
-#define BACKOFF_SHIFT 2
+#include "rc_wake.h"
 
 enum {
     PROBE_OLDEST = 1,
     PROBE_NEWEST = 2,
 };
-
-static void start_timer(SoftQp *sqp, int64_t now)
-{
-    SoftFlight *flight = &sqp->flight;
-
-    rdma_timer_start_at(
-        rdma_soft_timers(sqp), &flight->probe,
-        now + (rdma_soft_probe_delay(sqp) << BACKOFF_SHIFT * flight->silences));
-}
-
-RDMA_APART void rdma_soft_await_answer(SoftQp *sqp)
-{
-    SoftRequester *req = &sqp->requester;
-    SoftFlight *flight = &sqp->flight;
-    /* After a timeout, the answer may be to an earlier try. */
-    bool may_time = !flight->timed && (!req->retries || req->recovering);
-    int64_t now;
-
-    if (!may_time && rdma_timer_is_running(&flight->probe)) {
-        return;
-    }
-    now = rdma_timer_now(rdma_soft_timers(sqp));
-    if (may_time) {
-        flight->timed = req->next;
-        flight->timed_at = now;
-    }
-    if (!rdma_timer_is_running(&flight->probe)) {
-        flight->overdue = false;
-        flight->silences =
-            req->recovering ? MIN(flight->silences, MAX_PROBES) : 0;
-        start_timer(sqp, now);
-    }
-}
-
-RDMA_APART void rdma_soft_got_answer(SoftQp *sqp, uint32_t packets, int64_t now)
-{
-    SoftFlight *flight = &sqp->flight;
-
-    flight->overdue = flight->probed = false;
-    flight->silences = flight->probes_due = 0;
-    rdma_soft_path_answered(sqp, packets, now);
-    if (flight->charged) {
-        start_timer(sqp, now);
-    } else {
-        rdma_timer_stop(&flight->probe);
-    }
-}
-
-RDMA_COLD void rdma_soft_got_stale_answer(SoftQp *sqp)
-{
-    if (sqp->flight.probes_unanswered && !--sqp->flight.probes_unanswered) {
-        rdma_soft_path_probed(sqp, true);
-    }
-}
-
-void rdma_soft_forget_answers(SoftQp *sqp)
-{
-    SoftFlight *flight = &sqp->flight;
-
-    flight->probes_due = flight->probes_unanswered = 0;
-    flight->probed = false;
-    flight->timed = 0;
-    flight->repeated_until = sqp->requester.unsent;
-    rdma_timer_stop(&flight->probe);
-    if (flight->active) {
-        rdma_soft_update_path(sqp);
-    }
-}
 
 static RdmaSendWr *request_with(const SoftQp *sqp, uint64_t sequence)
 {
@@ -143,7 +70,7 @@ static void probe(SoftQp *sqp)
         flight->probes_unanswered = 0;
     }
     flight->probed = sqp->requester.probed_in_vain = true;
-    rdma_soft_wake(&sqp->responder.sender, true);
+    rdma_soft_wake(sqp, &sqp->responder.sender, true);
 }
 
 /* A QP whose peer has gone must not keep the others out of the path. */
@@ -162,8 +89,8 @@ void rdma_soft_probe_timer_expired(void *opaque)
         sqp->qp->attr.timeout && !timed_out && req->asked > req->unacked) {
         probe(sqp);
     }
-    if (++flight->silences < MAX_PROBES) {
-        start_timer(sqp, rdma_timer_now(rdma_soft_timers(sqp)));
+    if (++flight->silences < SOFT_MAX_PROBES) {
+        rdma_soft_start_probe_timer(sqp, rdma_timer_now(rdma_soft_timers(sqp)));
     }
 }
 

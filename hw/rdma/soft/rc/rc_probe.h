@@ -9,15 +9,8 @@
 #ifndef RC_PROBE_H
 #define RC_PROBE_H
 
-#include "hw/rdma/soft/soft_link.h"
+#include "rc_qp.h"
 
-/* A packet has left that asks for an answer. */
-void rdma_soft_await_answer(SoftQp *sqp);
-/* It has acknowledged this many more packets. */
-void rdma_soft_got_answer(SoftQp *sqp, uint32_t packets, int64_t now);
-void rdma_soft_got_stale_answer(SoftQp *sqp);
-/* It has gone back, so no answer is awaited. */
-void rdma_soft_forget_answers(SoftQp *sqp);
 void rdma_soft_probe_timer_expired(void *opaque);
 /* For the responder's sender: the requester's may be waiting for its path. */
 bool rdma_soft_make_probe(SoftQp *sqp, SoftOutput *out);

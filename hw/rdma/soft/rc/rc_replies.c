@@ -13,11 +13,10 @@
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_work.h"
-#include "hw/rdma/soft/soft_causes.h"
-#include "hw/rdma/soft/soft_qp.h"
-#include "hw/rdma/soft/soft_scheduler.h"
+#include "rc_causes.h"
 #include "rc_congestion.h"
 #include "rc_probe.h"
+#include "rc_wake.h"
 
 /* As adapters do, put up with a peer that asks for a few more than agreed. */
 #define MIN_REPLY_SLOTS 16
@@ -27,21 +26,11 @@
 #define NAK_REPEATS 3
 #define FIRST_NAK_REPEAT_NS 4000000LL
 
-static uint32_t ring_size(const SoftQp *sqp)
-{
-    return sqp->responder.reply_slots;
-}
-
-static SoftReply *reply_at(const SoftQp *sqp, uint64_t index)
-{
-    return &sqp->responder.replies[index % ring_size(sqp)];
-}
-
 static uint64_t oldest_kept(const SoftQp *sqp)
 {
     uint64_t count = sqp->responder.reply_count;
 
-    return count - MIN(count, ring_size(sqp));
+    return count - MIN(count, sqp->responder.reply_slots);
 }
 
 /* Renumbers the kept replies from 0. */
@@ -55,7 +44,7 @@ static bool grow_ring(SoftQp *sqp, uint32_t slots)
         return false;
     }
     for (uint64_t i = oldest; i < resp->reply_count; i++) {
-        grown[i - oldest] = *reply_at(sqp, i);
+        grown[i - oldest] = *rdma_soft_reply_at(sqp, i);
     }
     g_free(resp->replies);
     resp->replies = grown;
@@ -70,19 +59,19 @@ bool rdma_soft_reserve_reply(SoftQp *sqp)
     SoftResponder *resp = &sqp->responder;
     uint32_t agreed = sqp->qp->attr.max_dest_rd_atomic;
 
-    if (!agreed || (ring_size(sqp) < agreed &&
+    if (!agreed || (sqp->responder.reply_slots < agreed &&
                     !grow_ring(sqp, MAX(agreed, MIN_REPLY_SLOTS)))) {
         return false;
     }
     /* A requester that keeps to its limit has the oldest answer by now. */
-    return resp->reply_count < ring_size(sqp) ||
-           reply_at(sqp, resp->reply_count)->answered;
+    return resp->reply_count < sqp->responder.reply_slots ||
+           rdma_soft_reply_at(sqp, resp->reply_count)->answered;
 }
 
 SoftReply *rdma_soft_new_reply(SoftQp *sqp, uint32_t packets)
 {
     SoftResponder *resp = &sqp->responder;
-    SoftReply *reply = reply_at(sqp, resp->reply_count++);
+    SoftReply *reply = rdma_soft_reply_at(sqp, resp->reply_count++);
 
     resp->reply_cursor = MAX(resp->reply_cursor, oldest_kept(sqp));
     *reply = (SoftReply){
@@ -122,7 +111,7 @@ void rdma_soft_repeat_reply(SoftQp *sqp, const RocePacket *pkt,
     SoftResponder *resp = &sqp->responder;
 
     for (uint64_t i = oldest_kept(sqp); i < resp->reply_count; i++) {
-        SoftReply *reply = reply_at(sqp, i);
+        SoftReply *reply = rdma_soft_reply_at(sqp, i);
 
         if (sequence - reply->first < reply->count &&
             restart(sqp, reply, pkt, sequence - reply->first)) {
@@ -138,31 +127,6 @@ void rdma_soft_fail_responder(SoftQp *sqp, uint8_t syndrome, RdmaStatus status)
     sqp->responder.failing = true;
     sqp->responder.nak_due = syndrome;
     sqp->responder.failure_status = status;
-}
-
-static SoftReply *pending_reply(SoftQp *sqp)
-{
-    SoftResponder *resp = &sqp->responder;
-
-    for (; resp->reply_cursor < resp->reply_count; resp->reply_cursor++) {
-        SoftReply *reply = reply_at(sqp, resp->reply_cursor);
-
-        if (reply->next < reply->end) {
-            return reply;
-        }
-    }
-    return NULL;
-}
-
-void rdma_soft_wake_responder(SoftQp *sqp)
-{
-    SoftResponder *resp = &sqp->responder;
-
-    if (pending_reply(sqp)) {
-        rdma_soft_wake(&resp->sender, false);
-    } else if (resp->ack_due || resp->nak_due || sqp->congestion.cnp_due) {
-        rdma_soft_wake(&resp->sender, true);
-    }
 }
 
 void rdma_soft_delay_ack(SoftQp *sqp)
@@ -269,7 +233,8 @@ make_reply_packet(SoftQp *sqp, SoftReply *reply, SoftOutput *out)
     uint8_t nak;
 
     pkt->kind = reply->atomic ? ROCE_ATOMIC_ACK : ROCE_READ_RESPONSE;
-    pkt->packets = rdma_soft_burst_packets(sqp, reply->end - reply->next);
+    pkt->packets =
+        rdma_soft_burst_packets(sqp->link, sqp->qp, reply->end - reply->next);
     pkt->length = MIN(pkt->packets * mtu, reply->length - offset);
     pkt->position = roce_position(reply->next == reply->from,
                                   reply->next + pkt->packets == reply->end);
@@ -368,7 +333,7 @@ bool rdma_soft_next_reply(SoftQp *sqp, SoftOutput *out)
         rdma_soft_make_probe(sqp, out)) {
         return true;
     }
-    while (!out->blocked && (reply = pending_reply(sqp))) {
+    while (!out->blocked && (reply = rdma_soft_pending_reply(sqp))) {
         if (rdma_timer_is_running(&sqp->congestion.pause)) {
             return false;
         }

@@ -11,7 +11,7 @@
 #define RC_REPLIES_H
 
 #include "hw/rdma/core/rdma_qp.h"
-#include "hw/rdma/soft/soft_qp.h"
+#include "rc_qp.h"
 
 bool rdma_soft_next_reply(SoftQp *sqp, SoftOutput *out);
 void rdma_soft_delay_ack(SoftQp *sqp);
@@ -19,7 +19,6 @@ void rdma_soft_send_delayed_ack(void *opaque);
 /* This request has come, and the expected one has not. */
 void rdma_soft_nak_gap(SoftQp *sqp, uint64_t sequence);
 void rdma_soft_repeat_nak(void *opaque);
-void rdma_soft_wake_responder(SoftQp *sqp);
 bool rdma_soft_reserve_reply(SoftQp *sqp);
 /* Makes the reply to the expected request, in the slot just reserved. */
 SoftReply *rdma_soft_new_reply(SoftQp *sqp, uint32_t packets);

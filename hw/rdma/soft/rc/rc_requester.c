@@ -12,16 +12,10 @@
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_work.h"
-#include "hw/rdma/soft/eth/eth_stall.h"
-#include "hw/rdma/soft/shm/shm_ring.h"
-#include "hw/rdma/soft/soft_qp.h"
-#include "hw/rdma/soft/soft_scheduler.h"
-#include "hw/rdma/trace.h"
 #include "rc_completer.h"
 #include "rc_congestion.h"
 #include "rc_path.h"
-#include "rc_probe.h"
-#include "rc_retry.h"
+#include "rc_timeout.h"
 
 static bool is_local(const RdmaSendWr *wr)
 {
@@ -152,8 +146,8 @@ static void make_data_packet(SoftQp *sqp, RdmaSendWr *wr, uint32_t index,
 {
     RocePacket *pkt = &out->pkt;
     uint64_t mtu = sqp->qp->attr.mtu;
-    uint32_t packets =
-        rdma_soft_burst_packets(sqp, MIN(wr->sequence.count - index, most));
+    uint32_t packets = rdma_soft_burst_packets(
+        sqp->link, sqp->qp, MIN(wr->sequence.count - index, most));
     bool last = index + packets == wr->sequence.count;
 
     pkt->kind = wr->opcode == RDMA_OP_SEND ? ROCE_SEND : ROCE_WRITE;
@@ -345,63 +339,38 @@ static const uint8_t *find_short_payload(const SoftQp *sqp,
                wr->payload;
 }
 
-static bool send_short(SoftQp *sqp, RdmaSendWr *wr)
+const uint8_t *rdma_soft_make_fast(const SoftQp *sqp, const RdmaSendWr *wr,
+                                   RocePacket *pkt)
 {
     const uint8_t *payload = find_short_payload(sqp, wr);
-    SoftRequester *req = &sqp->requester;
-    const RdmaQp *qp = sqp->qp;
-    RocePacket pkt = {
+
+    *pkt = (RocePacket){
         .kind = wr->opcode == RDMA_OP_SEND ? ROCE_SEND : ROCE_WRITE,
         .position = ROCE_ONLY,
         .imm_inv = wr->imm_inv,
         .imm_or_rkey = wr->imm_or_rkey,
         .solicited = is_solicited(wr),
-        .dest_qpn = qp->attr.dest_qpn,
-        .source_qpn = qp->number,
-        .psn = req->next & RDMA_PSN_MASK,
+        .dest_qpn = sqp->qp->attr.dest_qpn,
+        .source_qpn = sqp->qp->number,
+        .psn = sqp->requester.next & RDMA_PSN_MASK,
         .addr = wr->remote.addr,
         .rkey = wr->remote.rkey,
         .dma_length = wr->data.length,
         .length = wr->data.length,
         .packets = 1,
     };
-    /* What fills the window asks for an ACK, and so takes the long way. */
-    uint8_t *place =
-        payload && window_left(sqp) > 1 ?
-            rdma_soft_reserve_fast(sqp->link, &qp->attr.route, pkt.length) :
-            NULL;
+    /* A packet that fills the window must ask for an ACK: the slow path does.
+     */
+    return payload && window_left(sqp) > 1 ? payload : NULL;
+}
 
-    if (!place) {
-        return false;
-    }
-    memcpy(place, payload, pkt.length);
+void rdma_soft_start_fast(SoftQp *sqp, RdmaSendWr *wr, RocePacket *pkt)
+{
+    SoftRequester *req = &sqp->requester;
+
     wr->sequence = (RdmaSequence){
         .first = req->next, .count = 1, .started = true, .per_request = 1
     };
     req->unassigned = req->unsent = ++req->next;
-    pkt.ack_request = needs_prompt_ack(sqp, wr);
-    trace_rdma_soft_send(pkt.dest_qpn, roce_opcode_of(&pkt), pkt.psn,
-                         pkt.length);
-    rdma_soft_commit_fast(sqp->link, &pkt, place);
-    if (!rdma_timer_is_running(&req->timer)) {
-        rdma_soft_start_ack_timer(sqp);
-    }
-    return true;
-}
-
-bool rdma_soft_send_short(SoftQp *sqp)
-{
-    SoftRequester *req = &sqp->requester;
-
-    /* Without a request in hand, all that it has fetched has been sent. */
-    if (!sqp->link->ops->has_fast_path || req->current || req->rnr_waiting ||
-        req->sender.waiting || req->sender.in_bulk_ring || sqp->lost_address ||
-        G_UNLIKELY(sqp->qp->dev->faults.active)) {
-        return false;
-    }
-    req->current = rdma_qp_next_send(sqp->qp);
-    if (req->current && send_short(sqp, req->current)) {
-        req->current = NULL;
-    }
-    return !req->current && sqp->qp->sends_fetched;
+    pkt->ack_request = needs_prompt_ack(sqp, wr);
 }

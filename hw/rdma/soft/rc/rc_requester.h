@@ -10,7 +10,7 @@
 #define RC_REQUESTER_H
 
 #include "hw/rdma/core/rdma_qp.h"
-#include "hw/rdma/soft/soft_link.h"
+#include "rc_qp.h"
 
 bool rdma_soft_next_request(SoftQp *sqp, SoftOutput *out);
 /* After those, if its flight is active. */
@@ -21,10 +21,14 @@ void rdma_soft_end_turn(SoftQp *sqp, const SoftOutput *out);
  */
 uint32_t rdma_soft_make_request(SoftQp *sqp, RdmaSendWr *wr, uint64_t sequence,
                                 uint64_t most, SoftOutput *out);
+
 /*
- * The short way, after a doorbell: sends short messages straight to a same-host
- * peer. Returns false if something is left for the scheduler.
+ * The fast path: a short SEND or WRITE as one packet. Returns its payload, or
+ * NULL if the request needs the slow path. The QP's state does not change.
  */
-bool rdma_soft_send_short(SoftQp *sqp);
+const uint8_t *rdma_soft_make_fast(const SoftQp *sqp, const RdmaSendWr *wr,
+                                   RocePacket *pkt);
+/* The link has room for the packet: counts the request as sent. */
+void rdma_soft_start_fast(SoftQp *sqp, RdmaSendWr *wr, RocePacket *pkt);
 
 #endif

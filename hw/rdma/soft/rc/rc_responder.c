@@ -14,12 +14,12 @@
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_srq.h"
 #include "hw/rdma/core/rdma_work.h"
+#include "hw/rdma/diag/rdma_faults.h"
 #include "hw/rdma/diag/rdma_injection.h"
-#include "hw/rdma/soft/soft_causes.h"
-#include "hw/rdma/soft/soft_deliver.h"
-#include "hw/rdma/soft/soft_faults.h"
-#include "hw/rdma/soft/soft_qp.h"
+#include "hw/rdma/soft/link/link_causes.h"
+#include "rc_causes.h"
 #include "rc_replies.h"
+#include "rc_wake.h"
 
 #define MAX_EXTRA_ACKS 2
 
@@ -71,12 +71,27 @@ static RDMA_COLD bool bad_receive(SoftQp *sqp, const RocePacket *pkt,
     return nak(sqp, ROCE_NAK_OPERATION, status);
 }
 
+static RDMA_COLD bool injects_rnr(SoftQp *sqp, const RocePacket *pkt)
+{
+    const RdmaFaultRule *rule = rdma_faults_fire(
+        sqp->qp->dev,
+        &(RdmaOccasion){ RDMA_BIT(RDMA_FAULT_RNR), sqp->qp, &pkt->sgid,
+                         pkt->kind == ROCE_WRITE ? RDMA_OP_WRITE : RDMA_OP_SEND,
+                         .size = pkt->length });
+
+    if (rule) {
+        rdma_soft_note_refusal(sqp->qp, pkt, RDMA_STATUS_RNR_RETRY_EXCEEDED,
+                               "injected by rule %u", rule->number);
+    }
+    return rule;
+}
+
 static const RdmaRecvWr *take_recv(SoftQp *sqp, const RocePacket *pkt)
 {
     RdmaQp *qp = sqp->qp;
     bool with_faults = G_UNLIKELY(qp->dev->faults.active) &&
                        (pkt->kind == ROCE_WRITE || pkt->position & ROCE_FIRST);
-    bool injected = with_faults && rdma_soft_injects_rnr(sqp, pkt);
+    bool injected = with_faults && injects_rnr(sqp, pkt);
     const RdmaRecvWr *wr = injected ? NULL : rdma_qp_take_recv(qp);
 
     if (!wr) {
@@ -293,7 +308,7 @@ static void advance(SoftQp *sqp, const RocePacket *pkt, uint32_t packets)
         return;
     }
     resp->ack_psn = (resp->expected - 1) & RDMA_PSN_MASK;
-    resp->acks_long_message =
+    resp->sender.acks_long_message =
         pkt->position != ROCE_ONLY || pkt->length > SOFT_SHORT_BYTES;
     if (pkt->ack_request) {
         resp->ack_due = true;

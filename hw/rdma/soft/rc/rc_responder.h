@@ -9,7 +9,7 @@
 #ifndef RC_RESPONDER_H
 #define RC_RESPONDER_H
 
-#include "hw/rdma/soft/soft_link.h"
+#include "rc_qp.h"
 
 void rdma_soft_receive_request(SoftQp *sqp, RocePacket *pkt);
 /* For rdma_soft_deliver_short. */

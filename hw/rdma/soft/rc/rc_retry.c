@@ -9,17 +9,10 @@
 #include "rc_retry.h"
 
 #include "hw/rdma/core/rdma_work.h"
-#include "hw/rdma/soft/soft_qp.h"
-#include "hw/rdma/soft/soft_state.h"
-#include "rc_completer.h"
 #include "rc_path.h"
-#include "rc_probe.h"
+#include "rc_timeout.h"
+#include "rc_wake.h"
 
-#define TIMEOUT_UNIT_NS 4096LL
-/* 17 ms. A peer that is a VM can wait that long for a CPU. */
-#define MIN_TIMEOUT_CODE 12
-/* A timeout may be noticed after up to four times its length (C9-141). */
-#define MAX_BACKOFF_SHIFT 2
 /* For one loss, on signs that the repeat was lost too. Probes bring more. */
 #define MAX_REPEATS 4
 
@@ -30,29 +23,6 @@ static const uint32_t rnr_delays[ROCE_SYNDROME_VALUE + 1] = {
     2048,  3072, 4096, 6144, 8192, 12288, 16384, 24576, 32768, 49152,
 };
 
-int64_t rdma_soft_ack_timeout(const SoftQp *sqp)
-{
-    int code = sqp->qp->attr.timeout;
-
-    return code ? TIMEOUT_UNIT_NS
-                      << (MAX(code, MIN_TIMEOUT_CODE) +
-                          MIN(sqp->requester.retries, MAX_BACKOFF_SHIFT)) :
-                  0;
-}
-
-RDMA_APART void rdma_soft_start_ack_timer(SoftQp *sqp)
-{
-    SoftRequester *req = &sqp->requester;
-    int64_t timeout = rdma_soft_ack_timeout(sqp);
-
-    if (timeout && req->unacked != req->next) {
-        rdma_timer_start(rdma_soft_timers(sqp), &req->timer, timeout);
-    } else {
-        rdma_timer_stop(&req->timer);
-        rdma_soft_time_waiter(sqp);
-    }
-}
-
 /* The oldest request always holds `unacked`. */
 static void go_back(SoftQp *sqp)
 {
@@ -61,6 +31,13 @@ static void go_back(SoftQp *sqp)
     req->next = req->asked = req->latest_stray = req->unacked;
     req->current = sqp->qp->oldest_send;
     rdma_soft_forget_answers(sqp);
+}
+
+/* The guest may reuse the buffer as soon as it sees the completion. */
+RDMA_COLD void rdma_soft_fail_oldest(SoftQp *sqp, RdmaStatus status)
+{
+    rdma_soft_revoke_qp(sqp->link, sqp->qp);
+    rdma_qp_complete_send(sqp->qp, status);
 }
 
 static void retries_exhausted(SoftQp *sqp, RdmaStatus status)
@@ -77,7 +54,7 @@ static void warn_of_cause(const SoftQp *sqp)
     if (!rdma_soft_is_lossy(sqp)) {
         return;
     }
-    if (rdma_soft_has_stalled_for(sqp->soft, 0)) {
+    if (rdma_soft_has_stalled_for(sqp->link, 0)) {
         rdma_stats_warn(qp->dev, "a request timed out waiting for the netdev: "
                                  "its other end has stopped reading");
     } else if (rdma_soft_path_may_be_too_narrow(sqp)) {
@@ -163,7 +140,7 @@ static bool has_timed_out(SoftQp *sqp)
         return req->next != req->unacked;
     }
     if (!rdma_soft_is_lossy(sqp) ||
-        !rdma_soft_has_stalled_for(sqp->soft, rdma_soft_ack_timeout(sqp))) {
+        !rdma_soft_has_stalled_for(sqp->link, rdma_soft_ack_timeout(sqp))) {
         return false;
     }
     req->current = req->current ?: rdma_qp_next_send(sqp->qp);

@@ -9,11 +9,8 @@
 #ifndef RC_RETRY_H
 #define RC_RETRY_H
 
-#include "hw/rdma/soft/soft_link.h"
+#include "rc_qp.h"
 
-/* With its backoff. 0: it waits for ever. */
-int64_t rdma_soft_ack_timeout(const SoftQp *sqp);
-void rdma_soft_start_ack_timer(SoftQp *sqp);
 void rdma_soft_retry_timer_expired(void *opaque);
 /* Sends again all that is unacknowledged, without counting a retry. */
 void rdma_soft_retransmit(SoftQp *sqp);
@@ -21,5 +18,6 @@ void rdma_soft_receive_sequence_nak(SoftQp *sqp);
 /* This response has come, but an earlier READ's or atomic's has not. */
 void rdma_soft_receive_stray_response(SoftQp *sqp, uint64_t sequence);
 void rdma_soft_receive_rnr_nak(SoftQp *sqp, uint8_t timer_code);
+void rdma_soft_fail_oldest(SoftQp *sqp, RdmaStatus status);
 
 #endif

@@ -14,13 +14,7 @@
 
 #include "hw/rdma/core/engine/rdma_engine.h"
 #include "hw/rdma/core/rdma_port.h"
-#include "hw/rdma/soft/soft_causes.h"
-#include "hw/rdma/soft/soft_deliver.h"
-#include "hw/rdma/soft/soft_qp.h"
-#include "hw/rdma/soft/soft_scheduler.h"
-#include "hw/rdma/soft/soft_state.h"
-#include "shm_codec.h"
-#include "shm_peers.h"
+#include "hw/rdma/soft/link/link_causes.h"
 #include "shm_zero_copy.h"
 
 /* A peer that takes nothing from a full ring for this long is given up. */
@@ -31,15 +25,10 @@
 #define LEAST_HEADER_BYTES \
     (ROCE_IPV4_BYTES + ROCE_UDP_BYTES + ROCE_BTH_BYTES + ROCE_ICRC_BYTES)
 
-static RdmaDevice *device_of(const SoftRing *ring)
-{
-    return ring->link.soft->base.dev;
-}
-
 static void start_stall_timer(SoftRing *ring)
 {
     ring->consumed_before_stall = ring->writer->consumed;
-    rdma_timer_start(&device_of(ring)->timers, &ring->stall, STALL_NS);
+    rdma_timer_start(&ring->link.dev->timers, &ring->stall, STALL_NS);
 }
 
 static void check_stall(void *opaque)
@@ -51,7 +40,7 @@ static void check_stall(void *opaque)
     }
     if (ring->writer->consumed == ring->consumed_before_stall) {
         RDMA_STORE(ring->peer->connection->stalled, true);
-        rdma_fabric_reap_soon(ring->link.soft->fabric);
+        rdma_fabric_reap_soon(ring->shm->fabric);
     } else {
         start_stall_timer(ring);
     }
@@ -60,11 +49,11 @@ static void check_stall(void *opaque)
 static RDMA_APART void note_full(SoftRing *ring)
 {
     if (!ring->full) {
-        rdma_stats_note(device_of(ring), RDMA_STAT_fabric_full, 0, 0);
+        rdma_stats_note(ring->link.dev, RDMA_STAT_fabric_full, 0, 0);
     }
     ring->full = true;
     if (ring->writer->broken) {
-        rdma_fabric_reap_soon(ring->link.soft->fabric);
+        rdma_fabric_reap_soon(ring->shm->fabric);
     } else if (!rdma_timer_is_running(&ring->stall)) {
         start_stall_timer(ring);
     }
@@ -131,24 +120,22 @@ static RDMA_FLATTEN void ring_flush(SoftLink *link)
     SoftRing *ring = (SoftRing *)link;
 
     if (rdma_fabric_peer_notify(ring->peer->connection)) {
-        rdma_thread(device_of(ring))->stats[RDMA_STAT_fabric_wakeups]++;
+        rdma_thread(ring->link.dev)->stats[RDMA_STAT_fabric_wakeups]++;
     }
 }
 
 static void note_priority_packet(SoftRing *ring, const RocePacket *pkt)
 {
-    SoftBackend *soft = ring->link.soft;
-
-    RDMA_SET(soft->recent_peer, ring->peer);
+    RDMA_SET(ring->shm->recent_peer, ring->peer);
     if (pkt->kind != ROCE_ACK) {
-        RDMA_SET(soft->short_bursts, SHORT_BURSTS);
+        RDMA_SET(ring->link.links->short_bursts, SHORT_BURSTS);
     }
 }
 
 /* After each copy in the bulk lane. */
-static void yield_to_short_messages(SoftBackend *soft, SoftPollRound *round)
+static void yield_to_short_messages(SoftShm *shm, SoftPollRound *round)
 {
-    const SoftPeer *recent = RDMA_LOAD(soft->recent_peer);
+    const SoftPeer *recent = RDMA_LOAD(shm->recent_peer);
 
     if (recent && rdma_fabric_is_readable(recent->rings[0].reader)) {
         round->bytes_left = 0;
@@ -161,22 +148,51 @@ static RDMA_APART bool prepare_bulk_burst(SoftRing *ring, SoftOutput *out)
         &ring->peer->rings[FABRIC_PRIORITY].writer->produced, __ATOMIC_ACQUIRE);
     out->sender->in_bulk_ring = true;
     out->sender->bulk_slot = ring->writer->produced + 1;
-    yield_to_short_messages(ring->link.soft, out->round);
+    yield_to_short_messages(ring->shm, out->round);
     return rdma_soft_finish_zero_copy(ring->peer, out);
 }
 
 /* What the netdev could not carry must not seem to work until it has to. */
-static bool fits_ethernet(const SoftLink *link, uint32_t packet_bytes)
+static bool fits_ethernet(const SoftRing *ring, uint32_t packet_bytes)
 {
-    return packet_bytes + LEAST_HEADER_BYTES <= link->soft->ethernet_mtu;
+    return packet_bytes + LEAST_HEADER_BYTES <= ring->shm->ethernet_mtu;
+}
+
+void rdma_soft_write_burst(FabricWriter *writer, const RocePacket *pkt,
+                           uint8_t *place, bool zero_copy)
+{
+    FabricHeader *header = rdma_fabric_next_header(writer);
+
+    if (pkt->kind == ROCE_COMPARE_SWAP) {
+        memcpy(place, &pkt->compare, sizeof(pkt->compare));
+    }
+    header->opcode = roce_opcode_of(pkt);
+    header->flags = (pkt->solicited ? FABRIC_SOLICITED : 0) |
+                    (pkt->ack_request ? FABRIC_ACK_REQUEST : 0) |
+                    (zero_copy ? FABRIC_ZERO_COPY : 0);
+    header->syndrome = pkt->syndrome;
+    header->revoked = 0;
+    header->packets = pkt->packets;
+    header->dest_qpn = pkt->dest_qpn;
+    header->source_qpn = pkt->source_qpn;
+    header->psn = pkt->psn & RDMA_PSN_MASK;
+    header->msn = pkt->msn;
+    header->length = pkt->length;
+    header->imm_or_rkey = pkt->imm_or_rkey;
+    header->key = pkt->kind == ROCE_DATAGRAM ? pkt->qkey : pkt->rkey;
+    header->dma_length = pkt->dma_length;
+    header->addr = pkt->addr;
+    header->operand =
+        pkt->kind == ROCE_ATOMIC_ACK ? pkt->original : pkt->swap_or_add;
+    rdma_fabric_write(writer, pkt->length, zero_copy);
 }
 
 static void write_and_unlock(SoftRing *ring, const RocePacket *pkt,
                              uint8_t *place, bool zero_copy)
 {
-    RdmaThread *thread = rdma_thread(device_of(ring));
+    RdmaThread *thread = rdma_thread(ring->link.dev);
 
-    if (G_LIKELY(!RDMA_LOAD(device_of(ring)->ram.lost))) {
+    if (G_LIKELY(!RDMA_LOAD(ring->link.dev->ram.lost))) {
         rdma_soft_write_burst(ring->writer, pkt, place, zero_copy);
     }
     rdma_unlock(&ring->writing);
@@ -190,7 +206,7 @@ uint8_t *rdma_soft_reserve_fast(SoftLink *link, const RdmaRoute *route,
 {
     SoftRing *ring = (SoftRing *)link;
 
-    if (rdma_soft_has_senders(link) || !fits_ethernet(link, length)) {
+    if (rdma_soft_has_senders(link) || !fits_ethernet(ring, length)) {
         return NULL;
     }
     rdma_lock(&ring->writing);
@@ -214,10 +230,10 @@ static RDMA_FLATTEN void ring_commit(SoftLink *link, SoftOutput *out)
     SoftRing *ring = (SoftRing *)link;
     const RocePacket *pkt = &out->pkt;
 
-    if (!fits_ethernet(link, pkt->packets > 1 ? out->sender->sqp->qp->attr.mtu :
+    if (!fits_ethernet(ring, pkt->packets > 1 ? out->sender->qp->attr.mtu :
                                                 pkt->length)) {
         rdma_unlock(&ring->writing);
-        rdma_soft_note_over_mtu(out->sender->sqp->qp, pkt);
+        rdma_soft_note_over_mtu(out->sender->qp, pkt);
         return;
     }
     if (ring->is_bulk) {
@@ -234,10 +250,22 @@ static RDMA_FLATTEN void ring_commit(SoftLink *link, SoftOutput *out)
     }
 }
 
+void rdma_soft_activate_peer(SoftPeer *peer)
+{
+    uint64_t *word = &peer->rings->shm->active_peers[peer->index / 64];
+    uint64_t bit = 1ULL << peer->index % 64;
+
+    /* Pairs with the clearing of the bit, before a last look for work. */
+    rdma_fence();
+    if (!(RDMA_LOAD(*word) & bit)) {
+        __atomic_fetch_or(word, bit, __ATOMIC_SEQ_CST);
+    }
+}
+
 static void ring_activate(SoftLink *link)
 {
     rdma_soft_activate_peer(((SoftRing *)link)->peer);
-    rdma_engine_link_ready(link->soft->base.dev);
+    rdma_engine_link_ready(link->dev);
 }
 
 static const SoftLinkOps ring_ops = {
@@ -247,72 +275,90 @@ static const SoftLinkOps ring_ops = {
     .cancel = ring_cancel,
     .flush = ring_flush,
     .activate = ring_activate,
+    .revoke = rdma_soft_revoke_in_ring,
     .burst_bytes = FABRIC_BURST_BYTES,
     .window_scale = SOFT_RELIABLE_WINDOW_SCALE,
     .peer_delays_acks = true,
     .has_fast_path = true,
 };
 
-void rdma_soft_ring_init(SoftRing *ring, SoftBackend *soft, SoftPeer *peer,
+void rdma_soft_ring_init(SoftRing *ring, SoftShm *shm, SoftPeer *peer,
                          unsigned index)
 {
-    ring->link = (SoftLink){ .ops = &ring_ops, .soft = soft };
+    ring->link =
+        (SoftLink){ .ops = &ring_ops, .dev = shm->dev, .links = shm->links };
+    ring->shm = shm;
     ring->peer = peer;
     ring->writer = &peer->connection->writers[index];
     ring->reader = &peer->connection->readers[index];
+    ring->link.consumed = &ring->writer->memory->consumed;
     ring->is_bulk = index == FABRIC_BULK;
     rdma_timer_init(&ring->stall, &ring->writing, check_stall, ring);
 }
 
-bool rdma_soft_is_in_bulk_lane(SoftSender *sender, SoftLink *bulk)
+static uint64_t compare_of(const uint8_t *payload)
 {
-    if (sender->in_bulk_ring &&
-        rdma_fabric_has_consumed(&((SoftRing *)bulk)->writer->memory->consumed,
-                                 sender->bulk_slot)) {
-        sender->in_bulk_ring = false;
+    uint64_t compare;
+
+    rdma_copy_out(&compare, payload, sizeof(compare));
+    return compare;
+}
+
+static void decode(const FabricReader *reader, const FabricHeader *header,
+                   const uint8_t *payload, RocePacket *pkt)
+{
+    roce_set_opcode(pkt, header->opcode);
+    pkt->solicited = header->flags & FABRIC_SOLICITED;
+    pkt->ack_request = header->flags & FABRIC_ACK_REQUEST;
+    pkt->syndrome = header->syndrome;
+    pkt->pkey = RDMA_DEFAULT_PKEY;
+    pkt->dest_qpn = header->dest_qpn & RDMA_QPN_MASK;
+    pkt->source_qpn = header->source_qpn & RDMA_QPN_MASK;
+    pkt->psn = header->psn & RDMA_PSN_MASK;
+    pkt->msn = header->msn;
+    pkt->imm_or_rkey = header->imm_or_rkey;
+    pkt->qkey = pkt->rkey = header->key;
+    pkt->dma_length = header->dma_length;
+    pkt->addr = header->addr;
+    pkt->swap_or_add = pkt->original = header->operand;
+    pkt->compare = pkt->kind == ROCE_COMPARE_SWAP ? compare_of(payload) : 0;
+    pkt->packets = header->packets;
+    pkt->length = header->length;
+    pkt->payload = (RdmaReader){ .at = payload, .left = header->length };
+    if (header->flags & FABRIC_ZERO_COPY) {
+        pkt->payload.revoked =
+            &rdma_fabric_slot(reader->memory, reader->consumed)->header.revoked;
     }
-    return sender->in_bulk_ring;
+    pkt->sgid = reader->route.sgid;
+    pkt->dgid = reader->route.dgid;
+    pkt->ip_header = NULL;
+}
+
+bool rdma_soft_peek_burst(FabricReader *reader, RocePacket *pkt)
+{
+    RDMA_UNINITIALIZED FabricHeader header;
+    const uint8_t *payload = rdma_fabric_peek(reader, &header);
+
+    if (payload) {
+        decode(reader, &header, payload, pkt);
+    }
+    return payload;
 }
 
 static void count_received(SoftRing *ring, const RocePacket *pkt,
                            SoftPollRound *round)
 {
-    RdmaThread *thread = rdma_thread(device_of(ring));
+    RdmaThread *thread = rdma_thread(ring->link.dev);
 
     rdma_soft_spend(round, pkt->length);
     thread->stats[RDMA_STAT_fabric_rx_packets] += pkt->packets;
     thread->stats[RDMA_STAT_fabric_rx_bytes] += pkt->length;
 }
 
-static RDMA_APART RDMA_FLATTEN void deliver(SoftRing *ring, RocePacket *pkt,
-                                            SoftPollRound *round)
-{
-    RdmaDevice *dev = device_of(ring);
-
-    count_received(ring, pkt, round);
-    if (pkt->kind == ROCE_DATAGRAM && !rdma_port_has_gid(dev, &pkt->dgid)) {
-        rdma_stats_note(dev, RDMA_STAT_rx_drop_wrong_peer, pkt->dest_qpn, 0);
-    } else {
-        rdma_soft_deliver(dev, pkt, &ring->reader->route);
-    }
-}
-
 static RDMA_COLD bool break_ring(SoftRing *ring)
 {
     RDMA_STORE(ring->reader->broken, true);
     return false;
-}
-
-static bool take_express_run(SoftRing *ring, RocePacket *pkt,
-                             SoftPollRound *round)
-{
-    if (pkt->payload.revoked) {
-        return break_ring(ring);
-    }
-    note_priority_packet(ring, pkt);
-    deliver(ring, pkt, round);
-    rdma_fabric_consume(ring->reader);
-    return true;
 }
 
 /* Whether the express lane's slots that come before this run are taken. */
@@ -334,12 +380,9 @@ static bool is_in_order(SoftRing *ring, const RocePacket *pkt)
 }
 
 /* Takes a part of it only, while short messages are about. */
-static RDMA_APART bool take_bulk_run(SoftRing *ring, RocePacket *pkt,
-                                     SoftPollRound *round)
+static RDMA_APART bool cut_bulk_burst(SoftRing *ring, RocePacket *pkt)
 {
-    SoftBackend *soft = ring->link.soft;
-    uint32_t packets = pkt->packets;
-
+    ring->burst_packets = pkt->packets;
     if (!is_in_order(ring, pkt)) {
         return false;
     }
@@ -357,74 +400,77 @@ static RDMA_APART bool take_bulk_run(SoftRing *ring, RocePacket *pkt,
         return break_ring(ring);
     }
     if (pkt->packets > 1) {
-        roce_cut_burst(pkt,
-                       rdma_soft_burst_bytes(soft, pkt->length + RDMA_MAX_MTU));
+        roce_cut_burst(pkt, rdma_soft_burst_bytes(ring->link.links,
+                                                  pkt->length + RDMA_MAX_MTU));
     }
     ring->packets_taken += pkt->packets;
-    if (rdma_reader_is_revoked(&pkt->payload)) {
-        rdma_stats_note(device_of(ring), RDMA_STAT_rx_drop_revoked,
-                        pkt->dest_qpn, pkt->psn);
-        rdma_soft_spend(round, 0);
-    } else {
-        deliver(ring, pkt, round);
-    }
-    if (ring->packets_taken == packets) {
-        ring->packets_taken = 0;
-        rdma_fabric_consume(ring->reader);
-    }
-    yield_to_short_messages(soft, round);
     return true;
 }
 
-/* Returns false if there is no run, or it cannot be taken yet. */
-static RDMA_APART RDMA_FLATTEN bool take_any_run(SoftRing *ring,
-                                                 SoftPollRound *round)
+bool rdma_soft_next_burst(SoftRing *ring, RocePacket *pkt)
 {
-    RDMA_UNINITIALIZED RocePacket pkt;
-
-    if (!rdma_soft_peek_burst(ring->reader, &pkt) ||
-        !(ring->is_bulk ? take_bulk_run(ring, &pkt, round) :
-                          take_express_run(ring, &pkt, round))) {
+    if (!rdma_soft_peek_burst(ring->reader, pkt)) {
         return false;
     }
-    if (pkt.packets > 1) {
+    if (ring->is_bulk) {
+        return cut_bulk_burst(ring, pkt);
+    }
+    if (pkt->payload.revoked) {
+        return break_ring(ring);
+    }
+    note_priority_packet(ring, pkt);
+    return true;
+}
+
+bool rdma_soft_admit_burst(SoftRing *ring, const RocePacket *pkt,
+                           SoftPollRound *round)
+{
+    RdmaDevice *dev = ring->link.dev;
+
+    if (rdma_reader_is_revoked(&pkt->payload)) {
+        rdma_stats_note(dev, RDMA_STAT_rx_drop_revoked, pkt->dest_qpn,
+                        pkt->psn);
+        rdma_soft_spend(round, 0);
+        return false;
+    }
+    count_received(ring, pkt, round);
+    if (pkt->kind == ROCE_DATAGRAM && !rdma_port_has_gid(dev, &pkt->dgid)) {
+        rdma_stats_note(dev, RDMA_STAT_rx_drop_wrong_peer, pkt->dest_qpn, 0);
+        return false;
+    }
+    return true;
+}
+
+void rdma_soft_consume_burst(SoftRing *ring, const RocePacket *pkt,
+                             SoftPollRound *round)
+{
+    if (!ring->is_bulk) {
+        rdma_fabric_consume(ring->reader);
+    } else {
+        if (ring->packets_taken == ring->burst_packets) {
+            ring->packets_taken = 0;
+            rdma_fabric_consume(ring->reader);
+        }
+        yield_to_short_messages(ring->shm, round);
+    }
+    if (pkt->packets > 1) {
         rdma_fabric_release(ring->reader);
     }
-    return true;
 }
 
-/* The packet's address goes nowhere, so the compiler keeps only what is used.
- */
-static bool take_short_message(SoftRing *ring, SoftPollRound *round)
+void rdma_soft_consume_fast(SoftRing *ring, const RocePacket *pkt,
+                            SoftPollRound *round)
 {
-    RDMA_UNINITIALIZED RocePacket pkt;
-
-    if (!rdma_soft_peek_burst(ring->reader, &pkt) ||
-        !rdma_soft_deliver_short(device_of(ring), &pkt)) {
-        return false;
-    }
-    note_priority_packet(ring, &pkt);
-    count_received(ring, &pkt, round);
+    note_priority_packet(ring, pkt);
+    count_received(ring, pkt, round);
     rdma_fabric_consume(ring->reader);
-    return true;
 }
 
-RDMA_APART RDMA_FLATTEN void rdma_soft_receive_ring(SoftRing *ring,
-                                                    SoftPollRound *round)
+void rdma_soft_end_reading(SoftRing *ring, SoftPollRound *round)
 {
-    FabricReader *reader = ring->reader;
-
-    if (!rdma_trylock(&ring->reading)) {
-        return;
-    }
-    rdma_soft_renew_budget(round);
-    while (((!ring->is_bulk && take_short_message(ring, round)) ||
-            take_any_run(ring, round)) &&
-           rdma_soft_has_budget(round) && rdma_fabric_is_readable(reader)) {
-    }
-    rdma_fabric_release(reader);
-    if (reader->broken) {
-        rdma_fabric_reap_soon(ring->link.soft->fabric);
+    rdma_fabric_release(ring->reader);
+    if (ring->reader->broken) {
+        rdma_fabric_reap_soon(ring->shm->fabric);
     }
     rdma_unlock(&ring->reading);
     RDMA_SET(ring->peer->moved, true);

@@ -9,34 +9,10 @@
 #ifndef SHM_RING_H
 #define SHM_RING_H
 
-#include "hw/rdma/fabric/fabric_peer.h"
-#include "hw/rdma/soft/soft_link.h"
-#include "hw/rdma/util/rdma_timer.h"
+#include "shm_link.h"
 
-typedef struct SoftPeer SoftPeer;
-
-typedef struct SoftRing {
-    SoftLink link; /* first: its operations get the lane */
-    SoftPeer *peer;
-    FabricWriter *writer;
-    FabricReader *reader;
-    bool is_bulk;
-
-    RdmaLock writing;
-    bool full;
-    uint32_t consumed_before_stall;
-    RdmaTimer stall;
-    uint8_t apart[RDMA_CACHE_LINES_BYTES];
-
-    RdmaLock reading;
-    uint32_t packets_taken; /* of the run that is next in the ring */
-    struct iovec pieces[FABRIC_MAX_PIECES];
-} SoftRing;
-
-void rdma_soft_ring_init(SoftRing *ring, SoftBackend *soft, SoftPeer *peer,
+void rdma_soft_ring_init(SoftRing *ring, SoftShm *shm, SoftPeer *peer,
                          unsigned index);
-/* Whether the peer has yet to read something that this sender put there. */
-bool rdma_soft_is_in_bulk_lane(SoftSender *sender, SoftLink *bulk);
 /*
  * For a short message in an express lane, outside any pass. Returns the place
  * for its payload, or NULL if it must take the long way. The next must follow.
@@ -45,8 +21,6 @@ uint8_t *rdma_soft_reserve_fast(SoftLink *link, const RdmaRoute *route,
                                 uint32_t length);
 void rdma_soft_commit_fast(SoftLink *link, const RocePacket *pkt,
                            uint8_t *place);
-/* Receives, within the pass's budget, unless another thread is doing so. */
-void rdma_soft_receive_ring(SoftRing *ring, SoftPollRound *round);
 
 /* Whether there may be something to receive or send. */
 static inline bool rdma_soft_ring_has_work(const SoftRing *ring)
@@ -57,5 +31,33 @@ static inline bool rdma_soft_ring_has_work(const SoftRing *ring)
 
 /* Whether serving it now would move anything. */
 bool rdma_soft_ring_is_ready(SoftRing *ring);
+
+/* The payload, or its list, is at `place`, as rdma_fabric_open said. */
+void rdma_soft_write_burst(FabricWriter *writer, const RocePacket *pkt,
+                           uint8_t *place, bool zero_copy);
+/*
+ * False if there is none. The payload is in the ring until the run is passed
+ * and released. For a lent run, that is its list, and payload.revoked is set.
+ */
+bool rdma_soft_peek_burst(FabricReader *reader, RocePacket *pkt);
+
+/* Has it served until it is next parked. This needs no lock. */
+void rdma_soft_activate_peer(SoftPeer *peer);
+
+/*
+ * Receiving, with ring->reading held. Each burst takes these three steps, and
+ * the caller delivers it before the third if the second returns true. The first
+ * returns false if there is no burst, or it cannot be taken yet.
+ */
+bool rdma_soft_next_burst(SoftRing *ring, RocePacket *pkt);
+bool rdma_soft_admit_burst(SoftRing *ring, const RocePacket *pkt,
+                           SoftPollRound *round);
+void rdma_soft_consume_burst(SoftRing *ring, const RocePacket *pkt,
+                             SoftPollRound *round);
+/* The fast path has delivered what rdma_soft_peek_burst gave. */
+void rdma_soft_consume_fast(SoftRing *ring, const RocePacket *pkt,
+                            SoftPollRound *round);
+/* Gives the consumed slots back to the peer, and unlocks ring->reading. */
+void rdma_soft_end_reading(SoftRing *ring, SoftPollRound *round);
 
 #endif

@@ -16,8 +16,6 @@
 
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_pd.h"
-#include "hw/rdma/soft/soft_qp.h"
-#include "hw/rdma/soft/soft_state.h"
 
 static FabricWriter *writer_of(const SoftPeer *peer)
 {
@@ -29,7 +27,7 @@ RDMA_APART void rdma_soft_begin_zero_copy(SoftPeer *peer, SoftOutput *out)
 {
     const RdmaMr *mr = peer->descriptors && out->key &&
                                RDMA_LOAD(writer_of(peer)->memory->ram_files) ?
-                           rdma_mr_find(out->sender->sqp->qp->pd, out->key) :
+                           rdma_mr_find(out->sender->qp->pd, out->key) :
                            NULL;
 
     if (mr && mr->kind != RDMA_MR_FAST_REG) {
@@ -38,10 +36,10 @@ RDMA_APART void rdma_soft_begin_zero_copy(SoftPeer *peer, SoftOutput *out)
     }
 }
 
-static bool locate(const SoftBackend *soft, const struct iovec *bytes,
+static bool locate(const SoftShm *shm, const struct iovec *bytes,
                    uint32_t mapped_files, FabricPiece *piece)
 {
-    const RdmaRam *ram = &soft->base.dev->ram;
+    const RdmaRam *ram = &shm->dev->ram;
 
     for (size_t i = 0; i < ram->count; i++) {
         const RdmaRamRange *range = &ram->ranges[i];
@@ -50,9 +48,9 @@ static bool locate(const SoftBackend *soft, const struct iovec *bytes,
         if (offset >= range->bytes || bytes->iov_len > range->bytes - offset) {
             continue;
         }
-        for (uint32_t file = 0; file < MIN(soft->ram_files.count, mapped_files);
+        for (uint32_t file = 0; file < MIN(shm->ram_files.count, mapped_files);
              file++) {
-            if (soft->ram_files.fds[file] == range->fd) {
+            if (shm->ram_files.fds[file] == range->fd) {
                 *piece = (FabricPiece){ range->fd_offset + offset,
                                         bytes->iov_len, file };
                 return true;
@@ -68,7 +66,7 @@ static bool write_list(SoftPeer *peer, SoftOutput *out, size_t count)
     bool listed = count <= FABRIC_MAX_PIECES;
 
     for (size_t i = 0; i < count && listed; i++) {
-        listed = locate(out->link->soft, &out->pieces[i], mapped_files,
+        listed = locate(peer->rings->shm, &out->pieces[i], mapped_files,
                         (FabricPiece *)out->place + i);
     }
     return listed;
@@ -95,8 +93,8 @@ bool rdma_soft_finish_zero_copy(SoftPeer *peer, SoftOutput *out)
         out->request->sequence.zero_copy = true;
         out->request->sequence.zero_copy_until = writer_of(peer)->produced + 1;
     }
-    rdma_thread(out->link->soft->base.dev)
-        ->stats[RDMA_STAT_fabric_lent_bytes] += zero_copy ? out->pkt.length : 0;
+    rdma_thread(out->link->dev)->stats[RDMA_STAT_fabric_lent_bytes] +=
+        zero_copy ? out->pkt.length : 0;
     return zero_copy;
 }
 
@@ -124,69 +122,23 @@ static void revoke_matching(const SoftPeer *peer, SoftDescriptor wanted)
     rdma_fence();
 }
 
-void rdma_soft_revoke_qp(SoftQp *sqp)
+void rdma_soft_revoke_in_ring(SoftLink *bulk, const RdmaSendWr *request,
+                              uint32_t qpn)
 {
-    const SoftRing *bulk = (SoftRing *)sqp->link->bulk;
+    const SoftPeer *peer = ((SoftRing *)bulk)->peer;
 
-    if (bulk && bulk->peer->descriptors) {
-        revoke_matching(bulk->peer, (SoftDescriptor){ .qpn = sqp->qp->number });
+    if (peer->descriptors) {
+        revoke_matching(peer,
+                        (SoftDescriptor){ .qpn = qpn, .request = request });
     }
 }
 
-RDMA_APART void rdma_soft_revoke_request(SoftQp *sqp, const RdmaSendWr *wr)
+void rdma_soft_revoke_key(const SoftShm *shm, uint32_t key)
 {
-    const SoftRing *bulk = (SoftRing *)sqp->link->bulk;
 
-    if (bulk && bulk->peer->descriptors &&
-        !rdma_fabric_has_consumed(&bulk->writer->memory->consumed,
-                                  wr->sequence.zero_copy_until)) {
-        revoke_matching(bulk->peer, (SoftDescriptor){ .request = wr });
-    }
-}
-
-void rdma_soft_revoke_key(RdmaMr *mr)
-{
-    const SoftBackend *soft = (SoftBackend *)mr->pd->context->dev->backend;
-
-    for (uint32_t i = 0; i < soft->peers_end && soft->copies_once; i++) {
-        if (soft->peers[i] && soft->peers[i]->descriptors) {
-            revoke_matching(soft->peers[i], (SoftDescriptor){ .key = mr->key });
+    for (uint32_t i = 0; i < shm->peers_end && shm->copies_once; i++) {
+        if (shm->peers[i] && shm->peers[i]->descriptors) {
+            revoke_matching(shm->peers[i], (SoftDescriptor){ .key = key });
         }
-    }
-}
-
-static bool has_file(const FabricFiles *files, int fd)
-{
-    for (size_t i = 0; i < files->count; i++) {
-        if (files->fds[i] == fd) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/*
- * Peers get the files when they connect, so a change means meeting anew. That
- * also revokes every loan, which a host with a group relies on after any
- * change.
- */
-void rdma_soft_follow_ram(RdmaBackend *backend)
-{
-    SoftBackend *soft = (SoftBackend *)backend;
-    const RdmaRam *ram = &backend->dev->ram;
-    FabricFiles files = { 0 };
-
-    for (size_t i = 0; i < ram->count && soft->copies_once; i++) {
-        int fd = ram->ranges[i].fd;
-
-        if (fd >= 0 && files.count < FABRIC_MAX_FILES &&
-            !has_file(&files, fd) && rdma_fabric_safe_bytes(fd)) {
-            files.fds[files.count++] = fd;
-        }
-    }
-    if (soft->in_group || files.count != soft->ram_files.count ||
-        memcmp(files.fds, soft->ram_files.fds, sizeof(files.fds)) != 0) {
-        soft->ram_files = files;
-        rdma_soft_rejoin(soft);
     }
 }

@@ -10,17 +10,16 @@
 #ifndef SHM_ZERO_COPY_H
 #define SHM_ZERO_COPY_H
 
-#include "shm_peers.h"
+#include "shm_link.h"
 
 /* These two stand around the reading of a run's payload. */
 void rdma_soft_begin_zero_copy(SoftPeer *peer, SoftOutput *out);
 /* Leaves a list in the ring and returns true, or else leaves the bytes. */
 bool rdma_soft_finish_zero_copy(SoftPeer *peer, SoftOutput *out);
 
-void rdma_soft_revoke_qp(SoftQp *sqp);
-void rdma_soft_revoke_request(SoftQp *sqp, const RdmaSendWr *wr);
-/* As the operations destroy_mr and ram_changed. */
-void rdma_soft_revoke_key(RdmaMr *mr);
-void rdma_soft_follow_ram(RdmaBackend *backend);
+/* As the operation `revoke` of SoftLinkOps. */
+void rdma_soft_revoke_in_ring(SoftLink *bulk, const RdmaSendWr *request,
+                              uint32_t qpn);
+void rdma_soft_revoke_key(const SoftShm *shm, uint32_t key);
 
 #endif

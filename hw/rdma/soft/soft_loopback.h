@@ -6,10 +6,10 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#ifndef SHM_LOOPBACK_H
-#define SHM_LOOPBACK_H
+#ifndef SOFT_LOOPBACK_H
+#define SOFT_LOOPBACK_H
 
-#include "hw/rdma/soft/soft_link.h"
+#include "hw/rdma/soft/link/link.h"
 
 extern const SoftLinkOps rdma_soft_loopback_ops;
 

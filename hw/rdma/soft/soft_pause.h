@@ -6,10 +6,10 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#ifndef ETH_PAUSE_H
-#define ETH_PAUSE_H
+#ifndef SOFT_PAUSE_H
+#define SOFT_PAUSE_H
 
-#include "hw/rdma/soft/soft_link.h"
+#include "soft_state.h"
 
 void rdma_soft_receive_while_paused(RdmaDevice *dev, const RocePacket *pkt);
 void rdma_soft_restart(SoftBackend *soft);

@@ -13,8 +13,12 @@
 #ifndef SOFT_LINK_H
 #define SOFT_LINK_H
 
+#include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/core/rdma_qp.h"
+#include "hw/rdma/core/rdma_stats.h"
+#include "hw/rdma/diag/rdma_faults.h"
 #include "hw/rdma/roce/roce_wire.h"
-#include "hw/rdma/util/rdma_lock.h"
 
 /* Packets that a sender may send before the next has its turn. */
 #define SOFT_QUANTUM_PACKETS 32U
@@ -23,15 +27,16 @@
 
 /* Memory loses nothing, so there a window only bounds what an RNR wastes. */
 #define SOFT_RELIABLE_WINDOW_SCALE 16U
+#define SOFT_MAX_WOKEN 32
+/* Less than the shortest ACK timeout. */
+#define SOFT_STALL_CHECK_NS 16000000
 #define SOFT_LOOPBACK_BURST_BYTES (128U * 1024)
 #define SOFT_MAX_PIECES \
     (SOFT_LOOPBACK_BURST_BYTES / RDMA_PAGE_BYTES + 2 * RDMA_MAX_SGE)
 
-typedef struct SoftBackend SoftBackend;
 typedef struct SoftLink SoftLink;
 typedef struct SoftPollRound SoftPollRound;
-typedef struct SoftPath SoftPath;
-typedef struct SoftQp SoftQp;
+typedef struct SoftLinks SoftLinks;
 
 /* Whether a sender's super-packets get through: see eth_gso.c. */
 typedef struct SoftSegmentLoss {
@@ -42,7 +47,7 @@ typedef struct SoftSegmentLoss {
 } SoftSegmentLoss;
 
 typedef struct SoftSender {
-    SoftQp *sqp;
+    RdmaQp *qp;
     enum {
         SOFT_REQUESTS,
         SOFT_REPLIES,
@@ -55,7 +60,9 @@ typedef struct SoftSender {
     uint32_t quantum_left;
     bool in_bulk_ring; /* up to this slot, which it must not overtake */
     uint32_t bulk_slot;
-    SoftSegmentLoss segment_loss;
+    bool acks_long_message; /* so its ACKs take the bulk ring */
+    SoftSegmentLoss
+        *segment_loss; /* the QP's: of requests, of READ responses */
 
     /* Under the lock of that path or link. */
     GQueue *queue; /* NULL: a thread has taken it out */
@@ -100,19 +107,34 @@ typedef struct SoftLinkOps {
     void (*flush)(SoftLink *link);
     /* A sender has begun to wait: sees that some thread serves the link. */
     void (*activate)(SoftLink *link);
+    /* For a link with a bulk ring: the descriptors of a request, or else a QP.
+     */
+    void (*revoke)(SoftLink *bulk, const RdmaSendWr *request, uint32_t qpn);
     uint32_t burst_bytes; /* 0: one packet at a time */
     uint32_t window_scale;
     bool lossy; /* the one link that can lose packets */
     bool peer_delays_acks; /* the other end is known to be one of ours */
     bool has_fast_path; /* it is a peer's lane */
+    bool bursts_in_place; /* a burst stays in the sender's pages */
     bool unlimited; /* a sender takes nothing from those that wait */
 } SoftLinkOps;
+
+typedef struct SoftStall {
+    RdmaTimer timer; /* belongs to the thread that set `watching` */
+
+    /* Atomic. */
+    bool watching;
+    bool moved; /* since the timer last expired */
+    int64_t since; /* 0: it is not stalled */
+} SoftStall;
 
 /* A link, and the senders that wait for it. */
 struct SoftLink {
     const SoftLinkOps *ops;
-    SoftBackend *soft;
+    RdmaDevice *dev;
+    SoftLinks *links;
     SoftLink *bulk; /* its other lane, if it has one */
+    const uint32_t *consumed; /* of a ring: the slots that the peer has read */
     uint32_t senders; /* atomic: in all its queues */
     RdmaLock lock;
     GQueue ack_senders; /* senders with only an ACK or NAK; these go first */
@@ -120,7 +142,40 @@ struct SoftLink {
     GQueue reply_senders;
     GQueue request_senders;
     bool replies_next;
+    SoftStall stall;
 };
+
+/* One thread's bounded stretch of receiving and sending. */
+struct SoftPollRound {
+    bool open;
+    int32_t packets_left;
+    int32_t bytes_left;
+    uint32_t bytes_moved; /* each packet counts for at least one */
+    SoftLink *unflushed;
+    SoftLink *joined; /* where a QP waited already when it was rung */
+    RdmaQp *sending; /* whose lock is held through a delivery in loopback */
+    uint32_t woken_count;
+    SoftSender *woken[SOFT_MAX_WOKEN];
+
+    /* These outlast a pass. */
+    uint32_t polls;
+    uint32_t visited; /* the parked peer that it last looked in on */
+    uint32_t early_stops;
+
+    SoftOutput output;
+    uint8_t frame[ROCE_HEADROOM + RDMA_MAX_MTU + ROCE_TAILROOM];
+};
+
+/* What all the links of a device share. */
+struct SoftLinks {
+    SoftPollRound rounds[RDMA_THREADS];
+    uint32_t short_bursts; /* atomic: this many more are cut short */
+};
+
+static inline SoftPollRound *rdma_soft_this_round(SoftLinks *links)
+{
+    return &links->rounds[rdma_thread_index];
+}
 
 /* Once it has been read into out->sink. */
 static inline RdmaReader rdma_soft_payload_of(const SoftOutput *out)
@@ -134,5 +189,57 @@ static inline bool rdma_soft_has_senders(const SoftLink *link)
 {
     return RDMA_LOAD(link->senders);
 }
+
+/*
+ * Whether a link may copy the QP's payload after the key check has let go of
+ * the region. Not for the guest's kernel: another vCPU can invalidate a fast
+ * registration in between, and reuse its pages.
+ */
+static inline bool rdma_soft_may_read_late(const RdmaQp *qp)
+{
+    return !rdma_context_is_kernel(qp->pd->context);
+}
+
+static inline bool rdma_soft_has_packet_faults(const RdmaDevice *dev)
+{
+    return G_UNLIKELY(dev->faults.wanted & RDMA_PACKET_FAULTS);
+}
+
+SoftPollRound *rdma_soft_begin_round(SoftLinks *links);
+/* Gives the pass its whole budget again, for another link. */
+void rdma_soft_renew_budget(SoftPollRound *round);
+bool rdma_soft_has_budget(const SoftPollRound *round);
+void rdma_soft_spend(SoftPollRound *round, uint32_t bytes);
+void rdma_soft_flush_later(SoftPollRound *round, SoftLink *link);
+void rdma_soft_flush(SoftPollRound *round);
+
+/* Queues a sender in one of the link's queues, and has the link served. */
+void rdma_soft_push(SoftLink *link, GQueue *queue, SoftSender *sender,
+                    bool first);
+/* The sender still counts as waiting, so no other thread runs it. */
+SoftSender *rdma_soft_pop(SoftLink *link, GQueue **queue);
+/* With the link's lock, or the device lock alone. */
+void rdma_soft_unlink(SoftLink *link, SoftSender *sender);
+
+/* Shortens a copy while short messages may be waiting behind it. */
+uint32_t rdma_soft_burst_bytes(SoftLinks *links, uint32_t most);
+/* How many of the wanted packets can go as one burst. */
+uint32_t rdma_soft_burst_packets(const SoftLink *link, const RdmaQp *qp,
+                                 uint64_t wanted);
+/*
+ * out->pkt has its kind, position and length. If this returns false, the sender
+ * must stay as it was, and will be run again.
+ */
+bool rdma_soft_reserve(SoftOutput *out);
+void rdma_soft_cancel(SoftOutput *out);
+
+/* Stops the peer from reading buffers that the guest is about to get back. */
+void rdma_soft_revoke_qp(const SoftLink *link, const RdmaQp *qp);
+void rdma_soft_revoke_request(const SoftLink *link, const RdmaSendWr *wr);
+
+/* A link that can stall calls these: a sender waits, or a packet has left. */
+void rdma_soft_watch_link(SoftLink *link);
+void rdma_soft_link_moved(SoftLink *link);
+bool rdma_soft_has_stalled_for(const SoftLink *link, int64_t ns);
 
 #endif

@@ -7,98 +7,20 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "soft_causes.h"
+#include "rc_causes.h"
 
 #include <inttypes.h>
 
-#include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/diag/rdma_causes.h"
-#include "hw/rdma/diag/rdma_failures.h"
-#include "soft_qp.h"
-
-/* NULL for a response, which may well come after its QP has closed. */
-static const char *request_text(const RocePacket *pkt)
-{
-    static const char *const kinds[ROCE_CNP + 1] = {
-        [ROCE_UNSUPPORTED] = "an unknown request",
-        [ROCE_SEND] = "a SEND",
-        [ROCE_WRITE] = "a WRITE",
-        [ROCE_READ_REQUEST] = "a READ",
-        [ROCE_COMPARE_SWAP] = "a CMP_AND_SWP",
-        [ROCE_FETCH_ADD] = "a FETCH_AND_ADD",
-        [ROCE_DATAGRAM] = "a datagram",
-    };
-
-    return kinds[pkt->kind];
-}
-
-static void add(RdmaDevice *dev, const RocePacket *pkt, RdmaFailure *failure)
-{
-    failure->kind = RDMA_FAILURE_REFUSAL;
-    failure->qpn = pkt->dest_qpn;
-    failure->peer = pkt->sgid;
-    if (request_text(pkt)) {
-        g_snprintf(failure->what, sizeof(failure->what), "refused %s from %s",
-                   request_text(pkt), rdma_gid_text(&pkt->sgid).text);
-        rdma_failures_add(dev, failure);
-    }
-}
-
-RDMA_COLD void rdma_soft_note_refusal(const RdmaQp *qp, const RocePacket *pkt,
-                                      RdmaStatus status, const char *format,
-                                      ...)
-{
-    RdmaFailure failure = { .status = status };
-    va_list args;
-
-    va_start(args, format);
-    g_vsnprintf(failure.cause, sizeof(failure.cause), format, args);
-    va_end(args);
-    add(qp->dev, pkt, &failure);
-}
-
-RDMA_COLD void rdma_soft_note_no_qp(RdmaDevice *dev, const RocePacket *pkt)
-{
-    RdmaFailure failure = { .status = RDMA_STATUS_RETRY_EXCEEDED };
-
-    RDMA_SAY(failure.cause,
-             "there is no QP 0x%x: the number is wrong, or it was destroyed",
-             pkt->dest_qpn);
-    add(dev, pkt, &failure);
-}
+#include "hw/rdma/soft/link/link_causes.h"
 
 RDMA_COLD void rdma_soft_note_bad_key(const RdmaQp *qp, const RocePacket *pkt,
                                       RdmaSge range, uint32_t access)
 {
-    RdmaFailure failure = { .status = RDMA_STATUS_REMOTE_ACCESS };
+    char cause[RDMA_TEXT_BYTES] = "";
 
-    rdma_explain_key(qp->pd, range, access, failure.cause);
-    add(qp->dev, pkt, &failure);
-}
-
-RDMA_COLD void rdma_soft_note_over_mtu(const RdmaQp *qp, const RocePacket *pkt)
-{
-    char cause[RDMA_TEXT_BYTES];
-
-    rdma_stats_guest_error(qp->dev, RDMA_STAT_tx_drop_over_mtu,
-                           "QP 0x%x: a packet does not fit the Ethernet MTU",
-                           qp->number);
-    if (qp->type != RDMA_QP_RC) {
-        return;
-    }
-    rdma_explain_path_mtu(qp, cause);
-    rdma_stats_warn(qp->dev,
-                    "a QP has path_mtu %u, above its port's active_mtu of %u: "
-                    "lower it, or raise the guest's Ethernet MTU. rdma_cm "
-                    "takes it from the port at the end that connects",
-                    qp->attr.mtu, rdma_port_active_mtu(qp->dev));
-    if (pkt->kind == ROCE_READ_RESPONSE) {
-        rdma_soft_note_refusal(qp,
-                               &(RocePacket){ .kind = ROCE_READ_REQUEST,
-                                              .dest_qpn = qp->number,
-                                              .sgid = qp->attr.route.dgid },
-                               RDMA_STATUS_RETRY_EXCEEDED, "%s", cause);
-    }
+    rdma_explain_key(qp->pd, range, access, cause);
+    rdma_soft_note_refusal(qp, pkt, RDMA_STATUS_REMOTE_ACCESS, "%s", cause);
 }
 
 static bool has_other_mtu(const RocePacket *pkt, uint32_t mtu)
@@ -157,12 +79,13 @@ static void explain_request(const RdmaQp *qp, const RocePacket *pkt, char *text)
 RDMA_COLD void rdma_soft_note_invalid_request(const SoftQp *sqp,
                                               const RocePacket *pkt)
 {
-    RdmaFailure failure = { .status = RDMA_STATUS_REMOTE_INVALID_REQUEST };
+    char cause[RDMA_TEXT_BYTES];
 
-    if (!explain_mtu(sqp->qp, pkt, failure.cause)) {
-        explain_request(sqp->qp, pkt, failure.cause);
+    if (!explain_mtu(sqp->qp, pkt, cause)) {
+        explain_request(sqp->qp, pkt, cause);
     }
-    add(sqp->qp->dev, pkt, &failure);
+    rdma_soft_note_refusal(sqp->qp, pkt, RDMA_STATUS_REMOTE_INVALID_REQUEST,
+                           "%s", cause);
 }
 
 /* Later on it can only be loss. */
@@ -213,4 +136,15 @@ void rdma_soft_explain_wait(const RdmaQp *qp, char *text)
                  req->retries,
                  qp->attr.timeout ? "" : "; with timeout 0 it never gives up");
     }
+}
+
+RDMA_COLD bool rdma_soft_drop_if_revoked(const SoftQp *sqp,
+                                         const RocePacket *pkt)
+{
+    bool revoked = rdma_reader_is_revoked(&pkt->payload);
+
+    if (revoked) {
+        rdma_soft_note(sqp, RDMA_STAT_rx_drop_revoked, pkt->psn);
+    }
+    return revoked;
 }

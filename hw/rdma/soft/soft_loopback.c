@@ -9,13 +9,11 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "shm_loopback.h"
+#include "soft_loopback.h"
 
 #include "hw/rdma/core/engine/rdma_engine.h"
 #include "hw/rdma/core/rdma_device.h"
-#include "hw/rdma/soft/soft_deliver.h"
-#include "hw/rdma/soft/soft_qp.h"
-#include "hw/rdma/soft/soft_state.h"
+#include "soft_receive.h"
 
 static bool loopback_has_room(SoftLink *link G_GNUC_UNUSED)
 {
@@ -40,13 +38,13 @@ static bool lock_receiver(SoftOutput *out, RdmaQp *sender, RdmaQp *receiver)
 
 static RDMA_FLATTEN bool loopback_reserve(SoftLink *link, SoftOutput *out)
 {
-    if (!lock_receiver(out, out->sender->sqp->qp,
-                       rdma_qp_find(link->soft->base.dev, out->pkt.dest_qpn))) {
+    if (!lock_receiver(out, out->sender->qp,
+                       rdma_qp_find(link->dev, out->pkt.dest_qpn))) {
         return false;
     }
     /* A datagram's buffer is the guest's again before it arrives. */
     if (out->pkt.kind == ROCE_DATAGRAM ||
-        !rdma_soft_may_read_late(out->sender->sqp)) {
+        !rdma_soft_may_read_late(out->sender->qp)) {
         out->sink.at = out->round->frame;
         out->pkt.payload =
             (RdmaReader){ .at = out->sink.at, .left = out->pkt.length };
@@ -67,7 +65,7 @@ static void loopback_cancel(SoftLink *link G_GNUC_UNUSED, SoftOutput *out)
 
 static RDMA_FLATTEN void loopback_commit(SoftLink *link, SoftOutput *out)
 {
-    RdmaDevice *dev = link->soft->base.dev;
+    RdmaDevice *dev = link->dev;
     RdmaQp *outer = out->round->sending;
     RocePacket *pkt = &out->pkt;
 
@@ -77,7 +75,7 @@ static RDMA_FLATTEN void loopback_commit(SoftLink *link, SoftOutput *out)
     pkt->ip_header = NULL;
     rdma_thread(dev)->stats[RDMA_STAT_loopback_packets] += pkt->packets;
     rdma_thread(dev)->stats[RDMA_STAT_loopback_bytes] += pkt->length;
-    out->round->sending = out->sender->sqp->qp;
+    out->round->sending = out->sender->qp;
     rdma_soft_deliver_to(dev, out->locked ?: rdma_qp_find(dev, pkt->dest_qpn),
                          pkt, out->route);
     out->round->sending = outer;
@@ -86,7 +84,7 @@ static RDMA_FLATTEN void loopback_commit(SoftLink *link, SoftOutput *out)
 
 static void loopback_activate(SoftLink *link)
 {
-    rdma_engine_link_ready(link->soft->base.dev);
+    rdma_engine_link_ready(link->dev);
 }
 
 const SoftLinkOps rdma_soft_loopback_ops = {
@@ -98,5 +96,6 @@ const SoftLinkOps rdma_soft_loopback_ops = {
     .burst_bytes = SOFT_LOOPBACK_BURST_BYTES,
     .window_scale = SOFT_RELIABLE_WINDOW_SCALE,
     .peer_delays_acks = true,
+    .bursts_in_place = true,
     .unlimited = true,
 };

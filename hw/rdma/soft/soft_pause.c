@@ -10,16 +10,13 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "eth_pause.h"
+#include "soft_pause.h"
 
-#include "eth_netdev.h"
 #include "hw/rdma/core/rdma_device.h"
-#include "hw/rdma/soft/rc/rc_completer.h"
-#include "hw/rdma/soft/rc/rc_replies.h"
+#include "hw/rdma/soft/eth/eth_netdev.h"
 #include "hw/rdma/soft/rc/rc_retry.h"
-#include "hw/rdma/soft/soft_qp.h"
-#include "hw/rdma/soft/soft_scheduler.h"
-#include "hw/rdma/soft/soft_state.h"
+#include "hw/rdma/soft/rc/rc_wake.h"
+#include "soft_route.h"
 
 #define SILENT_ARRIVALS (1 + SOFT_PAUSED_RETRIES)
 
@@ -69,8 +66,8 @@ static void send_rnr_nak(SoftQp *sqp, uint32_t psn)
     const uint8_t *frame;
     size_t len;
 
-    rdma_soft_open_frame(sqp->soft, &out,
-                         rdma_soft_this_round(sqp->soft)->frame);
+    rdma_soft_open_frame(&rdma_soft_of(dev)->eth, &out,
+                         rdma_soft_this_round(sqp->links)->frame);
     frame = rdma_soft_encode_frame(&out, &len);
     if (dev->host_ops->send_while_paused(dev->host, frame, len)) {
         rdma_soft_note(sqp, RDMA_STAT_tx_rnr_naks, psn);
@@ -114,7 +111,7 @@ static void restart_connection(SoftQp *sqp)
     SoftResponder *resp = &sqp->responder;
 
     resp->paused_retries = (SoftPausedRetries){ 0 };
-    if (!resp->nak_due && sqp->link != &sqp->soft->loopback) {
+    if (!resp->nak_due && sqp->link != &rdma_soft_of(sqp->qp->dev)->loopback) {
         resp->nak_due = ROCE_NAK_SEQUENCE;
     }
     rdma_soft_wake_responder(sqp);
@@ -125,7 +122,7 @@ void rdma_soft_restart(SoftBackend *soft)
 {
     RdmaQp *qp;
 
-    rdma_soft_choose_links(soft);
+    rdma_soft_choose_links(soft->base.dev);
     RDMA_TABLE_FOREACH(qp, &soft->base.dev->qps) {
         if (qp->type == RDMA_QP_RC && rdma_qp_can_receive(qp)) {
             restart_connection(qp->backend);

@@ -6,15 +6,10 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#ifndef SOFT_QP_H
-#define SOFT_QP_H
+#ifndef RC_QP_H
+#define RC_QP_H
 
-#include "hw/rdma/core/rdma_device.h"
-#include "hw/rdma/core/rdma_pd.h"
-#include "hw/rdma/core/rdma_qp.h"
-#include "hw/rdma/core/rdma_stats.h"
-#include "hw/rdma/util/rdma_timer.h"
-#include "soft_link.h"
+#include "hw/rdma/soft/link/link.h"
 
 /* Unacknowledged packets of one QP. Timeouts shrink it towards the minimum. */
 #define SOFT_MAX_WINDOW 128U
@@ -102,7 +97,7 @@ typedef struct SoftResponder {
     bool ack_due;
     uint8_t extra_acks; /* one for each duplicate that asked */
     bool ack_delayed; /* the message did not ask, so it goes a little later */
-    bool acks_long_message;
+
     uint8_t nak_due; /* a syndrome, or 0 */
     bool nak_sent; /* and `expected` has not arrived since */
     uint8_t nak_repeats_left;
@@ -142,9 +137,11 @@ typedef struct SoftCongestion {
     RdmaTimer pause; /* a stop leaves it in place */
 } SoftCongestion;
 
-struct SoftQp {
+typedef struct SoftPath SoftPath;
+
+typedef struct SoftQp {
     RdmaQp *qp;
-    SoftBackend *soft;
+    SoftLinks *links;
     SoftLink *link;
     SoftPath *path; /* of an RC QP, once it has had a peer */
     bool lost_address; /* the guest has removed it: no packet passes */
@@ -152,12 +149,13 @@ struct SoftQp {
     SoftResponder responder;
     SoftFlight flight;
     SoftCongestion congestion;
+    SoftSegmentLoss segment_loss[2]; /* kept for the link */
 
     /* Packets that a rule keeps back, by their times, and those now due out. */
     GQueue kept;
     GQueue to_send;
     RdmaTimer kept_timer;
-};
+} SoftQp;
 
 static inline void rdma_soft_note(const SoftQp *sqp, RdmaStat stat,
                                   uint64_t value)
@@ -173,16 +171,6 @@ static inline RdmaTimerQueue *rdma_soft_timers(const SoftQp *sqp)
 static inline bool rdma_soft_is_lossy(const SoftQp *sqp)
 {
     return sqp->link->ops->lossy;
-}
-
-/*
- * Whether a link may copy the QP's payload after the key check has let go of
- * the region. Not for the guest's kernel: another vCPU can invalidate a fast
- * registration in between, and reuse its pages.
- */
-static inline bool rdma_soft_may_read_late(const SoftQp *sqp)
-{
-    return !rdma_context_is_kernel(sqp->qp->pd->context);
 }
 
 static inline bool rdma_soft_is_from_peer(const RdmaQp *qp,
@@ -203,6 +191,11 @@ static inline uint32_t rdma_soft_read_end(const RdmaSendWr *wr, uint32_t index)
     uint32_t step = wr->sequence.per_request;
 
     return MIN(wr->sequence.count, (index / step + 1) * step);
+}
+
+static inline SoftReply *rdma_soft_reply_at(const SoftQp *sqp, uint64_t index)
+{
+    return &sqp->responder.replies[index % sqp->responder.reply_slots];
 }
 
 #endif

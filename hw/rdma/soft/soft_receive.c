@@ -1,0 +1,190 @@
+/*
+ * The one way up from every link: finds a received packet's QP, and locks it.
+ *
+ * soft_serve.c, loopback and the host call it, with the device lock, which may
+ * be shared.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "soft_receive.h"
+
+#include "hw/rdma/roce/roce_offload.h"
+#include "hw/rdma/soft/eth/eth_netdev.h"
+#include "hw/rdma/soft/link/link_causes.h"
+#include "hw/rdma/soft/rc/rc_completer.h"
+#include "hw/rdma/soft/rc/rc_responder.h"
+#include "hw/rdma/soft/shm/shm_ring.h"
+#include "hw/rdma/trace.h"
+#include "soft_deliver.h"
+#include "soft_faults.h"
+#include "soft_pause.h"
+
+void rdma_soft_deliver_to(RdmaDevice *dev, RdmaQp *qp, RocePacket *pkt,
+                          const RdmaRoute *route)
+{
+    trace_rdma_soft_receive(pkt->dest_qpn, pkt->opcode, pkt->psn, pkt->length);
+    if (!qp) {
+        rdma_stats_note(dev, RDMA_STAT_rx_drop_no_qp, pkt->dest_qpn, pkt->psn);
+        rdma_soft_note_no_qp(dev, pkt);
+    } else if (rdma_soft_has_packet_faults(dev)) {
+        rdma_soft_deliver_with_faults(qp->backend, pkt, route);
+    } else {
+        rdma_soft_check_and_deliver(qp, pkt, route);
+    }
+}
+
+/* The route is for a packet that came in no frame. */
+static void deliver(RdmaDevice *dev, RocePacket *pkt, const RdmaRoute *route)
+{
+    RdmaQp *qp = rdma_qp_find(dev, pkt->dest_qpn);
+
+    if (qp) {
+        rdma_lock(&qp->lock);
+    }
+    rdma_soft_deliver_to(dev, qp, pkt, route);
+    if (qp) {
+        rdma_unlock(&qp->lock);
+    }
+}
+
+/*
+ * The fast path, for a plain ACK or a whole short message that a healthy QP
+ * expects. If this returns false, nothing has happened: take the slow path.
+ */
+static bool deliver_fast(RdmaDevice *dev, const RocePacket *pkt)
+{
+    RdmaQp *qp = rdma_qp_find(dev, pkt->dest_qpn);
+    bool done;
+
+    if (!qp || qp->type != RDMA_QP_RC || pkt->pkey != RDMA_DEFAULT_PKEY ||
+        pkt->packets != 1 || pkt->payload.revoked ||
+        G_UNLIKELY(dev->faults.active)) {
+        return false;
+    }
+    rdma_lock(&qp->lock);
+    done =
+        (qp->attr.state == RDMA_QP_RTS ||
+         (qp->attr.state == RDMA_QP_RTR && qp->established)) &&
+        rdma_soft_is_from_peer(qp, pkt) &&
+        !((SoftQp *)qp->backend)->lost_address &&
+        (pkt->kind == ROCE_ACK ? rdma_soft_receive_plain_ack(qp->backend, pkt) :
+                                 rdma_soft_receive_fast(qp->backend, pkt));
+    rdma_unlock(&qp->lock);
+    if (done) {
+        trace_rdma_soft_receive(pkt->dest_qpn, pkt->opcode, pkt->psn,
+                                pkt->length);
+    }
+    return done;
+}
+
+/* No pointer to the packet escapes, so the compiler keeps only what is used. */
+static bool take_fast(SoftRing *ring, SoftPollRound *round)
+{
+    RDMA_UNINITIALIZED RocePacket pkt;
+
+    if (!rdma_soft_peek_burst(ring->reader, &pkt) ||
+        !deliver_fast(ring->link.dev, &pkt)) {
+        return false;
+    }
+    rdma_soft_consume_fast(ring, &pkt, round);
+    return true;
+}
+
+static RDMA_APART RDMA_FLATTEN bool take_burst(SoftRing *ring,
+                                               SoftPollRound *round)
+{
+    RDMA_UNINITIALIZED RocePacket pkt;
+
+    if (!rdma_soft_next_burst(ring, &pkt)) {
+        return false;
+    }
+    if (rdma_soft_admit_burst(ring, &pkt, round)) {
+        deliver(ring->link.dev, &pkt, &ring->reader->route);
+    }
+    rdma_soft_consume_burst(ring, &pkt, round);
+    return true;
+}
+
+RDMA_APART RDMA_FLATTEN void rdma_soft_receive_ring(SoftRing *ring,
+                                                    SoftPollRound *round)
+{
+    FabricReader *reader = ring->reader;
+
+    if (!rdma_trylock(&ring->reading)) {
+        return;
+    }
+    rdma_soft_renew_budget(round);
+    while (((!ring->is_bulk && take_fast(ring, round)) ||
+            take_burst(ring, round)) &&
+           rdma_soft_has_budget(round) && rdma_fabric_is_readable(reader)) {
+    }
+    rdma_soft_end_reading(ring, round);
+}
+
+bool rdma_soft_receive_frame(RdmaBackend *backend, const uint8_t *frame,
+                             size_t len)
+{
+    RDMA_UNINITIALIZED RocePacket pkt;
+    SoftFrameKind kind = rdma_soft_decode_frame(&((SoftBackend *)backend)->eth,
+                                                frame, len, &pkt);
+
+    if (kind == SOFT_FRAME_VALID) {
+        deliver(backend->dev, &pkt, NULL);
+    } else if (kind == SOFT_FRAME_PAUSED) {
+        rdma_soft_receive_while_paused(backend->dev, &pkt);
+    }
+    return kind != SOFT_FRAME_GUESTS;
+}
+
+static bool receive(RdmaBackend *backend, uint8_t *packet, size_t header_bytes,
+                    size_t len)
+{
+    if (rdma_soft_receive_frame(backend, packet + header_bytes,
+                                len - header_bytes)) {
+        return true;
+    }
+    /* The NIC may not have asked for the offload that leaves this undone. */
+    if (header_bytes) {
+        roce_finish_checksum(packet, header_bytes, len);
+    }
+    rdma_soft_pass_to_guest(backend->dev, packet, len);
+    return false;
+}
+
+bool rdma_soft_receive_packet(RdmaBackend *backend, uint8_t *packet,
+                              size_t header_bytes, size_t len)
+{
+
+    RDMA_UNINITIALIZED RoceSegments segments;
+    bool taken = false;
+
+    if (len <= header_bytes) {
+        return false;
+    }
+    if (!header_bytes || !roce_is_gso_frame(packet)) {
+        return receive(backend, packet, header_bytes, len);
+    }
+    if (!roce_open_gso_frame(&segments, packet, header_bytes, len)) {
+        rdma_stats_note(backend->dev, RDMA_STAT_rx_drop_malformed, 0, len);
+        return false;
+    }
+    rdma_thread(backend->dev)->stats[RDMA_STAT_rx_super_packets]++;
+    while ((packet = roce_next_segment(&segments, &len))) {
+        taken |= receive(backend, packet, header_bytes, len);
+    }
+    return taken;
+}
+
+RDMA_FLATTEN void rdma_soft_receive_from_socket(void *opaque, uint8_t *frame,
+                                                size_t len)
+{
+    SoftBackend *soft = opaque;
+
+    RDMA_SET(soft->eth.socket.moved, true);
+    if (rdma_soft_receive_packet(&soft->base, frame,
+                                 soft->eth.socket.socket.config.header_bytes,
+                                 len)) {
+        RDMA_SET(soft->eth.socket.used, true);
+        rdma_soft_spend(rdma_soft_this_round(&soft->links), len);
+    }
+}

@@ -1,0 +1,28 @@
+/*
+ * The one way up from every link: finds a received packet's QP, and locks it.
+ *
+ * soft_serve.c, loopback and the host call it, with the device lock, which may
+ * be shared.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef SOFT_RECEIVE_H
+#define SOFT_RECEIVE_H
+
+#include "soft_state.h"
+
+/* With the lock of the QP, which is NULL if there is none. Uses pkt up. */
+void rdma_soft_deliver_to(RdmaDevice *dev, RdmaQp *qp, RocePacket *pkt,
+                          const RdmaRoute *route);
+/* Receives within the round's budget, unless another thread is doing so. */
+void rdma_soft_receive_ring(SoftRing *ring, SoftPollRound *round);
+/* The handler for the attached socket. It takes the SoftBackend. */
+RdmaFrameHandler rdma_soft_receive_from_socket;
+
+/* As the operations of RdmaBackendOps. True if any of it was for RDMA. */
+bool rdma_soft_receive_frame(RdmaBackend *backend, const uint8_t *frame,
+                             size_t len);
+bool rdma_soft_receive_packet(RdmaBackend *backend, uint8_t *packet,
+                              size_t header_bytes, size_t len);
+
+#endif

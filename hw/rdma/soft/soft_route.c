@@ -1,0 +1,79 @@
+/*
+ * Which link carries a QP's packets: loopback, a same-host peer or the netdev.
+ *
+ * The backend, datagrams and fault rules call it, with the device lock.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "soft_route.h"
+
+#include "hw/rdma/core/rdma_port.h"
+#include "hw/rdma/soft/rc/rc_path.h"
+#include "hw/rdma/soft/rc/rc_retry.h"
+#include "hw/rdma/soft/rc/rc_wake.h"
+#include "hw/rdma/soft/shm/shm_peers.h"
+
+/* A QP to its own address stays here, even while the guest has removed that. */
+bool rdma_soft_is_loopback(SoftBackend *soft, const RdmaRoute *route)
+{
+    return rdma_soft_has_mac(&soft->eth.interfaces, route->dmac) &&
+           (rdma_gid_equal(&route->dgid, &route->sgid) ||
+            rdma_port_has_gid(soft->base.dev, &route->dgid));
+}
+
+/* The same-host link knows a VM by one MAC, and no other may speak there. */
+SoftLink *rdma_soft_link_to(SoftBackend *soft, const RdmaRoute *route)
+{
+    SoftLink *link;
+
+    if (rdma_soft_is_loopback(soft, route)) {
+        return &soft->loopback;
+    }
+    link = rdma_soft_peer_link(&soft->shm, route->dmac);
+    return link && memcmp(rdma_soft_interface_for(&soft->eth.interfaces, route)
+                              .mac,
+                          rdma_port_link(soft->base.dev).mac,
+                          RDMA_MAC_BYTES) == 0 ?
+               link :
+               &soft->eth.link;
+}
+
+void rdma_soft_set_link(SoftQp *sqp, SoftLink *link)
+{
+    SoftSender *senders[] = { &sqp->requester.sender, &sqp->responder.sender };
+    bool moves = link != sqp->link;
+
+    if (moves) {
+        rdma_soft_revoke_qp(sqp->link, sqp->qp);
+    }
+    sqp->link = link;
+    for (size_t i = 0; i < G_N_ELEMENTS(senders); i++) {
+        senders[i]->in_bulk_ring &= !moves;
+        if (senders[i]->waiting) {
+            rdma_soft_dequeue(senders[i]);
+            rdma_soft_wake(sqp, senders[i], false);
+        }
+    }
+}
+
+void rdma_soft_choose_links(RdmaDevice *dev)
+{
+    SoftBackend *soft = rdma_soft_of(dev);
+    RdmaQp *qp;
+
+    RDMA_TABLE_FOREACH(qp, &dev->qps) {
+        SoftQp *sqp = qp->backend;
+        SoftLink *link;
+
+        /* Each datagram finds its own link from here. */
+        if (qp->type != RDMA_QP_RC || !rdma_qp_can_receive(qp)) {
+            rdma_soft_set_link(sqp, &soft->loopback);
+            continue;
+        }
+        link = rdma_soft_link_to(soft, &qp->attr.route);
+        if (link != sqp->link) {
+            rdma_soft_set_link(sqp, link);
+            rdma_soft_retransmit(sqp);
+        }
+    }
+}
