@@ -24,7 +24,7 @@ int get_event(struct ibv_context *context,
 void real_ack_event(Event *event) __asm__("__real_ibv_ack_async_event");
 void ack_event(Event *event) __asm__("__wrap_ibv_ack_async_event");
 
-/* The device's own thread goes on getting the real ones. */
+/* The completion thread goes on getting the real events. */
 static _Thread_local const Event *forged;
 
 int get_event(struct ibv_context *context, Event *event)

@@ -155,7 +155,9 @@ TEST_ON(ON_MLX5, windows_that_do_not_bind_are_not_offered)
     expect_usable(p);
 }
 
-/* An NVMe target posts it whenever the initiator asks, whatever it was told. */
+/*
+ * An NVMe target posts SEND_WITH_INV if asked, whatever the capabilities say.
+ */
 TEST_ON(ON_BNXT_RE, send_with_invalidate_goes_as_a_send)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .kernel = true });

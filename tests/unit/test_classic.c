@@ -63,7 +63,7 @@ CONFORMANCE(failed_creates_leak_nothing)
     uint64_t reserved = sim_stat(p->a.node, "live_reserved_bytes");
     PvrdmaRequest no_answer = { .cmd = PVRDMA_COMMAND_QUERY_PKEY };
 
-    /* It gives up waiting for each, and goes on to its next command. */
+    /* The guest gives up on each response, and goes on to its next command. */
     for (int i = 0; i < 20 && running(ON_VERBS); i++) {
         g_assert_true(driver_start(driver, creation(&p->a, CREATE_MR)));
         g_assert_false(driver_try(driver, no_answer, NULL));

@@ -25,7 +25,7 @@ static unsigned take_notifications(const End *end, const Queue *cq)
     return count;
 }
 
-/* The poll that follows arming overwrites it. */
+/* The poll that follows overwrites the arming. */
 static void arm_unseen(Queue *cq)
 {
     PvrdmaCqe cqe;
@@ -71,7 +71,7 @@ NETDEV_TEST(overwritten_arming_still_gives_an_event)
         g_assert_cmpuint(take_notifications(&p->a, p->a.send_cq), ==, 1);
         expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
     }
-    /* It has not touched the word since, so it cannot have armed. */
+    /* The guest has not written the word since, so it cannot have armed. */
     write_and_wait_for_ring(p);
     sim_run_for(p->sim, 20 * SIM_MS);
     g_assert_cmpuint(take_notifications(&p->a, p->a.send_cq), ==, 0);
@@ -159,7 +159,7 @@ NETDEV_TEST(inline_request_fails_and_says_why)
     expect_stat(&p->a, "tx_packets", 0);
 }
 
-NETDEV_TEST(idle_device_naps_and_one_without_qps_sleeps)
+NETDEV_TEST(idle_device_backs_off_and_one_without_qps_sleeps)
 {
     g_autoptr(Pair) p = polled_pair((Setup){ .loopback = true });
     unsigned looks = 0;

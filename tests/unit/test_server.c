@@ -49,14 +49,14 @@ NETDEV_TEST(copies_once_and_checks_keys)
         g_autoptr(Pair) p = served_pair(served);
         PvrdmaSendWqe wqe = wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE);
         const uint8_t *data;
-        uint64_t lent;
+        uint64_t before;
 
         g_assert_cmpint(p->a.node->doorbell_pages != NULL, ==, i);
         await_one_copy(served, p);
-        lent = served_stat(served, 0, "fabric_lent_bytes");
+        before = served_stat(served, 0, "fabric_lent_bytes");
         expect_moved(p, PVRDMA_WQE_SEND);
-        g_assert_cmpuint(served_stat(served, 0, "fabric_lent_bytes") - lent, ==,
-                         END_BYTES);
+        g_assert_cmpuint(served_stat(served, 0, "fabric_lent_bytes") - before,
+                         ==, END_BYTES);
         g_assert_cmpuint(served_stat(served, 0, "tx_packets"), ==, 0);
         data = end_randomise(&p->b);
         wqe.wr.rdma.rkey ^= 1;
@@ -136,7 +136,7 @@ NETDEV_TEST(ram_that_shrinks_fails_only_its_own_vm)
             served_expect_success(
                 served_ask(served, "switch-set-link", "{'delay-ms': 0.01}"));
         }
-        /* Its pages lie past the rings', so only they go. */
+        /* The region's pages lie past the rings', so the rings stay mapped. */
         p->b.node->page_run = 1;
         p->b.mr = mr_new(p->b.owner, END_BYTES, 0, ALL_RIGHTS);
         hasten_failure(p);

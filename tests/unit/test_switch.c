@@ -82,7 +82,7 @@ NETDEV_TEST(nic_that_stops_reading_loses_only_its_own_frames)
     expect_usable(p);
 }
 
-/* It may be for a router in the guest, or for its Soft-RoCE. */
+/* The frame may be for a router in the guest, or for the guest's Soft-RoCE. */
 NETDEV_TEST(roce_for_another_address_reaches_the_nic)
 {
     g_autoptr(Served) served = served_new("");

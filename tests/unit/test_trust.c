@@ -60,7 +60,7 @@ MODEL_TEST(read_provider_needs_no_trust)
     g_assert_cmpuint(p->a.driver->shared->caps.bmme_flags, !=, 0);
 }
 
-/* Not even to test one at start-up: any peer of the adapter could name it. */
+/* Not even for the start-up test: any peer could name the test's window. */
 MODEL_TEST(rxe_gets_no_window)
 {
     g_autoptr(Pair) p = kernel_pair_on("rxe", false);

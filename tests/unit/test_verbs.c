@@ -146,7 +146,7 @@ VERBS_TEST(unusable_addresses_fail_only_their_work)
     g_assert_cmpint(p->a.node->announced_gids, ==, 0);
 }
 
-/* As when the operator adds it by hand, before the guest has booted. */
+/* As when the operator adds the address by hand, before the guest boots. */
 VERBS_TEST(address_that_the_host_had_is_warned_of_at_once)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
@@ -270,7 +270,7 @@ VERBS_TEST(completions_come_without_polling)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
 
-    /* The second finds the host's CQ resting, as the first was polled for. */
+    /* The guest polled for the first, so the second finds the CQ unarmed. */
     for (int i = 0; i < 3; i++) {
         post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 1);
         expect_soon(p->sim, ring_count(&p->a.send_cq->ring));

@@ -20,7 +20,6 @@ pvrdma_core = static_library('pvrdma', genh + files(
   'pvrdma_faults.c',
   'pvrdma_host.c',
   'pvrdma_orphans.c',
-  'pvrdma_pages.c',
   'pvrdma_polled.c',
   'pvrdma_qp_commands.c',
   'pvrdma_queues.c',

@@ -15,7 +15,6 @@
 #include "hw/rdma/core/rdma_srq.h"
 #include "pvrdma_cq_watch.h"
 #include "pvrdma_events.h"
-#include "pvrdma_pages.h"
 #include "pvrdma_requests.h"
 
 /* A process gets no header type, so UCX reads one from the SL. */

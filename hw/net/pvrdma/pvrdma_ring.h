@@ -34,6 +34,10 @@ typedef struct PvrdmaRing {
     uint64_t pages[];
 } PvrdmaRing;
 
+/* Copies a directory's entries first to first + count - 1, all aligned. */
+bool pvrdma_pages_read(RdmaDevice *dev, uint64_t directory, uint32_t first,
+                       uint32_t count, uint64_t *pages);
+
 /* Returns NULL if the layout is impossible. Free the ring with g_free. */
 PvrdmaRing *pvrdma_ring_new(RdmaDevice *dev, const PvrdmaRingLayout *layout);
 void pvrdma_ring_rewind(PvrdmaRing *ring);

@@ -95,8 +95,9 @@ static Translation look_up(PvrdmaDma *dma, hwaddr page, bool write)
     return *entry;
 }
 
-void *pvrdma_pci_dma_map(PvrdmaDma *dma, uint64_t addr, size_t *len, bool write)
+void *pvrdma_pci_dma_map(void *host, uint64_t addr, size_t *len, bool write)
 {
+    PvrdmaDma *dma = ((PvrdmaPci *)host)->dma;
     Translation found = { .start = addr, .len = *len };
 
     if (dma->owner->behind_iommu) {
@@ -162,9 +163,9 @@ void pvrdma_pci_dma_publish(PvrdmaDma *dma)
     pvrdma_pci_unlock(s);
 }
 
-uint64_t pvrdma_pci_dma_generation(const PvrdmaDma *dma)
+uint64_t pvrdma_pci_dma_generation(void *host)
 {
-    return dma->generation;
+    return ((PvrdmaPci *)host)->dma->generation;
 }
 
 static void iommu_unmapped(IOMMUNotifier *notifier,

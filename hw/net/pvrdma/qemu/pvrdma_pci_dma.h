@@ -14,8 +14,7 @@ void pvrdma_pci_dma_free(PvrdmaDma *dma);
 void pvrdma_pci_dma_publish(PvrdmaDma *dma);
 
 /* As RdmaHostOps.dma_map and ram_generation. */
-void *pvrdma_pci_dma_map(PvrdmaDma *dma, uint64_t addr, size_t *len,
-                         bool write);
-uint64_t pvrdma_pci_dma_generation(const PvrdmaDma *dma);
+void *pvrdma_pci_dma_map(void *host, uint64_t addr, size_t *len, bool write);
+uint64_t pvrdma_pci_dma_generation(void *host);
 
 #endif

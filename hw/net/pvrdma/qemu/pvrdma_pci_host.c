@@ -56,11 +56,6 @@ static void host_unlock_shared(void *host)
     }
 }
 
-static void *host_dma_map(void *host, uint64_t addr, size_t *len, bool write)
-{
-    return pvrdma_pci_dma_map(((PvrdmaPci *)host)->dma, addr, len, write);
-}
-
 static void host_dma_dirty(void *host G_GNUC_UNUSED, void *ram, size_t len)
 {
     qemu_ram_written(ram, len);
@@ -73,11 +68,6 @@ static void host_hold_ram(void *host G_GNUC_UNUSED, bool hold)
     } else {
         rcu_read_unlock();
     }
-}
-
-static uint64_t host_ram_generation(void *host)
-{
-    return pvrdma_pci_dma_generation(((PvrdmaPci *)host)->dma);
 }
 
 static void host_raise_vector(void *host, unsigned vector)
@@ -139,11 +129,11 @@ const RdmaHostOps pvrdma_pci_host_ops = {
     .unlock = pvrdma_pci_unlock,
     .lock_shared = host_lock_shared,
     .unlock_shared = host_unlock_shared,
-    .dma_map = host_dma_map,
+    .dma_map = pvrdma_pci_dma_map,
     .dma_dirty = host_dma_dirty,
     .may_dma = pvrdma_pci_may_dma,
     .hold_ram = host_hold_ram,
-    .ram_generation = host_ram_generation,
+    .ram_generation = pvrdma_pci_dma_generation,
     .raise_vector = host_raise_vector,
     .cancel_vectors = host_cancel_vectors,
     .now_ns = host_now_ns,
