@@ -1,8 +1,6 @@
 /*
  * GIDs and address prefixes, and their text form.
  *
- * Any layer calls these, and so does rdmacm-mux. They take no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_gid.h"

@@ -49,7 +49,7 @@ static inline RdmaGid rdma_gid_from_ipv4(const void *address)
 
 /* Returns false for NULL, and for an address that is not IP. */
 bool rdma_gid_from_sockaddr(const struct sockaddr *address, RdmaGid *gid);
-/* Whether an interface can have it: not zero, loopback or multicast. */
+/* Whether an interface can have the GID: not zero, loopback or multicast. */
 bool rdma_gid_is_unicast(const RdmaGid *gid);
 
 /* For GHashTable. */
@@ -73,7 +73,7 @@ typedef struct RdmaPrefix {
  * Returns NULL, or a message that the caller frees.
  */
 char *rdma_prefixes_parse(GArray *prefixes, const char *list);
-/* The longest prefix of the GID's family that holds it, or NULL. */
+/* The longest prefix of the GID's family that covers the GID, or NULL. */
 const RdmaPrefix *rdma_prefixes_match(const GArray *prefixes,
                                       const RdmaGid *gid);
 

@@ -1,8 +1,6 @@
 /*
  * Ethernet addresses as text.
  *
- * Any layer uses these. They take no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_mac.h"

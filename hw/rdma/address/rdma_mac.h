@@ -18,7 +18,7 @@ typedef struct RdmaMacText {
 } RdmaMacText;
 
 RdmaMacText rdma_mac_text(const uint8_t *mac);
-/* Takes only what that gives, in either case. */
+/* Accepts only the form that rdma_mac_text gives, in either letter case. */
 bool rdma_mac_parse(const char *text, uint8_t *mac);
 
 #endif

@@ -2,10 +2,10 @@
  * The table of operations of a backend, which carries the guest's work.
  *
  * A backend pulls requests with rdma_qp_next_send and rdma_qp_take_recv, and
- * reports back through the other calls in rdma_work.h. States, signalling,
- * flushing and events are not its business.
+ * reports back through the other calls in rdma_work.h. The core does states,
+ * signalling, flushing and events.
  *
- * The core calls them with the device lock, unless an operation says otherwise.
+ * The core calls an operation with the device lock, unless its comment differs.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -26,14 +26,14 @@ typedef enum RdmaServed {
 /* An operation may be NULL if there is nothing to do; see RDMA_BACKEND_CALL. */
 typedef struct RdmaBackendOps {
     /*
-     * Whether the device lock may be shared for the operations from stop_qp and
-     * kick_send to see_ethernet. One on a QP then has the QP's lock.
+     * Whether the device lock may be shared for stop_qp, and for kick_send to
+     * see_ethernet. An operation on a QP then has the QP's lock.
      */
     bool concurrent;
-    /* Whether it has packets and receives for faults to act on. */
+    /* Whether fault rules can act on the backend's packets and receives. */
     bool injects_faults;
 
-    /* backend->dev is set. Lowers its limits to what the backend can do. */
+    /* backend->dev is set. Lowers dev->limits to what the backend can do. */
     void (*start)(RdmaBackend *backend);
     /* Without the lock. The device is reset, or was never started. */
     void (*destroy)(RdmaBackend *backend);
@@ -62,18 +62,18 @@ typedef struct RdmaBackendOps {
     void (*destroy_srq)(RdmaSrq *srq);
     /* Sets qp->number, unless it is set already. */
     int (*create_qp)(RdmaBackend *backend, RdmaQp *qp);
-    /* The QP is about to get these, with a state other than RESET or ERROR. */
+    /* The QP is about to get `attr`, whose state is not RESET or ERROR. */
     int (*modify_qp)(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask);
     void (*query_qp)(RdmaQp *qp);
     /* The QP entered RESET or ERROR: drop every reference to its requests. */
     void (*stop_qp)(RdmaQp *qp);
     /* The QP is in RESET. */
     void (*destroy_qp)(RdmaQp *qp);
-    /* For DMA that dev->paused does not stop. */
+    /* Stop and restart an adapter's DMA, which dev->paused does not stop. */
     RdmaJob *suspend;
     RdmaJob *resume;
 
-    /* The rest never wait. A kick says that a queue may hold new requests. */
+    /* The others never wait. A kick says that a queue may have new requests. */
     void (*kick_send)(RdmaQp *qp);
     /* Follows kick_send, without the QP's lock. */
     void (*kicked)(RdmaBackend *backend);
@@ -84,15 +84,14 @@ typedef struct RdmaBackendOps {
     void (*arm_cq)(RdmaCq *cq);
     /* Does a bounded amount of work, and schedules the device if more waits. */
     void (*run)(RdmaBackend *backend);
-    /* Moves some of what the links hold. A vCPU stops early for a completion.
-     */
+    /* Polls the links once. A vCPU stops early when it has a completion. */
     RdmaServed (*serve)(RdmaBackend *backend, bool by_vcpu);
     /*
-     * Has the links wake the engine for their next work: all, or those that
-     * were idle since the last call. Returns false if one has work already.
+     * Has links wake the engine for their next work: all links, or only the
+     * ones idle since the last call. Returns false if a link has work already.
      */
     bool (*enable_notify)(RdmaBackend *backend, bool all);
-    /* Puts a frame of the Ethernet driver's on the lent socket, if it fits. */
+    /* Sends an Ethernet driver's frame on the attached socket, if it fits. */
     bool (*send_ethernet)(RdmaBackend *backend, const struct iovec *iov,
                           int count);
     /* As pvrdma_see_ethernet. */
@@ -119,10 +118,10 @@ typedef struct RdmaBackendOps {
     /* Takes a connection to rdmacm-mux, or -1 if the last has closed. */
     void (*set_mux)(RdmaBackend *backend, int fd);
     RdmaQpTransportInfo (*describe_qp)(const RdmaQp *qp);
-    /* What its requests wait for, in RDMA_TEXT_BYTES. It has some. */
+    /* Writes what the QP's unfinished sends wait for, in RDMA_TEXT_BYTES. */
     void (*explain_wait)(const RdmaQp *qp, char *text);
 
-    /* Saved state, if the backend has any. The QP can receive. */
+    /* Saved state. serialize_qp is called only for a QP that can receive. */
     void (*serialize)(RdmaBackend *backend, RdmaStateStream *stream);
     void (*serialize_qp)(RdmaQp *qp, RdmaStateStream *stream);
 } RdmaBackendOps;
@@ -135,7 +134,7 @@ struct RdmaBackend {
 /* Calls an operation that may be missing. */
 #define RDMA_BACKEND_CALL(dev, op, ...) \
     ((dev)->backend->ops->op ? (dev)->backend->ops->op(__VA_ARGS__) : (void)0)
-/* The same for one with a result, which is then 0. */
+/* Calls an operation that has a result. A missing one gives 0. */
 #define RDMA_BACKEND_TRY(dev, op, ...) \
     ((dev)->backend->ops->op ? (dev)->backend->ops->op(__VA_ARGS__) : 0)
 

@@ -1,8 +1,6 @@
 /*
  * The bound on the host memory that a guest can make the device use.
  *
- * Whatever allocates for the guest calls it, with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_budget.h"
@@ -12,7 +10,7 @@
 #include "rdma_device.h"
 #include "rdma_stats.h"
 
-/* Its own structures, table entries, waiting events, and malloc's headers. */
+/* An object's structures, table entries, waiting events and malloc headers. */
 #define OBJECT_BYTES 512ULL
 #define QP_BYTES 2048
 /* Each of these includes the entry's share of its ring's page list. */
@@ -21,7 +19,7 @@
 #define SEND_BYTES 448ULL
 #define KEPT_REPLY_BYTES 48ULL
 
-/* A burst is over when no thread has freed this much for this long. */
+/* The heap is trimmed once no thread has freed BURST_BYTES for QUIET_NS. */
 #define BURST_BYTES (2U << 20)
 #define QUIET_NS RDMA_SECOND_NS
 

@@ -4,14 +4,14 @@
  * Each object reserves the most that it can ever need when it is created, so
  * nothing runs out later.
  *
- * Whatever allocates for the guest calls it, with the device lock.
+ * Code that allocates for the guest calls these, with the device lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RDMA_BUDGET_H
 #define RDMA_BUDGET_H
 
-#include "rdma_qp_types.h"
+#include "rdma_types.h"
 
 uint64_t rdma_budget_for_pd(void);
 uint64_t rdma_budget_for_mr(uint32_t pages);
@@ -26,9 +26,9 @@ uint64_t rdma_budget_for_qp(const RdmaDevice *dev, const RdmaQpCap *cap);
 void *rdma_budget_new_object(RdmaDevice *dev, size_t bytes, uint64_t reserve);
 void rdma_budget_release(RdmaDevice *dev, uint64_t bytes);
 
-/* After a burst, the heap's free pages go back to the host. */
+/* Sets up the timer that trims the heap after much has been freed. */
 void rdma_budget_init(RdmaDevice *dev);
-/* The lock may be shared. */
+/* Counts freed bytes towards a trim. The device lock may be shared. */
 void rdma_budget_freed(RdmaDevice *dev, uint64_t bytes);
 void rdma_budget_trim_now(RdmaDevice *dev);
 

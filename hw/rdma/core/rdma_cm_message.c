@@ -2,8 +2,6 @@
  * The connection manager's messages, as far as the device looks at them
  * (IBA 12.6).
  *
- * Whatever has a datagram for QP1 calls it. It takes no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_cm_message.h"

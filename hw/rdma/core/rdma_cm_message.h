@@ -1,8 +1,8 @@
 /*
- * The connection manager's messages, as far as the device looks at them
- * (IBA 12.6).
+ * The connection manager's messages, as far as the device looks at them (IBA
+ * 12.6).
  *
- * Whatever has a datagram for QP1 calls it. It takes no lock.
+ * Code that holds a datagram for QP1 calls these. They take no lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -11,7 +11,7 @@
 
 #include "rdma_types.h"
 
-/* Their attribute numbers. */
+/* The messages' attribute IDs. */
 enum {
     RDMA_CM_NONE,
     RDMA_CM_REQ = 0x10,

@@ -1,9 +1,6 @@
 /*
  * Completion queues: arming, and the backlog behind a full ring.
  *
- * Commands, doorbells and rdma_work.c call it, with the device lock, which may
- * be shared. It takes the CQ's lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_cq.h"
@@ -62,7 +59,7 @@ static void drop_entry(BacklogEntry *entry)
     g_free(entry);
 }
 
-/* The backlog is a CQ's or a QP's. */
+/* `backlog` is a CQ's or a QP's. */
 static void drop_backlog(GQueue *backlog)
 {
     while (backlog->length) {
@@ -95,17 +92,17 @@ static void notify(RdmaCq *cq)
     cq->context->dev->guest_ops->notify_cq(cq);
 }
 
-/* While it is held, the ring may look fuller than it is. */
+/* A held CQ's ring may look fuller than it is, so it keeps its backlog. */
 static bool overruns_at_once(const RdmaCq *cq)
 {
     return cq->context->dev->faults.hostile_timing && !cq->held &&
            !cq->backlog.length;
 }
 
-/* For a completion that is not in the ring. Fails the CQ if it cannot wait. */
-static RDMA_COLD bool keep_for_later(RdmaCq *cq, RdmaQp *qp,
-                                     const RdmaCompletion *wc,
-                                     RdmaQueueResult result)
+/* For a completion that the ring refused. Returns false if the CQ fails. */
+static RDMA_COLD bool backlog_or_fail(RdmaCq *cq, RdmaQp *qp,
+                                      const RdmaCompletion *wc,
+                                      RdmaQueueResult result)
 {
     RdmaDevice *dev = qp->dev;
     bool kept;
@@ -142,7 +139,7 @@ bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
     if (!cq->failed && !cq->backlog.length) {
         result = dev->guest_ops->push_completion(cq, wc);
     }
-    if (result != RDMA_QUEUE_OK && !keep_for_later(cq, qp, wc, result)) {
+    if (result != RDMA_QUEUE_OK && !backlog_or_fail(cq, qp, wc, result)) {
         rdma_unlock(&cq->lock);
         return false;
     }
@@ -163,7 +160,7 @@ void rdma_cq_request_event(RdmaCq *cq, RdmaArm arm, bool at_once)
 {
     rdma_lock(&cq->lock);
     RDMA_STORE(cq->arm, MAX(cq->arm, arm));
-    /* The guest looks at the ring for missed entries, and cannot see these. */
+    /* The guest looks for missed entries in the ring, not in the backlog. */
     if (cq->backlog.length || at_once) {
         notify(cq);
     }

@@ -1,8 +1,8 @@
 /*
- * Completion queues: arming, and the backlog behind a full ring.
+ * Completion queues: events, and the backlog behind a full ring.
  *
- * Commands, doorbells and rdma_work.c call it, with the device lock, which may
- * be shared. It takes the CQ's lock.
+ * Doorbells and rdma_work.c call these with the device lock, which may be
+ * shared. A function takes the CQ's lock itself, unless its comment differs.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -12,9 +12,11 @@
 #include "rdma_info.h"
 #include "hw/rdma/util/rdma_lock.h"
 
-/* A CQ overruns when it is this far, or its own depth, past full. */
+/* A CQ overruns when its backlog exceeds both this and the CQ's depth. */
 #define RDMA_CQ_MIN_BACKLOG 1024U
-/* What lies beyond their depths is not reserved, so all CQs share this much. */
+/*
+ * The budget covers a backlog up to its CQ's depth. All CQs share this excess.
+ */
 #define RDMA_CQ_SHARED_BACKLOG 65536U
 
 typedef enum RdmaArm {
@@ -31,10 +33,10 @@ struct RdmaCq {
     uint32_t depth;
     uint32_t users; /* send and receive queues */
 
-    RdmaLock lock; /* for the rest, and its ring */
+    RdmaLock lock; /* for the fields below, and the ring */
     RdmaArm arm; /* atomic, as are the next two */
     bool pushed; /* since the last empty poll */
-    bool awaits_poll; /* it may be held, or have a backlog */
+    bool awaits_poll; /* the CQ may be held, or have a backlog */
     bool held; /* see RdmaGuestOps.hold_cq */
     bool failed;
     GQueue backlog; /* of RdmaCompletion, waiting for room in the ring */
@@ -44,19 +46,20 @@ struct RdmaCq {
 bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
 bool rdma_cq_backlog_has_room(const RdmaCq *cq);
 bool rdma_cq_add_to_backlog(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
-/* With its lock. The cause follows its name, and is NULL for a rule. */
+/* With the CQ's lock. `cause` follows "CQ N", or is NULL for a fault rule. */
 void rdma_cq_fail(RdmaCq *cq, const char *cause);
 /* Arms the CQ. With `at_once`, the event comes without a completion. */
 void rdma_cq_request_event(RdmaCq *cq, RdmaArm arm, bool at_once);
-/* With the CQ's lock, after an empty poll: refills the ring from the backlog.
- */
+/* With the CQ's lock, after an empty poll: moves the backlog to the ring. */
 void rdma_cq_release_backlog(RdmaCq *cq);
 /*
- * With the CQ's lock, when the guest's polls go unheard: acts on one if the
- * ring is empty. Returns true if the CQ was waiting for one.
+ * With the CQ's lock, when the guest's polls do not reach the device: takes an
+ * empty ring for a poll. Returns true if the CQ was waiting for a poll.
  */
 bool rdma_cq_presume_poll(RdmaCq *cq);
-/* Drops a QP's backlog, as the guest is about to drop its entries. */
+/*
+ * Drops the QP's backlog and holds its CQs, which the guest is about to purge.
+ */
 void rdma_cq_purge(RdmaQp *qp);
 
 #endif

@@ -1,9 +1,6 @@
 /*
  * Placing a datagram in a receive buffer, behind its GRH.
  *
- * The soft backend calls it for UD and QP1, and the verbs backend for QP1, with
- * the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_datagram.h"
@@ -80,7 +77,7 @@ void rdma_datagram_receive(RdmaQp *qp, const uint8_t *ip_header,
     wc.opcode = RDMA_OP_RECV;
     wc.length += RDMA_GRH_BYTES;
     rdma_qp_complete_recv(qp, &wc);
-    /* Anyone can send a long datagram; that must not end the QP. */
+    /* Any peer can send a datagram that is too long; the QP must survive. */
     if (wc.status != RDMA_STATUS_OK && wc.status != RDMA_STATUS_LOCAL_LENGTH) {
         rdma_qp_fail(qp, RDMA_EVENT_NONE);
     }

@@ -13,7 +13,7 @@
 
 /*
  * wc has the payload's length, the network, and what the sender supplied. A
- * datagram for which there is no buffer is dropped, and counted.
+ * datagram that finds no receive buffer is dropped and counted.
  */
 void rdma_datagram_receive(RdmaQp *qp, const uint8_t *ip_header,
                            RdmaReader payload, RdmaCompletion wc);

@@ -1,8 +1,6 @@
 /*
  * Handing work to the device's threads: jobs, runs and wake-ups.
  *
- * Every layer calls it with the device lock, unless a function says otherwise.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_device.h"
@@ -31,7 +29,7 @@ void rdma_device_schedule(RdmaDevice *dev)
 
 void rdma_device_wake_vcpus(RdmaDevice *dev)
 {
-    if (G_UNLIKELY(RDMA_LOAD(dev->polling.resting))) {
+    if (G_UNLIKELY(RDMA_LOAD(dev->polling.sleeping_vcpus))) {
         eventfd_write(dev->polling.vcpu_wake_fd, 1);
     }
 }

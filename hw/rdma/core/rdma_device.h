@@ -29,7 +29,7 @@ typedef union RdmaThread {
         RdmaSendWr *spare_wrs;
         uint32_t spare_wr_count;
         uint64_t freed_bytes;
-        uint32_t completions; /* that it has written */
+        uint32_t completions; /* written by this thread */
         RdmaSpin spin;
         uint64_t stats[RDMA_STAT_COUNT];
     };
@@ -43,9 +43,11 @@ G_STATIC_ASSERT(offsetof(RdmaThread, stats[RDMA_STAT_COUNT]) +
 typedef struct RdmaRam {
     RdmaRamRange *ranges;
     size_t count;
-    bool lost; /* atomic: it reads as zeros, so nothing may be sent */
+    bool lost; /* atomic: RAM reads as zeros, so nothing may be sent */
     bool logged; /* the host must hear of each write */
-    /* By address, for each large block that lies in one range; else NULL. */
+    /*
+     * The host's address of each 2 MiB block that lies in one range, or NULL.
+     */
     uint8_t **blocks;
     uint64_t block_count;
 } RdmaRam;
@@ -78,9 +80,11 @@ struct RdmaDevice {
 
     bool active;
     bool vm_stopped;
-    bool suspended; /* it is active, but bus mastering is off */
-    bool paused; /* for either reason: leave the guest's memory alone */
-    bool qpn_is_handle; /* for guests that cannot tell the two apart */
+    bool suspended; /* active, but bus mastering is off */
+    bool paused; /* stopped or suspended: leave the guest's memory alone */
+    bool qpn_is_handle; /* for drivers that use one number for both */
+    bool checks_buffers;
+    RdmaFaults faults;
 
     RdmaTable contexts;
     RdmaTable pds;
@@ -90,7 +94,7 @@ struct RdmaDevice {
     RdmaTable qps;
     GHashTable *mrs_by_key; /* by the upper 24 bits */
     GHashTable *qps_by_number;
-    /* Atomic. In front of those two, by the low bits: most lookups end here. */
+    /* Atomic. Caches for the two hash tables, indexed by the low bits. */
     RdmaMr *recent_mrs[RDMA_RECENT_OBJECTS];
     RdmaQp *recent_qps[RDMA_RECENT_OBJECTS];
     RdmaGid gids[RDMA_GID_TABLE_LEN]; /* all zero: not bound */
@@ -105,7 +109,7 @@ struct RdmaDevice {
     RdmaTimerQueue timers;
 
     RdmaLock backlog_lock; /* also for each QP's and CQ's backlog */
-    uint32_t shared_backlog_used; /* to CQs, beyond their own depths */
+    uint32_t shared_backlog_used; /* by CQs, beyond their own depths */
 
     RdmaSendWr *surplus_wrs; /* atomic: one thread's full list of spares */
 
@@ -115,16 +119,14 @@ struct RdmaDevice {
     RdmaLock failing_lock;
     GQueue failing_qps;
 
-    RdmaFaults faults;
     RdmaRules *rules; /* hw/rdma/diag owns these two */
     RdmaFailures *failures;
-    bool checks_buffers;
     uint64_t inline_bytes; /* atomic; see rdma_posted.h */
 
     RdmaLock log_lock;
     int64_t log_period_end;
     uint32_t log_lines; /* in this period */
-    GHashTable *warnings; /* those that have been given */
+    GHashTable *warnings; /* the texts that have been given */
 
     RdmaThread threads[RDMA_THREADS];
 };

@@ -1,8 +1,8 @@
 /*
  * The hooks by which the core reaches hw/rdma/diag, which fills them in.
  *
- * A healthy stream of messages reaches none of them. The core calls them with
- * the device lock and, if that is shared, the lock of the QP that it passes.
+ * A healthy stream of messages reaches none of them. The core calls a hook with
+ * the device lock and, if the device lock is shared, the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,9 +1,6 @@
 /*
  * All access to guest memory, by DMA address.
  *
- * Regions, rings and commands call it, with the device lock, which may be
- * shared.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_dma.h"
@@ -15,7 +12,7 @@
 
 #define BLOCK_SHIFT 21
 #define BLOCK_BYTES (1ULL << BLOCK_SHIFT)
-/* 1 TiB. RAM beyond that is found in the list of ranges. */
+/* 1 TiB. Higher RAM is found in the list of ranges. */
 #define MAX_BLOCKS (1U << 19)
 
 static uint64_t end_block(const RdmaRamRange *range)
@@ -70,8 +67,8 @@ uint8_t *rdma_dma_find(const RdmaDevice *dev, uint64_t addr)
     return G_LIKELY(block) ? block + addr % BLOCK_BYTES : NULL;
 }
 
-static inline uint8_t *shortcut(const RdmaDevice *dev, uint64_t addr,
-                                size_t len)
+static inline uint8_t *find_in_block(const RdmaDevice *dev, uint64_t addr,
+                                     size_t len)
 {
     return G_LIKELY(len <= BLOCK_BYTES - addr % BLOCK_BYTES) ?
                rdma_dma_find(dev, addr) :
@@ -150,7 +147,7 @@ static RDMA_APART bool gather_parts(RdmaDevice *dev, uint64_t addr,
 
 bool rdma_dma_gather(RdmaDevice *dev, uint64_t addr, RdmaSink *to, size_t len)
 {
-    void *ram = shortcut(dev, addr, len);
+    void *ram = find_in_block(dev, addr, len);
 
     return ram ? rdma_sink_put(to, ram, len) : gather_parts(dev, addr, to, len);
 }
@@ -163,7 +160,7 @@ static RDMA_APART bool read_parts(RdmaDevice *dev, uint64_t addr, void *data,
 
 bool rdma_dma_read(RdmaDevice *dev, uint64_t addr, void *data, size_t len)
 {
-    const void *ram = shortcut(dev, addr, len);
+    const void *ram = find_in_block(dev, addr, len);
 
     if (!ram) {
         return read_parts(dev, addr, data, len);
@@ -176,16 +173,16 @@ typedef uint8_t Vector __attribute__((vector_size(16), aligned(1), may_alias));
 
 /*
  * Another VM may reuse its bytes as soon as it has revoked them. So each block
- * is loaded into registers, and stored only if it was not revoked by then. That
+ * is loaded into registers, and stored only if it was not revoked by then. This
  * is as fast as memcpy, and neither VM ever waits for the other.
  */
 static RDMA_APART bool copy_until_revoked(uint8_t *to, const uint8_t *bytes,
                                           size_t len, const uint8_t *revoked)
 {
     const RdmaReader from = { .revoked = revoked };
-    RDMA_UNINITIALIZED uint8_t rest[16 * sizeof(Vector)];
+    RDMA_UNINITIALIZED uint8_t tail[16 * sizeof(Vector)];
 
-    for (; len >= sizeof(rest); len -= sizeof(rest)) {
+    for (; len >= sizeof(tail); len -= sizeof(tail)) {
         RDMA_UNINITIALIZED Vector registers[16];
 
 #pragma GCC unroll 16
@@ -201,11 +198,11 @@ static RDMA_APART bool copy_until_revoked(uint8_t *to, const uint8_t *bytes,
         }
     }
     if (len) {
-        rdma_copy_out(rest, bytes, len);
+        rdma_copy_out(tail, bytes, len);
         if (rdma_reader_is_revoked(&from)) {
             return false;
         }
-        memcpy(to, rest, len);
+        memcpy(to, tail, len);
     }
     return true;
 }
@@ -226,7 +223,7 @@ static inline bool copy_from(uint8_t *to, RdmaReader *from, size_t len)
     return true;
 }
 
-/* memmove stores in any order. The last word is not split, nor stored early. */
+/* memmove stores in any order, so the last word is stored apart, and last. */
 static RDMA_APART bool copy_pieces_in_order(uint8_t *to, RdmaReader *from,
                                             size_t len)
 {
@@ -299,7 +296,7 @@ static RDMA_APART bool scatter_parts(RdmaDevice *dev, uint64_t addr,
 bool rdma_dma_scatter(RdmaDevice *dev, uint64_t addr, RdmaReader *from,
                       size_t len, bool ends)
 {
-    void *ram = shortcut(dev, addr, len);
+    void *ram = find_in_block(dev, addr, len);
     bool copied;
 
     if (!ram) {
@@ -320,7 +317,7 @@ static RDMA_APART bool write_parts(RdmaDevice *dev, uint64_t addr,
 bool rdma_dma_write(RdmaDevice *dev, uint64_t addr, const void *data,
                     size_t len)
 {
-    void *ram = shortcut(dev, addr, len);
+    void *ram = find_in_block(dev, addr, len);
 
     if (!ram) {
         return write_parts(dev, addr, data, len);

@@ -1,10 +1,10 @@
 /*
  * All access to guest memory, by DMA address.
  *
- * Each function returns false, and counts it, if the address is not RAM that
- * the device may use. Every write is marked dirty.
+ * A function returns false, and counts the fault, if the address is not RAM
+ * that the device may use. Every write is marked dirty.
  *
- * Regions, rings and commands call it, with the device lock, which may be
+ * Regions, rings and commands call these with the device lock, which may be
  * shared.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
@@ -15,28 +15,27 @@
 #include "rdma_host.h"
 #include "rdma_types.h"
 
-/* With the device lock alone. */
+/* With the device lock held exclusively. */
 void rdma_dma_set_ram(RdmaDevice *dev, const RdmaRamRange *ranges, size_t count,
                       bool logged);
 /* As RdmaHostOps.dma_map, for any address. Counts and marks nothing. */
 void *rdma_dma_map(RdmaDevice *dev, uint64_t addr, size_t *len, bool write);
 
-/* The same for bytes in one page. Gives NULL unless they are quick to find. */
+/* The fast path's lookup, for bytes in one page. NULL: use the other calls. */
 uint8_t *rdma_dma_find(const RdmaDevice *dev, uint64_t addr);
-/* Writes to what that has found. The last bytes land last. */
+/* Writes to RAM from rdma_dma_find. The last bytes land last. */
 void rdma_dma_place(RdmaDevice *dev, uint8_t *ram, const uint8_t *data,
                     size_t len);
 
 bool rdma_dma_read(RdmaDevice *dev, uint64_t addr, void *data, size_t len);
-
 bool rdma_dma_write(RdmaDevice *dev, uint64_t addr, const void *data,
                     size_t len);
 
-/* The same for payload. */
+/* These two read and write payload. */
 bool rdma_dma_gather(RdmaDevice *dev, uint64_t addr, RdmaSink *to, size_t len);
 /*
- * If it `ends`, its last bytes land last: programs spin on those of a WRITE.
- * It stops, and gives false, before any byte that it read after a revocation.
+ * With `ends`, the last bytes land last: programs spin on the end of a WRITE.
+ * If the sender revokes `from`, returns false, and stores no byte read since.
  */
 bool rdma_dma_scatter(RdmaDevice *dev, uint64_t addr, RdmaReader *from,
                       size_t len, bool ends);

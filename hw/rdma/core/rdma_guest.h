@@ -1,10 +1,9 @@
 /*
  * The table of operations on the guest's queues, whatever their layout.
  *
- * A queue is whatever that layer passed when it created the object.
- *
- * hw/net/pvrdma fills it in, and the core calls it with the device lock and, if
- * that is shared, the lock of the queue's object.
+ * hw/net/pvrdma fills the table in, and passes each `queue` when it creates the
+ * object. The core calls an operation with the device lock and, if the device
+ * lock is shared, the lock of the queue's object.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -59,8 +58,7 @@ typedef struct RdmaGuestOps {
     bool (*read_page_list)(RdmaDevice *dev, uint64_t list, uint32_t count,
                            uint64_t *pages);
 
-    /* The object is being destroyed: free its queues and its undelivered
-     * events. */
+    /* The object is being destroyed: free its queues and undelivered events. */
     void (*free_cq_ring)(RdmaCq *cq);
     void (*free_srq_ring)(RdmaSrq *srq);
     void (*free_qp_rings)(RdmaQp *qp);
@@ -68,7 +66,7 @@ typedef struct RdmaGuestOps {
     /* Saves a queue, or makes one from saved state. */
     void (*serialize_queue)(RdmaDevice *dev, void **queue, RdmaQueueShape shape,
                             RdmaStateStream *stream);
-    /* For one that no object took. It may be NULL. */
+    /* Frees a loaded queue that no object took. `queue` may be NULL. */
     void (*free_queue)(void *queue);
 } RdmaGuestOps;
 

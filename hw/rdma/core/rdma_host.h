@@ -1,10 +1,11 @@
 /*
  * The table of operations that the device needs from its host, such as QEMU.
  *
- * The device lock guards a device. The host holds it for every call into the
- * device, unless the call says otherwise, and never calls from inside one of
- * these operations. The data path may share it, if pvrdma_is_concurrent. The
- * device holds it for every operation but those that take it.
+ * The device lock guards a device. The host holds the lock for every call into
+ * the device, unless the call says otherwise, and never calls from inside one
+ * of these operations. The data path may share the lock, if
+ * pvrdma_is_concurrent. The device holds the lock for every operation but
+ * `lock` and `lock_shared`.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -23,7 +24,7 @@ typedef struct RdmaLinkState {
     bool up;
     uint32_t mtu; /* Ethernet payload bytes */
     uint8_t mac[RDMA_MAC_BYTES];
-    bool frames_only; /* it may not use the same-host link */
+    bool frames_only; /* the device may not use the same-host link */
 } RdmaLinkState;
 
 typedef enum RdmaLogKind {
@@ -36,7 +37,7 @@ typedef struct RdmaRamRange {
     uint64_t addr;
     uint64_t bytes;
     uint8_t *ram;
-    int fd; /* of a file that it is shared with, or -1 */
+    int fd; /* of the file behind shared RAM, or -1 */
     uint64_t fd_offset;
 } RdmaRamRange;
 
@@ -54,9 +55,9 @@ typedef struct RdmaHostOps {
     void (*unlock_shared)(void *host);
 
     /*
-     * For a DMA address outside the ranges. Returns its RAM, or NULL if there
-     * is none, and shortens *len to the part that is contiguous. A pointer for
-     * reading lasts while the lock is held, and one for writing until the next.
+     * Returns the RAM of a DMA address outside the ranges, or NULL, and
+     * shortens *len to the contiguous part. A pointer for reading lasts while
+     * the lock is held; one for writing lasts until the next such call.
      */
     void *(*dma_map)(void *host, uint64_t addr, size_t *len, bool write);
     /* After a write to such a mapping, or to a range that is logged. */
@@ -75,15 +76,15 @@ typedef struct RdmaHostOps {
     /* A clock that stands still while the guest does. */
     int64_t (*now_ns)(void *host);
     /*
-     * Runs the device at this time, instead of at the one set before. If this
-     * is NULL, the device has an engine: a thread that runs it.
+     * Runs the device at this time, instead of at the time set before. If the
+     * operation is NULL, the device gets an engine: a thread of its own.
      */
     void (*set_timer)(void *host, int64_t deadline_ns);
     /* Runs the device soon, in a thread that may do DMA and send frames. */
     void (*schedule)(void *host);
 
     void (*link_state)(void *host, RdmaLinkState *state);
-    /* If this thread may not send frames, the host runs one that may. */
+    /* False if this thread may not send; the host then runs one that may. */
     bool (*may_send)(void *host);
     /*
      * Always takes the frame. Returns false if the link is now full; the host
@@ -93,8 +94,8 @@ typedef struct RdmaHostOps {
     /* Sends at once or never, and never once the guest may be elsewhere. */
     bool (*send_while_paused)(void *host, const uint8_t *frame, size_t len);
     /*
-     * A frame from a lent socket is the guest's Ethernet driver's. Returns
-     * false if it is dropped. With NULL, the socket has ended.
+     * Passes a frame from the attached socket to the guest's Ethernet driver.
+     * Returns false if the frame is dropped. NULL says that the socket ended.
      */
     bool (*pass_frame)(void *host, const uint8_t *frame, size_t len);
 

@@ -1,8 +1,6 @@
 /*
  * The names of statuses, opcodes, states and access flags, for messages.
  *
- * Any layer calls these. They take no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_info.h"

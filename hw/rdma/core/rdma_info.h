@@ -10,25 +10,23 @@
 #define RDMA_INFO_H
 
 #include "rdma_host.h"
-#include "rdma_qp_types.h"
+#include "rdma_types.h"
 
 #define RDMA_GID_TABLE_LEN 128
 
-/* What came of a doorbell. */
+/* What a doorbell achieved. The host uses this to choose ioeventfds. */
 typedef enum RdmaDoorbellResult {
     RDMA_DOORBELL_NEEDED,
-    RDMA_DOORBELL_RECEIVES, /* the device would have found them without it */
+    RDMA_DOORBELL_RECEIVES, /* the device finds receives without a doorbell */
     /* The rest are polls of an empty CQ. */
     RDMA_DOORBELL_POLL_USEFUL,
-    RDMA_DOORBELL_POLL_DRAINED, /* idle, but the CQ has had entries since the
-                                 * last
-                                 */
+    RDMA_DOORBELL_POLL_DRAINED, /* idle, after entries since the last poll */
     RDMA_DOORBELL_POLL_IDLE,
-    RDMA_DOORBELL_POLL_SLEEP, /* idle for so long that the vCPU should rest */
+    RDMA_DOORBELL_POLL_SLEEP, /* so long idle that the vCPU should sleep */
 } RdmaDoorbellResult;
 
 typedef enum RdmaLinkType {
-    RDMA_LINK_NONE, /* it has no one peer */
+    RDMA_LINK_NONE, /* the QP has no single peer */
     RDMA_LINK_NETDEV,
     RDMA_LINK_LOOPBACK,
     RDMA_LINK_FABRIC,
@@ -66,9 +64,9 @@ typedef enum RdmaFailureKind {
 typedef struct RdmaFailure {
     int64_t time_ms; /* of the latest, since 1970 */
     uint64_t count;
-    /* Those that are alike from here on are one. */
+    /* The log merges failures of one kind, QP, peer and text. */
     RdmaFailureKind kind;
-    RdmaStatus status; /* the requester's, if it involves both ends */
+    RdmaStatus status; /* the requester's, if both ends are involved */
     uint32_t qpn; /* this and the next two are zero if there is none */
     uint32_t peer_qpn;
     RdmaGid peer;
@@ -95,7 +93,7 @@ typedef struct RdmaDeviceSummary {
 const char *rdma_status_text(RdmaStatus status);
 const char *rdma_opcode_text(RdmaOpcode opcode);
 const char *rdma_qp_state_text(RdmaQpState state);
-/* Of the first flag. */
+/* Names the lowest flag that is set. */
 const char *rdma_access_text(uint32_t access);
 
 #endif

@@ -1,9 +1,6 @@
 /*
  * Memory regions, and access to guest memory by key.
  *
- * Commands and backends call it, with the device lock, which may be shared
- * except to create or destroy.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_mr.h"
@@ -127,7 +124,7 @@ static RdmaMr *allocate(RdmaPd *pd, const RdmaMrInit *init, int *error)
     return mr;
 }
 
-/* Takes the region. */
+/* Owns `mr`, and frees it on failure. */
 static int add(RdmaMr *mr, uint32_t key)
 {
     RdmaDevice *dev = mr->pd->context->dev;
@@ -234,10 +231,10 @@ void rdma_mr_put(RdmaMr *mr)
 }
 
 /*
- * The driver says 4 KiB, whatever size the list was made with. But the address
- * starts as that of the first byte, so it shows where in its page that lies,
- * and only one size gives this many pages. A single page may be any that holds
- * it.
+ * The driver reports 4 KiB pages, whatever size it built the list with. But
+ * iova starts as the first byte's address, so it shows that byte's offset in
+ * its page, and only one page size gives this page count. For a single page,
+ * any size that holds the range will do.
  */
 static unsigned page_shift_of(const RdmaFastReg *request, const uint64_t *pages)
 {
@@ -347,28 +344,28 @@ RdmaMr *rdma_mr_check(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
     return mr;
 }
 
-/* Shortens *len to the pages that are next to each other for DMA. */
-static inline uint64_t next_run(const RdmaMr *mr, uint64_t addr, size_t *len)
+/* Returns addr's DMA address, and shortens *len to the contiguous part. */
+static inline uint64_t next_extent(const RdmaMr *mr, uint64_t addr, size_t *len)
 {
     unsigned shift = mr->page_shift;
     uint64_t page_bytes = 1ULL << shift, offset = addr & (page_bytes - 1);
-    size_t run = page_bytes - offset;
+    size_t extent = page_bytes - offset;
     const uint64_t *first, *page;
 
     if (mr->kind == RDMA_MR_DMA) {
         return addr;
     }
     first = page = &mr->pages[(addr >> shift) - (mr->iova >> shift)];
-    for (; run < *len && page[1] == page[0] + page_bytes; page++) {
-        run += page_bytes;
+    for (; extent < *len && page[1] == page[0] + page_bytes; page++) {
+        extent += page_bytes;
     }
-    *len = MIN(*len, run);
+    *len = MIN(*len, extent);
     return *first + offset;
 }
 
 uint64_t rdma_mr_dma_address(const RdmaMr *mr, uint64_t addr)
 {
-    return next_run(mr, addr, &(size_t){ 1 });
+    return next_extent(mr, addr, &(size_t){ 1 });
 }
 
 uint8_t *rdma_mr_find_ram(RdmaPd *pd, RdmaSge sge, uint32_t access,
@@ -389,7 +386,7 @@ bool rdma_mr_read(const RdmaMr *mr, uint64_t addr, RdmaSink *to, size_t len)
     RdmaDevice *dev = mr->pd->context->dev;
 
     for (size_t part; (part = len); addr += part, len -= part) {
-        uint64_t dma = next_run(mr, addr, &part);
+        uint64_t dma = next_extent(mr, addr, &part);
 
         if (!rdma_dma_gather(dev, dma, to, part)) {
             return false;
@@ -404,7 +401,7 @@ bool rdma_mr_write(const RdmaMr *mr, uint64_t addr, RdmaReader *from,
     RdmaDevice *dev = mr->pd->context->dev;
 
     for (size_t part; (part = len); addr += part, len -= part) {
-        uint64_t dma = next_run(mr, addr, &part);
+        uint64_t dma = next_extent(mr, addr, &part);
 
         if (!rdma_dma_scatter(dev, dma, from, part, part == len)) {
             return false;
@@ -430,7 +427,7 @@ bool rdma_sg_check(RdmaPd *pd, const RdmaSgList *list, uint32_t access)
     return true;
 }
 
-/* Reads into `to`, or if that is NULL, writes from `from`. */
+/* Reads into `to`, or if `to` is NULL, writes from `from`. */
 static inline bool sg_copy(RdmaPd *pd, const RdmaSgList *list, uint64_t offset,
                            RdmaSink *to, RdmaReader *from, size_t len)
 {

@@ -4,7 +4,7 @@
  * Nothing keeps a pointer to a region: each packet looks its key up again, so
  * deregistration and invalidation take effect at once.
  *
- * Commands and backends call it, with the device lock, which may be shared
+ * Commands and backends call these with the device lock, which may be shared
  * except to create or destroy.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
@@ -37,9 +37,9 @@ struct RdmaMr {
     RdmaPd *pd;
     void *backend;
     uint32_t handle;
-    RdmaLock lock; /* only fast registration changes a region, and needs it */
+    RdmaLock lock; /* taken only for RDMA_MR_FAST_REG, which alone changes */
     uint32_t key; /* atomic */
-    uint32_t rkey; /* as created; `key` too, unless the backend has its own */
+    uint32_t rkey; /* equals the first `key`, unless the backend has its own */
     RdmaMrKind kind;
     bool valid;
     uint8_t page_shift;
@@ -76,7 +76,7 @@ static inline uint32_t rdma_mr_pages_in_use(const RdmaMr *mr)
 }
 
 int rdma_mr_create(RdmaPd *pd, const RdmaMrInit *init, RdmaMr **created);
-/* Makes one from saved fields and pages, with the same checks. */
+/* Makes a region from saved fields and pages, with the same checks. */
 int rdma_mr_restore(const RdmaMr *saved, const void *pages);
 void rdma_mr_destroy(RdmaMr *mr);
 
@@ -90,17 +90,17 @@ bool rdma_mr_invalidate(RdmaPd *pd, uint32_t key);
 /* Returns the region if the key grants this access to the range in this PD. */
 RdmaMr *rdma_mr_check(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
                       uint32_t access);
-/* The same, and it stays so until rdma_mr_put, even if the lock is shared. */
+/* As rdma_mr_check, and no thread changes the region until rdma_mr_put. */
 RdmaMr *rdma_mr_get(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
                     uint32_t access);
-/* The same as rdma_mr_find, until rdma_mr_put. */
+/* As rdma_mr_find, and no thread changes the region until rdma_mr_put. */
 RdmaMr *rdma_mr_take(const RdmaPd *pd, uint32_t key);
 void rdma_mr_put(RdmaMr *mr);
 
 /*
- * The same checks, for a short message that uses the entry's first len bytes.
- * Returns their RAM, or NULL if they are refused or only not quick to find, and
- * counts nothing. So on NULL, take the long way.
+ * The fast path's rdma_mr_check, for the entry's first len bytes. Returns their
+ * RAM, or NULL if they are refused or slow to find. It counts nothing, so on
+ * NULL the caller takes the slow path.
  */
 uint8_t *rdma_mr_find_ram(RdmaPd *pd, RdmaSge sge, uint32_t access,
                           uint32_t len);

@@ -1,9 +1,6 @@
 /*
  * Creating and destroying contexts, PDs, CQs, SRQs and QPs.
  *
- * Commands, resets and loading call it from jobs, with the device lock held
- * exclusively.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_objects.h"
@@ -166,7 +163,7 @@ int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
     cq->context = context;
     cq->queue = queue;
     cq->depth = depth;
-    /* Saved state may say that it is held. */
+    /* A CQ that is being loaded may turn out to be held. */
     cq->awaits_poll = dev->paused;
     error = RDMA_BACKEND_TRY(dev, create_cq, dev->backend, cq);
     if (error) {

@@ -4,7 +4,7 @@
  * A guest whose command is interrupted by a signal forgets the object that it
  * made. So destroying an object destroys whatever still depends on it.
  *
- * Commands, resets and loading call it from jobs, with the device lock held
+ * Commands, resets and loading call these from jobs, with the device lock held
  * exclusively.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
@@ -12,7 +12,7 @@
 #ifndef RDMA_OBJECTS_H
 #define RDMA_OBJECTS_H
 
-#include "rdma_qp_types.h"
+#include "rdma_types.h"
 
 typedef struct RdmaQpInit {
     RdmaQpType type;
@@ -23,10 +23,10 @@ typedef struct RdmaQpInit {
     void *recv_queue; /* NULL with an SRQ */
     RdmaQpCap cap;
     bool signal_all;
-    uint32_t number; /* 0, unless it comes from saved state */
+    uint32_t number; /* 0, unless the QP comes from saved state */
 } RdmaQpInit;
 
-/* The handle is below max_context. A context that had it is destroyed. */
+/* The handle is below max_context. An older context with it is destroyed. */
 int rdma_context_create(RdmaDevice *dev, uint32_t handle);
 void rdma_context_destroy(RdmaContext *context);
 void rdma_context_destroy_all(RdmaDevice *dev);

@@ -1,7 +1,7 @@
 /*
  * The state of the polling rule, which engine/rdma_polling.c applies.
  *
- * It is part of the device because links and completions set and read its flags
+ * The state is part of the device because links and completions use its flags
  * for every message. They take no lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
@@ -12,13 +12,13 @@
 #include "hw/rdma/util/rdma_lock.h"
 
 typedef enum RdmaEngineState {
-    RDMA_ENGINE_ASLEEP, /* the links are parked */
+    RDMA_ENGINE_ASLEEP, /* each link wakes the engine for new work */
     RDMA_ENGINE_SERVING,
-    RDMA_ENGINE_WATCHING, /* a vCPU serves */
+    RDMA_ENGINE_WATCHING, /* a vCPU serves the links */
 } RdmaEngineState;
 
 typedef struct RdmaPolling {
-    int64_t sleep_ns; /* the longest; 0: vCPUs never rest */
+    int64_t sleep_ns; /* a polling vCPU's longest sleep; 0: it never sleeps */
     bool polls_doorbells;
     int vcpu_wake_fd; /* an eventfd, if the device has an engine */
 
@@ -28,23 +28,23 @@ typedef struct RdmaPolling {
     bool armed;
     bool moved;
     bool netdev_moved;
-    int64_t netdev_busy_until; /* 0: it is quiet */
+    int64_t netdev_busy_until; /* 0: the netdev is quiet */
     bool has_socket;
     int socket;
     short socket_events;
-    uint32_t resting; /* vCPUs */
+    uint32_t sleeping_vcpus;
     uint8_t apart[RDMA_CACHE_LINES_BYTES];
 
     /* The engine's own. */
     int64_t watch_until;
     int64_t spin_until; /* atomic, as is the next */
     int64_t served_at;
-    int64_t distrust_until;
-    int64_t distrust_ns;
-    int64_t keeps_processor_until;
+    int64_t backoff_until;
+    int64_t backoff_ns;
+    int64_t no_yield_until;
 } RdmaPolling;
 
-/* One vCPU's run of idle polls. */
+/* One vCPU's consecutive idle polls. */
 typedef struct RdmaSpin {
     uint32_t polls;
     int64_t first_ns;

@@ -1,8 +1,6 @@
 /*
  * The device's one port: its link state, MTU and GID table.
  *
- * Commands and backends call it, with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_port.h"
@@ -45,7 +43,7 @@ void rdma_port_link_changed(RdmaDevice *dev)
     }
 }
 
-/* A GID can be at several indices. The backend hears of it once. */
+/* A GID can be at several indices, but the backend binds it only once. */
 int rdma_port_bind_gid(RdmaDevice *dev, uint32_t index, const RdmaGid *gid)
 {
     bool known;

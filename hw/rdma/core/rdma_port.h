@@ -24,7 +24,7 @@ int rdma_port_bind_gid(RdmaDevice *dev, uint32_t index, const RdmaGid *gid);
 int rdma_port_unbind_gid(RdmaDevice *dev, uint32_t index);
 bool rdma_port_has_gid(const RdmaDevice *dev, const RdmaGid *gid);
 
-/* Fills in sgid. Fails if it is not bound, or not of dgid's family. */
+/* Fills in sgid. Fails if sgid_index is unbound, or not of dgid's family. */
 bool rdma_port_resolve_route(const RdmaDevice *dev, RdmaRoute *route);
 
 #endif

@@ -2,8 +2,6 @@
  * What a request's buffer held when it was posted: a copy for one with the
  * inline flag, and with check-buffers=on a checksum for the others.
  *
- * rdma_work.c calls it, with the device lock and, if that is shared, the QP's.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_posted.h"
@@ -125,7 +123,7 @@ static bool examine(RdmaQp *qp, const RdmaSendWr *wr, RdmaPosted *posted)
         posted->status = copy_payload(qp, wr, posted);
         return true;
     }
-    /* The kernel's buffers may belong to a registration that comes first. */
+    /* A kernel buffer's fast registration may still be ahead in the queue. */
     posted->summed = qp->dev->checks_buffers &&
                      !rdma_context_is_kernel(qp->pd->context) &&
                      sum(qp, wr, &posted->checksum);
@@ -164,7 +162,7 @@ RDMA_APART void rdma_posted_attach(RdmaQp *qp, RdmaSendWr *wr)
     } else if ((seen && !wr->inlined) || !examine(qp, wr, &posted)) {
         return;
     }
-    /* The guest has rewritten the request since. */
+    /* The guest has rewritten the WQE since its doorbell. */
     if (wr->status != RDMA_STATUS_OK || wr->opcode > RDMA_OP_WRITE ||
         posted.length != wr->data.length) {
         free_payload(qp->dev, &posted.payload, posted.length);

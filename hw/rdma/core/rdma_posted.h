@@ -1,11 +1,12 @@
 /*
- * What a request's buffer held when it was posted: a copy for one with the
- * inline flag, and with check-buffers=on a checksum for the others.
+ * What a request's buffer held when it was posted: a copy for a request with
+ * the inline flag, and with check-buffers=on a checksum for the others.
  *
- * A request may stay in the guest's ring long after its doorbell, so those that
- * are left there are looked at too.
+ * A request may stay in the guest's ring long after its doorbell, so the
+ * doorbell reads the buffers of those requests too.
  *
- * rdma_work.c calls it, with the device lock and, if that is shared, the QP's.
+ * rdma_work.c calls these with the device lock and, if the device lock is
+ * shared, the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -17,9 +18,9 @@
 /* For all of a device's inline payloads. One full queue of the longest fits. */
 #define RDMA_INLINE_POOL_BYTES (64U << 20)
 
-/* Of a request that is still in the ring. */
+/* What the device keeps of a request that is still in the ring. */
 typedef struct RdmaPosted {
-    uint32_t number; /* as RdmaQp.sends_read will be for it */
+    uint32_t number; /* RdmaQp.sends_read, once the request is fetched */
     RdmaStatus status;
     bool summed;
     uint32_t checksum;
@@ -29,9 +30,9 @@ typedef struct RdmaPosted {
 
 /* For each request that a doorbell leaves in the ring. False: out of memory. */
 bool rdma_posted_keep(RdmaQp *qp, const RdmaSendWr *wr);
-/* For a request that has just left the ring. It may set its status. */
+/* Gives a fetched request its payload or checksum, and maybe a bad status. */
 void rdma_posted_attach(RdmaQp *qp, RdmaSendWr *wr);
-/* For one that is about to succeed, and has a checksum. */
+/* Logs a changed buffer, for a request with a checksum that is succeeding. */
 void rdma_posted_verify(RdmaQp *qp, const RdmaSendWr *wr);
 /* Returns NULL if the pool or the host has no room. */
 uint8_t *rdma_posted_new_payload(RdmaDevice *dev, uint32_t length);
@@ -39,7 +40,7 @@ void rdma_posted_free_payload(RdmaDevice *dev, RdmaSendWr *wr);
 /* The ring's requests are being flushed or dropped. */
 void rdma_posted_forget(RdmaQp *qp);
 
-/* These two count bytes in the pool. The first may refuse. */
+/* These two count bytes in the inline pool. A full pool refuses a charge. */
 bool rdma_posted_charge(RdmaDevice *dev, uint64_t bytes);
 void rdma_posted_refund(RdmaDevice *dev, uint64_t bytes);
 

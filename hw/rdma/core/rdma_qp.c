@@ -1,9 +1,6 @@
 /*
  * A queue pair's structure, its lookup by number, and its events.
  *
- * Every layer calls it with the device lock and, if that is shared, the QP's,
- * unless a function says otherwise.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_qp.h"
@@ -33,7 +30,7 @@ void rdma_qp_set_state(RdmaQp *qp, RdmaQpState state)
     qp->draining =
         state == RDMA_QP_SQD && (qp->draining || qp->attr.state == RDMA_QP_RTS);
     RDMA_STORE(qp->attr.state, state);
-    /* Either a flush sees a new receive, or that one's doorbell sees this. */
+    /* Either the flush sees a new receive, or its doorbell sees this state. */
     rdma_fence();
 }
 
@@ -72,7 +69,7 @@ RDMA_COLD void rdma_qp_fail_later(RdmaQp *qp)
     rdma_unlock(&dev->failing_lock);
 }
 
-/* Requests end in order, so the first to be blamed is the one that fails. */
+/* Requests end in order, so the first one blamed is the one that fails. */
 RDMA_COLD RdmaStatus rdma_qp_blame(RdmaQp *qp, RdmaStatus status,
                                    const char *format, ...)
 {

@@ -1,23 +1,23 @@
 /*
  * A queue pair's structure, its lookup by number, and its events.
  *
- * Every layer calls it with the device lock and, if that is shared, the QP's,
- * unless a function says otherwise.
+ * Every layer calls these with the device lock and, if the device lock is
+ * shared, the QP's, unless a function says otherwise.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RDMA_QP_H
 #define RDMA_QP_H
 
-#include "rdma_qp_types.h"
+#include "rdma_types.h"
 #include "hw/rdma/util/rdma_lock.h"
 
 #define RDMA_GSI_HANDLE RDMA_GSI_QPN
 #define RDMA_RNR_RETRY_FOREVER 7
 
-/* What a rule, or hostile timing, keeps back. */
+/* A delay of requests or completions, by a fault rule or hostile timing. */
 typedef struct RdmaHold {
-    int64_t until; /* 0: nothing */
+    int64_t until; /* 0: no delay */
     uint32_t rule; /* 0: hostile timing */
 } RdmaHold;
 
@@ -36,8 +36,8 @@ struct RdmaQp {
     RdmaQpCap cap;
     bool signal_all;
 
-    RdmaLock lock; /* for the rest, its rings, and the backend's state */
-    RdmaQpAttr attr; /* the state may be read without it */
+    RdmaLock lock; /* for the fields below, the rings and the backend's state */
+    RdmaQpAttr attr; /* attr.state may be read without the lock */
     bool established;
     bool draining;
     bool stopping; /* in ERROR, but the backend still has its requests */
@@ -46,16 +46,16 @@ struct RdmaQp {
     /* Fetched and not yet completed, oldest first. */
     RdmaSendWr *oldest_send;
     RdmaSendWr *newest_send;
-    bool sends_fetched; /* all that were there at the last doorbell */
+    bool sends_fetched; /* the ring has no request from the last doorbell */
     bool has_recv;
     RdmaRecvWr recv;
 
     /* For rdma_posted.c. */
-    uint32_t sends_read; /* from the ring, ever */
-    uint32_t sends_seen; /* of those that are still only there */
+    uint32_t sends_read; /* fetched from the ring, ever */
+    uint32_t sends_seen; /* examined, and still in the ring */
     GQueue posted;
 
-    /* For rdma_failures.c. */
+    /* See rdma_qp_blame. */
     RdmaStatus blamed;
     char *blame;
 
@@ -63,12 +63,12 @@ struct RdmaQp {
     RdmaHold request_hold;
     RdmaHold completion_hold;
     GQueue held_completions;
-    bool has_stalled; /* for the request that is next */
+    bool has_stalled; /* the next request has had its stall */
     RdmaEvent injected_event;
 
-    /* The device has locks for these. */
-    GQueue backlog; /* its part of its CQs' backlogs */
-    GList holding; /* in dev->faults.holding while data is set */
+    /* Under backlog_lock, the rules' lock and failing_lock, respectively. */
+    GQueue backlog; /* the QP's entries in its CQs' backlogs */
+    GList holding; /* in dev->rules->holding while data is set */
     GList failing; /* in dev->failing_qps while data is set */
 };
 
@@ -81,16 +81,17 @@ static inline bool rdma_qp_can_receive(const RdmaQp *qp)
 }
 
 void rdma_qp_raise_event(RdmaQp *qp, RdmaEvent event);
-/* A valid packet arrived. The first one in RTR is worth an event. */
+/* A valid packet arrived. The first one in RTR raises an event. */
 void rdma_qp_mark_established(RdmaQp *qp);
 
 void rdma_qp_set_state(RdmaQp *qp, RdmaQpState state);
 /* Has the device's next run fail the QP. It needs no lock on the QP. */
 void rdma_qp_fail_later(RdmaQp *qp);
-/* Undoes rdma_qp_fail_later. With failing_lock, if the device lock is shared.
- */
+/* Undoes rdma_qp_fail_later. Needs failing_lock or the exclusive lock. */
 void rdma_qp_cancel_failure(RdmaQp *qp);
-/* Says why the QP's next failure will have this status, and returns that. */
+/*
+ * Records the cause of the QP's next failure with `status`. Returns `status`.
+ */
 RdmaStatus rdma_qp_blame(RdmaQp *qp, RdmaStatus status, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
 

@@ -1,8 +1,6 @@
 /*
  * Modifying a QP: its state machine (IBA 10.3) and its attributes.
  *
- * Commands call it from jobs, with the device lock held exclusively.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_qp_modify.h"
@@ -92,7 +90,7 @@ static bool transition_is_valid(const RdmaQp *qp, RdmaQpState to, uint32_t mask)
         if (step->from != qp->attr.state || step->to != to) {
             continue;
         }
-        /* QP1 belongs to its port already. */
+        /* QP1 is tied to its port, so the guest need not name the port. */
         if (qp->type == RDMA_QP_GSI) {
             rule.required &= ~RDMA_ATTR_PORT;
         }
@@ -188,7 +186,7 @@ static void explain_refusal(const RdmaQp *qp, RdmaQpState to,
                             cause);
 }
 
-/* The guest's idea of the current state is ignored: it misses our errors. */
+/* The guest's cur_qp_state is ignored: the QP may have failed unnoticed. */
 int rdma_qp_modify(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
 {
     RdmaQpState to = mask & RDMA_ATTR_STATE ? attr->state : qp->attr.state;
@@ -215,7 +213,7 @@ int rdma_qp_modify(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
 
     merged.state = to;
     error = qp->dev->backend->ops->modify_qp(qp, &merged, mask);
-    /* It may have failed while the backend waited. */
+    /* The QP may have failed while the backend waited without the lock. */
     if (error || qp->attr.state != from) {
         return error ?: EINVAL;
     }

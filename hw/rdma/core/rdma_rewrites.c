@@ -1,8 +1,6 @@
 /*
  * The writes that the host has yet to repeat, and the completions behind them.
  *
- * See rdma_rewrites.h for its callers. Its own lock is taken last.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_rewrites.h"

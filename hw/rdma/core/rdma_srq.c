@@ -1,9 +1,6 @@
 /*
  * Shared receive queues.
  *
- * Commands, doorbells and backends call it, with the device lock, which may be
- * shared to post and fetch.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_srq.h"

@@ -22,13 +22,13 @@ struct RdmaSrq {
     uint32_t max_sge;
     uint32_t users;
 
-    RdmaLock lock; /* for the rest, and its ring */
+    RdmaLock lock; /* for the fields below, and the ring */
     uint32_t limit; /* 0: not armed */
     bool failed;
 };
 
 int rdma_srq_set_limit(RdmaSrq *srq, uint32_t limit);
-/* The guest rang its doorbell. */
+/* The guest rang the SRQ's doorbell. */
 RdmaDoorbellResult rdma_srq_posted(RdmaSrq *srq);
 RdmaQueueResult rdma_srq_fetch(RdmaSrq *srq, RdmaRecvWr *wr);
 /* As RdmaGuestOps.peek_recv. Returns false if there is no such request. */

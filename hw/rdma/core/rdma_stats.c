@@ -1,8 +1,6 @@
 /*
  * Counters, and the traces, log lines and warnings that go with them.
  *
- * Every layer calls it, with the device lock, which may be shared.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_stats.h"

@@ -19,11 +19,11 @@ void rdma_stats_note(RdmaDevice *dev, RdmaStat stat, uint32_t qpn,
 void rdma_stats_guest_error(RdmaDevice *dev, RdmaStat stat, const char *format,
                             ...) G_GNUC_PRINTF(3, 4);
 
-/* Tells the user of a mistake in the set-up, once for each text. */
+/* Tells the user of a mistake in the set-up, once for each distinct text. */
 void rdma_stats_warn(RdmaDevice *dev, const char *format, ...)
     G_GNUC_PRINTF(2, 3);
 
-/* These two need the device lock alone. */
+/* These two need the device lock exclusively. */
 uint64_t rdma_stats_total(const RdmaDevice *dev, RdmaStat stat);
 /* Visits every counter, and the number of live objects of each kind. */
 void rdma_stats_foreach(const RdmaDevice *dev,

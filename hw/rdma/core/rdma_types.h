@@ -1,5 +1,6 @@
 /*
- * The types of verbs: work requests, completions, events and limits.
+ * The types of verbs: work requests, completions, events, QP attributes and
+ * limits.
  *
  * Every layer above util uses these. They take no lock.
  *
@@ -123,7 +124,7 @@ typedef struct RdmaFastReg {
     uint32_t length;
     uint32_t access;
     uint32_t key;
-    bool begun; /* for a backend that has to come back to it */
+    bool begun; /* for a backend that registers in several steps */
 } RdmaFastReg;
 
 typedef struct RdmaSequence {
@@ -141,14 +142,14 @@ struct RdmaSendWr {
     RdmaSendWr *next;
     uint64_t id;
     RdmaOpcode opcode;
-    RdmaStatus status; /* not OK: complete it so, when its turn comes */
+    RdmaStatus status; /* not OK: the request completes with this in its turn */
     bool signalled;
     bool solicited;
     bool fenced;
     bool inlined; /* the guest may reuse its buffer at once */
     bool summed;
     uint32_t checksum;
-    uint8_t *payload; /* as it was posted, in place of the list's entries */
+    uint8_t *payload; /* an inline copy, which replaces data's entries */
     RdmaImmInv imm_inv;
     uint32_t imm_or_rkey; /* also LOCAL_INV's key */
     union {
@@ -165,7 +166,7 @@ struct RdmaSendWr {
         } ud;
         RdmaFastReg fast_reg;
     };
-    /* The backend's notes; zero when it gets the request. */
+    /* The backend's own; zero when the backend fetches the request. */
     union {
         RdmaSequence sequence;
         struct {
@@ -207,6 +208,76 @@ typedef struct RdmaCompletion {
     bool solicited;
 } RdmaCompletion;
 
+typedef enum RdmaQpType {
+    RDMA_QP_RC,
+    RDMA_QP_UD,
+    RDMA_QP_GSI,
+} RdmaQpType;
+
+typedef enum RdmaQpState {
+    RDMA_QP_RESET,
+    RDMA_QP_INIT,
+    RDMA_QP_RTR,
+    RDMA_QP_RTS,
+    RDMA_QP_SQD,
+    RDMA_QP_SQE,
+    RDMA_QP_ERROR,
+} RdmaQpState;
+
+enum {
+    RDMA_ATTR_STATE = 1 << 0,
+    RDMA_ATTR_CURRENT_STATE = 1 << 1,
+    RDMA_ATTR_NOTIFY_DRAINED = 1 << 2,
+    RDMA_ATTR_ACCESS = 1 << 3,
+    RDMA_ATTR_PKEY_INDEX = 1 << 4,
+    RDMA_ATTR_PORT = 1 << 5,
+    RDMA_ATTR_QKEY = 1 << 6,
+    RDMA_ATTR_ROUTE = 1 << 7,
+    RDMA_ATTR_MTU = 1 << 8,
+    RDMA_ATTR_TIMEOUT = 1 << 9,
+    RDMA_ATTR_RETRY_COUNT = 1 << 10,
+    RDMA_ATTR_RNR_RETRY = 1 << 11,
+    RDMA_ATTR_RQ_PSN = 1 << 12,
+    RDMA_ATTR_MAX_RD_ATOMIC = 1 << 13,
+    RDMA_ATTR_MIN_RNR_TIMER = 1 << 14,
+    RDMA_ATTR_SQ_PSN = 1 << 15,
+    RDMA_ATTR_MAX_DEST_RD_ATOMIC = 1 << 16,
+    RDMA_ATTR_DEST_QPN = 1 << 17,
+};
+
+typedef struct RdmaQpAttr {
+    RdmaQpState state;
+    uint32_t access;
+    uint32_t qkey;
+    uint32_t mtu; /* bytes */
+    uint32_t rq_psn;
+    uint32_t sq_psn;
+    uint32_t dest_qpn;
+    RdmaRoute route;
+    uint16_t pkey_index;
+    uint8_t port;
+    uint8_t timeout;
+    uint8_t retry_count;
+    uint8_t rnr_retry;
+    uint8_t min_rnr_timer;
+    uint8_t max_rd_atomic;
+    uint8_t max_dest_rd_atomic;
+    bool notify_drained;
+} RdmaQpAttr;
+
+typedef struct RdmaQpCap {
+    uint32_t max_send_wr;
+    uint32_t max_recv_wr;
+    uint32_t max_send_sge;
+    uint32_t max_recv_sge;
+} RdmaQpCap;
+
+/* At most one field is set. */
+typedef struct RdmaQpError {
+    RdmaStatus status;
+    RdmaEvent event;
+} RdmaQpError;
+
 typedef struct RdmaLimits {
     uint64_t max_host_memory;
     uint64_t max_mr_size;
@@ -222,7 +293,7 @@ typedef struct RdmaLimits {
     uint32_t max_qp_wr; /* advertised: the depth that allows max_sge too */
     uint32_t max_sge;
     uint32_t max_rd_atomic; /* READs and atomics that a QP has outstanding */
-    uint32_t max_dest_rd_atomic; /* and that it answers at once */
+    uint32_t max_dest_rd_atomic; /* READs and atomics it answers at once */
     uint32_t max_fast_reg_pages; /* 0: no fast registration */
     uint32_t max_message;
     bool atomics;

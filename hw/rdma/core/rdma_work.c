@@ -1,8 +1,6 @@
 /*
- * Work requests, from the guest's queues to their completions or flushes.
- *
- * Doorbells and backends call it, with the device lock and, if that is shared,
- * the QP's.
+ * Work requests, from the guest's queues to their completions, and the flush
+ * when a QP fails.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -119,7 +117,7 @@ RdmaSendWr *rdma_work_add_send(RdmaQp *qp)
 
 static void clear(RdmaSendWr *wr)
 {
-    /* In parts that are each a few stores; one long memset starts slowly. */
+    /* Short memsets compile to a few stores; a long one starts slowly. */
     memset(wr, 0, offsetof(RdmaSendWr, ud));
     memset(&wr->ud, 0, sizeof(wr->ud));
     memset(&wr->sequence, 0, sizeof(wr->sequence));
@@ -208,7 +206,7 @@ static RdmaStatus check_connected(const RdmaQp *qp, const RdmaSendWr *wr)
     return length_fits(qp, wr) ? RDMA_STATUS_OK : RDMA_STATUS_LOCAL_LENGTH;
 }
 
-/* The port and the attributes may have changed since it passed its checks. */
+/* Looser than a fetch's checks: the port or the QP may have changed since. */
 bool rdma_work_is_valid(const RdmaQp *qp, const RdmaSendWr *wr)
 {
     return wr->status != RDMA_STATUS_OK ||
@@ -359,8 +357,8 @@ void rdma_qp_complete_recv(RdmaQp *qp, RdmaCompletion *wc)
 }
 
 /*
- * One ring's worth is all that the guest can have posted; whatever it adds
- * meanwhile comes with a doorbell of its own.
+ * The guest can have posted at most one full ring. A request that it adds
+ * during the flush comes with a doorbell of its own.
  */
 static RDMA_COLD void flush_sends(RdmaQp *qp)
 {
@@ -386,7 +384,7 @@ static void flush_taken_recv(RdmaQp *qp)
     rdma_qp_complete_recv(qp, &wc);
 }
 
-/* What is still in an SRQ is left for its other QPs. */
+/* Receives that are still in an SRQ stay there for its other QPs. */
 static RDMA_COLD void flush_recvs(RdmaQp *qp)
 {
     if (qp->has_recv) {
@@ -463,7 +461,7 @@ void rdma_qp_abort(RdmaQp *qp)
     rdma_qp_fail_later(qp);
 }
 
-/* One at a time, as each may have two full rings to flush. */
+/* One QP in each run, as each may have two full rings to flush. */
 void rdma_qp_fail_pending(RdmaDevice *dev)
 {
     RdmaQp *qp;
@@ -481,12 +479,18 @@ void rdma_qp_fail_pending(RdmaDevice *dev)
         return;
     }
     rdma_lock(&qp->lock);
-    if (qp->stopping) {
+    if (qp->stopping ||
+        (qp->attr.state != RDMA_QP_RESET && qp->attr.state != RDMA_QP_ERROR)) {
         fail(qp, RDMA_EVENT_QP_FATAL);
-    } else if (qp->attr.state != RDMA_QP_RESET) {
-        rdma_qp_fail(qp, RDMA_EVENT_QP_FATAL);
     }
     rdma_unlock(&qp->lock);
+}
+
+/* A datagram could not be sent. The QP goes on receiving. */
+static RDMA_COLD void enter_sqe(RdmaQp *qp)
+{
+    rdma_qp_set_state(qp, RDMA_QP_SQE);
+    flush_sends(qp);
 }
 
 void rdma_qp_complete_send(RdmaQp *qp, RdmaStatus status)
@@ -497,8 +501,7 @@ void rdma_qp_complete_send(RdmaQp *qp, RdmaStatus status)
     } else if (qp->type == RDMA_QP_RC || qp->stopping || qp->injected_event) {
         rdma_qp_fail(qp, RDMA_EVENT_NONE);
     } else {
-        rdma_qp_set_state(qp, RDMA_QP_SQE);
-        flush_sends(qp);
+        enter_sqe(qp);
     }
 }
 

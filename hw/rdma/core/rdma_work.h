@@ -1,8 +1,9 @@
 /*
- * Work requests, from the guest's queues to their completions or flushes.
+ * Work requests, from the guest's queues to their completions, and the flush
+ * when a QP fails.
  *
- * Doorbells and backends call it, with the device lock and, if that is shared,
- * the QP's.
+ * Doorbells and backends call these with the device lock and, if the device
+ * lock is shared, the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -22,12 +23,12 @@ RdmaDoorbellResult rdma_qp_recv_posted(RdmaQp *qp);
  * it is completed or the backend's stop_qp is called.
  */
 RdmaSendWr *rdma_qp_next_send(RdmaQp *qp);
-/* Reads a part of what it sends. */
+/* Reads a part of the request's payload. */
 bool rdma_work_read(RdmaQp *qp, const RdmaSendWr *wr, uint64_t offset,
                     RdmaSink *to, size_t len);
 /*
  * Completes the oldest send request. An error moves an RC QP to ERROR and any
- * other to SQE, and flushes the requests behind it.
+ * other QP to SQE, and flushes the later requests.
  */
 void rdma_qp_complete_send(RdmaQp *qp, RdmaStatus status);
 
@@ -35,7 +36,7 @@ void rdma_qp_complete_send(RdmaQp *qp, RdmaStatus status);
 RdmaRecvWr *rdma_qp_take_recv(RdmaQp *qp);
 /* As RdmaGuestOps.peek_recv, for a QP with no SRQ. False if there is none. */
 bool rdma_qp_peek_recv(RdmaQp *qp, uint32_t skip, RdmaRecvWr *wr);
-/* Completes it. The request's and the QP's identities are filled in here. */
+/* Completes the taken receive, and fills in wc's wr_id and qp_handle. */
 void rdma_qp_complete_recv(RdmaQp *qp, RdmaCompletion *wc);
 
 /* As RdmaGuestOps.peek_send. False if there is none. */
@@ -60,7 +61,7 @@ void rdma_work_discard(RdmaQp *qp);
 void rdma_work_check_drained(RdmaQp *qp);
 void rdma_work_free_spares(RdmaDevice *dev);
 
-/* For loading. The new request is zeroed. */
+/* For loading: appends a zeroed request, and checks one that is filled in. */
 RdmaSendWr *rdma_work_add_send(RdmaQp *qp);
 bool rdma_work_is_valid(const RdmaQp *qp, const RdmaSendWr *wr);
 

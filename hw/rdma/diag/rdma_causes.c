@@ -1,9 +1,6 @@
 /*
  * The causes of failures, in a programmer's words.
  *
- * Whatever refuses or fails work calls it, with the device lock and, if that is
- * shared, the QP's.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_causes.h"
@@ -19,7 +16,7 @@
 #include "rdma_failures.h"
 
 /* Bounds the search for requests that use a region. */
-#define MOST_STEPS 4096
+#define MAX_SEARCH_STEPS 4096
 
 static bool key_was_released(const RdmaDevice *dev, uint32_t key)
 {
@@ -303,7 +300,7 @@ void rdma_causes_mr_destroyed(const RdmaMr *mr)
 {
     RdmaDevice *dev = mr->pd->context->dev;
     RdmaFailures *log = dev->failures;
-    int steps = MOST_STEPS;
+    int steps = MAX_SEARCH_STEPS;
     const RdmaSendWr *wr;
     const RdmaQp *qp;
 

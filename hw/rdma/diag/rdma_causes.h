@@ -1,11 +1,11 @@
 /*
  * The causes of failures, in a programmer's words.
  *
- * They are worked out afterwards, so the checks themselves cost no more. Each
- * text has RDMA_TEXT_BYTES.
+ * A cause is worked out after the failure, so the checks themselves cost no
+ * more. Each `text` has room for RDMA_TEXT_BYTES.
  *
- * Whatever refuses or fails work calls it, with the device lock and, if that is
- * shared, the QP's.
+ * Code that refuses or fails work calls these with the device lock and, if the
+ * device lock is shared, the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -16,7 +16,7 @@
 
 #define RDMA_ADDRESS_REMOVED "the guest has removed this QP's address, %s"
 
-/* Returns false if the key does grant this. The caller holds no region. */
+/* Returns false if the key grants the access. The caller holds no region. */
 bool rdma_explain_key(RdmaPd *pd, RdmaSge range, uint32_t access, char *text);
 void rdma_explain_request(RdmaQp *qp, const RdmaSendWr *wr, RdmaStatus status,
                           char *text);

@@ -1,9 +1,6 @@
 /*
  * Gives a device its fault rules, its failure log, and the core's hooks.
  *
- * hw/net/pvrdma calls it before the device starts and after it ends, with no
- * lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_diag.h"
@@ -26,7 +23,9 @@ static const RdmaDiagOps diag_ops = {
     .qp_reset = rdma_injection_forget,
 };
 
-/* Ending a hold takes a QP's lock, which a timer's callback may not do here. */
+/*
+ * The timer holds the rules' lock, which comes after a QP's, so only flag it.
+ */
 static void note_holds_due(void *rules)
 {
     RDMA_STORE(((RdmaRules *)rules)->holds_due, true);

@@ -1,9 +1,6 @@
 /*
  * The latest failures, kept for the monitor after their objects have gone.
  *
- * Every layer calls it, with the device lock, which may be shared. A function
- * that takes a QP then needs that QP's lock, unless it says otherwise.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_failures.h"

@@ -1,8 +1,9 @@
 /*
- * The latest failures, kept for the monitor after their objects have gone.
+ * The failure log: the latest failures, kept for the monitor after their
+ * objects have gone.
  *
- * Every layer calls it, with the device lock, which may be shared. A function
- * that takes a QP then needs that QP's lock, unless it says otherwise.
+ * Every layer above the core calls these with the device lock, which may be
+ * shared. They take the log's lock, and need no QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -18,14 +19,14 @@ struct RdmaFailures {
     /* Under the log's lock. The oldest is first. */
     RdmaFailure latest[RDMA_KEPT_FAILURES];
     uint32_t count;
-    /* Of the regions that went last. They change with the device lock alone. */
+    /* The latest deregistered keys. They change under the exclusive lock. */
     uint32_t released_keys[RDMA_KEPT_KEYS];
     uint32_t releases;
 };
 
-/* Takes a failure that is zeroed, but for what is known. */
+/* The fields of `failure` that are not known are zero. */
 void rdma_failures_add(RdmaDevice *dev, const RdmaFailure *failure);
-/* One that involves no peer. It needs no lock on the QP. */
+/* Adds a failure that involves no peer. */
 void rdma_failures_note(RdmaDevice *dev, RdmaFailureKind kind, uint32_t qpn,
                         const char *what, const char *format, ...)
     G_GNUC_PRINTF(5, 6);

@@ -1,7 +1,5 @@
 /*
- * Rules for faults as people write them. docs/faults.md gives the words.
- *
- * The monitor and the properties call it. It takes no lock.
+ * Fault rules as people write them.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -21,7 +19,7 @@
 #define OP(name) RDMA_BIT(RDMA_OP_##name)
 #define ON(name) RDMA_BIT(RDMA_FAULT_ON_##name)
 #define REQUESTS (OP(RECV) - 1)
-/* Those that act on work requests. */
+/* The faults that act on work requests. */
 #define WORK_FAULTS (FAULT(COMPLETION_ERROR) | RDMA_STATE_FAULTS | FAULT(STALL))
 
 /* A word, what it means, and the faults that it is for. */
@@ -122,7 +120,7 @@ typedef enum Key {
     KEY_PEER,
     KEY_COUNT,
     KEY_SEED,
-    /* With one of the rest, a fault of the state waits for a request. */
+    /* With any key from here on, a state fault waits for a request. */
     KEY_OPCODE,
     KEY_MIN_SIZE,
     KEY_MAX_SIZE,
@@ -168,7 +166,7 @@ const char *rdma_fault_name(RdmaFault fault)
     return fault_names[fault].name;
 }
 
-/* Takes the advice. */
+/* Frees `advice`. Only the first error is kept. */
 static void refuse(Parser *parser, char *advice)
 {
     parser->error = parser->error ?:
@@ -337,7 +335,7 @@ static void set_defaults(RdmaFaultRule *rule)
                    0;
 }
 
-/* Of those that a request with one of these opcodes can really get. */
+/* The status must be one that the rule's opcodes can really get. */
 static void check_status(Parser *parser)
 {
     RdmaFaultRule *rule = parser->rule;

@@ -1,7 +1,7 @@
 /*
- * Rules for faults as people write them. docs/faults.md gives the words.
+ * Fault rules as people write them. docs/faults.md gives the words.
  *
- * The monitor and the properties call it. It takes no lock.
+ * The monitor, the properties and loading call these. They take no lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,8 +1,5 @@
 /*
- * Rules for faults on demand, and which of them fires.
- *
- * The monitor changes rules, with the device lock alone. The data path matches
- * them with that shared, and it takes the rules' lock.
+ * Fault rules, and which of them fires.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -58,7 +55,7 @@ bool rdma_faults_clear(RdmaDevice *dev, uint32_t number)
     return !number || rules->count < before;
 }
 
-/* SplitMix64, which any seed suits, and which no library's release changes. */
+/* SplitMix64: any seed suits it, and no library's release can change it. */
 static double next_random(uint64_t *state)
 {
     uint64_t mixed = *state += 0x9e3779b97f4a7c15ULL;
@@ -106,7 +103,7 @@ uint32_t rdma_fault_statuses(RdmaOpcode opcode, bool connected,
                 0);
 }
 
-/* Linux does not recover QP1, so only its packets match without being named. */
+/* Linux never recovers QP1, so without qp= only packet faults match QP1. */
 bool rdma_fault_rule_covers(const RdmaFaultRule *rule, const RdmaQp *qp,
                             const RdmaGid *peer)
 {

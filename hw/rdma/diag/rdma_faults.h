@@ -1,8 +1,8 @@
 /*
- * Rules for faults on demand, and which of them fires.
+ * Fault rules, and which of them fires.
  *
- * The monitor changes rules, with the device lock alone. The data path matches
- * them with that shared, and it takes the rules' lock.
+ * The monitor changes rules with the device lock held exclusively. The data
+ * path shares the device lock, and takes the rules' lock to match them.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -50,7 +50,9 @@ enum {
     RDMA_FAULT_ON_MODIFY_QP,
 };
 
-/* Of a packet. For a stall, a request goes out and a completion comes in. */
+/*
+ * A packet's direction. For a stall, requests go out and completions come in.
+ */
 typedef enum RdmaDirection {
     RDMA_OUTGOING,
     RDMA_INCOMING,
@@ -58,14 +60,14 @@ typedef enum RdmaDirection {
 
 /* What is happening, for rules to match. */
 typedef struct RdmaOccasion {
-    uint32_t faults; /* a bit for each that can act on it */
+    uint32_t faults; /* a bit for each fault that can act here */
     const RdmaQp *qp; /* or NULL */
     const RdmaGid *peer; /* or NULL */
     unsigned operation;
     uint64_t size;
     uint16_t message;
     RdmaDirection direction;
-    uint32_t statuses; /* a bit for each that it could end with */
+    uint32_t statuses; /* a bit for each status that is possible here */
 } RdmaOccasion;
 
 typedef struct RdmaFaultRule {
@@ -74,9 +76,9 @@ typedef struct RdmaFaultRule {
     char *arguments;
     RdmaStatus status;
     int64_t ns; /* of a delay or stall; 0: until the rule is cleared */
-    bool at_once; /* it needs no request to fire */
+    bool at_once; /* the rule fires when it is added */
 
-    uint32_t qpn; /* 0, here and in the next two: any */
+    uint32_t qpn; /* 0, here and in the next two fields: any */
     RdmaGid peer;
     uint16_t message;
     uint32_t operations; /* a bit for each */
@@ -99,29 +101,29 @@ struct RdmaRules {
     uint32_t count;
     uint32_t last_number;
 
-    RdmaLock lock; /* for the rest */
+    RdmaLock lock; /* for the fields below */
     uint64_t random;
     GQueue holding; /* of RdmaQp */
     RdmaTimer timer;
     bool holds_due; /* atomic */
 };
 
-/* Takes the rule's text. NULL if there is no room. */
+/* Owns rule->arguments from here on. Returns NULL if there is no room. */
 RdmaFaultRule *rdma_faults_add(RdmaDevice *dev, const RdmaFaultRule *rule);
-/* That one, or with 0 all. Returns false if there is no such rule. */
+/* Removes a rule, or with 0 all rules. False if there is no such rule. */
 bool rdma_faults_clear(RdmaDevice *dev, uint32_t number);
 
 /* A bit for each status that such a request can really get. */
 uint32_t rdma_fault_statuses(RdmaOpcode opcode, bool connected,
                              bool takes_receive);
 
-/* Whether its `qp` and `peer` allow these. */
+/* Whether the rule's qp= and peer= match. Either argument may be NULL. */
 bool rdma_fault_rule_covers(const RdmaFaultRule *rule, const RdmaQp *qp,
                             const RdmaGid *peer);
 /* Returns the first rule that fires, or NULL. Every rule counts its matches. */
 const RdmaFaultRule *rdma_faults_fire(RdmaDevice *dev,
                                       const RdmaOccasion *occasion);
-/* For hostile timing: from 0 to 1. */
+/* A random number from 0 to 1, for hostile timing. */
 double rdma_faults_random(RdmaDevice *dev);
 
 #endif

@@ -1,9 +1,6 @@
 /*
  * What rules and hostile timing do to requests, completions and objects.
  *
- * The data path calls it while faults are active, with the device lock and, if
- * that is shared, the QP's, unless a function says otherwise.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_injection.h"
@@ -16,11 +13,11 @@
 #include "rdma_failures.h"
 #include "rdma_fault_syntax.h"
 
-/* With hostile timing. A request waits this long, unless its CQ is polled. */
+/* With hostile timing, a request waits this long, unless its CQ is polled. */
 #define REQUEST_DELAY_NS 1000000
 #define LONGEST_COMPLETION_DELAY_NS 500000
-/* No adapter hands this out. */
-#define NO_REGIONS_KEY 0
+/* No adapter gives a region this key. */
+#define INVALID_RKEY 0
 
 static const RdmaGid *peer_of(const RdmaQp *qp, const RdmaSendWr *wr)
 {
@@ -36,7 +33,7 @@ static void note_fault(RdmaDevice *dev, uint32_t qpn, const RdmaFaultRule *rule)
                        rule->number);
 }
 
-/* Of the CQ, or of the whole device. */
+/* Fails the CQ's QPs, or with no CQ every QP but QP1. */
 static void fail_qps(RdmaDevice *dev, const RdmaCq *cq)
 {
     RdmaQp *qp;
@@ -90,7 +87,7 @@ void rdma_injection_rule_added(RdmaDevice *dev, RdmaFaultRule *rule)
             state_faults_of(qp) & RDMA_BIT(rule->fault) &&
             rdma_fault_rule_covers(rule, qp, peer_of(qp, NULL))) {
             hit = true;
-            /* Once for each CQ, as that goes through all the QPs. */
+            /* Once for each CQ, as failing a CQ walks all the QPs. */
             if (rule->fault != RDMA_FAULT_CQ_ERROR || !qp->send_cq->failed) {
                 fail_state(dev, qp, qp->send_cq, rule);
             }
@@ -102,7 +99,7 @@ void rdma_injection_rule_added(RdmaDevice *dev, RdmaFaultRule *rule)
 }
 
 /* Returns the status that the request is to end with. */
-static RdmaStatus spoil(RdmaQp *qp, RdmaCq *cq, const RdmaFaultRule *rule)
+static RdmaStatus apply_rule(RdmaQp *qp, RdmaCq *cq, const RdmaFaultRule *rule)
 {
     if (rule->fault != RDMA_FAULT_COMPLETION_ERROR) {
         fail_state(qp->dev, qp, cq, rule);
@@ -129,11 +126,11 @@ RDMA_COLD void rdma_injection_send(RdmaQp *qp, RdmaSendWr *wr)
     if (!rule) {
         return;
     }
-    wr->status = spoil(qp, qp->send_cq, rule);
-    /* The peer then refuses it itself, and its QP fails as it would. */
+    wr->status = apply_rule(qp, qp->send_cq, rule);
+    /* A bad key makes the peer refuse the request, so its QP fails too. */
     if (wr->status == RDMA_STATUS_REMOTE_ACCESS && wr->data.length) {
         wr->status = RDMA_STATUS_OK;
-        wr->remote.rkey = NO_REGIONS_KEY;
+        wr->remote.rkey = INVALID_RKEY;
     }
 }
 
@@ -148,11 +145,11 @@ RDMA_COLD void rdma_injection_receive(RdmaQp *qp, RdmaOpcode opcode,
                          .statuses = rdma_fault_statuses(opcode, true, true) });
 
     if (rule) {
-        qp->recv.status = spoil(qp, qp->recv_cq, rule);
+        qp->recv.status = apply_rule(qp, qp->recv_cq, rule);
     }
 }
 
-static void watch(RdmaQp *qp)
+static void schedule_release(RdmaQp *qp)
 {
     RdmaRules *rules = qp->dev->rules;
     int64_t until = MIN(qp->request_hold.until ?: RDMA_NEVER,
@@ -174,7 +171,7 @@ static void hold(RdmaQp *qp, RdmaHold *which, uint32_t rule, int64_t ns)
     *which =
         (RdmaHold){ ns ? rdma_timer_now(&qp->dev->timers) + ns : RDMA_NEVER,
                     rule };
-    watch(qp);
+    schedule_release(qp);
 }
 
 void rdma_injection_stall(RdmaQp *qp, uint32_t rule, int64_t ns)
@@ -182,14 +179,14 @@ void rdma_injection_stall(RdmaQp *qp, uint32_t rule, int64_t ns)
     hold(qp, &qp->request_hold, rule, ns);
 }
 
-static bool is_timed_with_hostility(const RdmaQp *qp)
+static bool has_hostile_timing(const RdmaQp *qp)
 {
     return qp->dev->faults.hostile_timing && qp->type != RDMA_QP_GSI;
 }
 
 RDMA_COLD void rdma_injection_posted(RdmaQp *qp)
 {
-    if (is_timed_with_hostility(qp) && !qp->request_hold.until) {
+    if (has_hostile_timing(qp) && !qp->request_hold.until) {
         hold(qp, &qp->request_hold, 0, REQUEST_DELAY_NS);
     }
 }
@@ -254,7 +251,7 @@ RDMA_COLD bool rdma_injection_holds_completion(RdmaQp *qp,
 
     if (rule) {
         hold(qp, held, rule->number, rule->ns);
-    } else if (!held->until && is_timed_with_hostility(qp)) {
+    } else if (!held->until && has_hostile_timing(qp)) {
         hold(qp, held, 0,
              1 + (int64_t)(rdma_faults_random(qp->dev) *
                            LONGEST_COMPLETION_DELAY_NS));
@@ -262,7 +259,7 @@ RDMA_COLD bool rdma_injection_holds_completion(RdmaQp *qp,
     if (!held->until) {
         return false;
     }
-    /* Only a guest that posts without its completions can get past this. */
+    /* Only a guest that posts without waiting for completions exceeds this. */
     copy = qp->held_completions.length <
                    qp->cap.max_send_wr +
                        (qp->srq ? qp->srq->max_wr : qp->cap.max_recv_wr) ?
@@ -292,7 +289,7 @@ static void release_due(RdmaQp *qp, const RdmaCq *polled, int64_t now)
         release_completions(qp);
     }
     if (requests->until || qp->completion_hold.until) {
-        watch(qp);
+        schedule_release(qp);
     }
     if (resumes) {
         rdma_work_kick_and_unlock(qp);
@@ -301,7 +298,7 @@ static void release_due(RdmaQp *qp, const RdmaCq *polled, int64_t now)
     }
 }
 
-/* NULL once it has gone round. */
+/* Takes the next QP off the list. NULL once each QP has had its turn. */
 static RdmaQp *next_holding(RdmaRules *rules, uint32_t *left)
 {
     GList *link;

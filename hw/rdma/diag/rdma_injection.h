@@ -1,8 +1,8 @@
 /*
- * What rules and hostile timing do to requests, completions and objects.
+ * What fault rules and hostile timing do to requests, completions and objects.
  *
- * The data path calls it while faults are active, with the device lock and, if
- * that is shared, the QP's, unless a function says otherwise.
+ * The data path calls these while faults are active, with the device lock and,
+ * if the device lock is shared, the QP's, unless a function says otherwise.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -11,29 +11,29 @@
 
 #include "rdma_faults.h"
 
-/* The guest has rung for sends. */
+/* The guest rang the send doorbell. */
 void rdma_injection_posted(RdmaQp *qp);
-/* Whether its next request must stay in the ring. */
+/* Whether the QP's next request must stay in the ring. */
 bool rdma_injection_holds_requests(RdmaQp *qp);
-/* These may spoil a request that has just been taken. */
+/* These two may give a request that has just been fetched a bad status. */
 void rdma_injection_send(RdmaQp *qp, RdmaSendWr *wr);
 void rdma_injection_receive(RdmaQp *qp, RdmaOpcode opcode, const RdmaGid *peer,
                             uint64_t size);
-/* Returns true if it has kept the completion for later. */
+/* Returns true if the completion is kept for later. */
 bool rdma_injection_holds_completion(RdmaQp *qp, const RdmaCompletion *wc);
 
-/* With no QP's lock: ends the holds that are due, or that this poll ends. */
+/* With no QP's lock: ends the holds that are due, or end when `polled` is. */
 void rdma_injection_release(RdmaDevice *dev, const RdmaCq *polled);
 
-/* The rest need the device lock alone. */
+/* The rest need the device lock exclusively. */
 void rdma_injection_rule_added(RdmaDevice *dev, RdmaFaultRule *rule);
-/* That one, or with 0 all. */
+/* Ends the stalls of a rule, or with 0 of all rules. */
 void rdma_injection_rule_cleared(RdmaDevice *dev, uint32_t number);
-/* For that long, or with 0 until the rule is cleared. */
+/* Holds the QP's requests for `ns`, or with 0 until the rule is cleared. */
 void rdma_injection_stall(RdmaQp *qp, uint32_t rule, int64_t ns);
-/* Saved state has no held completions, so they go before the VM stops. */
+/* Releases held completions before the VM stops, as saved state has none. */
 void rdma_injection_settle(RdmaDevice *dev);
-/* It is being reset. */
+/* Drops the holds of a QP that is being reset. */
 void rdma_injection_forget(RdmaQp *qp);
 
 #endif

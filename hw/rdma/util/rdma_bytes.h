@@ -22,8 +22,8 @@
 #endif
 
 /*
- * A message passes through many small functions. Each entry to its path takes
- * them all in, but for those that a healthy stream of messages never reaches.
+ * A message passes through many small functions. RDMA_FLATTEN on an entry to
+ * its path inlines them all, except the ones marked RDMA_APART or RDMA_COLD.
  */
 #define RDMA_FLATTEN __attribute__((flatten))
 #define RDMA_APART __attribute__((noinline))
@@ -40,16 +40,16 @@ static inline void rdma_copy_out(void *to, const void *from, size_t len)
     __asm__ volatile("" : : "r"(to) : "memory");
 }
 
-/* Where bytes come from. Its user knows how many there are. */
+/* A source of bytes. The caller knows how many there are. */
 typedef struct RdmaReader {
     const uint8_t *at;
     size_t left; /* in this piece */
     const struct iovec *next;
-    /* For bytes in another VM's RAM, which it sets before it reuses them. */
+    /* For bytes in another VM's RAM: a flag which that VM sets before reuse. */
     const uint8_t *revoked;
 } RdmaReader;
 
-/* If not, the bytes that have been read so far were good. */
+/* If this returns false, the bytes that have been read so far were good. */
 static inline bool rdma_reader_is_revoked(const RdmaReader *reader)
 {
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
@@ -82,8 +82,9 @@ static inline void rdma_reader_skip(RdmaReader *reader, size_t len)
 }
 
 /*
- * Where bytes from guest memory go: to `at`, or if that is NULL, nowhere yet.
- * The pieces then say where they are, while the device lock is held.
+ * Where bytes from guest memory go. They are copied to `at`, or if `at` is
+ * NULL, only listed in the pieces, which are valid while the device lock is
+ * held.
  */
 typedef struct RdmaSink {
     uint8_t *at;
@@ -91,7 +92,7 @@ typedef struct RdmaSink {
     struct iovec *pieces_end;
 } RdmaSink;
 
-/* Returns false if it has no room for another piece. */
+/* Returns false if the sink has no room for another piece. */
 static inline bool rdma_sink_put(RdmaSink *to, void *bytes, size_t len)
 {
     if (to->at) {

@@ -1,8 +1,6 @@
 /*
  * The descriptors that the engine waits for.
  *
- * Any thread may change the set. Callbacks run in the engine, with no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_epoll.h"
@@ -44,7 +42,7 @@ void rdma_epoll_dispatch(int epoll, int64_t wait_ns)
 void rdma_epoll_close(int epoll, RdmaWatch *watch)
 {
     if (watch->fd >= 0) {
-        /* A child that has not yet called exec would keep it in the set. */
+        /* A child that has not yet called exec would keep the watch alive. */
         rdma_epoll_control(epoll, EPOLL_CTL_DEL, watch, 0);
         close(watch->fd);
         watch->fd = -1;
@@ -63,7 +61,7 @@ bool rdma_alarm_watch(int epoll, RdmaWatch *alarm)
 
 void rdma_alarm_set(RdmaWatch *alarm, int64_t delay_ns)
 {
-    /* A delay of 0 would turn it off. */
+    /* A delay of 0 would disarm the timerfd. */
     timerfd_settime(
         alarm->fd, 0,
         &(struct itimerspec){ .it_value = rdma_timespec(delay_ns + 1) }, NULL);

@@ -20,12 +20,12 @@ typedef struct RdmaWatch {
     void *opaque;
 } RdmaWatch;
 
-/* The operation and events are epoll_ctl's. Sets errno if it fails. */
+/* The operation and events are epoll_ctl's. A failure sets errno. */
 bool rdma_epoll_control(int epoll, int operation, RdmaWatch *watch,
                         uint32_t events);
-/* Waits for up to this long, or with RDMA_NEVER, until a callback has run. */
+/* Runs the ready callbacks, after waiting up to wait_ns, or RDMA_NEVER. */
 void rdma_epoll_dispatch(int epoll, int64_t wait_ns);
-/* Removes the watch and closes its descriptor, unless that is -1. */
+/* Removes the watch and closes its descriptor, if it has one. */
 void rdma_epoll_close(int epoll, RdmaWatch *watch);
 
 /* An alarm is a watch that becomes ready once, after a delay. */

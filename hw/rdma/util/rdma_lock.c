@@ -1,8 +1,6 @@
 /*
  * Waiting for the data path's locks.
  *
- * rdma_lock.h calls it, from any thread.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_lock.h"
@@ -26,8 +24,7 @@ static void relax(unsigned round)
 #if defined(__x86_64__)
         __builtin_ia32_pause();
 #elif defined(__aarch64__)
-        /* "yield" does nothing on a core with one thread; this takes as long as
-         * x86's pause. */
+        /* "yield" does nothing without SMT; "isb" lasts as long as a pause. */
         __asm__ volatile("isb");
 #endif
     }
@@ -45,7 +42,7 @@ __attribute__((noinline, cold)) bool rdma_lock_contended(RdmaLock *lock,
     return false;
 }
 
-/* Taking the mutex at once would close the lock to the others in turn. */
+/* Waits first: a thread that took the mutex would stop the others sharing. */
 __attribute__((noinline)) bool rdma_share_contended(RdmaSharedLock *shared)
 {
     if (!rdma_thread_index) {

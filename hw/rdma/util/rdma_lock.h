@@ -3,7 +3,7 @@
  *
  * A message takes several, each for a moment. So they spin, and unlocking is a
  * plain store: a mutex would double the atomic instructions. A waiter soon
- * yields, as the holder may be waiting for its processor.
+ * yields, as the holder may be waiting for the waiter's processor.
  *
  * Any layer and any thread uses these. docs/architecture.md gives their order.
  *
@@ -65,15 +65,15 @@ static inline void rdma_unlock(RdmaLock *lock)
 
 /*
  * A thread gets an index when it first shares a lock, and has 0 until then.
- * Threads beyond this many get one that is in use, and take turns with it.
+ * Beyond RDMA_THREADS, threads share an index, and take turns.
  */
 #define RDMA_THREADS 64U
 extern __thread unsigned rdma_thread_index;
 
 /*
- * Lets threads share a mutex that nobody holds. Each has a word of its own, so
- * sharing moves no cache line. The mutex's holder closes it, and opens it again
- * before unlocking. It starts closed.
+ * Lets threads share a mutex that nobody holds. Each thread has its own word,
+ * so sharing moves no cache line. The mutex's holder closes the shared lock,
+ * and opens it again before unlocking. It starts closed.
  */
 typedef struct RdmaSharedLock {
     struct {
@@ -114,9 +114,9 @@ static inline void rdma_unshare(RdmaSharedLock *shared)
     rdma_unlock(&shared->threads[rdma_thread_index].lock);
 }
 
-/* Returns when no thread shares it. */
+/* Returns when no thread shares the lock. */
 void rdma_shared_lock_close(RdmaSharedLock *shared);
-/* Unless it is `allowed`, other threads go on taking the mutex. */
+/* Unless sharing is `allowed`, other threads go on taking the mutex. */
 void rdma_shared_lock_open(RdmaSharedLock *shared, bool allowed);
 
 #endif

@@ -1,8 +1,6 @@
 /*
  * Numbers and sizes as users write them.
  *
- * Any layer uses these. They take no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_number.h"

@@ -1,8 +1,6 @@
 /*
  * The serialiser for saved state. Numbers are unsigned LEB128.
  *
- * Each layer's *_saved.c calls it, with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_state_stream.h"

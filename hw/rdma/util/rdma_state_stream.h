@@ -20,12 +20,12 @@ typedef struct RdmaStateStream {
     size_t left;
     uint64_t version; /* of the format */
     bool rolling_back; /* peers have gone on since this was saved */
-    const char *kind; /* the object in hand, for messages */
+    const char *kind; /* of the current object, for messages */
     uint32_t handle;
     char *error;
 } RdmaStateStream;
 
-/* True while there is a point in checking and making objects. */
+/* True while loading, until the first error. */
 static inline bool rdma_state_is_loading(const RdmaStateStream *stream)
 {
     return !stream->saved && !stream->error;
@@ -33,10 +33,10 @@ static inline bool rdma_state_is_loading(const RdmaStateStream *stream)
 
 void rdma_state_fail(RdmaStateStream *stream, const char *format, ...)
     G_GNUC_PRINTF(2, 3);
-/* When loading, fails unless it holds. Returns false after any failure. */
+/* When loading, fails the stream unless `holds`. False after any failure. */
 bool rdma_state_check(RdmaStateStream *stream, bool holds, const char *what);
 
-/* Saves the value, or loads one of at most `most`. Returns it. */
+/* Saves `value`, or loads one of at most `most`. Returns the value. */
 uint64_t rdma_state_number(RdmaStateStream *stream, uint64_t value,
                            uint64_t most, const char *name);
 #define RDMA_STATE_FIELD(stream, field, most) \

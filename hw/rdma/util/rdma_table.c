@@ -1,8 +1,6 @@
 /*
  * Tables of objects by handle.
  *
- * The core changes them and every layer reads them, with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_table.h"

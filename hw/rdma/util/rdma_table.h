@@ -41,7 +41,9 @@ void rdma_table_init(RdmaTable *table, RdmaTableAllocator *allocate,
                      void *owner, uint32_t reserved, uint32_t limit);
 void rdma_table_destroy(RdmaTable *table);
 
-/* One of these must succeed before an object goes in: to put, or to add. */
+/*
+ * rdma_table_put needs a successful grow first, and rdma_table_add make_room.
+ */
 bool rdma_table_grow(RdmaTable *table);
 bool rdma_table_make_room(RdmaTable *table);
 uint32_t rdma_table_add(RdmaTable *table, void *object);

@@ -1,8 +1,6 @@
 /*
- * Any number of timers on one of the host's.
- *
- * Every layer calls it with the device lock, which may be shared. A timer's
- * place changes only with both its owner's lock and the queue's.
+ * Any number of timers on one timer of the host's. A timer's place in the queue
+ * changes only with both its owner's lock and the queue's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -73,7 +71,7 @@ void rdma_timer_start_at(RdmaTimerQueue *queue, RdmaTimer *timer,
     }
 }
 
-/* Returns NULL, and sets the next run, unless a timer is queued by then. */
+/* Returns the first timer queued for `by` or sooner, else sets the next run. */
 static RdmaTimer *first_timer(RdmaTimerQueue *queue, int64_t by)
 {
     GSequenceIter *first;

@@ -1,11 +1,11 @@
 /*
- * Any number of timers on one of the host's.
+ * Any number of timers on one timer of the host's.
  *
  * Retry timers move with every ACK and almost never expire. So postponing or
- * stopping a timer only stores a number; it is sorted again when its old place
- * in the queue comes up.
+ * stopping a timer only stores a number; the timer is sorted again when its old
+ * place in the queue comes up.
  *
- * Every layer calls it with the device lock, which may be shared. A timer is
+ * Every layer calls these with the device lock, which may be shared. A timer is
  * changed, and expires, with its owner's lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
@@ -35,7 +35,7 @@ static inline int64_t rdma_monotonic_ns(void)
 }
 
 typedef struct RdmaTimerQueue {
-    /* The device's clock, and the one timer that runs it. */
+    /* The device's clock, and the one timer that runs the queue. */
     int64_t (*now_ns)(void *host);
     void *host;
     void (*set_timer)(void *runner, int64_t deadline_ns);
@@ -55,10 +55,12 @@ typedef struct RdmaTimer {
     GSequenceIter *place;
 } RdmaTimer;
 
-/* The owner's lock may be NULL if no thread that shares the lock touches it. */
+/*
+ * `owner` may be NULL if no thread that shares the device lock uses the timer.
+ */
 void rdma_timer_init(RdmaTimer *timer, RdmaLock *owner,
                      void (*expired)(void *opaque), void *opaque);
-/* Stops it, and takes it out of the queue. It may be started again. */
+/* Stops the timer, and takes it out of the queue. It may be started again. */
 void rdma_timer_remove(RdmaTimerQueue *queue, RdmaTimer *timer);
 void rdma_timer_start_at(RdmaTimerQueue *queue, RdmaTimer *timer,
                          int64_t deadline);
@@ -84,7 +86,7 @@ static inline bool rdma_timer_is_running(const RdmaTimer *timer)
     return timer->deadline != RDMA_NEVER;
 }
 
-/* Serves a bounded number of due timers, and sets the one for the next. */
+/* Expires a bounded number of due timers, and sets the queue's next run. */
 void rdma_timer_run_due(RdmaTimerQueue *queue);
 
 #endif

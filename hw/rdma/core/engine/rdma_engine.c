@@ -1,8 +1,9 @@
 /*
  * The engine: the device's own thread, which serves its timers and links.
- * rdma_polling.c says when it spins and when it sleeps.
+ * rdma_polling.c says when the engine spins and when it sleeps.
  *
- * It holds the device lock, shared if the host allows, for one turn at a time.
+ * The engine holds the device lock, shared if the host allows, for one turn at
+ * a time.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -17,15 +18,15 @@
 #include "hw/rdma/util/rdma_signals.h"
 #include "rdma_polling.h"
 
-/* A sleep takes longer than this, however short it is asked to be. */
+/* Any sleep takes longer than this, so the engine spins for a shorter wait. */
 #define SHORTEST_SLEEP_NS 5000
-/* While it spins, it looks at its descriptors this often. */
+/* While the engine spins, it polls its descriptors this often. */
 #define DISPATCH_NS 50000
 
 typedef enum Signal {
     RUNNING,
     WOKEN,
-    WAITING, /* only the eventfd wakes it */
+    WAITING, /* only the eventfd wakes the engine */
 } Signal;
 
 struct RdmaEngine {
@@ -63,7 +64,7 @@ void rdma_engine_cq_armed(RdmaDevice *dev)
 
 void rdma_engine_link_ready(RdmaDevice *dev)
 {
-    /* Pairs with the fence in fall_asleep. */
+    /* Pairs with the fence in rdma_polling.c's fall_asleep. */
     rdma_fence();
     if (!dev->engine) {
         dev->host_ops->schedule(dev->host);
@@ -80,7 +81,7 @@ void rdma_engine_schedule(void *runner)
     wake(engine);
 }
 
-/* The engine reads the queue's next run after each turn. */
+/* The engine reads timers.next_run after each turn, so need not wake itself. */
 void rdma_engine_set_timer(void *engine, int64_t deadline_ns G_GNUC_UNUSED)
 {
     if (engine != this_engine) {
@@ -108,7 +109,7 @@ static int64_t until_next_timer(RdmaDevice *dev)
                MAX(deadline - dev->host_ops->now_ns(dev->host), 0);
 }
 
-/* Returns how long it may sleep. */
+/* Returns how long the engine may sleep. */
 static int64_t take_turn(RdmaEngine *engine, int64_t now)
 {
     RdmaDevice *dev = engine->dev;

@@ -1,7 +1,7 @@
 /*
  * The engine: the device's own thread, which serves its timers and links.
  *
- * Any thread calls it, with the device lock or without.
+ * Any thread calls these, with the device lock or without.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -13,7 +13,7 @@
 /* run_due does the work that is not the links'. A failure sets errno. */
 RdmaEngine *rdma_engine_new(RdmaDevice *dev, void (*run_due)(RdmaDevice *dev));
 void rdma_engine_start(RdmaEngine *engine);
-/* Without the device lock. It may have been stopped already. */
+/* Without the device lock. The engine may have been stopped already. */
 void rdma_engine_stop(RdmaEngine *engine);
 void rdma_engine_free(RdmaEngine *engine);
 

@@ -1,14 +1,12 @@
 /*
  * The one rule for who serves the links, who spins and who sleeps.
  *
- * A vCPU that polls a CQ serves the links itself, and a thread beside it would
- * only take its processor. So while vCPUs poll and traffic flows, the engine
- * only watches that they keep on. Otherwise it serves, spins a little longer,
- * parks the links, and sleeps. A vCPU that spins for an answer from the netdev
- * rests, since what brings that answer needs a processor too.
- *
- * Doorbells, the engine and the links call it with the device lock, which may
- * be shared.
+ * A vCPU that polls a CQ serves the links itself, and a second thread would
+ * only compete for its processor. So while vCPUs poll and traffic flows, the
+ * engine only checks that they keep polling. Otherwise the engine serves, spins
+ * a little longer, enables the links' notifications, and sleeps. A vCPU that
+ * spins for an answer from the netdev sleeps too, since the thread that brings
+ * the answer needs a processor.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -21,19 +19,18 @@
 #include "hw/rdma/core/rdma_device.h"
 
 #define WATCH_NS 1000000LL
-#define LONGEST_DISTRUST_NS (128 * WATCH_NS)
+#define LONGEST_BACKOFF_NS (128 * WATCH_NS)
 #define SPIN_NS 30000
 /* Long enough for the host to move the engine off a sender's processor. */
 #define BULK_SPIN_NS 1000000
 #define LONG_YIELD_NS 500000
-#define KEPT_PER_LONG_YIELD 50
-#define LONGEST_KEPT_NS 200000000
+#define NO_YIELD_FACTOR 50
+#define LONGEST_NO_YIELD_NS 200000000
 
-/* A vCPU spins if it makes this many idle polls, each this soon after another.
- */
+/* A vCPU spins if SPIN_POLLS idle polls come at most SPIN_GAP_NS apart. */
 #define SPIN_POLLS 4
 #define SPIN_GAP_NS 10000
-/* One that reads the socket itself gives an answer this long to come. */
+/* A vCPU that reads the socket itself spins this long before it sleeps. */
 #define SOCKET_SPIN_NS 100000
 #define NETDEV_QUIET_NS 5000000
 
@@ -47,7 +44,7 @@ static RdmaServed serve(RdmaDevice *dev, bool by_vcpu)
     return served;
 }
 
-static bool park(RdmaDevice *dev, bool all)
+static bool enable_notify(RdmaDevice *dev, bool all)
 {
     return !dev->backend->ops->enable_notify ||
            dev->backend->ops->enable_notify(dev->backend, all);
@@ -66,18 +63,21 @@ static bool fall_asleep(RdmaDevice *dev)
 {
     RDMA_STORE(dev->polling.state, RDMA_ENGINE_ASLEEP);
     rdma_fence();
-    return park(dev, true);
+    return enable_notify(dev, true);
 }
 
-/* A guest can poll for a while, and then spin on its buffer for a WRITE. */
-static void judge_vcpus(RdmaPolling *polling, bool left_work, int64_t now)
+/*
+ * A guest can stop polling, and spin on its buffer for a WRITE. If vCPUs left
+ * work on the links, the engine backs off from relying on them.
+ */
+static void update_backoff(RdmaPolling *polling, bool left_work, int64_t now)
 {
     if (left_work) {
-        polling->distrust_ns =
-            CLAMP(2 * polling->distrust_ns, WATCH_NS, LONGEST_DISTRUST_NS);
-        polling->distrust_until = now + polling->distrust_ns;
+        polling->backoff_ns =
+            CLAMP(2 * polling->backoff_ns, WATCH_NS, LONGEST_BACKOFF_NS);
+        polling->backoff_until = now + polling->backoff_ns;
     } else {
-        polling->distrust_ns -= polling->distrust_ns / 4;
+        polling->backoff_ns -= polling->backoff_ns / 4;
     }
 }
 
@@ -86,8 +86,8 @@ static int64_t watch(RdmaDevice *dev, int64_t now)
     RdmaPolling *polling = &dev->polling;
 
     if (RDMA_LOAD(polling->state) == RDMA_ENGINE_WATCHING) {
-        judge_vcpus(polling, false, now);
-        park(dev, false);
+        update_backoff(polling, false, now);
+        enable_notify(dev, false);
     }
     polling->watch_until = now + WATCH_NS;
     RDMA_STORE(polling->state, RDMA_ENGINE_WATCHING);
@@ -108,13 +108,13 @@ int64_t rdma_polling_engine_turn(RdmaDevice *dev, int64_t now)
     }
     polled = RDMA_TAKE(polling->polled) && !armed;
     moved = RDMA_TAKE(polling->moved);
-    if (polled && moved && now >= polling->distrust_until) {
+    if (polled && moved && now >= polling->backoff_until) {
         return watch(dev, now);
     }
     RDMA_SET(polling->state, RDMA_ENGINE_SERVING);
     served = serve(dev, false);
     if (watching && !armed) {
-        judge_vcpus(polling, served && !polled, now);
+        update_backoff(polling, served && !polled, now);
     }
     if (served) {
         RDMA_STORE(polling->served_at, now);
@@ -131,18 +131,19 @@ int64_t rdma_polling_engine_turn(RdmaDevice *dev, int64_t now)
                0;
 }
 
-/* Whatever it waits for may be waiting for its processor. */
+/* The thread that the engine waits for may need the engine's processor. */
 void rdma_polling_engine_spins(const RdmaDevice *dev, int64_t now)
 {
-    /* Only in the long spin after bulk: it costs a short message a time slice.
-     */
+    /* Only after bulk traffic: a yield costs a short message a time slice. */
     if (now - RDMA_LOAD(dev->polling.served_at) > SPIN_NS &&
         RDMA_LOAD(dev->polling.spin_until) - now > SPIN_NS) {
         sched_yield();
     }
 }
 
-/* A peer's engine soon gives it back. A vCPU that spins keeps it for a slice.
+/*
+ * A peer's engine soon yields the processor back, but a spinning vCPU keeps it
+ * for a time slice. So after a long yield, the engine stops yielding a while.
  */
 void rdma_polling_offer_processor(RdmaDevice *dev, int64_t now)
 {
@@ -150,14 +151,14 @@ void rdma_polling_offer_processor(RdmaDevice *dev, int64_t now)
     int64_t away;
 
     if (!polling->polls_doorbells || now == RDMA_LOAD(polling->served_at) ||
-        now < polling->keeps_processor_until) {
+        now < polling->no_yield_until) {
         return;
     }
     sched_yield();
     away = rdma_monotonic_ns() - now;
     if (away > LONG_YIELD_NS) {
-        polling->keeps_processor_until =
-            now + MIN(away * KEPT_PER_LONG_YIELD, LONGEST_KEPT_NS);
+        polling->no_yield_until =
+            now + MIN(away * NO_YIELD_FACTOR, LONGEST_NO_YIELD_NS);
     }
 }
 
@@ -212,23 +213,23 @@ bool rdma_polling_should_sleep(RdmaDevice *dev, bool idle)
     if (!is_spinning_on_netdev(polling, &rdma_thread(dev)->spin)) {
         return false;
     }
-    __atomic_fetch_add(&polling->resting, 1, __ATOMIC_SEQ_CST);
+    __atomic_fetch_add(&polling->sleeping_vcpus, 1, __ATOMIC_SEQ_CST);
     return true;
 }
 
-/* A wake-up can be missed, which costs no more than the whole rest. */
+/* A missed wake-up is harmless: the vCPU then sleeps for all of sleep_ns. */
 void rdma_polling_sleep(RdmaDevice *dev, bool may_sleep)
 {
     RdmaPolling *polling = &dev->polling;
     struct timespec limit = rdma_timespec(may_sleep ? polling->sleep_ns : 0);
-    struct pollfd news[] = {
+    struct pollfd fds[] = {
         { polling->vcpu_wake_fd, POLLIN, 0 },
         { RDMA_LOAD(polling->socket), RDMA_LOAD(polling->socket_events), 0 },
     };
 
-    ppoll(news, 1 + RDMA_LOAD(polling->has_socket), &limit, NULL);
-    __atomic_fetch_sub(&polling->resting, 1, __ATOMIC_SEQ_CST);
-    if (news[0].revents) {
-        eventfd_read(news[0].fd, &(eventfd_t){ 0 });
+    ppoll(fds, 1 + RDMA_LOAD(polling->has_socket), &limit, NULL);
+    __atomic_fetch_sub(&polling->sleeping_vcpus, 1, __ATOMIC_SEQ_CST);
+    if (fds[0].revents) {
+        eventfd_read(fds[0].fd, &(eventfd_t){ 0 });
     }
 }

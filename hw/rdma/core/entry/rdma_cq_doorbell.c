@@ -1,8 +1,6 @@
 /*
  * A CQ's doorbell. Polling or arming a CQ also decides who serves the links.
  *
- * hw/net/pvrdma calls it, with the device lock, which may be shared.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_cq_doorbell.h"

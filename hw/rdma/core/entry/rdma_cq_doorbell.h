@@ -1,7 +1,7 @@
 /*
  * A CQ's doorbell. Polling or arming a CQ also decides who serves the links.
  *
- * hw/net/pvrdma calls it, with the device lock, which may be shared.
+ * hw/net/pvrdma calls these with the device lock, which may be shared.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,9 +1,6 @@
 /*
  * A device's life cycle: start, run, pause, reset and end.
  *
- * hw/net/pvrdma calls it with the device lock, unless a function says
- * otherwise.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rdma_lifecycle.h"

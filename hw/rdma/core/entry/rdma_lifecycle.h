@@ -1,7 +1,7 @@
 /*
  * A device's life cycle: start, run, pause, reset and end.
  *
- * hw/net/pvrdma calls it with the device lock, unless a function says
+ * hw/net/pvrdma calls these with the device lock, unless a function says
  * otherwise.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
@@ -22,7 +22,7 @@ void rdma_device_destroy(RdmaDevice *dev);
 /* Destroys every object and deactivates. Touches no guest memory. */
 void rdma_device_reset(RdmaDevice *dev);
 
-/* For the host to call when its timer expires or it was asked to schedule. */
+/* For the host to call when its timer expires, and after `schedule`. */
 void rdma_device_run(RdmaDevice *dev);
 void rdma_device_set_paused(RdmaDevice *dev, bool vm_stopped);
 /* If this returns true, an adapter's DMA goes on until rdma_device_wait. */

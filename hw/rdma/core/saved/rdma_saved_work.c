@@ -1,5 +1,6 @@
 /*
- * Requests in progress and waiting completions, in saved state.
+ * Requests in progress, their inline payloads, and waiting completions, in
+ * saved state.
  *
  * rdma_saved_objects.c calls it, with the device lock.
  *
@@ -39,7 +40,7 @@ static void serialize_sges(RdmaSgList *list, RdmaStateStream *stream)
         length += RDMA_STATE_FIELD(stream, sge->length, UINT32_MAX);
         RDMA_STATE_FIELD(stream, sge->lkey, UINT32_MAX);
     }
-    /* An atomic uses only its first bytes. */
+    /* The length can be below the sum: an atomic uses only its first bytes. */
     RDMA_STATE_FIELD(stream, list->length, length);
 }
 
@@ -65,7 +66,7 @@ static void serialize_operands(const RdmaQp *qp, RdmaSendWr *wr,
     }
 }
 
-/* Returns its length, or 0 if there is none. */
+/* Returns the payload's length, or 0 if there is no payload. */
 static uint32_t serialize_inline(RdmaDevice *dev, uint8_t **payload,
                                  uint32_t length, RdmaStateStream *stream)
 {
@@ -94,7 +95,7 @@ static void serialize_payload(RdmaDevice *dev, RdmaSendWr *wr,
     }
 }
 
-/* Checksums stay behind. */
+/* For requests that are still in the ring. Their checksums are not saved. */
 static void serialize_posted(RdmaQp *qp, RdmaStateStream *stream)
 {
     uint32_t count = qp->posted.length, last = 0;
