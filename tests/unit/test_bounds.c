@@ -75,8 +75,8 @@ NETDEV_TEST(small_cqs_share_one_pool_for_their_backlogs)
     const uint32_t each = RDMA_CQ_MIN_BACKLOG - 1;
     g_autoptr(Pair) p = pair_new((Setup){ .depth = 1024, .max_sge = 1 });
 
-    for (uint32_t lent = each; lent < RDMA_CQ_SHARED_BACKLOG + each;
-         lent += each) {
+    for (uint32_t used = each; used < RDMA_CQ_SHARED_BACKLOG + each;
+         used += each) {
         expect_stat(&p->a, "cq_failures", 0);
         p->a.recv_cq = cq_new(p->a.owner, 1);
         end_new_qp(&p->a, &p->setup, NULL);

@@ -54,7 +54,7 @@ NETDEV_TEST(muted_doorbells_are_made_up_for_by_replays)
                     RDMA_DOORBELL_POLL_DRAINED);
 }
 
-/* Muting it would leave each completion to the completion thread. */
+/* An ioeventfd would leave each completion to the completion thread. */
 VERBS_TEST(poll_that_brings_the_adapters_completion_is_useful)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });

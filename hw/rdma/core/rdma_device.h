@@ -45,9 +45,7 @@ typedef struct RdmaRam {
     size_t count;
     bool lost; /* atomic: RAM reads as zeros, so nothing may be sent */
     bool logged; /* the host must hear of each write */
-    /*
-     * The host's address of each 2 MiB block that lies in one range, or NULL.
-     */
+    /* For each 2 MiB block: its RAM if it lies in one range, else NULL. */
     uint8_t **blocks;
     uint64_t block_count;
 } RdmaRam;

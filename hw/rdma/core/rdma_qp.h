@@ -89,9 +89,7 @@ void rdma_qp_set_state(RdmaQp *qp, RdmaQpState state);
 void rdma_qp_fail_later(RdmaQp *qp);
 /* Undoes rdma_qp_fail_later. Needs failing_lock or the exclusive lock. */
 void rdma_qp_cancel_failure(RdmaQp *qp);
-/*
- * Records the cause of the QP's next failure with `status`. Returns `status`.
- */
+/* Records why the QP will next fail with `status`, and returns `status`. */
 RdmaStatus rdma_qp_blame(RdmaQp *qp, RdmaStatus status, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
 
