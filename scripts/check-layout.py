@@ -3,7 +3,8 @@
 """check-layout.py TOP: holds the code to the table in docs/architecture.md.
 
 It fails on an include that the table does not allow, on a circle between
-folders, on C code outside the table, and on a counter that steers behaviour.
+folders or between files, on C code outside the table, and on a counter that
+steers behaviour.
 """
 
 import graphlib
@@ -15,6 +16,11 @@ from pathlib import Path
 
 ROW = re.compile(r"^\| `(\S+/)` \|.*\|(.*)\|$", re.M)
 INCLUDE = re.compile(r'^\s*#\s*include\s*(["<])([^">]+)', re.M)
+# A function that other files can call, and the body of any function.
+DEFINITION = re.compile(r"^(?!static)\w[^;{}()=#]*?\b(\w+)\([^;{}]*\n\{", re.M)
+BODY = re.compile(r"^\{$.*?^\}$", re.M | re.S)
+NAME = re.compile(r"(?<![.>\w])\w+")
+COMMENT = re.compile(r"/\*.*?\*/", re.S)
 # QEMU's build wants one trace header for all the folders of hw/rdma.
 TRACE = "hw/rdma/trace.h"
 COUNTER_READ = re.compile(r"(?:->|\.)stats\b(?!\[[^\]]*\]\s*\+[+=])")
@@ -42,15 +48,41 @@ def includes(top: Path, path: str) -> Iterator[str]:
             yield found[0] if found else ""
 
 
+def circle(kind: str, uses: dict[str, set[str]]) -> Iterator[str]:
+    try:
+        graphlib.TopologicalSorter(
+            {user: used - {user} for user, used in uses.items()}).prepare()
+    except graphlib.CycleError as error:
+        yield f"a circle of {kind}: " + " <- ".join(error.args[1])
+
+
+def uses_of_files(top: Path, paths: list[str]) -> dict[str, set[str]]:
+    """By includes and by calls. A source file and its header count as one."""
+    def unit(path: str) -> str:
+        return os.path.splitext(path)[0]
+
+    code = {path: COMMENT.sub("", (top / path).read_text()) for path in paths}
+    homes = {name: path for path in paths
+             for name in DEFINITION.findall(code[path])}
+    uses: dict[str, set[str]] = {unit(path): set() for path in paths}
+    for path in paths:
+        names = NAME.findall("".join(BODY.findall(code[path])))
+        called = [homes[name] for name in names if name in homes]
+        # A name of a program's is another thing outside that program.
+        uses[unit(path)] |= {unit(each) for each in (
+            *includes(top, path), *(each for each in called if each.startswith(
+                ("hw/", folder_of(path)))))}
+    return uses
+
+
 def faults(top: Path) -> Iterator[str]:
     table = read_table(top)
     uses: dict[str, set[str]] = {folder: set() for folder in table}
-    for file in sorted([*top.glob("hw/**/*.[ch]"),
-                        *top.glob("contrib/**/*.[ch]")]):
-        path = str(file.relative_to(top))
+    paths = sorted(str(file.relative_to(top)) for folder in ("hw", "contrib")
+                   for file in top.glob(f"{folder}/**/*.[ch]")
+                   if file.name != "trace.h")
+    for path in paths:
         folder = folder_of(path)
-        if file.name == "trace.h":
-            continue
         if folder not in table:
             yield f"{path}: its folder is not in the table"
             continue
@@ -61,12 +93,11 @@ def faults(top: Path) -> Iterator[str]:
             uses[folder].add(folder_of(header))
             if not {header, folder_of(header)} & set(table[folder]):
                 yield f"{path}: may not include {header or 'QEMU'}"
-        if path not in REPORTERS and COUNTER_READ.search(file.read_text()):
+        if path not in REPORTERS and COUNTER_READ.search(
+                (top / path).read_text()):
             yield f"{path}: reads a counter"
-    try:
-        graphlib.TopologicalSorter(uses).prepare()
-    except graphlib.CycleError as circle:
-        yield "a circle of includes: " + " <- ".join(circle.args[1])
+    yield from circle("folders", uses)
+    yield from circle("files", uses_of_files(top, paths))
 
 
 if __name__ == "__main__":

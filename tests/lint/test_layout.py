@@ -30,8 +30,8 @@ def add_line(file, line):
 
 
 @pytest.mark.parametrize("path, line, fault", [
-    ("hw/rdma/fabric/fabric.h", '#include "hw/rdma/soft/soft_link.h"',
-     "may not include hw/rdma/soft/soft_link.h"),
+    ("hw/rdma/fabric/fabric.h", '#include "hw/rdma/soft/soft_state.h"',
+     "may not include hw/rdma/soft/soft_state.h"),
     ("hw/rdma/address/rdma_gid.c", '#include "../core/rdma_qp.h"',
      "may not include hw/rdma/core/rdma_qp.h"),
     ("hw/rdma/roce/roce_wire.c", "#include <hw/rdma/core/rdma_qp.h>",
@@ -54,4 +54,11 @@ def test_circle_that_the_table_allows(copy):
         "the serialiser | |", "the serialiser | `hw/rdma/mux/` |"))
     add_line(copy / "hw/rdma/address/rdma_gid.c",
              '#include "hw/rdma/mux/host_port.h"')
-    assert check(copy).startswith("a circle of includes")
+    assert check(copy).startswith("a circle of folders")
+
+
+@pytest.mark.parametrize("line", [
+    '#include "rdma_work.h"', "void call(void)\n{\n    rdma_qp_take_recv(0);\n}"])
+def test_circle_between_files(copy, line):
+    add_line(copy / "hw/rdma/core/rdma_dma.c", line)
+    assert check(copy).startswith("a circle of files")
