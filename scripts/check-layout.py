@@ -16,6 +16,7 @@ from pathlib import Path
 
 ROW = re.compile(r"^\| `(\S+/)` \|.*\|(.*)\|$", re.M)
 INCLUDE = re.compile(r'^\s*#\s*include\s*(["<])([^">]+)', re.M)
+SHARED = {"hw/rdma/util/", "hw/rdma/address/"}
 # A function that other files can call, and the body of any function.
 DEFINITION = re.compile(r"^(?!static)\w[^;{}()=#]*?\b(\w+)\([^;{}]*\n\{", re.M)
 BODY = re.compile(r"^\{$.*?^\}$", re.M | re.S)
@@ -91,7 +92,7 @@ def faults(top: Path) -> Iterator[str]:
                     header == TRACE and path.startswith("hw/rdma/")):
                 continue
             uses[folder].add(folder_of(header))
-            if not {header, folder_of(header)} & set(table[folder]):
+            if not {header, folder_of(header)} & {*table[folder], *SHARED}:
                 yield f"{path}: may not include {header or 'QEMU'}"
         if path not in REPORTERS and COUNTER_READ.search(
                 (top / path).read_text()):

@@ -51,14 +51,15 @@ def test_mistake(copy, path, line, fault):
 def test_circle_that_the_table_allows(copy):
     page = copy / "docs/architecture.md"
     page.write_text(page.read_text().replace(
-        "the serialiser | |", "the serialiser | `hw/rdma/mux/` |"))
+        "MACs and routes | |", "MACs and routes | `hw/rdma/mux/` |"))
     add_line(copy / "hw/rdma/address/rdma_gid.c",
              '#include "hw/rdma/mux/host_port.h"')
     assert check(copy).startswith("a circle of folders")
 
 
 @pytest.mark.parametrize("line", [
-    '#include "rdma_work.h"', "void call(void)\n{\n    rdma_qp_take_recv(0);\n}"])
+    '#include "rdma_work.h"',
+    "void call(void)\n{\n    rdma_qp_take_recv(0);\n}"])
 def test_circle_between_files(copy, line):
     add_line(copy / "hw/rdma/core/rdma_dma.c", line)
     assert check(copy).startswith("a circle of files")
