@@ -73,7 +73,6 @@ pvrdma_core = static_library('pvrdma', genh + files(
   '../../rdma/roce/roce_icrc.c',
   '../../rdma/roce/roce_offload.c',
   '../../rdma/roce/roce_wire.c',
-  '../../rdma/soft/eth/eth_gso.c',
   '../../rdma/soft/eth/eth_interfaces.c',
   '../../rdma/soft/eth/eth_netdev.c',
   '../../rdma/soft/eth/eth_socket.c',

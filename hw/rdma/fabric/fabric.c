@@ -1,11 +1,11 @@
 /*
- * Finding the other VMs on the same-host link.
+ * Joining and leaving the same-host link, and finding the other VMs on it.
  *
  * Each VM listens on a socket that is named by its MAC, and connects to all the
  * others when it joins.
  *
- * The engine runs it without the device lock, except that the soft backend
- * calls rdma_fabric_set_member with it.
+ * The engine runs the callbacks without the device lock. The soft backend calls
+ * the rest, as fabric.h says.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -31,16 +31,11 @@ static struct sockaddr_un address_of(const Fabric *fabric, const char *name)
     return address;
 }
 
-static int new_socket(void)
-{
-    return socket(AF_UNIX, FABRIC_SOCKET_TYPE, 0);
-}
-
 /* Returns a socket, or a negative errno. */
 static int connect_to(const Fabric *fabric, const uint8_t *mac)
 {
     struct sockaddr_un address = address_of(fabric, rdma_mac_text(mac).text);
-    int fd = new_socket(), error;
+    int fd = socket(AF_UNIX, FABRIC_SOCKET_TYPE, 0), error;
 
     if (fd >= 0 && !connect(fd, (struct sockaddr *)&address, sizeof(address))) {
         return fd;
@@ -80,11 +75,6 @@ static void connect_to_all(Fabric *fabric, const uint8_t *own)
     }
 }
 
-static void close_listener(Fabric *fabric)
-{
-    rdma_epoll_close(fabric->epoll, &fabric->listener);
-}
-
 static void accept_peer(void *opaque)
 {
     Fabric *fabric = opaque;
@@ -95,12 +85,12 @@ static void accept_peer(void *opaque)
         rdma_fabric_connect(fabric, fd, NULL, false);
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
         /* The connection stays queued, and trying again at once would spin. */
-        close_listener(fabric);
+        rdma_epoll_close(fabric->epoll, &fabric->listener);
         rdma_fabric_retry_later(fabric);
     }
 }
 
-/* What a QEMU that was killed left behind, and nothing else. */
+/* Removes only a socket that a killed QEMU has left behind. */
 static void remove_dead_socket(const Fabric *fabric, const char *name)
 {
     int fd = connect_to(fabric, fabric->mac);
@@ -134,18 +124,18 @@ static bool start_listening(Fabric *fabric)
     struct sockaddr_un address = address_of(fabric, name.text);
 
     remove_dead_socket(fabric, name.text);
-    fabric->listener.fd = new_socket();
+    fabric->listener.fd = socket(AF_UNIX, FABRIC_SOCKET_TYPE, 0);
     fabric->bound = fabric->listener.fd >= 0 &&
                     !bind(fabric->listener.fd, (struct sockaddr *)&address,
                           sizeof(address));
-    /* The directory's own rights say who may join. A server's stay its own. */
+    /* The directory's rights say who joins; a server's socket is private. */
     if (!fabric->bound || listen(fabric->listener.fd, FABRIC_MAX_PEERS) ||
         (!fabric->in_group &&
          fchmodat(fabric->directory, name.text, 0666, 0)) ||
         !rdma_epoll_control(fabric->epoll, EPOLL_CTL_ADD, &fabric->listener,
                             EPOLLIN)) {
         report_failure(fabric, errno);
-        close_listener(fabric);
+        rdma_epoll_close(fabric->epoll, &fabric->listener);
         return false;
     }
     return true;
@@ -195,7 +185,7 @@ static void retry(void *opaque)
 
 static void leave(Fabric *fabric)
 {
-    close_listener(fabric);
+    rdma_epoll_close(fabric->epoll, &fabric->listener);
     rdma_fabric_disconnect(fabric, true);
     fabric->joined = fabric->retrying = false;
 }
@@ -232,7 +222,7 @@ void rdma_fabric_set_member(Fabric *fabric, const uint8_t *mac)
     if (!fabric) {
         return;
     }
-    /* At once, as QEMU may be about to exit. */
+    /* Unlink at once, as QEMU may be about to exit. */
     if (fabric->bound) {
         unlinkat(fabric->directory, rdma_mac_text(fabric->mac).text, 0);
         fabric->bound = false;

@@ -25,7 +25,7 @@ void rdma_fabric_free(Fabric *fabric);
 
 /* Joins the others under this MAC, or with NULL, leaves them. */
 void rdma_fabric_set_member(Fabric *fabric, const uint8_t *mac);
-/* A peer has failed. The lock may be shared. */
+/* Has the engine disconnect failed peers. The lock may be shared. */
 void rdma_fabric_reap_soon(Fabric *fabric);
 
 #endif

@@ -12,7 +12,7 @@
 
 typedef struct RdmaFabricConfig {
     const char *directory; /* NULL: none */
-    bool copies_once; /* with those there that ask for the same */
+    bool copies_once; /* with peers in the directory that ask for the same */
     /* The devices of one process that ask for this always copy once. */
     bool in_group;
 } RdmaFabricConfig;

@@ -3,9 +3,9 @@
  *
  * Each end sends one hello message, with the memfd of the rings that it will
  * write. If both copy once, each then sends a byte with the files of its RAM.
- * After that a byte wakes the peer, and closing the socket ends the link.
+ * From then on a byte wakes the peer, and closing the socket ends the link.
  *
- * The engine runs all of it, and takes the device lock around its calls up.
+ * fabric.c calls it from the engine. It takes the device lock around FabricOps.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -17,7 +17,7 @@
 #include "fabric_group.h"
 
 #define VERSION 2
-/* Flag 1 is that of a peer that may copy bytes after their revocation. */
+/* Not flag 1: a peer that sets it may copy bytes after their revocation. */
 #define HELLO_COPIES_ONCE 2
 #define RINGS_BYTES (FABRIC_RINGS * sizeof(FabricMemory))
 #define LAST_RECEIVE_US 100000
@@ -200,7 +200,7 @@ static bool establish(Connection *connection)
         close_connection(other);
     }
     rdma_fabric_lock(fabric);
-    /* If this fails, the peer never says that it has them, and we copy. */
+    /* If this fails, the peer never reports the files mapped, and we copy. */
     if (connection->peer.copies_once) {
         rdma_fabric_send_files(connection->socket.fd, "", 1,
                                fabric->ops->ram_to_share(fabric->owner));
@@ -211,7 +211,7 @@ static bool establish(Connection *connection)
     return connection->established || out_of_resources(fabric);
 }
 
-/* The peer lends only from those that we say we have. */
+/* The peer's descriptors name only the files that we report as mapped. */
 static void map_ram(Connection *connection, const FabricFiles *files)
 {
     FabricPeer *peer = &connection->peer;

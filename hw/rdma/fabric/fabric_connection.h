@@ -1,8 +1,6 @@
 /*
  * The socket between two VMs on the same-host link.
  *
- * fabric.c calls it from the engine, without the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef FABRIC_CONNECTION_H

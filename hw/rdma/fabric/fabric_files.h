@@ -1,8 +1,6 @@
 /*
  * Shared memory on the same-host link: passing its files, and mapping them.
  *
- * The fabric and the soft backend call it. It takes no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef FABRIC_FILES_H
@@ -19,7 +17,7 @@ typedef struct FabricFiles {
     size_t count;
 } FabricFiles;
 
-/* Its size, or 0 if it can shrink or run out of huge pages, and so kill us. */
+/* The file's size; 0 if shrinking or huge pages could raise SIGBUS. */
 size_t rdma_fabric_safe_bytes(int fd);
 
 bool rdma_fabric_send_files(int socket, const void *data, size_t len,

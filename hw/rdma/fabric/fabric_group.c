@@ -2,8 +2,8 @@
  * The same-host link between the devices of one process, which need no
  * directory. They meet on socket pairs, so no other process can pose as one.
  *
- * The engine calls it without the device lock, and rdma_fabric_set_member with
- * it. Its own lock is taken last.
+ * The other files of this folder call it, with or without the device lock. The
+ * group's own lock is taken last.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

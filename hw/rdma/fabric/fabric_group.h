@@ -1,7 +1,6 @@
 /*
- * The same-host link between the devices of one process.
- *
- * The other files of this folder call it, with or without the device lock.
+ * The same-host link between the devices of one process, which need no
+ * directory. They meet on socket pairs, so no other process can pose as one.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

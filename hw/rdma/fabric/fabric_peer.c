@@ -1,5 +1,5 @@
 /*
- * One connected VM: its rings, its RAM if it lends that, and waking it.
+ * One connected VM: its rings, its RAM if it shares that, and waking it.
  *
  * The fabric and the soft backend both use it, with the device lock, which may
  * be shared.
@@ -19,7 +19,7 @@ bool rdma_fabric_peer_has_failed(const FabricPeer *peer)
     return failed;
 }
 
-/* The first lane's flags stand for all. */
+/* The first ring's flags stand for both rings. */
 void rdma_fabric_peer_listen(FabricPeer *peer, bool for_bursts, bool for_room)
 {
     RDMA_SET(peer->readers[0].memory->reader_asleep, for_bursts);

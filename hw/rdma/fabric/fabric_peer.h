@@ -1,8 +1,5 @@
 /*
- * One connected VM: its rings, its RAM if it lends that, and waking it.
- *
- * The fabric and the soft backend both use it, with the device lock, which may
- * be shared.
+ * One connected VM: its rings, its RAM if it shares that, and waking it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -26,7 +23,7 @@ typedef struct FabricPeer {
     int notify_fd; /* a socket; a byte on it wakes the peer */
     bool copies_once; /* both ends have asked for it */
     bool stalled; /* atomic, set by the owner: the peer has stopped reading */
-    void *link; /* the owner's state for it */
+    void *link; /* the owner's state for the peer */
     FabricReader readers[FABRIC_RINGS];
     FabricWriter writers[FABRIC_RINGS];
     size_t ram_files;
@@ -36,20 +33,20 @@ typedef struct FabricPeer {
 /* The fabric disconnects such a peer when it next reaps. */
 bool rdma_fabric_peer_has_failed(const FabricPeer *peer);
 
-/* Asks to be woken when it writes, and if `for_room`, when it reads. */
+/* Asks the peer to wake us when it writes a burst, or makes room. */
 void rdma_fabric_peer_listen(FabricPeer *peer, bool for_bursts, bool for_room);
 /* After any ring has moved. Returns true if the peer had to be woken. */
 bool rdma_fabric_peer_notify(FabricPeer *peer);
 
 /*
- * Finds a lent run's bytes in the peer's RAM, from its list in the ring.
- * Returns false if the list is impossible.
+ * Finds a zero-copy burst's bytes in the peer's RAM, from the descriptor in the
+ * ring. Returns false if the descriptor is impossible.
  */
 bool rdma_fabric_peer_find_pieces(const FabricPeer *peer, const uint8_t *list,
                                   uint32_t length,
                                   struct iovec pieces[FABRIC_MAX_PIECES]);
 
-/* How it calls up. It holds the lock for all but `lock` and `notified`. */
+/* Calls to the owner: with the lock, except `lock` and `notified`. */
 typedef struct FabricOps {
     void (*lock)(void *owner);
     void (*unlock)(void *owner);
@@ -57,11 +54,11 @@ typedef struct FabricOps {
     /* The peer lasts until remove_peer. Returns false for lack of memory. */
     bool (*add_peer)(void *owner, FabricPeer *peer);
     void (*remove_peer)(FabricPeer *peer);
-    /* It has written or read a ring that we had asked to hear of. */
+    /* The peer has written or read a ring, and we had asked to be woken. */
     void (*notified)(FabricPeer *peer);
     /* Takes all that a departing peer has left. False: ask again shortly. */
     bool (*drain)(FabricPeer *peer);
-    /* For a peer that copies once, as we do. */
+    /* The files of guest RAM, for a peer that copies once, as we do. */
     const FabricFiles *(*ram_to_share)(void *owner);
 
     void (*peer_refused)(void *owner, const char *reason);

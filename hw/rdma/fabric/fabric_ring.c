@@ -9,7 +9,7 @@
 #include "fabric_ring.h"
 
 #define CACHE_LINE_BYTES 64U
-/* A run may need a route before it. */
+/* A burst may need a route before it. */
 #define SLOTS_PER_BURST 2
 /* For the final ACKs of QPs that are being destroyed, which cannot wait. */
 #define SPARE_SLOTS 16
@@ -56,7 +56,7 @@ static FabricSlot *next_slot(const FabricWriter *writer)
     return rdma_fabric_slot(writer->memory, writer->produced);
 }
 
-/* Taking a cache line from the reader is slow, so that starts early. */
+/* Taking a cache line from the reader is slow, so the writer starts early. */
 static inline void prefetch_for_write(const void *address)
 {
 #ifdef __x86_64__
@@ -75,7 +75,7 @@ static inline void publish(FabricWriter *writer)
 
     writer->data_ends[produced % FABRIC_SLOTS] = writer->data_head;
     __atomic_store_n(&header->stamp, produced + 1, __ATOMIC_RELEASE);
-    /* The other lane may now name this slot as one that comes first. */
+    /* The other ring's bursts may now name this slot as coming first. */
     __atomic_store_n(&writer->produced, produced + 1, __ATOMIC_RELEASE);
     prefetch_for_write(&later->header);
     prefetch_for_write(later->payload);

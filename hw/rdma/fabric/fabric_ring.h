@@ -2,12 +2,9 @@
  * One direction of the same-host link: a ring in memory that two QEMUs share.
  *
  * A change to this layout needs a new version in fabric_connection.c. The other
- * end can write any of it at any time, so each end keeps its own indices, and
- * copies a header before use. Slots and bulk data are apart, so that no payload
- * can pass for a slot's stamp.
- *
- * The soft backend uses it. One thread at a time may write, and one read; any
- * may ask whether it is readable.
+ * end can write any of the memory at any time, so each end keeps its own
+ * indices, and copies a header before use. Slots and bulk data are apart, so
+ * that no payload can pass for a slot's stamp.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -25,31 +22,29 @@
 #define FABRIC_BURST_PACKETS (FABRIC_BURST_BYTES / 256)
 #define FABRIC_DATA_BYTES (8 * FABRIC_BURST_BYTES)
 #define FABRIC_OWN_CACHE_LINES __attribute__((aligned(RDMA_CACHE_LINES_BYTES)))
-/* A lent run takes this share of its length in the ring, to bound the loans. */
+/* A descriptor takes 1/8 of its burst's length, to bound the total. */
 #define FABRIC_ZERO_COPY_SHARE 8
 #define FABRIC_ZERO_COPY_MIN_BYTES (8U * 1024)
 #define FABRIC_MAX_PIECES 32
 
-/* No RoCE packet has this opcode. The slot holds the route of those after it.
- */
+/* No RoCE packet has this opcode. The slot holds the route of later bursts. */
 #define FABRIC_OPCODE_ROUTE 0xff
 #define FABRIC_SOLICITED 1
 #define FABRIC_ACK_REQUEST 2
-#define FABRIC_ZERO_COPY \
-    4 /* in place of the payload is a list of FabricPiece */
+#define FABRIC_ZERO_COPY 4 /* a list of FabricPiece replaces the payload */
 
-/* A run of packets with consecutive PSNs, as one packet that is longer. */
+/* A burst: packets with consecutive PSNs, as one longer packet. */
 typedef struct FabricHeader {
     uint32_t stamp; /* one more than the slots before it; written last */
     uint8_t opcode;
     uint8_t flags;
     uint8_t syndrome;
-    uint8_t revoked; /* set later: the lent bytes are no longer the run's */
+    uint8_t revoked; /* set later: the descriptor's bytes may have changed */
     uint32_t packets;
     uint32_t dest_qpn;
     uint32_t source_qpn;
     uint32_t psn;
-    /* In the bulk lane: how many slots of the express lane come first. */
+    /* In the bulk ring: how many slots of the priority ring come first. */
     uint32_t msn;
     uint32_t length;
     uint32_t data_offset; /* of a payload that is too long for the slot */
@@ -63,7 +58,7 @@ typedef struct FabricHeader {
 typedef struct FabricPiece {
     uint64_t offset;
     uint32_t length;
-    uint32_t file; /* of those that came with the writer's RAM */
+    uint32_t file; /* an index into the writer's files of RAM */
 } FabricPiece;
 
 typedef struct FabricRoute {
@@ -86,8 +81,7 @@ typedef struct FabricSlot {
 
 typedef struct FabricMemory {
     uint32_t consumed FABRIC_OWN_CACHE_LINES;
-    /* An end sets its own before it sleeps. The other clears it, and notifies.
-     */
+    /* An end sets its flag to sleep. The other clears it and notifies. */
     uint32_t reader_asleep FABRIC_OWN_CACHE_LINES;
     uint32_t writer_asleep FABRIC_OWN_CACHE_LINES;
     /* How many of the writer's files of RAM the reader has mapped. */
@@ -120,9 +114,9 @@ typedef struct FabricReader {
     uint8_t apart[RDMA_CACHE_LINES_BYTES];
 } FabricReader;
 
-/* For a run of any length; or with `ack`, for one that has no payload. */
+/* For a burst of any length; or with `ack`, for one that has no payload. */
 bool rdma_fabric_has_room(FabricWriter *writer, bool ack);
-/* Begins a run, which need not follow. Returns where its payload goes. */
+/* Begins a burst, which may be abandoned. Returns where its payload goes. */
 uint8_t *rdma_fabric_open(FabricWriter *writer, const RdmaRoute *route,
                           uint32_t length);
 /* Sets the header's stamp and data_offset. The rest is in place already. */
@@ -133,17 +127,10 @@ static inline FabricSlot *rdma_fabric_slot(FabricMemory *memory, uint32_t index)
     return &memory->slots[index % FABRIC_SLOTS];
 }
 
-/* The reader watches its cache line, so fill it in one go. */
+/* The reader polls the header's cache line, so fill it in one go. */
 static inline FabricHeader *rdma_fabric_next_header(const FabricWriter *writer)
 {
     return &rdma_fabric_slot(writer->memory, writer->produced)->header;
-}
-
-/* Whether the reader has passed this many slots. */
-static inline bool rdma_fabric_has_consumed(const uint32_t *consumed,
-                                            uint32_t count)
-{
-    return (int32_t)(__atomic_load_n(consumed, __ATOMIC_ACQUIRE) - count) >= 0;
 }
 
 static inline bool rdma_fabric_is_readable(const FabricReader *reader)
@@ -158,8 +145,8 @@ static inline bool rdma_fabric_is_readable(const FabricReader *reader)
 }
 
 /*
- * Copies and checks the next run's header. Returns its payload, which is in the
- * ring until it is passed and released; or NULL if there is no run.
+ * Copies and checks the next burst's header. Returns its payload, which is in
+ * the ring until it is consumed and released; or NULL if there is no burst.
  */
 const uint8_t *rdma_fabric_peek(FabricReader *reader, FabricHeader *header);
 

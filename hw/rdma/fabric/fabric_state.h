@@ -29,7 +29,7 @@ typedef struct Fabric {
 
     /* Under the device's lock. */
     bool wanted;
-    bool left; /* it left since the last rdma_fabric_reap */
+    bool left; /* since the engine last reaped */
     bool bound; /* the directory has our socket */
     uint8_t mac[RDMA_MAC_BYTES];
 
@@ -37,11 +37,11 @@ typedef struct Fabric {
     uint8_t group_mac[RDMA_MAC_BYTES];
     GQueue invitations; /* of sockets */
 
-    /* The callbacks' own. */
+    /* Only the engine's callbacks use these. */
     GQueue connections; /* of FabricPeer */
     RdmaWatch listener;
     RdmaWatch retry;
-    bool joined; /* or tried to; from then on it retries */
+    bool joined; /* or has tried to, and now retries */
     bool retrying;
     unsigned failed_joins;
 } Fabric;

@@ -1,7 +1,12 @@
 /*
  * Ethernet frames on a descriptor, many to a system call.
  *
- * One thread at a time may send, and one receive. It takes no lock.
+ * On a datagram socket, most of the time goes to the kernel's work for each
+ * datagram. So UDP passes the kernel batches of equal length, which it cuts and
+ * joins (GSO and GRO).
+ *
+ * The soft backend and the server's switch call it. One thread at a time may
+ * send, and one receive. It takes no lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -26,7 +31,7 @@
 #define LAST_SEND_US 100000
 
 #define JOINED_PER_CALL 4
-/* More than a device can have sent, which bounds the time that others take. */
+/* Covers all that a device can have sent, and bounds the time of a flood. */
 #define MOST_CALLS_TO_DRAIN 512
 
 /* The kernel's limits. */
@@ -58,7 +63,7 @@ static void init_datagrams(RdmaSocket *socket)
 {
     int fd = socket->config.fd, bytes;
 
-    /* A kernel that can join them can cut them. */
+    /* A kernel that can join datagrams can also cut them. */
     socket->joins_udp = join_udp(fd, true);
     socket->longest_segment = socket->joins_udp ? MOST_UDP_BYTES : 0;
     if (socket->joins_udp &&
@@ -70,7 +75,7 @@ static void init_datagrams(RdmaSocket *socket)
     }
 }
 
-/* Returns how many of the next frames there are, up to that many. */
+/* Finds the next unsent frames, at most `most`. Returns how many. */
 static size_t find_frames(const RdmaSocket *socket, struct iovec *frames,
                           size_t most)
 {
@@ -84,7 +89,7 @@ static size_t find_frames(const RdmaSocket *socket, struct iovec *frames,
     return count;
 }
 
-/* What that many of the next frames take in the queue. */
+/* The bytes that the next `count` frames take in the queue. */
 static size_t queue_bytes(const RdmaSocket *socket, size_t count)
 {
     size_t bytes = 0;
@@ -105,7 +110,7 @@ static struct msghdr to_peer(RdmaSocketConfig *config, struct iovec *frames,
                             .msg_iovlen = count };
 }
 
-/* Returns how many make a run: all of one length, but for a shorter last. */
+/* How many frames can go as one GSO send: of one length, but a shorter last. */
 static size_t count_segments(const struct iovec *frames, size_t count)
 {
     size_t len = frames->iov_len, taken = 1;
@@ -118,7 +123,7 @@ static size_t count_segments(const struct iovec *frames, size_t count)
     return taken;
 }
 
-/* Returns false if the route cannot take them like this. */
+/* Returns false if the route cannot take the frames as segments. */
 static bool send_segments(RdmaSocket *socket, struct iovec *frames,
                           size_t count, size_t *done)
 {
@@ -219,7 +224,7 @@ static bool receive_datagrams(RdmaSocket *socket, RdmaFrameHandler *handle,
 
 bool rdma_socket_init(RdmaSocket *socket, const RdmaSocketConfig *config)
 {
-    /* Once malloc has freed so large a block, it keeps twice that per arena. */
+    /* Not malloc: after freeing such a block, it keeps twice that per arena. */
     uint8_t *memory =
         mmap(NULL, OUTPUT_BYTES + INPUT_BYTES, PROT_READ | PROT_WRITE,
              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -301,7 +306,7 @@ void rdma_socket_extend(RdmaSocket *socket, size_t more)
     socket->queued += more;
 }
 
-/* Each of these two returns the bytes that it is done with. */
+/* These two return how many bytes of the queue are sent, or lost. */
 static size_t send_stream(const RdmaSocket *socket)
 {
     ssize_t sent = send(socket->config.fd, socket->output + socket->sent,

@@ -23,7 +23,7 @@ typedef struct RdmaSocketConfig {
         RDMA_SOCKET_STREAM, /* each frame follows its 32-bit length */
         RDMA_SOCKET_DATAGRAM,
     } kind;
-    int fd; /* stays its owner's. A tap's does not block */
+    int fd; /* the owner closes it. A tap's must not block */
     uint32_t header_bytes; /* of a tap's virtio-net header */
     bool takes_gso; /* a tap with UDP segmentation offload */
     struct sockaddr_storage peer;
@@ -35,13 +35,13 @@ typedef struct RdmaSocket {
 
     /* For datagrams. */
     bool joins_udp;
-    uint32_t longest_segment; /* that the kernel cuts from a run */
+    uint32_t longest_segment; /* that the kernel will cut from one send */
 
     /* Frames as on a stream, whatever the kind. */
     uint8_t *output;
     size_t sent;
     size_t queued;
-    size_t last; /* where the newest starts */
+    size_t last; /* where the newest frame starts */
 
     uint8_t *input;
     size_t unread; /* the start of a stream's next frame */
@@ -60,8 +60,7 @@ static inline size_t rdma_socket_unsent(const RdmaSocket *socket)
 /* Room for the next frame of any length, or NULL if too much is unsent. */
 uint8_t *rdma_socket_next_frame(RdmaSocket *socket);
 void rdma_socket_queue(RdmaSocket *socket, size_t len);
-/* The newest frame, with its virtio-net header. Nothing may be sent meanwhile.
- */
+/* The newest frame, with its virtio-net header, until the next flush. */
 uint8_t *rdma_socket_last_frame(const RdmaSocket *socket, size_t *len);
 void rdma_socket_extend(RdmaSocket *socket, size_t more);
 /* Sends what the descriptor will take. An error loses frames, as on a wire. */
@@ -73,8 +72,10 @@ typedef void RdmaFrameHandler(void *opaque, uint8_t *frame, size_t len);
 /* Handles some of what has come. Returns false once the other end has gone. */
 bool rdma_socket_receive(RdmaSocket *socket, RdmaFrameHandler *handle,
                          void *opaque);
-/* Before it is destroyed. Handles the joined UDP datagrams that wait, which the
- * descriptor's owner could not split. */
+/*
+ * Call before destroying the socket. Handles the joined UDP datagrams that
+ * wait, which the descriptor's owner could not split.
+ */
 void rdma_socket_drain(RdmaSocket *socket, RdmaFrameHandler *handle,
                        void *opaque);
 

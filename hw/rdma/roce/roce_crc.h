@@ -1,7 +1,5 @@
 /*
- * The CRC-32 under the ICRC, alone or in one pass with a copy.
- *
- * roce_icrc.c calls it. It has no state, and takes no lock.
+ * The CRC-32 under the ICRC, with ISA-L or else zlib.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -13,7 +11,7 @@
 
 /* As zlib's crc32. */
 uint32_t roce_crc(uint32_t crc, const uint8_t *data, size_t len);
-/* Of what arrives at `to`, even if a guest changes the source meanwhile. */
+/* The CRC is of what arrives at `to`, even if a guest changes the source. */
 uint32_t roce_crc_copy(uint32_t crc, uint8_t *to, const uint8_t *from,
                        size_t len);
 

@@ -81,7 +81,7 @@ static RoceSighting addresses_of_ipv6(const uint8_t *ip, size_t len,
     }
     memcpy(icmp[0] == NEIGHBOUR_SOLICITATION ? neighbour : own, icmp + 8,
            sizeof(*own));
-    /* It checks that a new address of its own is free. */
+    /* Duplicate address detection: the target is the sender's new address. */
     if (!rdma_gid_is_unicast(own)) {
         *own = *neighbour;
     }

@@ -2,8 +2,6 @@
  * The Ethernet header and its VLAN tags, and what a frame says of the interface
  * that sent it.
  *
- * The soft backend and this folder call it. It has no state, and takes no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef ROCE_ETHERNET_H
@@ -21,17 +19,16 @@
 #define ROCE_TAG_PRIORITY_SHIFT 13
 #define ROCE_TAG_PRIORITY (7U << ROCE_TAG_PRIORITY_SHIFT)
 
-/* An Ethernet interface: the NIC's own, or a VLAN, macvlan or bridge over it.
- */
+/* The NIC's own interface, or a VLAN, macvlan or bridge over it. */
 typedef struct RoceInterface {
     uint8_t mac[RDMA_MAC_BYTES];
     uint8_t tag_count;
     uint32_t tags[ROCE_MAX_TAGS]; /* as on the wire, outermost first */
 } RoceInterface;
 
-/* Past the tags, so that the EtherType is just before it. 0 if it has none. */
+/* Where the network header starts, past any tags; 0 if the frame has none. */
 size_t roce_network_offset(const uint8_t *frame, size_t len);
-/* For a frame that has that offset. A tag of VLAN 0 only gives a priority. */
+/* `offset` is the network header's. A tag of VLAN 0 only gives a priority. */
 RoceInterface roce_sender_of(const uint8_t *frame, size_t offset);
 bool roce_is_vlan_tag(uint32_t tag);
 bool roce_same_vlan(const RoceInterface *a, const RoceInterface *b);
@@ -42,7 +39,7 @@ typedef enum RoceSighting {
     ROCE_ANNOUNCED, /* ARP, or neighbour discovery */
 } RoceSighting;
 
-/* An address of the sender's, and the one that it speaks to. */
+/* Finds the sender's address, and the address that the frame is for. */
 RoceSighting roce_addresses_of(const uint8_t *frame, size_t len, size_t offset,
                                RdmaGid *own, RdmaGid *neighbour);
 

@@ -1,7 +1,5 @@
 /*
- * The steps of the ICRC, for segments, which have no headers of their own.
- *
- * roce_offload.c calls it. It has no state, and takes no lock.
+ * RoCEv2's invariant CRC (IBA A17.3.3).
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -17,7 +15,7 @@
 /* In place of InfiniBand's local route header. */
 #define ROCE_PSEUDO_HEADER_BYTES 8
 
-/* What the ICRC covers before the BTH, with room for that. */
+/* What the ICRC covers before the BTH, with room for the BTH. */
 typedef struct RoceMaskedHeaders {
     uint8_t bytes[ROCE_PSEUDO_HEADER_BYTES + ROCE_IPV6_BYTES + ROCE_UDP_BYTES +
                   ROCE_BTH_BYTES];
@@ -25,7 +23,7 @@ typedef struct RoceMaskedHeaders {
 } RoceMaskedHeaders;
 
 void roce_mask_headers(RoceMaskedHeaders *masked, const uint8_t *ip);
-/* As roce_fill_frame. */
+/* As roce_fill_frame, for a segment, which has no headers of its own. */
 void roce_fill_after(RoceMaskedHeaders *masked, const uint8_t *bth,
                      uint8_t *payload, RdmaReader from, size_t len);
 /* The ICRC of the len bytes from an IP header up to the ICRC itself. */

@@ -1,9 +1,10 @@
 /*
- * UDP super-packets, as a tap takes and gives them: one set of headers up to
+ * UDP GSO frames, as a tap takes and gives them: one set of headers up to
  * UDP's, and then the payloads of several datagrams. All are of one size, but
  * for the last, and each has the next IPv4 identification.
  *
- * The soft backend calls it. It has no state, and takes no lock.
+ * The soft backend and the server's switch call it. It has no state, and takes
+ * no lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,9 +1,7 @@
 /*
- * UDP super-packets, as a tap takes and gives them: one set of headers up to
+ * UDP GSO frames, as a tap takes and gives them: one set of headers up to
  * UDP's, and then the payloads of several datagrams. All are of one size, but
  * for the last, and each has the next IPv4 identification.
- *
- * The soft backend calls it. It has no state, and takes no lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -16,7 +14,7 @@
 #define ROCE_MAX_SEGMENTS 64U
 #define ROCE_MAX_GSO_BYTES 65535U
 
-/* Each function takes a packet that starts with this, or with a longer one. */
+/* Each function's packet starts with a virtio-net header of at least this. */
 #define ROCE_VIRTIO_HEADER_BYTES 10
 
 /*
@@ -26,8 +24,7 @@
 void roce_encode_segment(RoceMaskedHeaders *first, uint32_t index,
                          const RocePacket *pkt, uint8_t *payload,
                          RdmaReader from);
-/* Makes the headers of a frame cover the segments that have been put after it.
- */
+/* Makes a frame's headers cover the segments that have been put after it. */
 void roce_seal_gso_frame(uint8_t *packet, size_t header_bytes, size_t len,
                          uint32_t segment_bytes);
 
@@ -43,12 +40,12 @@ typedef struct RoceSegments {
 } RoceSegments;
 
 bool roce_is_gso_frame(const uint8_t *packet);
-/* Returns false if it is malformed. */
+/* Returns false if the frame is malformed. */
 bool roce_open_gso_frame(RoceSegments *segments, uint8_t *packet,
                          size_t header_bytes, size_t len);
 /* Makes the next packet in place, over the last one. NULL at the end. */
 uint8_t *roce_next_segment(RoceSegments *segments, size_t *len);
-/* Of a packet that is no super-packet, if its sender has left that undone. */
+/* Finishes a checksum that the sender has offloaded, unless in a GSO frame. */
 void roce_finish_checksum(uint8_t *packet, size_t header_bytes, size_t len);
 
 #endif

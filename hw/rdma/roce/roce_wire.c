@@ -161,7 +161,7 @@ bool roce_recognise(const uint8_t *frame, size_t len, RocePacket *pkt)
         *pkt = (RocePacket){ .ip_header = ip };
         memcpy(&pkt->sgid, ip + 8, sizeof(pkt->sgid));
         memcpy(&pkt->dgid, ip + 24, sizeof(pkt->dgid));
-        /* These would pass for IPv4 further on. */
+        /* Later code would mistake IPv4-mapped addresses for IPv4. */
         return !rdma_gid_is_ipv4(&pkt->sgid) && !rdma_gid_is_ipv4(&pkt->dgid);
     }
     return false;
@@ -340,11 +340,6 @@ size_t roce_udp_payload_bytes(const RocePacket *pkt)
            ROCE_ICRC_BYTES;
 }
 
-static size_t udp_total_bytes(const RocePacket *pkt)
-{
-    return ROCE_UDP_BYTES + roce_udp_payload_bytes(pkt);
-}
-
 size_t roce_header_bytes(const RocePacket *pkt, const RdmaRoute *route,
                          const RoceInterface *from)
 {
@@ -358,7 +353,7 @@ void roce_encode_ip(const RocePacket *pkt, const RdmaRoute *route,
                     uint8_t *header)
 {
     (rdma_gid_is_ipv4(&route->dgid) ? encode_ipv4 : encode_ipv6)(
-        &header, route, udp_total_bytes(pkt));
+        &header, route, ROCE_UDP_BYTES + roce_udp_payload_bytes(pkt));
 }
 
 uint8_t *roce_encode(RocePacket *pkt, const RdmaRoute *route,
@@ -366,7 +361,7 @@ uint8_t *roce_encode(RocePacket *pkt, const RdmaRoute *route,
 {
     uint8_t opcode = roce_opcode_of(pkt);
     bool ipv4 = rdma_gid_is_ipv4(&route->dgid);
-    size_t udp_bytes = udp_total_bytes(pkt);
+    size_t udp_bytes = ROCE_UDP_BYTES + roce_udp_payload_bytes(pkt);
     uint8_t *frame = payload - roce_header_bytes(pkt, route, from);
     uint8_t *at = frame;
 

@@ -1,8 +1,6 @@
 /*
  * Encoding and decoding RoCEv2 packets (IBA chapter 9 and annex A17).
  *
- * Both backends call it. It has no state, and takes no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef ROCE_WIRE_H
@@ -89,7 +87,7 @@ typedef struct RocePacket {
 
     RdmaReader payload;
     uint32_t length;
-    /* Off the wire, a run of full packets can go as one that is longer. */
+    /* Off the wire, a burst of full packets can go as one longer packet. */
     uint32_t packets;
 
     RdmaGid sgid;
@@ -105,12 +103,12 @@ typedef enum RoceVerdict {
 
 uint8_t roce_opcode_of(const RocePacket *pkt);
 void roce_set_opcode(RocePacket *pkt, uint8_t opcode);
-/* Drops a run's first packets. Returns false if it has not that many more. */
+/* Drops a burst's first packets. Returns false unless some would remain. */
 bool roce_skip_packets(RocePacket *pkt, uint64_t count, uint32_t mtu);
 
-/* Keeps only its first packets, of at most that many bytes but at least one. */
+/* Keeps a burst's first packets: at most `bytes`, but at least one packet. */
 void roce_cut_burst(RocePacket *pkt, uint32_t bytes);
-/* The path MTU that a run of several packets must have. */
+/* The path MTU that a burst of several packets must have. */
 uint32_t roce_burst_mtu(const RocePacket *pkt);
 
 /* Whether a frame is RoCEv2's. If so, clears pkt and sets its addresses. */
@@ -125,10 +123,10 @@ RoceVerdict roce_decode(const uint8_t *frame, size_t len, RocePacket *pkt);
  */
 uint8_t *roce_encode(RocePacket *pkt, const RdmaRoute *route,
                      const RoceInterface *from, uint8_t *payload, size_t *len);
-/* What that puts before the payload. */
+/* The bytes that roce_encode puts before the payload. */
 size_t roce_header_bytes(const RocePacket *pkt, const RdmaRoute *route,
                          const RoceInterface *from);
-/* The part of that from the BTH on. */
+/* The bytes from the BTH to the payload. */
 size_t roce_transport_bytes(const RocePacket *pkt);
 /* From the BTH to the end of the ICRC. */
 size_t roce_udp_payload_bytes(const RocePacket *pkt);

@@ -11,10 +11,8 @@
 
 #include "hw/rdma/core/engine/rdma_engine.h"
 #include "hw/rdma/core/rdma_budget.h"
-#include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_port.h"
-#include "hw/rdma/fabric/fabric.h"
 #include "hw/rdma/soft/eth/eth_netdev.h"
 #include "hw/rdma/soft/eth/eth_socket.h"
 #include "hw/rdma/soft/rc/rc_causes.h"
@@ -68,7 +66,7 @@ static void soft_destroy(RdmaBackend *backend)
     g_free(soft);
 }
 
-/* Counts on through resets, so that old packets find no new QP. */
+/* Numbers count on through resets, so that old packets find no new QP. */
 static uint32_t next_qpn(SoftBackend *soft)
 {
     do {
@@ -106,7 +104,7 @@ static void init_transport(SoftQp *sqp)
     rdma_timer_init(&sqp->kept_timer, lock, rdma_soft_kept_timer_expired, sqp);
 }
 
-/* A sender that still waits somewhere will turn out to have nothing. */
+/* A sender that is still queued stays there, and will find nothing to send. */
 static void reset_transport(SoftQp *sqp)
 {
     sqp->link = &rdma_soft_of(sqp->qp->dev)->loopback;
@@ -151,7 +149,7 @@ static int soft_modify_qp(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
         rdma_soft_follow_port(&soft->shm);
         rdma_soft_set_link(sqp, rdma_soft_link_to(soft, &attr->route));
     } else if (qp->type != RDMA_QP_RC) {
-        /* From before a reset, it may still wait for a link that is full. */
+        /* The sender may still wait for a full link, from before a reset. */
         rdma_soft_set_link(sqp, &soft->loopback);
     }
     if (mask & RDMA_ATTR_RQ_PSN) {
@@ -202,7 +200,7 @@ static void soft_kicked(RdmaBackend *backend)
     }
 }
 
-/* The host's netdev is the one link that `serve` leaves out. */
+/* Serves the host's netdev, which is the one link that `serve` leaves out. */
 static void soft_run(RdmaBackend *backend)
 {
     SoftBackend *soft = to_soft(backend);

@@ -2,9 +2,6 @@
  * The soft backend, a RoCEv2 transport: its constructor and table of
  * operations.
  *
- * A host calls the constructor without a lock, and the core calls the
- * operations with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SOFT_BACKEND_H
@@ -14,9 +11,8 @@
 #include "hw/rdma/fabric/fabric_config.h"
 
 /*
- * The same-host link needs a host that gives the device an engine. Only with
- * that link can this fail; it then sets *error to a message that the caller
- * frees.
+ * The same-host link needs a host that gives the device an engine. Only that
+ * link can make this fail, with a message in *error that the caller frees.
  */
 RdmaBackend *rdma_soft_new(RdmaFabricConfig fabric, char **error);
 

@@ -47,7 +47,7 @@ RDMA_APART RDMA_FLATTEN bool rdma_soft_next_datagram(SoftQp *sqp,
         if (rdma_soft_has_stalled_for(out->link, SOFT_DATAGRAM_LIFETIME_NS)) {
             rdma_soft_note(sqp, RDMA_STAT_tx_drop_link_stalled, 0);
             rdma_qp_complete_send(qp, RDMA_STATUS_OK);
-            /* The next may be for another link. */
+            /* The next datagram may be for another link. */
             out->link = &rdma_soft_of(sqp->qp->dev)->loopback;
         } else {
             req->current = wr;
@@ -64,8 +64,11 @@ RDMA_APART RDMA_FLATTEN bool rdma_soft_next_datagram(SoftQp *sqp,
     return true;
 }
 
-void rdma_soft_receive_datagram(SoftQp *sqp, const RocePacket *pkt)
+RDMA_APART RDMA_FLATTEN void rdma_soft_receive_datagram(SoftQp *sqp,
+                                                        const RocePacket *pkt,
+                                                        const RdmaRoute *route)
 {
+    uint8_t ip_header[ROCE_IPV6_BYTES];
     RdmaCompletion wc = {
         .length = pkt->length,
         .imm_inv = pkt->imm_inv,
@@ -75,6 +78,13 @@ void rdma_soft_receive_datagram(SoftQp *sqp, const RocePacket *pkt)
         .solicited = pkt->solicited,
     };
 
+    /* The guest gets an IP header even if the datagram came in no frame. */
+    if (route) {
+        RdmaRoute unmarked = *route;
+
+        unmarked.traffic_class = rdma_route_dscp_bits(route);
+        roce_encode_ip(pkt, &unmarked, ip_header);
+    }
     if (pkt->length > RDMA_MAX_MTU) {
         rdma_soft_note(sqp, RDMA_STAT_rx_drop_malformed, pkt->length);
     } else if (pkt->qkey != sqp->qp->attr.qkey) {
@@ -88,7 +98,8 @@ void rdma_soft_receive_datagram(SoftQp *sqp, const RocePacket *pkt)
             rdma_injection_receive(sqp->qp, RDMA_OP_RECV, &pkt->sgid,
                                    pkt->length);
         }
-        rdma_datagram_receive(sqp->qp, pkt->ip_header, pkt->payload, wc);
+        rdma_datagram_receive(sqp->qp, route ? ip_header : pkt->ip_header,
+                              pkt->payload, wc);
     }
 }
 

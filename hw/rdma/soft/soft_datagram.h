@@ -1,9 +1,6 @@
 /*
  * Unreliable datagrams, QP1's included (IBA 9.8.3).
  *
- * The scheduler and soft_deliver.c call it, with the device lock and, if that
- * is shared, the QP's.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SOFT_DATAGRAM_H
@@ -12,7 +9,8 @@
 #include "hw/rdma/soft/rc/rc_qp.h"
 
 bool rdma_soft_next_datagram(SoftQp *sqp, SoftOutput *out);
-void rdma_soft_receive_datagram(SoftQp *sqp, const RocePacket *pkt);
+void rdma_soft_receive_datagram(SoftQp *sqp, const RocePacket *pkt,
+                                const RdmaRoute *route);
 void rdma_soft_datagram_timer_expired(void *opaque);
 
 #endif

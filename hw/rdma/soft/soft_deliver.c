@@ -1,13 +1,13 @@
 /*
  * Checking a received packet, and handing it to its QP (IBA 9.6.1).
  *
- * Each link calls it, with the device lock, which may be shared.
+ * soft_receive.c and soft_faults.c call it, with the device lock and, if that
+ * is shared, the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "soft_deliver.h"
 
-#include "hw/rdma/core/rdma_qp.h"
 #include "hw/rdma/diag/rdma_causes.h"
 #include "hw/rdma/soft/link/link_causes.h"
 #include "hw/rdma/soft/rc/rc_completer.h"
@@ -57,22 +57,6 @@ static void deliver_connected(SoftQp *sqp, RocePacket *pkt)
     }
 }
 
-static RDMA_APART RDMA_FLATTEN void
-deliver_datagram(SoftQp *sqp, RocePacket *pkt, const RdmaRoute *route)
-{
-    uint8_t ip_header[ROCE_IPV6_BYTES];
-
-    if (route) {
-        RdmaRoute unmarked = *route;
-
-        unmarked.traffic_class = rdma_route_dscp_bits(route);
-        roce_encode_ip(pkt, &unmarked, ip_header);
-        pkt->ip_header = ip_header;
-    }
-    rdma_soft_receive_datagram(sqp, pkt);
-    pkt->ip_header = NULL;
-}
-
 /* The checks of IBA 9.6.1; a packet that fails one is dropped in silence. */
 void rdma_soft_check_and_deliver(RdmaQp *qp, RocePacket *pkt,
                                  const RdmaRoute *route)
@@ -90,7 +74,7 @@ void rdma_soft_check_and_deliver(RdmaQp *qp, RocePacket *pkt,
                (roce_opcode_is_rc(pkt->opcode) || pkt->kind == ROCE_CNP)) {
         deliver_connected(qp->backend, pkt);
     } else if (qp->type != RDMA_QP_RC && pkt->kind == ROCE_DATAGRAM) {
-        deliver_datagram(qp->backend, pkt, route);
+        rdma_soft_receive_datagram(qp->backend, pkt, route);
     } else {
         rdma_soft_note(qp->backend, RDMA_STAT_rx_drop_opcode, pkt->opcode);
         rdma_soft_note_refusal(qp, pkt, RDMA_STATUS_RETRY_EXCEEDED,

@@ -1,8 +1,11 @@
 /*
- * What rules do to packets, on any link.
+ * What fault rules do to packets, on any link.
  *
- * The scheduler, delivery and a timer call it, with the device lock and, if
- * that is shared, the QP's.
+ * A packet that is kept for later belongs to its QP. An outgoing one leaves
+ * with the QP's replies.
+ *
+ * The scheduler, soft_receive.c and a timer call it, with the device lock and,
+ * if that is shared, the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -15,14 +18,14 @@
 #include "soft_deliver.h"
 #include "soft_route.h"
 
-/* For all QPs. Past it a packet is lost instead. */
+/* For all QPs together. Further packets are lost instead. */
 #define MOST_KEPT 4096
 #define IPV4_VERSION 4
 
 typedef struct KeptPacket {
     int64_t until;
     RdmaDirection direction;
-    bool awaits_another; /* which then overtakes it */
+    bool awaits_another; /* reordered: kept until another packet passes */
     bool has_route;
     RdmaRoute route;
     RocePacket pkt;
@@ -80,7 +83,7 @@ static void free_kept(SoftQp *sqp, KeptPacket *kept)
     g_free(kept);
 }
 
-/* Those that are due together keep their order. */
+/* Packets that are due together keep their order. */
 static void insert(SoftQp *sqp, KeptPacket *kept)
 {
     GList *before = sqp->kept.tail;
@@ -127,7 +130,7 @@ static void keep(SoftQp *sqp, const RocePacket *pkt, RdmaReader payload,
     insert(sqp, kept);
 }
 
-/* A packet has passed. */
+/* A packet has passed, so the reordered packets before it are now due. */
 static void overtake(SoftQp *sqp, RdmaDirection direction)
 {
     GList *link = sqp->kept.head;
@@ -179,7 +182,7 @@ static void deliver_one(SoftQp *sqp, RocePacket *pkt, const RdmaRoute *route)
     }
 }
 
-/* Rules count packets, so a run is taken apart. */
+/* Rules count packets, so this takes a burst apart. */
 RDMA_COLD void rdma_soft_deliver_with_faults(SoftQp *sqp, RocePacket *pkt,
                                              const RdmaRoute *route)
 {
@@ -208,7 +211,7 @@ RDMA_COLD bool rdma_soft_intercept(SoftQp *sqp, SoftOutput *out)
     rule = fire(sqp, pkt, payload, &out->route->dgid, RDMA_OUTGOING);
     out->corrupt = rule && rule->fault == RDMA_FAULT_CORRUPT;
     out->marked = rule && rule->fault == RDMA_FAULT_ECN;
-    /* Memory has no ICRC and no marks, so their effects stand in. */
+    /* Shared memory has no ICRC and no ECN marks, so imitate their effects. */
     if (out->marked && !on_netdev) {
         rdma_soft_receive_cnp(sqp);
     }

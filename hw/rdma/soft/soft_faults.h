@@ -1,11 +1,5 @@
 /*
- * What rules do to packets, on any link.
- *
- * A packet that is kept for later belongs to its QP. One that is to go out
- * leaves by the QP's sender of replies.
- *
- * The scheduler, delivery and a timer call it, with the device lock and, if
- * that is shared, the QP's.
+ * What fault rules do to packets, on any link.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -17,11 +11,9 @@
 /* In place of rdma_soft_check_and_deliver. */
 void rdma_soft_deliver_with_faults(SoftQp *sqp, RocePacket *pkt,
                                    const RdmaRoute *route);
-/* For a packet that is ready. Returns false if it is still to be transmitted.
- */
+/* For a packet that is ready. Returns false if the caller is to commit it. */
 bool rdma_soft_intercept(SoftQp *sqp, SoftOutput *out);
-/* Returns false if none is due. Otherwise it has gone, or out->blocked is set.
- */
+/* Sends a kept packet, or sets out->blocked. Returns false if none is due. */
 bool rdma_soft_send_kept(SoftQp *sqp, SoftOutput *out);
 
 void rdma_soft_kept_timer_expired(void *opaque);

@@ -1,5 +1,6 @@
 /*
- * The link to the guest's own addresses.
+ * The link to the guest's own addresses. Committing a packet delivers it, so
+ * this link stands above the protocol, unlike the others.
  *
  * A process's connection copies its payload once, from the sender's pages to
  * the receiver's.
@@ -12,7 +13,6 @@
 #include "soft_loopback.h"
 
 #include "hw/rdma/core/engine/rdma_engine.h"
-#include "hw/rdma/core/rdma_device.h"
 #include "soft_receive.h"
 
 static bool loopback_has_room(SoftLink *link G_GNUC_UNUSED)
@@ -20,7 +20,7 @@ static bool loopback_has_room(SoftLink *link G_GNUC_UNUSED)
     return true;
 }
 
-/* Of two QPs that send to each other at once, only the lower may wait. */
+/* Two QPs may send to each other at once. Only the lower waits for the lock. */
 static bool lock_receiver(SoftOutput *out, RdmaQp *sender, RdmaQp *receiver)
 {
     if (!receiver || receiver == sender || receiver == out->round->sending) {
@@ -42,7 +42,7 @@ static RDMA_FLATTEN bool loopback_reserve(SoftLink *link, SoftOutput *out)
                        rdma_qp_find(link->dev, out->pkt.dest_qpn))) {
         return false;
     }
-    /* A datagram's buffer is the guest's again before it arrives. */
+    /* Copy a datagram: its send completes before it is delivered. */
     if (out->pkt.kind == ROCE_DATAGRAM ||
         !rdma_soft_may_read_late(out->sender->qp)) {
         out->sink.at = out->round->frame;

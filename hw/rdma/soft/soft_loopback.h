@@ -1,8 +1,6 @@
 /*
- * The link to the guest's own addresses.
- *
- * The scheduler calls it, with the device lock and, if that is shared, the
- * sending QP's.
+ * The link to the guest's own addresses. Committing a packet delivers it, so
+ * this link stands above the protocol, unlike the others.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -5,14 +5,13 @@
  * is about to run out of retries: NFS allows no RNR retries, but waits seconds
  * for an ACK.
  *
- * eth_netdev.c calls it with the device lock, which may be shared, and
+ * soft_receive.c calls it with the device lock, which may be shared, and
  * soft_backend.c with that lock alone.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "soft_pause.h"
 
-#include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/soft/eth/eth_netdev.h"
 #include "hw/rdma/soft/rc/rc_retry.h"
 #include "hw/rdma/soft/rc/rc_wake.h"
@@ -74,18 +73,6 @@ static void send_rnr_nak(SoftQp *sqp, uint32_t psn)
     }
 }
 
-static void receive_request(SoftQp *sqp, const RocePacket *pkt)
-{
-    SoftResponder *resp = &sqp->responder;
-    uint64_t sequence = roce_unwrap_psn(pkt->psn, resp->expected);
-
-    if (peer_retries_run_low(&resp->paused_retries, sequence) &&
-        !resp->failing && sequence <= resp->expected &&
-        !is_partly_answered(resp, sequence)) {
-        send_rnr_nak(sqp, pkt->psn);
-    }
-}
-
 RDMA_COLD void rdma_soft_receive_while_paused(RdmaDevice *dev,
                                               const RocePacket *pkt)
 {
@@ -97,14 +84,21 @@ RDMA_COLD void rdma_soft_receive_while_paused(RdmaDevice *dev,
     }
     rdma_lock(&qp->lock);
     if (rdma_qp_can_receive(qp) && rdma_soft_is_from_peer(qp, pkt)) {
-        receive_request(qp->backend, pkt);
+        SoftResponder *resp = &((SoftQp *)qp->backend)->responder;
+        uint64_t sequence = roce_unwrap_psn(pkt->psn, resp->expected);
+
+        if (peer_retries_run_low(&resp->paused_retries, sequence) &&
+            !resp->failing && sequence <= resp->expected &&
+            !is_partly_answered(resp, sequence)) {
+            send_rnr_nak(qp->backend, pkt->psn);
+        }
     }
     rdma_unlock(&qp->lock);
 }
 
 /*
- * Packets were lost in both directions. The NAK has the peer send its own again
- * without waiting for its timer, and shows the switches where we are.
+ * Packets were lost in both directions. The NAK makes the peer retransmit
+ * without waiting for its timer, and shows the switches where this VM is.
  */
 static void restart_connection(SoftQp *sqp)
 {

@@ -1,5 +1,6 @@
 /*
- * The one way up from every link: finds a received packet's QP, and locks it.
+ * The one way up from every link: takes a link's packets, and delivers each
+ * with its QP's lock.
  *
  * soft_serve.c, loopback and the host call it, with the device lock, which may
  * be shared.
@@ -143,7 +144,7 @@ static bool receive(RdmaBackend *backend, uint8_t *packet, size_t header_bytes,
                                 len - header_bytes)) {
         return true;
     }
-    /* The NIC may not have asked for the offload that leaves this undone. */
+    /* The guest's NIC may not have asked for checksum offload. */
     if (header_bytes) {
         roce_finish_checksum(packet, header_bytes, len);
     }

@@ -1,8 +1,6 @@
 /*
- * The one way up from every link: finds a received packet's QP, and locks it.
- *
- * soft_serve.c, loopback and the host call it, with the device lock, which may
- * be shared.
+ * The one way up from every link: takes a link's packets, and delivers each
+ * with its QP's lock.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -13,7 +13,7 @@
 #include "hw/rdma/soft/rc/rc_wake.h"
 #include "hw/rdma/soft/shm/shm_peers.h"
 
-/* A QP to its own address stays here, even while the guest has removed that. */
+/* A QP to its own address stays in loopback, even without the GID. */
 bool rdma_soft_is_loopback(SoftBackend *soft, const RdmaRoute *route)
 {
     return rdma_soft_has_mac(&soft->eth.interfaces, route->dmac) &&
@@ -21,7 +21,7 @@ bool rdma_soft_is_loopback(SoftBackend *soft, const RdmaRoute *route)
             rdma_port_has_gid(soft->base.dev, &route->dgid));
 }
 
-/* The same-host link knows a VM by one MAC, and no other may speak there. */
+/* Peers know a VM by its NIC's MAC, so its other MACs use the netdev. */
 SoftLink *rdma_soft_link_to(SoftBackend *soft, const RdmaRoute *route)
 {
     SoftLink *link;
@@ -30,10 +30,10 @@ SoftLink *rdma_soft_link_to(SoftBackend *soft, const RdmaRoute *route)
         return &soft->loopback;
     }
     link = rdma_soft_peer_link(&soft->shm, route->dmac);
-    return link && memcmp(rdma_soft_interface_for(&soft->eth.interfaces, route)
-                              .mac,
-                          rdma_port_link(soft->base.dev).mac,
-                          RDMA_MAC_BYTES) == 0 ?
+    return link && same_mac(
+                       rdma_soft_interface_for(&soft->eth.interfaces, route)
+                           .mac,
+                       rdma_port_link(soft->base.dev).mac) ?
                link :
                &soft->eth.link;
 }
@@ -65,7 +65,7 @@ void rdma_soft_choose_links(RdmaDevice *dev)
         SoftQp *sqp = qp->backend;
         SoftLink *link;
 
-        /* Each datagram finds its own link from here. */
+        /* Only a default: each datagram finds its own link. */
         if (qp->type != RDMA_QP_RC || !rdma_qp_can_receive(qp)) {
             rdma_soft_set_link(sqp, &soft->loopback);
             continue;

@@ -11,7 +11,6 @@
 #include "soft_saved.h"
 
 #include "hw/rdma/core/rdma_budget.h"
-#include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "hw/rdma/soft/rc/rc_path.h"
 #include "hw/rdma/util/rdma_state_stream.h"
@@ -28,7 +27,7 @@ static uint64_t serialize_psn(RdmaStateStream *stream, uint64_t sequence)
     return stream->saved ? sequence : roce_first_sequence(psn);
 }
 
-/* One that runs only for a stalled netdev stays behind with that. */
+/* A timer for a stalled netdev is not saved, since the stall is not. */
 static void serialize_timer(RdmaDevice *dev, RdmaTimer *timer, bool in_flight,
                             RdmaStateStream *stream)
 {
@@ -126,7 +125,7 @@ static void serialize_requester(SoftQp *sqp, RdmaStateStream *stream)
                               in_flight :
                               !req->rnr_waiting),
                      "window or timer");
-    /* Whatever was on its way has been lost. */
+    /* The packets that were in flight have been lost. */
     if (rdma_state_is_loading(stream)) {
         req->next = req->unacked;
         req->current = sqp->qp->oldest_send;
@@ -267,7 +266,7 @@ void rdma_soft_serialize(RdmaBackend *backend, RdmaStateStream *stream)
     uint32_t last_qpn = soft->last_qpn;
 
     RDMA_STATE_FIELD(stream, last_qpn, RDMA_QPN_MASK - 1);
-    /* Going back in time, it counts on, so that old packets find no new QP. */
+    /* Numbers count on after a rollback, so old packets find no new QP. */
     soft->last_qpn = MAX(last_qpn, soft->last_qpn);
     rdma_soft_serialize_interfaces(&soft->eth.interfaces, stream);
 }

@@ -1,8 +1,6 @@
 /*
  * The transport in saved state.
  *
- * The core calls it on a paused device, with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SOFT_SAVED_H

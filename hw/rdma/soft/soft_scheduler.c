@@ -1,13 +1,14 @@
 /*
- * Which QP's packet goes next, and on which link.
+ * Which QP's packet goes next.
  *
- * A sender goes straight to its link if none waits there. Otherwise it joins
- * the link's queue, which is served round robin, so idle QPs cost nothing.
- * Receiving never sends: it only wakes senders, which run at the end of the
- * pass.
+ * A sender goes straight to its link if no other waits there. Otherwise it
+ * joins the link's queue, which is served round robin, so idle QPs cost
+ * nothing. Receiving never sends: it only wakes senders, which run at the end
+ * of the poll round.
  *
- * Doorbells, timers and receiving call it, with the device lock, which may be
- * shared.
+ * Doorbells and soft_serve.c call it, with the device lock. If that is shared,
+ * a function that takes a QP needs the QP's lock, and the others need none to
+ * be held.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -30,7 +31,7 @@ static bool send_next(SoftSender *sender, SoftOutput *out)
     SoftQp *sqp = qp->backend;
     RocePacket *pkt = &out->pkt;
 
-    /* No peer may see what was left from another's packet. */
+    /* No peer may see fields that were left from another QP's packet. */
     memset(pkt, 0, offsetof(RocePacket, addr));
     pkt->addr = pkt->compare = pkt->swap_or_add = pkt->original = 0;
     pkt->dest_qpn = qp->attr.dest_qpn;
@@ -64,7 +65,7 @@ static bool send_next(SoftSender *sender, SoftOutput *out)
     return true;
 }
 
-/* Until it has no more, must wait, or has had its turn. */
+/* Runs a sender until it is done, must wait, or has had its turn. */
 static RDMA_APART RDMA_FLATTEN void run_sender(SoftOutput *out,
                                                SoftSender *sender)
 {
@@ -79,7 +80,7 @@ static RDMA_APART RDMA_FLATTEN void run_sender(SoftOutput *out,
         }
         if (sender->quantum_left > out->pkt.packets) {
             sender->quantum_left -= out->pkt.packets;
-            /* A path's longer turn is only for one that has the link alone. */
+            /* A path's longer turn is only for a QP that has the link alone. */
             if (sender->quantum_left > SOFT_QUANTUM_PACKETS &&
                 rdma_soft_has_senders(out->link)) {
                 sender->quantum_left = SOFT_QUANTUM_PACKETS;
@@ -159,7 +160,7 @@ static bool send_fast(SoftQp *sqp)
 {
     SoftRequester *req = &sqp->requester;
 
-    /* Without a request in hand, all that it has fetched has been sent. */
+    /* Without a `current` request, all that was fetched has been sent. */
     if (!sqp->link->ops->has_fast_path || req->current || req->rnr_waiting ||
         req->sender.waiting || req->sender.in_bulk_ring || sqp->lost_address ||
         G_UNLIKELY(sqp->qp->dev->faults.active)) {
@@ -184,7 +185,7 @@ RDMA_FLATTEN void rdma_soft_kick_send(RdmaQp *qp)
 
 /*
  * A program may close its QP the moment that it sees the last receive. The ACK
- * for that must still go, or the peer's send would fail.
+ * for that message must still go, or the peer's send would fail.
  */
 RDMA_COLD void rdma_soft_send_final_ack(SoftQp *sqp)
 {

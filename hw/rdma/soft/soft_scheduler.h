@@ -1,9 +1,5 @@
 /*
- * Which QP's packet goes next, and on which link.
- *
- * Doorbells, timers and receiving call it, with the device lock. If that is
- * shared, a function that takes a sender or a QP needs that QP's lock, and the
- * others need none to be held.
+ * Which QP's packet goes next.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -13,7 +9,7 @@
 #include "hw/rdma/soft/rc/rc_qp.h"
 
 void rdma_soft_run_link(SoftPollRound *round, SoftLink *link);
-/* Runs the senders that it has woken. The pass may go on afterwards. */
+/* Runs the senders that the round has woken. The round may go on afterwards. */
 void rdma_soft_run_woken(SoftPollRound *round);
 void rdma_soft_end_round(SoftPollRound *round);
 

@@ -1,13 +1,13 @@
 /*
- * One pass over the links that have work, and parking those that have none.
+ * One poll round over the links that have work, and enable_notify for the rest.
  *
- * A parked peer wakes the engine, which marks it active again. So a pass costs
- * the same with any number of idle peers. Short messages go first, and a vCPU
- * that has got a completion from them takes it to the guest before any long
- * copy.
+ * A peer with notification enabled wakes the engine, which marks the peer
+ * active again. So a round costs the same with any number of idle peers. Short
+ * messages go first, and a vCPU that has got a completion from them takes it to
+ * the guest before any long copy.
  *
  * The polling rule calls it, with the device lock, which may be shared. Only
- * the engine parks, or the host in its place.
+ * the engine enables notification, or the host in its place.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -18,14 +18,14 @@
 #include "soft_receive.h"
 #include "soft_scheduler.h"
 
-/* The engine may have no processor, so vCPUs look in on parked peers too. */
+/* The engine may have no processor, so vCPUs check inactive peers too. */
 #define POLLS_PER_VISIT 4
-/* The other links get one in this many of the passes that could stop early. */
+/* Of the rounds that could stop early, one in this many serves all links. */
 #define ROUNDS_PER_FULL_ROUND 8
-/* A receiver that keeps up finds one run or super-packet at a time. */
+/* A receiver that keeps up finds one burst or GSO frame at a time. */
 #define BULK_BYTES (48U * 1024)
 
-/* Enough for full rings, which a peer that goes on writing cannot prolong. */
+/* Enough for full rings; a peer that goes on writing gets no more. */
 #define DRAIN_ROUNDS 64
 
 #define FOREACH_ACTIVE_PEER(peer, soft) \
@@ -52,13 +52,6 @@ static bool socket_is_active(const SoftBackend *soft)
     return soft->eth.socket.attached && RDMA_LOAD(soft->eth.socket.active);
 }
 
-static void visit(SoftPeer *peer)
-{
-    if (peer && has_work(peer)) {
-        rdma_soft_activate_peer(peer);
-    }
-}
-
 static bool any_peer_has_work(SoftBackend *soft, SoftPollRound *round)
 {
     SoftPeer *recent = RDMA_LOAD(soft->shm.recent_peer), *peer;
@@ -73,7 +66,10 @@ static bool any_peer_has_work(SoftBackend *soft, SoftPollRound *round)
     if (++round->polls % POLLS_PER_VISIT == 0) {
         round->visited =
             round->visited + 1 < soft->shm.peers_end ? round->visited + 1 : 0;
-        visit(soft->shm.peers[round->visited]);
+        peer = soft->shm.peers[round->visited];
+        if (peer && has_work(peer)) {
+            rdma_soft_activate_peer(peer);
+        }
     }
     FOREACH_ACTIVE_PEER(peer, soft)
     {
@@ -98,7 +94,7 @@ static void serve_ring(SoftRing *ring, SoftPollRound *round)
     }
 }
 
-/* Returns whether a bulk lane has work. */
+/* Returns whether a bulk ring has work. */
 static bool serve_priority_rings(SoftBackend *soft, SoftPollRound *round,
                                  bool by_vcpu)
 {
@@ -127,7 +123,7 @@ static RDMA_APART void serve_bulk_rings(SoftBackend *soft, SoftPollRound *round)
             serve_ring(&peer->rings[FABRIC_BULK], round);
         }
     }
-    /* A short message may be what ended that. */
+    /* The bulk copies may have stopped because a short message came. */
     peer = RDMA_LOAD(soft->shm.recent_peer);
     if (peer) {
         serve_ring(&peer->rings[FABRIC_PRIORITY], round);
@@ -239,7 +235,7 @@ void rdma_soft_drain_peer(SoftPeer *peer)
     for (int i = 0; i < DRAIN_ROUNDS && peer->rings->shm->peers_usable; i++) {
         SoftPollRound *round = rdma_soft_begin_round(peer->rings->link.links);
 
-        /* What it wakes may be for a link that is about to go. */
+        /* Woken senders must queue, not run: their link may be leaving. */
         round->open = false;
         for (unsigned ring = 0; ring < FABRIC_RINGS; ring++) {
             rdma_soft_receive_ring(&peer->rings[ring], round);

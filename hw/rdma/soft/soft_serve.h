@@ -1,8 +1,5 @@
 /*
- * One pass over the links that have work, and parking those that have none.
- *
- * The polling rule calls it, with the device lock, which may be shared. Only
- * the engine parks, or the host in its place.
+ * One poll round over the links that have work, and enable_notify for the rest.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -15,7 +12,7 @@
 RdmaServed rdma_soft_serve(RdmaBackend *backend, bool by_vcpu);
 bool rdma_soft_enable_notify(RdmaBackend *backend, bool all);
 
-/* Takes all that its rings hold. */
+/* As the operation `drain` of SoftShmOps. */
 void rdma_soft_drain_peer(SoftPeer *peer);
 
 #endif

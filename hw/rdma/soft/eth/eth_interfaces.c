@@ -4,11 +4,11 @@
  * The driver binds the addresses of VLANs, macvlans, bridges and bonds as GIDs,
  * but tells the device neither their tags nor their MACs. The guest's own
  * frames show both, and ARP or neighbour discovery comes before any connection.
- * Linux will speak from an address on any interface, so each neighbour counts
- * apart.
+ * Linux will send from an address on any interface, so the table has an entry
+ * for each neighbour.
  *
- * The host, the netdev's links and the scheduler call it, with the device lock,
- * which may be shared.
+ * The host, eth_netdev.c and soft_route.c call it, with the device lock, which
+ * may be shared.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -18,14 +18,9 @@
 #include "hw/rdma/util/rdma_state_stream.h"
 
 #define FIRST_VERSION 2
-/* For a frame that arrives, which names no index. */
+/* A received frame names no GID index, so its lookup uses one of these. */
 #define FIRST_INDEX 0
 #define LAST_INDEX UINT32_MAX
-
-static bool same_mac(const uint8_t *a, const uint8_t *b)
-{
-    return memcmp(a, b, RDMA_MAC_BYTES) == 0;
-}
 
 static bool is_upper(const SoftSighting *sighting)
 {
@@ -56,7 +51,7 @@ static bool is_same(const SoftSighting *a, const SoftSighting *b)
            roce_same_vlan(&a->interface, &b->interface);
 }
 
-/* A bridge in the guest may speak for any number of others. */
+/* Evicts other hosts first: a bridge in the guest may forward for many. */
 static SoftSighting *least_needed(SoftInterfaces *table)
 {
 
@@ -74,7 +69,7 @@ static SoftSighting *least_needed(SoftInterfaces *table)
     return oldest[false] ?: oldest[true];
 }
 
-/* An ordinary packet's priority is its socket's, and says nothing of RDMA's. */
+/* Ignores a tag's priority: an IP socket's says nothing of RDMA's. */
 static void record(SoftInterfaces *table, SoftSighting sighting, bool announced)
 {
 
@@ -123,8 +118,10 @@ void rdma_soft_see_ethernet(SoftInterfaces *table, const uint8_t *frame,
     }
 }
 
-/* How well it stands for that neighbour. One close to the guest may be a
- * router. */
+/*
+ * How well a sighting applies to a neighbour. A sighting of an address in the
+ * guest's own subnet may be of the router, so it counts a little.
+ */
 static int relevance(const SoftSighting *sighting, const RdmaGid *neighbour)
 {
     const uint8_t *own = sighting->own.raw, *other = sighting->neighbour.raw;
@@ -137,7 +134,7 @@ static int relevance(const SoftSighting *sighting, const RdmaGid *neighbour)
            (memcmp(own, other, ipv4 ? RDMA_GID_IPV4_OFFSET + 2 : 8) == 0);
 }
 
-/* A VLAN has the NIC's link-local address again, at a later index. */
+/* A VLAN repeats the NIC's link-local address, at a later GID index. */
 static bool fits_index(const RdmaDevice *dev, const SoftSighting *sighting,
                        uint32_t index)
 {
@@ -242,7 +239,7 @@ bool rdma_soft_has_mac(SoftInterfaces *table, const uint8_t *mac)
     return found;
 }
 
-/* Each of the guest's interfaces may have answered the sender's ARP. */
+/* Any of the guest's interfaces may have answered the sender's ARP. */
 bool rdma_soft_interface_takes(SoftInterfaces *table, const uint8_t *frame,
                                const RocePacket *pkt)
 {

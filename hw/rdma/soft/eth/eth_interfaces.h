@@ -1,9 +1,6 @@
 /*
  * Which of the guest's interfaces each of its addresses is on.
  *
- * The host, the netdev's links and the scheduler call it, with the device lock,
- * which may be shared.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef ETH_INTERFACES_H
@@ -13,13 +10,13 @@
 
 #define SOFT_MAX_SIGHTINGS 1024U
 
-/* The guest has spoken from this interface and address to that address. */
+/* The guest has sent a frame from this interface and address to a neighbour. */
 typedef struct SoftSighting {
     RdmaGid own;
     RdmaGid neighbour;
     RoceInterface interface;
-    bool is_nic; /* the MAC is whatever the NIC's is */
-    uint64_t seen; /* both are in SoftInterfaces.uses */
+    bool is_nic; /* so the MAC follows the NIC's */
+    uint64_t seen; /* both are values of SoftInterfaces.uses */
     uint64_t used;
 } SoftSighting;
 
@@ -34,7 +31,7 @@ typedef struct SoftInterfaces {
     RdmaDevice *dev;
 
     /* Atomic. */
-    bool any_upper; /* than the NIC's own, untagged */
+    bool any_upper; /* some sighting is tagged, or not the NIC's */
     uint64_t generation;
 
     RdmaLock lock; /* for the rest */
@@ -62,5 +59,10 @@ RoceInterface rdma_soft_interface_for(SoftInterfaces *table,
 bool rdma_soft_interface_takes(SoftInterfaces *table, const uint8_t *frame,
                                const RocePacket *pkt);
 bool rdma_soft_has_mac(SoftInterfaces *table, const uint8_t *mac);
+
+static inline bool same_mac(const uint8_t *a, const uint8_t *b)
+{
+    return memcmp(a, b, RDMA_MAC_BYTES) == 0;
+}
 
 #endif

@@ -13,9 +13,9 @@
 #include "hw/rdma/netio/rdma_socket.h"
 #include "hw/rdma/util/rdma_epoll.h"
 
-/* The newest frame of the lent socket, while more may join it. */
+/* The socket's newest frame, while more segments may join it. */
 typedef struct SoftGsoFrame {
-    const SoftSender *sender; /* NULL: none may */
+    const SoftSender *sender; /* NULL: no segment may join */
     uint32_t segments;
     uint32_t segment_bytes;
     size_t frame_header_bytes; /* up to the BTH */
@@ -32,11 +32,11 @@ typedef struct SoftSocket {
     SoftGsoFrame gso_frame;
 
     /* Atomic. */
-    bool active; /* not parked */
-    bool backed_up; /* it would not take all that was queued */
+    bool active; /* polled, instead of waking the engine */
+    bool backed_up; /* the descriptor did not take all that was queued */
     bool ended;
-    bool moved; /* since it was last considered for parking */
-    bool used; /* by RDMA, since the host last asked for it */
+    bool moved; /* since the last enable_notify */
+    bool used; /* by RDMA, since the host last tried to detach */
 } SoftSocket;
 
 typedef struct SoftEth {

@@ -10,15 +10,9 @@
 #include "eth_netdev.h"
 
 #include "hw/rdma/core/rdma_cm_message.h"
-#include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/roce/roce_offload.h"
 #include "hw/rdma/soft/link/link_causes.h"
-
-static bool is_own_mac(const RdmaLinkState *port, const uint8_t *mac)
-{
-    return memcmp(port->mac, mac, RDMA_MAC_BYTES) == 0;
-}
 
 static RDMA_COLD void note_duplicate_mac(SoftEth *eth)
 {
@@ -44,7 +38,7 @@ uint8_t *rdma_soft_encode_frame(SoftOutput *out, size_t *len)
     uint8_t *frame;
 
     route.traffic_class = rdma_route_dscp_bits(&route);
-    /* A connection slows down when asked, so switches may mark, not drop. */
+    /* An RC QP slows down when asked, so switches may mark instead of drop. */
     if (roce_opcode_is_rc(roce_opcode_of(pkt)) && pkt->kind != ROCE_ACK) {
         route.traffic_class |=
             out->marked ? ROCE_ECN_CONGESTED : ROCE_ECN_CAPABLE;
@@ -64,7 +58,7 @@ size_t rdma_soft_finish_frame(SoftEth *eth, SoftOutput *out)
     const uint8_t *frame = rdma_soft_encode_frame(out, &len);
 
     rdma_soft_link_moved(&eth->link);
-    if (is_own_mac(&port, out->route->dmac)) {
+    if (same_mac(port.mac, out->route->dmac)) {
         note_duplicate_mac(eth);
     }
     if (!port.up || RDMA_LOAD(dev->ram.lost)) {
@@ -130,7 +124,7 @@ const SoftLinkOps rdma_soft_netdev_ops = {
     .lossy = true,
 };
 
-/* The guest's kernel drops it in silence. */
+/* The guest's kernel drops such a request in silence. */
 static RDMA_COLD void warn_of_tagged_request(RdmaDevice *dev,
                                              const uint8_t *frame,
                                              const RocePacket *pkt)
@@ -152,7 +146,7 @@ SoftFrameKind rdma_soft_decode_frame(SoftEth *eth, const uint8_t *frame,
     RdmaDevice *dev = eth->link.dev;
     RdmaLinkState port;
 
-    /* Unclaimed addresses stay the guest's: it may route, or run Soft-RoCE. */
+    /* Other addresses stay the guest's: it may route, or run Soft-RoCE. */
     if (!roce_recognise(frame, len, pkt) ||
         !rdma_port_has_gid(dev, &pkt->dgid)) {
         return SOFT_FRAME_GUESTS;
@@ -178,7 +172,7 @@ SoftFrameKind rdma_soft_decode_frame(SoftEth *eth, const uint8_t *frame,
         rdma_stats_note(dev, RDMA_STAT_rx_drop_icrc, 0, len);
         break;
     case ROCE_VALID:
-        if (is_own_mac(&port, frame + RDMA_MAC_BYTES)) {
+        if (same_mac(port.mac, frame + RDMA_MAC_BYTES)) {
             note_duplicate_mac(eth);
         }
         if (pkt->dest_qpn == RDMA_GSI_QPN) {

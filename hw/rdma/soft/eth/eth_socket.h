@@ -1,8 +1,6 @@
 /*
- * The netdev's link while the host has lent us its descriptor.
- *
- * The scheduler and soft_serve.c call it with the device lock, which may be
- * shared. The host lends and reclaims with that lock alone.
+ * The Ethernet link while the host has attached the netdev's descriptor. Frames
+ * are built in the send buffer, and leave in batches.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -116,7 +116,7 @@ uint32_t rdma_soft_burst_packets(const SoftLink *link, const RdmaQp *qp,
 {
     uint32_t packets;
 
-    /* Loopback has a buffer of only one packet to copy the kernel's into. */
+    /* Loopback copies the guest kernel's payloads, into a one-packet buffer. */
     if (wanted == 1 || rdma_soft_has_packet_faults(qp->dev) ||
         (link->ops->bursts_in_place && !rdma_soft_may_read_late(qp))) {
         return 1;
@@ -126,7 +126,9 @@ uint32_t rdma_soft_burst_packets(const SoftLink *link, const RdmaQp *qp,
     return CLAMP(packets, 1, wanted);
 }
 
-/* An ACK goes the way of what it answers, whose sender may be in a long copy.
+/*
+ * An ACK takes the ring of the message that it answers: the requester of a long
+ * message may be busy with a long copy.
  */
 static bool is_short(const SoftOutput *out)
 {
@@ -152,7 +154,7 @@ static bool is_consumed(const SoftLink *ring, uint32_t slots)
                      slots) >= 0;
 }
 
-/* Whether the peer has yet to read a burst of this sender's there. */
+/* Whether the peer has yet to read a burst that this sender put in `bulk`. */
 static bool is_in_bulk_ring(SoftSender *sender, const SoftLink *bulk)
 {
     if (sender->in_bulk_ring && is_consumed(bulk, sender->bulk_slot)) {

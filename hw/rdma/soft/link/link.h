@@ -1,12 +1,13 @@
 /*
- * A link carries packets to one place: the netdev, loopback, or one lane of a
- * same-host peer. A sender is the half of a QP that has packets for it.
+ * A link carries packets to one place: the netdev, loopback, or one ring of a
+ * same-host peer. A sender is the half of a QP that has packets for a link.
  *
  * Off the netdev, consecutive packets of a message travel as one longer packet,
- * called a run.
+ * called a burst.
  *
- * The scheduler calls a link's operations, with the device lock, which may be
- * shared.
+ * The protocol and the scheduler call a link's operations, with the device
+ * lock, which may be shared. Links never call the protocol: soft_receive.c
+ * takes their packets from them.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -25,7 +26,7 @@
 /* A message of up to this many bytes overtakes longer ones where it can. */
 #define SOFT_SHORT_BYTES 1024U
 
-/* Memory loses nothing, so there a window only bounds what an RNR wastes. */
+/* Shared memory loses nothing, so its window only bounds what an RNR wastes. */
 #define SOFT_RELIABLE_WINDOW_SCALE 16U
 #define SOFT_MAX_WOKEN 32
 /* Less than the shortest ACK timeout. */
@@ -38,7 +39,7 @@ typedef struct SoftLink SoftLink;
 typedef struct SoftPollRound SoftPollRound;
 typedef struct SoftLinks SoftLinks;
 
-/* Whether a sender's super-packets get through: see eth_gso.c. */
+/* Whether a sender's GSO frames get through: see eth_socket.c. */
 typedef struct SoftSegmentLoss {
     bool watching;
     uint32_t watched_psn; /* of a second segment */
@@ -55,21 +56,21 @@ typedef struct SoftSender {
     } sends;
 
     /* Under its QP's lock. */
-    bool waiting; /* for its path, for a link, or in a pass that will run it */
-    SoftLink *link; /* NULL in a pass */
+    bool waiting; /* in a path's or link's queue, or in a round's `woken` */
+    SoftLink *link; /* that it waits for; NULL in a round */
     uint32_t quantum_left;
-    bool in_bulk_ring; /* up to this slot, which it must not overtake */
+    bool in_bulk_ring; /* until the peer has read up to bulk_slot */
     uint32_t bulk_slot;
     bool acks_long_message; /* so its ACKs take the bulk ring */
     SoftSegmentLoss
         *segment_loss; /* the QP's: of requests, of READ responses */
 
-    /* Under the lock of that path or link. */
-    GQueue *queue; /* NULL: a thread has taken it out */
+    /* Under the lock of the path or link that the sender waits for. */
+    GQueue *queue; /* NULL: a thread has popped the sender */
     GList node;
 } SoftSender;
 
-/* The packet, or run of them, that a sender is making. */
+/* The packet or burst that a sender is making. */
 typedef struct SoftOutput {
     RocePacket pkt;
     SoftPollRound *round;
@@ -78,45 +79,48 @@ typedef struct SoftOutput {
     SoftLink *link;
     const RdmaRoute *route;
     uint32_t key; /* if the payload has only one; else 0 */
-    RdmaSendWr *request; /* with a key: whose payload it is; NULL for a reply */
+    RdmaSendWr *request; /* with a key: the payload's owner; NULL for a reply */
     bool final; /* the last ACK of a QP, which may use reserved room */
-    bool blocked; /* the link could not take it */
-    bool last; /* the sender has nothing after it */
-    bool corrupt; /* these two are a rule's doing */
+    bool blocked; /* the link had no room for the packet */
+    bool last; /* the sender has no more packets */
+    bool corrupt; /* a fault rule sets these two */
     bool marked;
     RdmaSink sink;
-    uint8_t *place; /* the link's note, from `open` to `transmit` */
+    uint8_t *place; /* the link's own, from `reserve` to `commit` */
     RoceInterface from; /* for a frame */
-    uint32_t segment; /* its place in a super-packet */
+    uint32_t segment; /* the packet's place in a GSO frame */
     RdmaQp *locked;
     RdmaRoute datagram_route;
     struct iovec pieces[SOFT_MAX_PIECES];
 } SoftOutput;
 
 typedef struct SoftLinkOps {
-    /* Whether a sender that waits is worth trying. */
+    /* Whether a waiting sender is worth running. */
     bool (*has_room)(SoftLink *link);
     /*
      * Takes the link for out->pkt, and sets out->sink so that the payload is
-     * read straight into place. One of the next two must follow, if it can.
+     * read straight into place. After a success, the caller must commit or
+     * cancel.
      */
     bool (*reserve)(SoftLink *link, SoftOutput *out);
     void (*commit)(SoftLink *link, SoftOutput *out);
     void (*cancel)(SoftLink *link, SoftOutput *out);
-    /* After a batch of packets. It may be NULL. */
+    /* After a batch of packets. May be NULL. */
     void (*flush)(SoftLink *link);
-    /* A sender has begun to wait: sees that some thread serves the link. */
+    /* A sender has begun to wait: makes sure that a thread serves the link. */
     void (*activate)(SoftLink *link);
-    /* For a link with a bulk ring: the descriptors of a request, or else a QP.
+    /*
+     * Only with a bulk ring: revokes a request's zero-copy descriptors, or with
+     * NULL, all of a QP's.
      */
     void (*revoke)(SoftLink *bulk, const RdmaSendWr *request, uint32_t qpn);
     uint32_t burst_bytes; /* 0: one packet at a time */
     uint32_t window_scale;
-    bool lossy; /* the one link that can lose packets */
-    bool peer_delays_acks; /* the other end is known to be one of ours */
-    bool has_fast_path; /* it is a peer's lane */
+    bool lossy; /* true only of the netdev */
+    bool peer_delays_acks; /* the other end is known to be pvrdma */
+    bool has_fast_path; /* the link is a same-host peer's ring */
     bool bursts_in_place; /* a burst stays in the sender's pages */
-    bool unlimited; /* a sender takes nothing from those that wait */
+    bool unlimited; /* so a sender may go ahead of those that wait */
 } SoftLinkOps;
 
 typedef struct SoftStall {
@@ -125,7 +129,7 @@ typedef struct SoftStall {
     /* Atomic. */
     bool watching;
     bool moved; /* since the timer last expired */
-    int64_t since; /* 0: it is not stalled */
+    int64_t since; /* 0: the link is not stalled */
 } SoftStall;
 
 /* A link, and the senders that wait for it. */
@@ -133,33 +137,33 @@ struct SoftLink {
     const SoftLinkOps *ops;
     RdmaDevice *dev;
     SoftLinks *links;
-    SoftLink *bulk; /* its other lane, if it has one */
+    SoftLink *bulk; /* of a priority ring: the same peer's bulk ring */
     const uint32_t *consumed; /* of a ring: the slots that the peer has read */
     uint32_t senders; /* atomic: in all its queues */
     RdmaLock lock;
     GQueue ack_senders; /* senders with only an ACK or NAK; these go first */
-    /* These two alternate, as a peer's timer runs while its reply waits. */
+    /* These two alternate: a peer's ACK timer runs while its reply waits. */
     GQueue reply_senders;
     GQueue request_senders;
     bool replies_next;
     SoftStall stall;
 };
 
-/* One thread's bounded stretch of receiving and sending. */
+/* One thread's turn at receiving and sending, with a budget as in NAPI. */
 struct SoftPollRound {
     bool open;
     int32_t packets_left;
     int32_t bytes_left;
     uint32_t bytes_moved; /* each packet counts for at least one */
     SoftLink *unflushed;
-    SoftLink *joined; /* where a QP waited already when it was rung */
+    SoftLink *joined; /* where the QP of a doorbell was already waiting */
     RdmaQp *sending; /* whose lock is held through a delivery in loopback */
     uint32_t woken_count;
     SoftSender *woken[SOFT_MAX_WOKEN];
 
-    /* These outlast a pass. */
+    /* These outlast a round. */
     uint32_t polls;
-    uint32_t visited; /* the parked peer that it last looked in on */
+    uint32_t visited; /* the inactive peer that the thread last checked */
     uint32_t early_stops;
 
     SoftOutput output;
@@ -169,7 +173,7 @@ struct SoftPollRound {
 /* What all the links of a device share. */
 struct SoftLinks {
     SoftPollRound rounds[RDMA_THREADS];
-    uint32_t short_bursts; /* atomic: this many more are cut short */
+    uint32_t short_bursts; /* atomic: bursts still to be cut short */
 };
 
 static inline SoftPollRound *rdma_soft_this_round(SoftLinks *links)
@@ -177,7 +181,7 @@ static inline SoftPollRound *rdma_soft_this_round(SoftLinks *links)
     return &links->rounds[rdma_thread_index];
 }
 
-/* Once it has been read into out->sink. */
+/* The payload, once the sender has read it into out->sink. */
 static inline RdmaReader rdma_soft_payload_of(const SoftOutput *out)
 {
     return out->sink.at ? (RdmaReader){ .at = out->sink.at - out->pkt.length,
@@ -191,8 +195,8 @@ static inline bool rdma_soft_has_senders(const SoftLink *link)
 }
 
 /*
- * Whether a link may copy the QP's payload after the key check has let go of
- * the region. Not for the guest's kernel: another vCPU can invalidate a fast
+ * Whether a link may copy the QP's payload after the key check has released the
+ * region. Not for the guest's kernel: another vCPU can invalidate a fast
  * registration in between, and reuse its pages.
  */
 static inline bool rdma_soft_may_read_late(const RdmaQp *qp)
@@ -206,7 +210,7 @@ static inline bool rdma_soft_has_packet_faults(const RdmaDevice *dev)
 }
 
 SoftPollRound *rdma_soft_begin_round(SoftLinks *links);
-/* Gives the pass its whole budget again, for another link. */
+/* Gives the round its whole budget again, for another link. */
 void rdma_soft_renew_budget(SoftPollRound *round);
 bool rdma_soft_has_budget(const SoftPollRound *round);
 void rdma_soft_spend(SoftPollRound *round, uint32_t bytes);
@@ -227,8 +231,8 @@ uint32_t rdma_soft_burst_bytes(SoftLinks *links, uint32_t most);
 uint32_t rdma_soft_burst_packets(const SoftLink *link, const RdmaQp *qp,
                                  uint64_t wanted);
 /*
- * out->pkt has its kind, position and length. If this returns false, the sender
- * must stay as it was, and will be run again.
+ * Reserves room on out->link for out->pkt, which has its kind, position and
+ * length. On failure the sender must change nothing, and will be run again.
  */
 bool rdma_soft_reserve(SoftOutput *out);
 void rdma_soft_cancel(SoftOutput *out);
@@ -237,7 +241,7 @@ void rdma_soft_cancel(SoftOutput *out);
 void rdma_soft_revoke_qp(const SoftLink *link, const RdmaQp *qp);
 void rdma_soft_revoke_request(const SoftLink *link, const RdmaSendWr *wr);
 
-/* A link that can stall calls these: a sender waits, or a packet has left. */
+/* A link that can stall reports a sender's wait, and each packet sent. */
 void rdma_soft_watch_link(SoftLink *link);
 void rdma_soft_link_moved(SoftLink *link);
 bool rdma_soft_has_stalled_for(const SoftLink *link, int64_t ns);

@@ -1,9 +1,6 @@
 /*
  * Records why a packet was refused, in a programmer's words.
  *
- * The links and the protocol call it, with the device lock and, if that is
- * shared, the QP's.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef LINK_CAUSES_H
@@ -11,7 +8,7 @@
 
 #include "link.h"
 
-/* The requester gets that status, now or when it runs out of tries. */
+/* The requester will get `status`, now or when it runs out of retries. */
 void rdma_soft_note_refusal(const RdmaQp *qp, const RocePacket *pkt,
                             RdmaStatus status, const char *format, ...)
     G_GNUC_PRINTF(4, 5);

@@ -1,9 +1,9 @@
 /*
- * Why the transport refuses a packet, and what a QP waits for, in a
+ * Why the RC protocol refuses a packet, and what a QP waits for, in a
  * programmer's words.
  *
- * Delivery and the monitor call it, with the device lock and, if that is
- * shared, the QP's.
+ * The responder, the completer and the monitor call it, with the device lock
+ * and, if that is shared, the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -31,7 +31,7 @@ static bool has_other_mtu(const RocePacket *pkt, uint32_t mtu)
                 pkt->length != (uint64_t)pkt->packets * mtu);
 }
 
-/* Returns false if that is not the cause. */
+/* Returns false if the path MTUs are not the cause. */
 static bool explain_mtu(const RdmaQp *qp, const RocePacket *pkt, char *text)
 {
     uint32_t mtu = qp->attr.mtu;
@@ -88,7 +88,7 @@ RDMA_COLD void rdma_soft_note_invalid_request(const SoftQp *sqp,
                            "%s", cause);
 }
 
-/* Later on it can only be loss. */
+/* Only for a QP's first packet: a later wrong PSN can only mean a loss. */
 RDMA_COLD void rdma_soft_note_wrong_psn(const SoftQp *sqp,
                                         const RocePacket *pkt)
 {

@@ -8,7 +8,6 @@
  */
 #include "rc_completer.h"
 
-#include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "rc_causes.h"
@@ -16,11 +15,6 @@
 #include "rc_retry.h"
 #include "rc_timeout.h"
 #include "rc_wake.h"
-
-static uint64_t end_of(const RdmaSendWr *wr)
-{
-    return wr->sequence.first + wr->sequence.count;
-}
 
 bool rdma_soft_retire(SoftQp *sqp)
 {
@@ -32,7 +26,8 @@ bool rdma_soft_retire(SoftQp *sqp)
             rdma_soft_fail_oldest(sqp, wr->status);
             return false;
         }
-        if (!wr->sequence.started || req->unacked < end_of(wr)) {
+        if (!wr->sequence.started ||
+            req->unacked < wr->sequence.first + wr->sequence.count) {
             break;
         }
         if (req->current == wr) {
@@ -80,8 +75,9 @@ static bool advance(SoftQp *sqp, uint64_t unacked)
 }
 
 /*
- * Every response acknowledges the packets before it, but cannot stand in for
- * a READ's data or an atomic's result. Returns true if all of them are done.
+ * Every response acknowledges the packets before it, but cannot stand in for a
+ * READ's data or an atomic's result. Returns true if all those packets are
+ * done.
  */
 static bool acknowledge_before(SoftQp *sqp, uint64_t sequence)
 {
@@ -129,7 +125,7 @@ static RDMA_COLD void receive_nak(SoftQp *sqp, const RocePacket *pkt)
         rdma_soft_receive_rnr_nak(sqp, value);
     } else if (pkt->syndrome == ROCE_NAK_SEQUENCE) {
         rdma_soft_note(sqp, RDMA_STAT_rx_sequence_naks, pkt->psn);
-        rdma_soft_receive_sequence_nak(sqp);
+        rdma_soft_recover(sqp, true);
     } else if (type == ROCE_TYPE_NAK && statuses[value] != RDMA_STATUS_OK) {
         rdma_soft_note(sqp, RDMA_STAT_rx_error_naks, pkt->syndrome);
         rdma_soft_fail_oldest(sqp, statuses[value]);
@@ -198,7 +194,7 @@ void rdma_soft_receive_response(SoftQp *sqp, RocePacket *pkt)
         roce_skip_packets(pkt, req->unacked - sequence, sqp->qp->attr.mtu)) {
         sequence = req->unacked;
     }
-    /* A peer that was stopped says what it expects, which may be nothing. */
+    /* A resumed peer NAKs the PSN that it expects, which may be unsent. */
     if (sequence == req->unsent && pkt->kind == ROCE_ACK &&
         pkt->syndrome == ROCE_NAK_SEQUENCE) {
         acknowledge_before(sqp, sequence);

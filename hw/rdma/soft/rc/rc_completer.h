@@ -1,9 +1,6 @@
 /*
  * The RC requester's receiving half: ACKs, NAKs and responses (IBA 9.7.6).
  *
- * soft_deliver.c, the requester and timers call it, with the device lock and,
- * if that is shared, the QP's.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RC_COMPLETER_H
@@ -12,9 +9,9 @@
 #include "rc_qp.h"
 
 void rdma_soft_receive_response(SoftQp *sqp, RocePacket *pkt);
-/* For rdma_soft_deliver_short. */
+/* Also for the fast path. For any other ACK, only returns false. */
 bool rdma_soft_receive_plain_ack(SoftQp *sqp, const RocePacket *pkt);
-/* Completes finished requests. Returns false if that failed the QP. */
+/* Completes finished requests. Returns false if the QP has failed. */
 bool rdma_soft_retire(SoftQp *sqp);
 
 #endif

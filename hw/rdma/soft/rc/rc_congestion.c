@@ -2,17 +2,16 @@
  * RoCEv2's congestion management (IBA A17.9.3).
  *
  * A receiver answers ECN marks with congestion notification packets (CNPs). A
- * sender that gets one pauses between short bursts: twice as long for each CNP,
- * and a little less for each burst without.
+ * sender that gets a CNP pauses after every few packets. Each CNP doubles the
+ * pause, and each pause without a CNP shortens it a little.
  *
- * soft_deliver.c and both halves of an RC QP call it, with the device lock and,
- * if that is shared, the QP's.
+ * Delivery and both halves of an RC QP call it, with the device lock and, if
+ * that is shared, the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rc_congestion.h"
 
-#include "hw/rdma/core/rdma_device.h"
 #include "rc_wake.h"
 
 #define CNP_INTERVAL_NS 50000

@@ -3,13 +3,13 @@
  * take.
  *
  * QPs take turns within the path's window, so a packet never queues for long
- * after its timer has started. The window shrinks when answers show a queue. A
- * loss without one is not congestion, and costs little. On the netdev all
- * packets count. Elsewhere only READs and atomics do, as a ring bounds the
- * rest.
+ * after its timer has started. The window shrinks when round trips show a
+ * queue. A loss without a queue is not congestion, and costs little. On a lossy
+ * link all packets count. Elsewhere only READs and atomics do, as a ring bounds
+ * the rest.
  *
- * The requester and its timers call it, with the device lock and, if that is
- * shared, the QP's.
+ * The requester, the completer and their timers call it, with the device lock
+ * and, if that is shared, the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -23,24 +23,23 @@
 #define FIRST_WINDOW SOFT_MAX_WINDOW
 #define LARGEST_WINDOW 768U
 #define GROWTH_PER_WINDOW 4
-/* So that the loss of one ACK stops nothing. */
+/* Several, so that the loss of one turn's ACK does not stop the path. */
 #define TURNS_PER_WINDOW 4
 /* Half of the shortest ACK timeout. */
 #define TARGET_ROUND_TRIP_NS 8000000
-/* With this part of the round trip in a queue, a loss is congestion. */
+/* A loss is congestion if a queue takes a quarter of the round trip. */
 #define QUEUE_SHARE 4
 
 /* Each probe waits four times as long as the one before. */
 #define BACKOFF_SHIFT 2
 #define FIRST_PROBE_NS 100000000
-/* A probe waits for the round trip and a margin. A VM can lack a CPU so long.
- */
+/* A probe waits for the round trip and a margin, as a VM can lack a CPU. */
 #define LONGEST_MARGIN_NS 4000000
 #define SHORTEST_MARGIN_NS 50000
 #define MARGIN_STEP 4LL
 #define MARGIN_RECOVERY_SAMPLES 4096
 #define MAX_SILENCE_SHIFT 4
-/* After this, each QP finds out for itself whether its peer is there. */
+/* After so long a silence, each QP checks for itself on its peer. */
 #define DEAD_NS 250000000
 
 struct SoftPath {
@@ -49,9 +48,9 @@ struct SoftPath {
 
     RdmaLock lock; /* for the rest */
     uint32_t in_flight;
-    uint32_t window; /* also read without it */
+    uint32_t window; /* also read without the lock */
     uint32_t growth;
-    int64_t shrunk_at; /* 0: never, and it doubles with each round trip */
+    int64_t shrunk_at; /* 0: never, so the window doubles each round trip */
     GQueue waiters;
     SoftSender *called; /* the one waiter that has gone on to its link */
 
@@ -63,7 +62,7 @@ struct SoftPath {
     int64_t margin;
 
     int64_t answered_at;
-    uint32_t silences; /* probes since then; 0: it is not silent */
+    uint32_t silences; /* probes since answered_at; 0: the path is not silent */
     int64_t silent_since;
     int64_t next_probe_at;
     bool dead;
@@ -119,7 +118,7 @@ RDMA_APART void rdma_soft_update_path(SoftQp *sqp)
 
     rdma_lock(&path->lock);
     charge(sqp);
-    /* It was called, and had nothing to send after all. */
+    /* The path let this sender in, but it had nothing to send after all. */
     if (path->called == sender && !sender->waiting) {
         path->called = NULL;
     }
@@ -148,14 +147,13 @@ RDMA_APART uint32_t rdma_soft_take_turn(SoftQp *sqp, uint32_t qp_window)
         path->called = NULL;
     }
     if (sqp->flight.overdue && req->next - req->unacked >= path->window) {
-        /* It has made room for others, not for itself. An answer will run it.
-         */
+        /* Only other QPs may use an overdue QP's room. An answer wakes it. */
         packets = 0;
     } else if (has_room(path) &&
                (called || (!path->called && !path->waiters.length))) {
         packets = turn_packets(path, qp_window);
     } else if (path->dead) {
-        /* The answer, or the timeout, will run it again. */
+        /* The answer, or the timeout, will wake the sender again. */
         packets = req->next == req->unacked;
     } else if (!sender->waiting) {
         sender->waiting = true;
@@ -171,7 +169,7 @@ RDMA_APART uint32_t rdma_soft_take_turn(SoftQp *sqp, uint32_t qp_window)
     return packets;
 }
 
-/* One cause shows for a whole round trip. */
+/* At most once in a round trip, as one cause shows for that long. */
 static void shrink(SoftPath *path, uint32_t window, int64_t now)
 {
     if (!path->shrunk_at || now - path->shrunk_at > path->round_trip) {
@@ -203,7 +201,9 @@ static void set_margin(SoftPath *path, int64_t margin)
     }
 }
 
-/* A repeat's can be too short, and all later ones would then look like a queue.
+/*
+ * A retransmission's sample can be too short. Taken as the shortest round trip,
+ * it would make all later samples look like a queue.
  */
 static void take_sample(SoftPath *path, int64_t sample, bool of_repeat,
                         int64_t now)
@@ -211,7 +211,7 @@ static void take_sample(SoftPath *path, int64_t sample, bool of_repeat,
     int64_t shortest = MIN(path->shortest_round_trip ?: INT64_MAX,
                            MAX(sample, of_repeat ? path->round_trip : 0));
 
-    /* One slow answer is only a peer that lacked a CPU. */
+    /* Two in a row: one slow answer may be a peer that lacked a CPU. */
     if (MIN(sample, path->latest_round_trip) >
         MAX(TARGET_ROUND_TRIP_NS, shortest + shortest / 4)) {
         shrink(path, MAX(path->window / 4 * 3, FIRST_WINDOW), now);
@@ -259,8 +259,9 @@ static void path_answered(SoftQp *sqp, uint32_t packets, int64_t now)
 }
 
 /*
- * Less than half, unless round trips show a queue. Senders must agree on that
- * though each has its own idea of the shortest, so a small queue is enough.
+ * How far a loss shrinks the window: by half only if round trips show a queue.
+ * Senders must agree on this, though each has its own idea of the shortest
+ * round trip, so a small queue is enough.
  */
 static uint32_t cost_of_loss(const SoftPath *path, uint32_t window)
 {
@@ -277,12 +278,12 @@ RDMA_COLD void rdma_soft_path_lost(SoftQp *sqp, bool timed_out)
     uint32_t window;
 
     rdma_lock(&path->lock);
-    /* It may have grown to twice what is used. */
+    /* The window may have grown to twice what is used. */
     window = MIN(path->window, MAX(path->in_flight, FIRST_WINDOW));
     if (!timed_out) {
         set_margin(path, path->margin / MARGIN_STEP);
     }
-    /* A QP whose peer has gone says nothing of a path that others use well. */
+    /* One QP's timeout says nothing of a path that still answers others. */
     if (!timed_out || path->silences) {
         shrink(path,
                window - (timed_out ? window / 2 : cost_of_loss(path, window)),

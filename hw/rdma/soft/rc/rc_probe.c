@@ -3,16 +3,15 @@
  *
  * When an answer is a few round trips late, the oldest and the newest packet go
  * again. Any responder answers the first, even after a NAK, and the second then
- * draws an ACK or a new NAK. That spends no retry and moves no ACK timer.
+ * draws an ACK or a new NAK. A probe spends no retry and moves no ACK timer.
  *
- * The requester, the completer and timers call it, with the device lock and, if
- * that is shared, the QP's.
+ * The probe timer and rc_replies.c call it, with the device lock and, if that
+ * is shared, the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rc_probe.h"
 
-#include "hw/rdma/core/rdma_device.h"
 #include "rc_path.h"
 #include "rc_requester.h"
 #include "rc_wake.h"
@@ -39,7 +38,7 @@ static bool is_long_read(const RdmaSendWr *wr)
 
 /*
  * A READ's newest request goes again whole. Once Soft-RoCE has repeated the end
- * of one, it refuses to repeat any earlier part.
+ * of a request, it refuses to repeat any earlier part.
  */
 static uint64_t newest_sequence(const SoftQp *sqp)
 {
@@ -59,12 +58,12 @@ static void probe(SoftQp *sqp)
     SoftFlight *flight = &sqp->flight;
 
     flight->probes_due = PROBE_NEWEST;
-    /* The oldest READ brings all of its data again, so it waits a round. */
+    /* The oldest READ brings all its data again, so it waits a probe. */
     if (newest_sequence(sqp) > req->unacked &&
         (flight->probed || !is_long_read(sqp->qp->oldest_send))) {
         flight->probes_due |= PROBE_OLDEST;
     }
-    /* A responder that is still at a READ does not show a probe needless. */
+    /* A responder that is busy with a READ cannot show a probe needless. */
     if (!flight->probed && !is_long_read(request_with(sqp, req->next - 1))) {
         rdma_soft_path_probed(sqp, false);
         flight->probes_unanswered = 0;

@@ -1,8 +1,9 @@
 /*
- * A QP's transport state: requester, responder and congestion.
+ * A QP's transport state: requester, responder and congestion. A UD QP uses
+ * only the requester's sender, timer, request and PSN.
  *
- * The files of this folder use it, with the device lock and, if that is shared,
- * the QP's.
+ * The protocol and the backend use it, with the device lock and, if that is
+ * shared, the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -14,22 +15,21 @@
 /* Unacknowledged packets of one QP. Timeouts shrink it towards the minimum. */
 #define SOFT_MAX_WINDOW 128U
 #define SOFT_MIN_WINDOW 8U
-/* A long READ goes as requests of at most this, so that the window paces it
- * too. */
+/* A long READ goes as requests of at most this, so that the window paces it. */
 #define SOFT_READ_PACKETS 64U
 #define SOFT_MAX_IN_FLIGHT \
     (SOFT_MAX_WINDOW * SOFT_RELIABLE_WINDOW_SCALE + SOFT_READ_PACKETS)
 #define SOFT_ETHERNET_PAYLOAD 1500
 /* The longest ACK timeout, after its backoff. */
 #define SOFT_LONGEST_TIMER_NS (4096LL << 33)
-/* 164 ms, which the peer may still be waiting out when the VM goes on. */
+/* 164 ms. The peer may still be waiting when the VM resumes. */
 #define SOFT_PAUSED_RNR_CODE 28
-/* That a paused device leaves unanswered. Peers commonly allow six or seven. */
+/* The retries that a paused device ignores. Peers often allow six or seven. */
 #define SOFT_PAUSED_RETRIES 4
 
 /* Sequence numbers: unacked <= next <= unsent <= unassigned. */
 typedef struct SoftRequester {
-    RdmaSendWr *current; /* the one that holds `next`; NULL: fetch another */
+    RdmaSendWr *current; /* holds `next`; NULL: fetch another */
     uint64_t unacked;
     uint64_t next;
     uint64_t unsent;
@@ -45,13 +45,13 @@ typedef struct SoftRequester {
     bool rnr_waiting;
     bool probed_in_vain; /* since the last progress */
 
-    /* Other threads may know of these, so a stop leaves them in place. */
+    /* Other threads may refer to these, so stop_qp does not clear them. */
     SoftSender sender;
     RdmaTimer timer; /* for an ACK, or the end of an RNR wait */
     RdmaTimer resume;
 } SoftRequester;
 
-/* The answer to a READ or atomic, kept in case it is asked for again. */
+/* The answer to a READ or atomic, kept in case the peer asks again. */
 typedef struct SoftReply {
     uint64_t first; /* of the original request */
     uint32_t count;
@@ -92,21 +92,21 @@ typedef struct SoftResponder {
     SoftReply *replies;
     uint32_t reply_slots;
     uint64_t reply_count;
-    uint64_t reply_cursor; /* none before this has packets left */
+    uint64_t reply_cursor; /* no earlier reply has packets left */
 
     bool ack_due;
     uint8_t extra_acks; /* one for each duplicate that asked */
-    bool ack_delayed; /* the message did not ask, so it goes a little later */
+    bool ack_delayed; /* no ACK was asked for, so it waits a little */
 
     uint8_t nak_due; /* a syndrome, or 0 */
     bool nak_sent; /* and `expected` has not arrived since */
     uint8_t nak_repeats_left;
     uint64_t latest_stray; /* of the requests that came after a gap */
-    /* A fatal NAK waits behind earlier replies; the QP fails as it leaves. */
+    /* A fatal NAK waits behind earlier replies. The QP fails when it leaves. */
     bool failing;
     RdmaStatus failure_status; /* for the receive request, if not OK */
 
-    /* A stop leaves these in place. */
+    /* stop_qp does not clear these. */
     SoftSender sender;
     RdmaTimer delayed_ack;
     RdmaTimer repeat_nak;
@@ -114,27 +114,27 @@ typedef struct SoftResponder {
 
 /* A requester's part in its path. */
 typedef struct SoftFlight {
-    bool active; /* the path has to hear of its packets and answers */
+    bool active; /* the path must be told of the QP's packets and answers */
     bool has_turn;
-    bool overdue; /* its packets no longer count as in flight */
-    uint8_t silences; /* of its probe timer, since the last progress */
+    bool overdue; /* the QP's packets no longer count as in flight */
+    uint8_t silences; /* expiries of the probe timer since the last progress */
     uint8_t probes_due;
     uint8_t probes_unanswered; /* as many stale answers show them needless */
-    bool probed; /* since it last went back or made progress */
-    uint32_t charged; /* its share of SoftPath.in_flight */
-    uint64_t timed; /* the answer to all before this gives a round trip; or 0 */
+    bool probed; /* since the QP last went back or made progress */
+    uint32_t charged; /* the QP's share of SoftPath.in_flight */
+    uint64_t timed; /* the ACK of all before this is a round trip; or 0 */
     int64_t timed_at;
-    uint64_t repeated_until; /* an answer before it may be to an earlier copy */
-    RdmaTimer probe; /* a stop leaves it in place */
+    uint64_t repeated_until; /* an ACK below this may be for an earlier copy */
+    RdmaTimer probe; /* stop_qp does not clear this */
 } SoftFlight;
 
 typedef struct SoftCongestion {
     int64_t next_cnp_ns;
     uint32_t pause_ns; /* 0: none is needed */
     uint32_t burst; /* packets since the last pause */
-    bool got_cnp; /* in this burst */
+    bool got_cnp; /* since the last pause */
     bool cnp_due;
-    RdmaTimer pause; /* a stop leaves it in place */
+    RdmaTimer pause; /* stop_qp does not clear this */
 } SoftCongestion;
 
 typedef struct SoftPath SoftPath;
@@ -144,14 +144,14 @@ typedef struct SoftQp {
     SoftLinks *links;
     SoftLink *link;
     SoftPath *path; /* of an RC QP, once it has had a peer */
-    bool lost_address; /* the guest has removed it: no packet passes */
+    bool lost_address; /* the guest has removed the source GID: drop all */
     SoftRequester requester;
     SoftResponder responder;
     SoftFlight flight;
     SoftCongestion congestion;
     SoftSegmentLoss segment_loss[2]; /* kept for the link */
 
-    /* Packets that a rule keeps back, by their times, and those now due out. */
+    /* Packets that fault rules hold back, by time; and those due out. */
     GQueue kept;
     GQueue to_send;
     RdmaTimer kept_timer;

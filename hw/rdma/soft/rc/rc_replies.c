@@ -10,7 +10,6 @@
 #include "rc_replies.h"
 
 #include "hw/rdma/core/rdma_budget.h"
-#include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "rc_causes.h"
@@ -22,7 +21,7 @@
 #define MIN_REPLY_SLOTS 16
 /* Well within the shortest ACK timeout. */
 #define DELAYED_ACK_NS 4000000
-/* Each waits twice as long. Some requesters count them as retries. */
+/* Each repeat waits twice as long. Some requesters count them as retries. */
 #define NAK_REPEATS 3
 #define FIRST_NAK_REPEAT_NS 4000000LL
 
@@ -122,11 +121,12 @@ void rdma_soft_repeat_reply(SoftQp *sqp, const RocePacket *pkt,
     rdma_soft_note(sqp, RDMA_STAT_rx_drop_stale, pkt->psn);
 }
 
-void rdma_soft_fail_responder(SoftQp *sqp, uint8_t syndrome, RdmaStatus status)
+bool rdma_soft_nak(SoftQp *sqp, uint8_t syndrome, RdmaStatus status)
 {
     sqp->responder.failing = true;
     sqp->responder.nak_due = syndrome;
     sqp->responder.failure_status = status;
+    return false;
 }
 
 void rdma_soft_delay_ack(SoftQp *sqp)
@@ -159,7 +159,7 @@ static void start_nak_timer(SoftQp *sqp)
     }
 }
 
-/* A request no later than the last shows that the repeat had a gap too. */
+/* A request no later than the last stray shows a gap in the retransmission. */
 RDMA_COLD void rdma_soft_nak_gap(SoftQp *sqp, uint64_t sequence)
 {
     SoftResponder *resp = &sqp->responder;
@@ -220,10 +220,10 @@ static void give_up_reply(SoftQp *sqp, SoftReply *reply, uint8_t nak)
     }
     resp->reply_cursor = resp->reply_count;
     resp->expected = reply->first + reply->next;
-    rdma_soft_fail_responder(sqp, nak, RDMA_STATUS_OK);
+    rdma_soft_nak(sqp, nak, RDMA_STATUS_OK);
 }
 
-/* Returns false if it is blocked, or has no packet to give after all. */
+/* Returns false if the link is full, or the reply has no packet after all. */
 static RDMA_APART RDMA_FLATTEN bool
 make_reply_packet(SoftQp *sqp, SoftReply *reply, SoftOutput *out)
 {
@@ -261,7 +261,7 @@ make_reply_packet(SoftQp *sqp, SoftReply *reply, SoftOutput *out)
     return true;
 }
 
-/* The error goes to the receive request if it has one, else in an event. */
+/* The error goes to the receive request if there is one, else in an event. */
 static RDMA_COLD void fail_qp(SoftQp *sqp, uint8_t syndrome)
 {
     RdmaCompletion wc = {

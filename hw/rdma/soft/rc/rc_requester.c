@@ -8,9 +8,7 @@
  */
 #include "rc_requester.h"
 
-#include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_mr.h"
-#include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "rc_completer.h"
 #include "rc_congestion.h"
@@ -62,7 +60,7 @@ static void start(SoftQp *sqp, RdmaSendWr *wr)
         }
         return;
     }
-    /* Reading a lone entry checks all of it, before any packet can leave. */
+    /* A lone entry is checked whole when it is read, before a packet leaves. */
     if (rdma_soft_is_rd_atomic(wr) ?
             !rdma_sg_check(qp->pd, &wr->data, RDMA_ACCESS_LOCAL_WRITE) :
             wr->data.count > 1 &&
@@ -109,7 +107,7 @@ static RdmaSendWr *sendable_request(SoftQp *sqp)
     SoftRequester *req = &sqp->requester;
 
     for (uint32_t step = 0; step < SOFT_MAX_WINDOW; step++) {
-        /* Fetch first: progress wakes only a sender with a request in hand. */
+        /* Fetch first: an ACK wakes the sender only if `current` is set. */
         RdmaSendWr *wr = req->current ?: rdma_qp_next_send(sqp->qp);
 
         req->current = wr;
@@ -130,7 +128,7 @@ static RdmaSendWr *sendable_request(SoftQp *sqp)
             return NULL;
         }
     }
-    /* A long run of local requests: let the other QPs in, then go on. */
+    /* Many local requests in a row: let the other QPs in, then go on. */
     rdma_timer_start(&sqp->qp->dev->timers, &req->resume, 0);
     return NULL;
 }
@@ -191,7 +189,9 @@ static uint32_t make_reply_request(const SoftQp *sqp, const RdmaSendWr *wr,
     return end - index;
 }
 
-/* The kernel's registrations can wait on earlier requests, so it always does.
+/*
+ * Whether the guest may be waiting for the ACK. The guest's kernel always may
+ * be, as its registrations can wait for earlier requests to complete.
  */
 static bool needs_prompt_ack(const SoftQp *sqp, const RdmaSendWr *wr)
 {
@@ -313,7 +313,7 @@ bool rdma_soft_next_request(SoftQp *sqp, SoftOutput *out)
     return true;
 }
 
-/* One that the link has cut short keeps its turn, and soon asks for its ACK. */
+/* A QP that a full link cut short keeps its turn, to ask for an ACK soon. */
 RDMA_APART void rdma_soft_end_turn(SoftQp *sqp, const SoftOutput *out)
 {
     const SoftRequester *req = &sqp->requester;
@@ -359,8 +359,7 @@ const uint8_t *rdma_soft_make_fast(const SoftQp *sqp, const RdmaSendWr *wr,
         .length = wr->data.length,
         .packets = 1,
     };
-    /* A packet that fills the window must ask for an ACK: the slow path does.
-     */
+    /* Only the slow path asks for an ACK when the window fills. */
     return payload && window_left(sqp) > 1 ? payload : NULL;
 }
 

@@ -1,9 +1,6 @@
 /*
  * The RC requester: turns send requests into packets (IBA 9.7).
  *
- * The scheduler calls it, with the device lock and, if that is shared, the
- * QP's.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RC_REQUESTER_H
@@ -13,11 +10,12 @@
 #include "rc_qp.h"
 
 bool rdma_soft_next_request(SoftQp *sqp, SoftOutput *out);
-/* After those, if its flight is active. */
+/* When the requester stops sending, if its flight is active. */
 void rdma_soft_end_turn(SoftQp *sqp, const SoftOutput *out);
 /*
- * The packet with this sequence number, or a run of at most `most`. Returns how
- * many numbers it covers; 0 if it is blocked, or its payload cannot be read.
+ * Makes the packet with this sequence number, or a burst of at most `most`.
+ * Returns how many numbers it covers; 0 if the link is full, or the payload
+ * cannot be read.
  */
 uint32_t rdma_soft_make_request(SoftQp *sqp, RdmaSendWr *wr, uint64_t sequence,
                                 uint64_t most, SoftOutput *out);

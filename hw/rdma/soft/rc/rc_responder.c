@@ -14,7 +14,6 @@
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_srq.h"
 #include "hw/rdma/core/rdma_work.h"
-#include "hw/rdma/diag/rdma_faults.h"
 #include "hw/rdma/diag/rdma_injection.h"
 #include "hw/rdma/soft/link/link_causes.h"
 #include "rc_causes.h"
@@ -23,18 +22,11 @@
 
 #define MAX_EXTRA_ACKS 2
 
-/* Each step of a request returns false once it has arranged any NAK. */
-static bool nak(SoftQp *sqp, uint8_t syndrome, RdmaStatus status)
-{
-    rdma_soft_fail_responder(sqp, syndrome, status);
-    return false;
-}
-
 static RDMA_COLD bool invalid_request(SoftQp *sqp, const RocePacket *pkt)
 {
     rdma_soft_note(sqp, RDMA_STAT_rx_invalid_requests, pkt->opcode);
     rdma_soft_note_invalid_request(sqp, pkt);
-    return nak(sqp, ROCE_NAK_INVALID_REQUEST, RDMA_STATUS_OK);
+    return rdma_soft_nak(sqp, ROCE_NAK_INVALID_REQUEST, RDMA_STATUS_OK);
 }
 
 static RDMA_COLD bool access_violation(SoftQp *sqp, const RocePacket *pkt,
@@ -42,12 +34,7 @@ static RDMA_COLD bool access_violation(SoftQp *sqp, const RocePacket *pkt,
 {
     rdma_soft_note_bad_key(sqp->qp, pkt,
                            (RdmaSge){ pkt->addr, length, pkt->rkey }, access);
-    return nak(sqp, ROCE_NAK_ACCESS, RDMA_STATUS_OK);
-}
-
-static bool memory_failure(SoftQp *sqp)
-{
-    return nak(sqp, ROCE_NAK_OPERATION, RDMA_STATUS_OK);
+    return rdma_soft_nak(sqp, ROCE_NAK_ACCESS, RDMA_STATUS_OK);
 }
 
 static RDMA_COLD bool bad_receive(SoftQp *sqp, const RocePacket *pkt,
@@ -60,15 +47,15 @@ static RDMA_COLD bool bad_receive(SoftQp *sqp, const RocePacket *pkt,
                                "its receive, wr_id %" PRIu64
                                ", has only %" PRIu64 " bytes",
                                wr->id, wr->data.length);
-        return nak(sqp, ROCE_NAK_INVALID_REQUEST, status);
+        return rdma_soft_nak(sqp, ROCE_NAK_INVALID_REQUEST, status);
     }
     if (status == RDMA_STATUS_LOCAL_ACCESS) {
-        return nak(sqp, ROCE_NAK_ACCESS, status);
+        return rdma_soft_nak(sqp, ROCE_NAK_ACCESS, status);
     }
     rdma_soft_note_refusal(sqp->qp, pkt, RDMA_STATUS_REMOTE_OP,
                            "its receive, wr_id %" PRIu64 ", failed: %s", wr->id,
                            rdma_status_text(status));
-    return nak(sqp, ROCE_NAK_OPERATION, status);
+    return rdma_soft_nak(sqp, ROCE_NAK_OPERATION, status);
 }
 
 static RDMA_COLD bool injects_rnr(SoftQp *sqp, const RocePacket *pkt)
@@ -139,11 +126,6 @@ static bool fits_message(const SoftQp *sqp, const RocePacket *pkt)
     return pkt->length == full;
 }
 
-static bool allows(const SoftQp *sqp, uint32_t access)
-{
-    return sqp->qp->attr.access & access;
-}
-
 static void complete_recv(SoftQp *sqp, const RocePacket *pkt, RdmaOpcode opcode)
 {
     RdmaCompletion wc = {
@@ -181,7 +163,7 @@ static bool execute_send(SoftQp *sqp, RocePacket *pkt)
         rdma_soft_note_refusal(qp, pkt, RDMA_STATUS_REMOTE_ACCESS,
                                "rkey 0x%x is stale, or cannot be invalidated",
                                pkt->imm_or_rkey);
-        return nak(sqp, ROCE_NAK_ACCESS, RDMA_STATUS_LOCAL_ACCESS);
+        return rdma_soft_nak(sqp, ROCE_NAK_ACCESS, RDMA_STATUS_LOCAL_ACCESS);
     }
     if (pkt->position & ROCE_LAST) {
         complete_recv(sqp, pkt, RDMA_OP_RECV);
@@ -201,7 +183,7 @@ static bool execute_write(SoftQp *sqp, RocePacket *pkt)
         resp->write_length = pkt->dma_length;
     }
     left = resp->write_length - resp->received;
-    if (!allows(sqp, RDMA_ACCESS_REMOTE_WRITE) ||
+    if (!(sqp->qp->attr.access & RDMA_ACCESS_REMOTE_WRITE) ||
         resp->write_length > RDMA_MAX_MESSAGE_BYTES ||
         (pkt->position & ROCE_LAST ? pkt->length != left :
                                      pkt->length >= left)) {
@@ -223,14 +205,16 @@ static bool execute_write(SoftQp *sqp, RocePacket *pkt)
                                               resp->write_length,
                                               resp->write_rkey },
                                    RDMA_ACCESS_REMOTE_WRITE);
-            return nak(sqp, ROCE_NAK_ACCESS,
-                       immediate ? RDMA_STATUS_LOCAL_ACCESS : RDMA_STATUS_OK);
+            return rdma_soft_nak(sqp, ROCE_NAK_ACCESS,
+                                 immediate ? RDMA_STATUS_LOCAL_ACCESS :
+                                             RDMA_STATUS_OK);
         }
         written = rdma_mr_write(mr, resp->write_addr + resp->received,
                                 &pkt->payload, pkt->length);
         rdma_mr_put(mr);
         if (!written) {
-            return !rdma_soft_drop_if_revoked(sqp, pkt) && memory_failure(sqp);
+            return !rdma_soft_drop_if_revoked(sqp, pkt) &&
+                   rdma_soft_nak(sqp, ROCE_NAK_OPERATION, RDMA_STATUS_OK);
         }
     }
     if (immediate) {
@@ -244,7 +228,7 @@ static RDMA_APART bool execute_read(SoftQp *sqp, const RocePacket *pkt,
 {
     SoftReply *reply;
 
-    if (!allows(sqp, RDMA_ACCESS_REMOTE_READ) ||
+    if (!(sqp->qp->attr.access & RDMA_ACCESS_REMOTE_READ) ||
         pkt->dma_length > RDMA_MAX_MESSAGE_BYTES ||
         !rdma_soft_reserve_reply(sqp)) {
         return invalid_request(sqp, pkt);
@@ -271,7 +255,7 @@ static RDMA_APART bool execute_atomic(SoftQp *sqp, const RocePacket *pkt)
     RdmaMr *mr;
     bool done;
 
-    if (!allows(sqp, RDMA_ACCESS_REMOTE_ATOMIC) ||
+    if (!(sqp->qp->attr.access & RDMA_ACCESS_REMOTE_ATOMIC) ||
         pkt->addr % RDMA_ATOMIC_BYTES || !rdma_soft_reserve_reply(sqp)) {
         return invalid_request(sqp, pkt);
     }
@@ -285,7 +269,7 @@ static RDMA_APART bool execute_atomic(SoftQp *sqp, const RocePacket *pkt)
                            opcode, pkt->compare, pkt->swap_or_add, &original);
     rdma_mr_put(mr);
     if (!done) {
-        return memory_failure(sqp);
+        return rdma_soft_nak(sqp, ROCE_NAK_OPERATION, RDMA_STATUS_OK);
     }
     reply = rdma_soft_new_reply(sqp, 1);
     reply->atomic = true;
@@ -356,7 +340,7 @@ static RDMA_COLD void receive_duplicate(SoftQp *sqp, const RocePacket *pkt,
 
     rdma_soft_note(sqp, RDMA_STAT_rx_duplicate_requests, pkt->psn);
     if (pkt->kind == ROCE_SEND || pkt->kind == ROCE_WRITE) {
-        /* That is how a requester learns that its probes were needless. */
+        /* The extra ACKs show the requester that its probes were needless. */
         resp->extra_acks += resp->ack_due && pkt->ack_request &&
                             resp->extra_acks < MAX_EXTRA_ACKS;
         resp->ack_due = true;
@@ -375,7 +359,7 @@ void rdma_soft_receive_request(SoftQp *sqp, RocePacket *pkt)
         return;
     }
     rdma_qp_mark_established(sqp->qp);
-    /* A run that is sent again need not start where it did before. */
+    /* A retransmitted burst need not start where the first copy did. */
     if (sequence == resp->expected ||
         (sequence < resp->expected &&
          roce_skip_packets(pkt, resp->expected - sequence,
@@ -398,7 +382,7 @@ static uint8_t *find_short_target(SoftQp *sqp, const RocePacket *pkt)
     const RdmaRecvWr *wr;
 
     if (pkt->kind == ROCE_WRITE) {
-        return allows(sqp, RDMA_ACCESS_REMOTE_WRITE) &&
+        return (sqp->qp->attr.access & RDMA_ACCESS_REMOTE_WRITE) &&
                        pkt->dma_length == pkt->length &&
                        pkt->imm_inv == RDMA_NO_IMM_INV ?
                    rdma_mr_find_ram(

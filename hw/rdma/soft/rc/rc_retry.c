@@ -1,7 +1,7 @@
 /*
- * Sending again: the ACK timer, retries and RNR waits (IBA 9.7.6 and 9.9.2).
+ * Sending again: retries, ACK timeouts and RNR waits (IBA 9.7.6 and 9.9.2).
  *
- * The requester, the completer and timers call it, with the device lock and, if
+ * The completer, timers and the backend call it, with the device lock and, if
  * that is shared, the QP's.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
@@ -13,7 +13,7 @@
 #include "rc_timeout.h"
 #include "rc_wake.h"
 
-/* For one loss, on signs that the repeat was lost too. Probes bring more. */
+/* Retransmissions of one loss that count as no retry. Probes can add more. */
 #define MAX_REPEATS 4
 
 /* In units of 10 us, by RNR timer code (IBA table 45). */
@@ -46,7 +46,7 @@ static void retries_exhausted(SoftQp *sqp, RdmaStatus status)
     rdma_soft_fail_oldest(sqp, status);
 }
 
-/* A switch or a peer that cannot take a frame says nothing. */
+/* A switch or a peer drops a frame that it cannot take in silence. */
 static void warn_of_cause(const SoftQp *sqp)
 {
     const RdmaQp *qp = sqp->qp;
@@ -84,7 +84,7 @@ static RDMA_COLD void retry(SoftQp *sqp, bool timed_out)
         rdma_soft_path_lost(sqp, timed_out);
     }
     go_back(sqp);
-    /* It starts again when the repeat leaves. */
+    /* The timer stops here, and restarts when the packet leaves again. */
     rdma_soft_start_ack_timer(sqp);
     rdma_soft_wake_requester(sqp);
 }
@@ -100,8 +100,8 @@ void rdma_soft_retransmit(SoftQp *sqp)
     }
 }
 
-/* One loss shows in many packets, and only the first counts. */
-static void recover(SoftQp *sqp, bool is_news)
+/* One loss shows in many packets, and only the first counts as a retry. */
+RDMA_COLD void rdma_soft_recover(SoftQp *sqp, bool is_news)
 {
     SoftRequester *req = &sqp->requester;
 
@@ -117,21 +117,16 @@ static void recover(SoftQp *sqp, bool is_news)
     }
 }
 
-RDMA_COLD void rdma_soft_receive_sequence_nak(SoftQp *sqp)
-{
-    recover(sqp, true);
-}
-
-/* One that is no later than the last belongs to the repeat. */
+/* A response no later than the last stray belongs to the retransmission. */
 RDMA_COLD void rdma_soft_receive_stray_response(SoftQp *sqp, uint64_t sequence)
 {
     SoftRequester *req = &sqp->requester;
 
-    recover(sqp, sequence <= req->latest_stray);
+    rdma_soft_recover(sqp, sequence <= req->latest_stray);
     req->latest_stray = sequence;
 }
 
-/* Whether it waits for an answer, and not for its own turn to ask. */
+/* A QP that waits for its turn times out only if its link stalls. */
 static bool has_timed_out(SoftQp *sqp)
 {
     SoftRequester *req = &sqp->requester;
@@ -169,8 +164,7 @@ RDMA_COLD void rdma_soft_receive_rnr_nak(SoftQp *sqp, uint8_t timer_code)
     const RdmaQpAttr *attr = &sqp->qp->attr;
 
     rdma_soft_note(sqp, RDMA_STAT_rx_rnr_naks, timer_code);
-    /* A paused peer takes probes for retries, and so breaks its silence early.
-     */
+    /* A paused peer counts probes as retries, so its RNR NAK is early. */
     if (req->rnr_waiting ||
         (timer_code == SOFT_PAUSED_RNR_CODE && req->probed_in_vain &&
          req->retries < MIN(attr->retry_count, SOFT_PAUSED_RETRIES))) {

@@ -1,8 +1,5 @@
 /*
- * Sending again: the ACK timer, retries and RNR waits (IBA 9.7.6 and 9.9.2).
- *
- * The requester, the completer and timers call it, with the device lock and, if
- * that is shared, the QP's.
+ * Sending again: retries, ACK timeouts and RNR waits (IBA 9.7.6 and 9.9.2).
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -14,7 +11,8 @@
 void rdma_soft_retry_timer_expired(void *opaque);
 /* Sends again all that is unacknowledged, without counting a retry. */
 void rdma_soft_retransmit(SoftQp *sqp);
-void rdma_soft_receive_sequence_nak(SoftQp *sqp);
+/* After a sign of loss. `is_news` unless the sign may be of a known loss. */
+void rdma_soft_recover(SoftQp *sqp, bool is_news);
 /* This response has come, but an earlier READ's or atomic's has not. */
 void rdma_soft_receive_stray_response(SoftQp *sqp, uint64_t sequence);
 void rdma_soft_receive_rnr_nak(SoftQp *sqp, uint8_t timer_code);

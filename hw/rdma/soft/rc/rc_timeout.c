@@ -75,7 +75,7 @@ static void time_all_waiters(SoftLink *link, int64_t since)
     }
 }
 
-/* Most stalls end within a second period, and then cost nothing. */
+/* Waiters get timers only at the second check, so most stalls cost nothing. */
 void rdma_soft_check_stall(void *opaque)
 {
     SoftLink *link = opaque;

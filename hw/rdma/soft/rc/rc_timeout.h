@@ -1,9 +1,6 @@
 /*
  * How long a QP waits: for an ACK, or for a link that has stalled.
  *
- * The rest of the protocol, the scheduler and timers call it, with the device
- * lock. If that is shared, a function that takes a QP needs the QP's lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RC_TIMEOUT_H
@@ -14,7 +11,7 @@
 /* The connection manager's timers start only once its datagram has gone. */
 #define SOFT_DATAGRAM_LIFETIME_NS RDMA_SECOND_NS
 
-/* With its backoff. 0: it waits for ever. */
+/* Includes the backoff. 0: the QP waits for ever. */
 int64_t rdma_soft_ack_timeout(const SoftQp *sqp);
 void rdma_soft_start_ack_timer(SoftQp *sqp);
 /* The requester waits for a link. Starts its timer if the link has stalled. */

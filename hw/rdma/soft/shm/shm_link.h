@@ -18,7 +18,7 @@ typedef struct SoftPeer SoftPeer;
 typedef struct SoftShm SoftShm;
 
 typedef struct SoftRing {
-    SoftLink link; /* first: its operations get the lane */
+    SoftLink link; /* first: its operations get the SoftRing */
     SoftShm *shm;
     SoftPeer *peer;
     FabricWriter *writer;
@@ -33,11 +33,11 @@ typedef struct SoftRing {
 
     RdmaLock reading;
     uint32_t burst_packets; /* of the bulk burst that is being taken */
-    uint32_t packets_taken; /* of the run that is next in the ring */
+    uint32_t packets_taken; /* of the same burst, so far */
     struct iovec pieces[FABRIC_MAX_PIECES];
 } SoftRing;
 
-/* Whose bytes a slot of the bulk lane has lent; zero if it has lent none. */
+/* Whose bytes a zero-copy descriptor in the bulk ring names; zero if none. */
 typedef struct SoftDescriptor {
     uint32_t qpn;
     uint32_t key;
@@ -47,9 +47,9 @@ typedef struct SoftDescriptor {
 struct SoftPeer {
     FabricPeer *connection;
     uint32_t index; /* in SoftShm.peers */
-    SoftDescriptor *descriptors; /* by slot; NULL unless we may lend to it */
-    bool moved; /* atomic: since it was last considered for parking */
-    bool notify_enabled; /* the engine's own: it has been asked to wake us */
+    SoftDescriptor *descriptors; /* by slot; NULL without zero copy */
+    bool moved; /* atomic: since the last enable_notify */
+    bool notify_enabled; /* the engine's own: the peer will wake the engine */
     SoftRing rings[FABRIC_RINGS];
 };
 

@@ -1,8 +1,9 @@
 /*
- * The other VMs on this host, once the fabric has set up rings with them.
+ * The other VMs on this host, once the fabric has set up rings with them: the
+ * soft backend's side of FabricOps.
  *
- * The fabric and the backend add and remove them with the device lock alone.
- * The rest may share it.
+ * The fabric and the backend add and remove peers with the device lock alone.
+ * The other functions may share it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -78,9 +79,9 @@ static bool has_file(const FabricFiles *files, int fd)
 }
 
 /*
- * Peers get the files when they connect, so a change means meeting anew. That
- * also revokes every loan, which a host with a group relies on after any
- * change.
+ * Peers get the files of RAM when they connect, so a change means reconnecting.
+ * Reconnecting also revokes every zero-copy descriptor, which a host with a
+ * group relies on after any change.
  */
 void rdma_soft_follow_ram(SoftShm *shm)
 {

@@ -1,8 +1,6 @@
 /*
- * The other VMs on this host, once the fabric has set up rings with them.
- *
- * The fabric and the backend add and remove them with the device lock alone.
- * The rest may share it.
+ * The other VMs on this host, once the fabric has set up rings with them: the
+ * soft backend's side of FabricOps.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -13,7 +11,7 @@
 
 extern const FabricOps rdma_soft_fabric_ops;
 
-/* Traffic moves to the peer's rings, and back, without loss. */
+/* As in FabricOps. Traffic moves to the rings, and back, without loss. */
 bool rdma_soft_add_peer(void *owner, FabricPeer *connection);
 void rdma_soft_remove_peer(FabricPeer *connection);
 /* Joins or leaves the fabric, as the port's state asks. */
@@ -23,7 +21,7 @@ void rdma_soft_follow_ram(SoftShm *shm);
 
 /* NULL unless a peer with this MAC is connected and usable. */
 SoftLink *rdma_soft_peer_link(SoftShm *shm, const uint8_t *mac);
-/* Whether serving it now would move anything. */
+/* Whether serving the peer now would move anything. */
 bool rdma_soft_peer_is_ready(SoftPeer *peer);
 
 #endif

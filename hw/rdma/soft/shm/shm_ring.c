@@ -1,12 +1,13 @@
 /*
- * One lane of a same-host peer: a link that writes one ring, and reads another.
+ * A link to a same-host peer: it writes packets to one ring, and reads another.
  *
- * A QP's packets must keep their order across the two lanes. So a short one
- * stays in the bulk lane while earlier ones are there, and each run in the bulk
- * lane says how much of the express lane comes before it.
+ * Each peer has a priority link and a bulk link, and a QP's packets must keep
+ * their order across the two. So a short packet takes the bulk ring while
+ * earlier packets are there, and each burst in the bulk ring says how many
+ * slots of the priority ring come before it.
  *
- * The scheduler and soft_serve.c call it with the device lock, which may be
- * shared. It takes the lock of the end that it uses.
+ * The scheduler and soft_receive.c call it with the device lock, which may be
+ * shared. Each end of a ring has a lock too.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -17,7 +18,7 @@
 #include "hw/rdma/soft/link/link_causes.h"
 #include "shm_zero_copy.h"
 
-/* A peer that takes nothing from a full ring for this long is given up. */
+/* The device disconnects a peer that leaves a ring full for this long. */
 #define STALL_NS 500000000
 /* After a short message, this many copies are short too. */
 #define SHORT_BURSTS 64
@@ -132,7 +133,7 @@ static void note_priority_packet(SoftRing *ring, const RocePacket *pkt)
     }
 }
 
-/* After each copy in the bulk lane. */
+/* After each bulk copy: ends the budget if a short message has come. */
 static void yield_to_short_messages(SoftShm *shm, SoftPollRound *round)
 {
     const SoftPeer *recent = RDMA_LOAD(shm->recent_peer);
@@ -152,7 +153,7 @@ static RDMA_APART bool prepare_bulk_burst(SoftRing *ring, SoftOutput *out)
     return rdma_soft_finish_zero_copy(ring->peer, out);
 }
 
-/* What the netdev could not carry must not seem to work until it has to. */
+/* A packet that the netdev could not carry must not seem to work here. */
 static bool fits_ethernet(const SoftRing *ring, uint32_t packet_bytes)
 {
     return packet_bytes + LEAST_HEADER_BYTES <= ring->shm->ethernet_mtu;
@@ -244,7 +245,7 @@ static RDMA_FLATTEN void ring_commit(SoftLink *link, SoftOutput *out)
         write_and_unlock(ring, pkt, out->place, false);
         note_priority_packet(ring, pkt);
     }
-    /* The peer copies this out while we copy the next in. */
+    /* Now, so that the peer copies this burst out while we copy the next in. */
     if (pkt->packets > 1) {
         ring_flush(link);
     }
@@ -255,7 +256,7 @@ void rdma_soft_activate_peer(SoftPeer *peer)
     uint64_t *word = &peer->rings->shm->active_peers[peer->index / 64];
     uint64_t bit = 1ULL << peer->index % 64;
 
-    /* Pairs with the clearing of the bit, before a last look for work. */
+    /* Pairs with enable_peer_notify: it clears the bit, then looks. */
     rdma_fence();
     if (!(RDMA_LOAD(*word) & bit)) {
         __atomic_fetch_or(word, bit, __ATOMIC_SEQ_CST);
@@ -361,16 +362,18 @@ static RDMA_COLD bool break_ring(SoftRing *ring)
     return false;
 }
 
-/* Whether the express lane's slots that come before this run are taken. */
+/* Whether the priority ring's slots before this burst are consumed. */
 static bool is_in_order(SoftRing *ring, const RocePacket *pkt)
 {
     const FabricReader *priority = ring->peer->rings[FABRIC_PRIORITY].reader;
     uint32_t before = __atomic_load_n(&priority->consumed, __ATOMIC_ACQUIRE);
 
-    if (rdma_fabric_has_consumed(&before, pkt->msn)) {
+    if ((int32_t)(before - pkt->msn) >= 0) {
         return true;
     }
-    /* They were written first, so unless they are being read, they are there.
+    /*
+     * The peer wrote those slots first, so they must be there, unless another
+     * thread is reading them.
      */
     if (!rdma_fabric_is_readable(priority) &&
         RDMA_LOAD(priority->consumed) == before) {
@@ -379,7 +382,7 @@ static bool is_in_order(SoftRing *ring, const RocePacket *pkt)
     return false;
 }
 
-/* Takes a part of it only, while short messages are about. */
+/* Gives only the burst's next part while short messages are passing. */
 static RDMA_APART bool cut_bulk_burst(SoftRing *ring, RocePacket *pkt)
 {
     ring->burst_packets = pkt->packets;

@@ -1,8 +1,5 @@
 /*
- * One lane of a same-host peer: a link that writes one ring, and reads another.
- *
- * The scheduler and soft_serve.c call it with the device lock, which may be
- * shared. It takes the lock of the end that it uses.
+ * A link to a same-host peer: it writes packets to one ring, and reads another.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -14,8 +11,8 @@
 void rdma_soft_ring_init(SoftRing *ring, SoftShm *shm, SoftPeer *peer,
                          unsigned index);
 /*
- * For a short message in an express lane, outside any pass. Returns the place
- * for its payload, or NULL if it must take the long way. The next must follow.
+ * The fast path into a priority ring, outside any poll round. Returns the place
+ * for the payload, and then the commit must follow; or NULL for the slow path.
  */
 uint8_t *rdma_soft_reserve_fast(SoftLink *link, const RdmaRoute *route,
                                 uint32_t length);
@@ -29,25 +26,26 @@ static inline bool rdma_soft_ring_has_work(const SoftRing *ring)
            rdma_soft_has_senders(&ring->link);
 }
 
-/* Whether serving it now would move anything. */
+/* Whether serving the peer now would move anything. */
 bool rdma_soft_ring_is_ready(SoftRing *ring);
 
-/* The payload, or its list, is at `place`, as rdma_fabric_open said. */
+/* The payload, or its descriptor, is at `place`, from rdma_fabric_open. */
 void rdma_soft_write_burst(FabricWriter *writer, const RocePacket *pkt,
                            uint8_t *place, bool zero_copy);
 /*
- * False if there is none. The payload is in the ring until the run is passed
- * and released. For a lent run, that is its list, and payload.revoked is set.
+ * Returns false if there is no burst. The payload stays in the ring until it is
+ * consumed and released. With zero copy the payload is a descriptor, and
+ * payload.revoked is set.
  */
 bool rdma_soft_peek_burst(FabricReader *reader, RocePacket *pkt);
 
-/* Has it served until it is next parked. This needs no lock. */
+/* Has the peer polled until the next enable_notify. Needs no lock. */
 void rdma_soft_activate_peer(SoftPeer *peer);
 
 /*
- * Receiving, with ring->reading held. Each burst takes these three steps, and
- * the caller delivers it before the third if the second returns true. The first
- * returns false if there is no burst, or it cannot be taken yet.
+ * Receiving, with ring->reading held. rdma_soft_next_burst returns false if no
+ * burst can be taken yet. Otherwise the caller delivers the burst if it is
+ * admitted, and consumes it either way.
  */
 bool rdma_soft_next_burst(SoftRing *ring, RocePacket *pkt);
 bool rdma_soft_admit_burst(SoftRing *ring, const RocePacket *pkt,

@@ -1,28 +1,27 @@
 /*
- * Copying once: lending a same-host peer the bytes of a run where they lie in
- * the guest's RAM, and revoking the loan before the guest may reuse them.
+ * Zero copy: a descriptor tells a same-host peer where a burst's bytes lie in
+ * the guest's RAM, and is revoked before the guest may reuse them.
  *
  * The peer's ACK normally comes after its copy. A request can end earlier: its
  * QP stops or changes links, its region is destroyed, or an ACK comes another
  * way. The peer checks for a revocation between each load and its store (see
- * rdma_dma.c), and takes a revoked run for lost.
+ * rdma_dma.c), and treats a revoked burst as lost.
  *
- * The bulk lane calls it with its lock for writing. The rest need the device
- * lock, and only a QP's or a request's revocation may share it.
+ * shm_ring.c writes descriptors with the bulk ring's lock for writing. Revoking
+ * needs the device lock, which may be shared except for a region's key.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "shm_zero_copy.h"
 
 #include "hw/rdma/core/rdma_mr.h"
-#include "hw/rdma/core/rdma_pd.h"
 
 static FabricWriter *writer_of(const SoftPeer *peer)
 {
     return &peer->connection->writers[FABRIC_BULK];
 }
 
-/* A fast registration can end at any moment, without a command. */
+/* Not for a fast registration, which can end without a command. */
 RDMA_APART void rdma_soft_begin_zero_copy(SoftPeer *peer, SoftOutput *out)
 {
     const RdmaMr *mr = peer->descriptors && out->key &&
@@ -105,7 +104,7 @@ static bool matches(const SoftDescriptor *descriptor, SoftDescriptor wanted)
                             RDMA_LOAD(descriptor->key) == wanted.key;
 }
 
-/* It needs no lock: to revoke another's run by mistake only loses a packet. */
+/* Takes no lock: revoking another QP's burst by mistake only loses packets. */
 static void revoke_matching(const SoftPeer *peer, SoftDescriptor wanted)
 {
     FabricWriter *writer = writer_of(peer);

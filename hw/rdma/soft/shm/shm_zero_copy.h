@@ -1,9 +1,6 @@
 /*
- * Copying once: lending a same-host peer the bytes of a run where they lie in
- * the guest's RAM, and revoking the loan before the guest may reuse them.
- *
- * The bulk lane calls it with its lock for writing. The rest need the device
- * lock, and only a QP's or a request's revocation may share it.
+ * Zero copy: a descriptor tells a same-host peer where a burst's bytes lie in
+ * the guest's RAM, and is revoked before the guest may reuse them.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -12,9 +9,9 @@
 
 #include "shm_link.h"
 
-/* These two stand around the reading of a run's payload. */
+/* These two come before and after the sender reads a burst's payload. */
 void rdma_soft_begin_zero_copy(SoftPeer *peer, SoftOutput *out);
-/* Leaves a list in the ring and returns true, or else leaves the bytes. */
+/* Writes a descriptor and returns true, or else copies the bytes. */
 bool rdma_soft_finish_zero_copy(SoftPeer *peer, SoftOutput *out);
 
 /* As the operation `revoke` of SoftLinkOps. */
