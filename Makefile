@@ -22,7 +22,7 @@ PYTEST := $(PYTHON) -m pytest -n $(TEST_PROCESSES) --dist loadgroup
 NEED := scripts/install-packages.sh
 UNIT := $(MAKE) -s -j$(shell nproc) -f tests/unit.mk
 LAB := $(PVRDMA_BUILD)/bin/pvrdma-lab
-FUZZERS ?= guest wire rings lanes greeting saved mux verbs server
+FUZZERS ?= guest wire rings shm greeting saved mux verbs server
 
 .PHONY: all server demo install uninstall deb guest-deb bundle patch test test-unit guest-images test-guests test-all \
         test-sanitized test-threads test-lts soak coverage bench fuzz lint format \
@@ -99,7 +99,7 @@ test-threads: ## Run what has several threads under TSan
 	@$(NEED) unit
 	@$(UNIT) $(TSAN_SHIMS)
 	@$(MAKE) FLAVOUR=threads test-unit test-guests MARKED=threads \
-	    UNIT_ARGS='-p /fabric -p /threads -p /lanes/threads -p /lent_socket -p /server -p /switch'
+	    UNIT_ARGS='-p /fabric -p /threads -p /shm/threads -p /attached_socket -p /server -p /switch'
 
 test-lts: ## Run the guest tests on QEMU 10.0
 	@$(MAKE) FLAVOUR=lts QEMU_SERIES=10.0 QEMU_SRC= test-guests
@@ -118,7 +118,7 @@ bench: all ## Measure the device and its baselines (LEVELS='device guest server 
 	@$(UNIT) KIND=bench program
 	@PYTHONPATH=lab:tests/guest $(PYTHON) tests/bench/run.py $(LEVELS)
 
-fuzz: ## Fuzz each parser (FUZZ_SECONDS=1200 FUZZERS='guest wire rings lanes greeting saved mux verbs server')
+fuzz: ## Fuzz each parser (FUZZ_SECONDS=1200 FUZZERS='guest wire rings shm greeting saved mux verbs server')
 	@$(NEED) unit fuzz
 	@$(UNIT) KIND=fuzz program
 	@scripts/fuzz.sh $(or $(FUZZ_SECONDS),1200) $(FUZZERS)

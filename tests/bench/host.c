@@ -131,9 +131,9 @@ void host_add_silent_peers(SimNode *node, int count)
             2 * (size_t)FABRIC_RINGS, sizeof(FabricMemory), RDMA_PAGE_BYTES);
 
         *peer = (FabricPeer){ .mac = { 2, i } };
-        for (int lane = 0; lane < FABRIC_RINGS; lane++) {
-            peer->writers[lane].memory = memory++;
-            peer->readers[lane].memory = memory++;
+        for (int ring = 0; ring < FABRIC_RINGS; ring++) {
+            peer->writers[ring].memory = memory++;
+            peer->readers[ring].memory = memory++;
         }
         g_assert_true(
             rdma_soft_add_peer(&rdma_soft_of(sim_device(node))->shm, peer));

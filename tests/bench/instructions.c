@@ -96,7 +96,7 @@ void work_instructions(const Options *given)
     Driver *drivers[] = { first, host_probe(first->node + 1) };
     Connection *sender, *receiver;
 
-    sim_join_lanes(first->node->sim);
+    sim_join_shm(first->node->sim);
     connection_open_both(drivers[0], drivers[1], &options, &sender, &receiver);
     connection_fill(sender);
     connection_offer_receives(receiver);
@@ -105,7 +105,7 @@ void work_instructions(const Options *given)
         host_begin(drivers[i], 0);
         /* As while it only watches: it serves nothing, and nobody wakes it. */
         rdma_engine_stop(sim_device(drivers[i]->node)->engine);
-        rdma_fabric_peer_listen(drivers[i]->node->lanes, false, false);
+        rdma_fabric_peer_listen(drivers[i]->node->shm, false, false);
         real_doorbell = drivers[i]->node->doorbell;
         drivers[i]->node->doorbell = counted_doorbell;
     }

@@ -1,5 +1,5 @@
 /*
- * Bare super-packets from tap to tap, with no device in the way.
+ * Bare GSO frames from tap to tap, with no device in the way.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -15,7 +15,7 @@
 /* Newer than some systems' headers. */
 #define UDP_OFFLOADS 0x60
 #define SEGMENTS 15
-#define SUPER_PACKETS 40000
+#define GSO_FRAMES 40000
 #define WINDOW 16
 #define HEADERS (ROCE_ETHERNET_BYTES + ROCE_IPV4_BYTES + ROCE_UDP_BYTES)
 #define SEGMENT_BYTES (FULL_FRAME_BYTES - HEADERS)
@@ -66,7 +66,7 @@ static void take_packets(const Options *options G_GNUC_UNUSED, int index,
     /* So that it floods nothing. */
     g_assert_no_errno(write(fd, packet, PACKET_BYTES));
     bench_meet(parent);
-    while (*taken < SUPER_PACKETS) {
+    while (*taken < GSO_FRAMES) {
         if (read(fd, packet, PACKET_BYTES) == PACKET_BYTES) {
             RDMA_STORE(*taken, *taken + 1);
         }
@@ -87,12 +87,12 @@ void baseline_taps(const Options *options)
     child = bench_fork(take_packets, options, 1);
     bench_meet(child);
     start = bench_now_ns();
-    for (uint32_t sent = 0; sent < SUPER_PACKETS; sent++) {
+    for (uint32_t sent = 0; sent < GSO_FRAMES; sent++) {
         while (sent - RDMA_LOAD(*taken) >= WINDOW) {
         }
         g_assert_no_errno(write(fd, packet, PACKET_BYTES));
     }
     bench_meet(child);
-    bench_report("bandwidth", 1e9 * SUPER_PACKETS * SEGMENTS * RDMA_MAX_MTU /
+    bench_report("bandwidth", 1e9 * GSO_FRAMES * SEGMENTS * RDMA_MAX_MTU /
                                   (bench_now_ns() - start));
 }

@@ -295,7 +295,7 @@ void sim_free(Sim *sim)
 {
     sim_leave(&sim->nodes[0]);
     sim_leave(&sim->nodes[1]);
-    sim_leave_lanes(sim);
+    sim_leave_shm(sim);
     g_mutex_unlock(&sim->lock);
     for (int i = 0; i < 2; i++) {
         if (sim->world->remote) {

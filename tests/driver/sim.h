@@ -32,15 +32,15 @@ typedef struct SimNode {
     struct VfioClient *client;
     Pvrdma *pv;
     uint8_t *ram;
-    int ram_fd; /* -1 unless it lends its RAM */
+    int ram_fd; /* -1 unless it shares its RAM */
     uint8_t *doorbell_pages; /* if they are polled */
     uint32_t pages_used;
     uint32_t ordered_pages_used;
     uint32_t page_run; /* if set, new regions have runs this long */
     RdmaLinkState link;
     SimRings *rings;
-    struct FabricPeer *lanes;
-    bool deaf; /* nothing serves its lanes but its own polls */
+    struct FabricPeer *shm;
+    bool deaf; /* nothing serves its rings but its own polls */
     int64_t timer;
     bool scheduled;
     bool link_full;
@@ -52,7 +52,8 @@ typedef struct SimNode {
     int mux_relay; /* the daemon's end of its socket, or -1 */
     uint64_t dma_accesses;
     uint64_t log_lines;
-    GPtrArray *passed; /* of GBytes, from a lent socket; NULL for its end */
+    GPtrArray
+        *passed; /* of GBytes, from an attached socket; NULL for its end */
     /* The accesses of these numbers go wrong. */
     uint64_t failing_access; /* finds no RAM */
     uint64_t raced_access; /* the guest changes a byte just after it */
@@ -182,19 +183,19 @@ bool sim_deliver(SimNode *node, const uint8_t *frame, size_t len);
 /* The same through the node's ring, if it has one. */
 bool sim_inject(SimNode *node, const uint8_t *frame, size_t len);
 
-/* With engines: lends each node an end of a new socket pair. */
+/* With engines: attaches to each node an end of a new socket pair. */
 void sim_attach_sockets(Sim *sim, RdmaSocketConfig config, int *ends);
 void sim_detach_sockets(Sim *sim, const int *ends);
 
 /* In the simulated world: gives a node rings to the other, or takes them. */
 void sim_join(SimNode *node);
 void sim_leave(SimNode *node);
-/* In any world: joins the two devices' own lanes, with no cable between. */
-void sim_join_lanes(Sim *sim);
-void sim_leave_lanes(Sim *sim);
+/* In any world: joins the two devices' own rings, with no cable between. */
+void sim_join_shm(Sim *sim);
+void sim_leave_shm(Sim *sim);
 /* From here on the device reaches RAM without asking, as it does in QEMU. */
 void sim_give_ram(SimNode *node);
-/* One for each lane. */
+/* One for each ring. */
 struct FabricMemory *sim_ring_memory(SimNode *node, bool to_device);
 
 /* In the simulated world. Saving and loading leave the device paused. */

@@ -12,7 +12,7 @@ typedef struct Frame {
     int64_t arrival;
     SimNode *from;
     size_t len;
-    SimRun run; /* no packets: a frame */
+    SimBurst burst; /* no packets: a frame */
     uint8_t data[];
 } Frame;
 
@@ -71,7 +71,7 @@ static int compare_frames(const void *a, const void *b,
     return (left->arrival > right->arrival) - (left->arrival < right->arrival);
 }
 
-static void launch(SimNode *node, const SimRun *run, const uint8_t *data,
+static void launch(SimNode *node, const SimBurst *burst, const uint8_t *data,
                    size_t len)
 {
     Sim *sim = node->sim;
@@ -87,8 +87,8 @@ static void launch(SimNode *node, const SimRun *run, const uint8_t *data,
         (Frame){ .arrival = node->cable_busy_until + sim->delay_ns + CABLE_NS,
                  .from = node,
                  .len = len };
-    if (run) {
-        frame->run = *run;
+    if (burst) {
+        frame->burst = *burst;
     }
     memcpy(frame->data, data, len);
     if (chance(sim, sim->reordering)) {
@@ -98,15 +98,15 @@ static void launch(SimNode *node, const SimRun *run, const uint8_t *data,
     node->frames_in_flight++;
 }
 
-void sim_cable_carry(SimNode *from, const SimRun *run, const uint8_t *data,
+void sim_cable_carry(SimNode *from, const SimBurst *burst, const uint8_t *data,
                      size_t len)
 {
     Sim *sim = from->sim;
 
     if (!sim->cut && !chance(sim, sim->loss)) {
-        launch(from, run, data, len);
+        launch(from, burst, data, len);
         if (chance(sim, sim->duplication)) {
-            launch(from, run, data, len);
+            launch(from, burst, data, len);
         }
     }
 }
@@ -156,8 +156,8 @@ bool sim_cable_land(Sim *sim, int64_t deadline)
     }
     from = frame->from;
     sim->now = MAX(sim->now, frame->arrival);
-    if (frame->run.pkt.packets) {
-        sim_rings_put(sim_other(from), &frame->run, frame->data);
+    if (frame->burst.pkt.packets) {
+        sim_rings_put(sim_other(from), &frame->burst, frame->data);
     } else {
         sim_deliver(sim_other(from), frame->data, frame->len);
     }
@@ -175,7 +175,7 @@ static bool step(Sim *sim, int64_t deadline)
 
     for (SimNode *node = sim->nodes; node < sim->nodes + 2; node++) {
         sim_rings_collect(node);
-        if (sim_rings_serve(node) || sim_lanes_serve(node)) {
+        if (sim_rings_serve(node) || sim_shm_serve(node)) {
             return true;
         }
     }

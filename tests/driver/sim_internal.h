@@ -9,11 +9,11 @@
 #include "hw/rdma/roce/roce_wire.h"
 #include "sim.h"
 
-/* A run of packets from a ring. Its payload goes beside it. */
-typedef struct SimRun {
+/* A burst of packets from a ring. Its payload goes beside it. */
+typedef struct SimBurst {
     RocePacket pkt;
     RdmaRoute route;
-} SimRun;
+} SimBurst;
 
 static inline SimNode *sim_other(SimNode *node)
 {
@@ -24,7 +24,7 @@ static inline SimNode *sim_other(SimNode *node)
 void sim_new_device(SimNode *node, const PvrdmaConfig *config);
 
 /* sim_cable.c. With no run, the data is a frame. */
-void sim_cable_carry(SimNode *from, const SimRun *run, const uint8_t *data,
+void sim_cable_carry(SimNode *from, const SimBurst *burst, const uint8_t *data,
                      size_t len);
 bool sim_cable_send(void *host, const uint8_t *frame, size_t len);
 /* Delivers the first thing on the cable, if it is due by then. */
@@ -39,9 +39,10 @@ struct FabricMemory *sim_new_ring_memory(size_t count);
 void sim_rings_collect(SimNode *node);
 /* Stands in for the engine. False if it has nothing to do. */
 bool sim_rings_serve(SimNode *node);
-void sim_rings_put(SimNode *node, const SimRun *run, const uint8_t *payload);
+void sim_rings_put(SimNode *node, const SimBurst *burst,
+                   const uint8_t *payload);
 
-/* sim_lanes.c. The same. */
-bool sim_lanes_serve(SimNode *node);
+/* sim_shm.c. The same. */
+bool sim_shm_serve(SimNode *node);
 
 #endif

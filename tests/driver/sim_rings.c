@@ -1,6 +1,6 @@
 /*
  * The same-host link in the simulated world. The host sits between the devices'
- * rings, so runs cross the same cable as frames, and it cuts them where it
+ * rings, so bursts cross the same cable as frames, and it cuts them where it
  * likes.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
@@ -34,11 +34,11 @@ void sim_join(SimNode *node)
     FabricMemory *from = sim_new_ring_memory(FABRIC_RINGS);
     FabricMemory *to = sim_new_ring_memory(FABRIC_RINGS);
 
-    for (int lane = 0; lane < FABRIC_RINGS; lane++) {
-        rings->peer.writers[lane].memory = rings->from_device[lane].memory =
-            &from[lane];
-        rings->peer.readers[lane].memory = rings->to_device[lane].memory =
-            &to[lane];
+    for (int ring = 0; ring < FABRIC_RINGS; ring++) {
+        rings->peer.writers[ring].memory = rings->from_device[ring].memory =
+            &from[ring];
+        rings->peer.readers[ring].memory = rings->to_device[ring].memory =
+            &to[ring];
     }
     rings->peer.notify_fd = -1;
     memcpy(rings->peer.mac, sim_other(node)->link.mac, RDMA_MAC_BYTES);
@@ -64,30 +64,30 @@ FabricMemory *sim_ring_memory(SimNode *node, bool to_device)
                        node->rings->from_device->memory;
 }
 
-/* Takes the first packets off a run. */
-static RocePacket cut(RocePacket *run, uint32_t packets)
+/* Takes the first packets off a burst. */
+static RocePacket cut(RocePacket *burst, uint32_t packets)
 {
-    RocePacket head = *run;
-    uint32_t mtu = roce_burst_mtu(run);
+    RocePacket head = *burst;
+    uint32_t mtu = roce_burst_mtu(burst);
 
-    if (packets == run->packets) {
-        run->packets = 0;
+    if (packets == burst->packets) {
+        burst->packets = 0;
     } else {
         roce_cut_burst(&head, packets * mtu);
-        g_assert_true(roce_skip_packets(run, packets, mtu));
+        g_assert_true(roce_skip_packets(burst, packets, mtu));
     }
     return head;
 }
 
-static void record_as_frames(SimNode *node, RocePacket run, RdmaRoute route)
+static void record_as_frames(SimNode *node, RocePacket burst, RdmaRoute route)
 {
     uint8_t buffer[ROCE_HEADROOM + RDMA_MAX_MTU + ROCE_TAILROOM], *frame;
     RoceInterface from = sim_interface(node);
     size_t len;
 
     memcpy(route.dmac, sim_other(node)->link.mac, RDMA_MAC_BYTES);
-    while (run.packets) {
-        RocePacket pkt = cut(&run, 1);
+    while (burst.packets) {
+        RocePacket pkt = cut(&burst, 1);
 
         memcpy(buffer + ROCE_HEADROOM, pkt.payload.at, pkt.length);
         frame = roce_encode(&pkt, &route, &from, buffer + ROCE_HEADROOM, &len);
@@ -96,35 +96,36 @@ static void record_as_frames(SimNode *node, RocePacket run, RdmaRoute route)
     }
 }
 
-static void forward(SimNode *node, RocePacket run, const RdmaRoute *route)
+static void forward(SimNode *node, RocePacket burst, const RdmaRoute *route)
 {
     Sim *sim = node->sim;
     bool rough = sim->loss > 0 || sim->reordering > 0;
 
     if (sim->recording || sim->cut) {
-        record_as_frames(node, run, *route);
+        record_as_frames(node, burst, *route);
     }
-    while (run.packets) {
-        SimRun head = { cut(&run, rough && g_rand_boolean(sim->rand) ?
-                                      1 + g_rand_int(sim->rand) % run.packets :
-                                      run.packets),
-                        *route };
+    while (burst.packets) {
+        SimBurst head = { cut(&burst,
+                              rough && g_rand_boolean(sim->rand) ?
+                                  1 + g_rand_int(sim->rand) % burst.packets :
+                                  burst.packets),
+                          *route };
 
         sim_cable_carry(node, &head, head.pkt.payload.at, head.pkt.length);
     }
 }
 
-/* A QP's express packets never come after its bulk ones that still wait. */
+/* A QP's priority packets never come after its bulk ones that still wait. */
 void sim_rings_collect(SimNode *node)
 {
-    RocePacket run;
+    RocePacket burst;
 
-    for (int lane = 0; node->rings && lane < FABRIC_RINGS; lane++) {
-        FabricReader *reader = &node->rings->from_device[lane];
+    for (int ring = 0; node->rings && ring < FABRIC_RINGS; ring++) {
+        FabricReader *reader = &node->rings->from_device[ring];
 
         while (node->frames_in_flight < node->sim->link_capacity &&
-               rdma_soft_peek_burst(reader, &run)) {
-            forward(node, run, &reader->route);
+               rdma_soft_peek_burst(reader, &burst)) {
+            forward(node, burst, &reader->route);
             rdma_fabric_consume(reader);
             rdma_fabric_release(reader);
         }
@@ -146,10 +147,10 @@ bool sim_rings_serve(SimNode *node)
     return true;
 }
 
-/* A short run keeps behind any in the bulk lane, as a device's does. */
-void sim_rings_put(SimNode *node, const SimRun *run, const uint8_t *payload)
+/* A short burst keeps behind any in the bulk ring, as a device's does. */
+void sim_rings_put(SimNode *node, const SimBurst *burst, const uint8_t *payload)
 {
-    RocePacket pkt = run->pkt;
+    RocePacket pkt = burst->pkt;
     FabricWriter *writer, *bulk;
 
     if (!node->rings) {
@@ -163,7 +164,7 @@ void sim_rings_put(SimNode *node, const SimRun *run, const uint8_t *payload)
         writer = bulk;
     }
     if (rdma_fabric_has_room(writer, false)) {
-        uint8_t *place = rdma_fabric_open(writer, &run->route, pkt.length);
+        uint8_t *place = rdma_fabric_open(writer, &burst->route, pkt.length);
 
         memcpy(place, payload, pkt.length);
         rdma_soft_write_burst(writer, &pkt, place, false);
@@ -172,18 +173,18 @@ void sim_rings_put(SimNode *node, const SimRun *run, const uint8_t *payload)
 
 bool sim_inject(SimNode *node, const uint8_t *frame, size_t len)
 {
-    SimRun run = { 0 };
+    SimBurst burst = { 0 };
 
     if (!node->rings) {
         return sim_deliver(node, frame, len);
     }
-    if (!roce_recognise(frame, len, &run.pkt) ||
-        roce_decode(frame, len, &run.pkt) != ROCE_VALID) {
+    if (!roce_recognise(frame, len, &burst.pkt) ||
+        roce_decode(frame, len, &burst.pkt) != ROCE_VALID) {
         return false;
     }
-    run.route.sgid = run.pkt.sgid;
-    run.route.dgid = run.pkt.dgid;
-    sim_rings_put(node, &run, run.pkt.payload.at);
+    burst.route.sgid = burst.pkt.sgid;
+    burst.route.dgid = burst.pkt.dgid;
+    sim_rings_put(node, &burst, burst.pkt.payload.at);
     rdma_soft_drain_peer(node->rings->peer.link);
     return true;
 }

@@ -25,7 +25,7 @@ char *sim_load(SimNode *node, GBytes *state, const PvrdmaConfig *config,
 {
     uint64_t accesses, stats[RDMA_STAT_COUNT];
     unsigned vectors[PVRDMA_VECTOR_COUNT];
-    bool had_rings = node->rings, had_lanes = node->lanes;
+    bool had_rings = node->rings, had_shm = node->shm;
     char *error;
 
     /* The interrupts are the guest's by now, and tests want the totals. */
@@ -33,7 +33,7 @@ char *sim_load(SimNode *node, GBytes *state, const PvrdmaConfig *config,
     memcpy(vectors, node->vectors, sizeof(vectors));
     accesses = node->dma_accesses;
     sim_leave(node);
-    sim_leave_lanes(node->sim);
+    sim_leave_shm(node->sim);
     for (RdmaStat stat = 0; stat < RDMA_STAT_COUNT; stat++) {
         stats[stat] = rdma_stats_total(sim_device(node), stat);
     }
@@ -50,8 +50,8 @@ char *sim_load(SimNode *node, GBytes *state, const PvrdmaConfig *config,
     if (had_rings) {
         sim_join(node);
     }
-    if (had_lanes) {
-        sim_join_lanes(node->sim);
+    if (had_shm) {
+        sim_join_shm(node->sim);
     }
     return error;
 }

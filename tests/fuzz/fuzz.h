@@ -80,7 +80,7 @@ void verbs_jobs_set_overtaker(VerbsOvertaker chosen);
 /* guest.c. One thing that a guest might do, correct or not. */
 void fuzz_guest_step(Scene *scene);
 
-FuzzTarget fuzz_guest, fuzz_wire, fuzz_rings, fuzz_lanes, fuzz_greeting,
+FuzzTarget fuzz_guest, fuzz_wire, fuzz_rings, fuzz_shm, fuzz_greeting,
     fuzz_saved, fuzz_mux, fuzz_verbs, fuzz_server;
 
 #endif

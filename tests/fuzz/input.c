@@ -14,7 +14,7 @@ FuzzTarget *fuzz_find_target(const char *name)
         { "guest", fuzz_guest },   { "wire", fuzz_wire },
         { "rings", fuzz_rings },   { "greeting", fuzz_greeting },
         { "saved", fuzz_saved },   { "mux", fuzz_mux },
-        { "verbs", fuzz_verbs },   { "lanes", fuzz_lanes },
+        { "verbs", fuzz_verbs },   { "shm", fuzz_shm },
         { "server", fuzz_server },
     };
 

@@ -23,13 +23,13 @@ static void send_run(Scene *scene, int side)
     FuzzInput *in = scene->in;
     SimNode *node = scene->ends[side]->node;
     int gid = scene->pair->setup.gid;
-    SimRun run = { scene_packet(scene, side),
-                   { .sgid = driver_gid(scene->ends[!side]->node, gid),
-                     .dgid = driver_gid(node, gid) } };
+    SimBurst burst = { scene_packet(scene, side),
+                       { .sgid = driver_gid(scene->ends[!side]->node, gid),
+                         .dgid = driver_gid(node, gid) } };
 
-    run.pkt.packets += fuzz_pick(in, 4);
-    run.pkt.length += (run.pkt.packets - 1) * scene->pair->setup.mtu;
-    sim_rings_put(node, &run, payload);
+    burst.pkt.packets += fuzz_pick(in, 4);
+    burst.pkt.length += (burst.pkt.packets - 1) * scene->pair->setup.mtu;
+    sim_rings_put(node, &burst, payload);
     for (uint32_t left = fuzz_pick(in, 4); left; left--) {
         fuzz_damage(
             in, latest_slot(sim_ring_memory(node, true) + left % FABRIC_RINGS),

@@ -9,8 +9,8 @@
 #define HEADER_BYTES 112
 
 /* As a tap gives it, with the frame's payload cut into segments of any size. */
-static void send_super_packet(FuzzInput *in, SimNode *node,
-                              const uint8_t *frame, size_t len)
+static void send_gso_frame(FuzzInput *in, SimNode *node, const uint8_t *frame,
+                           size_t len)
 {
     size_t total = ROCE_VIRTIO_HEADER_BYTES + len;
     g_autofree uint8_t *packet = g_malloc0(total);
@@ -41,7 +41,7 @@ static void send_frame(Scene *scene, int side)
     if (roce_recognise(frame, len, &pkt)) {
         sim_set_icrc(frame, len);
         if (how / 4 == 5) {
-            send_super_packet(in, node, frame, len);
+            send_gso_frame(in, node, frame, len);
         }
     }
     if (how / 4 == 7) {

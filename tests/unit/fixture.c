@@ -13,8 +13,8 @@ void fixture_choose(int where, const char *adapter)
     /* Soft-RoCE's windows, which the tests of fast registration need. */
     sim_adapter =
         (SimAdapter){ .name = adapter, .trusts_guest = where == ON_RXE };
-    sim_properties = (SimProperties){ .copies_once = { where == ON_LANES,
-                                                       where == ON_LANES } };
+    sim_properties =
+        (SimProperties){ .copies_once = { where == ON_SHM, where == ON_SHM } };
 }
 
 bool running(int where)
@@ -132,8 +132,8 @@ Pair *pair_new(Setup setup)
     for (int i = 0; i < 2 && running(ON_RINGS) && !setup.loopback; i++) {
         sim_join(&sim->nodes[i]);
     }
-    if (running(ON_LANES) && !setup.loopback && !setup.fabric) {
-        sim_join_lanes(sim);
+    if (running(ON_SHM) && !setup.loopback && !setup.fabric) {
+        sim_join_shm(sim);
     }
     for (int i = 0; i < 2 && setup.type == PVRDMA_TYPE_GSI; i++) {
         sim_connect_mux(&sim->nodes[i]);

@@ -17,11 +17,11 @@ enum {
     ON_MLX5 = 8, /* these three are profiles of the strict adapter */
     ON_BNXT_RE = 16,
     ON_IRDMA = 32,
-    ON_LANES = 64, /* the same-host link again, end to end and copying once */
+    ON_SHM = 64, /* the same-host link again, end to end and copying once */
     ON_SOFT = ON_NETDEV | ON_RINGS,
     ON_MODELS = ON_MLX5 | ON_BNXT_RE | ON_IRDMA,
     ON_VERBS = ON_RXE | ON_MODELS,
-    ON_ALL = ON_SOFT | ON_LANES | ON_VERBS,
+    ON_ALL = ON_SOFT | ON_SHM | ON_VERBS,
     /* /adapters/capabilities holds these to what the guest is offered. */
     WITH_SRQS = ON_ALL & ~ON_IRDMA,
     WITH_ATOMICS = ON_ALL & ~ON_IRDMA,
@@ -50,7 +50,7 @@ extern const TestTarget fixture_targets[];
 #define TEST(name) TEST_ON(ON_SOFT, name)
 #define NETDEV_TEST(name) TEST_ON(ON_NETDEV, name)
 #define RINGS_TEST(name) TEST_ON(ON_RINGS, name)
-#define LANES_TEST(name) TEST_ON(ON_LANES, name)
+#define SHM_TEST(name) TEST_ON(ON_SHM, name)
 #define VERBS_TEST(name) TEST_ON(ON_VERBS, name)
 /* What a guest may expect of any backend. */
 #define CONFORMANCE(name) TEST_ON(ON_ALL, name)
@@ -207,7 +207,7 @@ void expect_usable(Pair *p);
 #define expect_stat(end, name, value) \
     g_assert_cmpuint(sim_stat((end)->node, name), ==, value)
 #define PACKETS_SENT \
-    (running(ON_RINGS | ON_LANES) ? "fabric_tx_packets" : "tx_packets")
+    (running(ON_RINGS | ON_SHM) ? "fabric_tx_packets" : "tx_packets")
 /* A counter of the RoCEv2 transport, which an adapter does not move. */
 #define expect_soft_stat(end, name, value) \
     expect_stat(end, name, SOFT_OR_VERBS(value, 0))

@@ -9,7 +9,7 @@
 const TestTarget fixture_targets[] = {
     { "", ON_NETDEV, NULL, strict_reset },
     { "/rings", ON_RINGS, NULL, strict_reset },
-    { "/lanes", ON_LANES, NULL, strict_reset },
+    { "/shm", ON_SHM, NULL, strict_reset },
     { "/mlx5", ON_MLX5, "mlx5", strict_reset },
     { "/bnxt_re", ON_BNXT_RE, "bnxt_re", strict_reset },
     { "/irdma", ON_IRDMA, "irdma", strict_reset },

@@ -25,7 +25,7 @@ static void fail_write(Pair *first, uint64_t addr, uint32_t rkey)
     expect_cause(&p->a, "WRITE wr_id 7: remote access error");
 }
 
-TEST_ON(ON_SOFT | ON_LANES, remote_keys)
+TEST_ON(ON_SOFT | ON_SHM, remote_keys)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     const Mr *mr = p->b.mr, *gone = mr_new(p->b.owner, 128, 0, ALL_RIGHTS);
@@ -220,7 +220,7 @@ static void remove_address(End *end)
                                              .destroy_bind.index = GID_IPV4 });
 }
 
-TEST_ON(ON_SOFT | ON_LANES, removed_address_neither_sends_nor_receives)
+TEST_ON(ON_SOFT | ON_SHM, removed_address_neither_sends_nor_receives)
 {
     static const uint8_t untouched[END_BYTES];
 
@@ -242,7 +242,7 @@ TEST_ON(ON_SOFT | ON_LANES, removed_address_neither_sends_nor_receives)
     }
 }
 
-TEST_ON(ON_SOFT | ON_LANES, connection_goes_on_when_its_address_returns)
+TEST_ON(ON_SOFT | ON_SHM, connection_goes_on_when_its_address_returns)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     const uint8_t *sent = end_randomise(&p->a);

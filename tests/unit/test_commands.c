@@ -312,7 +312,7 @@ TEST_ON(WITH_SRQS, orphan_goes_when_its_directory_is_used_again)
     }
 }
 
-LANES_TEST(orphan_goes_when_its_directory_is_overwritten)
+SHM_TEST(orphan_goes_when_its_directory_is_overwritten)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     const Mr *gone = mr_new(p->a.owner, 1, 0, 0), *orphan;

@@ -52,9 +52,9 @@ NETDEV_TEST(rings)
     replay("rings");
 }
 
-NETDEV_TEST(lanes)
+NETDEV_TEST(shm)
 {
-    replay("lanes");
+    replay("shm");
 }
 
 NETDEV_TEST(greeting)

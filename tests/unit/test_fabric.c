@@ -217,7 +217,7 @@ NETDEV_TEST(copies_once_only_if_both_ends_ask)
     }
 }
 
-LANES_TEST(peers_meet_anew_when_ram_comes_or_goes)
+SHM_TEST(peers_meet_anew_when_ram_comes_or_goes)
 {
     char *directory;
     Pair *p = real_pair(&directory);

@@ -7,7 +7,7 @@
 #include "fixture.h"
 
 #define TEST_GROUP "injection"
-#define ON_TRANSPORT (ON_SOFT | ON_LANES)
+#define ON_TRANSPORT (ON_SOFT | ON_SHM)
 #define WRITE PVRDMA_WQE_RDMA_WRITE
 
 static void write_checked(Pair *p, uint32_t length)

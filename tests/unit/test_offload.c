@@ -1,5 +1,5 @@
 /*
- * Super-packets on a path that cuts them.
+ * GSO frames on a path that cuts them.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

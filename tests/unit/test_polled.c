@@ -42,7 +42,7 @@ static void write_and_wait_for_ring(Pair *p)
     }
 }
 
-TEST_ON(ON_SOFT | ON_LANES, overwritten_posts_are_found)
+TEST_ON(ON_SOFT | ON_SHM, overwritten_posts_are_found)
 {
     g_autoptr(Pair) p = polled_pair((Setup){ 0 });
     Pair *pairs[] = { p, pair_branch(p), pair_branch(p) };

@@ -74,7 +74,7 @@ static void end_request_and_reuse(void)
 }
 
 /* The target's offset puts the ends of the copies at odd places. */
-LANES_TEST(request_that_ends_during_the_peers_copy)
+SHM_TEST(request_that_ends_during_the_peers_copy)
 {
     static const uint32_t opcodes[] = { PVRDMA_WQE_SEND, PVRDMA_WQE_RDMA_WRITE,
                                         PVRDMA_WQE_RDMA_READ };
@@ -104,7 +104,7 @@ LANES_TEST(request_that_ends_during_the_peers_copy)
 }
 
 /* The peer's guest can write any frame, and so can a stranger on the wire. */
-LANES_TEST(request_that_a_forged_ack_completes)
+SHM_TEST(request_that_a_forged_ack_completes)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .psn = 100 });
     Mr *later = mr_new(p->a.owner, END_BYTES, 0, ALL_RIGHTS);
@@ -139,7 +139,7 @@ static void invalidate_and_reuse(void)
     }
 }
 
-LANES_TEST(fast_registration_that_ends_during_a_copy)
+SHM_TEST(fast_registration_that_ends_during_a_copy)
 {
     for (int i = 0; i < 4; i++) {
         g_autoptr(Pair) p =

@@ -44,7 +44,7 @@ static void check_frame(void *opaque, uint8_t *frame, size_t len)
     g_assert_cmpmem(frame, len, expected, expected_len);
 }
 
-static void lend(Station *station, int fd)
+static void attach(Station *station, int fd)
 {
     g_assert_true(rdma_socket_init(
         &station->socket,
@@ -98,8 +98,8 @@ static void connect_unix(Station *two)
 
     descriptors_before = count_descriptors();
     g_assert_no_errno(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends));
-    lend(&two[0], ends[0]);
-    lend(&two[1], ends[1]);
+    attach(&two[0], ends[0]);
+    attach(&two[1], ends[1]);
 }
 
 static void connect_udp(Station *two)
@@ -121,7 +121,7 @@ static void connect_udp(Station *two)
     for (int i = 0; i < 2; i++) {
         g_assert_no_errno(
             connect(ends[i], (void *)&addresses[!i], sizeof(*addresses)));
-        lend(&two[i], ends[i]);
+        attach(&two[i], ends[i]);
     }
 }
 
@@ -140,7 +140,7 @@ static void reclaim(Station *station)
     rdma_socket_destroy(&station->socket);
 }
 
-/* As QEMU does between loans, or any other program. */
+/* As QEMU does while the socket is detached, or any other program. */
 static void read_plainly(Station *station, uint32_t until)
 {
     uint8_t frame[RDMA_SOCKET_MAX_FRAME];
@@ -198,7 +198,7 @@ NETDEV_TEST(peers_descriptor_is_discarded)
     disconnect(two);
 }
 
-NETDEV_TEST(udp_runs_arrive_as_their_frames)
+NETDEV_TEST(udp_batches_arrive_as_their_frames)
 {
     Station two[2] = { 0 };
     uint8_t joined[RDMA_SOCKET_MAX_FRAME];
@@ -219,12 +219,12 @@ NETDEV_TEST(udp_runs_arrive_as_their_frames)
         send_frames(&two[0], 13);
         read_plainly(&two[1], two[0].sent);
     }
-    lend(&two[1], two[1].socket.config.fd);
+    attach(&two[1], two[1].socket.config.fd);
     disconnect(two);
 }
 
 /* The kernel refuses these runs as it does those that exceed a route's MTU. */
-NETDEV_TEST(udp_goes_singly_where_runs_are_refused)
+NETDEV_TEST(udp_goes_singly_where_batches_are_refused)
 {
     Station two[2] = { 0 };
 

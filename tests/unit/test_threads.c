@@ -129,7 +129,7 @@ static void run_on_fabric(void)
     g_assert_no_errno(g_rmdir(directory));
 }
 
-TEST_ON(ON_NETDEV | ON_LANES, on_the_same_host_link)
+TEST_ON(ON_NETDEV | ON_SHM, on_the_same_host_link)
 {
     run_on_fabric();
 }
@@ -140,7 +140,7 @@ NETDEV_TEST(with_polled_doorbells)
     run_on_fabric();
 }
 
-NETDEV_TEST(on_a_lent_socket)
+NETDEV_TEST(on_an_attached_socket)
 {
     int ends[2];
     Pair *p;

@@ -10,7 +10,7 @@
 #include "hw/rdma/soft/eth/eth_socket.h"
 #include "hw/rdma/soft/soft_state.h"
 
-#define TEST_GROUP "lent_socket"
+#define TEST_GROUP "attached_socket"
 
 static const RdmaSocketConfig stream = { .kind = RDMA_SOCKET_STREAM };
 static const RdmaSocketConfig datagrams = { .kind = RDMA_SOCKET_DATAGRAM };
@@ -18,7 +18,7 @@ static const RdmaSocketConfig tap = { .kind = RDMA_SOCKET_TAP,
                                       .header_bytes = ROCE_VIRTIO_HEADER_BYTES,
                                       .takes_gso = true };
 
-/* Less than a path's window, but it holds a super-packet. */
+/* Less than a path's window, but it holds a GSO frame. */
 #define SMALL_BUFFER 33000
 #define LARGE_BUFFER 200000
 
@@ -28,7 +28,7 @@ static void set_buffer(const int *ends, int bytes)
         setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &bytes, sizeof(bytes)));
 }
 
-static Pair *lend(RdmaSocketConfig config, Setup setup, int *ends)
+static Pair *attach(RdmaSocketConfig config, Setup setup, int *ends)
 {
     Pair *p;
 
@@ -52,7 +52,7 @@ NETDEV_TEST(carries_more_than_it_holds_beside_ethernet)
 
     for (size_t kind = 0; kind < G_N_ELEMENTS(configs); kind++) {
         int ends[2];
-        Pair *p = lend(configs[kind], (Setup){ 0 }, ends);
+        Pair *p = attach(configs[kind], (Setup){ 0 }, ends);
         const uint8_t *sent = end_randomise(&p->a);
         GPtrArray *passed = p->b.node->passed;
         Pair *pairs[8];
@@ -84,7 +84,7 @@ NETDEV_TEST(goes_back_when_idle_with_the_part_of_a_frame)
 {
     static const uint8_t part[] = { 0, 0, 0, 100, 1, 2, 3 };
     int ends[2];
-    Pair *p = lend(stream, (Setup){ 0 }, ends);
+    Pair *p = attach(stream, (Setup){ 0 }, ends);
     g_autoptr(GBytes) unread = NULL;
 
     g_assert_no_errno(write(ends[1], part, sizeof(part)));
@@ -104,7 +104,7 @@ NETDEV_TEST(end_or_impossible_length_is_reported_once)
 {
     for (int closes = 0; closes < 2; closes++) {
         int ends[2];
-        Pair *p = lend(stream, (Setup){ 0 }, ends);
+        Pair *p = attach(stream, (Setup){ 0 }, ends);
 
         g_assert_no_errno(closes ? shutdown(ends[1], SHUT_WR) :
                                    write(ends[1], "\xff\xff\xff\xff", 4));
@@ -137,16 +137,16 @@ static void move_checked(Pair *p, uint32_t length)
     expect_bytes(p->a.mr, 0, sent, length);
 }
 
-NETDEV_TEST(super_packets_of_any_length)
+NETDEV_TEST(gso_frames_of_any_length)
 {
     for (int i = 0; i < 8; i++) {
         int ends[2];
-        Pair *p = lend(tap,
-                       (Setup){ .mtu = i & 1 ? 1024 : 4096,
-                                .gid = i >> 1 & 1,
-                                .kernel = i & 4,
-                                .max_sge = 2 },
-                       ends);
+        Pair *p = attach(tap,
+                         (Setup){ .mtu = i & 1 ? 1024 : 4096,
+                                  .gid = i >> 1 & 1,
+                                  .kernel = i & 4,
+                                  .max_sge = 2 },
+                         ends);
 
         for (uint32_t length = 3; length <= END_BYTES; length += 4099) {
             move_checked(p, length);
@@ -185,9 +185,9 @@ static void complete_by_polling(Pair *p)
     g_assert_cmpuint(cqe.status, ==, PVRDMA_STATUS_SUCCESS);
 }
 
-static Pair *lend_with_grown_window(int *ends)
+static Pair *attach_with_grown_window(int *ends)
 {
-    Pair *p = lend(tap, (Setup){ .mtu = LONG_MTU }, ends);
+    Pair *p = attach(tap, (Setup){ .mtu = LONG_MTU }, ends);
 
     set_buffer(ends, LARGE_BUFFER);
     p->a.mr = mr_new(p->a.owner, LONG_BYTES, 0, ALL_RIGHTS);
@@ -200,7 +200,7 @@ static Pair *lend_with_grown_window(int *ends)
 NETDEV_TEST(lone_sender_on_a_tap_asks_for_few_acks)
 {
     int ends[2];
-    Pair *p = lend_with_grown_window(ends);
+    Pair *p = attach_with_grown_window(ends);
     uint64_t before = sim_stat(p->b.node, "tx_acks");
     const uint8_t *sent;
 
@@ -216,7 +216,7 @@ NETDEV_TEST(lone_sender_on_a_tap_asks_for_few_acks)
 NETDEV_TEST(long_turn_ends_early_for_another_qp)
 {
     int ends[2];
-    Pair *p = lend_with_grown_window(ends), *other = pair_branch(p);
+    Pair *p = attach_with_grown_window(ends), *other = pair_branch(p);
     uint64_t before = sim_stat(p->a.node, "tx_packets");
     const uint8_t *sent = post_long_write(p);
     uint64_t gone = sim_stat(p->a.node, "tx_packets") - before;
@@ -236,7 +236,7 @@ NETDEV_TEST(long_turn_ends_early_for_another_qp)
 NETDEV_TEST(rules_reach_each_packet_on_a_tap)
 {
     int ends[2];
-    Pair *p = lend(tap, (Setup){ .max_sge = 2 }, ends);
+    Pair *p = attach(tap, (Setup){ .max_sge = 2 }, ends);
 
     add_rule(&p->a, "ecn after=3 count=1");
     move_checked(p, END_BYTES);
@@ -265,7 +265,7 @@ static void meet(Race *race, int meeting)
     }
 }
 
-static void *park_each_time(void *opaque)
+static void *enable_notify_each_time(void *opaque)
 {
     Race *race = opaque;
 
@@ -278,13 +278,13 @@ static void *park_each_time(void *opaque)
 }
 
 /* The test holds the device lock, so the real engine stays out of it. */
-NETDEV_TEST(stays_active_for_a_sender_that_comes_while_it_is_parked)
+NETDEV_TEST(stays_active_for_a_sender_that_races_with_enable_notify)
 {
     int ends[2];
-    Pair *p = lend(stream, (Setup){ 0 }, ends);
+    Pair *p = attach(stream, (Setup){ 0 }, ends);
     Race race = { &rdma_soft_of(sim_device(p->a.node))->eth, 0 };
     SoftLink *link = &race.eth->link;
-    GThread *engine = g_thread_new("engine", park_each_time, &race);
+    GThread *engine = g_thread_new("engine", enable_notify_each_time, &race);
 
     for (int i = 0; i < RACES; i++) {
         meet(&race, 2 * i + 1);

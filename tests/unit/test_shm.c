@@ -1,12 +1,12 @@
 /*
- * The same-host link's two lanes, its short way, and lending RAM.
+ * The same-host link's two rings, its fast path, and zero copy.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "fixture.h"
 #include "hw/rdma/fabric/fabric_peer.h"
 
-#define TEST_GROUP "lanes"
+#define TEST_GROUP "shm"
 
 static void send_and_check(Pair *p, uint32_t length)
 {
@@ -26,7 +26,7 @@ static void stop_serving(Pair *p)
     p->b.node->deaf = true;
 }
 
-LANES_TEST(short_message_overtakes_another_qps_long_ones)
+SHM_TEST(short_message_overtakes_another_qps_long_ones)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     Pair *other = pair_branch(p);
@@ -50,7 +50,7 @@ LANES_TEST(short_message_overtakes_another_qps_long_ones)
     expect_bytes(p->b.mr, 0, sent, END_BYTES);
 }
 
-LANES_TEST(one_qps_messages_keep_their_order)
+SHM_TEST(one_qps_messages_keep_their_order)
 {
     static const uint32_t sizes[] = { 1, 64, 65, 1024, 1025, 9000, 16000 };
     g_autoptr(Pair) p = pair_new((Setup){ .seed = 1, .max_sge = 1 });
@@ -84,8 +84,8 @@ LANES_TEST(one_qps_messages_keep_their_order)
     expect_stat(&p->a, "tx_retransmits", 0);
 }
 
-/* Each is refused by the short way, and then by the long one. */
-LANES_TEST(short_messages_get_every_check)
+/* Each is refused by the fast path, and then by the slow path. */
+SHM_TEST(short_messages_get_every_check)
 {
     enum {
         BAD_LKEY,
@@ -136,7 +136,7 @@ LANES_TEST(short_messages_get_every_check)
     }
 }
 
-LANES_TEST(long_messages_and_replies_are_lent)
+SHM_TEST(long_messages_and_replies_go_by_zero_copy)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     const uint8_t *read;
@@ -154,7 +154,7 @@ LANES_TEST(long_messages_and_replies_are_lent)
 }
 
 /* The guest reuses its buffer as soon as it may. No SEND may complete so. */
-LANES_TEST(loan_is_revoked_before_the_buffer_is_the_guests_again)
+SHM_TEST(descriptor_is_revoked_before_the_buffer_is_the_guests_again)
 {
     for (int how = 0; how < 4; how++) {
         g_autoptr(Pair) p = pair_new((Setup){ 0 });
@@ -185,13 +185,13 @@ LANES_TEST(loan_is_revoked_before_the_buffer_is_the_guests_again)
 static void expect_revoked(void *host, unsigned vector)
 {
     const FabricMemory *ring =
-        ((SimNode *)host)->lanes->writers[FABRIC_BULK].memory;
+        ((SimNode *)host)->shm->writers[FABRIC_BULK].memory;
 
     g_assert_true(ring->slots[1].header.revoked);
     ((SimNode *)host)->vectors[vector]++;
 }
 
-LANES_TEST(loan_is_revoked_before_its_request_completes_in_error)
+SHM_TEST(descriptor_is_revoked_before_its_request_completes_in_error)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .unconnected = true });
 
@@ -205,7 +205,7 @@ LANES_TEST(loan_is_revoked_before_its_request_completes_in_error)
     g_assert_cmpuint(p->a.node->vectors[PVRDMA_VECTOR_CQ], ==, 1);
 }
 
-LANES_TEST(impossible_runs_end_the_link_only)
+SHM_TEST(impossible_bursts_end_the_link_only)
 {
     static const FabricPiece pieces[] = {
         { .length = 4096, .file = 1 },
@@ -217,7 +217,7 @@ LANES_TEST(impossible_runs_end_the_link_only)
 
     for (size_t i = 0; i <= G_N_ELEMENTS(pieces); i++) {
         g_autoptr(Pair) p = pair_new((Setup){ 0 });
-        FabricMemory *ring = p->a.node->lanes->writers[FABRIC_BULK].memory;
+        FabricMemory *ring = p->a.node->shm->writers[FABRIC_BULK].memory;
         /* The first holds the route. */
         FabricHeader *header = &ring->slots[1].header;
         const uint8_t *sent = end_randomise(&p->a);
@@ -229,7 +229,7 @@ LANES_TEST(impossible_runs_end_the_link_only)
             memcpy(ring->data + header->data_offset, &pieces[i],
                    sizeof(pieces[i]));
         } else {
-            /* It follows a slot of the express lane that never comes. */
+            /* It follows a slot of the priority ring that never comes. */
             header->msn++;
         }
         p->b.node->deaf = false;
@@ -239,7 +239,7 @@ LANES_TEST(impossible_runs_end_the_link_only)
     }
 }
 
-LANES_TEST(either_end_migrates_with_loans_out)
+SHM_TEST(either_end_migrates_with_descriptors_out)
 {
     for (int mover = 0; mover < 2; mover++) {
         g_autoptr(Pair) p = pair_new((Setup){ 0 });

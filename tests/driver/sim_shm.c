@@ -1,6 +1,6 @@
 /*
  * The same-host link between two devices of one process, without its sockets.
- * Unlike in sim_rings.c, nothing comes between the two, and they can lend RAM.
+ * Unlike in sim_rings.c, nothing comes between the two, and they can share RAM.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -8,7 +8,7 @@
 #include "hw/rdma/soft/soft_serve.h"
 #include "sim_internal.h"
 
-void sim_join_lanes(Sim *sim)
+void sim_join_shm(Sim *sim)
 {
     FabricMemory *memory[2];
 
@@ -17,13 +17,13 @@ void sim_join_lanes(Sim *sim)
     }
     for (int i = 0; i < 2; i++) {
         SimNode *node = &sim->nodes[i], *other = sim_other(node);
-        FabricPeer *peer = node->lanes = g_new0(FabricPeer, 1);
+        FabricPeer *peer = node->shm = g_new0(FabricPeer, 1);
 
         memcpy(peer->mac, other->link.mac, RDMA_MAC_BYTES);
         peer->notify_fd = -1;
-        for (int lane = 0; lane < FABRIC_RINGS; lane++) {
-            peer->writers[lane].memory = &memory[i][lane];
-            peer->readers[lane].memory = &memory[!i][lane];
+        for (int ring = 0; ring < FABRIC_RINGS; ring++) {
+            peer->writers[ring].memory = &memory[i][ring];
+            peer->readers[ring].memory = &memory[!i][ring];
         }
         peer->copies_once = node->ram_fd >= 0 && other->ram_fd >= 0;
         peer->ram[0] = (struct iovec){ other->ram, SIM_RAM_BYTES };
@@ -33,27 +33,27 @@ void sim_join_lanes(Sim *sim)
     }
 }
 
-void sim_leave_lanes(Sim *sim)
+void sim_leave_shm(Sim *sim)
 {
-    for (int i = 0; i < 2 && sim->nodes[i].lanes; i++) {
-        rdma_soft_drain_peer(sim->nodes[i].lanes->link);
-        rdma_soft_remove_peer(sim->nodes[i].lanes);
+    for (int i = 0; i < 2 && sim->nodes[i].shm; i++) {
+        rdma_soft_drain_peer(sim->nodes[i].shm->link);
+        rdma_soft_remove_peer(sim->nodes[i].shm);
     }
-    for (int i = 0; i < 2 && sim->nodes[i].lanes; i++) {
-        g_aligned_free(sim->nodes[i].lanes->writers[0].memory);
-        g_clear_pointer(&sim->nodes[i].lanes, g_free);
+    for (int i = 0; i < 2 && sim->nodes[i].shm; i++) {
+        g_aligned_free(sim->nodes[i].shm->writers[0].memory);
+        g_clear_pointer(&sim->nodes[i].shm, g_free);
     }
 }
 
 /* It hears only what it has asked to, so a wake-up that is lost hangs a test.
  */
-bool sim_lanes_serve(SimNode *node)
+bool sim_shm_serve(SimNode *node)
 {
-    FabricPeer *peer = node->lanes;
+    FabricPeer *peer = node->shm;
     SoftPeer *soft_peer = peer ? peer->link : NULL;
 
     if (peer && rdma_fabric_peer_has_failed(peer)) {
-        sim_leave_lanes(node->sim);
+        sim_leave_shm(node->sim);
         return true;
     }
     if (!peer || node->deaf || node->scheduled ||

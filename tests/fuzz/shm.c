@@ -1,5 +1,5 @@
 /*
- * A hostile VM that lends its RAM.
+ * A hostile VM that shares its RAM.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -41,11 +41,11 @@ static void send_run(Scene *scene, int side)
     }
 }
 
-void fuzz_lanes(FuzzInput *in)
+void fuzz_shm(FuzzInput *in)
 {
     Scene scene;
 
-    scene_begin(&scene, in, ON_LANES);
+    scene_begin(&scene, in, ON_SHM);
     while (in->left) {
         uint32_t choice = fuzz_pick(in, 16);
         int side = (int)choice % 2;
@@ -53,14 +53,14 @@ void fuzz_lanes(FuzzInput *in)
 
         if (choice < 6) {
             scene_behave(&scene);
-        } else if (!node->lanes) {
-            sim_join_lanes(node->sim);
+        } else if (!node->shm) {
+            sim_join_shm(node->sim);
         } else if (choice < 10) {
             send_run(&scene, side);
         } else {
-            spoil_ring(in, &node->lanes->writers[fuzz_pick(in, FABRIC_RINGS)]);
+            spoil_ring(in, &node->shm->writers[fuzz_pick(in, FABRIC_RINGS)]);
         }
     }
-    sim_leave_lanes(scene.pair->sim);
+    sim_leave_shm(scene.pair->sim);
     scene_end(&scene);
 }
