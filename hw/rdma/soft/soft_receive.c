@@ -79,11 +79,12 @@ static bool deliver_fast(RdmaDevice *dev, const RocePacket *pkt)
 }
 
 /* No pointer to the packet escapes, so the compiler keeps only what is used. */
-static bool take_fast(SoftRing *ring, SoftPollRound *round)
+static bool take_fast(SoftRing *ring, FabricReader *reader,
+                      SoftPollRound *round)
 {
     RDMA_UNINITIALIZED RocePacket pkt;
 
-    if (!rdma_soft_peek_burst(ring->reader, &pkt) ||
+    if (!rdma_soft_peek_burst(reader, &pkt) ||
         !deliver_fast(ring->link.dev, &pkt)) {
         return false;
     }
@@ -115,7 +116,7 @@ RDMA_APART RDMA_FLATTEN void rdma_soft_receive_ring(SoftRing *ring,
         return;
     }
     rdma_soft_renew_budget(round);
-    while (((!ring->is_bulk && take_fast(ring, round)) ||
+    while (((!ring->is_bulk && take_fast(ring, reader, round)) ||
             take_burst(ring, round)) &&
            rdma_soft_has_budget(round) && rdma_fabric_is_readable(reader)) {
     }

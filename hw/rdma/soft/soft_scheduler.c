@@ -102,15 +102,17 @@ static RDMA_APART RDMA_FLATTEN void run_sender(SoftOutput *out,
 static void run_in_round(SoftPollRound *round, SoftSender *sender,
                          SoftLink *turn)
 {
-    SoftQp *sqp = sender->qp->backend;
-
     sender->waiting = false;
     sender->link = NULL;
     round->output.round = round;
     round->output.turn = turn;
     run_sender(&round->output, sender);
-    if (sender->sends == SOFT_REQUESTS && sqp->flight.active) {
-        rdma_soft_end_turn(sqp, &round->output);
+    if (sender->sends == SOFT_REQUESTS) {
+        SoftQp *sqp = sender->qp->backend;
+
+        if (sqp->flight.active) {
+            rdma_soft_end_turn(sqp, &round->output);
+        }
     }
 }
 

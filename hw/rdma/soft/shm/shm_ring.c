@@ -127,9 +127,12 @@ static RDMA_FLATTEN void ring_flush(SoftLink *link)
 
 static void note_priority_packet(SoftRing *ring, const RocePacket *pkt)
 {
-    RDMA_SET(ring->shm->recent_peer, ring->peer);
+    SoftPeer *peer = ring->peer;
+    SoftShm *shm = ring->shm;
+
+    RDMA_SET(shm->recent_peer, peer);
     if (pkt->kind != ROCE_ACK) {
-        RDMA_SET(ring->link.links->short_bursts, SHORT_BURSTS);
+        RDMA_SET(shm->links->short_bursts, SHORT_BURSTS);
     }
 }
 
@@ -471,8 +474,10 @@ void rdma_soft_consume_fast(SoftRing *ring, const RocePacket *pkt,
 
 void rdma_soft_end_reading(SoftRing *ring, SoftPollRound *round)
 {
-    rdma_fabric_release(ring->reader);
-    if (ring->reader->broken) {
+    FabricReader *reader = ring->reader;
+
+    rdma_fabric_release(reader);
+    if (reader->broken) {
         rdma_fabric_reap_soon(ring->shm->fabric);
     }
     rdma_unlock(&ring->reading);
