@@ -1,8 +1,6 @@
 /*
  * The server's folder, and the sockets in it.
  *
- * The main thread calls it. It takes no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "folder.h"

@@ -1,6 +1,8 @@
 /*
  * The server's folder, and the sockets in it.
  *
+ * The main thread calls it. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SERVER_FOLDER_H

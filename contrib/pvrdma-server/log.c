@@ -1,8 +1,6 @@
 /*
  * The server's messages, on standard error.
  *
- * Any thread calls it. It takes no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "log.h"

@@ -1,6 +1,8 @@
 /*
  * The server's messages, on standard error.
  *
+ * Any thread calls it. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SERVER_LOG_H

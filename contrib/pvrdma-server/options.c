@@ -1,8 +1,6 @@
 /*
  * Lists of options as QEMU takes them.
  *
- * The main thread calls it. It takes no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "options.h"

@@ -2,6 +2,8 @@
  * Lists of options as QEMU takes them: "first,key=value", with ",," for a
  * comma.
  *
+ * The main thread calls it. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SERVER_OPTIONS_H

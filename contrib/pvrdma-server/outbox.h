@@ -1,6 +1,8 @@
 /*
  * Bytes that wait for a reader, so that a slow one holds nobody else back.
  *
+ * The main thread calls it. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SERVER_OUTBOX_H

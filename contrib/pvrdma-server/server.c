@@ -1,8 +1,6 @@
 /*
  * The server: starting and ending its folder, switch, monitor and VMs.
  *
- * The main thread calls it. It takes no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "server.h"

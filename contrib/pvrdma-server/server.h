@@ -1,6 +1,8 @@
 /*
  * The server: starting and ending its folder, switch, monitor and VMs.
  *
+ * The main thread calls it. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SERVER_H

@@ -1,8 +1,6 @@
 /*
  * The switch's frames, as pcap.
  *
- * The main thread calls it. It takes no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "switch_capture.h"

@@ -1,6 +1,8 @@
 /*
  * The switch's frames, as pcap.
  *
+ * The main thread calls it. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SERVER_SWITCH_CAPTURE_H

@@ -1,8 +1,6 @@
 /*
  * Loss, delay, rate limits and cuts, between two ports or between all.
  *
- * The main thread calls it. It takes no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "switch_links.h"

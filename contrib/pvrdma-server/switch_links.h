@@ -1,6 +1,8 @@
 /*
  * Loss, delay, rate limits and cuts.
  *
+ * The main thread calls it. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SERVER_SWITCH_LINKS_H

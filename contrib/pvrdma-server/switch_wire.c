@@ -2,8 +2,6 @@
  * Sending on the descriptors of the switch's ports, and the frames that wait
  * for each descriptor.
  *
- * The main thread calls it. It takes no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "switch_wire.h"

@@ -1,6 +1,8 @@
 /*
  * Sending on the descriptors of the switch's ports.
  *
+ * The main thread calls it. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SERVER_SWITCH_WIRE_H

@@ -1,8 +1,6 @@
 /*
  * The switch's ways out: a tap, or sockets with QEMU's stream protocol.
  *
- * The main thread calls it. It takes no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "uplink.h"

@@ -1,6 +1,8 @@
 /*
  * The switch's ways out: a tap, or sockets with QEMU's stream protocol.
  *
+ * The main thread calls it. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SERVER_UPLINK_H

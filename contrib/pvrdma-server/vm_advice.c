@@ -1,8 +1,6 @@
 /*
  * Messages about a QEMU that is set up wrongly.
  *
- * The VM's thread calls it. It takes no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "vm_advice.h"

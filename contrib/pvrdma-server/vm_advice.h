@@ -1,6 +1,8 @@
 /*
  * Messages about a QEMU that is set up wrongly.
  *
+ * The VM's thread calls it. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SERVER_VM_ADVICE_H

@@ -1,8 +1,6 @@
 /*
  * What --vm and QMP's device_add take.
  *
- * The main thread calls it. It takes no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "vm_config.h"

@@ -1,6 +1,8 @@
 /*
  * What --vm and QMP's device_add take.
  *
+ * The main thread calls it. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SERVER_VM_CONFIG_H

@@ -5,8 +5,6 @@
  * right size, as it reads some fields before it checks the length. This file
  * handles the requests that map RAM, and QEMU's replies, without libvfio-user.
  *
- * It runs in the VM's thread, without the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "vm_connection.h"

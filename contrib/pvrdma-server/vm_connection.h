@@ -1,6 +1,8 @@
 /*
  * The vfio-user socket.
  *
+ * It runs in the VM's thread, without the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SERVER_VM_CONNECTION_H

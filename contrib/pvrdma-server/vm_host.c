@@ -1,8 +1,6 @@
 /*
  * The server's RdmaHostOps.
  *
- * The core calls the operations with the device lock, which may be shared.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "vm_host.h"

@@ -4,9 +4,6 @@
  * The server cannot see the vmxnet3. So the port is up while the NIC's socket
  * is connected, and only the NIC's frames can show a wrong MAC or MTU.
  *
- * The main thread runs it, and takes the device lock. The device gives frames
- * back with that lock, which may be shared.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "vm_net.h"

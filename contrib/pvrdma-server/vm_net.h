@@ -1,6 +1,9 @@
 /*
  * A VM's port on the switch.
  *
+ * The main thread runs it, and takes the device lock. The device gives frames
+ * back with that lock, which may be shared.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SERVER_VM_NET_H

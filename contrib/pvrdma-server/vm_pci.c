@@ -1,8 +1,6 @@
 /*
  * The PCI function that QEMU sees: its configuration space, BARs and resets.
  *
- * libvfio-user calls it in the VM's thread. It takes the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "vm_pci.h"

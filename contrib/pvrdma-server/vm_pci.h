@@ -1,6 +1,8 @@
 /*
  * The PCI function that QEMU sees.
  *
+ * libvfio-user calls it in the VM's thread. It takes the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SERVER_VM_PCI_H

@@ -5,9 +5,6 @@
  * virtio-mem maps thousands of blocks, and unmaps any span of them at once. So
  * the server maps each file whole, and joins the pieces that are adjacent.
  *
- * It runs in the VM's thread, which alone changes the files and ranges. It
- * takes the device lock to change the files.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "vm_ram.h"

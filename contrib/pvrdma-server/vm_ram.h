@@ -1,6 +1,9 @@
 /*
  * The guest's RAM.
  *
+ * It runs in the VM's thread, which alone changes the files and ranges. It
+ * takes the device lock to change the files.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SERVER_VM_RAM_H

@@ -5,8 +5,6 @@
  * QEMU does such a write in its main loop, which cannot run while a vCPU waits
  * for the server. So the server never waits for the reply.
  *
- * It runs in the VM's thread. It takes the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "vm_rewrites.h"

@@ -1,6 +1,8 @@
 /*
  * Writing again through QEMU what may be code.
  *
+ * It runs in the VM's thread. It takes the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SERVER_VM_REWRITES_H

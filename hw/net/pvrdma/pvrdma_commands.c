@@ -1,8 +1,6 @@
 /*
  * The command channel, and the commands for everything but QPs.
  *
- * pvrdma_registers.c calls it, mostly from jobs, with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "pvrdma_commands.h"

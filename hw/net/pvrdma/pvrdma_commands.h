@@ -1,6 +1,8 @@
 /*
  * The command channel. Each int is the value for the error register.
  *
+ * pvrdma_registers.c calls it, mostly from jobs, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_COMMANDS_H

@@ -7,9 +7,6 @@
  * all the entries, the CQ still gets an event much later, in case the guest
  * waits for one. ibv_get_cq_event permits extra events.
  *
- * pvrdma_queues.c and a timer call it with the device lock. If that lock is
- * shared, they hold the CQ's lock too.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "pvrdma_cq_watch.h"

@@ -1,6 +1,9 @@
 /*
  * Events for a CQ whose doorbell is polled.
  *
+ * pvrdma_queues.c and a timer call it with the device lock. If that lock is
+ * shared, they hold the CQ's lock too.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_CQ_WATCH_H

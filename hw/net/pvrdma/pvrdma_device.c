@@ -2,8 +2,6 @@
  * Reset, the shared region with the device's capabilities, activation and
  * suspension.
  *
- * Jobs and the host call it, with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "pvrdma_device.h"

@@ -1,6 +1,8 @@
 /*
  * Reset, the shared region and activation. Jobs call these.
  *
+ * Jobs and the host call it, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_DEVICE_H

@@ -1,8 +1,6 @@
 /*
  * Fault rules: the host's calls, and the commands that a rule can fail.
  *
- * The host and jobs call it, with the device lock held exclusively.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "pvrdma_faults.h"

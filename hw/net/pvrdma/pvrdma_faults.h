@@ -1,6 +1,8 @@
 /*
  * Fault rules from the faults= property, and for commands.
  *
+ * The host and jobs call it, with the device lock held exclusively.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_FAULTS_H

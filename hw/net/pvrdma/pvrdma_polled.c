@@ -5,9 +5,6 @@
  * the device sees it. The device always sees the last write. So it serves the
  * QP that a word names at once, and then sweeps through all other QPs.
  *
- * A timer calls it with the device lock, which may be shared. Commands and the
- * host hold that lock exclusively.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "pvrdma_polled.h"

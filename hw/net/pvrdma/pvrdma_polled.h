@@ -2,6 +2,9 @@
  * Doorbells in RAM, which the device polls. Without doorbells=polled, each
  * function does nothing.
  *
+ * A timer calls it with the device lock, which may be shared. Commands and the
+ * host hold that lock exclusively.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_POLLED_H

@@ -1,8 +1,6 @@
 /*
  * The commands that create, modify and query QPs.
  *
- * pvrdma_commands.c calls it from jobs, with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "pvrdma_qp_commands.h"

@@ -1,6 +1,8 @@
 /*
  * The commands that create, modify and query QPs.
  *
+ * pvrdma_commands.c calls it from jobs, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_QP_COMMANDS_H

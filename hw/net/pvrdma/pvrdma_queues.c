@@ -2,9 +2,6 @@
  * RdmaGuestOps for VMware's rings: writing completions, and freeing and saving
  * the rings.
  *
- * The core calls it with the device lock. If that lock is shared, the core also
- * holds the lock of the queue's object.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "pvrdma_queues.h"

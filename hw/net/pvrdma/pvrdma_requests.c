@@ -1,9 +1,6 @@
 /*
  * Work requests: copied from the guest's rings, and put in the core's terms.
  *
- * The core calls it through RdmaGuestOps, with the device lock and, if that is
- * shared, the lock of the queue's object.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "pvrdma_requests.h"

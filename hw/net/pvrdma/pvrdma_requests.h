@@ -1,6 +1,9 @@
 /*
  * Work requests, from the guest's rings.
  *
+ * The core calls it through RdmaGuestOps, with the device lock and, if that is
+ * shared, the lock of the queue's object.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_REQUESTS_H

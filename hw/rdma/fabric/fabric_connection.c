@@ -5,8 +5,6 @@
  * write. If both copy once, each then sends a byte with the files of its RAM.
  * From then on a byte wakes the peer, and closing the socket ends the link.
  *
- * fabric.c calls it from the engine. It takes the device lock around FabricOps.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "fabric_connection.h"

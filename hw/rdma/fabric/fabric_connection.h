@@ -1,6 +1,8 @@
 /*
  * The socket between two VMs on the same-host link.
  *
+ * fabric.c calls it from the engine. It takes the device lock around FabricOps.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef FABRIC_CONNECTION_H

@@ -1,6 +1,8 @@
 /*
  * Shared memory on the same-host link: passing its files, and mapping them.
  *
+ * The fabric and the soft backend call it. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef FABRIC_FILES_H

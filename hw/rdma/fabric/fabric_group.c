@@ -2,9 +2,6 @@
  * The same-host link between the devices of one process, which need no
  * directory. They meet on socket pairs, so no other process can pose as one.
  *
- * The other files of this folder call it, with or without the device lock. The
- * group's own lock is taken last.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "fabric_group.h"

@@ -1,9 +1,6 @@
 /*
  * One connected VM: its rings, its RAM if it shares that, and waking it.
  *
- * The fabric and the soft backend both use it, with the device lock, which may
- * be shared.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "fabric_peer.h"

@@ -1,6 +1,9 @@
 /*
  * One RoCE port of a host adapter: opening it, and reading its GIDs.
  *
+ * The verbs backend and rdmacm-mux call it. The calls can block, so they hold
+ * no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef HOST_PORT_H

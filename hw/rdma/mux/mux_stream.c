@@ -1,9 +1,6 @@
 /*
  * Either end of a connection between a device and rdmacm-mux. It never blocks.
  *
- * Any thread may call it, as each stream has its own lock. The handler runs in
- * the stream's main context.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "mux_stream.h"

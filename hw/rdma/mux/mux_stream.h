@@ -1,6 +1,9 @@
 /*
  * Either end of a connection between a device and rdmacm-mux. It never blocks.
  *
+ * Any thread may call it, as each stream has its own lock. The handler runs in
+ * the stream's main context.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef MUX_STREAM_H

@@ -5,8 +5,6 @@
  * device does. No library has them in one pass, so x86 with VPCLMULQDQ gets a
  * loop here. It shortens the data to 32 bytes that have the same CRC.
  *
- * roce_icrc.c calls it. It has no state, and takes no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "roce_crc.h"

@@ -1,6 +1,8 @@
 /*
  * The CRC-32 under the ICRC, with ISA-L or else zlib.
  *
+ * roce_icrc.c calls it. It has no state, and takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef ROCE_CRC_H

@@ -2,8 +2,6 @@
  * The Ethernet header and its VLAN tags, and what a frame says of the interface
  * that sent it.
  *
- * The soft backend and this folder call it. It has no state, and takes no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "roce_ethernet.h"

@@ -1,6 +1,9 @@
 /*
  * RoCEv2's invariant CRC (IBA A17.3.3).
  *
+ * The files of this folder and the soft backend call it. It has no state, and
+ * takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef ROCE_ICRC_H

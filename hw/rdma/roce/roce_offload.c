@@ -3,9 +3,6 @@
  * UDP's, and then the payloads of several datagrams. All are of one size, but
  * for the last, and each has the next IPv4 identification.
  *
- * The soft backend and the server's switch call it. It has no state, and takes
- * no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "roce_offload.h"

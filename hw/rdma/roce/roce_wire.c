@@ -1,8 +1,6 @@
 /*
  * Encoding and decoding RoCEv2 packets (IBA chapter 9 and annex A17).
  *
- * Both backends call it. It has no state, and takes no lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "roce_wire.h"

@@ -1,6 +1,8 @@
 /*
  * Encoding and decoding RoCEv2 packets (IBA chapter 9 and annex A17).
  *
+ * Both backends call it. It has no state, and takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef ROCE_WIRE_H

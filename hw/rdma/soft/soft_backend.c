@@ -2,9 +2,6 @@
  * The soft backend, a RoCEv2 transport: its constructor and table of
  * operations.
  *
- * A host calls the constructor without a lock, and the core calls the
- * operations with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "soft_backend.h"

@@ -2,6 +2,9 @@
  * The soft backend, a RoCEv2 transport: its constructor and table of
  * operations.
  *
+ * A host calls the constructor without a lock, and the core calls the
+ * operations with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SOFT_BACKEND_H

@@ -1,6 +1,9 @@
 /*
  * Unreliable datagrams, QP1's included (IBA 9.8.3).
  *
+ * The scheduler and soft_deliver.c call it, with the device lock and, if that
+ * is shared, the QP's.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SOFT_DATAGRAM_H

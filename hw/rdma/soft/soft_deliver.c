@@ -1,9 +1,6 @@
 /*
  * Checking a received packet, and handing it to its QP (IBA 9.6.1).
  *
- * soft_receive.c and soft_faults.c call it, with the device lock and, if that
- * is shared, the QP's.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "soft_deliver.h"

@@ -1,6 +1,9 @@
 /*
  * Checking a received packet, and handing it to its QP (IBA 9.6.1).
  *
+ * soft_receive.c and soft_faults.c call it, with the device lock and, if that
+ * is shared, the QP's.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SOFT_DELIVER_H

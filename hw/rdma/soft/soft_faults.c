@@ -4,9 +4,6 @@
  * A packet that is kept for later belongs to its QP. An outgoing one leaves
  * with the QP's replies.
  *
- * The scheduler, soft_receive.c and a timer call it, with the device lock and,
- * if that is shared, the QP's.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "soft_faults.h"

@@ -1,6 +1,9 @@
 /*
  * What fault rules do to packets, on any link.
  *
+ * The scheduler, soft_receive.c and a timer call it, with the device lock and,
+ * if that is shared, the QP's.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SOFT_FAULTS_H

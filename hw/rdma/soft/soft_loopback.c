@@ -5,9 +5,6 @@
  * A process's connection copies its payload once, from the sender's pages to
  * the receiver's.
  *
- * The scheduler calls it, with the device lock and, if that is shared, the
- * sending QP's.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "soft_loopback.h"

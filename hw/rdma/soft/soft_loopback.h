@@ -2,6 +2,9 @@
  * The link to the guest's own addresses. Committing a packet delivers it, so
  * this link stands above the protocol, unlike the others.
  *
+ * The scheduler calls it, with the device lock and, if that is shared, the
+ * sending QP's.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SOFT_LOOPBACK_H

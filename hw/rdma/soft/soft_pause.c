@@ -5,9 +5,6 @@
  * is about to run out of retries: NFS allows no RNR retries, but waits seconds
  * for an ACK.
  *
- * soft_receive.c calls it with the device lock, which may be shared, and
- * soft_backend.c with that lock alone.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "soft_pause.h"

@@ -2,9 +2,6 @@
  * The one way up from every link: takes a link's packets, and delivers each
  * with its QP's lock.
  *
- * soft_serve.c, loopback and the host call it, with the device lock, which may
- * be shared.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "soft_receive.h"

@@ -1,8 +1,6 @@
 /*
  * Which link carries a QP's packets: loopback, a same-host peer or the netdev.
  *
- * The backend, datagrams and fault rules call it, with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "soft_route.h"

@@ -4,8 +4,6 @@
  * As little as possible is saved, and the rest is worked out again, so that no
  * stream can break the rules between the parts.
  *
- * The core calls it on a paused device, with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "soft_saved.h"

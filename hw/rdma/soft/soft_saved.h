@@ -1,6 +1,8 @@
 /*
  * The transport in saved state.
  *
+ * The core calls it on a paused device, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SOFT_SAVED_H

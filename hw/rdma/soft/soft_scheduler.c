@@ -6,10 +6,6 @@
  * nothing. Receiving never sends: it only wakes senders, which run at the end
  * of the poll round.
  *
- * Doorbells and soft_serve.c call it, with the device lock. If that is shared,
- * a function that takes a QP needs the QP's lock, and the others need none to
- * be held.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "soft_scheduler.h"

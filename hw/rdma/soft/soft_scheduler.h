@@ -1,6 +1,10 @@
 /*
  * Which QP's packet goes next.
  *
+ * Doorbells and soft_serve.c call it, with the device lock. If that is shared,
+ * a function that takes a QP needs the QP's lock, and the others need none to
+ * be held.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SOFT_SCHEDULER_H

@@ -6,9 +6,6 @@
  * messages go first, and a vCPU that has got a completion from them takes it to
  * the guest before any long copy.
  *
- * The polling rule calls it, with the device lock, which may be shared. Only
- * the engine enables notification, or the host in its place.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "soft_serve.h"

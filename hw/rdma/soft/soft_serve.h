@@ -1,6 +1,9 @@
 /*
  * One poll round over the links that have work, and enable_notify for the rest.
  *
+ * The polling rule calls it, with the device lock, which may be shared. Only
+ * the engine enables notification, or the host in its place.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SOFT_SERVE_H

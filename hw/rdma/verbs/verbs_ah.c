@@ -5,9 +5,6 @@
  * host handle can wait a second for ARP, so workers make them, and only the QPs
  * that need a pending handle wait.
  *
- * verbs_send.c and jobs call it with the device lock. The workers take that
- * lock between host calls.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "verbs_ah.h"

@@ -1,6 +1,9 @@
 /*
  * The cache of address handles.
  *
+ * verbs_send.c and jobs call it with the device lock. The workers take that
+ * lock between host calls.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_AH_H

@@ -6,9 +6,6 @@
  * shared RAM. The registration pins the pages, and the second mapping is then
  * removed.
  *
- * Jobs and the pin cache's workers call it with the device lock, which it drops
- * around the host's calls.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "verbs_alias.h"

@@ -1,6 +1,9 @@
 /*
  * Registering guest pages with the host.
  *
+ * Jobs and the pin cache's workers call it with the device lock, which it drops
+ * around the host's calls.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_ALIAS_H

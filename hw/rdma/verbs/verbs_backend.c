@@ -2,9 +2,6 @@
  * The verbs backend, whose objects are a host adapter's: its constructor, its
  * table of operations, and the operations that both post and poll.
  *
- * A host calls the constructor without a lock, and the core calls the
- * operations with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "verbs_backend.h"

@@ -1,6 +1,9 @@
 /*
  * The verbs backend, whose objects are a host adapter's.
  *
+ * A host calls the constructor without a lock, and the core calls the
+ * operations with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_BACKEND_H

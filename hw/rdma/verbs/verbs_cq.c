@@ -5,8 +5,6 @@
  * that polls moves them on its own vCPU, so the host's CQ then stays unarmed
  * and no thread wakes. A watchdog arms the CQ again when the polling stops.
  *
- * Jobs, doorbells and the completion thread call it, with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "verbs_cq.h"

@@ -1,6 +1,8 @@
 /*
  * Host CQs, and moving their completions to the guest's.
  *
+ * Jobs, doorbells and the completion thread call it, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_CQ_H

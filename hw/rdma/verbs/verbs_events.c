@@ -4,9 +4,6 @@
  * The device itself raises the guest's events about draining, SRQ limits and
  * last WQEs, as not every host does.
  *
- * The completion thread handles the events, and takes the device lock. Jobs
- * wait for some events without the lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "verbs_events.h"

@@ -1,6 +1,9 @@
 /*
  * The host's asynchronous events.
  *
+ * The completion thread handles the events, and takes the device lock. Jobs
+ * wait for some events without the lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_EVENTS_H

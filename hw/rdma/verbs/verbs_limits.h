@@ -1,6 +1,8 @@
 /*
  * What the adapter lets the guest have: limits, features, and QPs at all.
  *
+ * The backend calls it at start-up, and jobs call it with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_LIMITS_H

@@ -1,9 +1,6 @@
 /*
  * QP1, whose connection manager messages (MADs) go through rdmacm-mux.
  *
- * verbs_send.c and jobs call it with the device lock. The MAD thread takes that
- * lock for each record that arrives.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "verbs_mad.h"

@@ -4,8 +4,6 @@
  * The guest's remote keys are the adapter's. Its local keys stay the device's
  * own, and are checked and translated for each request.
  *
- * Jobs call it, and posting does to translate keys, with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "verbs_mr.h"

@@ -1,6 +1,8 @@
 /*
  * Protection domains, regions and keys on the host.
  *
+ * Jobs call it, and posting does to translate keys, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_MR_H

@@ -7,9 +7,6 @@
  * come, and only the QPs that need those pages wait. No pin grants remote
  * access by itself, so the cache can safely keep a pin after use.
  *
- * Posting calls it with the device lock. The workers take that lock between
- * host calls.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "verbs_pin.h"

@@ -1,6 +1,9 @@
 /*
  * The cache of host registrations that stand in for the guest kernel's regions.
  *
+ * Posting calls it with the device lock. The workers take that lock between
+ * host calls.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_PIN_H

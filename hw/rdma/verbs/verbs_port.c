@@ -4,9 +4,6 @@
  * A GID works only while the host's interface has that address. The guest's
  * bind always succeeds, since its driver would never try again.
  *
- * Jobs call it with the device lock, which it drops around the host's calls.
- * Posting only looks addresses up.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "verbs_port.h"

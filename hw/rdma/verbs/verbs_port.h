@@ -1,6 +1,9 @@
 /*
  * The host port's state, and which addresses the guest may use on it.
  *
+ * Jobs call it with the device lock, which it drops around the host's calls.
+ * Posting only looks addresses up.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_PORT_H

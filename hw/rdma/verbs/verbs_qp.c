@@ -5,8 +5,6 @@
  * posts no more requests. QP1 has no host QP, as rdmacm-mux holds the host's
  * only QP1.
  *
- * Jobs call it with the device lock, which it drops around the host's calls.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "verbs_qp.h"

@@ -1,6 +1,8 @@
 /*
  * Host QPs and their states.
  *
+ * Jobs call it with the device lock, which it drops around the host's calls.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_QP_H

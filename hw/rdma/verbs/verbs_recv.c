@@ -5,8 +5,6 @@
  * each completion. So the ring is as full as the host's queue, and the device
  * can flush it and watch an SRQ's limit as it does with any backend.
  *
- * Doorbells, jobs and verbs_cq.c call it, with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "verbs_recv.h"

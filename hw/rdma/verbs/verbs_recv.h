@@ -1,6 +1,8 @@
 /*
  * Passing receive requests to the host, from QPs' queues and from SRQs.
  *
+ * Doorbells, jobs and verbs_cq.c call it, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_RECV_H

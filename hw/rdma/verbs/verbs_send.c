@@ -6,8 +6,6 @@
  * last request of each batch is signalled on the host, so that the device
  * always learns when they have.
  *
- * Doorbells, the device's run and verbs_cq.c call it, with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "verbs_send.h"

@@ -1,6 +1,8 @@
 /*
  * Passing send requests to the host, and completing them in order.
  *
+ * Doorbells, the device's run and verbs_cq.c call it, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_SEND_H

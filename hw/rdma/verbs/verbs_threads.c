@@ -3,10 +3,6 @@
  * The completion thread waits for the host's completions and events. The MAD
  * thread serves the socket to rdmacm-mux.
  *
- * The backend starts the threads and queues jobs with the device lock, and each
- * job runs with that lock. Stopping the threads and waiting for jobs are done
- * without the lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "verbs_threads.h"

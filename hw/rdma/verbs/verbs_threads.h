@@ -1,6 +1,10 @@
 /*
  * The control, completion and MAD threads.
  *
+ * The backend starts the threads and queues jobs with the device lock, and each
+ * job runs with that lock. Stopping the threads and waiting for jobs are done
+ * without the lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_THREADS_H

@@ -4,8 +4,6 @@
  * Each fast-registered region is a type 2 memory window, bound over pages from
  * the pin cache. The owner of such a window may choose the low byte of its key.
  *
- * Jobs, posting and completions call it, with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "verbs_window.h"

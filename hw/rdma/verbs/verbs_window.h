@@ -1,6 +1,8 @@
 /*
  * Fast registration, by memory windows.
  *
+ * Jobs, posting and completions call it, with the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef VERBS_WINDOW_H

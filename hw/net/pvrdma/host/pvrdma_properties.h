@@ -1,6 +1,8 @@
 /*
  * The device's properties, and the backend that they ask for.
  *
+ * A host calls it before it makes the device. It takes no lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_PROPERTIES_H

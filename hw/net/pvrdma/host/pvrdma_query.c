@@ -1,8 +1,6 @@
 /*
  * A device as the monitor shows it, in the same way in every host.
  *
- * A host's monitor calls it with the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "pvrdma_query.h"

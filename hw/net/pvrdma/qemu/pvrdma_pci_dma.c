@@ -11,9 +11,6 @@
  * with its own lock held, amd-iommu's IOTLB has no lock, and intel-iommu sends
  * an interrupt for a fault.
  *
- * The core calls it with the device lock. QEMU's listeners and notifiers come
- * with the BQL, and take the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"

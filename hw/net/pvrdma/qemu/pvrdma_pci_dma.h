@@ -1,6 +1,9 @@
 /*
  * From DMA addresses to guest RAM.
  *
+ * The core calls it with the device lock. QEMU's listeners and notifiers come
+ * with the BQL, and take the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_PCI_DMA_H

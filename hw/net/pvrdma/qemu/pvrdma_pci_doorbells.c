@@ -1,9 +1,6 @@
 /*
  * The doorbell BAR: its handler, and with doorbells=polled, its RAM.
  *
- * vCPUs call it without the BQL, or release the BQL first. They share the
- * device lock where they can.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"

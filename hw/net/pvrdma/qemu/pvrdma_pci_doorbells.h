@@ -1,6 +1,9 @@
 /*
  * The doorbell BAR.
  *
+ * vCPUs call it without the BQL, or release the BQL first. They share the
+ * device lock where they can.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_PCI_DOORBELLS_H

@@ -5,8 +5,6 @@
  * A host adapter can take seconds over a job. The vCPU that asked for the job
  * waits without the BQL, so that a guest cannot stall the monitor.
  *
- * vCPUs call it with the BQL. It takes the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"

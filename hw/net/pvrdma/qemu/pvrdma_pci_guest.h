@@ -1,6 +1,8 @@
 /*
  * The registers' BAR, the configuration space and resets.
  *
+ * vCPUs call it with the BQL. It takes the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_PCI_GUEST_H

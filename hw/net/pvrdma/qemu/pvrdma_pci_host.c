@@ -1,9 +1,6 @@
 /*
  * QEMU's RdmaHostOps.
  *
- * The core calls the operations with the device lock, which may be shared, from
- * QEMU's threads and from its own.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"

@@ -8,8 +8,6 @@
  * doorbell for the rare cases in which it matters: a QP that is flushing, or a
  * CQ with a backlog.
  *
- * vCPUs keep the scores, with the device lock. The rest runs in the main loop.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"

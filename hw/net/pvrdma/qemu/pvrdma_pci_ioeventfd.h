@@ -1,6 +1,8 @@
 /*
  * Ioeventfds for doorbells that need no exit to QEMU.
  *
+ * vCPUs keep the scores, with the device lock. The rest runs in the main loop.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_PCI_IOEVENTFD_H

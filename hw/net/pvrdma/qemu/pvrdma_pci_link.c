@@ -5,10 +5,6 @@
  * guest, and the device sends as the NIC does. When the NIC or the netdev is
  * removed, the filter is unparented and the port goes down.
  *
- * QEMU's net layer and the vmxnet3 call it with the BQL. The core sends with
- * the BQL and the device lock, unless the descriptor is attached to the engine.
- * The core reads the link's state with only the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"

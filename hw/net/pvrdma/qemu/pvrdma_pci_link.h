@@ -1,6 +1,10 @@
 /*
  * Sharing the link of the vmxnet3 in function 0.
  *
+ * QEMU's net layer and the vmxnet3 call it with the BQL. The core sends with
+ * the BQL and the device lock, unless the descriptor is attached to the engine.
+ * The core reads the link's state with only the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_PCI_LINK_H

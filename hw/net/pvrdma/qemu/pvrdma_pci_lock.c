@@ -3,9 +3,6 @@
  * pending interrupts as it leaves: under KVM by irqfd, and otherwise through
  * MSI-X with the BQL.
  *
- * QEMU's threads call it with or without the BQL. The device's threads only
- * lock and unlock, and leave what needs the BQL to the main loop.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"

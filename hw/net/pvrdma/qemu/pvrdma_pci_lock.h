@@ -1,6 +1,9 @@
 /*
  * The device lock, and entering and leaving the device.
  *
+ * QEMU's threads call it with or without the BQL. The device's threads only
+ * lock and unlock, and leave what needs the BQL to the main loop.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_PCI_LOCK_H

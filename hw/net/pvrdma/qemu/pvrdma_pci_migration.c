@@ -1,8 +1,6 @@
 /*
  * Migration and snapshots: QEMU's stream carries the core's state as one blob.
  *
- * QEMU's migration code calls it with the BQL. It takes the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"

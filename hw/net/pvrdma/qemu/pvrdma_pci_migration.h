@@ -1,6 +1,8 @@
 /*
  * Migration and snapshots.
  *
+ * QEMU's migration code calls it with the BQL. It takes the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_PCI_MIGRATION_H

@@ -7,10 +7,6 @@
  * are not RDMA's back to the net layer. A netdev with a filter of the user's is
  * never attached, so that the filter sees every frame.
  *
- * The main loop calls it with the BQL, and the device lock guards `attached`
- * too. The engine and vCPUs pass frames with the device lock, which may be
- * shared.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"

@@ -1,6 +1,10 @@
 /*
  * Attaching the netdev's descriptor to the engine.
  *
+ * The main loop calls it with the BQL, and the device lock guards `attached`
+ * too. The engine and vCPUs pass frames with the device lock, which may be
+ * shared.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_PCI_NETDEV_H

@@ -1,8 +1,6 @@
 /*
  * The device's state, counters and rules, for the monitor.
  *
- * The monitor calls it with the BQL. It takes the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"

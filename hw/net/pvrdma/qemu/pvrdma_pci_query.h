@@ -1,6 +1,8 @@
 /*
  * The monitor's view of the device.
  *
+ * The monitor calls it with the BQL. It takes the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_PCI_QUERY_H

@@ -2,8 +2,6 @@
  * Setting up irqfds under KVM, and holding a vCPU until the guest has taken a
  * response's interrupt.
  *
- * vCPUs and QEMU's notifiers call it with the BQL. It takes the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"

@@ -1,6 +1,8 @@
 /*
  * Irqfds, and waiting for the guest's interrupt handler.
  *
+ * vCPUs and QEMU's notifiers call it with the BQL. It takes the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_PCI_VECTORS_H

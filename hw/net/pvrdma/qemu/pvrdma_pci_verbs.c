@@ -2,9 +2,6 @@
  * What the verbs backend needs of QEMU: suitable RAM, and a socket to
  * rdmacm-mux.
  *
- * Realize and the chardev call it with the BQL. The core announces GIDs with
- * the device lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"

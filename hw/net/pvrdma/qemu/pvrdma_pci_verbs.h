@@ -1,6 +1,9 @@
 /*
  * What the verbs backend needs of QEMU.
  *
+ * Realize and the chardev call it with the BQL. The core announces GIDs with
+ * the device lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PVRDMA_PCI_VERBS_H

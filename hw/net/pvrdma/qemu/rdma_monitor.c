@@ -2,8 +2,6 @@
  * The monitor's commands for any RDMA device. Targets that lack the device have
  * these too.
  *
- * The monitor calls it with the BQL.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"

@@ -7,9 +7,6 @@
  * Linux will send from an address on any interface, so the table has an entry
  * for each neighbour.
  *
- * The host, eth_netdev.c and soft_route.c call it, with the device lock, which
- * may be shared.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "eth_interfaces.h"

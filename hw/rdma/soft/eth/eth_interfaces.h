@@ -1,6 +1,9 @@
 /*
  * Which of the guest's interfaces each of its addresses is on.
  *
+ * The host, eth_netdev.c and soft_route.c call it, with the device lock, which
+ * may be shared.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef ETH_INTERFACES_H

@@ -2,6 +2,9 @@
  * The link through the host's Ethernet netdev: one RoCEv2 frame for each
  * packet.
  *
+ * The scheduler calls it to send, and the host to receive, with the device lock
+ * alone. eth_socket.c builds and receives frames here with that lock shared.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef ETH_NETDEV_H

@@ -8,9 +8,6 @@
  * and then the peer drops all but the first. So a sender that keeps having to
  * start again from a second segment sends plain frames for a while.
  *
- * The scheduler and soft_serve.c call it with the device lock, which may be
- * shared. The host attaches and detaches with that lock alone.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "eth_socket.h"

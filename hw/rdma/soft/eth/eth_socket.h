@@ -2,6 +2,9 @@
  * The Ethernet link while the host has attached the netdev's descriptor. Frames
  * are built in the send buffer, and leave in batches.
  *
+ * The scheduler and soft_serve.c call it with the device lock, which may be
+ * shared. The host attaches and detaches with that lock alone.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef ETH_SOCKET_H

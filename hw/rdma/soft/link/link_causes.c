@@ -1,9 +1,6 @@
 /*
  * Records why a packet was refused, in a programmer's words.
  *
- * The links and the protocol call it, with the device lock and, if that is
- * shared, the QP's.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "link_causes.h"

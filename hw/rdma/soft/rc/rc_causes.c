@@ -2,9 +2,6 @@
  * Why the RC protocol refuses a packet, and what a QP waits for, in a
  * programmer's words.
  *
- * The responder, the completer and the monitor call it, with the device lock
- * and, if that is shared, the QP's.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rc_causes.h"

@@ -2,6 +2,9 @@
  * Why the RC protocol refuses a packet, and what a QP waits for, in a
  * programmer's words.
  *
+ * The responder, the completer and the monitor call it, with the device lock
+ * and, if that is shared, the QP's.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RC_CAUSES_H

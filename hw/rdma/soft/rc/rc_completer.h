@@ -1,6 +1,9 @@
 /*
  * The RC requester's receiving half: ACKs, NAKs and responses (IBA 9.7.6).
  *
+ * soft_deliver.c, the requester and timers call it, with the device lock and,
+ * if that is shared, the QP's.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RC_COMPLETER_H

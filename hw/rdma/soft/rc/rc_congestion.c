@@ -5,9 +5,6 @@
  * sender that gets a CNP pauses after every few packets. Each CNP doubles the
  * pause, and each pause without a CNP shortens it a little.
  *
- * Delivery and both halves of an RC QP call it, with the device lock and, if
- * that is shared, the QP's.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rc_congestion.h"

@@ -1,6 +1,9 @@
 /*
  * RoCEv2's congestion management (IBA A17.9.3).
  *
+ * Delivery and both halves of an RC QP call it, with the device lock and, if
+ * that is shared, the QP's.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RC_CONGESTION_H

@@ -8,9 +8,6 @@
  * link all packets count. Elsewhere only READs and atomics do, as a ring bounds
  * the rest.
  *
- * The requester, the completer and their timers call it, with the device lock
- * and, if that is shared, the QP's.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rc_path.h"

@@ -2,6 +2,9 @@
  * A path: what all the QPs to one address have in flight, and how long answers
  * take.
  *
+ * The requester, the completer and their timers call it, with the device lock
+ * and, if that is shared, the QP's.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RC_PATH_H

@@ -5,9 +5,6 @@
  * again. Any responder answers the first, even after a NAK, and the second then
  * draws an ACK or a new NAK. A probe spends no retry and moves no ACK timer.
  *
- * The probe timer and rc_replies.c call it, with the device lock and, if that
- * is shared, the QP's.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rc_probe.h"

@@ -1,6 +1,9 @@
 /*
  * Probing for a loss that no later packet can show, as TCP does (RFC 8985).
  *
+ * The probe timer and rc_replies.c call it, with the device lock and, if that
+ * is shared, the QP's.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RC_PROBE_H

@@ -2,6 +2,9 @@
  * What the RC responder sends: READ data, atomic results, and behind them one
  * ACK or NAK for all that has arrived (IBA 9.7.5).
  *
+ * The responder and the scheduler call it, with the device lock and, if that is
+ * shared, the QP's.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RC_REPLIES_H

@@ -1,9 +1,6 @@
 /*
  * The RC requester: turns send requests into packets (IBA 9.7).
  *
- * The scheduler calls it, with the device lock and, if that is shared, the
- * QP's.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rc_requester.h"

@@ -1,9 +1,6 @@
 /*
  * The RC responder: checks and executes requests (IBA 9.7.4 and 9.9.3).
  *
- * soft_deliver.c calls it, with the device lock and, if that is shared, the
- * QP's.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rc_responder.h"

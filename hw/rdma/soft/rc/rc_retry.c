@@ -1,9 +1,6 @@
 /*
  * Sending again: retries, ACK timeouts and RNR waits (IBA 9.7.6 and 9.9.2).
  *
- * The completer, timers and the backend call it, with the device lock and, if
- * that is shared, the QP's.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rc_retry.h"

@@ -1,6 +1,9 @@
 /*
  * Sending again: retries, ACK timeouts and RNR waits (IBA 9.7.6 and 9.9.2).
  *
+ * The completer, timers and the backend call it, with the device lock and, if
+ * that is shared, the QP's.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RC_RETRY_H

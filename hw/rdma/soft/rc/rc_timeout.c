@@ -5,9 +5,6 @@
  * datagrams are dropped. While the link moves, no waiter has a timer: there can
  * be tens of thousands.
  *
- * The rest of the protocol, the scheduler and timers call it, with the device
- * lock. If that is shared, a function that takes a QP needs the QP's lock.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "rc_timeout.h"

@@ -1,6 +1,9 @@
 /*
  * How long a QP waits: for an ACK, or for a link that has stalled.
  *
+ * The rest of the protocol, the scheduler and timers call it, with the device
+ * lock. If that is shared, a function that takes a QP needs the QP's lock.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RC_TIMEOUT_H

@@ -1,6 +1,9 @@
 /*
  * Waking a QP's requester or responder when it has packets to send.
  *
+ * The rest of the protocol, the scheduler and timers call it, with the device
+ * lock and, if that is shared, the QP's.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef RC_WAKE_H

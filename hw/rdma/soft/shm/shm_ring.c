@@ -6,9 +6,6 @@
  * earlier packets are there, and each burst in the bulk ring says how many
  * slots of the priority ring come before it.
  *
- * The scheduler and soft_receive.c call it with the device lock, which may be
- * shared. Each end of a ring has a lock too.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "shm_ring.h"

@@ -1,6 +1,9 @@
 /*
  * A link to a same-host peer: it writes packets to one ring, and reads another.
  *
+ * The scheduler and soft_receive.c call it with the device lock, which may be
+ * shared. Each end of a ring has a lock too.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef SHM_RING_H
