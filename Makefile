@@ -24,7 +24,7 @@ UNIT := $(MAKE) -s -j$(shell nproc) -f tests/unit.mk
 LAB := $(PVRDMA_BUILD)/bin/pvrdma-lab
 FUZZERS ?= guest wire rings shm greeting saved mux verbs server
 
-.PHONY: all server demo install uninstall deb guest-deb bundle patch test test-unit guest-images test-guests test-all \
+.PHONY: all server demo install uninstall deb guest-deb bundle patch test test-unit test-races guest-images test-guests test-all \
         test-sanitized test-threads test-lts soak coverage bench fuzz lint format \
         clean help
 # The steps share the processors and the package manager.
@@ -71,6 +71,12 @@ test-unit: ## Test the device without QEMU, under ASan and UBSan
 	@$(NEED) unit
 	@$(UNIT) run
 
+test-races: ## Run the unit tests that have an engine under TSan
+	@$(NEED) unit
+	@$(UNIT) $(TSAN_SHIMS)
+	@$(MAKE) FLAVOUR=threads test-unit \
+	    UNIT_ARGS='-p /fabric -p /threads -p /shm/threads -p /attached_socket -p /server -p /switch'
+
 guest-images:
 	@$(NEED) guest
 	@lab/build-image.sh >/dev/null
@@ -81,10 +87,10 @@ test-guests: all guest-images
 	@$(UNIT) program
 	@$(PYTEST) -m '$(or $(MARKED),not slow)' $(TESTS)
 
-# Each of the first three has stretches that leave a processor idle.
-test: ## Also test it in QEMU, with real guests
+# Each of the first four has stretches that leave a processor idle.
+test: ## Run those two, and test it in QEMU with real guests
 	@$(NEED) unit qemu guest test
-	@printf '%s\n' all guest-images test-unit | xargs -P 3 -n 1 $(MAKE)
+	@printf '%s\n' all guest-images test-unit test-races | xargs -P 3 -n 1 $(MAKE)
 	@$(MAKE) test-guests MARKED='$(or $(MARKED),not slow and not extended)'
 
 test-all: test ## Also run the slow tests, and the next four targets
@@ -95,11 +101,8 @@ test-all: test ## Also run the slow tests, and the next four targets
 test-sanitized: ## Run the guest tests with QEMU built under ASan and UBSan
 	@$(MAKE) FLAVOUR=sanitized test-guests
 
-test-threads: ## Run what has several threads under TSan
-	@$(NEED) unit
-	@$(UNIT) $(TSAN_SHIMS)
-	@$(MAKE) FLAVOUR=threads test-unit test-guests MARKED=threads \
-	    UNIT_ARGS='-p /fabric -p /threads -p /shm/threads -p /attached_socket -p /server -p /switch'
+test-threads: test-races ## Also run the guest tests that have several threads under TSan
+	@$(MAKE) FLAVOUR=threads test-guests MARKED=threads
 
 test-lts: ## Run the guest tests on QEMU 10.0
 	@$(MAKE) FLAVOUR=lts QEMU_SERIES=10.0 QEMU_SRC= test-guests

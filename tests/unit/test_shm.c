@@ -5,6 +5,7 @@
  */
 #include "fixture.h"
 #include "hw/rdma/fabric/fabric_peer.h"
+#include "hw/rdma/soft/rc/rc_qp.h"
 
 #define TEST_GROUP "shm"
 
@@ -18,6 +19,45 @@ static void send_and_check(Pair *p, uint32_t length)
                      ==, length);
     expect_bytes(p->b.mr, 0, sent, length);
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+}
+
+/* The linker sends the fast path's calls through these two. */
+static int fast_sends, fast_receives;
+
+void real_start(SoftQp *sqp, RdmaSendWr *wr,
+                RocePacket *pkt) __asm__("__real_rdma_soft_start_fast");
+void count_start(SoftQp *sqp, RdmaSendWr *wr,
+                 RocePacket *pkt) __asm__("__wrap_rdma_soft_start_fast");
+bool real_receive(SoftQp *sqp, const RocePacket *pkt) __asm__(
+    "__real_rdma_soft_receive_fast");
+bool count_receive(SoftQp *sqp, const RocePacket *pkt) __asm__(
+    "__wrap_rdma_soft_receive_fast");
+
+void count_start(SoftQp *sqp, RdmaSendWr *wr, RocePacket *pkt)
+{
+    g_atomic_int_inc(&fast_sends);
+    real_start(sqp, wr, pkt);
+}
+
+bool count_receive(SoftQp *sqp, const RocePacket *pkt)
+{
+    bool taken = real_receive(sqp, pkt);
+
+    g_atomic_int_add(&fast_receives, taken);
+    return taken;
+}
+
+SHM_TEST(short_messages_take_the_fast_path_at_both_ends)
+{
+    static const uint32_t lengths[] = { 1, 64, 65, 1024, 1025 };
+    g_autoptr(Pair) p = pair_new((Setup){ .mtu = 4096 });
+
+    for (size_t i = 0; i < G_N_ELEMENTS(lengths); i++) {
+        fast_sends = fast_receives = 0;
+        send_and_check(p, lengths[i]);
+        g_assert_cmpint(fast_sends, ==, lengths[i] <= SOFT_SHORT_BYTES);
+        g_assert_cmpint(fast_receives, ==, fast_sends);
+    }
 }
 
 static void stop_serving(Pair *p)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Verbs under a profiler's timer, whose signal ends the driver's wait."""
+"""Several vCPUs, and the signals that end the driver's wait for a command."""
 
 import pytest
 from cluster import boot_cluster
@@ -26,10 +26,21 @@ def run_signalled(guest, rounds, hertz=250):
     return timeouts, kept
 
 
-def test_interrupt_on_another_vcpu_comes_in_time():
+@pytest.fixture(scope="module")
+def two_vcpus():
     with boot_cluster({"options": ["-smp", "2"]}) as ((guest,), _):
-        assert run_signalled(guest, 500) == (0, 0)
+        yield guest
         check_kernel(guest)
+
+
+@pytest.mark.threads
+def test_threads_share_a_cq_and_an_srq(two_vcpus):
+    program = put_program(two_vcpus, "share-queues")
+    assert int(two_vcpus.run(f"{program} 20000")) == 2 * 20000
+
+
+def test_interrupt_on_another_vcpu_comes_in_time(two_vcpus):
+    assert run_signalled(two_vcpus, 500) == (0, 0)
 
 
 @pytest.mark.extended
