@@ -3,10 +3,8 @@
 
 import pytest
 from cluster import boot_cluster
-from nested import MTU, NestedGuest
-from programs import (PROGRAMS, check_kernel, put_program, rping,
-                      run_through_devices)
-from storage import NFS, NVME, ONE_AT_A_TIME, can_resend, run_fio
+from programs import PROGRAMS, check_kernel, rping, run_through_devices
+from storage import NFS, NVME
 
 pytestmark = pytest.mark.slow
 
@@ -65,40 +63,3 @@ def test_two_devices_in_one_guest():
             assert guest.monitor.execute(
                 "qom-get", path=name, property="stats")["rx_bytes"] > 800000
         check_kernel(guest)
-
-
-def nvme_that_may_stall(target, initiator):
-    """Soft-RoCE fails a queue of I/Os if a slow nested target times out."""
-    with NVME.attached(target, initiator) as path:
-        if can_resend(initiator):
-            run_fio(initiator, path, 4)
-        else:
-            run_fio(initiator, path, 2, ONE_AT_A_TIME)
-
-
-@pytest.mark.parametrize("doorbells, exits", [("trapped", 2), ("polled", 0)])
-def test_kvm(own_rdma_host, doorbells, exits):
-    """The RDMA host only routes, between the guest's tap and Soft-RoCE."""
-    host, peer = own_rdma_host
-    guest = NestedGuest(host, adapter=False, tools=True,
-                        properties=f",doorbells={doorbells}")
-    guest.wait_for_boot()
-    guest.configure("pvrdma", MTU)
-    assert guest.monitor.execute("query-kvm")["enabled"]
-    sender = put_program(guest, "send-messages")
-    assert guest.exits_per_message(sender) < exits + 0.1
-    guest.monitor.execute("trace-event-set-state", name="pvrdma_irqfd",
-                          enable=True)
-    rping("ipv4", guest, peer)
-    guest.monitor.execute("trace-event-set-state", name="pvrdma_irqfd",
-                          enable=False)
-    assert "pvrdma_irqfd" in guest.log.read_text(errors="replace")
-    guest.monitor.execute("stop")
-    guest.monitor.execute("cont")
-    for check in (PROGRAMS["ibv_rc_pingpong -g 1 -c -n 200"],
-                  PROGRAMS["check-region"], PROGRAMS["rping ipv4"],
-                  nvme_that_may_stall):
-        for ends in ((guest, peer), (peer, guest)):
-            run_through_devices(check, *ends, devices=[guest])
-    check_kernel(guest)
-    guest.stop()

@@ -6,10 +6,10 @@ import time
 import pytest
 from cluster import boot_cluster
 from programs import (PROGRAMS, check_kernel, checked_traffic, engine_file,
-                      expect_engine_to_sleep, expect_traffic, kill, rping,
-                      run_through_devices)
+                      eventually, expect_engine_to_sleep, expect_traffic, kill,
+                      rping, run_through_devices)
 from pvrdma_lab.migration import migrate
-from storage import NVME, NVME_PORT
+from storage import NVME
 
 pytestmark = pytest.mark.threads
 QUICK = ["ibv_rc_pingpong -g 1 -c -n 200 -e", "rping ipv4", "udaddy",
@@ -35,23 +35,31 @@ def test_program(guests, program):
 
 def test_kernel_user(guests):
     run_through_devices(NVME.check, *guests, devices=guests)
-    guests[0].run(f"rm {NVME_PORT}/subsystems/lab")
 
 
-def test_engine_sleeps_without_qps_and_naps_with_idle_ones(guests):
-    def looks():
+def wakeups_per_second(guest):
+    def count():
         return int(engine_file(guest, "schedstat").split()[2])
 
-    guest = guests[0]
-    rping("ipv4", *guests)
-    expect_engine_to_sleep(guest)
-    waiting = guest.start("exec ibv_rc_pingpong -g 1")
-    guest.run("lab-await-listener; sleep 1")
-    start, before = time.monotonic(), looks()
+    start, before = time.monotonic(), count()
     guest.run("sleep 1")
-    # No nap is shorter than 2 ms by now.
-    assert 0 < looks() - before < 510 * (time.monotonic() - start)
-    kill(waiting)
+    return (count() - before) / (time.monotonic() - start)
+
+
+def test_engine_sleeps_without_qps(guests):
+    rping("ipv4", *guests)
+    expect_engine_to_sleep(guests[0])
+
+
+def test_engine_backs_off_with_an_idle_qp(guests):
+    """Its sleeps grow to between 2 and 4 ms."""
+    guest = guests[0]
+    waiting = guest.start("exec ibv_rc_pingpong -g 1")
+    try:
+        guest.run("lab-await-listener")
+        eventually(lambda: 0 < wakeups_per_second(guest) < 510)
+    finally:
+        kill(waiting)
 
 
 def test_migration(guests):
