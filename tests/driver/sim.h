@@ -134,6 +134,7 @@ typedef struct SimProperties {
     bool polled_doorbells;
     bool copies_once[2];
     bool engine; /* in the real world, even without a fabric */
+    bool stopped_clock; /* with an engine: no timer fires, and no ACK is late */
     const char *server; /* the folder of a pvrdma-server that has the devices */
     bool ram_can_shrink;
 } SimProperties;

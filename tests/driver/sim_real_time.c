@@ -54,6 +54,11 @@ static int64_t engine_now_ns(void *host G_GNUC_UNUSED)
     return rdma_monotonic_ns();
 }
 
+static int64_t stopped_now_ns(void *host G_GNUC_UNUSED)
+{
+    return 1;
+}
+
 static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
 {
     int number = 1 + (int)(node - node->sim->nodes);
@@ -83,7 +88,8 @@ static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
     host_ops->announce_gid = announce_gid;
     if (node->sim->fabric || sim_properties.engine) {
         host_ops->set_timer = NULL;
-        host_ops->now_ns = engine_now_ns;
+        host_ops->now_ns =
+            sim_properties.stopped_clock ? stopped_now_ns : engine_now_ns;
     }
     return backend;
 }

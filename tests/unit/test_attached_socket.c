@@ -187,8 +187,10 @@ static void complete_by_polling(Pair *p)
 
 static Pair *attach_with_grown_window(int *ends)
 {
-    Pair *p = attach(tap, (Setup){ .mtu = LONG_MTU }, ends);
+    Pair *p;
 
+    sim_properties.stopped_clock = true;
+    p = attach(tap, (Setup){ .mtu = LONG_MTU }, ends);
     set_buffer(ends, LARGE_BUFFER);
     p->a.mr = mr_new(p->a.owner, LONG_BYTES, 0, ALL_RIGHTS);
     p->b.mr = mr_new(p->b.owner, LONG_BYTES, 0, ALL_RIGHTS);
