@@ -136,8 +136,11 @@ static void finish(Pair *p, char *directory)
 NETDEV_TEST(thread_that_may_not_reach_memory_has_the_host_run)
 {
     char *directory;
-    Pair *p = real_pair(&directory);
+    Pair *p;
 
+    /* So no timeout makes up for a run that the host was not asked for. */
+    sim_properties.stopped_clock = true;
+    p = real_pair(&directory);
     p->sim->dma_thread = g_thread_self();
     expect_peers(p, 1);
     for (int round = 0; round < 20; round++) {
@@ -152,7 +155,6 @@ NETDEV_TEST(thread_that_may_not_reach_memory_has_the_host_run)
         expect_bytes(p->b.mr, 0, sent, END_BYTES);
     }
     expect_stat(&p->a, "tx_packets", 0);
-    expect_stat(&p->a, "timeouts", 0);
     finish(p, directory);
 }
 
