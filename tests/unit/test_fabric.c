@@ -301,7 +301,7 @@ NETDEV_TEST(strangers_and_unsafe_rings_are_refused)
 {
     static const struct {
         char greeting[HELLO_BYTES];
-        size_t size;
+        uint32_t size;
         int seals;
     } cases[] = {
         { "not ours at all.", RINGS_BYTES, F_SEAL_SHRINK },

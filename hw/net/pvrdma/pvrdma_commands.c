@@ -241,22 +241,22 @@ DEFINE_DESTROY(qp, 0)
 typedef struct Command {
     const char *name;
     PvrdmaHandler *handler;
+    PvrdmaHandler *undo; /* of a creation */
+    uint32_t destroys; /* of a destruction: the matching creation */
     /*
      * Whether the guest waits for a response. An interrupt that the guest does
      * not wait for could end its next command's wait early.
      */
     bool responds;
-    PvrdmaHandler *undo; /* of a creation */
-    uint32_t destroys; /* of a destruction: the matching creation */
 } Command;
 
 #define COMMAND(name, handler, responds) \
-    [PVRDMA_COMMAND_##name] = { #name, handler, responds, NULL, 0 }
+    [PVRDMA_COMMAND_##name] = { #name, handler, NULL, 0, responds }
 #define CREATION(kind, create, destroy) \
-    [PVRDMA_COMMAND_CREATE_## \
-        kind] = { "CREATE_" #kind, create, true, destroy, 0 }, \
-      [PVRDMA_COMMAND_DESTROY_##kind] = { "DESTROY_" #kind, destroy, false, \
-                                          NULL, PVRDMA_COMMAND_CREATE_##kind }
+    [PVRDMA_COMMAND_CREATE_##kind] = { "CREATE_" #kind, create, destroy, 0, \
+                                       true }, \
+    [PVRDMA_COMMAND_DESTROY_##kind] = { "DESTROY_" #kind, destroy, NULL, \
+                                        PVRDMA_COMMAND_CREATE_##kind, false }
 
 static const Command commands[] = {
     COMMAND(QUERY_PORT, query_port, true),

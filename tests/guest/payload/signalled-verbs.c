@@ -79,7 +79,7 @@ int main(int argc, char **argv)
         run_round(pd);
     }
     printf("%d %d\n", signals, timeouts);
-    fflush(stdout);
+    check(!fflush(stdout), "fflush");
     for (;;) {
         pause();
     }
