@@ -203,6 +203,15 @@ NETDEV_TEST(threads_move_traffic_and_then_sleep)
     finish(p, directory);
 }
 
+/* After a join, this is false until the peer has mapped the sender's RAM. */
+static bool write_is_copied_once(Pair *p)
+{
+    uint64_t before = sim_stat(p->a.node, "fabric_lent_bytes");
+
+    expect_link(p, "fabric_tx_bytes");
+    return sim_stat(p->a.node, "fabric_lent_bytes") - before == END_BYTES;
+}
+
 NETDEV_TEST(copies_once_only_if_both_ends_ask)
 {
     for (int asking = 1; asking < 4; asking++) {
@@ -213,8 +222,10 @@ NETDEV_TEST(copies_once_only_if_both_ends_ask)
         sim_properties.copies_once[1] = asking & 2;
         p = real_pair(&directory);
         expect_peers(p, 1);
-        expect_link(p, "fabric_tx_bytes");
-        expect_stat(&p->a, "fabric_lent_bytes", asking == 3 ? END_BYTES : 0);
+        expect_soon(p->sim, write_is_copied_once(p) == (asking == 3));
+        if (asking != 3) {
+            expect_stat(&p->a, "fabric_lent_bytes", 0);
+        }
         finish(p, directory);
     }
 }
@@ -235,7 +246,7 @@ SHM_TEST(peers_meet_anew_when_ram_comes_or_goes)
     sim_give_ram(p->a.node);
     expect_soon(p->sim, sim_stat(p->b.node, "fabric_joins") == 3);
     expect_peers(p, 1);
-    expect_link(p, "fabric_lent_bytes");
+    expect_soon(p->sim, write_is_copied_once(p));
     finish(p, directory);
 }
 
