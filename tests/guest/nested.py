@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from cables import cable
+from programs import check_kernel
 from pvrdma_lab.errors import LabError
 from pvrdma_lab.files import BUILD, QEMU, SERVER, debian_program, tools_disk
 from pvrdma_lab.guest import COMMAND_SECONDS, SHELLS, Guest, Machine
@@ -245,6 +246,19 @@ class NestedGuest(Machine):
     def stop(self) -> None:
         for pid in self.pids:
             self.host.end(pid)
+
+
+@contextlib.contextmanager
+def nested(host: RdmaHost, **arguments: Any) -> Iterator[NestedGuest]:
+    guest = NestedGuest(host, **arguments)
+    try:
+        guest.wait_for_boot()
+        guest.monitor.execute("query-status")
+        guest.configure("pvrdma", MTU)
+        yield guest
+        check_kernel(guest)
+    finally:
+        guest.stop()
 
 
 @contextlib.contextmanager

@@ -2,8 +2,8 @@
 """The embedded transport under KVM, in the nested lab."""
 
 import pytest
-from nested import MESSAGES, MTU, NestedGuest
-from programs import (PROGRAMS, check_kernel, moved_by, put_program, rping,
+from nested import MESSAGES, nested
+from programs import (PROGRAMS, moved_by, put_program, rping,
                       run_through_devices)
 from storage import NVME, ONE_AT_A_TIME, can_resend, run_fio
 
@@ -11,20 +11,18 @@ from storage import NVME, ONE_AT_A_TIME, can_resend, run_fio
 EXITS_TO_MUTE = 256
 
 
-def boot(host, doorbells, tools=False):
-    guest = NestedGuest(host, adapter=False, tools=tools,
-                        properties=f",doorbells={doorbells}")
-    guest.wait_for_boot()
-    guest.configure("pvrdma", MTU)
-    assert guest.monitor.execute("query-kvm")["enabled"]
-    return guest
+@pytest.fixture
+def guest(own_rdma_host, doorbells):
+    with nested(own_rdma_host[0], adapter=False, tools=True,
+                properties=f",doorbells={doorbells}") as booted:
+        assert booted.monitor.execute("query-kvm")["enabled"]
+        yield booted
 
 
 @pytest.mark.parametrize("doorbells, exits, muted", [
     ("trapped", 1, 4), pytest.param("polled", 0, 0, marks=pytest.mark.slow)])
-def test_exits(own_rdma_host, doorbells, exits, muted):
+def test_exits(guest, exits, muted):
     """Only the send exits. Two runs each mute their receives and polls."""
-    guest = boot(own_rdma_host[0], doorbells)
     sender = put_program(guest, "send-messages")
     with moved_by(guest) as moved:
         measured = guest.exits_per_message(sender)
@@ -33,8 +31,6 @@ def test_exits(own_rdma_host, doorbells, exits, muted):
     print(f"{measured} exits for a message; muted {again} times more")
     assert again >= 0
     assert abs(measured - exits) < 0.1 + again * EXITS_TO_MUTE / MESSAGES
-    check_kernel(guest)
-    guest.stop()
 
 
 def nvme_that_may_stall(target, initiator):
@@ -48,10 +44,9 @@ def nvme_that_may_stall(target, initiator):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("doorbells", ["trapped", "polled"])
-def test_programs(own_rdma_host, doorbells):
+def test_programs(own_rdma_host, guest):
     """The RDMA host only routes, between the guest's tap and Soft-RoCE."""
-    host, peer = own_rdma_host
-    guest = boot(host, doorbells, tools=True)
+    peer = own_rdma_host[1]
     guest.monitor.execute("trace-event-set-state", name="pvrdma_irqfd",
                           enable=True)
     rping("ipv4", guest, peer)
@@ -65,5 +60,3 @@ def test_programs(own_rdma_host, doorbells):
                   nvme_that_may_stall):
         for ends in ((guest, peer), (peer, guest)):
             run_through_devices(check, *ends, devices=[guest])
-    check_kernel(guest)
-    guest.stop()

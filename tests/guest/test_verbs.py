@@ -7,9 +7,10 @@ import struct
 
 import pytest
 from loads import ask_monitor
-from nested import MTU, NestedGuest, boot_host_and_peer, old_qemu, script
-from programs import (PROGRAMS, asleep, check_kernel, check_region, compiled,
-                      eventually, put_program, rping, run_through_devices)
+from nested import (MTU, NestedGuest, boot_host_and_peer, nested, old_qemu,
+                    script)
+from programs import (PROGRAMS, asleep, check_region, compiled, eventually,
+                      put_program, rping, run_through_devices)
 from pvrdma_lab.errors import LabError
 from pvrdma_lab.files import QEMU
 from pvrdma_lab.pair import exchange
@@ -20,19 +21,6 @@ QUICK = ["ibv_rc_pingpong -g 1 -c -n 200 -e", "rping ipv4",
          "ibv_ud_pingpong -g 1 -c -n 200 -s 1000",
          "check-region"]
 PORT = "/sys/class/infiniband/*/ports/1"
-
-
-@contextlib.contextmanager
-def nested(host, **arguments):
-    guest = NestedGuest(host, **arguments)
-    try:
-        guest.wait_for_boot()
-        guest.monitor.execute("query-status")
-        guest.configure("pvrdma", MTU)
-        yield guest
-        check_kernel(guest)
-    finally:
-        guest.stop()
 
 
 @pytest.fixture(scope="module")
