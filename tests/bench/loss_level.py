@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Rate against loss, in guests on the lab's switch, with rdma_cm's timeout."""
+"""Rate against loss, in guests on a switch, with rdma_cm's timeout."""
 
+import contextlib
 import json
 import time
 from pathlib import Path
 from statistics import median
 
-from cluster import SOFT_ROCE, boot_cluster
-from impaired_switch import Impairments
+from cluster import SOFT_ROCE, boot_cluster, losing
+from frames import Capture, is_roce
 from programs import kill
 from results import say
 from taps import run_in_namespace
@@ -25,53 +26,51 @@ PAIRS = {"device": ("The device", 1, 0, 0.5),
 ROUNDS = 5
 OPCODE, PSN = 42, slice(51, 54)
 ANSWERS = range(0x0d, 0x13)
-HALF = 1 << 23
+PSNS = 1 << 24
 
 
-class Progress:
-    """How far a client has got, going by the PSNs of its requests.
+def next_answer(switch, client):
+    """The time and PSN of the next answer to the client's requests.
 
-    One run of perftest then serves for all the rates, side by side.
+    PSNs show progress, so one run of perftest serves for all the rates.
     """
+    with contextlib.closing(Capture(switch)) as capture:
+        return next((at, int.from_bytes(frame[PSN], "big"))
+                    for at, frame in capture
+                    if frame[:6] == client.mac and is_roce(frame)
+                    and frame[OPCODE] in ANSWERS)
 
-    def __init__(self, client):
-        self.mac, self.packets, self.psn = client.mac, 0, None
 
-    def __call__(self, frame):
-        if (frame[6:12] == self.mac and frame[36:38] == b"\x12\xb7"
-                and frame[OPCODE] not in ANSWERS):
-            psn = int.from_bytes(frame[PSN], "big")
-            step = 1 if self.psn is None else (psn - self.psn) % (2 * HALF)
-            if step < HALF:
-                self.packets, self.psn = self.packets + step, psn
+def bandwidth(switch, client, seconds):
+    start, first = next_answer(switch, client)
+    time.sleep(seconds)
+    end, last = next_answer(switch, client)
+    # A READ that is repeated can move the PSN back.
+    packets = (last - first + PSNS // 2) % PSNS - PSNS // 2
+    return max(packets, 0) * 4096 / (end - start)
 
-    def bandwidth(self, seconds):
-        start, before = time.monotonic(), self.packets
-        time.sleep(seconds)
-        return (self.packets - before) * 4096 / (time.monotonic() - start)
+
+def frames_lost(switch):
+    return sum(port["tx-drop-impaired"]
+               for port in switch.monitor.execute("query-switch")["ports"])
 
 
 def sample(switch, server, client, command, seconds):
     """Rounds of bandwidth by loss."""
     command = f"exec {command} -F -x 1 -u 17 -D 100"
-    progress = Progress(client)
     shells = [server.start(command)]
     server.run("lab-await-listener")
-    switch.taps.append(progress)
     shells.append(client.start(f"{command} {server.ipv4}"))
-    while progress.packets < 1000:
-        time.sleep(0.1)
-    rounds, lost = [], switch.applied["loss"]
+    next_answer(switch, client)
+    rounds, lost = [], frames_lost(switch)
     for _ in range(ROUNDS):
         rounds.append({})
         for loss in LOSSES:
-            switch.impairments = Impairments(loss=loss)
-            # Until it is steady, and any timeout from the last rate is over.
-            time.sleep(0.1 if loss else 0.6)
-            rounds[-1][loss] = progress.bandwidth(seconds)
-    assert switch.applied["loss"] > lost
-    switch.impairments = None
-    switch.taps.clear()
+            with losing(switch, loss):
+                # Until it is steady, and the last rate's timeouts are over.
+                time.sleep(0.1 if loss else 0.6)
+                rounds[-1][loss] = bandwidth(switch, client, seconds)
+    assert frames_lost(switch) > lost
     kill(*shells)
     return rounds
 

@@ -1,32 +1,43 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Any number of guests on one switch."""
+"""Any number of guests on the server's switch, and impairing their links."""
 
 import contextlib
-import tempfile
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
-from impaired_switch import ImpairedSwitch
-from pvrdma_lab.guest import Guest
-from pvrdma_lab.pair import boot
+from served import boot_on, running_server
 
-MTU = 9000
 SOFT_ROCE = {"device": None}
 
 
 @contextlib.contextmanager
-def boot_cluster(*arguments: dict[str, Any], **common: Any
-                 ) -> Iterator[tuple[list[Guest], ImpairedSwitch]]:
-    """A guest for each set of arguments, with its network up."""
-    with contextlib.ExitStack() as running:
-        folder = Path(running.enter_context(
-            tempfile.TemporaryDirectory(prefix="pvrdma-")))
-        switch = ImpairedSwitch(folder / "switch")
-        running.callback(switch.stop)
-        guests = running.enter_context(boot(folder, *(
-            {"netdev": switch.netdev} | common | these
-            for these in arguments)))
-        for guest in guests:
-            guest.configure("pvrdma" if guest.has_device else "rxe", MTU)
-        yield guests, switch
+def boot_cluster(*arguments, **common):
+    """A guest for each set of arguments, with its network up; and the server.
+    """
+    with running_server() as server, boot_on(server, *(
+            {"netdev": server.netdev} | common | these
+            for these in arguments)) as guests:
+        yield guests, server
+
+
+@contextlib.contextmanager
+def losing(server, share):
+    """The switch loses this share of the RoCE frames."""
+    server.monitor.execute("switch-set-link", loss=share)
+    try:
+        yield
+    finally:
+        server.monitor.execute("switch-set-link")
+
+
+@contextlib.contextmanager
+def injecting(guest, *rules):
+    """Checks afterwards that each kind of fault has happened."""
+    for rule in rules:
+        guest.monitor.execute("rdma-inject", id="rdma0", **rule)
+    try:
+        yield
+        fired = {rule["fault"]
+                 for rule in guest.monitor.execute("query-rdma-faults")
+                 if rule["hits"]}
+        assert fired == {rule["fault"] for rule in rules}
+    finally:
+        guest.monitor.execute("rdma-clear-faults")

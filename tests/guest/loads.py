@@ -9,9 +9,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from frames import LENGTH
 from programs import expect_traffic, put_program
 from pvrdma_lab.pair import boot
-from frame_switch import LENGTH, netdev_for
+from pvrdma_lab.server import netdev_for
 
 QPS = 1024
 FLOOD = """

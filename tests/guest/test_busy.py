@@ -6,8 +6,7 @@ clock: test_paths.c and test_recovery.c.
 """
 
 import pytest
-from cluster import boot_cluster
-from impaired_switch import Impairments
+from cluster import boot_cluster, losing
 from programs import (check_region, eventually, heap_bytes, moved_by, peers,
                       put_program)
 from pvrdma_lab import perftest
@@ -62,11 +61,7 @@ def test_every_advertised_qp(tmp_path, link):
 @pytest.mark.parametrize("peer", [1, 2], ids=["device", "rxe"])
 def test_naks_repair_light_loss(cluster, peer):
     guests, switch = cluster
-    switch.impairments = Impairments(loss=0.01)
-    try:
-        with moved_by(guests[0]) as moved:
-            check_region(12 << 20, guests[peer], guests[0])
-    finally:
-        switch.impairments = None
+    with losing(switch, 0.01), moved_by(guests[0]) as moved:
+        check_region(12 << 20, guests[peer], guests[0])
     assert moved["tx_retransmits"] > 30, moved
     assert moved["rx_sequence_naks"] > moved["timeouts"], moved

@@ -1,15 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Churn, changing addresses, congestion, and the soak."""
 
+import contextlib
 import os
 import time
 
 import pytest
-from cluster import MTU, boot_cluster
-from impaired_switch import Impairments
+from cluster import boot_cluster, injecting
 from programs import (PROGRAMS, check_kernel, checked_traffic, descriptors,
                       eventually, expect_traffic, heap_bytes, kill,
                       live_objects, moved_by, pingpong, start_traffic)
+from served import MTU
 from storage import NVME, NVME_PORT
 
 pytestmark = pytest.mark.slow
@@ -81,8 +82,8 @@ def test_churn_leaves_nothing(four):
 
 @pytest.mark.parametrize("marking", [0, 0.01])
 def test_three_senders_into_one(four, marking):
-    (receiver, *senders), switch = four
-    switch.impairments = Impairments(marking=marking)
+    (receiver, *senders), _ = four
+    marks = {"fault": "ecn", "direction": "out", "probability": marking}
     before = [guest.stats() for guest in senders]
     command = "ib_write_bw -F -x 1 -s 1048576 -t 16 -D 100 -p 1800"
     receiver.run("; ".join(
@@ -92,12 +93,14 @@ def test_three_senders_into_one(four, marking):
     shells = [guest.start(f"exec {command}{guest.number} {receiver.ipv4}")
               for guest in senders]
     try:
-        with checked_traffic(receiver, senders[0]):
+        with contextlib.ExitStack() as during:
+            for guest in senders if marking else []:
+                during.enter_context(injecting(guest, marks))
+            during.enter_context(checked_traffic(receiver, senders[0]))
             for guest in senders * 10:
                 expect_traffic(guest, "tx_bytes", 5 * 10**6)
         after = [guest.stats() for guest in senders]
     finally:
-        switch.impairments = None
         for guest in (*senders, receiver):
             guest.run("killall -q -KILL ib_write_bw || true")
         for shell in shells:

@@ -2,11 +2,13 @@
 """Adding and removing the pair of functions, and kexec."""
 
 import pytest
-from cluster import MTU, boot_cluster
+from cluster import boot_cluster
 from programs import (check_kernel, descriptors, heap_bytes, kill, rping,
                       start_traffic)
 from pvrdma_lab.files import image
 from pvrdma_lab.pair import boot
+from pvrdma_lab.server import netdev_for
+from served import MTU
 
 slow = pytest.mark.slow
 ROOT_PORT = "pcie-root-port,id=slot0,addr=13,mem-reserve=8M"
@@ -50,7 +52,7 @@ def test_plug_and_unplug(tmp_path, monkeypatch, cycles):
             guest.run("echo 1 >/sys/bus/pci/devices/0000:00:10.0/remove")
             used = []
             for cycle in range(cycles):
-                plug(guest, switch.netdev)
+                plug(guest, netdev_for(switch.folder / "switch"))
                 rping("ipv4", guest, peer)
                 shells = (start_traffic(WRITES, guest, peer) if cycle % 2
                           else [])

@@ -4,11 +4,12 @@
 import contextlib
 
 import pytest
-from cluster import MTU, SOFT_ROCE, boot_cluster
+from cluster import SOFT_ROCE, boot_cluster
+from frames import ROCE_PORT, captured
 from programs import checked_traffic, eventually, moved_by, peers
 from pvrdma_lab.migration import migrate
 from pvrdma_lab.pair import exchange
-from frame_switch import ROCE_PORT
+from served import MTU
 
 pytestmark = pytest.mark.threads
 extended = pytest.mark.extended
@@ -63,14 +64,6 @@ def upper_interface(kind, *guests):
         for guest in guests:
             guest.run("/bin/ip link delete upper")
             guest.configure("pvrdma" if guest.has_device else "rxe", MTU)
-
-
-@contextlib.contextmanager
-def captured(switch):
-    frames = []
-    switch.taps.append(frames.append)
-    yield frames
-    switch.taps.clear()
 
 
 def pingpong(server, client, flags="", kind="rc"):

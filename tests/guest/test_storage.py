@@ -4,7 +4,7 @@
 import functools
 
 import pytest
-from impaired_switch import Impairments
+from cluster import injecting
 from programs import eventually, live_objects, moved_by, run_through_devices
 from storage import (FIO, NFS, NVME, NVME_PORT, PROTOCOLS, can_resend,
                      check_fio, nfs_files, nvme_cycles, run_fio)
@@ -87,18 +87,24 @@ def test_programs_run_from_nfs(cluster):
     assert moved["rx_bytes"] > 5 * 5 * 10**6
 
 
+def impairments(initiator):
+    """Rules for a device. They spare an initiator that cannot resend."""
+    packets = [{}] if can_resend(initiator) else [
+        *({"direction": "out", "opcode": opcode}
+          for opcode in ("send", "write", "read")),
+        *({"direction": "in", "opcode": opcode}
+          for opcode in ("ack", "read-response"))]
+    return [{"fault": fault, "probability": 0.01, "seed": seed} | these | more
+            for seed, (fault, more) in enumerate(
+                [("drop", {}), ("duplicate", {}), ("reorder", {"ms": 2})], 1)
+            for these in packets]
+
+
 @slow
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-def test_fio_on_an_impaired_link(cluster, ends, protocol):
-    switch = cluster[1]
+def test_fio_on_an_impaired_link(ends, protocol):
+    device = next(guest for guest in ends if guest.has_device)
     PROTOCOLS[protocol].serve(ends[0])
-    switch.applied.clear()
-    with PROTOCOLS[protocol].attached(*ends) as path:
-        switch.impairments = Impairments(
-            loss=0.01, duplication=0.01, reordering=0.01,
-            spared=b"" if can_resend(ends[1]) else ends[1].mac)
-        try:
-            run_fio(ends[1], path, mebibytes=4)
-        finally:
-            switch.impairments = None
-    assert len(switch.applied) == 3
+    with PROTOCOLS[protocol].attached(*ends) as path, \
+            injecting(device, *impairments(ends[1])):
+        run_fio(ends[1], path, mebibytes=4)

@@ -15,7 +15,7 @@ import pytest
 from programs import (PROGRAMS, checked_traffic, moved_by,
                       run_through_devices)
 from pvrdma_lab.pair import boot
-from frame_switch import IP, IPV4, is_roce
+from frames import IP, IPV4, is_roce
 from taps import add_bridge, add_tap, ip, run_in_namespace
 
 ON_TAPS = ["rping ipv4", "rping ipv6", "udaddy", "check-region",

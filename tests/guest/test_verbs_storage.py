@@ -5,7 +5,7 @@ import re
 
 import pytest
 from libraries import rds, run_mpi, run_rdma_core_suite
-from nested import MTU, RDMA_PREFIXES, NestedGuest
+from nested import RDMA_PREFIXES, nested
 from programs import (PROGRAMS, check_kernel, eventually, moved_by,
                       run_through_devices)
 from pvrdma_lab.errors import LabError
@@ -21,18 +21,15 @@ OWN_PINNED_BYTES = 4096
 def boot(host, properties=""):
     if not host.mux_pid:
         host.start_mux(MUX_OPTIONS)
-    guest = NestedGuest(host, tools=True, properties=properties)
-    guest.wait_for_boot()
-    guest.configure("pvrdma", MTU)
-    return guest
+    return nested(host, tools=True, properties=properties)
 
 
 @pytest.fixture(scope="module")
 def lab(own_rdma_host):
     host, peer = own_rdma_host
-    guest = boot(host, f",trust-guest=on,pin-cache-size={PIN_CACHE_MIB}M")
-    yield host, guest, peer
-    check_kernel(guest)
+    with boot(host,
+              f",trust-guest=on,pin-cache-size={PIN_CACHE_MIB}M") as guest:
+        yield host, guest, peer
 
 
 @pytest.fixture(params=["initiator", "target"])
@@ -54,8 +51,7 @@ def held(host, guest):
 def test_untrusted_guest_is_only_a_target(own_rdma_host):
     """Before the other guest boots, as two would slow the host."""
     host, peer = own_rdma_host
-    guest = boot(host)
-    try:
+    with boot(host) as guest:
         assert "trust-guest=on" in guest.log.read_text()
         for protocol in PROTOCOLS.values():
             protocol.check(guest, peer, mebibytes=4)
@@ -63,8 +59,6 @@ def test_untrusted_guest_is_only_a_target(own_rdma_host):
             PROTOCOLS["nvme"].run("attach", guest, peer)
         assert "Memory registrations not supported" in guest.run("dmesg")
         check_kernel(host)
-    finally:
-        guest.stop()
 
 
 def test_one_address_carries_tcp_too(lab):
