@@ -24,8 +24,8 @@ UNIT := $(MAKE) -s -j$(shell nproc) -f tests/unit.mk
 LAB := $(PVRDMA_BUILD)/bin/pvrdma-lab
 FUZZERS ?= guest wire rings shm greeting saved mux verbs server
 
-.PHONY: all server demo install uninstall deb guest-deb bundle patch test test-unit test-races guest-images test-guests test-all \
-        test-sanitized test-threads test-lts soak coverage bench fuzz lint format \
+.PHONY: all server demo install uninstall deb guest-deb bundle patch test test-unit test-races guest-image guest-images \
+        test-guests test-all test-sanitized test-threads test-lts soak coverage bench fuzz lint format \
         clean help
 # The steps share the processors and the package manager.
 .NOTPARALLEL:
@@ -42,7 +42,10 @@ server: ## Build only pvrdma-server and pvrdma-lab, for a stock QEMU
 	@$(MAKE) -s -j$(shell nproc) -f contrib/pvrdma-server/Makefile
 	@ln -sfr lab/pvrdma-lab $(LAB)
 
-demo: all ## Boot two guests and show RDMA between them
+# The guest's downloads overlap with QEMU's build.
+demo: ## Boot two guests and show RDMA between them
+	@$(NEED) unit qemu guest
+	@printf '%s\n' all guest-image | xargs -P 2 -n 1 $(MAKE)
 	@$(LAB) demo
 
 # Under sudo, another build would start afresh in root's cache.
@@ -77,9 +80,11 @@ test-races: ## Run the unit tests that have an engine under TSan
 	@$(MAKE) FLAVOUR=threads test-unit \
 	    UNIT_ARGS='-p /fabric -p /threads -p /shm/threads -p /attached_socket -p /server -p /switch'
 
-guest-images:
+guest-image:
 	@$(NEED) guest
 	@lab/build-image.sh >/dev/null
+
+guest-images: guest-image
 	@lab/build-tools.sh >/dev/null
 
 test-guests: all guest-images
