@@ -13,7 +13,7 @@ include scripts/portable.mk
 SOURCES := $(DEVICE_SOURCES) $(wildcard tests/driver/*.c)
 FUZZ_SOURCES := $(filter-out %/libfuzzer.c,$(wildcard tests/fuzz/*.c)) \
            contrib/rdmacm-mux/router.c contrib/rdmacm-mux/send_queue.c tests/unit/served.c \
-           $(filter-out %/main.c %/log.c %/sandbox.c,$(SERVER_SOURCES))
+           $(filter-out %/main.c %/log.c %/sandbox.c %/qemu_args.c,$(SERVER_SOURCES))
 MODEL_SOURCES := $(wildcard tests/adapter/*.c)
 HOST_LIBRARIES := libibverbs libmlx5
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all

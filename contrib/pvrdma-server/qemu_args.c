@@ -143,9 +143,6 @@ char *qemu_args_write(const Server *server, const VmConfig *config)
 
     g_strlcpy(device.name, config->name, sizeof(device.name));
     memcpy(device.mac, config->mac, sizeof(device.mac));
-    if (server->args_writer < 0) {
-        return write_file(server->path, &device);
-    }
     if (send(server->args_writer, &device, sizeof(device), 0) < 0 ||
         recv(server->args_writer, answer, sizeof(answer) - 1, 0) <= 0) {
         return g_strdup("the process that writes the .args files has ended");

@@ -31,7 +31,7 @@ Server *server_new(const char *path, char **error)
     Server *server = g_new0(Server, 1);
 
     server->path = g_strdup(path);
-    server->folder = server->args_writer = -1;
+    server->folder = -1;
     server->vms = g_ptr_array_new();
     g_mutex_init(&server->vms_lock);
     server->sw = switch_new(follow_switch, server);

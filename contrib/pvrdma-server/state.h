@@ -25,7 +25,7 @@ typedef struct Monitor Monitor;
 typedef struct Server {
     char *path;
     int folder;
-    int args_writer; /* qemu_args_start_writer's socket, or -1 */
+    int args_writer; /* qemu_args_start_writer's socket */
     bool logs_guest_errors;
     bool confined;
     bool quitting;

@@ -6,6 +6,7 @@
 #include "served.h"
 
 #include "contrib/pvrdma-server/log.h"
+#include "contrib/pvrdma-server/qemu_args.h"
 #include "contrib/pvrdma-server/server.h"
 
 struct Served {
@@ -30,6 +31,18 @@ void log_message(const char *subject G_GNUC_UNUSED, const char *format, ...)
     g_string_append_vprintf(logged, format, args);
     va_end(args);
     g_mutex_unlock(&log_lock);
+}
+
+/* No QEMU reads these files here, and the real writer is a forked process. */
+char *qemu_args_write(const Server *server G_GNUC_UNUSED,
+                      const VmConfig *config G_GNUC_UNUSED)
+{
+    return NULL;
+}
+
+void qemu_args_remove(const Server *server G_GNUC_UNUSED,
+                      const VmConfig *config G_GNUC_UNUSED)
+{
 }
 
 bool served_has_logged(const char *text)
