@@ -91,7 +91,7 @@ static void free_device(Vm *vm)
     vm_lock(vm);
     pv = g_steal_pointer(&vm->pv);
     if (vm->attached) {
-        g_bytes_unref(pvrdma_detach_socket(pv, true));
+        g_bytes_unref(pvrdma_port_detach(pv, true));
     }
     vm_unlock(vm);
     if (pv) {

@@ -93,15 +93,6 @@ static void link_state(void *host, RdmaLinkState *state)
     *state = ((Vm *)host)->link;
 }
 
-/* The device is paused only while its guest has turned bus mastering off. */
-static bool send_while_paused(void *host, const uint8_t *frame, size_t len)
-{
-    Pvrdma *pv = ((Vm *)host)->pv;
-
-    return pv &&
-           pvrdma_send_ethernet(pv, &(struct iovec){ (void *)frame, len }, 1);
-}
-
 static void announce_gid(void *host, const char *interface, const RdmaGid *gid,
                          bool bound)
 {
@@ -127,7 +118,6 @@ static void log_for_device(void *host, RdmaLogKind kind, const char *message)
     }
 }
 
-/* The socket stays attached, so the core never calls may_send or send_frame. */
 const RdmaHostOps vm_host_ops = {
     .lock = host_lock,
     .unlock = host_unlock,
@@ -142,9 +132,8 @@ const RdmaHostOps vm_host_ops = {
     .cancel_vectors = cancel_vectors,
     .now_ns = now_ns,
     .schedule = schedule,
-    .link_state = link_state,
-    .send_while_paused = send_while_paused,
-    .pass_frame = vm_net_pass_frame,
+    /* The socket stays attached, so the core never calls `send`. */
+    .port = { link_state, always, NULL, vm_net_pass_frame },
     .announce_gid = announce_gid,
     .random = random_word,
     .log = log_for_device,

@@ -22,7 +22,7 @@ static void set_up(Vm *vm, bool up)
 {
     vm_lock(vm);
     vm->link.up = up;
-    pvrdma_link_changed(vm->pv);
+    pvrdma_link_changed(vm->pv, true);
     vm_unlock(vm);
 }
 
@@ -31,7 +31,7 @@ void vm_net_follow_switch(Vm *vm)
     if (vm->port) {
         vm_lock(vm);
         vm->link.frames_only = vm->server->frames_only;
-        pvrdma_link_configured(vm->pv);
+        pvrdma_link_changed(vm->pv, false);
         vm_unlock(vm);
     }
 }
@@ -70,7 +70,8 @@ static void received(void *opaque, const uint8_t *frame, size_t len)
     if (vm->attached) {
         bool shared = vm_share(vm);
 
-        pvrdma_see_ethernet(vm->pv, frame, MIN(len, PVRDMA_SEEN_BYTES));
+        pvrdma_port_transmit(vm->pv, &(struct iovec){ (void *)frame, len }, 1,
+                             0);
         vm_unshare(vm, shared);
     }
 }
@@ -141,7 +142,7 @@ static bool wire_device(Vm *vm)
     }
     config.fd = vm->device_socket = ends[0];
     vm_lock(vm);
-    vm->attached = pvrdma_attach_socket(vm->pv, &config);
+    vm->attached = pvrdma_port_attach(vm->pv, &config);
     vm_unlock(vm);
     config.fd = ends[1];
     return switch_port_add_device(vm->port, &config) && vm->attached;

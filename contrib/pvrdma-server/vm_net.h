@@ -14,7 +14,7 @@
 char *vm_net_init(Vm *vm);
 void vm_net_destroy(Vm *vm);
 void vm_net_follow_switch(Vm *vm);
-/* RdmaHostOps.pass_frame. */
+/* As RdmaPortOps.pass_to_nic. */
 bool vm_net_pass_frame(void *host, const uint8_t *packet, size_t len);
 
 #endif

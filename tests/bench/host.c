@@ -50,11 +50,10 @@ static int64_t now_ns(void *host G_GNUC_UNUSED)
 }
 
 /* What a QP still sends once its peer has left. */
-static bool drop_frame(void *host G_GNUC_UNUSED,
+static void drop_frame(void *host G_GNUC_UNUSED,
                        const uint8_t *frame G_GNUC_UNUSED,
                        size_t len G_GNUC_UNUSED)
 {
-    return true;
 }
 
 static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
@@ -67,7 +66,7 @@ static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
     host_ops->unlock_shared = unlock_shared;
     host_ops->now_ns = now_ns;
     host_ops->set_timer = NULL;
-    host_ops->send_frame = drop_frame;
+    host_ops->port.send = drop_frame;
     return sim_new_soft_backend(node);
 }
 
@@ -90,7 +89,7 @@ Driver *host_start(const Options *options, int index)
                     options->link == LINK_FABRIC ? options->directory : NULL)
                 ->nodes[index > 0];
     node->link.mac[RDMA_MAC_BYTES - 1] = 1 + index;
-    g_assert_true(cable.fd < 0 || pvrdma_attach_socket(node->pv, &cable));
+    g_assert_true(cable.fd < 0 || pvrdma_port_attach(node->pv, &cable));
     return host_probe(node);
 }
 

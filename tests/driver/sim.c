@@ -139,12 +139,6 @@ static bool may_dma(void *host)
     return !sim->dma_thread || sim->dma_thread == g_thread_self();
 }
 
-static bool send_while_paused(void *host, const uint8_t *frame, size_t len)
-{
-    sim_cable_send(host, frame, len);
-    return true;
-}
-
 static void link_state(void *host, RdmaLinkState *state)
 {
     *state = ((SimNode *)host)->link;
@@ -169,16 +163,13 @@ static const RdmaHostOps host_ops = {
     .unlock = unlock,
     .lock_shared = lock_shared,
     .unlock_shared = unlock_shared,
-    .pass_frame = pass_frame,
     .raise_vector = raise_vector,
     .cancel_vectors = cancel_vectors,
     .now_ns = now_ns,
     .set_timer = set_timer,
     .schedule = schedule,
-    .link_state = link_state,
-    .may_send = may_send,
+    .port = { link_state, may_send, sim_cable_send, pass_frame },
     .may_dma = may_dma,
-    .send_while_paused = send_while_paused,
     .random = random_word,
     .log = log_message,
 };
@@ -278,9 +269,9 @@ Sim *sim_new(const SimWorld *world, uint32_t seed, const PvrdmaConfig *config,
         node->warnings = g_ptr_array_new_with_free_func(g_free);
         node->passed =
             g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
-        node->link = (RdmaLinkState){
-            true, 9000, { 0x52, 0x54, 0, 0, 0, i + 1 }, false
-        };
+        node->link = (RdmaLinkState){ .up = true,
+                                      .mtu = 9000,
+                                      .mac = { 0x52, 0x54, 0, 0, 0, i + 1 } };
         map_ram(node);
         if (world->remote) {
             world->remote->start(node);

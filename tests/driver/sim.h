@@ -43,7 +43,6 @@ typedef struct SimNode {
     bool deaf; /* nothing serves its rings but its own polls */
     int64_t timer;
     bool scheduled;
-    bool link_full;
     unsigned frames_in_flight;
     int64_t cable_busy_until;
     unsigned vectors[PVRDMA_VECTOR_COUNT]; /* raised and not yet taken */

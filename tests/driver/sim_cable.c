@@ -111,7 +111,7 @@ void sim_cable_carry(SimNode *from, const SimBurst *burst, const uint8_t *data,
     }
 }
 
-bool sim_cable_send(void *host, const uint8_t *frame, size_t len)
+void sim_cable_send(void *host, const uint8_t *frame, size_t len)
 {
     SimNode *node = host;
     Sim *sim = node->sim;
@@ -120,8 +120,7 @@ bool sim_cable_send(void *host, const uint8_t *frame, size_t len)
         g_queue_push_tail(&sim->recorded, g_bytes_new(frame, len));
     }
     sim_cable_carry(node, NULL, frame, len);
-    node->link_full = node->frames_in_flight >= sim->link_capacity;
-    return !node->link_full;
+    node->link.full = node->frames_in_flight >= sim->link_capacity;
 }
 
 RoceInterface sim_interface(const SimNode *node)
@@ -142,7 +141,7 @@ void sim_set_icrc(uint8_t *frame, size_t len)
 
 bool sim_deliver(SimNode *node, const uint8_t *frame, size_t len)
 {
-    return pvrdma_receive_frame(node->pv, frame, len);
+    return pvrdma_port_receive(node->pv, frame, 0, len);
 }
 
 bool sim_cable_land(Sim *sim, int64_t deadline)
@@ -162,9 +161,9 @@ bool sim_cable_land(Sim *sim, int64_t deadline)
         sim_deliver(sim_other(from), frame->data, frame->len);
     }
     g_sequence_remove(place);
-    if (--from->frames_in_flight < sim->link_capacity && from->link_full) {
-        from->link_full = false;
-        pvrdma_link_ready(from->pv);
+    if (--from->frames_in_flight < sim->link_capacity && from->link.full) {
+        from->link.full = false;
+        pvrdma_link_changed(from->pv, false);
     }
     return true;
 }
@@ -214,7 +213,6 @@ static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
 {
     host_ops->dma_map = dma_map;
     host_ops->dma_dirty = dma_dirty;
-    host_ops->send_frame = sim_cable_send;
     return sim_new_soft_backend(node);
 }
 

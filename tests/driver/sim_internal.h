@@ -26,7 +26,7 @@ void sim_new_device(SimNode *node, const PvrdmaConfig *config);
 /* sim_cable.c. With no run, the data is a frame. */
 void sim_cable_carry(SimNode *from, const SimBurst *burst, const uint8_t *data,
                      size_t len);
-bool sim_cable_send(void *host, const uint8_t *frame, size_t len);
+void sim_cable_send(void *host, const uint8_t *frame, size_t len);
 /* Delivers the first thing on the cable, if it is due by then. */
 bool sim_cable_land(Sim *sim, int64_t deadline);
 

@@ -82,7 +82,6 @@ static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
     g_assert_cmpstr(error, ==, NULL);
     host_ops->dma_map = dma_map;
     host_ops->dma_dirty = dma_dirty;
-    host_ops->send_frame = sim_cable_send;
     host_ops->hold_ram = hold_ram;
     host_ops->ram_generation = ram_generation;
     host_ops->announce_gid = announce_gid;
@@ -102,14 +101,14 @@ void sim_attach_sockets(Sim *sim, RdmaSocketConfig config, int *ends)
     g_assert_no_errno(socketpair(AF_UNIX, type, 0, ends));
     for (int i = 0; i < 2; i++) {
         config.fd = ends[i];
-        g_assert_true(pvrdma_attach_socket(sim->nodes[i].pv, &config));
+        g_assert_true(pvrdma_port_attach(sim->nodes[i].pv, &config));
     }
 }
 
 void sim_detach_sockets(Sim *sim, const int *ends)
 {
     for (int i = 0; i < 2; i++) {
-        g_bytes_unref(pvrdma_detach_socket(sim->nodes[i].pv, true));
+        g_bytes_unref(pvrdma_port_detach(sim->nodes[i].pv, true));
     }
     close(ends[0]);
     close(ends[1]);

@@ -19,7 +19,7 @@ static void send_gso_frame(FuzzInput *in, SimNode *node, const uint8_t *frame,
     roce_seal_gso_frame(packet, ROCE_VIRTIO_HEADER_BYTES, total,
                         32 + fuzz_pick(in, 1024));
     fuzz_damage(in, packet, MIN(total, HEADER_BYTES));
-    pvrdma_receive_packet(node->pv, packet, ROCE_VIRTIO_HEADER_BYTES, total);
+    pvrdma_port_receive(node->pv, packet, ROCE_VIRTIO_HEADER_BYTES, total);
     g_ptr_array_set_size(node->passed, 0);
 }
 
@@ -52,7 +52,8 @@ static void send_frame(Scene *scene, int side)
     sim_deliver(node, exact, len);
     /* The guest that sent it may say anything. */
     if (how / 4 == 4) {
-        pvrdma_see_ethernet(scene->ends[!side]->node->pv, exact, len);
+        pvrdma_port_transmit(scene->ends[!side]->node->pv,
+                             &(struct iovec){ exact, len }, 1, 0);
     }
     sim_resume(node);
 }

@@ -14,7 +14,7 @@ TEST(path_mtu_above_the_links)
     g_autoptr(Pair) p = pair_new((Setup){ .mtu = 2048 });
 
     p->a.node->link.mtu = 1500;
-    pvrdma_link_configured(p->a.node->pv);
+    pvrdma_link_changed(p->a.node->pv, false);
     post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 2048);
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_RETRY_EXC_ERR);
     expect_stat(&p->a, "tx_drop_over_mtu", 8);
@@ -27,7 +27,7 @@ TEST(path_mtu_above_the_links_of_a_reads_responder)
     g_autoptr(Pair) p = pair_new((Setup){ .mtu = 2048 });
 
     p->b.node->link.mtu = 1500;
-    pvrdma_link_configured(p->b.node->pv);
+    pvrdma_link_changed(p->b.node->pv, false);
     post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_READ), 2048);
     expect_cqe(p->a.send_cq, PVRDMA_STATUS_RETRY_EXC_ERR);
     expect_warning(&p->b, ABOVE_THE_PORTS);

@@ -48,6 +48,7 @@ static void finish(Pair *p, const int *ends)
 NETDEV_TEST(carries_more_than_it_holds_beside_ethernet)
 {
     static const uint8_t ethernet[100] = { 0xff, [99] = 7 };
+    const struct iovec frame = { (void *)ethernet, sizeof(ethernet) };
     const RdmaSocketConfig configs[] = { stream, datagrams };
 
     for (size_t kind = 0; kind < G_N_ELEMENTS(configs); kind++) {
@@ -55,16 +56,21 @@ NETDEV_TEST(carries_more_than_it_holds_beside_ethernet)
         Pair *p = attach(configs[kind], (Setup){ 0 }, ends);
         const uint8_t *sent = end_randomise(&p->a);
         GPtrArray *passed = p->b.node->passed;
+        bool is_stream = configs[kind].kind == RDMA_SOCKET_STREAM;
         Pair *pairs[8];
 
         for (size_t i = 0; i < G_N_ELEMENTS(pairs); i++) {
             pairs[i] = pair_branch(p);
         }
+        /* The host writes its NIC's datagrams itself. */
+        for (int i = 0; !is_stream && i < 32; i++) {
+            g_assert_no_errno(writev(ends[0], &frame, 1));
+        }
         for (int i = 0; i < 32; i++) {
             post(&pairs[i % 8]->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE),
                  END_BYTES);
-            g_assert_true(pvrdma_send_ethernet(
-                p->a.node->pv, &(struct iovec){ (void *)ethernet, 100 }, 1));
+            g_assert_cmpint(pvrdma_port_transmit(p->a.node->pv, &frame, 1, 0),
+                            ==, is_stream);
         }
         g_assert_cmpuint(sim_stat(p->a.node, "tx_link_full"), >, 0);
         /* No poll helps, so the engines do all of it. */
@@ -90,11 +96,11 @@ NETDEV_TEST(goes_back_when_idle_with_the_part_of_a_frame)
     g_assert_no_errno(write(ends[1], part, sizeof(part)));
     expect_soon(p->sim,
                 recv(ends[0], &(char){ 0 }, 1, MSG_PEEK | MSG_DONTWAIT) < 0);
-    g_assert_null(pvrdma_detach_socket(p->a.node->pv, false));
-    unread = pvrdma_detach_socket(p->a.node->pv, false);
+    g_assert_null(pvrdma_port_detach(p->a.node->pv, false));
+    unread = pvrdma_port_detach(p->a.node->pv, false);
     g_assert_cmpmem(g_bytes_get_data(unread, NULL), g_bytes_get_size(unread),
                     part, sizeof(part));
-    g_assert_true(pvrdma_attach_socket(
+    g_assert_true(pvrdma_port_attach(
         p->a.node->pv,
         &(RdmaSocketConfig){ .kind = RDMA_SOCKET_STREAM, .fd = ends[0] }));
     finish(p, ends);

@@ -224,7 +224,7 @@ TEST(event_ring_overflow_keeps_what_matters)
 
     for (int i = 0; i < 512 + 3; i++) {
         node->link.up = i % 2;
-        pvrdma_link_changed(node->pv);
+        pvrdma_link_changed(node->pv, true);
     }
     g_assert_true(qp_move(doomed->a.qp, PVRDMA_STATE_ERR));
     g_assert_true(qp_move(p->a.qp, PVRDMA_STATE_ERR));

@@ -110,14 +110,14 @@ TEST(port_follows_the_link)
     }
 
     p->a.node->link.up = false;
-    pvrdma_link_changed(p->a.node->pv);
+    pvrdma_link_changed(p->a.node->pv, true);
     expect_event(p->a.driver, PVRDMA_ASYNC_PORT_ERR, 1);
     g_assert_cmpuint(query_port(p->a.driver).state, ==, PVRDMA_LINK_DOWN);
     post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 1);
     expect_stat(&p->a, "tx_drop_link_down", 1);
 
     p->a.node->link.up = true;
-    pvrdma_link_changed(p->a.node->pv);
+    pvrdma_link_changed(p->a.node->pv, true);
     reg_write(p->a.node, PVRDMA_REGISTER_CONTROL, PVRDMA_CONTROL_UNQUIESCE);
     g_assert_cmpuint(reg_read(p->a.node, PVRDMA_REGISTER_ERROR), ==, 0);
     expect_event(p->a.driver, PVRDMA_ASYNC_PORT_ACTIVE, 1);
@@ -135,7 +135,7 @@ TEST(nothing_before_activation)
         driver_try(driver, (PvrdmaRequest){ .query = { 1, 0 } }, NULL));
     reg_write(p->a.node, PVRDMA_REGISTER_CONTROL, PVRDMA_CONTROL_UNQUIESCE);
     g_assert_cmpuint(reg_read(p->a.node, PVRDMA_REGISTER_ERROR), !=, 0);
-    pvrdma_link_changed(p->a.node->pv);
+    pvrdma_link_changed(p->a.node->pv, true);
     post(&p->a, wqe_to(&p->b, PVRDMA_WQE_SEND), 1);
     sim_run_for(p->sim, SIM_MS);
     g_assert_cmpuint(p->a.node->dma_accesses, ==, accesses);
@@ -181,7 +181,7 @@ NETDEV_TEST(paused_device_touches_no_memory)
 
     pvrdma_set_vm_stopped(p->b.node->pv, true);
     post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), 1);
-    pvrdma_link_changed(p->b.node->pv);
+    pvrdma_link_changed(p->b.node->pv, true);
     sim_run_for(p->sim, 10 * SIM_MS);
     g_assert_cmpuint(p->b.node->dma_accesses, ==, accesses);
     expect_stat(&p->b, "rx_drop_paused", 1);
@@ -198,7 +198,7 @@ TEST(interrupt_mask_and_cause)
     g_assert_cmpuint(reg_read(node, PVRDMA_REGISTER_CAUSE), ==, 1);
     g_assert_cmpuint(reg_read(node, PVRDMA_REGISTER_CAUSE), ==, 0);
     reg_write(node, PVRDMA_REGISTER_MASK, UINT32_MAX);
-    pvrdma_link_changed(node->pv);
+    pvrdma_link_changed(node->pv, true);
     g_assert_cmpuint(node->vectors[PVRDMA_VECTOR_EVENT], ==, 0);
     reg_write(node, PVRDMA_REGISTER_MASK, 0);
     g_assert_cmpuint(node->vectors[PVRDMA_VECTOR_EVENT], ==, 1);

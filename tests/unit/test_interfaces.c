@@ -21,7 +21,7 @@ static RoceInterface on_vlan(const End *end, uint32_t tag)
 static void solicit(const End *end, RoceInterface from, RdmaGid own,
                     RdmaGid neighbour)
 {
-    uint8_t frame[PVRDMA_SEEN_BYTES] = { 0 }, *at = frame + RDMA_MAC_BYTES;
+    uint8_t frame[128] = { 0 }, *at = frame + RDMA_MAC_BYTES;
 
     at = mempcpy(at, from.mac, RDMA_MAC_BYTES);
     for (unsigned i = 0; i < from.tag_count; i++) {
@@ -37,7 +37,8 @@ static void solicit(const End *end, RoceInterface from, RdmaGid own,
         at[2 + 40] = 135;
         memcpy(at + 2 + 48, &neighbour, sizeof(neighbour));
     }
-    pvrdma_see_ethernet(end->node->pv, frame, sizeof(frame));
+    pvrdma_port_transmit(end->node->pv, &(struct iovec){ frame, sizeof(frame) },
+                         1, 0);
 }
 
 static void place(const End *end, const End *peer, RoceInterface interface)

@@ -66,7 +66,7 @@ static Pair *pair_behind(Nic *nic)
             socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, ends));
         nic->taps[i] = ends[0];
         nic->ends[i] = ends[1];
-        g_assert_true(pvrdma_attach_socket(
+        g_assert_true(pvrdma_port_attach(
             p->sim->nodes[i].pv,
             &(RdmaSocketConfig){ .kind = RDMA_SOCKET_TAP,
                                  .fd = ends[0],

@@ -48,7 +48,7 @@ static Pair *busy_pair(void)
     sim_settle(p->sim);
     g_queue_clear_full(&p->sim->recorded, (GDestroyNotify)g_bytes_unref);
     pvrdma_set_vm_stopped(p->a.node->pv, true);
-    pvrdma_link_changed(p->a.node->pv);
+    pvrdma_link_changed(p->a.node->pv, true);
     return p;
 }
 

@@ -10,7 +10,6 @@
 #define PVRDMA_H
 
 #include "hw/rdma/core/rdma_info.h"
-#include "hw/rdma/netio/rdma_socket.h"
 #include "pvrdma_abi.h"
 
 #define PVRDMA_REGISTER_BAR_BYTES RDMA_PAGE_BYTES
@@ -121,44 +120,15 @@ GBytes *pvrdma_save(Pvrdma *pv, char **error);
  */
 char *pvrdma_load(Pvrdma *pv, const void *state, size_t len, bool rolling_back);
 
-/* Returns false if the frame is for the guest's Ethernet driver. */
-bool pvrdma_receive_frame(Pvrdma *pv, const uint8_t *frame, size_t len);
-/*
- * Receives a packet from a tap, which may be a UDP GSO frame left from when the
- * tap was attached. Frames that are not RDMA's go to RdmaHostOps.pass_frame.
- */
-void pvrdma_receive_packet(Pvrdma *pv, uint8_t *packet, size_t header_bytes,
-                           size_t len);
-/*
- * The guest's Ethernet driver is sending a frame that starts with these bytes.
- * The device learns the guest's VLANs and MACs from them. The lock may be
- * shared.
- */
-#define PVRDMA_SEEN_BYTES 128
-void pvrdma_see_ethernet(Pvrdma *pv, const uint8_t *frame, size_t len);
-/* There is room again, after RdmaHostOps.send_frame returned false. */
-void pvrdma_link_ready(Pvrdma *pv);
-/* The carrier has come or gone. */
-void pvrdma_link_changed(Pvrdma *pv);
-/* The rest of RdmaHostOps.link_state has changed. */
-void pvrdma_link_configured(Pvrdma *pv);
-
-/*
- * From now on the engine reads and writes the netdev's descriptor. Returns
- * false if the backend has no use for a descriptor.
- */
-bool pvrdma_attach_socket(Pvrdma *pv, const RdmaSocketConfig *config);
-/*
- * Returns the part of a frame that the engine has read from a stream. Without
- * `force`, returns NULL and stays attached if RDMA has used the socket since
- * the last call.
- */
-GBytes *pvrdma_detach_socket(Pvrdma *pv, bool force);
-/*
- * Sends a frame on the attached socket. Returns false if the socket is full.
- * The lock may be shared, and RdmaHostOps.send_while_paused may call this.
- */
-bool pvrdma_send_ethernet(Pvrdma *pv, const struct iovec *iov, int count);
+/* The Ethernet port. RdmaPortHandlers describes these four. */
+bool pvrdma_port_receive(Pvrdma *pv, const uint8_t *packet, size_t header_bytes,
+                         size_t len);
+bool pvrdma_port_transmit(Pvrdma *pv, const struct iovec *iov, int count,
+                          size_t header_bytes);
+bool pvrdma_port_attach(Pvrdma *pv, const RdmaSocketConfig *config);
+GBytes *pvrdma_port_detach(Pvrdma *pv, bool force);
+/* The port's state has changed. Only a change of carrier is a guest's event. */
+void pvrdma_link_changed(Pvrdma *pv, bool carrier_changed);
 
 /* Takes a new connection to rdmacm-mux, or -1 if the last has closed. */
 void pvrdma_set_mux(Pvrdma *pv, int fd);

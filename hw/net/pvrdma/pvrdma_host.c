@@ -163,52 +163,37 @@ bool pvrdma_is_suspended(const Pvrdma *pv)
     return pv->rdma.suspended;
 }
 
-bool pvrdma_receive_frame(Pvrdma *pv, const uint8_t *frame, size_t len)
+bool pvrdma_port_receive(Pvrdma *pv, const uint8_t *packet, size_t header_bytes,
+                         size_t len)
 {
-    return RDMA_BACKEND_TRY(&pv->rdma, receive_frame, pv->rdma.backend, frame,
-                            len);
+    return RDMA_BACKEND_TRY(&pv->rdma, port.receive, pv->rdma.backend, packet,
+                            header_bytes, len);
 }
 
-void pvrdma_receive_packet(Pvrdma *pv, uint8_t *packet, size_t header_bytes,
-                           size_t len)
+bool pvrdma_port_transmit(Pvrdma *pv, const struct iovec *iov, int count,
+                          size_t header_bytes)
 {
-    RDMA_BACKEND_TRY(&pv->rdma, receive_packet, pv->rdma.backend, packet,
-                     header_bytes, len);
+    return RDMA_BACKEND_TRY(&pv->rdma, port.transmit, pv->rdma.backend, iov,
+                            count, header_bytes);
 }
 
-void pvrdma_see_ethernet(Pvrdma *pv, const uint8_t *frame, size_t len)
+bool pvrdma_port_attach(Pvrdma *pv, const RdmaSocketConfig *config)
 {
-    RDMA_BACKEND_CALL(&pv->rdma, see_ethernet, pv->rdma.backend, frame, len);
+    return RDMA_BACKEND_TRY(&pv->rdma, port.attach, pv->rdma.backend, config);
 }
 
-void pvrdma_link_ready(Pvrdma *pv)
+GBytes *pvrdma_port_detach(Pvrdma *pv, bool force)
 {
-    RDMA_BACKEND_CALL(&pv->rdma, link_ready, pv->rdma.backend);
+    return pv->rdma.backend->ops->port.detach(pv->rdma.backend, force);
 }
 
-void pvrdma_link_changed(Pvrdma *pv)
+void pvrdma_link_changed(Pvrdma *pv, bool carrier_changed)
 {
-    rdma_port_link_changed(&pv->rdma);
-}
-
-void pvrdma_link_configured(Pvrdma *pv)
-{
-    RDMA_BACKEND_CALL(&pv->rdma, state_changed, pv->rdma.backend);
-}
-
-bool pvrdma_attach_socket(Pvrdma *pv, const RdmaSocketConfig *config)
-{
-    return RDMA_BACKEND_TRY(&pv->rdma, attach_socket, pv->rdma.backend, config);
-}
-
-GBytes *pvrdma_detach_socket(Pvrdma *pv, bool force)
-{
-    return pv->rdma.backend->ops->detach_socket(pv->rdma.backend, force);
-}
-
-bool pvrdma_send_ethernet(Pvrdma *pv, const struct iovec *iov, int count)
-{
-    return pv->rdma.backend->ops->send_ethernet(pv->rdma.backend, iov, count);
+    if (carrier_changed) {
+        rdma_port_link_changed(&pv->rdma);
+    } else {
+        RDMA_BACKEND_CALL(&pv->rdma, state_changed, pv->rdma.backend);
+    }
 }
 
 void pvrdma_set_mux(Pvrdma *pv, int fd)

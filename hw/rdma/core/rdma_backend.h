@@ -12,7 +12,6 @@
 #ifndef RDMA_BACKEND_H
 #define RDMA_BACKEND_H
 
-#include "hw/rdma/netio/rdma_socket.h"
 #include "rdma_info.h"
 
 typedef void RdmaJob(RdmaDevice *dev, void *data);
@@ -27,7 +26,7 @@ typedef enum RdmaServed {
 typedef struct RdmaBackendOps {
     /*
      * Whether the device lock may be shared for stop_qp, and for kick_send to
-     * see_ethernet. An operation on a QP then has the QP's lock.
+     * enable_notify. An operation on a QP then has the QP's lock.
      */
     bool concurrent;
     /* Whether fault rules can act on the backend's packets and receives. */
@@ -91,28 +90,12 @@ typedef struct RdmaBackendOps {
      * ones idle since the last call. Returns false if a link has work already.
      */
     bool (*enable_notify)(RdmaBackend *backend, bool all);
-    /* Sends an Ethernet driver's frame on the attached socket, if it fits. */
-    bool (*send_ethernet)(RdmaBackend *backend, const struct iovec *iov,
-                          int count);
-    /* As pvrdma_see_ethernet. */
-    void (*see_ethernet)(RdmaBackend *backend, const uint8_t *frame,
-                         size_t len);
 
     /* The link may have changed, or the device started, stopped or paused. */
     void (*state_changed)(RdmaBackend *backend);
     /* Lowers the Ethernet link's state to what the backend can carry. */
     void (*limit_link)(RdmaBackend *backend, RdmaLinkState *link);
-    /* Returns false for a frame that is the guest's Ethernet driver's. */
-    bool (*receive_frame)(RdmaBackend *backend, const uint8_t *frame,
-                          size_t len);
-    /* As pvrdma_receive_packet. */
-    bool (*receive_packet)(RdmaBackend *backend, uint8_t *packet,
-                           size_t header_bytes, size_t len);
-    /* The link has room again. */
-    void (*link_ready)(RdmaBackend *backend);
-    /* As pvrdma_attach_socket, and pvrdma_detach_socket. */
-    bool (*attach_socket)(RdmaBackend *backend, const RdmaSocketConfig *config);
-    GBytes *(*detach_socket)(RdmaBackend *backend, bool force);
+    RdmaPortHandlers port;
     /* The ranges of RAM have changed. */
     void (*ram_changed)(RdmaBackend *backend);
     /* Takes a connection to rdmacm-mux, or -1 if the last has closed. */

@@ -17,15 +17,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "hw/rdma/address/rdma_route.h"
 #include "hw/rdma/util/rdma_timer.h"
-
-typedef struct RdmaLinkState {
-    bool up;
-    uint32_t mtu; /* Ethernet payload bytes */
-    uint8_t mac[RDMA_MAC_BYTES];
-    bool frames_only; /* the device may not use the same-host link */
-} RdmaLinkState;
+#include "rdma_ethernet.h"
 
 typedef enum RdmaLogKind {
     RDMA_LOG_GUEST_ERROR, /* a guest can repeat these: keep them opt-in */
@@ -83,21 +76,7 @@ typedef struct RdmaHostOps {
     /* Runs the device soon, in a thread that may do DMA and send frames. */
     void (*schedule)(void *host);
 
-    void (*link_state)(void *host, RdmaLinkState *state);
-    /* False if this thread may not send; the host then runs one that may. */
-    bool (*may_send)(void *host);
-    /*
-     * Always takes the frame. Returns false if the link is now full; the host
-     * then says when it has room again.
-     */
-    bool (*send_frame)(void *host, const uint8_t *frame, size_t len);
-    /* Sends at once or never, and never once the guest may be elsewhere. */
-    bool (*send_while_paused)(void *host, const uint8_t *frame, size_t len);
-    /*
-     * Passes a frame from the attached socket to the guest's Ethernet driver.
-     * Returns false if the frame is dropped. NULL says that the socket ended.
-     */
-    bool (*pass_frame)(void *host, const uint8_t *frame, size_t len);
+    RdmaPortOps port;
 
     /* A host interface should gain or lose one of the guest's addresses. */
     void (*announce_gid)(void *host, const char *interface, const RdmaGid *gid,

@@ -14,7 +14,7 @@ RdmaLinkState rdma_port_link(RdmaDevice *dev)
 {
     RdmaLinkState link;
 
-    dev->host_ops->link_state(dev->host, &link);
+    dev->host_ops->port.state(dev->host, &link);
     RDMA_BACKEND_CALL(dev, limit_link, dev->backend, &link);
     return link;
 }

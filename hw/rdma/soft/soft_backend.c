@@ -234,6 +234,10 @@ static void soft_state_changed(RdmaBackend *backend)
         follow_addresses(soft);
         rdma_soft_restart(soft);
         soft->eth.link.ops->activate(&soft->eth.link);
+    } else if (!backend->dev->paused &&
+               rdma_soft_has_senders(&soft->eth.link)) {
+        /* The host's netdev may have room again. */
+        soft->eth.link.ops->activate(&soft->eth.link);
     }
     soft->was_paused = backend->dev->paused;
 }
@@ -256,33 +260,28 @@ static void soft_ram_changed(RdmaBackend *backend)
     rdma_soft_follow_ram(&to_soft(backend)->shm);
 }
 
-static bool soft_send_ethernet(RdmaBackend *backend, const struct iovec *iov,
-                               int count)
+static bool soft_transmit(RdmaBackend *backend, const struct iovec *iov,
+                          int count, size_t header_bytes)
 {
-    return rdma_soft_send_ethernet(&to_soft(backend)->eth, iov, count);
+    SoftEth *eth = &to_soft(backend)->eth;
+
+    rdma_soft_see_packet(&eth->interfaces, iov, count, header_bytes);
+    if (!eth->socket.attached ||
+        eth->socket.socket.config.kind != RDMA_SOCKET_STREAM) {
+        return false;
+    }
+    rdma_soft_send_on_socket(eth, iov, count);
+    return true;
 }
 
-static void soft_see_ethernet(RdmaBackend *backend, const uint8_t *frame,
-                              size_t len)
-{
-    rdma_soft_see_ethernet(&to_soft(backend)->eth.interfaces, frame, len);
-}
-
-static bool soft_attach_socket(RdmaBackend *backend,
-                               const RdmaSocketConfig *config)
+static bool soft_attach(RdmaBackend *backend, const RdmaSocketConfig *config)
 {
     return rdma_soft_attach_socket(&to_soft(backend)->eth, config);
 }
 
-static GBytes *soft_detach_socket(RdmaBackend *backend, bool force)
+static GBytes *soft_detach(RdmaBackend *backend, bool force)
 {
     return rdma_soft_detach_socket(&to_soft(backend)->eth, force);
-}
-
-static void soft_link_ready(RdmaBackend *backend)
-{
-    to_soft(backend)->eth.host_full = false;
-    backend->dev->host_ops->schedule(backend->dev->host);
 }
 
 static RdmaQpTransportInfo soft_describe_qp(const RdmaQp *qp)
@@ -321,14 +320,9 @@ static const RdmaBackendOps soft_ops = {
     .run = soft_run,
     .serve = rdma_soft_serve,
     .enable_notify = rdma_soft_enable_notify,
-    .send_ethernet = soft_send_ethernet,
-    .see_ethernet = soft_see_ethernet,
     .state_changed = soft_state_changed,
-    .receive_frame = rdma_soft_receive_frame,
-    .receive_packet = rdma_soft_receive_packet,
-    .link_ready = soft_link_ready,
-    .attach_socket = soft_attach_socket,
-    .detach_socket = soft_detach_socket,
+    .port = { rdma_soft_receive_packet, soft_transmit, soft_attach,
+              soft_detach },
     .ram_changed = soft_ram_changed,
     .describe_qp = soft_describe_qp,
     .explain_wait = rdma_soft_explain_wait,

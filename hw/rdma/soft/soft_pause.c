@@ -9,7 +9,9 @@
  */
 #include "soft_pause.h"
 
+#include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/soft/eth/eth_netdev.h"
+#include "hw/rdma/soft/eth/eth_socket.h"
 #include "hw/rdma/soft/rc/rc_retry.h"
 #include "hw/rdma/soft/rc/rc_wake.h"
 #include "soft_route.h"
@@ -59,15 +61,21 @@ static void send_rnr_nak(SoftQp *sqp, uint32_t psn)
                  .msn = sqp->responder.msn },
         .route = &qp->attr.route,
     };
-    const uint8_t *frame;
-    size_t len;
+    SoftEth *eth = &rdma_soft_of(dev)->eth;
+    struct iovec frame;
 
-    rdma_soft_open_frame(&rdma_soft_of(dev)->eth, &out,
-                         rdma_soft_this_round(sqp->links)->frame);
-    frame = rdma_soft_encode_frame(&out, &len);
-    if (dev->host_ops->send_while_paused(dev->host, frame, len)) {
-        rdma_soft_note(sqp, RDMA_STAT_tx_rnr_naks, psn);
+    if (!dev->host_ops->port.may_send(dev->host) ||
+        (!eth->socket.attached && rdma_port_link(dev).full)) {
+        return;
     }
+    rdma_soft_open_frame(eth, &out, rdma_soft_this_round(sqp->links)->frame);
+    frame.iov_base = rdma_soft_encode_frame(&out, &frame.iov_len);
+    if (eth->socket.attached) {
+        rdma_soft_send_on_socket(eth, &frame, 1);
+    } else {
+        dev->host_ops->port.send(dev->host, frame.iov_base, frame.iov_len);
+    }
+    rdma_soft_note(sqp, RDMA_STAT_tx_rnr_naks, psn);
 }
 
 RDMA_COLD void rdma_soft_receive_while_paused(RdmaDevice *dev,

@@ -120,69 +120,84 @@ RDMA_APART RDMA_FLATTEN void rdma_soft_receive_ring(SoftRing *ring,
     rdma_soft_end_reading(ring, round);
 }
 
-bool rdma_soft_receive_frame(RdmaBackend *backend, const uint8_t *frame,
-                             size_t len)
+/* Returns false if the frame is for the guest's NIC. */
+static bool receive_frame(SoftBackend *soft, const uint8_t *frame, size_t len)
 {
     RDMA_UNINITIALIZED RocePacket pkt;
-    SoftFrameKind kind = rdma_soft_decode_frame(&((SoftBackend *)backend)->eth,
-                                                frame, len, &pkt);
+    SoftFrameKind kind = rdma_soft_decode_frame(&soft->eth, frame, len, &pkt);
 
     if (kind == SOFT_FRAME_VALID) {
-        deliver(backend->dev, &pkt, NULL);
+        deliver(soft->base.dev, &pkt, NULL);
     } else if (kind == SOFT_FRAME_PAUSED) {
-        rdma_soft_receive_while_paused(backend->dev, &pkt);
+        rdma_soft_receive_while_paused(soft->base.dev, &pkt);
     }
     return kind != SOFT_FRAME_GUESTS;
 }
 
-static bool receive(RdmaBackend *backend, uint8_t *packet, size_t header_bytes,
-                    size_t len)
+static bool receive_or_pass(SoftBackend *soft, uint8_t *packet,
+                            size_t header_bytes, size_t len)
 {
-    if (rdma_soft_receive_frame(backend, packet + header_bytes,
-                                len - header_bytes)) {
+    if (receive_frame(soft, packet + header_bytes, len - header_bytes)) {
         return true;
     }
     /* The guest's NIC may not have asked for checksum offload. */
     if (header_bytes) {
         roce_finish_checksum(packet, header_bytes, len);
     }
-    rdma_soft_pass_to_guest(backend->dev, packet, len);
+    rdma_soft_pass_to_guest(soft->base.dev, packet, len);
     return false;
 }
 
-bool rdma_soft_receive_packet(RdmaBackend *backend, uint8_t *packet,
-                              size_t header_bytes, size_t len)
+/* Overwrites the packet. Returns true if any of it was for RDMA. */
+static bool receive_segments(SoftBackend *soft, uint8_t *packet,
+                             size_t header_bytes, size_t len)
 {
-
     RDMA_UNINITIALIZED RoceSegments segments;
     bool taken = false;
 
-    if (len <= header_bytes) {
-        return false;
-    }
-    if (!header_bytes || !roce_is_gso_frame(packet)) {
-        return receive(backend, packet, header_bytes, len);
-    }
     if (!roce_open_gso_frame(&segments, packet, header_bytes, len)) {
-        rdma_stats_note(backend->dev, RDMA_STAT_rx_drop_malformed, 0, len);
+        rdma_stats_note(soft->base.dev, RDMA_STAT_rx_drop_malformed, 0, len);
         return false;
     }
-    rdma_thread(backend->dev)->stats[RDMA_STAT_rx_super_packets]++;
+    rdma_thread(soft->base.dev)->stats[RDMA_STAT_rx_super_packets]++;
     while ((packet = roce_next_segment(&segments, &len))) {
-        taken |= receive(backend, packet, header_bytes, len);
+        taken |= receive_or_pass(soft, packet, header_bytes, len);
     }
     return taken;
 }
 
-RDMA_FLATTEN void rdma_soft_receive_from_socket(void *opaque, uint8_t *frame,
+/*
+ * A tap can still hold UDP GSO frames when it is detached. The NIC cannot take
+ * them, so the transport splits them all.
+ */
+bool rdma_soft_receive_packet(RdmaBackend *backend, const uint8_t *packet,
+                              size_t header_bytes, size_t len)
+{
+    SoftBackend *soft = (SoftBackend *)backend;
+
+    if (len <= header_bytes) {
+        return false;
+    }
+    if (header_bytes && roce_is_gso_frame(packet)) {
+        g_autofree uint8_t *copy = g_memdup2(packet, len);
+
+        receive_segments(soft, copy, header_bytes, len);
+        return true;
+    }
+    return receive_frame(soft, packet + header_bytes, len - header_bytes);
+}
+
+RDMA_FLATTEN void rdma_soft_receive_from_socket(void *opaque, uint8_t *packet,
                                                 size_t len)
 {
     SoftBackend *soft = opaque;
+    size_t header_bytes = soft->eth.socket.socket.config.header_bytes;
 
     RDMA_SET(soft->eth.socket.moved, true);
-    if (rdma_soft_receive_packet(&soft->base, frame,
-                                 soft->eth.socket.socket.config.header_bytes,
-                                 len)) {
+    if (len > header_bytes &&
+        (header_bytes && roce_is_gso_frame(packet) ?
+             receive_segments(soft, packet, header_bytes, len) :
+             receive_or_pass(soft, packet, header_bytes, len))) {
         RDMA_SET(soft->eth.socket.used, true);
         rdma_soft_spend(rdma_soft_this_round(&soft->links), len);
     }

@@ -19,11 +19,8 @@ void rdma_soft_deliver_to(RdmaDevice *dev, RdmaQp *qp, RocePacket *pkt,
 void rdma_soft_receive_ring(SoftRing *ring, SoftPollRound *round);
 /* The handler for the attached socket. It takes the SoftBackend. */
 RdmaFrameHandler rdma_soft_receive_from_socket;
-
-/* As the operations of RdmaBackendOps. True if any of it was for RDMA. */
-bool rdma_soft_receive_frame(RdmaBackend *backend, const uint8_t *frame,
-                             size_t len);
-bool rdma_soft_receive_packet(RdmaBackend *backend, uint8_t *packet,
+/* As RdmaPortHandlers.receive. */
+bool rdma_soft_receive_packet(RdmaBackend *backend, const uint8_t *packet,
                               size_t header_bytes, size_t len);
 
 #endif

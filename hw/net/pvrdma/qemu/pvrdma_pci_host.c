@@ -95,14 +95,6 @@ static void host_schedule(void *host)
     }
 }
 
-static bool host_may_send(void *host)
-{
-    if (!bql_locked()) {
-        qatomic_set(&((PvrdmaPci *)host)->frames_due, true);
-    }
-    return bql_locked();
-}
-
 static uint32_t host_random(void *host G_GNUC_UNUSED)
 {
     uint32_t value;
@@ -135,11 +127,8 @@ const RdmaHostOps pvrdma_pci_host_ops = {
     .cancel_vectors = host_cancel_vectors,
     .now_ns = host_now_ns,
     .schedule = host_schedule,
-    .link_state = pvrdma_pci_link_state,
-    .may_send = host_may_send,
-    .send_frame = pvrdma_pci_link_send,
-    .send_while_paused = pvrdma_pci_link_send_paused,
-    .pass_frame = pvrdma_pci_pass_frame,
+    .port = { pvrdma_pci_link_state, pvrdma_pci_link_may_send,
+              pvrdma_pci_link_send, pvrdma_pci_pass_frame },
     .announce_gid = pvrdma_pci_verbs_announce,
     .random = host_random,
     .log = host_log,

@@ -9,7 +9,7 @@
  */
 #include "qemu/osdep.h"
 #include "hw/net/vmxnet3_defs.h"
-#include "hw/rdma/roce/roce_wire.h"
+#include "hw/rdma/roce/roce_offload.h"
 #include "net/eth.h"
 #include "net/filter.h"
 #include "net/tap.h"
@@ -47,13 +47,6 @@ struct PvrdmaLink {
 
 static const struct virtio_net_hdr_v1_hash no_offloads;
 
-static void report_room(PvrdmaPci *s)
-{
-    pvrdma_pci_lock(s);
-    pvrdma_link_ready(s->core);
-    pvrdma_pci_unlock(s);
-}
-
 void pvrdma_pci_link_state(void *host, RdmaLinkState *state)
 {
     *state = ((PvrdmaPci *)host)->link_state;
@@ -67,6 +60,7 @@ static RdmaLinkState state_of(const PvrdmaLink *link)
         const VMXNET3State *vmxnet3 = link->vmxnet3;
 
         state.up = link->carrier && vmxnet3->device_active;
+        state.full = link->queued;
         state.mtu = vmxnet3->mtu ?: ETH_MTU;
         memcpy(state.mac, vmxnet3->conf.macaddr.a, sizeof(state.mac));
         /* Peers know a VM by the MAC on its command line. */
@@ -143,85 +137,82 @@ static void frame_left_queue(NetClientState *nic, ssize_t len G_GNUC_UNUSED)
     PvrdmaLink *link = link_of(nic);
 
     if (link && link->owner && link->queued && --link->queued == 0) {
-        report_room(link->owner);
+        set_carrier(link, link->carrier);
     }
 }
 
-bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len)
-{
-    PvrdmaLink *link = ((PvrdmaPci *)host)->link;
-    struct iovec iov[] = {
-        { (void *)&no_offloads, link->nic->peer->vnet_hdr_len },
-        { (void *)frame, len },
-    };
-    bool bare = !iov[0].iov_len;
-
-    pvrdma_pci_netdev_attach_soon(link->owner->netdev);
-    link->sending = true;
-    link->queued += !qemu_sendv_packet_async(link->nic, iov + bare, 2 - bare,
-                                             frame_left_queue);
-    link->sending = false;
-    return !link->queued;
-}
-
-/* Bypasses the net layer, which would queue the frame until the VM runs. */
-bool pvrdma_pci_link_send_paused(void *host, const uint8_t *frame, size_t len)
+bool pvrdma_pci_link_may_send(void *host)
 {
     PvrdmaPci *s = host;
-    NetClientState *netdev = s->link->nic->peer;
-    g_autofree uint8_t *packet = NULL;
 
-    /* From FINISH_MIGRATE on, the guest may be running somewhere else. */
     if (runstate_check(RUN_STATE_FINISH_MIGRATE) ||
         runstate_check(RUN_STATE_POSTMIGRATE) ||
         runstate_check(RUN_STATE_INMIGRATE)) {
         return false;
     }
-    if (pvrdma_pci_netdev_is_attached(s->netdev)) {
-        return pvrdma_send_ethernet(s->core,
-                                    &(struct iovec){ (void *)frame, len }, 1);
+    if (bql_locked() ||
+        (s->netdev && pvrdma_pci_netdev_is_attached(s->netdev))) {
+        return true;
     }
+    qatomic_set(&s->frames_due, true);
+    return false;
+}
+
+/* The net layer would queue the frame until the VM runs. */
+static void send_while_stopped(NetClientState *netdev, const uint8_t *frame,
+                               size_t len)
+{
+    g_autofree uint8_t *packet = NULL;
+
     if (netdev->link_down || netdev->receive_disabled ||
         !netdev->info->receive) {
-        return false;
+        return;
     }
     packet = g_malloc0(netdev->vnet_hdr_len + len);
     memcpy(packet + netdev->vnet_hdr_len, frame, len);
     /* A full netdev clears this flag when it has room again. */
     netdev->receive_disabled =
         !netdev->info->receive(netdev, packet, netdev->vnet_hdr_len + len);
-    return !netdev->receive_disabled;
 }
 
-/* Returns true if the attached socket has taken the NIC's frame. */
-static bool send_for_nic(PvrdmaPci *s, const struct iovec *iov, int count,
-                         size_t skip)
+void pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len)
 {
-    uint8_t start[PVRDMA_SEEN_BYTES];
-    size_t len = iov_to_buf(iov, count, skip, start, sizeof(start));
+    PvrdmaPci *s = host;
+    PvrdmaLink *link = s->link;
+    struct iovec iov[] = {
+        { (void *)&no_offloads, link->nic->peer->vnet_hdr_len },
+        { (void *)frame, len },
+    };
+    bool bare = !iov[0].iov_len;
+
+    if (!runstate_is_running()) {
+        send_while_stopped(link->nic->peer, frame, len);
+        return;
+    }
+    pvrdma_pci_netdev_attach_soon(s->netdev);
+    link->sending = true;
+    link->queued += !qemu_sendv_packet_async(link->nic, iov + bare, 2 - bare,
+                                             frame_left_queue);
+    link->sending = false;
+    s->link_state.full = link->queued;
+}
+
+/* Returns true if the core has taken the NIC's packet. */
+static bool transmit(PvrdmaPci *s, const struct iovec *iov, int count,
+                     size_t header_bytes)
+{
     bool shared = rdma_share(&s->sharing), taken;
 
     if (!shared) {
         pvrdma_pci_lock(s);
     }
-    pvrdma_see_ethernet(s->core, start, len);
-    taken = pvrdma_pci_netdev_send(s->netdev, iov, count);
+    taken = pvrdma_port_transmit(s->core, iov, count, header_bytes);
     if (shared) {
         rdma_unshare(&s->sharing);
     } else {
         pvrdma_pci_unlock(s);
     }
     return taken;
-}
-
-/*
- * A tap can still hold UDP GSO frames when it is detached. The NIC cannot take
- * them, so the core splits them.
- */
-static bool is_gso_frame(const uint8_t *packet, size_t header_bytes)
-{
-    return header_bytes && ((const struct virtio_net_hdr *)packet)->gso_type ==
-                               VIRTIO_NET_HDR_GSO_UDP_L4;
 }
 
 /*
@@ -233,7 +224,8 @@ static bool is_only_for_nic(const uint8_t *packet, size_t header_bytes,
 {
     RocePacket pkt;
 
-    return runstate_is_running() && !is_gso_frame(packet, header_bytes) &&
+    return runstate_is_running() &&
+           !(header_bytes && roce_is_gso_frame(packet)) &&
            !roce_recognise(packet + header_bytes, len - header_bytes, &pkt);
 }
 
@@ -251,8 +243,9 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
     bool taken;
 
     if (s && sender != nf->netdev) {
-        return !s->link->sending && send_for_nic(s, iov, iovcnt, skip) ? len :
-                                                                         0;
+        taken = !s->link->sending && !nf->netdev->link_down &&
+                transmit(s, iov, iovcnt, skip);
+        return taken ? len : 0;
     }
     /* While the descriptor is attached, the core has seen each frame. */
     if (!s || len <= skip ||
@@ -268,14 +261,7 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
     if (is_only_for_nic(frame, skip, len) || !pvrdma_pci_enter(s)) {
         return 0;
     }
-    if (is_gso_frame(frame, skip)) {
-        g_autofree uint8_t *packet = g_memdup2(frame, len);
-
-        pvrdma_receive_packet(s->core, packet, skip, len);
-        taken = true;
-    } else {
-        taken = pvrdma_receive_frame(s->core, frame + skip, len - skip);
-    }
+    taken = pvrdma_port_receive(s->core, frame, skip, len);
     if (taken) {
         pvrdma_pci_netdev_attach_soon(s->netdev);
     }
@@ -314,11 +300,11 @@ static void link_unparent(Object *object)
     notifier_remove(&link->nic_changed);
     notifier_remove(&link->nic_offloads_set);
     notifier_remove(&link->nic_unplugged);
+    link->queued = 0;
     set_carrier(link, false);
     pvrdma_pci_netdev_free(s->netdev);
     link->owner = NULL;
     set_link(s, NULL, NULL);
-    report_room(s);
 }
 
 /* Unplugging destroys function 0 first. */

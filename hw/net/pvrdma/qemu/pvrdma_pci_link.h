@@ -14,10 +14,12 @@
 
 bool pvrdma_pci_link_attach(PvrdmaPci *s, Error **errp);
 void pvrdma_pci_link_detach(PvrdmaPci *s);
-void pvrdma_pci_link_state(void *host, RdmaLinkState *state);
 /* Reads the vmxnet3's state again. */
 void pvrdma_pci_link_refresh(PvrdmaPci *s);
-bool pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len);
-bool pvrdma_pci_link_send_paused(void *host, const uint8_t *frame, size_t len);
+
+/* As the operations of RdmaPortOps. */
+void pvrdma_pci_link_state(void *host, RdmaLinkState *state);
+bool pvrdma_pci_link_may_send(void *host);
+void pvrdma_pci_link_send(void *host, const uint8_t *frame, size_t len);
 
 #endif

@@ -67,10 +67,8 @@ static void send_vectors(PvrdmaPci *s)
 
 void pvrdma_pci_link_report(PvrdmaPci *s)
 {
-    if (s->carrier_changed) {
-        pvrdma_link_changed(s->core);
-    } else if (s->link_changed) {
-        pvrdma_link_configured(s->core);
+    if (s->link_changed) {
+        pvrdma_link_changed(s->core, s->carrier_changed);
     }
     s->carrier_changed = s->link_changed = false;
 }

@@ -20,7 +20,10 @@
 #include "pvrdma_pci_lock.h"
 #include "pvrdma_pci_netdev.h"
 
-/* The descriptor is detached once RDMA has not used it for this long. */
+/*
+ * The descriptor is detached once RDMA has not used it for this long, because
+ * the guest's TCP is slower while each of its frames crosses the engine.
+ */
 #define IDLE_MS 1000
 #define MAX_PASSED_BYTES (4U << 20)
 
@@ -145,7 +148,7 @@ static void attach(PvrdmaNetdev *netdev)
     }
     pvrdma_pci_lock(netdev->owner);
     netdev->ended = false;
-    netdev->attached = pvrdma_attach_socket(netdev->owner->core, &config);
+    netdev->attached = pvrdma_port_attach(netdev->owner->core, &config);
     pvrdma_pci_unlock(netdev->owner);
     if (netdev->attached) {
         start_idle_timer(netdev);
@@ -201,7 +204,7 @@ static void detach(PvrdmaNetdev *netdev, bool force)
         return;
     }
     pvrdma_pci_lock(netdev->owner);
-    unread = pvrdma_detach_socket(netdev->owner->core, force);
+    unread = pvrdma_port_detach(netdev->owner->core, force);
     netdev->attached = !unread;
     pvrdma_pci_unlock(netdev->owner);
     if (netdev->attached) {
@@ -259,18 +262,6 @@ bool pvrdma_pci_pass_frame(void *host, const uint8_t *frame, size_t len)
         return false;
     }
     qemu_bh_schedule(netdev->bh);
-    return true;
-}
-
-/* Only a stream needs one writer, as its frames may leave in parts. */
-bool pvrdma_pci_netdev_send(PvrdmaNetdev *netdev, const struct iovec *iov,
-                            int count)
-{
-    if (!netdev->attached || !is_of_type(netdev, NET_CLIENT_DRIVER_STREAM) ||
-        netdev->nc->link_down) {
-        return false;
-    }
-    pvrdma_send_ethernet(netdev->owner->core, iov, count);
     return true;
 }
 

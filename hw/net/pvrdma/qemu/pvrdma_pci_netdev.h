@@ -19,9 +19,7 @@ bool pvrdma_pci_netdev_is_attached(const PvrdmaNetdev *netdev);
 void pvrdma_pci_netdev_attach_soon(PvrdmaNetdev *netdev);
 void pvrdma_pci_netdev_follow_offloads(PvrdmaNetdev *netdev, bool checksums,
                                        bool tcp_segments);
-/* With the lock. Returns false if the net layer is to send the NIC's frame. */
-bool pvrdma_pci_netdev_send(PvrdmaNetdev *netdev, const struct iovec *iov,
-                            int count);
+/* As RdmaPortOps.pass_to_nic. */
 bool pvrdma_pci_pass_frame(void *host, const uint8_t *frame, size_t len);
 
 #endif

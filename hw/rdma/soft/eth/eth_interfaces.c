@@ -19,6 +19,9 @@
 #define FIRST_INDEX 0
 #define LAST_INDEX UINT32_MAX
 
+/* Enough for two tags, and an ARP or neighbour discovery message. */
+#define SEEN_BYTES 128
+
 static bool is_upper(const SoftSighting *sighting)
 {
     return !sighting->is_nic || sighting->interface.tag_count;
@@ -51,7 +54,6 @@ static bool is_same(const SoftSighting *a, const SoftSighting *b)
 /* Evicts other hosts first: a bridge in the guest may forward for many. */
 static SoftSighting *least_needed(SoftInterfaces *table)
 {
-
     SoftSighting *oldest[2] = { 0 };
 
     for (SoftSighting *each = table->sightings;
@@ -69,7 +71,6 @@ static SoftSighting *least_needed(SoftInterfaces *table)
 /* Ignores a tag's priority: an IP socket's says nothing of RDMA's. */
 static void record(SoftInterfaces *table, SoftSighting sighting, bool announced)
 {
-
     SoftSighting *place = table->sightings, *end = place + table->count;
 
     while (place < end && !is_same(place, &sighting)) {
@@ -88,10 +89,28 @@ static void record(SoftInterfaces *table, SoftSighting sighting, bool announced)
     note_change(table);
 }
 
-void rdma_soft_see_ethernet(SoftInterfaces *table, const uint8_t *frame,
-                            size_t len)
+/* Copies the frame's first SEEN_BYTES, or fewer, and returns their number. */
+static size_t copy_start(uint8_t *start, const struct iovec *iov, int count,
+                         size_t skip)
 {
+    size_t len = 0;
 
+    for (int i = 0; i < count && len < SEEN_BYTES; i++) {
+        size_t skipped = MIN(skip, iov[i].iov_len);
+        size_t part = MIN(iov[i].iov_len - skipped, SEEN_BYTES - len);
+
+        memcpy(start + len, (const uint8_t *)iov[i].iov_base + skipped, part);
+        skip -= skipped;
+        len += part;
+    }
+    return len;
+}
+
+void rdma_soft_see_packet(SoftInterfaces *table, const struct iovec *iov,
+                          int count, size_t header_bytes)
+{
+    uint8_t frame[SEEN_BYTES];
+    size_t len = copy_start(frame, iov, count, header_bytes);
     size_t offset = roce_network_offset(frame, len);
     SoftSighting sighting = { 0 };
     RoceSighting kind = offset ?
@@ -148,7 +167,6 @@ static bool fits_index(const RdmaDevice *dev, const SoftSighting *sighting,
 
 static RDMA_APART void search(SoftInterfaces *table, SoftInterfaceCache *cache)
 {
-
     SoftSighting *found = &cache->found, *best = NULL;
     int best_relevance = 0;
 
@@ -219,7 +237,6 @@ RoceInterface rdma_soft_interface_for(SoftInterfaces *table,
 
 bool rdma_soft_has_mac(SoftInterfaces *table, const uint8_t *mac)
 {
-
     bool found = same_mac(mac, rdma_port_link(table->dev).mac);
 
     if (found || !RDMA_LOAD(table->any_upper)) {
@@ -252,7 +269,6 @@ bool rdma_soft_interface_takes(SoftInterfaces *table, const uint8_t *frame,
 void rdma_soft_serialize_interfaces(SoftInterfaces *table,
                                     RdmaStateStream *stream)
 {
-
     if (stream->version < FIRST_VERSION) {
         table->count = 0;
     } else {

@@ -49,9 +49,9 @@ typedef struct SoftInterfaces {
     } threads[RDMA_THREADS];
 } SoftInterfaces;
 
-/* As the operation of RdmaBackendOps. */
-void rdma_soft_see_ethernet(SoftInterfaces *table, const uint8_t *frame,
-                            size_t len);
+/* Learns from a packet that the guest's NIC is sending. */
+void rdma_soft_see_packet(SoftInterfaces *table, const struct iovec *iov,
+                          int count, size_t header_bytes);
 /* This needs the device lock alone. */
 void rdma_soft_serialize_interfaces(SoftInterfaces *table,
                                     RdmaStateStream *stream);

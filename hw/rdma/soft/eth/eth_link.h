@@ -41,8 +41,6 @@ typedef struct SoftSocket {
 
 typedef struct SoftEth {
     SoftLink link; /* first: its operations get the SoftEth */
-    bool
-        host_full; /* the host's netdev; an attached socket has its own state */
     SoftSocket socket;
     SoftInterfaces interfaces;
 } SoftEth;

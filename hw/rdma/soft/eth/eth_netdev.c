@@ -74,14 +74,14 @@ size_t rdma_soft_finish_frame(SoftEth *eth, SoftOutput *out)
 
 static bool netdev_has_room(SoftLink *link)
 {
-    return !eth_of(link)->host_full &&
-           link->dev->host_ops->may_send(link->dev->host);
+    return !rdma_port_link(link->dev).full &&
+           link->dev->host_ops->port.may_send(link->dev->host);
 }
 
 static bool netdev_reserve(SoftLink *link, SoftOutput *out)
 {
     rdma_soft_open_frame(eth_of(link), out, out->round->frame);
-    return out->final ? link->dev->host_ops->may_send(link->dev->host) :
+    return out->final ? link->dev->host_ops->port.may_send(link->dev->host) :
                         netdev_has_room(link);
 }
 
@@ -90,8 +90,11 @@ static void netdev_commit(SoftLink *link, SoftOutput *out)
     RdmaDevice *dev = link->dev;
     size_t len = rdma_soft_finish_frame(eth_of(link), out);
 
-    if (len && !dev->host_ops->send_frame(dev->host, out->round->frame, len)) {
-        eth_of(link)->host_full = true;
+    if (!len) {
+        return;
+    }
+    dev->host_ops->port.send(dev->host, out->round->frame, len);
+    if (rdma_port_link(dev).full) {
         rdma_stats_note(dev, RDMA_STAT_tx_link_full, out->pkt.source_qpn, 0);
     }
 }
@@ -106,7 +109,7 @@ static void netdev_activate(SoftLink *link)
     RdmaDevice *dev = link->dev;
 
     rdma_soft_watch_link(link);
-    if (!eth_of(link)->host_full) {
+    if (!rdma_port_link(dev).full) {
         dev->host_ops->schedule(dev->host);
     }
 }
@@ -184,7 +187,7 @@ void rdma_soft_pass_to_guest(void *opaque, uint8_t *frame, size_t len)
 {
     RdmaDevice *dev = opaque;
 
-    if (len && !dev->host_ops->pass_frame(dev->host, frame, len)) {
+    if (len && !dev->host_ops->port.pass_to_nic(dev->host, frame, len)) {
         rdma_stats_note(dev, RDMA_STAT_rx_drop_ethernet, 0, len);
     }
 }

@@ -281,9 +281,8 @@ static const SoftLinkOps socket_ops = SOCKET_OPS(1);
 /* A QP's plain window may hold only two GSO frames. */
 static const SoftLinkOps offload_ops = SOCKET_OPS(4);
 
-bool rdma_soft_send_ethernet(SoftEth *eth, const struct iovec *iov, int count)
+void rdma_soft_send_on_socket(SoftEth *eth, const struct iovec *iov, int count)
 {
-
     SoftSocket *sock = &eth->socket;
     size_t len = 0;
     uint8_t *frame;
@@ -304,7 +303,6 @@ bool rdma_soft_send_ethernet(SoftEth *eth, const struct iovec *iov, int count)
         send_queued(eth);
     }
     rdma_unlock(&sock->sending);
-    return frame;
 }
 
 void rdma_soft_poll_socket(SoftEth *eth, RdmaFrameHandler *handle, void *opaque)
@@ -316,7 +314,7 @@ void rdma_soft_poll_socket(SoftEth *eth, RdmaFrameHandler *handle, void *opaque)
         if (!sock->ended &&
             !rdma_socket_receive(&sock->socket, handle, opaque)) {
             RDMA_STORE(sock->ended, true);
-            dev->host_ops->pass_frame(dev->host, NULL, 0);
+            dev->host_ops->port.pass_to_nic(dev->host, NULL, 0);
         }
         rdma_unlock(&sock->receiving);
     }
@@ -356,7 +354,6 @@ static void socket_ready(void *opaque)
 
 bool rdma_soft_attach_socket(SoftEth *eth, const RdmaSocketConfig *config)
 {
-
     SoftSocket *sock = &eth->socket;
     RdmaDevice *dev = eth->link.dev;
 
@@ -374,7 +371,7 @@ bool rdma_soft_attach_socket(SoftEth *eth, const RdmaSocketConfig *config)
         return false;
     }
     sock->attached = sock->used = true;
-    sock->ended = sock->backed_up = eth->host_full = false;
+    sock->ended = sock->backed_up = false;
     sock->own_bytes = 0;
     eth->link.ops = config->takes_gso ? &offload_ops : &socket_ops;
     RDMA_STORE(dev->polling.socket, sock->watch.fd);
@@ -386,7 +383,6 @@ bool rdma_soft_attach_socket(SoftEth *eth, const RdmaSocketConfig *config)
 
 GBytes *rdma_soft_detach_socket(SoftEth *eth, bool force)
 {
-
     SoftSocket *sock = &eth->socket;
     RdmaDevice *dev = eth->link.dev;
     GBytes *unread;

@@ -85,7 +85,6 @@ static bool has_file(const FabricFiles *files, int fd)
  */
 void rdma_soft_follow_ram(SoftShm *shm)
 {
-
     const RdmaRam *ram = &shm->dev->ram;
     FabricFiles files = { 0 };
 

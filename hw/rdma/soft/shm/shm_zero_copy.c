@@ -134,7 +134,6 @@ void rdma_soft_revoke_in_ring(SoftLink *bulk, const RdmaSendWr *request,
 
 void rdma_soft_revoke_key(const SoftShm *shm, uint32_t key)
 {
-
     for (uint32_t i = 0; i < shm->peers_end && shm->copies_once; i++) {
         if (shm->peers[i] && shm->peers[i]->descriptors) {
             revoke_matching(shm->peers[i], (SoftDescriptor){ .key = key });
