@@ -213,6 +213,7 @@ void sim_new_device(SimNode *node, const PvrdmaConfig *given)
     char *error;
 
     node->timer = RDMA_NEVER;
+    node->link.full = false;
     node->doorbell_pages = config.polled_doorbells =
         sim_properties.polled_doorbells ?
             sim_alloc(sim, PVRDMA_DOORBELL_BAR_BYTES) :

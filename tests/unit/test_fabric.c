@@ -181,11 +181,19 @@ NETDEV_TEST(listed_only_while_running_with_its_own_mac_and_link)
     finish(p, directory);
 }
 
+/* The wait is longer than any of the device's periodic timers. */
+static bool sleeps_for_a_while(Sim *sim)
+{
+    uint64_t activity = sim->activity;
+
+    sim_run_for(sim, 1200 * SIM_MS);
+    return sim->activity == activity;
+}
+
 NETDEV_TEST(threads_move_traffic_and_then_sleep)
 {
     char *directory;
     Pair *p = real_pair(&directory);
-    uint64_t activity;
 
     /* Both call at once, and settle on one call without trying the other. */
     expect_peers(p, 1);
@@ -196,10 +204,7 @@ NETDEV_TEST(threads_move_traffic_and_then_sleep)
         post(&p->a, wqe_to(&p->b, PVRDMA_WQE_RDMA_WRITE), END_BYTES);
     }
     expect_soon(p->sim, ring_count(&p->a.send_cq->ring) == 200);
-    sim_run_for(p->sim, 1200 * SIM_MS);
-    activity = p->sim->activity;
-    sim_run_for(p->sim, 100 * SIM_MS);
-    g_assert_cmpuint(p->sim->activity, ==, activity);
+    expect_soon(p->sim, sleeps_for_a_while(p->sim));
     finish(p, directory);
 }
 
