@@ -27,8 +27,10 @@ def main(names):
     results = Results()
     for name in names:
         LEVELS[name].measure(results)
-    summary = results.summary()
-    (TOP / "build/bench.json").write_text(json.dumps(summary, indent=1) + "\n")
+        # After each level, so that a later failure loses only its own.
+        summary = results.summary()
+        (TOP / "build/bench.json").write_text(
+            json.dumps(summary, indent=1) + "\n")
     report.draw(summary["curves"], TOP / "build/bench")
     report.print_table(summary)
 
