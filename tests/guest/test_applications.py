@@ -222,6 +222,12 @@ def test_mpich(mpich, settings):
     assert output.count("has 0 wrong") == 2
 
 
+def test_own_kernel_runs_no_stale_code(own_kernel):
+    """Unlike Debian's, this kernel is not built to clear reused pages."""
+    for _ in range(3):
+        assert DIGEST in run(own_kernel, 2, "sha256sum data")
+
+
 def test_rnbd(own_kernel):
     run(own_kernel, 2, "echo sessname=s path=ip:192.0.2.1 "
                        "device_path=/dev/ram0"

@@ -21,6 +21,9 @@ from ..streams import Streams
 
 ANSWER_SECONDS = 5
 COMMAND_SECONDS = 60
+# TCG does not see what virtiofsd or the server writes to RAM, and would run a
+# page's earlier code. It does see the kernel clear each page for reuse.
+KERNEL_ARGUMENTS = "oops=panic init_on_alloc=1"
 
 
 def set_up(guest: Guest, commands: list[str], stdin: str = "") -> None:
@@ -79,7 +82,7 @@ class Node:
             self.number, self.server.folder, self.network,
             options=self.plan.options, shells=2, shares=self.plan.shares(),
             program=self.plan.qemu or QEMU, files=self.plan.files,
-            kernel_arguments="oops=panic", first_options=more)
+            kernel_arguments=KERNEL_ARGUMENTS, first_options=more)
         self.check_wanted()
         return guest
 
