@@ -14,14 +14,16 @@ from pvrdma_lab.pair import exchange
 
 # The guest's kernel and the device each keep one.
 ADVERTISED_QPS = 32768 - 2
+PACKETS_SENT = {"netdev": "tx_packets", "fabric": "fabric_tx_packets",
+                "loopback": "loopback_packets"}
 
 
-def keep_busy(server, client, count, size):
+def keep_busy(server, client, count, size, link="netdev"):
     command, = {f"{put_program(guest, 'busy-qps')} {count} {size}"
                 for guest in (server, client)}
     with moved_by(client) as moved:
         exchange(server, command, client, f"{command} {server.ipv4}", 1800)
-    assert moved["tx_packets"] > count, moved
+    assert moved[PACKETS_SENT[link]] > count, moved
     assert not moved["retries_exhausted"]
 
 
@@ -49,10 +51,10 @@ def test_every_advertised_qp(tmp_path, link):
                       ) as (guests, _):
         server, client = guests[0], guests[-1]
         eventually(lambda: peers(client) == (link == "fabric"))
-        keep_busy(server, client, 16, 65536)
+        keep_busy(server, client, 16, 65536, link)
         before = list(map(heap_bytes, guests))
         keep_busy(server, client, ADVERTISED_QPS // (1 + loopback),
-                  8192 if link == "netdev" else 65536)
+                  8192 if link == "netdev" else 65536, link)
         eventually(lambda: all(heap_bytes(guest) < old + 16 * 10**6
                                for guest, old in zip(guests, before)))
 
