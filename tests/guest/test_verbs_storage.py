@@ -87,6 +87,23 @@ def test_rdma_core_suite(lab):
     run_rdma_core_suite(lab[1])
 
 
+def test_connection_cycles_leave_nothing(lab, ends):
+    """Before SRP, which keeps its PD, and so that PD's cached pins."""
+    host, guest, _ = lab
+
+    def cycle(count):
+        nvme_cycles(*ends, count, "--queue-size 16")
+        eventually(lambda: guest.stats()["live_qps"] == 1)
+        eventually(lambda: held(host, guest)[2] == OWN_PINNED_BYTES)
+        return held(host, guest)
+
+    objects, mappings, _ = cycle(3)
+    objects_after, mappings_after, _ = cycle(100)
+    assert objects_after == objects
+    # Threads of the pools come and go, each with a stack and an arena.
+    assert mappings_after <= mappings + 20
+
+
 @pytest.mark.parametrize("protocol", PROTOCOLS.values(), ids=PROTOCOLS)
 def test_fio(lab, ends, protocol):
     host, guest, _ = lab
@@ -103,22 +120,6 @@ def test_fio(lab, ends, protocol):
 
 def test_nfs_files(ends):
     nfs_files(*ends, small_files=20, large_bytes=3000001)
-
-
-def test_connection_cycles_leave_nothing(lab, ends):
-    host, guest, _ = lab
-
-    def cycle(count):
-        nvme_cycles(*ends, count, "--queue-size 16")
-        eventually(lambda: guest.stats()["live_qps"] == 1)
-        eventually(lambda: held(host, guest)[2] == OWN_PINNED_BYTES)
-        return held(host, guest)
-
-    objects, mappings, _ = cycle(3)
-    objects_after, mappings_after, _ = cycle(100)
-    assert objects_after == objects
-    # Threads of the pools come and go, each with a stack and an arena.
-    assert mappings_after <= mappings + 20
 
 
 def test_rds(lab):
