@@ -20,6 +20,7 @@ API = "/repos/owner/pvrdma"
 LAB = """#!/bin/sh
 [ "$1" != up ] || printf '%s\\n' "$@" >"$RUNNER_TEMP/arguments"
 echo Capturing
+[ "$1" != capture ] || exec tail --pid=$PPID -f /dev/null
 """
 
 
