@@ -24,8 +24,9 @@ def fast_registration(results, guest, peer):
             with moved_by(guest) as moved:
                 guest.run(f"{READS} --filename={path}")
             hits, misses = moved["pin_cache_hits"], moved["pin_cache_misses"]
-            results.add("verbs_nvme.register_on_miss",
-                        moved["pin_cache_miss_us"] / 1e6 / misses)
+            if misses:
+                results.add("verbs_nvme.register_on_miss",
+                            moved["pin_cache_miss_us"] / 1e6 / misses)
             results.add("verbs_nvme.share_cached", hits / (hits + misses))
 
 
