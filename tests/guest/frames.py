@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Ethernet frames, and reading them from the server's switch."""
+"""Ethernet frames, and reading them from a capture."""
 
 import contextlib
 import socket
@@ -22,6 +22,19 @@ def is_roce(frame):
             and frame[IP + 6] == UDP)
 
 
+def pcap_records(stream):
+    """Each frame's time in seconds, and its bytes, from after the header."""
+    while record := stream.read(PCAP_RECORD.size):
+        seconds, microseconds, length, _ = PCAP_RECORD.unpack(record)
+        yield seconds + microseconds / 1e6, stream.read(length)
+
+
+def frames_in(path):
+    with path.open("rb") as file:
+        file.seek(PCAP_HEADER_BYTES)
+        return [frame for _, frame in pcap_records(file)]
+
+
 class Capture:
     """The frames that enter the switch from now on."""
 
@@ -33,10 +46,7 @@ class Capture:
         self.stream.read(PCAP_HEADER_BYTES)
 
     def __iter__(self):
-        """Gives the time of each, in seconds, and its bytes."""
-        while record := self.stream.read(PCAP_RECORD.size):
-            seconds, microseconds, length, _ = PCAP_RECORD.unpack(record)
-            yield seconds + microseconds / 1e6, self.stream.read(length)
+        return pcap_records(self.stream)
 
     def close(self):
         self.stream.close()

@@ -15,7 +15,7 @@ import pytest
 from programs import (PROGRAMS, checked_traffic, moved_by,
                       run_through_devices)
 from pvrdma_lab.pair import boot
-from frames import IP, IPV4, is_roce
+from frames import IP, IPV4, frames_in, is_roce
 from taps import add_bridge, add_tap, ip, run_in_namespace
 
 ON_TAPS = ["rping ipv4", "rping ipv6", "udaddy", "check-region",
@@ -37,14 +37,6 @@ def opened_by_libvirt(name, queues):
         fcntl.ioctl(fd, TUNSETIFF, struct.pack("16sH22x", name.encode(),
                                                MULTIQUEUE_TAP_WITH_HEADERS))
     return {"netdev": f"tap,fds={':'.join(map(str, fds))}", "pass_fds": fds}
-
-
-def frames_in(capture):
-    data, at = capture.read_bytes(), 24
-    while at < len(data):
-        length, = struct.unpack_from("I", data, at + 8)
-        yield data[at + 16:at + 16 + length]
-        at += 16 + length
 
 
 def icrc_of(frame):
