@@ -185,7 +185,7 @@ static void receive(SwitchPort *from, uint8_t *packet, size_t header_bytes,
         return;
     }
     to = g_hash_table_lookup(from->sw->ports_by_mac, key_of(frame));
-    if (header_bytes && roce_is_gso_frame(packet)) {
+    if (roce_is_gso_frame(packet, header_bytes)) {
         forward_gso_frame(from, to, packet, header_bytes, len);
     } else {
         forward(from, to, packet, header_bytes, len);

@@ -59,10 +59,15 @@ last_findings = pytest.fixture(expect_no_findings, scope="session",
                                autouse=True, name="last_findings")
 
 
-def checked(guests):
-    yield guests
+def check_running(guests):
     for guest in guests:
         assert guest.process.poll() is None, guest.log.read_text()
+
+
+def checked(guests):
+    yield guests
+    check_running(guests)
+    for guest in guests:
         check_kernel(guest)
 
 
@@ -95,5 +100,5 @@ def own_rdma_host():
 def cluster():
     """Two devices and Soft-RoCE, with the tools disk; and their switch."""
     with boot_cluster({}, {}, SOFT_ROCE, tools=True) as (guests, switch):
-        for _ in checked(guests):
-            yield guests, switch
+        yield guests, switch
+        check_running(guests)

@@ -41,7 +41,7 @@ static bool forward(const Nic *nic, int from, End *to)
     if (got <= 0) {
         return false;
     }
-    if (!roce_is_gso_frame(buffer)) {
+    if (!roce_is_gso_frame(buffer, ROCE_VIRTIO_HEADER_BYTES)) {
         pass_on(nic, to, buffer, got);
         return true;
     }

@@ -97,9 +97,9 @@ void roce_seal_gso_frame(uint8_t *packet, size_t header_bytes, size_t len,
                                              IP_PROTOCOL_UDP + udp_bytes));
 }
 
-bool roce_is_gso_frame(const uint8_t *packet)
+bool roce_is_gso_frame(const uint8_t *packet, size_t header_bytes)
 {
-    return header_of(packet).gso_type == GSO_UDP;
+    return header_bytes && header_of(packet).gso_type == GSO_UDP;
 }
 
 bool roce_open_gso_frame(RoceSegments *segments, uint8_t *packet,

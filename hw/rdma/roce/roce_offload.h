@@ -42,7 +42,8 @@ typedef struct RoceSegments {
     uint8_t *end;
 } RoceSegments;
 
-bool roce_is_gso_frame(const uint8_t *packet);
+/* This one also takes a packet with no header. */
+bool roce_is_gso_frame(const uint8_t *packet, size_t header_bytes);
 /* Returns false if the frame is malformed. */
 bool roce_open_gso_frame(RoceSegments *segments, uint8_t *packet,
                          size_t header_bytes, size_t len);

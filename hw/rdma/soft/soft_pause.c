@@ -70,10 +70,10 @@ static void send_rnr_nak(SoftQp *sqp, uint32_t psn)
     }
     rdma_soft_open_frame(eth, &out, rdma_soft_this_round(sqp->links)->frame);
     frame.iov_base = rdma_soft_encode_frame(&out, &frame.iov_len);
-    if (eth->socket.attached) {
-        rdma_soft_send_on_socket(eth, &frame, 1);
-    } else {
+    if (!eth->socket.attached) {
         dev->host_ops->port.send(dev->host, frame.iov_base, frame.iov_len);
+    } else if (!rdma_soft_send_on_socket(eth, &frame, 1)) {
+        return;
     }
     rdma_soft_note(sqp, RDMA_STAT_tx_rnr_naks, psn);
 }

@@ -178,7 +178,7 @@ bool rdma_soft_receive_packet(RdmaBackend *backend, const uint8_t *packet,
     if (len <= header_bytes) {
         return false;
     }
-    if (header_bytes && roce_is_gso_frame(packet)) {
+    if (roce_is_gso_frame(packet, header_bytes)) {
         g_autofree uint8_t *copy = g_memdup2(packet, len);
 
         receive_segments(soft, copy, header_bytes, len);
@@ -195,7 +195,7 @@ RDMA_FLATTEN void rdma_soft_receive_from_socket(void *opaque, uint8_t *packet,
 
     RDMA_SET(soft->eth.socket.moved, true);
     if (len > header_bytes &&
-        (header_bytes && roce_is_gso_frame(packet) ?
+        (roce_is_gso_frame(packet, header_bytes) ?
              receive_segments(soft, packet, header_bytes, len) :
              receive_or_pass(soft, packet, header_bytes, len))) {
         RDMA_SET(soft->eth.socket.used, true);

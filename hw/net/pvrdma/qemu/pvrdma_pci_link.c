@@ -78,14 +78,13 @@ void pvrdma_pci_link_refresh(PvrdmaPci *s)
 }
 
 /* If our own interrupt message led here, the bottom half tells the core. */
-static void set_carrier(PvrdmaLink *link, bool carrier)
+static void report_state(PvrdmaLink *link, bool carrier_changed)
 {
     PvrdmaPci *s = link->owner;
 
     pvrdma_pci_lock(s);
-    s->carrier_changed |= link->carrier != carrier;
+    s->carrier_changed |= carrier_changed;
     s->link_changed = true;
-    link->carrier = carrier;
     s->link_state = state_of(link);
     pvrdma_pci_unlock(s);
     if (pvrdma_pci_enter(s)) {
@@ -94,6 +93,14 @@ static void set_carrier(PvrdmaLink *link, bool carrier)
     } else {
         qemu_bh_schedule(s->bh);
     }
+}
+
+static void set_carrier(PvrdmaLink *link, bool carrier)
+{
+    bool changed = link->carrier != carrier;
+
+    link->carrier = carrier;
+    report_state(link, changed);
 }
 
 static void nic_changed(Notifier *notifier, void *vmxnet3)
@@ -137,7 +144,7 @@ static void frame_left_queue(NetClientState *nic, ssize_t len G_GNUC_UNUSED)
     PvrdmaLink *link = link_of(nic);
 
     if (link && link->owner && link->queued && --link->queued == 0) {
-        set_carrier(link, link->carrier);
+        report_state(link, false);
     }
 }
 
@@ -216,17 +223,28 @@ static bool transmit(PvrdmaPci *s, const struct iovec *iov, int count,
 }
 
 /*
- * The device lock would stall every doorbell, so ordinary Ethernet does without
- * it. A stopped VM's frames need the lock, to be counted as they are held.
+ * The exclusive lock would stall every doorbell, so ordinary Ethernet does
+ * without it. The NIC cannot take a UDP GSO frame, so the core splits one, as
+ * its engine would. Returns false if the frame needs the exclusive lock.
  */
-static bool is_only_for_nic(const uint8_t *packet, size_t header_bytes,
-                            size_t len)
+static bool receive_ethernet(PvrdmaPci *s, const uint8_t *packet,
+                             size_t header_bytes, size_t len, bool *taken)
 {
     RocePacket pkt;
 
-    return runstate_is_running() &&
-           !(header_bytes && roce_is_gso_frame(packet)) &&
-           !roce_recognise(packet + header_bytes, len - header_bytes, &pkt);
+    *taken = false;
+    if (roce_recognise(packet + header_bytes, len - header_bytes, &pkt)) {
+        return false;
+    }
+    if (!roce_is_gso_frame(packet, header_bytes)) {
+        return true;
+    }
+    if (!rdma_share(&s->sharing)) {
+        return false;
+    }
+    *taken = pvrdma_port_receive(s->core, packet, header_bytes, len);
+    rdma_unshare(&s->sharing);
+    return true;
 }
 
 /* Returns 0 to let the frame go on to the guest. */
@@ -258,7 +276,12 @@ static ssize_t link_receive(NetFilterState *nf, NetClientState *sender,
         frame = joined = g_malloc(len);
         iov_to_buf(iov, iovcnt, 0, joined, len);
     }
-    if (is_only_for_nic(frame, skip, len) || !pvrdma_pci_enter(s)) {
+    /* A stopped VM's frames need the lock, to be counted as they are held. */
+    if (runstate_is_running() &&
+        receive_ethernet(s, frame, skip, len, &taken)) {
+        return taken ? len : 0;
+    }
+    if (!pvrdma_pci_enter(s)) {
         return 0;
     }
     taken = pvrdma_port_receive(s->core, frame, skip, len);

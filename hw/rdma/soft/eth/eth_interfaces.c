@@ -89,8 +89,11 @@ static void record(SoftInterfaces *table, SoftSighting sighting, bool announced)
     note_change(table);
 }
 
-/* Copies the frame's first SEEN_BYTES, or fewer, and returns their number. */
-static size_t copy_start(uint8_t *start, const struct iovec *iov, int count,
+/*
+ * Copies the frame's first SEEN_BYTES, or fewer, and returns their number. They
+ * go to the end of the buffer, where a sanitizer sees any read past them.
+ */
+static size_t copy_start(uint8_t *buffer, const struct iovec *iov, int count,
                          size_t skip)
 {
     size_t len = 0;
@@ -99,18 +102,20 @@ static size_t copy_start(uint8_t *start, const struct iovec *iov, int count,
         size_t skipped = MIN(skip, iov[i].iov_len);
         size_t part = MIN(iov[i].iov_len - skipped, SEEN_BYTES - len);
 
-        memcpy(start + len, (const uint8_t *)iov[i].iov_base + skipped, part);
+        memcpy(buffer + len, (const uint8_t *)iov[i].iov_base + skipped, part);
         skip -= skipped;
         len += part;
     }
+    memmove(buffer + SEEN_BYTES - len, buffer, len);
     return len;
 }
 
 void rdma_soft_see_packet(SoftInterfaces *table, const struct iovec *iov,
                           int count, size_t header_bytes)
 {
-    uint8_t frame[SEEN_BYTES];
-    size_t len = copy_start(frame, iov, count, header_bytes);
+    uint8_t buffer[SEEN_BYTES];
+    size_t len = copy_start(buffer, iov, count, header_bytes);
+    const uint8_t *frame = buffer + SEEN_BYTES - len;
     size_t offset = roce_network_offset(frame, len);
     SoftSighting sighting = { 0 };
     RoceSighting kind = offset ?

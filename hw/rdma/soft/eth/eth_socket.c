@@ -281,7 +281,7 @@ static const SoftLinkOps socket_ops = SOCKET_OPS(1);
 /* A QP's plain window may hold only two GSO frames. */
 static const SoftLinkOps offload_ops = SOCKET_OPS(4);
 
-void rdma_soft_send_on_socket(SoftEth *eth, const struct iovec *iov, int count)
+bool rdma_soft_send_on_socket(SoftEth *eth, const struct iovec *iov, int count)
 {
     SoftSocket *sock = &eth->socket;
     size_t len = 0;
@@ -303,6 +303,7 @@ void rdma_soft_send_on_socket(SoftEth *eth, const struct iovec *iov, int count)
         send_queued(eth);
     }
     rdma_unlock(&sock->sending);
+    return frame;
 }
 
 void rdma_soft_poll_socket(SoftEth *eth, RdmaFrameHandler *handle, void *opaque)

@@ -15,8 +15,8 @@
 /* As the operations of RdmaPortHandlers. */
 bool rdma_soft_attach_socket(SoftEth *eth, const RdmaSocketConfig *config);
 GBytes *rdma_soft_detach_socket(SoftEth *eth, bool force);
-/* Sends a whole frame, or drops it if the socket has no room. */
-void rdma_soft_send_on_socket(SoftEth *eth, const struct iovec *iov, int count);
+/* Sends a whole frame, or drops it and returns false if there is no room. */
+bool rdma_soft_send_on_socket(SoftEth *eth, const struct iovec *iov, int count);
 
 /* Hands over the frames that have come, and sends what was left unsent. */
 void rdma_soft_poll_socket(SoftEth *eth, RdmaFrameHandler *handle,
