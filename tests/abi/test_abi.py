@@ -153,7 +153,8 @@ def structure_checks():
         theirs = f"struct pvrdma_{name}"
         yield f"sizeof({ours}) == sizeof({theirs})"
         for field in fields(ours):
-            yield same_field(ours, field, theirs, field)
+            yield same_field(ours, field, theirs,
+                             "pad" if field == "driver_features" else field)
 
 
 def command_checks():

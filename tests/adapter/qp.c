@@ -60,6 +60,10 @@ static struct ibv_qp *create_qp(struct ibv_pd *pd,
     const StrictProfile *profile = strict_profile(pd->context);
     StrictQp *qp;
 
+    /* The model has no UC. The tests of UC run on Soft-RoCE. */
+    if (init->qp_type == IBV_QPT_UC) {
+        return strict_refuse(EOPNOTSUPP);
+    }
     if (!fits(profile, init->qp_type, &init->cap)) {
         return strict_refuse(EINVAL);
     }

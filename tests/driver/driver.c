@@ -149,7 +149,9 @@ Driver *driver_probe(SimNode *node, uint32_t version)
 
 static bool waits_for(uint32_t command)
 {
-    static const uint8_t waited[] = { 0, 1, 2, 4, 6, 9, 10, 11, 13, 17, 19 };
+    static const uint8_t waited[] = {
+        0, 1, 2, 4, 6, 9, 10, 11, 13, 17, 19, 21
+    };
 
     return command < UINT8_MAX && memchr(waited, (int)command, sizeof(waited));
 }
@@ -211,7 +213,7 @@ static Owner owner_new(Driver *driver, uint32_t context)
     PvrdmaRequest request = { .cmd = PVRDMA_COMMAND_CREATE_PD,
                               .handle = context };
 
-    return (Owner){ driver, context, driver_run(driver, request).handle };
+    return (Owner){ driver, context, .pd = driver_run(driver, request).handle };
 }
 
 Owner owner_kernel(Driver *driver)
@@ -219,7 +221,7 @@ Owner owner_kernel(Driver *driver)
     return owner_new(driver, 0);
 }
 
-Owner owner_process(Driver *driver)
+static uint32_t context_new(Driver *driver)
 {
     PvrdmaRequest request = {
         .cmd = PVRDMA_COMMAND_CREATE_UC,
@@ -228,7 +230,26 @@ Owner owner_process(Driver *driver)
     uint32_t context = driver_run(driver, request).handle;
 
     g_assert_cmpuint(context, ==, driver->contexts);
-    return owner_new(driver, context);
+    return context;
+}
+
+Owner owner_process(Driver *driver)
+{
+    return owner_new(driver, context_new(driver));
+}
+
+Owner owner_extended(Driver *driver, PvrdmaQpOptions options)
+{
+    Owner owner = { driver, .context = context_new(driver) };
+    Mr *page;
+
+    doorbell(owner, PVRDMA_DOORBELL_CALL, PVRDMA_CALL_ANNOUNCE);
+    page = mr_new(owner_new(driver, owner.context), RDMA_PAGE_BYTES, 0,
+                  PVRDMA_RIGHT_LOCAL_WRITE);
+    owner = owner_new(driver, owner.context);
+    owner.call_page = page;
+    owner.options = options;
+    return owner;
 }
 
 PvrdmaRequest mr_request(Owner owner, Mr *mr, uint64_t length, uint32_t offset,
@@ -309,7 +330,8 @@ Queue *srq_new(Owner owner, uint32_t depth, uint32_t max_sge)
 PvrdmaRequest qp_request(Owner owner, Qp *qp, QpShape shape)
 {
     SimNode *node = owner.driver->node;
-    uint32_t send_stride = stride_for(80, shape.max_sge);
+    uint32_t send_stride = MAX(stride_for(80, shape.max_sge),
+                               stride_for(80 + owner.options.max_inline, 0));
     uint32_t recv_stride = stride_for(16, shape.max_sge);
     uint32_t recv_depth = shape.srq ? 0 : shape.depth;
     uint32_t send_pages = pages_for((uint64_t)shape.depth * send_stride);
@@ -323,6 +345,8 @@ PvrdmaRequest qp_request(Owner owner, Qp *qp, QpShape shape)
         .srq = shape.srq,
     };
     qp->sq.state--;
+    memcpy(sim_ram(node, pages.addr[0] + PVRDMA_QP_OPTIONS_OFFSET),
+           &owner.options, sizeof(owner.options));
     return (PvrdmaRequest){
         .cmd = PVRDMA_COMMAND_CREATE_QP,
         .create_qp = {

@@ -9,6 +9,7 @@
 
 #include "hw/net/pvrdma/pvrdma_abi_commands.h"
 #include "sim.h"
+#include "hw/net/pvrdma/pvrdma_abi_extension.h"
 
 #define DRIVER_DOORBELL_FRAME 0x123400000ULL
 #define DRIVER_QKEY 0x11111111
@@ -51,6 +52,9 @@ typedef struct Owner {
     Driver *driver;
     uint32_t context;
     uint32_t pd;
+    /* With the extended provider: */
+    struct Mr *call_page;
+    PvrdmaQpOptions options; /* of its new QPs */
 } Owner;
 
 typedef struct Mr {
@@ -111,6 +115,7 @@ bool driver_destroy(Driver *driver, uint32_t command, uint32_t handle);
 
 Owner owner_kernel(Driver *driver);
 Owner owner_process(Driver *driver);
+Owner owner_extended(Driver *driver, PvrdmaQpOptions options);
 
 /* Each *_request makes the memory and the command, for a test to spoil. */
 PvrdmaRequest mr_request(Owner owner, Mr *mr, uint64_t length, uint32_t offset,
@@ -128,6 +133,24 @@ bool qp_modify(Qp *qp, uint32_t mask, PvrdmaQpAttr attr);
 /* Moves to a state with no other attribute. RESET also zeroes the rings. */
 bool qp_move(Qp *qp, uint32_t state);
 PvrdmaQpAttr qp_query(Qp *qp);
+
+/* driver_calls.c: the extended provider's calls. Each int is an errno. */
+/* Writes the call and rings. The kernel's next command runs it. */
+PvrdmaCall *call_start(Owner owner, PvrdmaCall call);
+/* The result may be NULL. */
+int call_try(Owner owner, PvrdmaCall call, PvrdmaCallResult *result);
+PvrdmaCallResult call_run(Owner owner, PvrdmaCall call);
+PvrdmaCall join_call(Owner owner, Mr *const *pieces, uint32_t count,
+                     uint64_t iova, uint32_t rights);
+/* `ring` gets the new ring's memory. */
+PvrdmaCall resize_call(const Queue *cq, uint32_t depth, Mr **region,
+                       Ring *ring);
+/* Returns the region that holds the new ring. */
+Mr *cq_resize(Queue *cq, uint32_t depth);
+uint32_t window_new(Owner owner, uint32_t type);
+PvrdmaSendWqe bind_wqe(uint32_t key, PvrdmaBind bind);
+void qp_post_embedded(Qp *qp, PvrdmaSendWqe wqe, const void *data,
+                      uint32_t len);
 
 /* driver_rings.c: the data path. */
 void *ring_slot(Ring *ring, uint32_t index);

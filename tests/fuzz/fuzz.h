@@ -32,6 +32,8 @@ typedef struct Scene {
     uint64_t command_slots[2]; /* the device may overwrite the drivers' own */
     Mr fast[2];
     uint32_t dma_keys[2];
+    uint32_t keys[2][4]; /* that calls have given; windows at first */
+    Mr *pieces[2][2];
     Mr *secrets[2];
     bool secrets_are_safe; /* not from a guest's own kernel */
 } Scene;
@@ -76,6 +78,11 @@ typedef struct VerbsOvertaker {
 } VerbsOvertaker;
 
 void verbs_jobs_set_overtaker(VerbsOvertaker chosen);
+
+/* calls.c. These two are for a scene with the extended provider. */
+void fuzz_calls_begin(Scene *scene, int side);
+/* One of its calls or requests, perhaps damaged, or aimed at the bystander. */
+void fuzz_calls_step(Scene *scene);
 
 /* guest.c. One thing that a guest might do, correct or not. */
 void fuzz_guest_step(Scene *scene);

@@ -34,6 +34,11 @@ static Setup choose_setup(FuzzInput *in)
         setup.type = PVRDMA_TYPE_GSI;
         setup.kernel = true;
         setup.srq = false;
+    } else if (bits / 32 == 5 || bits / 32 == 4) {
+        setup.extended = true;
+        setup.unreliable =
+            setup.kernel && setup.type == PVRDMA_TYPE_RC && running(ON_SOFT);
+        setup.kernel = false;
     }
     return setup;
 }
@@ -59,6 +64,8 @@ void scene_begin_with(Scene *scene, FuzzInput *in, Driver **drivers)
             scene->fast[side] =
                 running(WITH_FAST_REG) ? fast_mr(end) : (Mr){ 0 };
             scene->dma_keys[side] = dma_key(end);
+        } else if (p->setup.extended) {
+            fuzz_calls_begin(scene, side);
         }
     }
 }
@@ -240,7 +247,9 @@ void scene_behave(Scene *scene)
     End *end = scene->ends[side];
 
     choice /= 2;
-    if (choice < 5) {
+    if (scene->pair->setup.extended && fuzz_pick(scene->in, 2)) {
+        fuzz_calls_step(scene);
+    } else if (choice < 5) {
         scene_queue_send(scene, side);
         qp_ring_send(end->qp);
     } else if (choice < 8) {

@@ -33,11 +33,16 @@ void end_init(End *end, Driver *driver, const Setup *setup)
 {
     end->node = driver->node;
     end->driver = driver;
-    end->owner = setup->kernel ? owner_kernel(driver) : owner_process(driver);
+    end->owner =
+        setup->extended ?
+            owner_extended(driver,
+                           (PvrdmaQpOptions){ setup->unreliable, END_INLINE }) :
+        setup->kernel ? owner_kernel(driver) :
+                        owner_process(driver);
     end->send_cq = cq_new(end->owner, setup->cq_depth);
     end->recv_cq = cq_new(end->owner, setup->cq_depth);
-    end->mr =
-        mr_new(end->owner, setup->mr_bytes ?: END_BYTES, 1000, ALL_RIGHTS);
+    end->mr = mr_new(end->owner, setup->mr_bytes ?: END_BYTES, 1000,
+                     ALL_RIGHTS | PVRDMA_RIGHT_WINDOW_BIND);
     end_new_qp(end, setup,
                setup->srq ? srq_new(end->owner, setup->depth, setup->max_sge) :
                             NULL);

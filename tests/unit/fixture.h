@@ -68,6 +68,7 @@ bool running(int where);
 #define PATIENCE_NS (SOFT_OR_VERBS(60000, 20000) * SIM_MS)
 #define END_BYTES 65536
 #define END_DEPTH 256
+#define END_INLINE 432
 #define SIGNALLED PVRDMA_WQE_FLAG_SIGNALED
 #define LIBIBVERBS_SEND_WITH_INV 9
 /* The default ACK timeout, code 14. */
@@ -102,6 +103,9 @@ typedef struct Setup {
     int gid;
     bool loopback;
     bool kernel;
+    bool
+        extended; /* with END_INLINE bytes in a WQE, and a region for windows */
+    bool unreliable; /* with that: UC in place of RC */
     bool srq;
     bool signal_all;
     bool unconnected;

@@ -75,8 +75,8 @@ CONFORMANCE(failed_creates_leak_nothing)
     g_assert_true(driver_activate(driver));
     for (uint64_t page = 1; page < 4; page++) {
         expect_refused(p, (PvrdmaRequest){ .cmd = PVRDMA_COMMAND_CREATE_PD });
-        expect_refused(p,
-                       cq_request((Owner){ driver, 0, 0 }, &(Queue){ 0 }, 1));
+        expect_refused(
+            p, cq_request((Owner){ driver, 0, .pd = 0 }, &(Queue){ 0 }, 1));
         expect_refused(p, (PvrdmaRequest){ .cmd = PVRDMA_COMMAND_CREATE_UC,
                                            .doorbell_frame =
                                                DRIVER_DOORBELL_FRAME + page });

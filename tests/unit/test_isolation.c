@@ -88,6 +88,103 @@ TEST_ON(WITH_FAST_REG, process_cannot_register_or_invalidate)
     }
 }
 
+NETDEV_TEST(calls_reach_no_other_process)
+{
+    g_autoptr(Pair) p =
+        pair_new((Setup){ .extended = true, .type = PVRDMA_TYPE_UD });
+    Owner thief = owner_extended(p->a.driver, (PvrdmaQpOptions){ 0 }),
+          victim = p->a.owner;
+    Mr *own = mr_new(thief, 8192, 0, ALL_RIGHTS),
+       *secret = mr_new(victim, 8192, 0, ALL_RIGHTS);
+    uint32_t window = window_new(victim, 1), cq = p->a.send_cq->handle;
+    const PvrdmaCall calls[] = {
+        join_call(thief, &secret, 1, 0, ALL_RIGHTS),
+        join_call(victim, &secret, 1, 0, ALL_RIGHTS),
+        join_call(victim, &own, 1, 0, ALL_RIGHTS),
+        { PVRDMA_CALL_SWAP_KEYS, .object = own->key, .other_key = secret->key },
+        { PVRDMA_CALL_SWAP_KEYS, .object = secret->key, .other_key = own->key },
+        { PVRDMA_CALL_CHECK_UNBOUND, .object = secret->key },
+        { PVRDMA_CALL_CREATE_WINDOW, .object = victim.pd, .window_type = 1 },
+        { PVRDMA_CALL_DESTROY_WINDOW, .object = victim.pd,
+          .other_key = window },
+        { PVRDMA_CALL_DESTROY_WINDOW, .object = thief.pd, .other_key = window },
+        { PVRDMA_CALL_DESTROY_WINDOW, .object = thief.pd,
+          .other_key = own->key },
+        { PVRDMA_CALL_ATTACH, .object = p->a.qp->handle, .group = { 0xff } },
+        { PVRDMA_CALL_RESIZE_CQ, .object = cq, .resize = { own->key, 4 } },
+        { PVRDMA_CALL_RESIZE_CQ, .object = cq_new(thief, 4)->handle,
+          .resize = { secret->key, 4 } },
+        { PVRDMA_CALL_MODIFY_CQ, .object = cq },
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(calls); i++) {
+        g_assert_cmpint(call_try(thief, calls[i], NULL), ==, EINVAL);
+    }
+}
+
+/* The device writes only where the kernel has pinned pages for writing. */
+NETDEV_TEST(calls_and_rings_need_the_callers_writable_pages)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .extended = true });
+    Owner other = owner_extended(p->a.driver, (PvrdmaQpOptions){ 0 }),
+          stock = owner_process(p->a.driver);
+    Owner callers[] = { other, other, other, stock, owner_kernel(p->a.driver) };
+    Mr *read_only = mr_new(other, 8192, 0, 0);
+    Mr *pages[] = { p->a.owner.call_page, read_only,
+                    mr_new(other, 100, 0, ALL_RIGHTS),
+                    mr_new(stock, 4096, 0, ALL_RIGHTS),
+                    mr_new(callers[4], 4096, 0, ALL_RIGHTS) };
+
+    doorbell(stock, PVRDMA_DOORBELL_CALL, PVRDMA_CALL_ANNOUNCE);
+    for (size_t i = 0; i < G_N_ELEMENTS(callers); i++) {
+        const PvrdmaCall *shared;
+
+        callers[i].call_page = pages[i];
+        shared =
+            call_start(callers[i], (PvrdmaCall){ .opcode = PVRDMA_CALL_QUERY });
+        owner_kernel(p->a.driver);
+        g_assert_cmpuint(shared->status, ==, PVRDMA_CALL_PENDING);
+        expect_stat(&p->a, "bad_doorbells", i + 2);
+    }
+    for (uint32_t depth = 4; depth <= 128; depth *= 32) {
+        PvrdmaCall call = {
+            PVRDMA_CALL_RESIZE_CQ, .object = cq_new(other, 1)->handle,
+            .resize = { depth == 4 ? read_only->key :
+                                     mr_new(other, 8192, 0, ALL_RIGHTS)->key,
+                        depth }
+        };
+
+        g_assert_cmpint(call_try(other, call, NULL), ==, EINVAL);
+    }
+}
+
+NETDEV_TEST(an_extended_process_binds_only_its_own_and_registers_nothing)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .extended = true });
+    const Mr *secret = p->a.mr;
+    uint32_t victims = window_new(p->a.owner, 2);
+    Mr fast = fast_mr(
+        &(End){ p->a.node, p->a.driver, .owner = owner_kernel(p->a.driver) });
+
+    for (int i = 0; i < 4; i++) {
+        End *thief = intruder(p);
+        const Mr *region = i ? thief->mr : secret;
+        const PvrdmaSendWqe requests[] = {
+            bind_wqe(
+                window_new(thief->owner, 2),
+                (PvrdmaBind){ region->iova, 8, region->key, ALL_RIGHTS, 0 }),
+            bind_wqe(victims, (PvrdmaBind){ region->iova, 8, region->key,
+                                            ALL_RIGHTS, 0 }),
+            { .opcode = PVRDMA_WQE_LOCAL_INV, .ex = victims },
+            registration(&fast),
+        };
+
+        qp_post_send(thief->qp, requests[i], NULL);
+        expect_cqe(thief->send_cq, i < 3 ? PVRDMA_STATUS_MW_BIND_ERR :
+                                           PVRDMA_STATUS_LOC_QP_OP_ERR);
+    }
+}
+
 static void cause_notification(End *end)
 {
     cq_arm(end->recv_cq, PVRDMA_DOORBELL_CQ_ARM);

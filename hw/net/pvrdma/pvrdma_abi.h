@@ -125,7 +125,8 @@ typedef struct PvrdmaRingPages {
 
 typedef struct PvrdmaSharedRegion {
     uint32_t driver_version;
-    uint32_t unused_guest_os[3];
+    uint32_t driver_features; /* see pvrdma_abi_extension.h */
+    uint32_t unused_guest_os[2];
     uint64_t cmd_slot_dma;
     uint64_t resp_slot_dma;
     PvrdmaRingPages async_ring_pages;
@@ -219,7 +220,7 @@ typedef struct PvrdmaRecvWqe {
 typedef struct PvrdmaSendWqe {
     uint64_t wr_id;
     uint32_t num_sge;
-    uint32_t unused_length;
+    uint32_t total_len;
     uint32_t opcode;
     uint32_t send_flags;
     uint32_t ex; /* immediate data, or the key to invalidate */

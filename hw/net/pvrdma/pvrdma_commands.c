@@ -14,6 +14,7 @@
 #include "hw/rdma/core/rdma_srq.h"
 #include "hw/rdma/core/rdma_stats.h"
 #include "hw/rdma/diag/rdma_failures.h"
+#include "pvrdma_calls.h"
 #include "pvrdma_device.h"
 #include "pvrdma_events.h"
 #include "pvrdma_faults.h"
@@ -80,6 +81,7 @@ static int create_pd(Pvrdma *pv, const PvrdmaRequest *request,
 
     if (!error) {
         pvrdma_raise_region_limit(pv);
+        pd->internal = context->extended && context->users == 1;
         response->handle = pd->handle;
     }
     return error;
@@ -96,7 +98,6 @@ static int create_mr(Pvrdma *pv, const PvrdmaRequest *request,
     const PvrdmaCreateMr *args = &request->create_mr;
     RdmaPd *pd = rdma_table_get(&pv->rdma.pds, args->pd_handle);
     RdmaMrInit init = {
-        .access = pvrdma_access_from_guest(args->access_flags),
         .iova = args->start,
         .length = args->length,
         .page_list = args->pdir_dma,
@@ -105,9 +106,12 @@ static int create_mr(Pvrdma *pv, const PvrdmaRequest *request,
     RdmaMr *mr;
     int error;
 
-    if (!pd || args->flags >= G_N_ELEMENTS(kinds)) {
+    if (!pd || args->flags >= G_N_ELEMENTS(kinds) ||
+        (args->flags == PVRDMA_REGION_FAST_REG &&
+         args->nchunks > pvrdma_fast_reg_pages(pv))) {
         return EINVAL;
     }
+    init.access = pvrdma_region_access(pd, args->access_flags);
     init.kind = kinds[args->flags];
     error = rdma_mr_create(pd, &init, &mr);
     if (!error) {
@@ -217,6 +221,58 @@ static int destroy_bind(Pvrdma *pv, const PvrdmaRequest *request,
     return rdma_port_unbind_gid(&pv->rdma, request->destroy_bind.index);
 }
 
+/* The patched driver names these, in this order. */
+static int query_counters(Pvrdma *pv,
+                          const PvrdmaRequest *request G_GNUC_UNUSED,
+                          PvrdmaResponse *response)
+{
+    static const RdmaStat sums[][3] = {
+        { RDMA_STAT_tx_packets, RDMA_STAT_fabric_tx_packets,
+          RDMA_STAT_loopback_packets },
+        { RDMA_STAT_rx_packets, RDMA_STAT_fabric_rx_packets,
+          RDMA_STAT_loopback_packets },
+        { RDMA_STAT_tx_bytes, RDMA_STAT_fabric_tx_bytes,
+          RDMA_STAT_loopback_bytes },
+        { RDMA_STAT_rx_bytes, RDMA_STAT_fabric_rx_bytes,
+          RDMA_STAT_loopback_bytes },
+    };
+    static const RdmaStat singles[] = {
+        RDMA_STAT_completions,
+        RDMA_STAT_completions_failed,
+        RDMA_STAT_completions_flushed,
+        RDMA_STAT_rx_duplicate_requests,
+        RDMA_STAT_rx_drop_out_of_sequence,
+        RDMA_STAT_rx_rnr_naks,
+        RDMA_STAT_tx_rnr_naks,
+        RDMA_STAT_rx_sequence_naks,
+        RDMA_STAT_tx_retransmits,
+        RDMA_STAT_timeouts,
+        RDMA_STAT_retries_exhausted,
+        RDMA_STAT_bad_local_keys,
+        RDMA_STAT_bad_remote_keys,
+        RDMA_STAT_rx_drop_icrc,
+        RDMA_STAT_rx_drop_no_buffer,
+        RDMA_STAT_rx_congestion_notices,
+    };
+    uint64_t values[G_N_ELEMENTS(sums) + G_N_ELEMENTS(singles)] = { 0 };
+
+    G_STATIC_ASSERT(sizeof(values) == sizeof(response->qp_attr));
+    if (!(pvrdma_features(pv) & PVRDMA_FEATURE_COUNTERS)) {
+        return ENOSYS;
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(sums); i++) {
+        for (size_t j = 0; j < G_N_ELEMENTS(sums[i]); j++) {
+            values[i] += rdma_stats_total(&pv->rdma, sums[i][j]);
+        }
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(singles); i++) {
+        values[G_N_ELEMENTS(sums) + i] =
+            rdma_stats_total(&pv->rdma, singles[i]);
+    }
+    memcpy(&response->qp_attr, values, sizeof(values));
+    return 0;
+}
+
 /* The guest frees the memory whatever we say, so a live object always goes. */
 #define DEFINE_DESTROY(kind, lowest_handle) \
     static int destroy_##kind(Pvrdma *pv, const PvrdmaRequest *request, \
@@ -273,6 +329,7 @@ static const Command commands[] = {
     CREATION(SRQ, create_srq, destroy_srq),
     COMMAND(MODIFY_SRQ, modify_srq, false),
     COMMAND(QUERY_SRQ, query_srq, true),
+    COMMAND(QUERY_COUNTERS, query_counters, true),
 };
 
 static int refuse(Pvrdma *pv, const char *name, int error)
@@ -358,7 +415,7 @@ static bool destroys_orphans(Pvrdma *pv, const PvrdmaRequest *request)
     const RdmaPd *pd = rdma_table_get(&pv->rdma.pds, request->handle);
 
     return request->cmd == PVRDMA_COMMAND_DESTROY_PD ?
-               pd && pd->users :
+               pd && pd->users > pd->windows :
                request->cmd == PVRDMA_COMMAND_DESTROY_UC && context &&
                    context->users;
 }
@@ -416,6 +473,7 @@ int pvrdma_run_command(Pvrdma *pv, const PvrdmaRequest *request,
 
     memset(response, 0, sizeof(*response));
     if (pv->rdma.active) {
+        pvrdma_calls_run(pv);
         error = pvrdma_inject_command(pv, request, command->name) ?:
                     run_handler(pv, command, request, response);
     }

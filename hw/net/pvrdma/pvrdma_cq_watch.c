@@ -72,7 +72,7 @@ static void timer_expired(void *opaque)
     Watch *watch = watch_of(cq);
     bool consumed, waiting;
 
-    if (!cq->context->dev->active) {
+    if (!cq->context->dev->active || cq->failed) {
         return;
     }
     rdma_cq_presume_poll(cq);

@@ -19,8 +19,6 @@
 /* What fits the driver's page directory, at any offset in the first page. */
 #define ALWAYS_FITTING_BYTES \
     ((PVRDMA_DIRECTORY_MAX_PAGES - 1ULL) * RDMA_PAGE_BYTES)
-/* 1.0.0, as the guest prints it. */
-#define FIRMWARE_VERSION (1ULL << 32)
 /* 4.096 us times two to this power: an ACK may wait for a host CPU. */
 #define ACK_DELAY_CODE 15
 
@@ -39,6 +37,7 @@ void pvrdma_reset_now(Pvrdma *pv)
     pv->has_shared = false;
     pv->unraised_limit = 0;
     pv->creations = (PvrdmaCreations){ 0 };
+    memset(pv->calls, 0, sizeof(pv->calls));
     pv->shared_low = pv->error = pv->cause = pv->masked_vectors = 0;
     pv->mask = UINT32_MAX;
     pv->rdma.host_ops->cancel_vectors(pv->rdma.host);
@@ -53,15 +52,32 @@ static void make_guid(uint8_t *guid, const uint8_t *mac)
     memcpy(guid, eui64, sizeof(eui64));
 }
 
-static void fill_caps(RdmaDevice *dev, PvrdmaCaps *caps)
+/* The stock driver would pass on a higher limit to its users, and then refuse
+ * them. */
+uint32_t pvrdma_fast_reg_pages(const Pvrdma *pv)
 {
-    const RdmaLimits *limits = &dev->limits;
-    RdmaLinkState link = rdma_port_link(dev);
+    uint32_t pages = pv->rdma.limits.max_fast_reg_pages;
+
+    return pvrdma_features(pv) & PVRDMA_FEATURE_LONG_FAST_REG ?
+               pages :
+               MIN(pages, PVRDMA_FAST_REG_MAX_PAGES);
+}
+
+void pvrdma_follow_driver(Pvrdma *pv)
+{
+    pv->rdma.qpn_is_handle = pv->shared.driver_version < PVRDMA_ABI_QP_HANDLES;
+    pv->rdma.reports_vlans = pvrdma_features(pv) & PVRDMA_FEATURE_VLAN;
+}
+
+static void fill_caps(Pvrdma *pv, PvrdmaCaps *caps)
+{
+    const RdmaLimits *limits = &pv->rdma.limits;
+    RdmaLinkState link = rdma_port_link(&pv->rdma);
 
     memset(caps, 0, sizeof(*caps));
     make_guid(caps->node_guid, link.mac);
     make_guid(caps->sys_image_guid, link.mac);
-    caps->fw_ver = FIRMWARE_VERSION;
+    caps->fw_ver = PVRDMA_FIRMWARE_VERSION;
     caps->vendor_id = PVRDMA_PCI_VENDOR;
     caps->vendor_part_id = PVRDMA_PCI_DEVICE;
     caps->hw_ver = 1;
@@ -81,7 +97,7 @@ static void fill_caps(RdmaDevice *dev, PvrdmaCaps *caps)
     caps->max_pd = limits->max_pd;
     caps->max_mr = limits->max_mr;
     caps->max_mr_size = MIN(limits->max_mr_size, ALWAYS_FITTING_BYTES);
-    caps->max_fast_reg_page_list_len = limits->max_fast_reg_pages;
+    caps->max_fast_reg_page_list_len = pvrdma_fast_reg_pages(pv);
     caps->max_cq = limits->max_cq;
     caps->max_cqe = limits->max_cqe;
     caps->max_qp = limits->max_qp;
@@ -102,20 +118,26 @@ int pvrdma_load_shared_region(Pvrdma *pv, uint64_t address)
 {
     const size_t guest_part = offsetof(PvrdmaSharedRegion, caps);
     PvrdmaSharedRegion *shared = &pv->shared;
+    uint32_t features;
 
     pvrdma_reset_now(pv);
-    fill_caps(&pv->rdma, &shared->caps);
-    if (address > UINT64_MAX - sizeof(*shared) ||
-        !rdma_dma_read(&pv->rdma, address, shared, guest_part) ||
-        !rdma_dma_write(&pv->rdma, address + guest_part, &shared->caps,
-                        sizeof(shared->caps))) {
+    if (address > UINT64_MAX - sizeof(*shared) - sizeof(features) ||
+        !rdma_dma_read(&pv->rdma, address, shared, guest_part)) {
+        return EFAULT;
+    }
+    fill_caps(pv, &shared->caps);
+    features = pvrdma_features(pv);
+    if (!rdma_dma_write(&pv->rdma, address + guest_part, &shared->caps,
+                        sizeof(shared->caps)) ||
+        (features && !rdma_dma_write(&pv->rdma, address + sizeof(*shared),
+                                     &features, sizeof(features)))) {
         return EFAULT;
     }
     trace_pvrdma_shared_region(address, shared->driver_version);
     pv->has_shared = true;
     pv->unraised_limit =
         address + offsetof(PvrdmaSharedRegion, caps.max_mr_size);
-    pv->rdma.qpn_is_handle = shared->driver_version < PVRDMA_ABI_QP_HANDLES;
+    pvrdma_follow_driver(pv);
     return 0;
 }
 

@@ -15,7 +15,7 @@
 #include "hw/rdma/core/rdma_srq.h"
 #include "hw/rdma/core/rdma_stats.h"
 #include "hw/rdma/core/rdma_work.h"
-#include "pvrdma_state.h"
+#include "pvrdma_calls.h"
 
 static bool has_only(uint32_t value, uint32_t known)
 {
@@ -110,6 +110,10 @@ RDMA_FLATTEN RdmaDoorbellResult pvrdma_doorbell_write(Pvrdma *pv,
         if (word == PVRDMA_DOORBELL_SRQ &&
             (srq = srq_of(dev, context, value))) {
             return rdma_srq_posted(srq);
+        }
+        if (word == PVRDMA_DOORBELL_CALL &&
+            pvrdma_calls_ring(pv, context, value)) {
+            return RDMA_DOORBELL_NEEDED;
         }
     }
     rdma_stats_guest_error(dev, RDMA_STAT_bad_doorbells,

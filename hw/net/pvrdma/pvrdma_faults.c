@@ -67,9 +67,20 @@ void pvrdma_foreach_rule(Pvrdma *pv,
     }
 }
 
+static bool is_for_provider(const RdmaDevice *dev, const PvrdmaRequest *request)
+{
+    const RdmaContext *context =
+        rdma_table_get(&dev->contexts, request->handle);
+    const RdmaPd *pd = rdma_table_get(&dev->pds, request->create_mr.pd_handle);
+
+    return request->cmd == PVRDMA_COMMAND_CREATE_PD ?
+               context && context->extended && !context->users :
+               request->cmd == PVRDMA_COMMAND_CREATE_MR && pd && pd->internal;
+}
+
 /*
  * Returns false for the commands that no rule may fail: those that stop a QP,
- * and those that the kernel issues to set up QP1.
+ * those that the kernel issues to set up QP1, and the extended provider's own.
  */
 static bool describe(RdmaDevice *dev, const PvrdmaRequest *request,
                      RdmaOccasion *occasion)
@@ -86,6 +97,7 @@ static bool describe(RdmaDevice *dev, const PvrdmaRequest *request,
     uint32_t state = request->modify_qp.attrs.qp_state;
 
     if (request->cmd >= G_N_ELEMENTS(operations) || !operations[request->cmd] ||
+        is_for_provider(dev, request) ||
         !(dev->contexts.count > 1 || (gsi && gsi->attr.state == RDMA_QP_RTS))) {
         return false;
     }
@@ -102,21 +114,34 @@ static bool describe(RdmaDevice *dev, const PvrdmaRequest *request,
            (state != PVRDMA_STATE_RESET && state != PVRDMA_STATE_ERR);
 }
 
-int pvrdma_inject_command(Pvrdma *pv, const PvrdmaRequest *request,
-                          const char *name)
+static int inject(RdmaDevice *dev, RdmaOccasion *occasion, const char *name)
 {
-    RdmaOccasion occasion = { .faults = RDMA_BIT(RDMA_FAULT_COMMAND_ERROR) };
-    const RdmaFaultRule *rule = describe(&pv->rdma, request, &occasion) ?
-                                    rdma_faults_fire(&pv->rdma, &occasion) :
-                                    NULL;
+    const RdmaFaultRule *rule;
     g_autofree char *what = NULL;
 
+    occasion->faults = RDMA_BIT(RDMA_FAULT_COMMAND_ERROR);
+    rule = rdma_faults_fire(dev, occasion);
     if (!rule) {
         return 0;
     }
     what = g_strconcat(name, " failed", NULL);
-    rdma_failures_note(&pv->rdma, RDMA_FAILURE_OTHER,
-                       occasion.qp ? occasion.qp->number : 0, what,
+    rdma_failures_note(dev, RDMA_FAILURE_OTHER,
+                       occasion->qp ? occasion->qp->number : 0, what,
                        "injected by rule %u", rule->number);
     return ENOMEM;
+}
+
+int pvrdma_inject_command(Pvrdma *pv, const PvrdmaRequest *request,
+                          const char *name)
+{
+    RdmaOccasion occasion = { 0 };
+
+    return describe(&pv->rdma, request, &occasion) ?
+               inject(&pv->rdma, &occasion, name) :
+               0;
+}
+
+int pvrdma_inject_call(Pvrdma *pv, unsigned operation, const char *name)
+{
+    return inject(&pv->rdma, &(RdmaOccasion){ .operation = operation }, name);
 }

@@ -12,8 +12,9 @@
 
 /* Returns NULL, or a message that the caller frees. */
 char *pvrdma_add_rules(Pvrdma *pv, const char *rules);
-/* Returns the error that a rule wants for the command, or 0. */
+/* These return the error that a rule wants, or 0. */
 int pvrdma_inject_command(Pvrdma *pv, const PvrdmaRequest *request,
                           const char *name);
+int pvrdma_inject_call(Pvrdma *pv, unsigned operation, const char *name);
 
 #endif

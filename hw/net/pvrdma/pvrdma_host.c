@@ -24,6 +24,7 @@
 
 #define MAX_WR 16384
 #define MAX_CQE 262144
+#define DIRECTORY_BYTES ((uint64_t)PVRDMA_DIRECTORY_MAX_PAGES * RDMA_PAGE_BYTES)
 /* The minimum covers the guest kernel's own objects, with some to spare. */
 #define MIN_HOST_MEMORY (1ULL << 20)
 #define MAX_HOST_MEMORY (1ULL << 40)
@@ -49,9 +50,15 @@ Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackend *backend,
         .max_wr = MAX_WR,
         .max_qp_wr = MAX_WR,
         .max_sge = RDMA_MAX_SGE,
-        .max_fast_reg_pages = PVRDMA_FAST_REG_MAX_PAGES,
+        .max_fast_reg_pages = PVRDMA_LONG_FAST_REG_PAGES,
         .max_message = RDMA_MAX_MESSAGE_BYTES,
         .atomics = true,
+        .unreliable_connections = true,
+        .windows = true,
+        .multicast = true,
+        .sends_with_invalidate = true,
+        .unaligned_iovas = true,
+        .kernel_srqs = true,
     };
     Pvrdma *pv;
     int failure;
@@ -72,6 +79,10 @@ Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackend *backend,
         return NULL;
     }
 
+    /* A limit that the user has lowered holds for joined regions too. */
+    limits.max_joined_size = limits.max_mr_size < DIRECTORY_BYTES ?
+                                 limits.max_mr_size :
+                                 (PVRDMA_MAX_PIECES - 1) * DIRECTORY_BYTES;
     pv = g_new0(Pvrdma, 1);
     pv->rdma.host_ops = host_ops;
     pv->rdma.host = host;

@@ -12,6 +12,7 @@
 #include "hw/rdma/core/engine/rdma_polling.h"
 #include "hw/rdma/core/rdma_cq.h"
 #include "hw/rdma/core/rdma_work.h"
+#include "pvrdma_calls.h"
 #include "pvrdma_cq_watch.h"
 
 /* After a post the device spins, then sleeps for a share of the idle time. */
@@ -37,7 +38,12 @@ static void take_doorbells(Pvrdma *pv, uint32_t context, int64_t now)
         RDMA_TAKE(*pvrdma_polled_word(polled, context, PVRDMA_DOORBELL_CQ));
     uint32_t srq =
         RDMA_TAKE(*pvrdma_polled_word(polled, context, PVRDMA_DOORBELL_SRQ));
+    uint32_t call =
+        RDMA_TAKE(*pvrdma_polled_word(polled, context, PVRDMA_DOORBELL_CALL));
 
+    if (call) {
+        pvrdma_calls_ring(pv, context, call);
+    }
     if (cq) {
         RDMA_STORE(polled->cq_writes[context], polled->cq_writes[context] + 1);
         polled->polled_ns = now;

@@ -5,6 +5,7 @@
  */
 #include "pvrdma_qp_commands.h"
 
+#include "hw/rdma/core/rdma_dma.h"
 #include "hw/rdma/core/rdma_objects.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_qp.h"
@@ -76,6 +77,23 @@ static bool decode_type(uint8_t code, RdmaQpType *type)
     return *type != RDMA_QP_GSI || code == PVRDMA_TYPE_GSI;
 }
 
+static bool read_options(RdmaDevice *dev, uint64_t directory, RdmaQpInit *init)
+{
+    PvrdmaQpOptions options;
+    uint64_t page;
+
+    if (!pvrdma_pages_read(dev, directory, 0, 1, &page) ||
+        !rdma_dma_read(dev, page + PVRDMA_QP_OPTIONS_OFFSET, &options,
+                       sizeof(options)) ||
+        options.max_inline > RDMA_MAX_EMBEDDED_BYTES ||
+        (options.unreliable && init->type != RDMA_QP_RC)) {
+        return false;
+    }
+    init->type = options.unreliable ? RDMA_QP_UC : init->type;
+    init->cap.max_inline = options.max_inline;
+    return true;
+}
+
 /* One directory holds the state page, then the SQ's pages, then the RQ's. */
 static bool open_rings(Pvrdma *pv, const PvrdmaCreateQp *args, RdmaQpInit *init)
 {
@@ -85,6 +103,7 @@ static bool open_rings(Pvrdma *pv, const PvrdmaCreateQp *args, RdmaQpInit *init)
         .end_page = 1 + args->send_chunks,
         .depth = args->cap.max_send_wr,
         .is_send_queue = true,
+        .slot_bytes = pvrdma_slot_bytes(init->cap.max_inline),
     };
     PvrdmaRingLayout recv = {
         .directory = args->pdir_dma,
@@ -124,7 +143,9 @@ int pvrdma_create_qp(Pvrdma *pv, const PvrdmaRequest *request,
     int error = EINVAL;
 
     if (pd && init.send_cq && init.recv_cq &&
-        decode_type(args->qp_type, &init.type) && open_rings(pv, args, &init)) {
+        decode_type(args->qp_type, &init.type) &&
+        (!pd->context->extended || read_options(dev, args->pdir_dma, &init)) &&
+        open_rings(pv, args, &init)) {
         error = rdma_qp_create(pd, &init, &qp);
     }
     if (error) {

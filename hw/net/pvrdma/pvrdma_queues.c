@@ -26,6 +26,7 @@ static const uint8_t cqe_opcodes[] = {
     [RDMA_OP_FETCH_ADD] = PVRDMA_CQE_FETCH_ADD,
     [RDMA_OP_FAST_REG] = PVRDMA_CQE_FAST_REG_MR,
     [RDMA_OP_LOCAL_INV] = PVRDMA_CQE_LOCAL_INV,
+    [RDMA_OP_BIND] = PVRDMA_CQE_BIND,
     [RDMA_OP_RECV] = PVRDMA_CQE_RECV,
     [RDMA_OP_RECV_WRITE_IMM] = PVRDMA_CQE_RECV_RDMA_WITH_IMM,
 };
@@ -56,40 +57,56 @@ static void rewind_queue(void *queue)
     pvrdma_ring_rewind(queue);
 }
 
+static void extend_cqe(const RdmaCq *cq, PvrdmaExtendedCqe *entry)
+{
+    RdmaDevice *dev = cq->context->dev;
+    const RdmaQp *qp = rdma_table_get(&dev->qps, entry->cqe.qp);
+
+    entry->cqe.qp |= (uint64_t)qp->number << PVRDMA_CQE_NUMBER_SHIFT;
+    entry->timestamp = cq->timestamps ? dev->host_ops->now_ns(dev->host) : 0;
+}
+
 static RDMA_FLATTEN RdmaQueueResult push_completion(RdmaCq *cq,
                                                     const RdmaCompletion *wc)
 {
     bool kernel = rdma_context_is_kernel(cq->context);
-    PvrdmaCqe cqe = {
-        .wr_id = wc->wr_id,
-        .qp = wc->qp_handle,
-        .opcode = cqe_opcodes[wc->opcode],
-        .status = cqe_statuses[wc->status],
-        .byte_len = wc->length,
-        .src_qp = wc->source_qpn,
-        .port_num = RDMA_PORT_NUMBER,
-    };
+    PvrdmaExtendedCqe entry = { .cqe = {
+                                    .wr_id = wc->wr_id,
+                                    .qp = wc->qp_handle,
+                                    .opcode = cqe_opcodes[wc->opcode],
+                                    .status = cqe_statuses[wc->status],
+                                    .byte_len = wc->length,
+                                    .src_qp = wc->source_qpn,
+                                    .port_num = RDMA_PORT_NUMBER,
+                                } };
+    PvrdmaCqe *cqe = &entry.cqe;
     RdmaQueueResult result;
 
     if (wc->imm_inv == RDMA_WITH_IMM) {
-        cqe.wc_flags = PVRDMA_CQE_FLAG_WITH_IMM;
+        cqe->wc_flags = PVRDMA_CQE_FLAG_WITH_IMM;
     } else if (wc->imm_inv == RDMA_WITH_INV) {
-        cqe.wc_flags = kernel ? PVRDMA_CQE_FLAG_WITH_INVALIDATE :
-                                PVRDMA_CQE_USER_WITH_INVALIDATE;
+        cqe->wc_flags = kernel ? PVRDMA_CQE_FLAG_WITH_INVALIDATE :
+                                 PVRDMA_CQE_USER_WITH_INVALIDATE;
     }
-    cqe.imm_data = cqe.wc_flags ? wc->imm_or_rkey : 0;
-    cqe.wc_flags |= wc->network == RDMA_NETWORK_NONE ? 0 : PVRDMA_CQE_FLAG_GRH;
+    cqe->imm_data = cqe->wc_flags ? wc->imm_or_rkey : 0;
+    cqe->wc_flags |= wc->network == RDMA_NETWORK_NONE ? 0 : PVRDMA_CQE_FLAG_GRH;
     if (wc->network == RDMA_NETWORK_IPV4 || wc->network == RDMA_NETWORK_IPV6) {
         bool ipv4 = wc->network == RDMA_NETWORK_IPV4;
 
-        cqe.network_hdr_type = ipv4 ? PVRDMA_HEADER_IPV4 : PVRDMA_HEADER_IPV6;
+        cqe->network_hdr_type = ipv4 ? PVRDMA_HEADER_IPV4 : PVRDMA_HEADER_IPV6;
         if (kernel) {
-            cqe.wc_flags |= PVRDMA_CQE_FLAG_WITH_NETWORK_HDR_TYPE;
+            cqe->wc_flags |= PVRDMA_CQE_FLAG_WITH_NETWORK_HDR_TYPE;
         } else {
-            cqe.sl = ipv4 ? USER_SL_IPV4 : USER_SL_IPV6;
+            cqe->sl = ipv4 ? USER_SL_IPV4 : USER_SL_IPV6;
         }
     }
-    result = pvrdma_ring_push(cq->queue, &cqe, sizeof(cqe));
+    if (cq->context->extended) {
+        extend_cqe(cq, &entry);
+    } else if (kernel && wc->vlan) {
+        cqe->wc_flags |= PVRDMA_CQE_FLAG_WITH_VLAN;
+        entry.vlan = wc->vlan;
+    }
+    result = pvrdma_ring_push(cq->queue, &entry, sizeof(entry));
     if (pvrdma_doorbells_are_polled(cq->context)) {
         pvrdma_cq_watch_pushed(cq);
     }

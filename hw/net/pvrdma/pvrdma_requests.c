@@ -12,19 +12,22 @@
 /* rdma-core passes on libibverbs' opcode unchanged, and drops the key. */
 #define USER_SEND_WITH_INV 9
 
+enum {
+    KERNEL = 1 << 0,
+    STOCK = 1 << 1,
+    EXTENDED = 1 << 2,
+    ANYONE = KERNEL | STOCK | EXTENDED,
+};
+
 typedef struct WqeOpcode {
-    enum {
-        NOBODY,
-        KERNEL_ONLY,
-        ANYONE
-    } allowed;
+    uint8_t posters;
     RdmaOpcode opcode;
     RdmaImmInv imm_inv;
 } WqeOpcode;
 
 /*
- * A process could name raw DMA addresses in a fast registration, and its
- * library drops the key of an invalidation.
+ * A process could name raw DMA addresses in a fast registration, and the stock
+ * provider drops the key of an invalidation.
  */
 static const WqeOpcode wqe_opcodes[] = {
     [PVRDMA_WQE_RDMA_WRITE] = { ANYONE, RDMA_OP_WRITE, RDMA_NO_IMM_INV },
@@ -36,11 +39,12 @@ static const WqeOpcode wqe_opcodes[] = {
                                         RDMA_NO_IMM_INV },
     [PVRDMA_WQE_ATOMIC_FETCH_AND_ADD] = { ANYONE, RDMA_OP_FETCH_ADD,
                                           RDMA_NO_IMM_INV },
-    [PVRDMA_WQE_SEND_WITH_INV] = { KERNEL_ONLY, RDMA_OP_SEND, RDMA_WITH_INV },
-    [PVRDMA_WQE_LOCAL_INV] = { KERNEL_ONLY, RDMA_OP_LOCAL_INV,
+    [PVRDMA_WQE_SEND_WITH_INV] = { KERNEL | EXTENDED, RDMA_OP_SEND,
+                                   RDMA_WITH_INV },
+    [PVRDMA_WQE_LOCAL_INV] = { KERNEL | EXTENDED, RDMA_OP_LOCAL_INV,
                                RDMA_NO_IMM_INV },
-    [PVRDMA_WQE_FAST_REG_MR] = { KERNEL_ONLY, RDMA_OP_FAST_REG,
-                                 RDMA_NO_IMM_INV },
+    [PVRDMA_WQE_FAST_REG_MR] = { KERNEL, RDMA_OP_FAST_REG, RDMA_NO_IMM_INV },
+    [PVRDMA_WQE_BIND] = { EXTENDED, RDMA_OP_BIND, RDMA_NO_IMM_INV },
 };
 
 static const struct {
@@ -62,6 +66,15 @@ uint32_t pvrdma_access_from_guest(uint32_t flags)
         access |= flags & rights[i].guest ? rights[i].ours : 0;
     }
     return access;
+}
+
+uint32_t pvrdma_region_access(const RdmaPd *pd, uint32_t flags)
+{
+    bool binds = flags & PVRDMA_RIGHT_WINDOW_BIND && pd->context->extended &&
+                 pd->context->dev->limits.windows;
+
+    return pvrdma_access_from_guest(flags) |
+           (binds ? RDMA_ACCESS_WINDOW_BIND : 0);
 }
 
 uint32_t pvrdma_access_to_guest(uint32_t access)
@@ -126,6 +139,15 @@ static void decode_destination(const PvrdmaSendWqe *wqe, RdmaSendWr *wr)
     route->flow_label = av->sl_tclass_flowlabel & RDMA_FLOW_LABEL_MASK;
 }
 
+static RdmaBind decode_bind(const PvrdmaSendWqe *wqe)
+{
+    PvrdmaBind bind;
+
+    memcpy(&bind, &wqe->wr, sizeof(bind));
+    return (RdmaBind){ bind.addr, bind.length, bind.region_key,
+                       pvrdma_access_from_guest(bind.access), bind.zero_based };
+}
+
 static void decode_operands(const PvrdmaSendWqe *wqe, RdmaSendWr *wr)
 {
     switch (wr->opcode) {
@@ -158,6 +180,9 @@ static void decode_operands(const PvrdmaSendWqe *wqe, RdmaSendWr *wr)
             wr->status = RDMA_STATUS_MEMORY_MANAGEMENT;
         }
         break;
+    case RDMA_OP_BIND:
+        wr->bind = decode_bind(wqe);
+        break;
     default:
         break;
     }
@@ -165,17 +190,46 @@ static void decode_operands(const PvrdmaSendWqe *wqe, RdmaSendWr *wr)
 
 static const WqeOpcode *decode_opcode(const RdmaQp *qp, uint32_t opcode)
 {
-    bool kernel = rdma_context_is_kernel(qp->pd->context);
+    const RdmaContext *context = qp->pd->context;
+    unsigned poster = context->extended               ? EXTENDED :
+                      rdma_context_is_kernel(context) ? KERNEL :
+                                                        STOCK;
 
     /* Storage protocols let the receiver invalidate its key itself. */
-    if (!kernel && opcode == USER_SEND_WITH_INV && qp->type == RDMA_QP_RC) {
+    if (opcode == USER_SEND_WITH_INV && poster == STOCK &&
+        qp->type == RDMA_QP_RC) {
         opcode = PVRDMA_WQE_SEND;
     }
     if (opcode >= G_N_ELEMENTS(wqe_opcodes) ||
-        wqe_opcodes[opcode].allowed < (kernel ? KERNEL_ONLY : ANYONE)) {
+        !(wqe_opcodes[opcode].posters & poster)) {
+        return NULL;
+    }
+    if (opcode >= PVRDMA_WQE_SEND_WITH_INV && poster == EXTENDED &&
+        !(opcode == PVRDMA_WQE_SEND_WITH_INV ?
+              qp->dev->limits.sends_with_invalidate :
+              qp->dev->limits.windows)) {
         return NULL;
     }
     return &wqe_opcodes[opcode];
+}
+
+/* The slot is the device's until the request completes, so the payload stays
+ * there. */
+static void decode_embedded(RdmaQp *qp, uint32_t length, uint32_t index,
+                            RdmaSendWr *wr)
+{
+    wr->data.count = 0;
+    wr->data.length = 0;
+    if (length > qp->cap.max_inline || wr->opcode > RDMA_OP_WRITE) {
+        wr->status = rdma_qp_blame(qp, RDMA_STATUS_LOCAL_QP_OP,
+                                   "its %u inline bytes are more than "
+                                   "max_inline_data, or it is no SEND or WRITE",
+                                   length);
+    } else if (length) {
+        wr->data.length = length;
+        wr->embedded =
+            pvrdma_ring_slot(qp->send_queue, index) + sizeof(PvrdmaSendWqe);
+    }
 }
 
 /* With a polled doorbell, the guest may reuse the buffer before we read it. */
@@ -199,7 +253,8 @@ typedef struct SendCopy {
     PvrdmaSge sges[RDMA_MAX_SGE];
 } SendCopy;
 
-static void decode_send(RdmaQp *qp, const SendCopy *copy, RdmaSendWr *wr)
+static void decode_send(RdmaQp *qp, const SendCopy *copy, uint32_t index,
+                        RdmaSendWr *wr)
 {
     const PvrdmaRing *ring = qp->send_queue;
     const PvrdmaSendWqe *wqe = &copy->wqe;
@@ -225,10 +280,13 @@ static void decode_send(RdmaQp *qp, const SendCopy *copy, RdmaSendWr *wr)
                       "it has %u SGEs, and the QP's max_send_sge is %u",
                       wqe->num_sge, qp->cap.max_send_sge);
     }
-    if (wqe->send_flags & PVRDMA_WQE_FLAG_INLINE) {
+    if (wqe->send_flags & PVRDMA_WQE_FLAG_EMBEDDED &&
+        qp->pd->context->extended) {
+        decode_embedded(qp, wqe->total_len, index, wr);
+    } else if (wqe->send_flags & PVRDMA_WQE_FLAG_INLINE) {
         decode_inline(qp, wr);
     }
-    if (qp->type == RDMA_QP_RC) {
+    if (rdma_qp_is_connected(qp)) {
         decode_operands(wqe, wr);
     } else {
         decode_destination(wqe, wr);
@@ -239,11 +297,12 @@ RDMA_FLATTEN RdmaQueueResult pvrdma_fetch_send(RdmaQp *qp, RdmaSendWr *wr,
                                                uint32_t *left)
 {
     RDMA_UNINITIALIZED SendCopy copy;
-    RdmaQueueResult result = pvrdma_ring_fetch(qp->send_queue, &copy,
-                                               pvrdma_wqe_bytes(true, 1), left);
+    PvrdmaRing *ring = qp->send_queue;
+    RdmaQueueResult result =
+        pvrdma_ring_fetch(ring, &copy, pvrdma_wqe_bytes(true, 1), left);
 
     if (result == RDMA_QUEUE_OK) {
-        decode_send(qp, &copy, wr);
+        decode_send(qp, &copy, ring->fetched - 1, wr);
     }
     return result;
 }
@@ -252,11 +311,12 @@ RDMA_FLATTEN RdmaQueueResult pvrdma_peek_send(RdmaQp *qp, uint32_t skip,
                                               RdmaSendWr *wr, uint32_t *left)
 {
     RDMA_UNINITIALIZED SendCopy copy;
-    RdmaQueueResult result = pvrdma_ring_peek(qp->send_queue, skip, &copy,
-                                              pvrdma_wqe_bytes(true, 1), left);
+    PvrdmaRing *ring = qp->send_queue;
+    RdmaQueueResult result =
+        pvrdma_ring_peek(ring, skip, &copy, pvrdma_wqe_bytes(true, 1), left);
 
     if (result == RDMA_QUEUE_OK) {
-        decode_send(qp, &copy, wr);
+        decode_send(qp, &copy, ring->fetched + skip, wr);
     }
     return result;
 }

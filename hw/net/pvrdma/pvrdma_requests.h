@@ -12,6 +12,7 @@
 #include "pvrdma_state.h"
 
 uint32_t pvrdma_access_from_guest(uint32_t flags);
+uint32_t pvrdma_region_access(const RdmaPd *pd, uint32_t flags);
 uint32_t pvrdma_access_to_guest(uint32_t access);
 uint32_t pvrdma_wqe_bytes(bool send, uint32_t max_sge);
 RdmaQueueResult pvrdma_fetch_send(RdmaQp *qp, RdmaSendWr *wr, uint32_t *left);

@@ -72,12 +72,14 @@ static uint32_t count_pages(const PvrdmaRing *ring)
 
 /* A ring without its addresses, or NULL if it does not fit so many pages. */
 static PvrdmaRing *allocate(RdmaDevice *dev, uint32_t depth,
-                            uint32_t entry_bytes, uint32_t max_pages)
+                            uint32_t entry_bytes, uint32_t slot_bytes,
+                            uint32_t max_pages)
 {
     PvrdmaRing shape = { .dev = dev,
                          .depth = depth,
                          .entry_bytes = entry_bytes,
-                         .stride = 1U << g_bit_storage(entry_bytes - 1) };
+                         .stride = 1U << g_bit_storage(
+                                       MAX(entry_bytes, slot_bytes) - 1) };
     PvrdmaRing *ring;
 
     g_assert(shape.stride <= RDMA_PAGE_BYTES);
@@ -98,8 +100,9 @@ PvrdmaRing *pvrdma_ring_new(RdmaDevice *dev, const PvrdmaRingLayout *layout)
 
     if (layout->end_page <= PVRDMA_DIRECTORY_MAX_PAGES &&
         layout->first_page < layout->end_page) {
-        ring = allocate(dev, layout->depth, layout->entry_bytes,
-                        layout->end_page - layout->first_page);
+        ring =
+            allocate(dev, layout->depth, layout->entry_bytes,
+                     layout->slot_bytes, layout->end_page - layout->first_page);
     }
     if (!ring ||
         !pvrdma_pages_read(dev, layout->directory, 0, 1, &ring->state) ||
@@ -112,6 +115,26 @@ PvrdmaRing *pvrdma_ring_new(RdmaDevice *dev, const PvrdmaRingLayout *layout)
     return ring;
 }
 
+PvrdmaRing *pvrdma_ring_new_in_pages(RdmaDevice *dev, uint32_t depth,
+                                     uint32_t entry_bytes,
+                                     const uint64_t *pages, uint32_t count)
+{
+    PvrdmaRing *ring =
+        count ? allocate(dev, depth, entry_bytes, 0, count - 1) : NULL;
+
+    if (ring) {
+        ring->state = pages[0] + sizeof(PvrdmaRingState);
+        memcpy(ring->pages, pages + 1, count_pages(ring) * sizeof(*pages));
+    }
+    return ring;
+}
+
+void pvrdma_ring_start_at(PvrdmaRing *ring, uint32_t tail)
+{
+    ring->published = tail;
+    rdma_dma_store_index(ring->dev, ring->state + TAIL, tail);
+}
+
 void pvrdma_ring_rewind(PvrdmaRing *ring)
 {
     ring->published = ring->fetched = ring->guest_head = 0;
@@ -122,7 +145,7 @@ static uint32_t wrap(const PvrdmaRing *ring, uint32_t index)
     return index & (2 * ring->depth - 1);
 }
 
-static uint64_t slot_address(const PvrdmaRing *ring, uint32_t index)
+uint64_t pvrdma_ring_slot(const PvrdmaRing *ring, uint32_t index)
 {
     uint64_t offset = (uint64_t)(index & (ring->depth - 1)) * ring->stride;
 
@@ -162,7 +185,7 @@ RdmaQueueResult pvrdma_ring_peek(PvrdmaRing *ring, uint32_t skip, void *entry,
                                  size_t usual_bytes, uint32_t *left)
 {
     uint32_t in_flight = wrap(ring, ring->fetched - ring->published);
-    uint64_t slot = slot_address(ring, ring->fetched + skip);
+    uint64_t slot = pvrdma_ring_slot(ring, ring->fetched + skip);
     uint32_t tail;
 
     if (!load_guest_index(ring, TAIL, ring->fetched, ring->depth - in_flight,
@@ -217,8 +240,8 @@ RdmaQueueResult pvrdma_ring_push(PvrdmaRing *ring, const void *entry,
     if (looks_full(ring)) {
         return RDMA_QUEUE_WAIT;
     }
-    if (!rdma_dma_write(ring->dev, slot_address(ring, ring->published), entry,
-                        entry_bytes)) {
+    if (!rdma_dma_write(ring->dev, pvrdma_ring_slot(ring, ring->published),
+                        entry, entry_bytes)) {
         return RDMA_QUEUE_BROKEN;
     }
     return publish_next(ring, TAIL);
@@ -251,6 +274,7 @@ PvrdmaRing *pvrdma_ring_serialize(RdmaDevice *dev, PvrdmaRing *ring,
 
     if (rdma_state_is_loading(stream)) {
         ring = allocate(dev, shape.depth, entry_bytes,
+                        pvrdma_slot_bytes(shape.max_inline),
                         PVRDMA_DIRECTORY_MAX_PAGES - 1);
     }
     if (!rdma_state_check(stream, ring, "ring size")) {

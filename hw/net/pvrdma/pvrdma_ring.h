@@ -10,6 +10,7 @@
 #define PVRDMA_RING_H
 
 #include "hw/rdma/core/rdma_guest.h"
+#include "pvrdma_abi.h"
 
 typedef struct PvrdmaRingLayout {
     uint64_t directory;
@@ -18,6 +19,7 @@ typedef struct PvrdmaRingLayout {
     uint32_t depth;
     uint32_t entry_bytes;
     bool is_send_queue;
+    uint32_t slot_bytes; /* if a slot must be larger than an entry */
 } PvrdmaRingLayout;
 
 typedef struct PvrdmaRing {
@@ -34,13 +36,27 @@ typedef struct PvrdmaRing {
     uint64_t pages[];
 } PvrdmaRing;
 
+/* What a send queue's slots need, for payloads of this size. */
+static inline uint32_t pvrdma_slot_bytes(uint32_t max_inline)
+{
+    return max_inline ? sizeof(PvrdmaSendWqe) + max_inline : 0;
+}
+
 /* Copies a directory's entries first to first + count - 1, all aligned. */
 bool pvrdma_pages_read(RdmaDevice *dev, uint64_t directory, uint32_t first,
                        uint32_t count, uint64_t *pages);
 
 /* Returns NULL if the layout is impossible. Free the ring with g_free. */
 PvrdmaRing *pvrdma_ring_new(RdmaDevice *dev, const PvrdmaRingLayout *layout);
+/* The same for a CQ, whose first page holds the state. */
+PvrdmaRing *pvrdma_ring_new_in_pages(RdmaDevice *dev, uint32_t depth,
+                                     uint32_t entry_bytes,
+                                     const uint64_t *pages, uint32_t count);
+/* Has a new ring count its first slots as full. */
+void pvrdma_ring_start_at(PvrdmaRing *ring, uint32_t tail);
 void pvrdma_ring_rewind(PvrdmaRing *ring);
+/* The DMA address of an index's slot. */
+uint64_t pvrdma_ring_slot(const PvrdmaRing *ring, uint32_t index);
 
 /*
  * Copies out the entry that is `skip` places after the next, and sets *left to

@@ -8,9 +8,10 @@
 #include <inttypes.h>
 
 #include "hw/rdma/core/saved/rdma_saved.h"
+#include "pvrdma_device.h"
 #include "pvrdma_events.h"
 
-#define FORMAT_VERSION 3
+#define FORMAT_VERSION 4
 #define ALL_VECTORS ((1U << PVRDMA_VECTOR_COUNT) - 1)
 
 static void serialize_limit(RdmaStateStream *stream, const char *name,
@@ -57,7 +58,10 @@ static void serialize_registers(Pvrdma *pv, RdmaStateStream *stream)
     RDMA_STATE_FIELD(stream, pv->masked_vectors, ALL_VECTORS);
     if (RDMA_STATE_FIELD(stream, pv->has_shared, true)) {
         rdma_state_bytes(stream, shared, offsetof(PvrdmaSharedRegion, caps));
-        pv->rdma.qpn_is_handle = shared->driver_version < PVRDMA_ABI_QP_HANDLES;
+        /* An earlier release has granted no feature, whatever the driver asked.
+         */
+        shared->driver_features *= stream->version >= 4;
+        pvrdma_follow_driver(pv);
     }
 }
 

@@ -12,6 +12,7 @@
 #include "hw/rdma/core/rdma_pd.h"
 #include "pvrdma.h"
 #include "pvrdma_abi_commands.h"
+#include "pvrdma_abi_extension.h"
 #include "pvrdma_orphans.h"
 #include "pvrdma_ring.h"
 
@@ -53,6 +54,9 @@ struct Pvrdma {
         PVRDMA_RESPONSE_SENT,
     } response; /* atomic: of the latest command */
     PvrdmaCreations creations;
+    uint32_t
+        calls[PVRDMA_CONTEXTS]; /* atomic: the key of a waiting call, or 0 */
+    bool has_calls; /* atomic */
 
     bool has_shared;
     PvrdmaSharedRegion shared; /* our copy */
@@ -69,6 +73,17 @@ struct Pvrdma {
 static inline Pvrdma *pvrdma_from_rdma(RdmaDevice *dev)
 {
     return (Pvrdma *)dev;
+}
+
+/* What the driver has asked for and the device has, of PVRDMA_FEATURE_*. */
+static inline uint32_t pvrdma_features(const Pvrdma *pv)
+{
+    const RdmaLimits *limits = &pv->rdma.limits;
+
+    return pv->shared.driver_features &
+           (PVRDMA_FEATURE_VLAN | PVRDMA_FEATURE_COUNTERS |
+            (limits->max_fast_reg_pages ? PVRDMA_FEATURE_LONG_FAST_REG : 0) |
+            (limits->kernel_srqs ? PVRDMA_FEATURE_KERNEL_SRQ : 0));
 }
 
 static inline bool pvrdma_doorbells_are_polled(const RdmaContext *context)

@@ -47,6 +47,12 @@ static inline RdmaGid rdma_gid_from_ipv4(const void *address)
     return gid;
 }
 
+static inline bool rdma_gid_is_multicast(const RdmaGid *gid)
+{
+    return rdma_gid_is_ipv4(gid) ? gid->raw[RDMA_GID_IPV4_OFFSET] >> 4 == 0xe :
+                                   gid->raw[0] == 0xff;
+}
+
 /* Returns false for NULL, and for an address that is not IP. */
 bool rdma_gid_from_sockaddr(const struct sockaddr *address, RdmaGid *gid);
 /* Whether an interface can have the GID: not zero, loopback or multicast. */

@@ -55,6 +55,8 @@ typedef struct RdmaBackendOps {
     /* mr->key and mr->rkey are one random key. This may change either. */
     int (*create_mr)(RdmaBackend *backend, RdmaMr *mr);
     void (*destroy_mr)(RdmaMr *mr);
+    /* The region's key is about to mean other memory, or none. */
+    void (*release_key)(const RdmaMr *mr);
     int (*create_cq)(RdmaBackend *backend, RdmaCq *cq);
     void (*destroy_cq)(RdmaCq *cq);
     int (*create_srq)(RdmaBackend *backend, RdmaSrq *srq);

@@ -89,7 +89,48 @@ RDMA_COLD void rdma_cq_fail(RdmaCq *cq, const char *cause)
 static void notify(RdmaCq *cq)
 {
     RDMA_STORE(cq->arm, RDMA_ARM_NONE);
+    cq->moderation.waiting = 0;
+    rdma_timer_stop(&cq->moderation.timer);
     cq->context->dev->guest_ops->notify_cq(cq);
+}
+
+static void period_ended(void *cq)
+{
+    notify(cq);
+}
+
+static RDMA_APART void notify_when_due(RdmaCq *cq)
+{
+    RdmaModeration *moderation = &cq->moderation;
+
+    if (moderation->waiting >= moderation->count || !moderation->period_us) {
+        notify(cq);
+    } else if (!rdma_timer_is_running(&moderation->timer)) {
+        rdma_timer_start(&cq->context->dev->timers, &moderation->timer,
+                         moderation->period_us * 1000LL);
+    }
+}
+
+void rdma_cq_init_moderation(RdmaCq *cq)
+{
+    rdma_timer_init(&cq->moderation.timer, &cq->lock, period_ended, cq);
+}
+
+void rdma_cq_moderate(RdmaCq *cq, uint16_t count, uint16_t period_us)
+{
+    cq->moderation.count = count;
+    cq->moderation.period_us = period_us;
+    if (cq->moderation.waiting) {
+        notify_when_due(cq);
+    }
+}
+
+/* Nothing reads or writes the ring of a CQ that has failed. */
+void rdma_cq_lose_ring(RdmaCq *cq)
+{
+    cq->region = NULL;
+    cq->failed = true;
+    drop_backlog(&cq->backlog);
 }
 
 /* A held CQ's ring may look fuller than it is, so it keeps its backlog. */
@@ -147,7 +188,8 @@ bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
     if (cq->arm == RDMA_ARM_ANY ||
         (cq->arm == RDMA_ARM_SOLICITED &&
          (wc->solicited || wc->status != RDMA_STATUS_OK))) {
-        notify(cq);
+        cq->moderation.waiting++;
+        notify_when_due(cq);
     }
     rdma_unlock(&cq->lock);
     rdma_thread(dev)->stats[RDMA_STAT_completions]++;
@@ -194,7 +236,8 @@ bool rdma_cq_presume_poll(RdmaCq *cq)
 {
     bool awaited = cq->awaits_poll;
 
-    if (awaited && cq->context->dev->guest_ops->cq_is_empty(cq)) {
+    if (awaited && !cq->failed &&
+        cq->context->dev->guest_ops->cq_is_empty(cq)) {
         rdma_cq_release_backlog(cq);
     }
     return awaited;

@@ -10,7 +10,7 @@
 #define RDMA_CQ_H
 
 #include "rdma_info.h"
-#include "hw/rdma/util/rdma_lock.h"
+#include "hw/rdma/util/rdma_timer.h"
 
 /* A CQ overruns when its backlog exceeds both this and the CQ's depth. */
 #define RDMA_CQ_MIN_BACKLOG 1024U
@@ -25,6 +25,15 @@ typedef enum RdmaArm {
     RDMA_ARM_ANY,
 } RdmaArm;
 
+/* An armed CQ's event waits for `count` completions, but at most `period_us`.
+ */
+typedef struct RdmaModeration {
+    uint16_t count;
+    uint16_t period_us;
+    uint16_t waiting; /* completions that have had no event yet */
+    RdmaTimer timer;
+} RdmaModeration;
+
 struct RdmaCq {
     RdmaContext *context;
     void *queue;
@@ -32,6 +41,8 @@ struct RdmaCq {
     uint32_t handle;
     uint32_t depth;
     uint32_t users; /* send and receive queues */
+    bool timestamps;
+    RdmaMr *region; /* that holds the ring, once the CQ has been resized */
 
     RdmaLock lock; /* for the fields below, and the ring */
     RdmaArm arm; /* atomic, as are the next two */
@@ -40,7 +51,14 @@ struct RdmaCq {
     bool held; /* see RdmaGuestOps.hold_cq */
     bool failed;
     GQueue backlog; /* of RdmaCompletion, waiting for room in the ring */
+    RdmaModeration moderation;
 };
+
+/* These three need the device lock exclusively. */
+void rdma_cq_init_moderation(RdmaCq *cq);
+void rdma_cq_moderate(RdmaCq *cq, uint16_t count, uint16_t period_us);
+/* cq->region is being destroyed, as when its process ends. */
+void rdma_cq_lose_ring(RdmaCq *cq);
 
 /* Returns false if the CQ has failed, and the completion is lost. */
 bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);

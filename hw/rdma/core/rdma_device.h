@@ -82,6 +82,7 @@ struct RdmaDevice {
     bool paused; /* stopped or suspended: leave the guest's memory alone */
     bool qpn_is_handle; /* for drivers that use one number for both */
     bool checks_buffers;
+    bool reports_vlans; /* the guest's driver reads RdmaCompletion.vlan */
     RdmaFaults faults;
 
     RdmaTable contexts;
@@ -97,6 +98,7 @@ struct RdmaDevice {
     RdmaQp *recent_qps[RDMA_RECENT_OBJECTS];
     RdmaGid gids[RDMA_GID_TABLE_LEN]; /* all zero: not bound */
     uint64_t gid_changes;
+    GArray *members; /* see rdma_multicast.h */
 
     uint32_t user_qps;
     uint64_t reserved; /* see rdma_budget.h */

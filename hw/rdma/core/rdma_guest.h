@@ -27,6 +27,7 @@ typedef struct RdmaQueueShape {
     uint32_t depth;
     uint32_t max_sge;
     uint32_t fetched; /* and not yet released */
+    uint32_t max_inline;
 } RdmaQueueShape;
 
 typedef struct RdmaGuestOps {

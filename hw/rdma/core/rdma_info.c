@@ -29,10 +29,17 @@ const char *rdma_opcode_text(RdmaOpcode opcode)
 {
     static const char *const opcodes[] = {
         "SEND",   "WRITE",     "READ",    "CMP_AND_SWP", "FETCH_AND_ADD",
-        "REG_MR", "LOCAL_INV", "receive", "receive",
+        "REG_MR", "LOCAL_INV", "BIND_MW", "receive",     "receive",
     };
 
     return opcodes[opcode];
+}
+
+const char *rdma_qp_type_text(RdmaQpType type)
+{
+    static const char *const types[] = { "RC", "UD", "UD", "UC" };
+
+    return types[type];
 }
 
 const char *rdma_qp_state_text(RdmaQpState state)
@@ -46,10 +53,9 @@ const char *rdma_qp_state_text(RdmaQpState state)
 const char *rdma_access_text(uint32_t access)
 {
     static const char *const flags[] = {
-        "IBV_ACCESS_LOCAL_WRITE",
-        "IBV_ACCESS_REMOTE_WRITE",
-        "IBV_ACCESS_REMOTE_READ",
-        "IBV_ACCESS_REMOTE_ATOMIC",
+        "IBV_ACCESS_LOCAL_WRITE", "IBV_ACCESS_REMOTE_WRITE",
+        "IBV_ACCESS_REMOTE_READ", "IBV_ACCESS_REMOTE_ATOMIC",
+        "IBV_ACCESS_MW_BIND",
     };
 
     return flags[g_bit_nth_lsf(access, -1)];

@@ -92,6 +92,7 @@ typedef struct RdmaDeviceSummary {
 
 const char *rdma_status_text(RdmaStatus status);
 const char *rdma_opcode_text(RdmaOpcode opcode);
+const char *rdma_qp_type_text(RdmaQpType type);
 const char *rdma_qp_state_text(RdmaQpState state);
 /* Names the lowest flag that is set. */
 const char *rdma_access_text(uint32_t access);

@@ -6,15 +6,12 @@
 #include "rdma_mr.h"
 
 #include "rdma_budget.h"
+#include "rdma_cq.h"
 #include "rdma_device.h"
 #include "rdma_dma.h"
 #include "rdma_pd.h"
 #include "rdma_rewrites.h"
 #include "rdma_stats.h"
-
-#define REMOTE_ACCESS \
-    (RDMA_ACCESS_REMOTE_READ | RDMA_ACCESS_REMOTE_WRITE | \
-     RDMA_ACCESS_REMOTE_ATOMIC)
 
 static void *key_index(uint32_t key)
 {
@@ -63,16 +60,28 @@ RdmaMr *rdma_mr_find(const RdmaPd *pd, uint32_t key)
     return mr && mr->pd == pd ? mr : NULL;
 }
 
+RdmaMr *rdma_mr_of_context(const RdmaContext *context, uint32_t key)
+{
+    RdmaMr *mr = g_hash_table_lookup(context->dev->mrs_by_key, key_index(key));
+
+    return mr && mr->pd->context == context && mr->key == key ? mr : NULL;
+}
+
 /* Remote changes need local write access too (IBA 10.6.3.1). */
 static bool access_is_valid(uint32_t access)
 {
     return access & RDMA_ACCESS_LOCAL_WRITE ||
-           !(access & (RDMA_ACCESS_REMOTE_WRITE | RDMA_ACCESS_REMOTE_ATOMIC));
+           !(access & RDMA_ACCESS_REMOTE_CHANGE);
 }
 
 static bool range_wraps(uint64_t addr, uint64_t length)
 {
     return length && length - 1 > UINT64_MAX - addr;
+}
+
+static uint32_t offset_of(const RdmaMrInit *init)
+{
+    return (init->joined ? init->offset : init->iova) & RDMA_PAGE_MASK;
 }
 
 static bool init_is_valid(const RdmaPd *pd, const RdmaMrInit *init)
@@ -82,22 +91,28 @@ static bool init_is_valid(const RdmaPd *pd, const RdmaMrInit *init)
 
     switch (init->kind) {
     case RDMA_MR_USER:
-        return init->length && init->length <= limits->max_mr_size &&
+        return init->length &&
+               init->length <= (init->joined ? limits->max_joined_size :
+                                               limits->max_mr_size) &&
+               (limits->unaligned_iovas ||
+                offset_of(init) == (init->iova & RDMA_PAGE_MASK)) &&
                !range_wraps(init->iova, init->length) &&
                init->page_count ==
-                   rdma_pages_spanned(init->iova, init->length) &&
+                   rdma_pages_spanned(offset_of(init), init->length) &&
                access_is_valid(init->access);
     case RDMA_MR_DMA:
-        return kernel && !(init->access & REMOTE_ACCESS);
+        return kernel && !(init->access & RDMA_ACCESS_REMOTE);
     case RDMA_MR_FAST_REG:
         return kernel && init->page_count &&
                init->page_count <= limits->max_fast_reg_pages;
+    case RDMA_MR_WINDOW_1:
+    case RDMA_MR_WINDOW_2:
+        return pd->context->extended && limits->windows && !init->page_count;
     }
     return false;
 }
 
-/* Returns NULL with *error set. The region has no pages or key yet. */
-static RdmaMr *allocate(RdmaPd *pd, const RdmaMrInit *init, int *error)
+RdmaMr *rdma_mr_allocate(RdmaPd *pd, const RdmaMrInit *init, int *error)
 {
     uint32_t capacity = init->kind == RDMA_MR_DMA ? 0 : init->page_count;
     RdmaDevice *dev = pd->context->dev;
@@ -113,12 +128,14 @@ static RdmaMr *allocate(RdmaPd *pd, const RdmaMrInit *init, int *error)
         *mr = (RdmaMr){
             .pd = pd,
             .kind = init->kind,
-            .valid = init->kind != RDMA_MR_FAST_REG,
+            .valid = init->kind < RDMA_MR_FAST_REG,
             .page_shift = RDMA_PAGE_SHIFT,
             .access = init->access,
             .page_capacity = capacity,
             .iova = init->iova,
             .length = init->length,
+            .base = init->iova - offset_of(init),
+            .joined = init->joined,
         };
     }
     return mr;
@@ -140,14 +157,20 @@ static int add(RdmaMr *mr, uint32_t key)
     g_hash_table_insert(dev->mrs_by_key, key_index(mr->key), mr);
     dev->reserved += rdma_budget_for_mr(mr->page_capacity);
     mr->pd->users++;
+    mr->pd->windows += rdma_mr_is_window(mr);
     return 0;
+}
+
+int rdma_mr_add(RdmaMr *mr)
+{
+    return add(mr, new_key(mr->pd->context->dev));
 }
 
 int rdma_mr_create(RdmaPd *pd, const RdmaMrInit *init, RdmaMr **created)
 {
     RdmaDevice *dev = pd->context->dev;
     int error;
-    RdmaMr *mr = allocate(pd, init, &error);
+    RdmaMr *mr = rdma_mr_allocate(pd, init, &error);
 
     if (!mr) {
         return error;
@@ -158,7 +181,7 @@ int rdma_mr_create(RdmaPd *pd, const RdmaMrInit *init, RdmaMr **created)
         g_free(mr);
         return EFAULT;
     }
-    error = add(mr, new_key(dev));
+    error = rdma_mr_add(mr);
     *created = error ? NULL : mr;
     return error;
 }
@@ -172,52 +195,109 @@ static bool registration_is_valid(uint64_t iova, uint32_t length,
            !range_wraps(iova, length) && access_is_valid(access);
 }
 
+static bool saved_is_valid(const RdmaMr *saved)
+{
+    if (saved->kind == RDMA_MR_FAST_REG) {
+        return !saved->valid ||
+               (saved->length <= UINT32_MAX &&
+                registration_is_valid(saved->iova, saved->length, saved->access,
+                                      saved->page_capacity, saved->page_shift));
+    }
+    /* A window needs no check, as each access checks its region again. */
+    return saved->page_shift == RDMA_PAGE_SHIFT &&
+           (saved->valid || rdma_mr_is_window(saved));
+}
+
 int rdma_mr_restore(const RdmaMr *saved, const void *pages)
 {
-    RdmaMrInit init = { saved->kind, saved->access,
-                        saved->iova, saved->length,
-                        0,           saved->page_capacity };
+    RdmaMrInit init = { saved->kind,
+                        saved->access,
+                        saved->iova,
+                        saved->length,
+                        0,
+                        saved->page_capacity,
+                        saved->joined,
+                        saved->iova - saved->base };
     RdmaMr *mr;
     int error;
 
     if (!rdma_mr_key_is_free(saved->pd->context->dev, saved->key) ||
-        (saved->kind != RDMA_MR_FAST_REG ?
-             !saved->valid || saved->page_shift != RDMA_PAGE_SHIFT :
-             saved->valid && (saved->length > UINT32_MAX ||
-                              !registration_is_valid(
-                                  saved->iova, saved->length, saved->access,
-                                  saved->page_capacity, saved->page_shift)))) {
+        !saved_is_valid(saved)) {
         return EINVAL;
     }
-    mr = allocate(saved->pd, &init, &error);
+    mr = rdma_mr_allocate(saved->pd, &init, &error);
     if (!mr) {
         return error;
     }
     mr->valid = saved->valid;
     mr->page_shift = saved->page_shift;
+    mr->base = saved->base;
+    mr->window = saved->window;
     memcpy(mr->pages, pages, rdma_mr_pages_in_use(mr) * sizeof(mr->pages[0]));
     return add(mr, saved->key);
 }
 
-void rdma_mr_destroy(RdmaMr *mr)
+static void release_key(RdmaDevice *dev, const RdmaMr *mr)
+{
+    *recent_slot(dev, mr->key) = NULL;
+    g_hash_table_remove(dev->mrs_by_key, key_index(mr->key));
+    RDMA_BACKEND_CALL(dev, release_key, mr);
+}
+
+static void destroy(RdmaMr *mr)
 {
     RdmaDevice *dev = mr->pd->context->dev;
 
+    for (const GSList *piece = mr->pieces; piece; piece = piece->next) {
+        ((RdmaMr *)piece->data)->whole = NULL;
+    }
+    g_slist_free(mr->pieces);
+    if (mr->cq) {
+        rdma_cq_lose_ring(mr->cq);
+    }
     dev->diag_ops->mr_destroyed(mr);
-    *recent_slot(dev, mr->key) = NULL;
-    g_hash_table_remove(dev->mrs_by_key, key_index(mr->key));
+    release_key(dev, mr);
     rdma_table_remove(&dev->mrs, mr->handle);
     RDMA_BACKEND_CALL(dev, destroy_mr, mr);
     rdma_budget_release(dev, rdma_budget_for_mr(mr->page_capacity));
     mr->pd->users--;
+    mr->pd->windows -= rdma_mr_is_window(mr);
     g_free(mr);
+}
+
+/* The guest's kernel is about to free the pages, which the whole also lists. */
+void rdma_mr_destroy(RdmaMr *mr)
+{
+    if (mr->whole) {
+        destroy(mr->whole);
+    }
+    destroy(mr);
+}
+
+static void take_key(RdmaDevice *dev, RdmaMr *mr, uint32_t key)
+{
+    mr->key = key;
+    /* A backend that makes regions has remote keys of its own. */
+    mr->rkey = dev->backend->ops->create_mr ? mr->rkey : key;
+    g_hash_table_insert(dev->mrs_by_key, key_index(key), mr);
+}
+
+void rdma_mr_swap_keys(RdmaMr *a, RdmaMr *b)
+{
+    RdmaDevice *dev = a->pd->context->dev;
+    uint32_t first = a->key, second = b->key;
+
+    release_key(dev, a);
+    release_key(dev, b);
+    take_key(dev, a, second);
+    take_key(dev, b, first);
 }
 
 RdmaMr *rdma_mr_take(const RdmaPd *pd, uint32_t key)
 {
     RdmaMr *mr = rdma_mr_find(pd, key);
 
-    if (mr && mr->kind == RDMA_MR_FAST_REG) {
+    if (mr && rdma_mr_can_change(mr)) {
         rdma_lock(&mr->lock);
     }
     return mr;
@@ -225,7 +305,7 @@ RdmaMr *rdma_mr_take(const RdmaPd *pd, uint32_t key)
 
 void rdma_mr_put(RdmaMr *mr)
 {
-    if (mr && mr->kind == RDMA_MR_FAST_REG) {
+    if (mr && rdma_mr_can_change(mr)) {
         rdma_unlock(&mr->lock);
     }
 }
@@ -273,6 +353,7 @@ RDMA_APART bool rdma_mr_fast_register(RdmaPd *pd, const RdmaFastReg *request)
         mr->page_shift = shift;
         RDMA_STORE(mr->key, request->key);
         mr->iova = request->iova;
+        mr->base = request->iova >> shift << shift;
         mr->length = request->length;
         mr->access = request->access;
         mr->valid = true;
@@ -304,21 +385,22 @@ static bool covers(const RdmaMr *mr, uint64_t addr, uint64_t length)
            addr - mr->iova <= mr->length - length;
 }
 
-static bool grants(const RdmaMr *mr, uint32_t key, uint64_t addr,
-                   uint64_t length, uint32_t access)
+bool rdma_mr_grants(const RdmaMr *mr, uint32_t key, uint64_t addr,
+                    uint64_t length, uint32_t access)
 {
     return mr->valid && mr->key == key && (mr->access & access) == access &&
            covers(mr, addr, length);
 }
 
-static RDMA_COLD void log_refusal(RdmaPd *pd, RdmaSge range, uint32_t access)
+RDMA_COLD void rdma_mr_log_refusal(RdmaPd *pd, RdmaSge range, uint32_t access)
 {
     char cause[RDMA_TEXT_BYTES] = "a key was refused";
 
     pd->context->dev->diag_ops->explain_key(pd, range, access, cause);
     rdma_stats_guest_error(pd->context->dev,
-                           access & REMOTE_ACCESS ? RDMA_STAT_bad_remote_keys :
-                                                    RDMA_STAT_bad_local_keys,
+                           access & RDMA_ACCESS_REMOTE ?
+                               RDMA_STAT_bad_remote_keys :
+                               RDMA_STAT_bad_local_keys,
                            "%s", cause);
 }
 
@@ -327,11 +409,12 @@ RdmaMr *rdma_mr_get(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
 {
     RdmaMr *mr = rdma_mr_take(pd, key);
 
-    if (mr && grants(mr, key, addr, length, access)) {
+    if (mr && !rdma_mr_is_window(mr) &&
+        rdma_mr_grants(mr, key, addr, length, access)) {
         return mr;
     }
     rdma_mr_put(mr);
-    log_refusal(pd, (RdmaSge){ addr, length, key }, access);
+    rdma_mr_log_refusal(pd, (RdmaSge){ addr, length, key }, access);
     return NULL;
 }
 
@@ -348,14 +431,15 @@ RdmaMr *rdma_mr_check(RdmaPd *pd, uint32_t key, uint64_t addr, uint64_t length,
 static inline uint64_t next_extent(const RdmaMr *mr, uint64_t addr, size_t *len)
 {
     unsigned shift = mr->page_shift;
-    uint64_t page_bytes = 1ULL << shift, offset = addr & (page_bytes - 1);
+    uint64_t page_bytes = 1ULL << shift;
+    uint64_t offset = (addr - mr->base) & (page_bytes - 1);
     size_t extent = page_bytes - offset;
     const uint64_t *first, *page;
 
     if (mr->kind == RDMA_MR_DMA) {
         return addr;
     }
-    first = page = &mr->pages[(addr >> shift) - (mr->iova >> shift)];
+    first = page = &mr->pages[(addr - mr->base) >> shift];
     for (; extent < *len && page[1] == page[0] + page_bytes; page++) {
         extent += page_bytes;
     }
@@ -373,9 +457,10 @@ uint8_t *rdma_mr_find_ram(RdmaPd *pd, RdmaSge sge, uint32_t access,
 {
     const RdmaMr *mr = rdma_mr_find(pd, sge.lkey);
 
-    return mr && mr->kind != RDMA_MR_FAST_REG && len && len <= sge.length &&
-                   len <= RDMA_PAGE_BYTES - (sge.addr & RDMA_PAGE_MASK) &&
-                   grants(mr, sge.lkey, sge.addr, sge.length, access) ?
+    return mr && !rdma_mr_can_change(mr) && len && len <= sge.length &&
+                   len <= RDMA_PAGE_BYTES -
+                              ((sge.addr - mr->base) & RDMA_PAGE_MASK) &&
+                   rdma_mr_grants(mr, sge.lkey, sge.addr, sge.length, access) ?
                rdma_dma_find(pd->context->dev,
                              rdma_mr_dma_address(mr, sge.addr)) :
                NULL;

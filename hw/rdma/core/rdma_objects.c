@@ -9,6 +9,7 @@
 #include "rdma_cq.h"
 #include "rdma_device.h"
 #include "rdma_mr.h"
+#include "rdma_multicast.h"
 #include "rdma_pd.h"
 #include "rdma_qp_modify.h"
 #include "rdma_srq.h"
@@ -163,6 +164,7 @@ int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
     cq->context = context;
     cq->queue = queue;
     cq->depth = depth;
+    rdma_cq_init_moderation(cq);
     /* A CQ that is being loaded may turn out to be held. */
     cq->awaits_poll = dev->paused;
     error = RDMA_BACKEND_TRY(dev, create_cq, dev->backend, cq);
@@ -177,6 +179,44 @@ int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
     return 0;
 }
 
+bool rdma_cq_fits_region(const RdmaCq *cq, const RdmaMr *region)
+{
+    return region->pd->context == cq->context && region->kind == RDMA_MR_USER &&
+           region->access & RDMA_ACCESS_LOCAL_WRITE && !region->cq;
+}
+
+void rdma_cq_set_region(RdmaCq *cq, RdmaMr *region)
+{
+    if (cq->region) {
+        cq->region->cq = NULL;
+    }
+    cq->region = region;
+    if (region) {
+        region->cq = cq;
+    }
+}
+
+int rdma_cq_resize(RdmaCq *cq, uint32_t depth, uint32_t in_ring, RdmaMr *region)
+{
+    RdmaDevice *dev = cq->context->dev;
+    uint64_t others = dev->reserved - rdma_budget_for_cq(cq->depth);
+
+    if (depth > dev->limits.max_cqe || in_ring + cq->backlog.length > depth ||
+        !rdma_cq_fits_region(cq, region)) {
+        return EINVAL;
+    }
+    if (others + rdma_budget_for_cq(depth) > dev->limits.max_host_memory) {
+        return ENOMEM;
+    }
+    dev->reserved = others + rdma_budget_for_cq(depth);
+    dev->shared_backlog_used -=
+        cq->backlog.length - MIN(cq->backlog.length, cq->depth);
+    cq->depth = depth;
+    cq->held = false;
+    rdma_cq_set_region(cq, region);
+    return 0;
+}
+
 void rdma_cq_destroy(RdmaCq *cq)
 {
     RdmaDevice *dev = cq->context->dev;
@@ -184,6 +224,8 @@ void rdma_cq_destroy(RdmaCq *cq)
     if (cq->users) {
         destroy_qps(dev, cq);
     }
+    rdma_cq_set_region(cq, NULL);
+    rdma_timer_remove(&dev->timers, &cq->moderation.timer);
     rdma_table_remove(&dev->cqs, cq->handle);
     RDMA_BACKEND_CALL(dev, destroy_cq, cq);
     dev->guest_ops->free_cq_ring(cq);
@@ -249,7 +291,8 @@ static bool qp_init_is_valid(const RdmaPd *pd, const RdmaQpInit *init)
          rdma_table_get(&context->dev->qps, RDMA_GSI_HANDLE))) {
         return false;
     }
-    return init->send_cq->context == context &&
+    return (init->type != RDMA_QP_UC || limits->unreliable_connections) &&
+           init->send_cq->context == context &&
            init->recv_cq->context == context &&
            (!init->srq || init->srq->pd->context == context) &&
            MAX(init->cap.max_send_wr, init->cap.max_recv_wr) <=
@@ -317,6 +360,7 @@ void rdma_qp_destroy(RdmaQp *qp)
 {
     RdmaDevice *dev = qp->dev;
 
+    rdma_multicast_detach_all(qp);
     rdma_qp_reset(qp);
     dev->recent_qps[qp->number % RDMA_RECENT_OBJECTS] = NULL;
     g_hash_table_remove(dev->qps_by_number, GUINT_TO_POINTER(qp->number));

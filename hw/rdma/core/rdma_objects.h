@@ -36,6 +36,15 @@ void rdma_pd_destroy(RdmaPd *pd);
 
 int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
                    RdmaCq **created);
+/*
+ * The caller then gives the CQ a ring in the region, with room for the
+ * `in_ring` completions that the guest has not taken.
+ */
+int rdma_cq_resize(RdmaCq *cq, uint32_t depth, uint32_t in_ring,
+                   RdmaMr *region);
+/* Two steps of that, for loading. */
+bool rdma_cq_fits_region(const RdmaCq *cq, const RdmaMr *region);
+void rdma_cq_set_region(RdmaCq *cq, RdmaMr *region);
 void rdma_cq_destroy(RdmaCq *cq);
 
 int rdma_srq_create(RdmaPd *pd, uint32_t max_wr, uint32_t max_sge, void *queue,

@@ -17,6 +17,7 @@ struct RdmaContext {
     RdmaDevice *dev;
     uint32_t handle;
     uint32_t users; /* PDs and CQs */
+    bool extended; /* the process has the extended provider */
 };
 
 struct RdmaPd {
@@ -24,6 +25,8 @@ struct RdmaPd {
     void *backend;
     uint32_t handle;
     uint32_t users; /* MRs, SRQs and QPs */
+    uint32_t windows; /* among those MRs */
+    bool internal; /* the provider's own, which no fault rule touches */
 };
 
 static inline bool rdma_context_is_kernel(const RdmaContext *context)

@@ -89,8 +89,10 @@ static RdmaStatus copy_payload(RdmaQp *qp, const RdmaSendWr *wr,
     qp->dev->diag_ops->explain_request(qp, wr, RDMA_STATUS_LOCAL_PROTECTION,
                                        cause);
     return rdma_qp_blame(qp, RDMA_STATUS_LOCAL_PROTECTION,
-                         "with this driver even IBV_SEND_INLINE needs a "
-                         "registered buffer, and %s",
+                         "%s IBV_SEND_INLINE needs a registered buffer, and %s",
+                         qp->pd->context->extended ?
+                             "above max_inline_data, even" :
+                             "with this driver even",
                          cause);
 }
 
@@ -99,6 +101,9 @@ static bool sum(RdmaQp *qp, const RdmaSendWr *wr, uint32_t *checksum)
     uint64_t length = MIN(wr->data.length, CHECKED_BYTES);
     RDMA_UNINITIALIZED uint8_t bytes[RDMA_PAGE_BYTES];
 
+    if (!wr->data.count) {
+        return false;
+    }
     *checksum = 0;
     for (uint64_t done = 0, part; done < length; done += part) {
         part = MIN(length - done, sizeof(bytes));
@@ -172,7 +177,7 @@ RDMA_APART void rdma_posted_attach(RdmaQp *qp, RdmaSendWr *wr)
     wr->checksum = posted.checksum;
     wr->payload = posted.payload;
     if (wr->payload) {
-        wr->data.count = 0;
+        wr->embedded = wr->data.count = 0;
     }
 }
 

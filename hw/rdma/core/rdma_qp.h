@@ -35,6 +35,7 @@ struct RdmaQp {
     RdmaQpType type;
     RdmaQpCap cap;
     bool signal_all;
+    uint32_t groups; /* the multicast groups that it is attached to */
 
     RdmaLock lock; /* for the fields below, the rings and the backend's state */
     RdmaQpAttr attr; /* attr.state may be read without the lock */
@@ -73,6 +74,11 @@ struct RdmaQp {
 };
 
 RdmaQp *rdma_qp_find(RdmaDevice *dev, uint32_t number);
+
+static inline bool rdma_qp_is_connected(const RdmaQp *qp)
+{
+    return qp->type == RDMA_QP_RC || qp->type == RDMA_QP_UC;
+}
 
 static inline bool rdma_qp_can_receive(const RdmaQp *qp)
 {

@@ -22,7 +22,7 @@ typedef struct AttrRule {
 typedef struct Transition {
     RdmaQpState from;
     RdmaQpState to;
-    AttrRule rc;
+    AttrRule rc; /* also UC's, which the guest's kernel takes for RC */
     AttrRule ud;
 } Transition;
 
@@ -35,6 +35,8 @@ typedef struct Transition {
 #define RC_SENDER \
     (RDMA_ATTR_TIMEOUT | RDMA_ATTR_RETRY_COUNT | RDMA_ATTR_RNR_RETRY | \
      RDMA_ATTR_MAX_RD_ATOMIC)
+#define RC_ONLY \
+    (RC_SENDER | RDMA_ATTR_MAX_DEST_RD_ATOMIC | RDMA_ATTR_MIN_RNR_TIMER)
 #define RC_LIVE \
     (RDMA_ATTR_CURRENT_STATE | RDMA_ATTR_ACCESS | RDMA_ATTR_MIN_RNR_TIMER)
 #define UD_LIVE (RDMA_ATTR_CURRENT_STATE | RDMA_ATTR_QKEY)
@@ -61,7 +63,7 @@ static const Transition transitions[] = {
       { 0, RDMA_ATTR_NOTIFY_DRAINED } },
     { RDMA_QP_SQD, RDMA_QP_SQD, { 0, RC_DRAINED }, { 0, UD_KEYS } },
     { RDMA_QP_SQD, RDMA_QP_RTS, { 0, RC_LIVE }, { 0, UD_LIVE } },
-    { RDMA_QP_SQE, RDMA_QP_RTS, { 0, 0 }, { 0, UD_LIVE } },
+    { RDMA_QP_SQE, RDMA_QP_RTS, { 0, RC_LIVE }, { 0, UD_LIVE } },
 };
 
 /* The guest zeroes the rings' indices itself, and expects no completions. */
@@ -85,7 +87,7 @@ static bool transition_is_valid(const RdmaQp *qp, RdmaQpState to, uint32_t mask)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(transitions); i++) {
         const Transition *step = &transitions[i];
-        AttrRule rule = qp->type == RDMA_QP_RC ? step->rc : step->ud;
+        AttrRule rule = rdma_qp_is_connected(qp) ? step->rc : step->ud;
 
         if (step->from != qp->attr.state || step->to != to) {
             continue;
@@ -150,13 +152,14 @@ static bool attributes_are_valid(const RdmaDevice *dev, RdmaQpAttr *attr,
 bool rdma_qp_is_valid(const RdmaQp *qp)
 {
     const RdmaQpAttr *attr = &qp->attr;
-    bool rc = qp->type == RDMA_QP_RC;
+    bool connected = rdma_qp_is_connected(qp);
 
-    return are_in_range(qp->dev, attr) && !(rc && attr->state == RDMA_QP_SQE) &&
+    return are_in_range(qp->dev, attr) &&
+           !(qp->type == RDMA_QP_RC && attr->state == RDMA_QP_SQE) &&
            rdma_route_is_of_one_family(&attr->route) &&
-           (attr->mtu ? rc && attr->mtu >= RDMA_MIN_MTU &&
+           (attr->mtu ? connected && attr->mtu >= RDMA_MIN_MTU &&
                             !(attr->mtu & (attr->mtu - 1)) :
-                        !rc || !rdma_qp_can_receive(qp));
+                        !connected || !rdma_qp_can_receive(qp));
 }
 
 static void explain_refusal(const RdmaQp *qp, RdmaQpState to,
@@ -191,6 +194,7 @@ int rdma_qp_modify(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
 {
     RdmaQpState to = mask & RDMA_ATTR_STATE ? attr->state : qp->attr.state;
     RdmaQpState from = qp->attr.state;
+    uint32_t used = qp->type == RDMA_QP_UC ? mask & ~RC_ONLY : mask;
     RdmaQpAttr merged = qp->attr;
     int error;
 
@@ -204,7 +208,7 @@ int rdma_qp_modify(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
     if (to != RDMA_QP_SQD) {
         merged.notify_drained = false;
     }
-    merge_attributes(&merged, attr, mask);
+    merge_attributes(&merged, attr, used);
     if (!transition_is_valid(qp, to, mask) ||
         !attributes_are_valid(qp->dev, &merged, mask)) {
         explain_refusal(qp, to, &merged, mask);
@@ -212,7 +216,7 @@ int rdma_qp_modify(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
     }
 
     merged.state = to;
-    error = qp->dev->backend->ops->modify_qp(qp, &merged, mask);
+    error = qp->dev->backend->ops->modify_qp(qp, &merged, used);
     /* The QP may have failed while the backend waited without the lock. */
     if (error || qp->attr.state != from) {
         return error ?: EINVAL;

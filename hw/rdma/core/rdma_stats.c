@@ -103,5 +103,6 @@ void rdma_stats_foreach(const RdmaDevice *dev,
     visit("live_cqs", dev->cqs.count, opaque);
     visit("live_srqs", dev->srqs.count, opaque);
     visit("live_qps", dev->qps.count, opaque);
+    visit("live_multicast_members", dev->members->len, opaque);
     visit("live_reserved_bytes", dev->reserved, opaque);
 }

@@ -19,11 +19,14 @@
 #define RDMA_ATOMIC_BYTES 8
 #define RDMA_GRH_BYTES 40
 #define RDMA_MAX_INLINE_BYTES RDMA_MAX_MTU
+/* In a WQE of 1 KiB, behind its header. */
+#define RDMA_MAX_EMBEDDED_BYTES 944
 
 #define RDMA_PORT_NUMBER 1
 #define RDMA_DEFAULT_PKEY 0xffff
 #define RDMA_GSI_QPN 1
 #define RDMA_QPN_MASK 0xffffffU
+#define RDMA_MULTICAST_QPN RDMA_QPN_MASK
 #define RDMA_PSN_MASK 0xffffffU
 #define RDMA_FLOW_LABEL_MASK 0xfffffU
 
@@ -46,6 +49,10 @@ enum {
     RDMA_ACCESS_REMOTE_WRITE = 1 << 1,
     RDMA_ACCESS_REMOTE_READ = 1 << 2,
     RDMA_ACCESS_REMOTE_ATOMIC = 1 << 3,
+    RDMA_ACCESS_WINDOW_BIND = 1 << 4, /* only of a region */
+    RDMA_ACCESS_REMOTE_CHANGE =
+        RDMA_ACCESS_REMOTE_WRITE | RDMA_ACCESS_REMOTE_ATOMIC,
+    RDMA_ACCESS_REMOTE = RDMA_ACCESS_REMOTE_CHANGE | RDMA_ACCESS_REMOTE_READ,
 };
 
 typedef enum RdmaOpcode {
@@ -56,6 +63,7 @@ typedef enum RdmaOpcode {
     RDMA_OP_FETCH_ADD,
     RDMA_OP_FAST_REG,
     RDMA_OP_LOCAL_INV,
+    RDMA_OP_BIND,
     /* In completions only. */
     RDMA_OP_RECV,
     RDMA_OP_RECV_WRITE_IMM,
@@ -64,6 +72,12 @@ typedef enum RdmaOpcode {
 static inline bool rdma_opcode_is_atomic(RdmaOpcode opcode)
 {
     return opcode == RDMA_OP_COMPARE_SWAP || opcode == RDMA_OP_FETCH_ADD;
+}
+
+/* Whether a request only changes a key, and sends nothing. */
+static inline bool rdma_opcode_is_local(RdmaOpcode opcode)
+{
+    return opcode >= RDMA_OP_FAST_REG;
 }
 
 typedef enum RdmaStatus {
@@ -127,6 +141,15 @@ typedef struct RdmaFastReg {
     bool begun; /* for a backend that registers in several steps */
 } RdmaFastReg;
 
+/* What a memory window is to cover. */
+typedef struct RdmaBind {
+    uint64_t addr;
+    uint64_t length;
+    uint32_t region_key;
+    uint32_t access;
+    bool zero_based;
+} RdmaBind;
+
 typedef struct RdmaSequence {
     uint64_t first;
     uint32_t count;
@@ -150,8 +173,9 @@ struct RdmaSendWr {
     bool summed;
     uint32_t checksum;
     uint8_t *payload; /* an inline copy, which replaces data's entries */
+    uint64_t embedded; /* or the DMA address of a payload that is in its WQE */
     RdmaImmInv imm_inv;
-    uint32_t imm_or_rkey; /* also LOCAL_INV's key */
+    uint32_t imm_or_rkey; /* also LOCAL_INV's key, and a window's new key */
     union {
         struct {
             uint64_t addr;
@@ -165,6 +189,7 @@ struct RdmaSendWr {
             uint32_t qkey;
         } ud;
         RdmaFastReg fast_reg;
+        RdmaBind bind;
     };
     /* The backend's own; zero when the backend fetches the request. */
     union {
@@ -205,6 +230,7 @@ typedef struct RdmaCompletion {
     uint32_t imm_or_rkey;
     uint32_t source_qpn;
     RdmaNetwork network;
+    uint16_t vlan; /* of a datagram for QP1, or 0 */
     bool solicited;
 } RdmaCompletion;
 
@@ -212,6 +238,7 @@ typedef enum RdmaQpType {
     RDMA_QP_RC,
     RDMA_QP_UD,
     RDMA_QP_GSI,
+    RDMA_QP_UC,
 } RdmaQpType;
 
 typedef enum RdmaQpState {
@@ -270,6 +297,7 @@ typedef struct RdmaQpCap {
     uint32_t max_recv_wr;
     uint32_t max_send_sge;
     uint32_t max_recv_sge;
+    uint32_t max_inline; /* the room for a payload in a send WQE */
 } RdmaQpCap;
 
 /* At most one field is set. */
@@ -281,6 +309,7 @@ typedef struct RdmaQpError {
 typedef struct RdmaLimits {
     uint64_t max_host_memory;
     uint64_t max_mr_size;
+    uint64_t max_joined_size; /* see rdma_mr_join.h */
     uint32_t max_context;
     uint32_t max_pd;
     uint32_t max_mr;
@@ -297,6 +326,12 @@ typedef struct RdmaLimits {
     uint32_t max_fast_reg_pages; /* 0: no fast registration */
     uint32_t max_message;
     bool atomics;
+    bool unreliable_connections;
+    bool windows;
+    bool multicast;
+    bool sends_with_invalidate;
+    bool unaligned_iovas; /* an iova's offset in its page may be another */
+    bool kernel_srqs;
 } RdmaLimits;
 
 #endif

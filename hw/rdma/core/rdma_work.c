@@ -10,6 +10,7 @@
 #include "rdma_budget.h"
 #include "rdma_cq.h"
 #include "rdma_device.h"
+#include "rdma_dma.h"
 #include "rdma_mr.h"
 #include "rdma_pd.h"
 #include "rdma_port.h"
@@ -17,6 +18,7 @@
 #include "rdma_rewrites.h"
 #include "rdma_srq.h"
 #include "rdma_stats.h"
+#include "rdma_window.h"
 
 /*
  * Requests are recycled, so that steady traffic allocates nothing. A thread
@@ -195,12 +197,19 @@ static bool length_fits(const RdmaQp *qp, const RdmaSendWr *wr)
             wr->data.length >= RDMA_ATOMIC_BYTES);
 }
 
+static bool fits_uc(const RdmaSendWr *wr)
+{
+    return wr->opcode <= RDMA_OP_WRITE ? wr->imm_inv != RDMA_WITH_INV :
+                                         rdma_opcode_is_local(wr->opcode);
+}
+
 static RdmaStatus check_connected(const RdmaQp *qp, const RdmaSendWr *wr)
 {
     bool atomic = rdma_opcode_is_atomic(wr->opcode);
 
     if (((atomic || wr->opcode == RDMA_OP_READ) && !qp->attr.max_rd_atomic) ||
-        (atomic && !qp->dev->limits.atomics)) {
+        (atomic && !qp->dev->limits.atomics) ||
+        (qp->type == RDMA_QP_UC && !fits_uc(wr))) {
         return RDMA_STATUS_LOCAL_QP_OP;
     }
     return length_fits(qp, wr) ? RDMA_STATUS_OK : RDMA_STATUS_LOCAL_LENGTH;
@@ -210,8 +219,8 @@ static RdmaStatus check_connected(const RdmaQp *qp, const RdmaSendWr *wr)
 bool rdma_work_is_valid(const RdmaQp *qp, const RdmaSendWr *wr)
 {
     return wr->status != RDMA_STATUS_OK ||
-           (qp->type == RDMA_QP_RC ?
-                length_fits(qp, wr) :
+           (rdma_qp_is_connected(qp) ?
+                length_fits(qp, wr) && (qp->type == RDMA_QP_RC || fits_uc(wr)) :
                 is_datagram(wr) && wr->data.length <= RDMA_MAX_MTU &&
                     rdma_route_is_of_one_family(&wr->ud.route));
 }
@@ -238,8 +247,8 @@ RdmaSendWr *rdma_qp_next_send(RdmaQp *qp)
     }
     trace_rdma_send_request(qp->number, wr->id, wr->opcode, wr->data.length);
     if (wr->status == RDMA_STATUS_OK) {
-        wr->status = qp->type == RDMA_QP_RC ? check_connected(qp, wr) :
-                                              check_datagram(qp, wr);
+        wr->status = rdma_qp_is_connected(qp) ? check_connected(qp, wr) :
+                                                check_datagram(qp, wr);
     }
     if (wr->status != RDMA_STATUS_OK) {
         log_bad_request(qp, wr);
@@ -252,9 +261,36 @@ RdmaSendWr *rdma_qp_next_send(RdmaQp *qp)
 bool rdma_work_read(RdmaQp *qp, const RdmaSendWr *wr, uint64_t offset,
                     RdmaSink *to, size_t len)
 {
-    return G_UNLIKELY(wr->payload) ?
-               rdma_sink_put(to, wr->payload + offset, len) :
+    if (G_UNLIKELY(wr->payload)) {
+        return rdma_sink_put(to, wr->payload + offset, len);
+    }
+    return wr->embedded ?
+               rdma_dma_gather(qp->dev, wr->embedded + offset, to, len) :
                rdma_sg_read(qp->pd, &wr->data, offset, to, len);
+}
+
+RDMA_APART RdmaStatus rdma_work_run_local(RdmaQp *qp, const RdmaSendWr *wr)
+{
+    const char *refusal = NULL;
+    bool done;
+
+    if (wr->opcode == RDMA_OP_BIND) {
+        refusal = rdma_window_bind(qp, wr->imm_or_rkey, &wr->bind);
+        done = !refusal;
+    } else {
+        done = wr->opcode == RDMA_OP_FAST_REG ?
+                   rdma_mr_fast_register(qp->pd, &wr->fast_reg) :
+                   rdma_key_invalidate(qp, wr->imm_or_rkey, false);
+    }
+    if (done) {
+        return RDMA_STATUS_OK;
+    }
+    rdma_stats_guest_error(qp->dev, RDMA_STAT_bad_wqes,
+                           "QP 0x%x: bad registration or invalidation",
+                           qp->number);
+    return refusal ?
+               rdma_qp_blame(qp, RDMA_STATUS_MEMORY_MANAGEMENT, "%s", refusal) :
+               RDMA_STATUS_MEMORY_MANAGEMENT;
 }
 
 void rdma_work_publish(RdmaQp *qp, RdmaCq *cq, const RdmaCompletion *wc)
@@ -486,7 +522,7 @@ void rdma_qp_fail_pending(RdmaDevice *dev)
     rdma_unlock(&qp->lock);
 }
 
-/* A datagram could not be sent. The QP goes on receiving. */
+/* An unreliable QP could not send. It goes on receiving. */
 static RDMA_COLD void enter_sqe(RdmaQp *qp)
 {
     rdma_qp_set_state(qp, RDMA_QP_SQE);

@@ -26,6 +26,8 @@ RdmaSendWr *rdma_qp_next_send(RdmaQp *qp);
 /* Reads a part of the request's payload. */
 bool rdma_work_read(RdmaQp *qp, const RdmaSendWr *wr, uint64_t offset,
                     RdmaSink *to, size_t len);
+/* Carries out a request that rdma_opcode_is_local, and gives its status. */
+RdmaStatus rdma_work_run_local(RdmaQp *qp, const RdmaSendWr *wr);
 /*
  * Completes the oldest send request. An error moves an RC QP to ERROR and any
  * other QP to SQE, and flushes the later requests.

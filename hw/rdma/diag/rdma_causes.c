@@ -32,6 +32,10 @@ static bool explain_range(const RdmaMr *mr, RdmaSge range, char *text)
 {
     uint64_t end = mr->iova + mr->length;
     bool early = range.addr < mr->iova;
+    const RdmaContext *context = mr->pd->context;
+    /* Only a request that misses the whole region looks like a lost iova. */
+    bool may_be_iova = !context->extended && !rdma_context_is_kernel(context) &&
+                       (range.addr < mr->iova / 2 || range.addr / 2 > end);
 
     if (mr->kind == RDMA_MR_DMA ||
         (!early && range.length <= mr->length &&
@@ -40,10 +44,13 @@ static bool explain_range(const RdmaMr *mr, RdmaSge range, char *text)
     }
     RDMA_SAY(text,
              "covers 0x%" PRIx64 " to 0x%" PRIx64
-             ", and the request %s %" PRIu64 " bytes %s it",
+             ", and the request %s %" PRIu64 " bytes %s it%s",
              mr->iova, end, early ? "starts" : "ends",
              early ? mr->iova - range.addr : range.addr - end + range.length,
-             early ? "before" : "past");
+             early ? "before" : "past",
+             may_be_iova ? "; only the extended provider passes on the iova of "
+                           "ibv_reg_mr_iova" :
+                           "");
     return true;
 }
 
@@ -64,13 +71,43 @@ static bool explain_region(const RdmaMr *mr, RdmaSge range, uint32_t access,
     return true;
 }
 
+/* Whether the window works on the request's QP is not known here. */
+static void explain_window(const RdmaMr *window, RdmaSge range, uint32_t access,
+                           char *text)
+{
+    if (!(access & RDMA_ACCESS_REMOTE)) {
+        RDMA_SAY(text, "is a window's, which only a peer can use");
+    } else if (!window->valid) {
+        RDMA_SAY(text, "is of a window that is not bound");
+    } else if (window->key != range.lkey) {
+        RDMA_SAY(text, "is stale or mistyped: that window's key is 0x%x",
+                 window->key);
+    } else if (access & ~window->access) {
+        RDMA_SAY(text, "is of a window that was bound without %s",
+                 rdma_access_text(access & ~window->access));
+    } else if (explain_range(window, range, text)) {
+        return;
+    } else if (window->kind == RDMA_MR_WINDOW_2 &&
+               rdma_mr_find(window->pd, window->window.region_key)) {
+        RDMA_SAY(text, "is of a type 2 window, which works only on QP 0x%x",
+                 window->window.qpn);
+    } else {
+        RDMA_SAY(text, "is of a window whose region has gone");
+    }
+}
+
 bool rdma_explain_key(RdmaPd *pd, RdmaSge range, uint32_t access, char *text)
 {
     const RdmaDevice *dev = pd->context->dev;
     RdmaMr *mr = rdma_mr_take(pd, range.lkey);
     char fault[RDMA_TEXT_BYTES];
-    bool refused = !mr || explain_region(mr, range, access, fault);
+    bool refused = true;
 
+    if (mr && rdma_mr_is_window(mr)) {
+        explain_window(mr, range, access, fault);
+    } else if (mr) {
+        refused = explain_region(mr, range, access, fault);
+    }
     rdma_mr_put(mr);
     if (refused) {
         RDMA_SAY(text, "%s 0x%x %s",
@@ -100,16 +137,16 @@ static void explain_list(RdmaPd *pd, const RdmaSgList *list, uint32_t access,
 
 static void explain_length(RdmaQp *qp, const RdmaSendWr *wr, char *text)
 {
-    bool rc = qp->type == RDMA_QP_RC;
+    bool connected = rdma_qp_is_connected(qp);
 
     if (rdma_opcode_is_atomic(wr->opcode)) {
         RDMA_SAY(text, "an atomic needs a buffer of 8 bytes, and has %" PRIu64,
                  wr->data.length);
     } else {
         RDMA_SAY(text, "it has %" PRIu64 " bytes, and %s is %u",
-                 wr->data.length, rc ? "max_msg_sz" : "the port's MTU",
-                 rc ? qp->dev->limits.max_message :
-                      rdma_port_active_mtu(qp->dev));
+                 wr->data.length, connected ? "max_msg_sz" : "the port's MTU",
+                 connected ? qp->dev->limits.max_message :
+                             rdma_port_active_mtu(qp->dev));
     }
 }
 
@@ -118,7 +155,10 @@ static void explain_operation(const RdmaQp *qp, const RdmaSendWr *wr,
 {
     bool atomic = rdma_opcode_is_atomic(wr->opcode);
 
-    if (qp->type != RDMA_QP_RC && wr->opcode != RDMA_OP_SEND) {
+    if (qp->type == RDMA_QP_UC) {
+        RDMA_SAY(text, "a UC QP has no READ, atomics or SEND_WITH_INV");
+    } else if (qp->type != RDMA_QP_RC &&
+               (wr->opcode != RDMA_OP_SEND || wr->imm_inv == RDMA_WITH_INV)) {
         RDMA_SAY(text, "a datagram QP can only SEND");
     } else if (qp->type != RDMA_QP_RC) {
         RDMA_SAY(text,
@@ -191,6 +231,8 @@ void rdma_explain_request(RdmaQp *qp, const RdmaSendWr *wr, RdmaStatus status,
                  wr->opcode == RDMA_OP_FAST_REG ?
                      "is still valid, is not for fast registration in this "
                      "PD, or has pages that do not cover its length" :
+                 qp->pd->context->extended ?
+                     "is stale, or is not of a type 2 window in this PD" :
                      "is stale, or is not for fast registration in this PD");
         break;
     case RDMA_STATUS_REMOTE_INVALID_REQUEST:
@@ -226,7 +268,7 @@ static void explain_completion(RdmaQp *qp, const RdmaCompletion *wc, char *text)
     } else if (wc->status == RDMA_STATUS_LOCAL_LENGTH) {
         RDMA_SAY(text, "the message is longer than its %" PRIu64 " bytes%s",
                  qp->recv.data.length,
-                 qp->type == RDMA_QP_RC ? "" : ", of which the GRH takes 40");
+                 rdma_qp_is_connected(qp) ? "" : ", of which the GRH takes 40");
     } else if (wc->status == RDMA_STATUS_LOCAL_QP_OP) {
         RDMA_SAY(text, "it has more SGEs than its queue was made for");
     } else if (wc->status == RDMA_STATUS_LOCAL_ACCESS) {

@@ -72,6 +72,7 @@ static const Choice opcodes[] = {
     { "compare-swap", OP(COMPARE_SWAP), ~FAULT(RNR) },
     { "fetch-add", OP(FETCH_ADD), ~FAULT(RNR) },
     { "fast-reg", OP(FAST_REG), WORK_FAULTS },
+    { "bind-mw", OP(BIND), WORK_FAULTS },
     { "local-inv", OP(LOCAL_INV), WORK_FAULTS },
     { "recv", OP(RECV) | OP(RECV_WRITE_IMM), WORK_FAULTS },
     { "ack", ON(ACK), RDMA_PACKET_FAULTS & ~FAULT(ECN) },
@@ -87,6 +88,9 @@ static const Choice commands[] = {
     { "create-srq", ON(CREATE_SRQ), ANY },
     { "create-qp", ON(CREATE_QP), ANY },
     { "modify-qp", ON(MODIFY_QP), ANY },
+    { "alloc-mw", ON(ALLOC_MW), ANY },
+    { "attach-mcast", ON(ATTACH_MCAST), ANY },
+    { "resize-cq", ON(RESIZE_CQ), ANY },
     { 0 },
 };
 

@@ -75,7 +75,7 @@ double rdma_faults_random(RdmaDevice *dev)
     return value;
 }
 
-uint32_t rdma_fault_statuses(RdmaOpcode opcode, bool connected,
+uint32_t rdma_fault_statuses(RdmaOpcode opcode, bool reliable,
                              bool takes_receive)
 {
     uint32_t always = STATUS(LOCAL_QP_OP) | STATUS(FLUSHED);
@@ -84,6 +84,7 @@ uint32_t rdma_fault_statuses(RdmaOpcode opcode, bool connected,
     switch (opcode) {
     case RDMA_OP_FAST_REG:
     case RDMA_OP_LOCAL_INV:
+    case RDMA_OP_BIND:
         return always | STATUS(MEMORY_MANAGEMENT);
     case RDMA_OP_RECV:
         return local;
@@ -92,7 +93,7 @@ uint32_t rdma_fault_statuses(RdmaOpcode opcode, bool connected,
     default:
         break;
     }
-    if (!connected) {
+    if (!reliable) {
         return local;
     }
     return local | STATUS(BAD_RESPONSE) | STATUS(REMOTE_INVALID_REQUEST) |

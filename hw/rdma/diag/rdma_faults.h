@@ -48,6 +48,9 @@ enum {
     RDMA_FAULT_ON_CREATE_SRQ,
     RDMA_FAULT_ON_CREATE_QP,
     RDMA_FAULT_ON_MODIFY_QP,
+    RDMA_FAULT_ON_ALLOC_MW,
+    RDMA_FAULT_ON_ATTACH_MCAST,
+    RDMA_FAULT_ON_RESIZE_CQ,
 };
 
 /*
@@ -114,7 +117,7 @@ RdmaFaultRule *rdma_faults_add(RdmaDevice *dev, const RdmaFaultRule *rule);
 bool rdma_faults_clear(RdmaDevice *dev, uint32_t number);
 
 /* A bit for each status that such a request can really get. */
-uint32_t rdma_fault_statuses(RdmaOpcode opcode, bool connected,
+uint32_t rdma_fault_statuses(RdmaOpcode opcode, bool reliable,
                              bool takes_receive);
 
 /* Whether the rule's qp= and peer= match. Either argument may be NULL. */

@@ -21,9 +21,9 @@
 
 static const RdmaGid *peer_of(const RdmaQp *qp, const RdmaSendWr *wr)
 {
-    return qp->type == RDMA_QP_RC ? &qp->attr.route.dgid :
-           wr                     ? &wr->ud.route.dgid :
-                                    NULL;
+    return rdma_qp_is_connected(qp) ? &qp->attr.route.dgid :
+           wr                       ? &wr->ud.route.dgid :
+                                      NULL;
 }
 
 static void note_fault(RdmaDevice *dev, uint32_t qpn, const RdmaFaultRule *rule)

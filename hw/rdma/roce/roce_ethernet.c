@@ -108,3 +108,14 @@ RoceSighting roce_addresses_of(const uint8_t *frame, size_t len, size_t offset,
                addresses_of_ipv6(header, len, own, neighbour) :
                ROCE_SAYS_NOTHING;
 }
+
+void roce_group_mac(const RdmaGid *group, uint8_t *mac)
+{
+    memcpy(mac + 2, group->raw + RDMA_GID_IPV4_OFFSET, 4);
+    if (rdma_gid_is_ipv4(group)) {
+        memcpy(mac, (const uint8_t[]){ 0x01, 0x00, 0x5e }, 3);
+        mac[3] &= 0x7f;
+    } else {
+        mac[0] = mac[1] = 0x33;
+    }
+}

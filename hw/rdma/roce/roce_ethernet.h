@@ -35,6 +35,9 @@ RoceInterface roce_sender_of(const uint8_t *frame, size_t offset);
 bool roce_is_vlan_tag(uint32_t tag);
 bool roce_same_vlan(const RoceInterface *a, const RoceInterface *b);
 
+/* The Ethernet address of an IP multicast group (RFC 1112 and RFC 2464). */
+void roce_group_mac(const RdmaGid *group, uint8_t *mac);
+
 typedef enum RoceSighting {
     ROCE_SAYS_NOTHING,
     ROCE_SENT_FROM, /* any IP packet, which may only have been forwarded */

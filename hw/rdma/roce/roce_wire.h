@@ -28,6 +28,9 @@ typedef enum RoceKind {
     ROCE_ATOMIC_ACK,
     ROCE_DATAGRAM,
     ROCE_CNP,
+    ROCE_UC_SEND,
+    ROCE_UC_WRITE,
+    ROCE_KINDS,
 } RoceKind;
 
 /* A packet's place in its message. */
@@ -144,6 +147,11 @@ void roce_fill_frame(const RocePacket *pkt, uint8_t *payload, RdmaReader from);
 static inline bool roce_opcode_is_rc(uint8_t opcode)
 {
     return opcode < 0x20;
+}
+
+static inline bool roce_kind_is_uc(RoceKind kind)
+{
+    return kind >= ROCE_UC_SEND;
 }
 
 /*

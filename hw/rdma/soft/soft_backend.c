@@ -33,7 +33,6 @@
 #include "soft_serve.h"
 
 #define LOWEST_QPN 0x11
-#define MULTICAST_QPN RDMA_QPN_MASK
 
 static SoftBackend *to_soft(RdmaBackend *backend)
 {
@@ -67,7 +66,7 @@ static void soft_destroy(RdmaBackend *backend)
 static uint32_t next_qpn(SoftBackend *soft)
 {
     do {
-        if (++soft->last_qpn == MULTICAST_QPN) {
+        if (++soft->last_qpn == RDMA_MULTICAST_QPN) {
             soft->last_qpn = LOWEST_QPN;
         }
     } while (rdma_qp_find(soft->base.dev, soft->last_qpn));
@@ -83,7 +82,7 @@ static void init_transport(SoftQp *sqp)
     req->sender.segment_loss = sqp->responder.sender.segment_loss =
         sqp->segment_loss;
     req->sender.sends =
-        sqp->qp->type == RDMA_QP_RC ? SOFT_REQUESTS : SOFT_DATAGRAMS;
+        sqp->qp->type == RDMA_QP_RC ? SOFT_REQUESTS : SOFT_UNRELIABLE;
     sqp->responder.sender.sends = SOFT_REPLIES;
     rdma_timer_init(&req->timer, lock,
                     sqp->qp->type == RDMA_QP_RC ?
@@ -139,13 +138,14 @@ static int soft_modify_qp(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
     SoftRequester *req = &sqp->requester;
 
     if (mask & RDMA_ATTR_ROUTE) {
-        if (!rdma_soft_join_path(soft->paths, sqp, &attr->route.dgid)) {
+        if (qp->type == RDMA_QP_RC &&
+            !rdma_soft_join_path(soft->paths, sqp, &attr->route.dgid)) {
             return ENOMEM;
         }
         sqp->lost_address = false;
         rdma_soft_follow_port(&soft->shm);
         rdma_soft_set_link(sqp, rdma_soft_link_to(soft, &attr->route));
-    } else if (qp->type != RDMA_QP_RC) {
+    } else if (!rdma_qp_is_connected(qp)) {
         /* The sender may still wait for a full link, from before a reset. */
         rdma_soft_set_link(sqp, &soft->loopback);
     }
@@ -220,7 +220,7 @@ static void follow_addresses(SoftBackend *soft)
 
     RDMA_TABLE_FOREACH(qp, &soft->base.dev->qps) {
         ((SoftQp *)qp->backend)->lost_address =
-            qp->type == RDMA_QP_RC && rdma_qp_can_receive(qp) &&
+            rdma_qp_is_connected(qp) && rdma_qp_can_receive(qp) &&
             !rdma_port_has_gid(qp->dev, &qp->attr.route.sgid);
     }
 }
@@ -250,7 +250,7 @@ static void soft_gids_changed(RdmaBackend *backend,
     soft_state_changed(backend);
 }
 
-static void soft_destroy_mr(RdmaMr *mr)
+static void soft_release_key(const RdmaMr *mr)
 {
     rdma_soft_revoke_key(&rdma_soft_of(mr->pd->context->dev)->shm, mr->key);
 }
@@ -289,14 +289,14 @@ static RdmaQpTransportInfo soft_describe_qp(const RdmaQp *qp)
     const SoftQp *sqp = qp->backend;
     const SoftRequester *req = &sqp->requester;
 
-    if (qp->type != RDMA_QP_RC || !rdma_qp_can_receive(qp)) {
+    if (!rdma_qp_is_connected(qp) || !rdma_qp_can_receive(qp)) {
         return (RdmaQpTransportInfo){ 0 };
     }
     return (RdmaQpTransportInfo){
         .link = sqp->link->ops->lossy ? RDMA_LINK_NETDEV :
                 sqp->link->bulk       ? RDMA_LINK_FABRIC :
                                         RDMA_LINK_LOOPBACK,
-        .has_psns = true,
+        .has_psns = qp->type == RDMA_QP_RC,
         .unacked_psn = req->unacked & RDMA_PSN_MASK,
         .send_psn = req->unsent & RDMA_PSN_MASK,
         .receive_psn = sqp->responder.expected & RDMA_PSN_MASK,
@@ -310,7 +310,7 @@ static const RdmaBackendOps soft_ops = {
     .destroy = soft_destroy,
     .bind_gid = soft_gids_changed,
     .unbind_gid = soft_gids_changed,
-    .destroy_mr = soft_destroy_mr,
+    .release_key = soft_release_key,
     .create_qp = soft_create_qp,
     .modify_qp = soft_modify_qp,
     .stop_qp = soft_stop_qp,

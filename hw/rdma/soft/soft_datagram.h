@@ -16,4 +16,12 @@ void rdma_soft_receive_datagram(SoftQp *sqp, const RocePacket *pkt,
                                 const RdmaRoute *route);
 void rdma_soft_datagram_timer_expired(void *opaque);
 
+/*
+ * For UC too. Reserves room for out->pkt, and reads its payload from the
+ * current request. On failure the sender is blocked, or the request has ended.
+ */
+bool rdma_soft_fill_unreliable(SoftQp *sqp, uint32_t offset, SoftOutput *out);
+/* Completes the current request. */
+void rdma_soft_finish_unreliable(SoftQp *sqp, RdmaStatus status);
+
 #endif

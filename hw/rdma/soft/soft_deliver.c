@@ -11,6 +11,7 @@
 #include "hw/rdma/soft/rc/rc_congestion.h"
 #include "hw/rdma/soft/rc/rc_responder.h"
 #include "soft_datagram.h"
+#include "soft_uc.h"
 
 #define PKEY_PARTITION_MASK 0x7fff
 
@@ -37,6 +38,10 @@ static void deliver_connected(SoftQp *sqp, RocePacket *pkt)
         rdma_soft_note_refusal(sqp->qp, pkt, RDMA_STATUS_RETRY_EXCEEDED,
                                RDMA_ADDRESS_REMOVED,
                                rdma_gid_text(&pkt->dgid).text);
+        return;
+    }
+    if (roce_kind_is_uc(pkt->kind)) {
+        rdma_soft_receive_uc_packet(sqp, pkt);
         return;
     }
     if (pkt->kind == ROCE_CNP) {
@@ -67,15 +72,16 @@ void rdma_soft_check_and_deliver(RdmaQp *qp, RocePacket *pkt,
         rdma_soft_note_refusal(qp, pkt, RDMA_STATUS_RETRY_EXCEEDED,
                                "the QP is in state %s, and cannot receive",
                                rdma_qp_state_text(qp->attr.state));
-    } else if (qp->type == RDMA_QP_RC &&
-               (roce_opcode_is_rc(pkt->opcode) || pkt->kind == ROCE_CNP)) {
+    } else if (qp->type == RDMA_QP_RC ?
+                   roce_opcode_is_rc(pkt->opcode) || pkt->kind == ROCE_CNP :
+                   qp->type == RDMA_QP_UC && roce_kind_is_uc(pkt->kind)) {
         deliver_connected(qp->backend, pkt);
-    } else if (qp->type != RDMA_QP_RC && pkt->kind == ROCE_DATAGRAM) {
+    } else if (!rdma_qp_is_connected(qp) && pkt->kind == ROCE_DATAGRAM) {
         rdma_soft_receive_datagram(qp->backend, pkt, route);
     } else {
         rdma_soft_note(qp->backend, RDMA_STAT_rx_drop_opcode, pkt->opcode);
         rdma_soft_note_refusal(qp, pkt, RDMA_STATUS_RETRY_EXCEEDED,
                                "the QP is of type %s",
-                               qp->type == RDMA_QP_RC ? "RC" : "UD");
+                               rdma_qp_type_text(qp->type));
     }
 }

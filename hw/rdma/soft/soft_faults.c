@@ -42,6 +42,8 @@ static unsigned operation_of(const RocePacket *pkt)
         [ROCE_ATOMIC_ACK] = RDMA_FAULT_ON_ACK,
         [ROCE_DATAGRAM] = RDMA_OP_SEND,
         [ROCE_CNP] = RDMA_FAULT_ON_CNP,
+        [ROCE_UC_SEND] = RDMA_OP_SEND,
+        [ROCE_UC_WRITE] = RDMA_OP_WRITE,
     };
 
     return operations[pkt->kind];

@@ -39,8 +39,8 @@ static RDMA_FLATTEN bool loopback_reserve(SoftLink *link, SoftOutput *out)
                        rdma_qp_find(link->dev, out->pkt.dest_qpn))) {
         return false;
     }
-    /* Copy a datagram: its send completes before it is delivered. */
-    if (out->pkt.kind == ROCE_DATAGRAM ||
+    /* An unreliable send completes before it is delivered, so copy it. */
+    if (out->sender->qp->type != RDMA_QP_RC ||
         !rdma_soft_may_read_late(out->sender->qp)) {
         out->sink.at = out->round->frame;
         out->pkt.payload =

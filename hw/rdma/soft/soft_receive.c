@@ -6,6 +6,7 @@
  */
 #include "soft_receive.h"
 
+#include "hw/rdma/core/rdma_multicast.h"
 #include "hw/rdma/roce/roce_offload.h"
 #include "hw/rdma/soft/eth/eth_netdev.h"
 #include "hw/rdma/soft/link/link_causes.h"
@@ -120,6 +121,22 @@ RDMA_APART RDMA_FLATTEN void rdma_soft_receive_ring(SoftRing *ring,
     rdma_soft_end_reading(ring, round);
 }
 
+static RDMA_APART void deliver_to_group(RdmaDevice *dev, const RocePacket *pkt)
+{
+    if (pkt->kind != ROCE_DATAGRAM || pkt->dest_qpn != RDMA_MULTICAST_QPN) {
+        rdma_stats_note(dev, RDMA_STAT_rx_drop_opcode, pkt->dest_qpn,
+                        pkt->opcode);
+        return;
+    }
+    for (const RdmaQp *qp = rdma_multicast_next(dev, &pkt->dgid, 0); qp;
+         qp = rdma_multicast_next(dev, &pkt->dgid, qp->number)) {
+        RocePacket copy = *pkt;
+
+        copy.dest_qpn = qp->number;
+        deliver(dev, &copy, NULL);
+    }
+}
+
 /* Returns false if the frame is for the guest's NIC. */
 static bool receive_frame(SoftBackend *soft, const uint8_t *frame, size_t len)
 {
@@ -128,6 +145,8 @@ static bool receive_frame(SoftBackend *soft, const uint8_t *frame, size_t len)
 
     if (kind == SOFT_FRAME_VALID) {
         deliver(soft->base.dev, &pkt, NULL);
+    } else if (kind == SOFT_FRAME_MULTICAST) {
+        deliver_to_group(soft->base.dev, &pkt);
     } else if (kind == SOFT_FRAME_PAUSED) {
         rdma_soft_receive_while_paused(soft->base.dev, &pkt);
     }

@@ -16,6 +16,7 @@ bool rdma_soft_is_loopback(SoftBackend *soft, const RdmaRoute *route)
 {
     return rdma_soft_has_mac(&soft->eth.interfaces, route->dmac) &&
            (rdma_gid_equal(&route->dgid, &route->sgid) ||
+            rdma_gid_is_multicast(&route->dgid) ||
             rdma_port_has_gid(soft->base.dev, &route->dgid));
 }
 
@@ -64,14 +65,16 @@ void rdma_soft_choose_links(RdmaDevice *dev)
         SoftLink *link;
 
         /* Only a default: each datagram finds its own link. */
-        if (qp->type != RDMA_QP_RC || !rdma_qp_can_receive(qp)) {
+        if (!rdma_qp_is_connected(qp) || !rdma_qp_can_receive(qp)) {
             rdma_soft_set_link(sqp, &soft->loopback);
             continue;
         }
         link = rdma_soft_link_to(soft, &qp->attr.route);
         if (link != sqp->link) {
             rdma_soft_set_link(sqp, link);
-            rdma_soft_retransmit(sqp);
+            if (qp->type == RDMA_QP_RC) {
+                rdma_soft_retransmit(sqp);
+            }
         }
     }
 }

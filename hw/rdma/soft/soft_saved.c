@@ -48,7 +48,7 @@ static uint64_t serialize_sequences(const RdmaQp *qp, uint64_t first,
 
     for (RdmaSendWr *wr = qp->oldest_send; wr; wr = wr->next) {
         RdmaSequence *sequence = &wr->sequence;
-        bool local = wr->opcode >= RDMA_OP_FAST_REG;
+        bool local = rdma_opcode_is_local(wr->opcode);
         bool numbered = sequence->count;
 
         may_start = RDMA_STATE_FIELD(stream, sequence->started, may_start);
@@ -223,8 +223,8 @@ static void serialize_responder(SoftQp *sqp, RdmaStateStream *stream)
     rdma_state_check(stream, responder_is_valid(sqp), "responder state");
 }
 
-/* The only fetched datagram is one that waits for its link. */
-static void serialize_datagrams(SoftQp *sqp, RdmaStateStream *stream)
+/* The only fetched request is one that waits for its link. */
+static void serialize_unreliable(SoftQp *sqp, RdmaStateStream *stream)
 {
     SoftRequester *req = &sqp->requester;
     RdmaSendWr *oldest = sqp->qp->oldest_send;
@@ -233,14 +233,42 @@ static void serialize_datagrams(SoftQp *sqp, RdmaStateStream *stream)
     if (rdma_state_check(stream, !oldest || !oldest->next, "datagrams")) {
         req->current = oldest;
     }
+    if (stream->version >= 4) {
+        RDMA_STATE_FIELD(stream, req->progress,
+                         !oldest ? 0 :
+                         sqp->qp->type == RDMA_QP_UC ?
+                                   MAX(oldest->data.length, 1) - 1 :
+                                   RDMA_QPN_MASK);
+    }
+}
+
+static void serialize_uc_message(SoftQp *sqp, RdmaStateStream *stream)
+{
+    SoftResponder *resp = &sqp->responder;
+    bool is_write = resp->kind == ROCE_UC_WRITE;
+
+    if (!RDMA_STATE_FIELD(stream, resp->in_message, true)) {
+        return;
+    }
+    resp->expected = serialize_psn(stream, resp->expected);
+    resp->kind =
+        RDMA_STATE_FIELD(stream, is_write, true) ? ROCE_UC_WRITE : ROCE_UC_SEND;
+    RDMA_STATE_FIELD(stream, resp->write_addr, UINT64_MAX);
+    RDMA_STATE_FIELD(stream, resp->write_rkey, UINT32_MAX);
+    RDMA_STATE_FIELD(stream, resp->write_length, UINT32_MAX);
+    RDMA_STATE_FIELD(stream, resp->received,
+                     is_write ? resp->write_length : RDMA_MAX_MESSAGE_BYTES);
 }
 
 void rdma_soft_serialize_qp(RdmaQp *qp, RdmaStateStream *stream)
 {
     SoftQp *sqp = qp->backend;
 
+    if (qp->type == RDMA_QP_UC) {
+        serialize_uc_message(sqp, stream);
+    }
     if (qp->type != RDMA_QP_RC) {
-        serialize_datagrams(sqp, stream);
+        serialize_unreliable(sqp, stream);
         return;
     }
     if (rdma_state_is_loading(stream) &&

@@ -19,6 +19,7 @@
 #include "hw/rdma/trace.h"
 #include "soft_datagram.h"
 #include "soft_faults.h"
+#include "soft_uc.h"
 
 /* Returns false if the sender had nothing, or was blocked. */
 static bool send_next(SoftSender *sender, SoftOutput *out)
@@ -43,6 +44,7 @@ static bool send_next(SoftSender *sender, SoftOutput *out)
     }
     if (!(sender->sends == SOFT_REQUESTS ? rdma_soft_next_request(sqp, out) :
           sender->sends == SOFT_REPLIES  ? rdma_soft_next_reply(sqp, out) :
+          qp->type == RDMA_QP_UC         ? rdma_soft_next_uc_packet(sqp, out) :
                                            rdma_soft_next_datagram(sqp, out))) {
         return false;
     }
@@ -159,8 +161,9 @@ static bool send_fast(SoftQp *sqp)
     SoftRequester *req = &sqp->requester;
 
     /* Without a `current` request, all that was fetched has been sent. */
-    if (!sqp->link->ops->has_fast_path || req->current || req->rnr_waiting ||
-        req->sender.waiting || req->sender.in_bulk_ring || sqp->lost_address ||
+    if (!sqp->link->ops->has_fast_path || req->sender.sends != SOFT_REQUESTS ||
+        req->current || req->rnr_waiting || req->sender.waiting ||
+        req->sender.in_bulk_ring || sqp->lost_address ||
         G_UNLIKELY(sqp->qp->dev->faults.active)) {
         return false;
     }

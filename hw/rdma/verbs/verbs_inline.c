@@ -11,6 +11,7 @@
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_posted.h"
 #include "hw/rdma/core/rdma_qp.h"
+#include "hw/rdma/core/rdma_work.h"
 
 #define ROOM_BYTES (8UL * RDMA_MAX_INLINE_BYTES)
 
@@ -69,7 +70,10 @@ VerbsAction rdma_verbs_place_inline(VerbsQp *vqp, const RdmaSendWr *wr,
         return VERBS_WAIT;
     }
     place = (uint8_t *)vqp->inline_room->addr + vqp->inline_used;
-    memcpy(place, wr->payload, wr->data.length);
+    if (!rdma_work_read(qp, wr, 0, &(RdmaSink){ .at = place },
+                        wr->data.length)) {
+        return VERBS_COMPLETE_LOCALLY;
+    }
     vqp->inline_used += wr->data.length;
     *sge = (struct ibv_sge){ (uintptr_t)place, wr->data.length,
                              vqp->inline_room->lkey };

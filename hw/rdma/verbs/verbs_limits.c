@@ -46,6 +46,16 @@ static void lower_limits(const RdmaHostPort *port, RdmaLimits *limits)
     limits->max_qp_wr =
         rdma_verbs_test_qp_depth(port, limits->max_wr, limits->max_sge);
     limits->atomics = host->atomic_cap != IBV_ATOMIC_NONE;
+    limits->max_joined_size = MIN(limits->max_joined_size, host->max_mr_size);
+    limits->unreliable_connections = rdma_verbs_test_uc(port);
+    /*
+     * A bound window would keep the host's region, and so pages that the guest
+     * has freed. A group would bring the guest other machines' datagrams,
+     * whatever gid-prefixes= allows. Linux refuses an unaligned iova, and an
+     * SRQ cannot wait for the pin cache.
+     */
+    limits->windows = limits->multicast = false;
+    limits->unaligned_iovas = limits->kernel_srqs = false;
 }
 
 static void limit_fast_registration(const VerbsBackend *verbs)
@@ -140,6 +150,9 @@ void rdma_verbs_set_limits(VerbsBackend *verbs)
 
     lower_limits(&verbs->port, &dev->limits);
     limit_fast_registration(verbs);
+    dev->limits.sends_with_invalidate =
+        !verbs->provider->lacks_send_with_invalidate &&
+        !rdma_verbs_forbids_invalidation(verbs);
     if (!scatter_is_off(verbs)) {
         g_autofree char *reason = explain_unproven(verbs);
 

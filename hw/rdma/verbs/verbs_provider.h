@@ -46,6 +46,7 @@ typedef enum VerbsVerdict {
 VerbsVerdict rdma_verbs_test_scatter(const RdmaHostPort *port);
 /* Capability flags mislead: bnxt_re claims windows, and irdma does not. */
 bool rdma_verbs_test_windows(const RdmaHostPort *port);
+bool rdma_verbs_test_uc(const RdmaHostPort *port);
 /* The greatest depth, by halving, at which an RC QP has this many SGEs. */
 uint32_t rdma_verbs_test_qp_depth(const RdmaHostPort *port, uint32_t depth,
                                   uint32_t sges);

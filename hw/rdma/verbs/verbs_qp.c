@@ -58,7 +58,9 @@ static struct ibv_qp *create_host_qp(VerbsQp *vqp, const RdmaQp *qp)
         .cap.max_recv_wr = qp->cap.max_recv_wr,
         .cap.max_send_sge = MAX(qp->cap.max_send_sge, 1),
         .cap.max_recv_sge = qp->srq ? 0 : MAX(qp->cap.max_recv_sge, 1),
-        .qp_type = qp->type == RDMA_QP_RC ? IBV_QPT_RC : IBV_QPT_UD,
+        .qp_type = qp->type == RDMA_QP_RC ? IBV_QPT_RC :
+                   qp->type == RDMA_QP_UC ? IBV_QPT_UC :
+                                            IBV_QPT_UD,
     };
 
     return rdma_verbs_provider_create_qp(

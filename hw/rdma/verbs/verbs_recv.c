@@ -118,10 +118,10 @@ void rdma_verbs_cancel_recvs(VerbsQp *vqp)
 
 static RdmaCompletion describe(const RdmaQp *qp, const struct ibv_wc *wc)
 {
-    bool rc = qp->type == RDMA_QP_RC;
+    bool connected = rdma_qp_is_connected(qp);
     /* Soft-RoCE gives the kernel's flag, which here is only for datagrams. */
-    bool invalidated =
-        rc && wc->wc_flags & (IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK);
+    bool invalidated = qp->type == RDMA_QP_RC &&
+                       wc->wc_flags & (IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK);
 
     return (RdmaCompletion){
         .opcode = wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM ?
@@ -132,8 +132,8 @@ static RdmaCompletion describe(const RdmaQp *qp, const struct ibv_wc *wc)
                    invalidated                    ? RDMA_WITH_INV :
                                                     RDMA_NO_IMM_INV,
         .imm_or_rkey = wc->invalidated_rkey, /* or the immediate data */
-        .source_qpn = rc ? qp->attr.dest_qpn : wc->src_qp,
-        .network = rc ? RDMA_NETWORK_NONE : RDMA_NETWORK_EITHER,
+        .source_qpn = connected ? qp->attr.dest_qpn : wc->src_qp,
+        .network = connected ? RDMA_NETWORK_NONE : RDMA_NETWORK_EITHER,
         /*
          * The host does not say. A needless wake-up is better than a lost one.
          */
@@ -159,7 +159,7 @@ static void complete(RdmaQp *qp, const struct ibv_wc *wc, RdmaStatus status)
     if (completion.imm_inv == RDMA_WITH_INV) {
         rdma_verbs_invalidated_by_peer(qp->pd, completion.imm_or_rkey);
     }
-    if (qp->type == RDMA_QP_RC) {
+    if (rdma_qp_is_connected(qp)) {
         rdma_qp_mark_established(qp);
     }
     rdma_qp_complete_recv(qp, &completion);

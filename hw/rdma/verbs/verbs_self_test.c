@@ -57,14 +57,15 @@ static bool begin(SelfTest *test, const RdmaHostPort *port)
     return test->pd && test->cq;
 }
 
-static bool create_qp(SelfTest *test, uint32_t depth, uint32_t sges)
+static bool create_qp(SelfTest *test, enum ibv_qp_type type, uint32_t depth,
+                      uint32_t sges)
 {
     struct ibv_qp_init_attr init = {
         .send_cq = test->cq,
         .recv_cq = test->cq,
         .srq = test->srq,
         .cap = { depth, test->srq ? 0 : depth, sges, test->srq ? 0 : sges, 0 },
-        .qp_type = IBV_QPT_RC,
+        .qp_type = type,
     };
 
     test->qp = rdma_verbs_provider_create_qp(rdma_verbs_provider(test->port),
@@ -125,7 +126,7 @@ static bool connect_to_self(SelfTest *test, int extra_access)
 
     if (!port_is_up(test->port, &attr.path_mtu) ||
         !address_self(test->port, &attr.ah_attr) ||
-        !create_qp(test, QUEUE_DEPTH, 1)) {
+        !create_qp(test, IBV_QPT_RC, QUEUE_DEPTH, 1)) {
         return false;
     }
     attr.dest_qp_num = test->qp->qp_num;
@@ -272,13 +273,20 @@ bool rdma_verbs_test_windows(const RdmaHostPort *port)
     return error != EIO;
 }
 
+bool rdma_verbs_test_uc(const RdmaHostPort *port)
+{
+    g_auto(SelfTest) test = { 0 };
+
+    return begin(&test, port) && create_qp(&test, IBV_QPT_UC, QUEUE_DEPTH, 1);
+}
+
 uint32_t rdma_verbs_test_qp_depth(const RdmaHostPort *port, uint32_t depth,
                                   uint32_t sges)
 {
     g_auto(SelfTest) test = { 0 };
     uint32_t possible = begin(&test, port) ? depth : 0;
 
-    while (possible && !create_qp(&test, possible, sges)) {
+    while (possible && !create_qp(&test, IBV_QPT_RC, possible, sges)) {
         possible /= 2;
     }
     /* If none can be made, the guest's first attempt will say why. */

@@ -99,8 +99,7 @@ static VerbsAction set_atomic(const VerbsQp *vqp, RdmaSendWr *wr,
 static enum ibv_wr_opcode send_opcode(const VerbsQp *vqp, const RdmaSendWr *wr)
 {
     if (wr->imm_inv == RDMA_WITH_INV &&
-        !vqp->verbs->provider->lacks_send_with_invalidate &&
-        !rdma_verbs_forbids_invalidation(vqp->verbs)) {
+        vqp->qp->dev->limits.sends_with_invalidate) {
         return IBV_WR_SEND_WITH_INV;
     }
     return wr->imm_inv == RDMA_WITH_IMM ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND;
@@ -123,8 +122,8 @@ static VerbsAction set_operation(VerbsQp *vqp, RdmaSendWr *wr,
     switch (wr->opcode) {
     case RDMA_OP_SEND:
         host->opcode = send_opcode(vqp, wr);
-        return vqp->qp->type == RDMA_QP_RC ? VERBS_POST :
-                                             address_datagram(vqp, wr, host);
+        return rdma_qp_is_connected(vqp->qp) ? VERBS_POST :
+                                               address_datagram(vqp, wr, host);
     case RDMA_OP_WRITE:
     case RDMA_OP_READ:
         host->opcode = wr->opcode == RDMA_OP_READ ? IBV_WR_RDMA_READ :
@@ -174,7 +173,7 @@ static VerbsAction prepare(VerbsQp *vqp, RdmaSendWr *wr,
         .send_flags = send_flags(qp, wr),
         .invalidate_rkey = wr->imm_or_rkey, /* or the immediate data */
     };
-    if (wr->payload) {
+    if (wr->payload || wr->embedded) {
         host->num_sge = 1;
         action = rdma_verbs_place_inline(vqp, wr, sges);
     } else if (wr->opcode != RDMA_OP_FAST_REG &&
@@ -238,7 +237,7 @@ static void complete_locally(VerbsQp *vqp)
     vqp->unposted_is_done = false;
     if (status == RDMA_STATUS_OK && !vqp->host) {
         status = rdma_verbs_send_mad(vqp, wr);
-    } else if (status == RDMA_STATUS_OK && vqp->qp->type != RDMA_QP_RC) {
+    } else if (status == RDMA_STATUS_OK && !rdma_qp_is_connected(vqp->qp)) {
         rdma_stats_note(vqp->qp->dev, RDMA_STAT_tx_drop_unreachable,
                         vqp->qp->number, wr->ud.qpn);
     }

@@ -8,7 +8,7 @@
 #include "hw/rdma/util/rdma_version.h"
 
 /* As rdma.json names them. */
-static const char *const qp_types[] = { "rc", "ud", "gsi" };
+static const char *const qp_types[] = { "rc", "ud", "gsi", "uc" };
 static const char *const qp_states[] = { "reset", "init", "rtr",  "rts",
                                          "sqd",   "sqe",  "error" };
 static const char *const links[] = { NULL, "netdev", "loopback", "fabric",

@@ -9,6 +9,7 @@
 #include "hw/rdma/core/engine/rdma_polling.h"
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_multicast.h"
 #include "hw/rdma/core/rdma_objects.h"
 #include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/core/rdma_rewrites.h"
@@ -43,6 +44,7 @@ int rdma_device_init(RdmaDevice *dev, RdmaBackend *backend)
     }
     dev->mrs_by_key = g_hash_table_new(NULL, NULL);
     dev->qps_by_number = g_hash_table_new(NULL, NULL);
+    dev->members = g_array_new(false, false, sizeof(RdmaMember));
     dev->warnings =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     dev->timers = (RdmaTimerQueue){
@@ -107,6 +109,7 @@ void rdma_device_destroy(RdmaDevice *dev)
     g_free(dev->ram.blocks);
     g_hash_table_destroy(dev->mrs_by_key);
     g_hash_table_destroy(dev->qps_by_number);
+    g_array_unref(dev->members);
     g_hash_table_destroy(dev->warnings);
     g_sequence_free(dev->timers.sorted);
 }

@@ -11,13 +11,16 @@
 #include "hw/rdma/core/rdma_cq.h"
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_mr_join.h"
+#include "hw/rdma/core/rdma_multicast.h"
 #include "hw/rdma/core/rdma_objects.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_qp_modify.h"
 #include "hw/rdma/core/rdma_srq.h"
 #include "rdma_saved.h"
 
-#define ALL_ACCESS (2 * RDMA_ACCESS_REMOTE_ATOMIC - 1)
+#define QP_ACCESS (2 * RDMA_ACCESS_REMOTE_ATOMIC - 1)
+#define MR_ACCESS (2 * RDMA_ACCESS_WINDOW_BIND - 1)
 
 /* The object is NULL when loading. */
 typedef void SerializeObject(RdmaDevice *dev, void *object,
@@ -43,11 +46,18 @@ static bool check_created(RdmaStateStream *stream, int error)
            rdma_state_check(stream, !error, "size, owner, key or number");
 }
 
-static void serialize_context(RdmaDevice *dev, void *object G_GNUC_UNUSED,
+static void serialize_context(RdmaDevice *dev, void *object,
                               RdmaStateStream *stream)
 {
-    if (rdma_state_is_loading(stream)) {
-        check_created(stream, rdma_context_create(dev, stream->handle));
+    RdmaContext *context = object;
+
+    if (rdma_state_is_loading(stream) &&
+        check_created(stream, rdma_context_create(dev, stream->handle))) {
+        context = rdma_table_get(&dev->contexts, stream->handle);
+    }
+    if (context && stream->version >= 4) {
+        RDMA_STATE_FIELD(stream, context->extended,
+                         !rdma_context_is_kernel(context));
     }
 }
 
@@ -59,6 +69,27 @@ static void serialize_pd(RdmaDevice *dev, void *object, RdmaStateStream *stream)
     if (REFERENCE(stream, &dev->contexts, context, "context") && !pd) {
         check_created(stream, rdma_pd_create(context, &pd));
     }
+    if (pd && stream->version >= 4) {
+        RDMA_STATE_FIELD(stream, pd->internal, true);
+    }
+}
+
+/* Where the region starts in its first page, or what the window covers. */
+static void serialize_extent(RdmaMr *mr, RdmaStateStream *stream)
+{
+    uint64_t offset = mr->iova - mr->base;
+
+    if (stream->version >= 4 && mr->kind == RDMA_MR_USER &&
+        RDMA_STATE_FIELD(stream, mr->joined, true)) {
+        mr->base = mr->iova - RDMA_STATE_FIELD(stream, offset, RDMA_PAGE_MASK);
+    } else {
+        mr->base = mr->iova >> mr->page_shift << mr->page_shift;
+    }
+    if (rdma_mr_is_window(mr)) {
+        RDMA_STATE_FIELD(stream, mr->window.addr, UINT64_MAX);
+        RDMA_STATE_FIELD(stream, mr->window.region_key, UINT32_MAX);
+        RDMA_STATE_FIELD(stream, mr->window.qpn, RDMA_QPN_MASK);
+    }
 }
 
 static void serialize_mr(RdmaDevice *dev, void *object, RdmaStateStream *stream)
@@ -67,19 +98,60 @@ static void serialize_mr(RdmaDevice *dev, void *object, RdmaStateStream *stream)
     const void *pages;
 
     REFERENCE(stream, &dev->pds, mr->pd, "PD");
-    RDMA_STATE_FIELD(stream, mr->kind, RDMA_MR_FAST_REG);
+    RDMA_STATE_FIELD(stream, mr->kind, RDMA_MR_WINDOW_2);
     RDMA_STATE_FIELD(stream, mr->key, UINT32_MAX);
     RDMA_STATE_FIELD(stream, mr->valid, true);
-    RDMA_STATE_FIELD(stream, mr->access, ALL_ACCESS);
+    RDMA_STATE_FIELD(stream, mr->access, MR_ACCESS);
     RDMA_STATE_FIELD(stream, mr->iova, UINT64_MAX);
     RDMA_STATE_FIELD(stream, mr->length, UINT64_MAX);
     RDMA_STATE_FIELD(stream, mr->page_capacity, UINT32_MAX);
     if (stream->version >= 2) {
         RDMA_STATE_FIELD(stream, mr->page_shift, RDMA_MAX_PAGE_SHIFT);
     }
+    serialize_extent(mr, stream);
     pages = rdma_state_pages(stream, mr->pages, rdma_mr_pages_in_use(mr));
     if (rdma_state_is_loading(stream)) {
         check_created(stream, rdma_mr_restore(mr, pages));
+    }
+}
+
+/* After all regions, as a piece's handle may be above its whole's. */
+static void serialize_pieces(RdmaDevice *dev, RdmaStateStream *stream)
+{
+    RdmaMr *mr;
+
+    RDMA_TABLE_FOREACH(mr, &dev->mrs) {
+        RdmaMr *whole = mr->whole;
+        bool is_piece = whole;
+
+        if (RDMA_STATE_FIELD(stream, is_piece, true) &&
+            REFERENCE(stream, &dev->mrs, whole, "joined region") &&
+            !stream->saved) {
+            rdma_state_check(stream, rdma_mr_add_piece(whole, mr), "piece");
+        }
+    }
+}
+
+static void serialize_extended_cq(RdmaCq *cq, RdmaStateStream *stream)
+{
+    RdmaModeration *moderation = &cq->moderation;
+    RdmaMr *region = cq->region;
+    bool resized = region;
+
+    RDMA_STATE_FIELD(stream, cq->timestamps, cq->context->extended);
+    RDMA_STATE_FIELD(stream, moderation->count, UINT16_MAX);
+    RDMA_STATE_FIELD(stream, moderation->period_us, UINT16_MAX);
+    RDMA_STATE_FIELD(stream, moderation->waiting,
+                     moderation->period_us ? MAX(moderation->count, 1) - 1 : 0);
+    if (RDMA_STATE_FIELD(stream, resized, true) &&
+        REFERENCE(stream, &cq->context->dev->mrs, region, "ring's region") &&
+        !stream->saved &&
+        rdma_state_check(stream, rdma_cq_fits_region(cq, region),
+                         "ring's region")) {
+        rdma_cq_set_region(cq, region);
+    }
+    if (rdma_state_is_loading(stream)) {
+        rdma_cq_moderate(cq, moderation->count, moderation->period_us);
     }
 }
 
@@ -90,8 +162,8 @@ static void serialize_cq(RdmaDevice *dev, void *object, RdmaStateStream *stream)
     REFERENCE(stream, &dev->contexts, saved.context, "context");
     RDMA_STATE_FIELD(stream, saved.depth, dev->limits.max_cqe);
     dev->guest_ops->serialize_queue(
-        dev, &saved.queue, (RdmaQueueShape){ RDMA_QUEUE_CQ, saved.depth, 0, 0 },
-        stream);
+        dev, &saved.queue,
+        (RdmaQueueShape){ RDMA_QUEUE_CQ, .depth = saved.depth }, stream);
     if (!cq &&
         (stream->error ||
          !check_created(stream, rdma_cq_create(saved.context, saved.depth,
@@ -102,6 +174,9 @@ static void serialize_cq(RdmaDevice *dev, void *object, RdmaStateStream *stream)
     RDMA_STATE_FIELD(stream, cq->arm, RDMA_ARM_ANY);
     RDMA_STATE_FIELD(stream, cq->held, true);
     RDMA_STATE_FIELD(stream, cq->failed, true);
+    if (stream->version >= 4) {
+        serialize_extended_cq(cq, stream);
+    }
 }
 
 static void serialize_srq(RdmaDevice *dev, void *object,
@@ -114,7 +189,8 @@ static void serialize_srq(RdmaDevice *dev, void *object,
     RDMA_STATE_FIELD(stream, saved.max_sge, dev->limits.max_sge);
     dev->guest_ops->serialize_queue(
         dev, &saved.queue,
-        (RdmaQueueShape){ RDMA_QUEUE_RECV, saved.max_wr, saved.max_sge, 0 },
+        (RdmaQueueShape){ RDMA_QUEUE_RECV, saved.max_wr,
+                          .max_sge = saved.max_sge },
         stream);
     if (!srq && (stream->error ||
                  !check_created(stream, rdma_srq_create(saved.pd, saved.max_wr,
@@ -134,17 +210,20 @@ static void serialize_qp_shape(RdmaDevice *dev, RdmaQpInit *init,
     bool has_srq = init->srq;
 
     RDMA_STATE_FIELD(stream, init->number, RDMA_QPN_MASK - 1);
-    RDMA_STATE_FIELD(stream, init->type, RDMA_QP_GSI);
+    RDMA_STATE_FIELD(stream, init->type, RDMA_QP_UC);
     RDMA_STATE_FIELD(stream, init->signal_all, true);
     REFERENCE(stream, &dev->cqs, init->send_cq, "send CQ");
     REFERENCE(stream, &dev->cqs, init->recv_cq, "receive CQ");
     RDMA_STATE_FIELD(stream, cap->max_send_wr, dev->limits.max_wr);
     RDMA_STATE_FIELD(stream, cap->max_send_sge, dev->limits.max_sge);
     RDMA_STATE_FIELD(stream, *sends, cap->max_send_wr);
+    if (stream->version >= 4) {
+        RDMA_STATE_FIELD(stream, cap->max_inline, RDMA_MAX_EMBEDDED_BYTES);
+    }
     dev->guest_ops->serialize_queue(
         dev, &init->send_queue,
         (RdmaQueueShape){ RDMA_QUEUE_SEND, cap->max_send_wr, cap->max_send_sge,
-                          *sends },
+                          *sends, cap->max_inline },
         stream);
     if (RDMA_STATE_FIELD(stream, has_srq, true)) {
         REFERENCE(stream, &dev->srqs, init->srq, "SRQ");
@@ -152,11 +231,11 @@ static void serialize_qp_shape(RdmaDevice *dev, RdmaQpInit *init,
     }
     RDMA_STATE_FIELD(stream, cap->max_recv_wr, dev->limits.max_wr);
     RDMA_STATE_FIELD(stream, cap->max_recv_sge, dev->limits.max_sge);
-    dev->guest_ops->serialize_queue(dev, &init->recv_queue,
-                                    (RdmaQueueShape){ RDMA_QUEUE_RECV,
-                                                      cap->max_recv_wr,
-                                                      cap->max_recv_sge, 0 },
-                                    stream);
+    dev->guest_ops->serialize_queue(
+        dev, &init->recv_queue,
+        (RdmaQueueShape){ RDMA_QUEUE_RECV, cap->max_recv_wr,
+                          .max_sge = cap->max_recv_sge },
+        stream);
 }
 
 static bool number_fits(RdmaDevice *dev, const RdmaQpInit *init,
@@ -175,7 +254,7 @@ static void serialize_qp_attributes(RdmaQp *qp, RdmaStateStream *stream)
     RdmaQpAttr *attr = &qp->attr;
 
     RDMA_STATE_FIELD(stream, attr->state, RDMA_QP_ERROR);
-    RDMA_STATE_FIELD(stream, attr->access, ALL_ACCESS);
+    RDMA_STATE_FIELD(stream, attr->access, QP_ACCESS);
     RDMA_STATE_FIELD(stream, attr->qkey, UINT32_MAX);
     RDMA_STATE_FIELD(stream, attr->mtu, RDMA_MAX_MTU);
     RDMA_STATE_FIELD(stream, attr->rq_psn, RDMA_PSN_MASK);
@@ -237,6 +316,28 @@ static void serialize_qp(RdmaDevice *dev, void *object, RdmaStateStream *stream)
     }
 }
 
+static void serialize_members(RdmaDevice *dev, RdmaStateStream *stream)
+{
+    uint32_t count = dev->members->len;
+
+    RDMA_STATE_FIELD(stream, count, RDMA_MAX_MEMBERS);
+    for (uint32_t i = 0; i < count && !stream->error; i++) {
+        RdmaMember member = { 0 };
+
+        if (stream->saved) {
+            member = g_array_index(dev->members, RdmaMember, i);
+        }
+        rdma_state_bytes(stream, &member.group, sizeof(member.group));
+        if (REFERENCE(stream, &dev->qps, member.qp,
+                      "QP in a multicast group") &&
+            !stream->saved) {
+            rdma_state_check(stream,
+                             !rdma_multicast_attach(member.qp, &member.group),
+                             "multicast group");
+        }
+    }
+}
+
 /* A count, each object after its handle, and where new handles come from. */
 static void serialize_table(RdmaDevice *dev, RdmaTable *table, const char *kind,
                             SerializeObject *serialize, RdmaStateStream *stream)
@@ -290,4 +391,8 @@ void rdma_device_serialize(RdmaDevice *dev, RdmaStateStream *stream)
         rdma_cq_serialize_backlog(cq, stream);
     }
     stream->kind = NULL;
+    if (stream->version >= 4) {
+        serialize_pieces(dev, stream);
+        serialize_members(dev, stream);
+    }
 }

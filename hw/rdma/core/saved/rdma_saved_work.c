@@ -9,6 +9,7 @@
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_cq.h"
 #include "hw/rdma/core/rdma_device.h"
+#include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_posted.h"
 #include "hw/rdma/core/rdma_work.h"
@@ -47,7 +48,7 @@ static void serialize_sges(RdmaSgList *list, RdmaStateStream *stream)
 static void serialize_operands(const RdmaQp *qp, RdmaSendWr *wr,
                                RdmaStateStream *stream)
 {
-    if (qp->type != RDMA_QP_RC) {
+    if (!rdma_qp_is_connected(qp)) {
         rdma_route_serialize(&wr->ud.route, stream);
         RDMA_STATE_FIELD(stream, wr->ud.qpn, UINT32_MAX);
         RDMA_STATE_FIELD(stream, wr->ud.qkey, UINT32_MAX);
@@ -58,6 +59,12 @@ static void serialize_operands(const RdmaQp *qp, RdmaSendWr *wr,
         RDMA_STATE_FIELD(stream, wr->fast_reg.length, UINT32_MAX);
         RDMA_STATE_FIELD(stream, wr->fast_reg.access, UINT32_MAX);
         RDMA_STATE_FIELD(stream, wr->fast_reg.key, UINT32_MAX);
+    } else if (wr->opcode == RDMA_OP_BIND) {
+        RDMA_STATE_FIELD(stream, wr->bind.addr, UINT64_MAX);
+        RDMA_STATE_FIELD(stream, wr->bind.length, UINT64_MAX);
+        RDMA_STATE_FIELD(stream, wr->bind.region_key, UINT32_MAX);
+        RDMA_STATE_FIELD(stream, wr->bind.access, UINT32_MAX);
+        RDMA_STATE_FIELD(stream, wr->bind.zero_based, true);
     } else {
         RDMA_STATE_FIELD(stream, wr->remote.addr, UINT64_MAX);
         RDMA_STATE_FIELD(stream, wr->remote.rkey, UINT32_MAX);
@@ -128,29 +135,51 @@ static void serialize_posted(RdmaQp *qp, RdmaStateStream *stream)
     }
 }
 
+static void serialize_data(const RdmaQp *qp, RdmaSendWr *wr,
+                           RdmaStateStream *stream)
+{
+    if (stream->version >= 2) {
+        serialize_payload(qp->dev, wr, stream);
+    }
+    if (wr->payload) {
+        return;
+    }
+    if (stream->version >= 4 &&
+        RDMA_STATE_FIELD(stream, wr->embedded,
+                         wr->opcode <= RDMA_OP_WRITE ? UINT64_MAX : 0)) {
+        RDMA_STATE_FIELD(stream, wr->data.length, qp->cap.max_inline);
+        rdma_state_check(stream,
+                         rdma_pages_spanned(wr->embedded, wr->data.length) == 1,
+                         "inline payload's place");
+    } else {
+        serialize_sges(&wr->data, stream);
+    }
+}
+
 static void serialize_send(const RdmaQp *qp, RdmaSendWr *wr,
                            RdmaStateStream *stream)
 {
     bool kernel = rdma_context_is_kernel(qp->pd->context);
+    bool extended = qp->pd->context->extended;
 
     RDMA_STATE_FIELD(stream, wr->id, UINT64_MAX);
     RDMA_STATE_FIELD(stream, wr->opcode,
-                     kernel ? RDMA_OP_LOCAL_INV : RDMA_OP_FETCH_ADD);
+                     kernel   ? RDMA_OP_LOCAL_INV :
+                     extended ? RDMA_OP_BIND :
+                                RDMA_OP_FETCH_ADD);
+    rdma_state_check(stream, kernel || wr->opcode != RDMA_OP_FAST_REG,
+                     "opcode");
     RDMA_STATE_FIELD(stream, wr->status, LAST_STATUS);
     RDMA_STATE_FIELD(stream, wr->signalled, true);
     RDMA_STATE_FIELD(stream, wr->solicited, true);
     RDMA_STATE_FIELD(stream, wr->fenced, true);
     RDMA_STATE_FIELD(stream, wr->imm_inv,
-                     kernel && wr->opcode == RDMA_OP_SEND ? RDMA_WITH_INV :
-                                                            RDMA_WITH_IMM);
+                     (kernel || extended) && wr->opcode == RDMA_OP_SEND ?
+                         RDMA_WITH_INV :
+                         RDMA_WITH_IMM);
     RDMA_STATE_FIELD(stream, wr->imm_or_rkey, UINT32_MAX);
     serialize_operands(qp, wr, stream);
-    if (stream->version >= 2) {
-        serialize_payload(qp->dev, wr, stream);
-    }
-    if (!wr->payload) {
-        serialize_sges(&wr->data, stream);
-    }
+    serialize_data(qp, wr, stream);
     rdma_state_check(stream, rdma_work_is_valid(qp, wr), "send request");
 }
 
@@ -183,7 +212,14 @@ static void serialize_completion(RdmaCompletion *wc, RdmaStateStream *stream)
 {
     RDMA_STATE_FIELD(stream, wc->wr_id, UINT64_MAX);
     RDMA_STATE_FIELD(stream, wc->qp_handle, UINT32_MAX);
-    RDMA_STATE_FIELD(stream, wc->opcode, RDMA_OP_RECV_WRITE_IMM);
+    if (stream->version >= 4) {
+        RDMA_STATE_FIELD(stream, wc->opcode, RDMA_OP_RECV_WRITE_IMM);
+        RDMA_STATE_FIELD(stream, wc->vlan, UINT16_MAX);
+    } else {
+        /* These formats have no number for RDMA_OP_BIND. */
+        RDMA_STATE_FIELD(stream, wc->opcode, RDMA_OP_RECV_WRITE_IMM - 1);
+        wc->opcode += wc->opcode >= RDMA_OP_BIND;
+    }
     RDMA_STATE_FIELD(stream, wc->status, LAST_STATUS);
     RDMA_STATE_FIELD(stream, wc->length, UINT32_MAX);
     RDMA_STATE_FIELD(stream, wc->imm_inv, RDMA_WITH_INV);

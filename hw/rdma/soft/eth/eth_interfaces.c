@@ -141,7 +141,8 @@ void rdma_soft_see_packet(SoftInterfaces *table, const struct iovec *iov,
 
 /*
  * How well a sighting applies to a neighbour. A sighting of an address in the
- * guest's own subnet may be of the router, so it counts a little.
+ * guest's own subnet may be of the router, so it counts a little. So does any
+ * sighting for a multicast group.
  */
 static int relevance(const SoftSighting *sighting, const RdmaGid *neighbour)
 {
@@ -150,6 +151,9 @@ static int relevance(const SoftSighting *sighting, const RdmaGid *neighbour)
 
     if (rdma_gid_equal(&sighting->neighbour, neighbour)) {
         return 3;
+    }
+    if (rdma_gid_is_multicast(neighbour)) {
+        return 1;
     }
     return (memcmp(own, other, ipv4 ? RDMA_GID_IPV4_OFFSET + 1 : 4) == 0) +
            (memcmp(own, other, ipv4 ? RDMA_GID_IPV4_OFFSET + 2 : 8) == 0);
@@ -269,6 +273,23 @@ bool rdma_soft_interface_takes(SoftInterfaces *table, const uint8_t *frame,
 
     return roce_same_vlan(&sender, &ours) &&
            (same_mac(frame, ours.mac) || rdma_soft_has_mac(table, frame));
+}
+
+bool rdma_soft_has_vlan(SoftInterfaces *table, const uint8_t *frame,
+                        const RocePacket *pkt)
+{
+    RoceInterface sender = roce_sender_of(frame, pkt->ip_header - frame);
+    bool found = !sender.tag_count;
+
+    rdma_lock(&table->lock);
+    for (uint32_t i = 0; i < table->count && !found; i++) {
+        const SoftSighting *each = &table->sightings[i];
+
+        found = roce_same_vlan(&sender, &each->interface) &&
+                rdma_port_has_gid(table->dev, &each->own);
+    }
+    rdma_unlock(&table->lock);
+    return found;
 }
 
 void rdma_soft_serialize_interfaces(SoftInterfaces *table,

@@ -62,6 +62,9 @@ RoceInterface rdma_soft_interface_for(SoftInterfaces *table,
 bool rdma_soft_interface_takes(SoftInterfaces *table, const uint8_t *frame,
                                const RocePacket *pkt);
 bool rdma_soft_has_mac(SoftInterfaces *table, const uint8_t *mac);
+/* Whether a recognised frame is untagged, or on one of the guest's VLANs. */
+bool rdma_soft_has_vlan(SoftInterfaces *table, const uint8_t *frame,
+                        const RocePacket *pkt);
 
 static inline bool same_mac(const uint8_t *a, const uint8_t *b)
 {

@@ -7,6 +7,7 @@
 #include "eth_netdev.h"
 
 #include "hw/rdma/core/rdma_cm_message.h"
+#include "hw/rdma/core/rdma_multicast.h"
 #include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/roce/roce_offload.h"
 #include "hw/rdma/soft/link/link_causes.h"
@@ -136,8 +137,20 @@ static RDMA_COLD void warn_of_tagged_request(RdmaDevice *dev,
         rdma_stats_warn(dev,
                         "rdma_cm cannot accept a connection on a VLAN, as "
                         "the guest's driver hides the tag from it: connect "
-                        "from this guest, or put the VLAN in the host");
+                        "from this guest, or put the VLAN in the host, or "
+                        "patch the driver with pvrdma-guest");
     }
+}
+
+/* A network may send our own multicast back, and its members have had it. */
+static bool is_for_group(SoftEth *eth, const uint8_t *frame,
+                         const RocePacket *pkt)
+{
+    RdmaDevice *dev = eth->link.dev;
+
+    return rdma_multicast_next(dev, &pkt->dgid, 0) &&
+           !rdma_port_has_gid(dev, &pkt->sgid) &&
+           rdma_soft_has_vlan(&eth->interfaces, frame, pkt);
 }
 
 SoftFrameKind rdma_soft_decode_frame(SoftEth *eth, const uint8_t *frame,
@@ -145,14 +158,17 @@ SoftFrameKind rdma_soft_decode_frame(SoftEth *eth, const uint8_t *frame,
 {
     RdmaDevice *dev = eth->link.dev;
     RdmaLinkState port;
+    bool unicast;
 
-    /* Other addresses stay the guest's: it may route, or run Soft-RoCE. */
-    if (!roce_recognise(frame, len, pkt) ||
-        !rdma_port_has_gid(dev, &pkt->dgid)) {
+    if (!roce_recognise(frame, len, pkt)) {
         return SOFT_FRAME_GUESTS;
     }
     port = rdma_port_link(dev);
-    if (!port.up || !rdma_soft_interface_takes(&eth->interfaces, frame, pkt)) {
+    unicast = rdma_port_has_gid(dev, &pkt->dgid);
+    /* Other addresses stay the guest's: it may route, or run Soft-RoCE. */
+    if (!port.up ||
+        !(unicast ? rdma_soft_interface_takes(&eth->interfaces, frame, pkt) :
+                    is_for_group(eth, frame, pkt))) {
         return SOFT_FRAME_GUESTS;
     }
     if (dev->paused) {
@@ -175,10 +191,10 @@ SoftFrameKind rdma_soft_decode_frame(SoftEth *eth, const uint8_t *frame,
         if (same_mac(port.mac, frame + RDMA_MAC_BYTES)) {
             note_duplicate_mac(eth);
         }
-        if (pkt->dest_qpn == RDMA_GSI_QPN) {
+        if (pkt->dest_qpn == RDMA_GSI_QPN && !dev->reports_vlans) {
             warn_of_tagged_request(dev, frame, pkt);
         }
-        return SOFT_FRAME_VALID;
+        return unicast ? SOFT_FRAME_VALID : SOFT_FRAME_MULTICAST;
     }
     return SOFT_FRAME_DROPPED;
 }

@@ -25,6 +25,7 @@ typedef enum SoftFrameKind {
     SOFT_FRAME_DROPPED,
     SOFT_FRAME_PAUSED, /* valid, but the device is paused */
     SOFT_FRAME_VALID,
+    SOFT_FRAME_MULTICAST, /* valid, and for a group that has members here */
 } SoftFrameKind;
 
 /* Checks and counts a received frame. Fills in pkt if the frame is valid. */

@@ -116,7 +116,7 @@ uint32_t rdma_soft_burst_packets(const SoftLink *link, const RdmaQp *qp,
 {
     uint32_t packets;
 
-    /* Loopback copies the guest kernel's payloads, into a one-packet buffer. */
+    /* Loopback copies what it may not read late into a one-packet buffer. */
     if (wanted == 1 || rdma_soft_has_packet_faults(qp->dev) ||
         (link->ops->bursts_in_place && !rdma_soft_may_read_late(qp))) {
         return 1;

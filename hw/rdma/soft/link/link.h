@@ -52,7 +52,7 @@ typedef struct SoftSender {
     enum {
         SOFT_REQUESTS,
         SOFT_REPLIES,
-        SOFT_DATAGRAMS,
+        SOFT_UNRELIABLE, /* a UD or UC QP's requests */
     } sends;
 
     /* Under its QP's lock. */
@@ -196,12 +196,12 @@ static inline bool rdma_soft_has_senders(const SoftLink *link)
 
 /*
  * Whether a link may copy the QP's payload after the key check has released the
- * region. Not for the guest's kernel: another vCPU can invalidate a fast
- * registration in between, and reuse its pages.
+ * region. Not if another vCPU can invalidate a fast registration or a window in
+ * between, and reuse its pages.
  */
 static inline bool rdma_soft_may_read_late(const RdmaQp *qp)
 {
-    return !rdma_context_is_kernel(qp->pd->context);
+    return !rdma_context_is_kernel(qp->pd->context) && !qp->pd->windows;
 }
 
 static inline bool rdma_soft_has_packet_faults(const RdmaDevice *dev)

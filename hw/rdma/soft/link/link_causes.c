@@ -12,7 +12,7 @@
 /* NULL for a response, which may well come after its QP has closed. */
 static const char *request_text(const RocePacket *pkt)
 {
-    static const char *const kinds[ROCE_CNP + 1] = {
+    static const char *const kinds[ROCE_KINDS] = {
         [ROCE_UNSUPPORTED] = "an unknown request",
         [ROCE_SEND] = "a SEND",
         [ROCE_WRITE] = "a WRITE",
@@ -20,6 +20,8 @@ static const char *request_text(const RocePacket *pkt)
         [ROCE_COMPARE_SWAP] = "a CMP_AND_SWP",
         [ROCE_FETCH_ADD] = "a FETCH_AND_ADD",
         [ROCE_DATAGRAM] = "a datagram",
+        [ROCE_UC_SEND] = "a UC SEND",
+        [ROCE_UC_WRITE] = "a UC WRITE",
     };
 
     return kinds[pkt->kind];
@@ -67,7 +69,7 @@ RDMA_COLD void rdma_soft_note_over_mtu(const RdmaQp *qp, const RocePacket *pkt)
     rdma_stats_guest_error(qp->dev, RDMA_STAT_tx_drop_over_mtu,
                            "QP 0x%x: a packet does not fit the Ethernet MTU",
                            qp->number);
-    if (qp->type != RDMA_QP_RC) {
+    if (!rdma_qp_is_connected(qp)) {
         return;
     }
     rdma_explain_path_mtu(qp, cause);

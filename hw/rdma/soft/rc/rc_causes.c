@@ -50,10 +50,11 @@ static void explain_request(const RdmaQp *qp, const RocePacket *pkt, char *text)
 {
     bool atomic = pkt->kind == ROCE_COMPARE_SWAP || pkt->kind == ROCE_FETCH_ADD;
     bool read = pkt->kind == ROCE_READ_REQUEST;
-    uint32_t access = atomic                  ? RDMA_ACCESS_REMOTE_ATOMIC :
-                      read                    ? RDMA_ACCESS_REMOTE_READ :
-                      pkt->kind == ROCE_WRITE ? RDMA_ACCESS_REMOTE_WRITE :
-                                                0;
+    uint32_t access = atomic ? RDMA_ACCESS_REMOTE_ATOMIC :
+                      read   ? RDMA_ACCESS_REMOTE_READ :
+                      pkt->kind == ROCE_WRITE || pkt->kind == ROCE_UC_WRITE ?
+                             RDMA_ACCESS_REMOTE_WRITE :
+                             0;
 
     if (access & ~qp->attr.access) {
         RDMA_SAY(text, "the QP's qp_access_flags lack %s",

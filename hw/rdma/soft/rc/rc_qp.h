@@ -1,6 +1,7 @@
 /*
- * A QP's transport state: requester, responder and congestion. A UD QP uses
- * only the requester's sender, timer, request and PSN.
+ * A QP's transport state: requester, responder and congestion. An unreliable
+ * QP uses only the requester's sender, timer, request, progress and PSN, and
+ * the responder's message.
  *
  * The protocol and the backend use it, with the device lock and, if that is
  * shared, the QP's.
@@ -44,6 +45,8 @@ typedef struct SoftRequester {
     bool recovering; /* already sending again from `unacked` */
     bool rnr_waiting;
     bool probed_in_vain; /* since the last progress */
+    /* Of `current`: a UC message's bytes sent; a multicast's last member. */
+    uint32_t progress;
 
     /* Other threads may refer to these, so stop_qp does not clear them. */
     SoftSender sender;
@@ -183,6 +186,12 @@ static inline bool rdma_soft_is_from_peer(const RdmaQp *qp,
 static inline bool rdma_soft_is_rd_atomic(const RdmaSendWr *wr)
 {
     return wr->opcode == RDMA_OP_READ || rdma_opcode_is_atomic(wr->opcode);
+}
+
+static inline bool rdma_soft_is_solicited(const RdmaSendWr *wr)
+{
+    return wr->solicited &&
+           (wr->opcode == RDMA_OP_SEND || wr->imm_inv != RDMA_NO_IMM_INV);
 }
 
 /* Where the READ request that covers this packet of the WR ends. */

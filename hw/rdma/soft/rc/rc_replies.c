@@ -8,6 +8,7 @@
 
 #include "hw/rdma/core/rdma_budget.h"
 #include "hw/rdma/core/rdma_mr.h"
+#include "hw/rdma/core/rdma_window.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "rc_causes.h"
 #include "rc_congestion.h"
@@ -188,13 +189,15 @@ void rdma_soft_repeat_nak(void *opaque)
 static uint8_t read_reply_data(SoftQp *sqp, const SoftReply *reply,
                                uint64_t offset, SoftOutput *out)
 {
-    RdmaMr *mr = rdma_mr_get(sqp->qp->pd, reply->rkey, reply->addr_or_original,
-                             reply->length, RDMA_ACCESS_REMOTE_READ);
-    bool read = mr && rdma_mr_read(mr, reply->addr_or_original + offset,
-                                   &out->sink, out->pkt.length);
+    RdmaGrant grant = rdma_remote_get(
+        sqp->qp,
+        (RdmaSge){ reply->addr_or_original, reply->length, reply->rkey },
+        RDMA_ACCESS_REMOTE_READ);
+    bool read = grant.held && rdma_mr_read(grant.region, grant.addr + offset,
+                                           &out->sink, out->pkt.length);
 
-    rdma_mr_put(mr);
-    return read ? 0 : mr ? ROCE_NAK_OPERATION : ROCE_NAK_ACCESS;
+    rdma_mr_put(grant.held);
+    return read ? 0 : grant.held ? ROCE_NAK_OPERATION : ROCE_NAK_ACCESS;
 }
 
 static void give_up_reply(SoftQp *sqp, SoftReply *reply, uint8_t nak)

@@ -5,17 +5,13 @@
  */
 #include "rc_requester.h"
 
+#include "hw/rdma/core/rdma_dma.h"
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "rc_completer.h"
 #include "rc_congestion.h"
 #include "rc_path.h"
 #include "rc_timeout.h"
-
-static bool is_local(const RdmaSendWr *wr)
-{
-    return wr->opcode == RDMA_OP_FAST_REG || wr->opcode == RDMA_OP_LOCAL_INV;
-}
 
 /* An earlier request may need its buffers again, to retransmit. */
 static RDMA_APART bool key_is_in_use(const RdmaQp *qp,
@@ -46,15 +42,8 @@ static void start(SoftQp *sqp, RdmaSendWr *wr)
 
     wr->sequence.started = true;
     wr->sequence.first = req->unassigned;
-    if (is_local(wr)) {
-        if (wr->opcode == RDMA_OP_FAST_REG ?
-                !rdma_mr_fast_register(qp->pd, &wr->fast_reg) :
-                !rdma_mr_invalidate(qp->pd, wr->imm_or_rkey)) {
-            rdma_stats_guest_error(qp->dev, RDMA_STAT_bad_wqes,
-                                   "QP 0x%x: bad registration or invalidation",
-                                   qp->number);
-            wr->status = RDMA_STATUS_MEMORY_MANAGEMENT;
-        }
+    if (rdma_opcode_is_local(wr->opcode)) {
+        wr->status = rdma_work_run_local(qp, wr);
         return;
     }
     /* A lone entry is checked whole when it is read, before a packet leaves. */
@@ -118,7 +107,7 @@ static RdmaSendWr *sendable_request(SoftQp *sqp)
             }
             start(sqp, wr);
         }
-        if (wr->status == RDMA_STATUS_OK && !is_local(wr)) {
+        if (wr->status == RDMA_STATUS_OK && !rdma_opcode_is_local(wr->opcode)) {
             return wr;
         }
         if (!skip_request(sqp, wr)) {
@@ -128,12 +117,6 @@ static RdmaSendWr *sendable_request(SoftQp *sqp)
     /* Many local requests in a row: let the other QPs in, then go on. */
     rdma_timer_start(&sqp->qp->dev->timers, &req->resume, 0);
     return NULL;
-}
-
-static bool is_solicited(const RdmaSendWr *wr)
-{
-    return wr->solicited &&
-           (wr->opcode == RDMA_OP_SEND || wr->imm_inv != RDMA_NO_IMM_INV);
 }
 
 static void make_data_packet(SoftQp *sqp, RdmaSendWr *wr, uint32_t index,
@@ -153,7 +136,7 @@ static void make_data_packet(SoftQp *sqp, RdmaSendWr *wr, uint32_t index,
     if (last) {
         pkt->imm_inv = wr->imm_inv;
         pkt->imm_or_rkey = wr->imm_or_rkey;
-        pkt->solicited = is_solicited(wr);
+        pkt->solicited = rdma_soft_is_solicited(wr);
     }
     out->request = wr;
     out->key = wr->data.count == 1 ? wr->data.sge[0].lkey : 0;
@@ -330,10 +313,12 @@ static const uint8_t *find_short_payload(const SoftQp *sqp,
         wr->data.length > MIN(sqp->qp->attr.mtu, SOFT_SHORT_BYTES)) {
         return NULL;
     }
-    return wr->data.count == 1 ?
-               rdma_mr_find_ram(sqp->qp->pd, wr->data.sge[0],
-                                RDMA_ACCESS_LOCAL_READ, wr->data.length) :
-               wr->payload;
+    if (wr->data.count == 1) {
+        return rdma_mr_find_ram(sqp->qp->pd, wr->data.sge[0],
+                                RDMA_ACCESS_LOCAL_READ, wr->data.length);
+    }
+    return wr->embedded ? rdma_dma_find(sqp->qp->dev, wr->embedded) :
+                          wr->payload;
 }
 
 const uint8_t *rdma_soft_make_fast(const SoftQp *sqp, const RdmaSendWr *wr,
@@ -346,7 +331,7 @@ const uint8_t *rdma_soft_make_fast(const SoftQp *sqp, const RdmaSendWr *wr,
         .position = ROCE_ONLY,
         .imm_inv = wr->imm_inv,
         .imm_or_rkey = wr->imm_or_rkey,
-        .solicited = is_solicited(wr),
+        .solicited = rdma_soft_is_solicited(wr),
         .dest_qpn = sqp->qp->attr.dest_qpn,
         .source_qpn = sqp->qp->number,
         .psn = sqp->requester.next & RDMA_PSN_MASK,

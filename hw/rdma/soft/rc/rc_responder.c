@@ -10,6 +10,7 @@
 #include "hw/rdma/core/rdma_dma.h"
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_srq.h"
+#include "hw/rdma/core/rdma_window.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "hw/rdma/diag/rdma_injection.h"
 #include "hw/rdma/soft/link/link_causes.h"
@@ -102,20 +103,10 @@ static const RdmaRecvWr *take_recv(SoftQp *sqp, const RocePacket *pkt)
     return wr;
 }
 
-/* The opcode sequence, and the length that each place in a message allows. */
-static bool fits_message(const SoftQp *sqp, const RocePacket *pkt)
+bool rdma_soft_fits_mtu(const SoftQp *sqp, const RocePacket *pkt)
 {
-    const SoftResponder *resp = &sqp->responder;
     uint64_t mtu = sqp->qp->attr.mtu, full = pkt->packets * mtu;
 
-    if (pkt->position & ROCE_FIRST ?
-            resp->in_message :
-            !resp->in_message || pkt->kind != resp->kind) {
-        return false;
-    }
-    if (pkt->kind != ROCE_SEND && pkt->kind != ROCE_WRITE) {
-        return pkt->length == 0 && pkt->packets == 1;
-    }
     if (pkt->position & ROCE_LAST) {
         return pkt->length ? pkt->length <= full && pkt->length > full - mtu :
                              pkt->position == ROCE_ONLY && pkt->packets == 1;
@@ -123,7 +114,33 @@ static bool fits_message(const SoftQp *sqp, const RocePacket *pkt)
     return pkt->length == full;
 }
 
-static void complete_recv(SoftQp *sqp, const RocePacket *pkt, RdmaOpcode opcode)
+static bool fits_message(const SoftQp *sqp, const RocePacket *pkt)
+{
+    const SoftResponder *resp = &sqp->responder;
+
+    if (pkt->position & ROCE_FIRST ?
+            resp->in_message :
+            !resp->in_message || pkt->kind != resp->kind) {
+        return false;
+    }
+    return pkt->kind == ROCE_SEND || pkt->kind == ROCE_WRITE ?
+               rdma_soft_fits_mtu(sqp, pkt) :
+               pkt->length == 0 && pkt->packets == 1;
+}
+
+bool rdma_soft_fits_write(const SoftQp *sqp, const RocePacket *pkt)
+{
+    const SoftResponder *resp = &sqp->responder;
+    uint32_t left = resp->write_length - resp->received;
+
+    return sqp->qp->attr.access & RDMA_ACCESS_REMOTE_WRITE &&
+           resp->write_length <= RDMA_MAX_MESSAGE_BYTES &&
+           (pkt->position & ROCE_LAST ? pkt->length == left :
+                                        pkt->length < left);
+}
+
+void rdma_soft_complete_recv(SoftQp *sqp, const RocePacket *pkt,
+                             RdmaOpcode opcode)
 {
     RdmaCompletion wc = {
         .opcode = opcode,
@@ -155,7 +172,7 @@ static bool execute_send(SoftQp *sqp, RocePacket *pkt)
                bad_receive(sqp, pkt, RDMA_STATUS_LOCAL_PROTECTION);
     }
     if (pkt->imm_inv == RDMA_WITH_INV &&
-        !rdma_mr_invalidate(qp->pd, pkt->imm_or_rkey)) {
+        !rdma_key_invalidate(qp, pkt->imm_or_rkey, true)) {
         rdma_soft_note(sqp, RDMA_STAT_bad_remote_keys, pkt->imm_or_rkey);
         rdma_soft_note_refusal(qp, pkt, RDMA_STATUS_REMOTE_ACCESS,
                                "rkey 0x%x is stale, or cannot be invalidated",
@@ -163,7 +180,7 @@ static bool execute_send(SoftQp *sqp, RocePacket *pkt)
         return rdma_soft_nak(sqp, ROCE_NAK_ACCESS, RDMA_STATUS_LOCAL_ACCESS);
     }
     if (pkt->position & ROCE_LAST) {
-        complete_recv(sqp, pkt, RDMA_OP_RECV);
+        rdma_soft_complete_recv(sqp, pkt, RDMA_OP_RECV);
     }
     return true;
 }
@@ -172,18 +189,13 @@ static bool execute_write(SoftQp *sqp, RocePacket *pkt)
 {
     SoftResponder *resp = &sqp->responder;
     bool immediate = pkt->imm_inv == RDMA_WITH_IMM;
-    uint32_t left;
 
     if (pkt->position & ROCE_FIRST) {
         resp->write_addr = pkt->addr;
         resp->write_rkey = pkt->rkey;
         resp->write_length = pkt->dma_length;
     }
-    left = resp->write_length - resp->received;
-    if (!(sqp->qp->attr.access & RDMA_ACCESS_REMOTE_WRITE) ||
-        resp->write_length > RDMA_MAX_MESSAGE_BYTES ||
-        (pkt->position & ROCE_LAST ? pkt->length != left :
-                                     pkt->length >= left)) {
+    if (!rdma_soft_fits_write(sqp, pkt)) {
         return invalid_request(sqp, pkt);
     }
     if (immediate && !take_recv(sqp, pkt)) {
@@ -191,31 +203,29 @@ static bool execute_write(SoftQp *sqp, RocePacket *pkt)
     }
     /* An empty WRITE has no key to check (C9-88). */
     if (resp->write_length) {
-        RdmaMr *mr =
-            rdma_mr_get(sqp->qp->pd, resp->write_rkey, resp->write_addr,
-                        resp->write_length, RDMA_ACCESS_REMOTE_WRITE);
+        RdmaSge range = { resp->write_addr, resp->write_length,
+                          resp->write_rkey };
+        RdmaGrant grant =
+            rdma_remote_get(sqp->qp, range, RDMA_ACCESS_REMOTE_WRITE);
         bool written;
 
-        if (!mr) {
-            rdma_soft_note_bad_key(sqp->qp, pkt,
-                                   (RdmaSge){ resp->write_addr,
-                                              resp->write_length,
-                                              resp->write_rkey },
+        if (!grant.held) {
+            rdma_soft_note_bad_key(sqp->qp, pkt, range,
                                    RDMA_ACCESS_REMOTE_WRITE);
             return rdma_soft_nak(sqp, ROCE_NAK_ACCESS,
                                  immediate ? RDMA_STATUS_LOCAL_ACCESS :
                                              RDMA_STATUS_OK);
         }
-        written = rdma_mr_write(mr, resp->write_addr + resp->received,
+        written = rdma_mr_write(grant.region, grant.addr + resp->received,
                                 &pkt->payload, pkt->length);
-        rdma_mr_put(mr);
+        rdma_mr_put(grant.held);
         if (!written) {
             return !rdma_soft_drop_if_revoked(sqp, pkt) &&
                    rdma_soft_nak(sqp, ROCE_NAK_OPERATION, RDMA_STATUS_OK);
         }
     }
     if (immediate) {
-        complete_recv(sqp, pkt, RDMA_OP_RECV_WRITE_IMM);
+        rdma_soft_complete_recv(sqp, pkt, RDMA_OP_RECV_WRITE_IMM);
     }
     return true;
 }
@@ -230,11 +240,16 @@ static RDMA_APART bool execute_read(SoftQp *sqp, const RocePacket *pkt,
         !rdma_soft_reserve_reply(sqp)) {
         return invalid_request(sqp, pkt);
     }
-    if (pkt->dma_length &&
-        !rdma_mr_check(sqp->qp->pd, pkt->rkey, pkt->addr, pkt->dma_length,
-                       RDMA_ACCESS_REMOTE_READ)) {
-        return access_violation(sqp, pkt, pkt->dma_length,
-                                RDMA_ACCESS_REMOTE_READ);
+    if (pkt->dma_length) {
+        RdmaGrant grant = rdma_remote_get(
+            sqp->qp, (RdmaSge){ pkt->addr, pkt->dma_length, pkt->rkey },
+            RDMA_ACCESS_REMOTE_READ);
+
+        if (!grant.held) {
+            return access_violation(sqp, pkt, pkt->dma_length,
+                                    RDMA_ACCESS_REMOTE_READ);
+        }
+        rdma_mr_put(grant.held);
     }
     reply = rdma_soft_new_reply(sqp, packets);
     reply->addr_or_original = pkt->addr;
@@ -249,22 +264,24 @@ static RDMA_APART bool execute_atomic(SoftQp *sqp, const RocePacket *pkt)
         pkt->kind == ROCE_FETCH_ADD ? RDMA_OP_FETCH_ADD : RDMA_OP_COMPARE_SWAP;
     SoftReply *reply;
     uint64_t original;
-    RdmaMr *mr;
+    RdmaGrant grant;
     bool done;
 
     if (!(sqp->qp->attr.access & RDMA_ACCESS_REMOTE_ATOMIC) ||
         pkt->addr % RDMA_ATOMIC_BYTES || !rdma_soft_reserve_reply(sqp)) {
         return invalid_request(sqp, pkt);
     }
-    mr = rdma_mr_get(sqp->qp->pd, pkt->rkey, pkt->addr, RDMA_ATOMIC_BYTES,
-                     RDMA_ACCESS_REMOTE_ATOMIC);
-    if (!mr) {
+    grant = rdma_remote_get(
+        sqp->qp, (RdmaSge){ pkt->addr, RDMA_ATOMIC_BYTES, pkt->rkey },
+        RDMA_ACCESS_REMOTE_ATOMIC);
+    if (!grant.held) {
         return access_violation(sqp, pkt, RDMA_ATOMIC_BYTES,
                                 RDMA_ACCESS_REMOTE_ATOMIC);
     }
-    done = rdma_dma_atomic(sqp->qp->dev, rdma_mr_dma_address(mr, pkt->addr),
+    done = rdma_dma_atomic(sqp->qp->dev,
+                           rdma_mr_dma_address(grant.region, grant.addr),
                            opcode, pkt->compare, pkt->swap_or_add, &original);
-    rdma_mr_put(mr);
+    rdma_mr_put(grant.held);
     if (!done) {
         return rdma_soft_nak(sqp, ROCE_NAK_OPERATION, RDMA_STATUS_OK);
     }
@@ -408,7 +425,7 @@ bool rdma_soft_receive_fast(SoftQp *sqp, const RocePacket *pkt)
     }
     rdma_dma_place(sqp->qp->dev, ram, pkt->payload.at, pkt->length);
     if (pkt->kind == ROCE_SEND) {
-        complete_recv(sqp, pkt, RDMA_OP_RECV);
+        rdma_soft_complete_recv(sqp, pkt, RDMA_OP_RECV);
     }
     resp->nak_due = 0;
     resp->nak_sent = false;

@@ -12,7 +12,14 @@
 #include "rc_qp.h"
 
 void rdma_soft_receive_request(SoftQp *sqp, RocePacket *pkt);
-/* Also for the fast path. For any other ACK, only returns false. */
+/* The fast path. Returns false, having changed nothing, for the slow path. */
 bool rdma_soft_receive_fast(SoftQp *sqp, const RocePacket *pkt);
+
+/* UC shares these. Whether a SEND's or WRITE's length suits its position: */
+bool rdma_soft_fits_mtu(const SoftQp *sqp, const RocePacket *pkt);
+/* Whether the QP takes WRITEs, and the packet fits what is left of this one. */
+bool rdma_soft_fits_write(const SoftQp *sqp, const RocePacket *pkt);
+void rdma_soft_complete_recv(SoftQp *sqp, const RocePacket *pkt,
+                             RdmaOpcode opcode);
 
 #endif

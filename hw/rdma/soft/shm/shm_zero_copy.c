@@ -21,7 +21,7 @@ static FabricWriter *writer_of(const SoftPeer *peer)
     return &peer->connection->writers[FABRIC_BULK];
 }
 
-/* Not for a fast registration, which can end without a command. */
+/* Not for a fast registration or a window, which can end without a command. */
 RDMA_APART void rdma_soft_begin_zero_copy(SoftPeer *peer, SoftOutput *out)
 {
     const RdmaMr *mr = peer->descriptors && out->key &&
@@ -29,7 +29,7 @@ RDMA_APART void rdma_soft_begin_zero_copy(SoftPeer *peer, SoftOutput *out)
                            rdma_mr_find(out->sender->qp->pd, out->key) :
                            NULL;
 
-    if (mr && mr->kind != RDMA_MR_FAST_REG) {
+    if (mr && !rdma_mr_can_change(mr)) {
         out->sink = (RdmaSink){ .piece = out->pieces,
                                 .pieces_end = out->pieces + SOFT_MAX_PIECES };
     }
