@@ -24,7 +24,7 @@ UNIT := $(MAKE) -s -j$(shell nproc) -f tests/unit.mk
 LAB := $(PVRDMA_BUILD)/bin/pvrdma-lab
 FUZZERS ?= guest wire rings shm greeting saved mux verbs server
 
-.PHONY: all server demo install uninstall deb guest-deb bundle patch test test-unit test-races guest-image guest-images \
+.PHONY: all server demo install uninstall deb guest-deb provider bundle patch test test-unit test-races guest-image guest-images \
         test-guests test-all test-sanitized test-threads test-lts soak coverage bench fuzz lint format \
         clean help
 # The steps share the processors and the package manager.
@@ -58,7 +58,13 @@ uninstall: ## Remove what that installed
 deb: all ## Make a Debian package, in build/
 	@scripts/build-deb.sh
 
-guest-deb: ## Make the package that gives a Debian guest its driver, in build/
+provider: ## Build the guest's extended provider, as a folder for any guest, in build/provider
+	@$(NEED) guest
+	@built=$$(scripts/build-provider.sh) && rm -rf $(PVRDMA_BUILD)/provider && \
+	    mkdir -p $(PVRDMA_BUILD) && cp -a "$$built" $(PVRDMA_BUILD)/provider
+
+guest-deb: ## Make the package that gives a Debian guest its driver and provider, in build/
+	@$(NEED) guest
 	@scripts/build-guest-deb.sh
 
 bundle: all ## Make an archive that runs on any x86-64 Linux, in build/
@@ -132,7 +138,7 @@ fuzz: ## Fuzz each parser (FUZZ_SECONDS=1200 FUZZERS='guest wire rings shm greet
 	@scripts/fuzz.sh $(or $(FUZZ_SECONDS),1200) $(FUZZERS)
 
 lint: ## Check the style of all code, and analyse it
-	@$(NEED) unit qemu test lint
+	@$(NEED) unit qemu guest test lint
 	@$(UNIT) headers
 	@scripts/lint.sh
 

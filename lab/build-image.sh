@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # build-image.sh [SUITE [amd64|arm64]]: builds the lab's guest from Debian's
 # packages, without root, and prints its cached folder: vmlinuz, initramfs.cpio,
-# licences/ and driver/ (the driver's source). The kernel is that suite's.
+# licences/, provider/ and driver/ (the driver's source). The kernel is that suite's.
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/../scripts/common.sh"
 # shellcheck source=scripts/debian.sh
@@ -44,6 +44,7 @@ add_modules() {
     find "$modules" -name '*.xz' -exec xz -d {} +
     cp "$kernel/root/lib/modules/$release"/modules.{order,builtin*} "$modules"
     depmod -b "$1" "$release"
+    install -D -m 644 "$kernel/patched.ko" "$1/extended/$release.ko"
 }
 
 add_users() {
@@ -70,6 +71,8 @@ build_image() {
         "$TOP/lab/guest/late-connect.c"
     "${COMPILE[@]}" -static -o "$root/commands/lab-agent" "$TOP"/lab/guest/agent/*.c
     add_modules "$root"
+    cp -a "$provider" "$root/extended/provider"
+    cp -a "$provider" "$1/provider"
     (cd "$root" && find . | cpio --quiet -o -H newc -R 0:0) >"$1/initramfs.cpio"
     rm -rf "$root"
     cp -a "$kernel"/{vmlinuz,driver} "$1"
@@ -78,8 +81,9 @@ build_image() {
 "$TOP/scripts/install-packages.sh" --check guest
 [ "$ARCHITECTURE" != arm64 ] || "$TOP/scripts/install-packages.sh" arm64 >&2
 kernel=$("$TOP/lab/build-kernel.sh" "${1:-bookworm}" "$ARCHITECTURE")
+provider=$("$TOP/scripts/build-provider.sh" "$ARCHITECTURE")
 lock_cache guest
 userland=$(cached "$CACHE/guest-userland-$(echo "$ARCHITECTURE ${PACKAGES[*]} licences" | digest)" \
     bookworm build_userland)
-cached "$CACHE/guest-$(cat "$0" "$TOP"/lab/guest/{init,l*,agent/*} - <<<"$kernel" | digest)" \
-    '' build_image
+cached "$CACHE/guest-$(cat "$0" "$TOP"/lab/guest/{init,l*,agent/*} - \
+    <<<"$kernel $provider" | digest)" '' build_image

@@ -14,4 +14,4 @@ build_modules() {
 
 kernel=$("$TOP/lab/build-kernel.sh" "${1:?usage: $0 SUITE}")
 lock_cache guest
-cached "$CACHE/guest-modules-$1" '' build_modules
+cached "$CACHE/guest-modules-$(digest <<<"$kernel")" '' build_modules

@@ -72,6 +72,7 @@ add_guest() {
     image=$("$TOP/lab/build-image.sh")
     kernel=$("$TOP/lab/build-kernel.sh" bookworm)
     install -D -m 644 -t "$root/guest" "$image"/{vmlinuz,initramfs.cpio}
+    cp -a "$image/provider" "$root/guest"
     cp -al "$kernel/root/lib" "$work" 2>/dev/null || cp -a "$kernel/root/lib" "$work"
     modules=$(echo "$work"/lib/modules/*)
     # shellcheck disable=SC2068 # to expand the last pattern here
@@ -130,9 +131,7 @@ add_file_server
 add_guest
 add_licences
 cp -r "$BUILD/share" "$TOP/docs" "$root"
-install -D -t "$root/scripts" "$TOP"/scripts/{common,debian,fetch-program,install-packages}.sh \
-    "$TOP/scripts/check-dependencies.sh"
-chmod -R a+rX "$root"
+add_lab_sources "$root"
 
 say "Compressing it"
 rm -f "$BUILD"/pvrdma-*.tar.xz

@@ -12,6 +12,15 @@ cd "$TOP/contrib/pvrdma-guest"
 install -D -t "$work/DEBIAN" postinst prerm
 install -D -t "$work/usr/src/pvrdma-guest-1" build-driver
 install -m 644 -t "$work/usr/src/pvrdma-guest-1" dkms.conf
+install -D -m 644 -t "$work/usr/src/pvrdma-guest-1/patches" patches/*
+install -D -m 644 default "$work/etc/default/pvrdma-guest"
+echo /etc/default/pvrdma-guest >"$work/DEBIAN/conffiles"
+mkdir -p "$work/usr/lib"
+cp -a "$("$TOP/scripts/build-provider.sh")" "$work/usr/lib/pvrdma-guest"
+chmod -R a+rX "$work"
+newest=$(printf '%s\n' "$work"/usr/lib/pvrdma-guest/rdma-core-* | tail -n 1)
+sed "s/@INTERFACE@/$(basename "${newest##*-}" .so)/" divert |
+    install /dev/stdin "$work/usr/lib/pvrdma-guest/divert"
 install -D -m 644 "$TOP/COPYING" "$work/usr/share/doc/pvrdma-guest/copyright"
 # The driver binds only beside a vmxnet3 that is bound already.
 install -D -m 644 /dev/stdin "$work/usr/lib/modprobe.d/pvrdma.conf" \
@@ -25,11 +34,13 @@ Architecture: all
 Maintainer: ${DEBFULLNAME:-The pvrdma developers} <${DEBEMAIL:-root@localhost}>
 Section: kernel
 Priority: optional
-Depends: dkms, linux-source, linux-headers-amd64 | linux-headers-generic, xz-utils
+Depends: dkms, linux-source, linux-headers-amd64 | linux-headers-generic, xz-utils, patch
 Recommends: rdma-core, ibverbs-providers, ibverbs-utils
 Description: Linux's driver for VMware's paravirtual RDMA device
  Debian's kernels leave vmw_pvrdma out. This package has DKMS build it,
- unmodified, from each kernel's own source package.
+ from each kernel's own source package, unmodified unless you choose patches.
+ It also has the extended provider, which gives programs every verb on the
+ device of QEMU or pvrdma-server, and leaves other devices to rdma-core's.
 CONTROL
 mkdir -p "$BUILD"
 rm -f "$BUILD"/pvrdma-guest_*.deb

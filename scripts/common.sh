@@ -56,3 +56,11 @@ uses_debian() {
 version() {
     sed -n 's/^#define PVRDMA_VERSION "\(.*\)"$/\1/p' "$TOP/hw/rdma/util/rdma_version.h"
 }
+
+# add_lab_sources FOLDER: what the lab needs beside lab/, to build a guest on first use.
+add_lab_sources() {
+    (cd "$TOP" && cp -r --parents COPYING contrib/pvrdma-{guest/patches,provider} \
+        hw/net/pvrdma/pvrdma_abi{,_extension}.h scripts/{common,debian,build-provider}.sh \
+        scripts/{fetch-program,fetch-rdma-core,install-packages,check-dependencies}.sh "$1" &&
+        chmod -R a+rX "$1")
+}

@@ -17,7 +17,7 @@ declare -A GROUP=(
         libpng-dev libgnutls28-dev libslirp-dev libcap-ng-dev libaio-dev
         liburing-dev libnuma-dev libzstd-dev"
     [guest]="gcc gcc-12 libc6-dev make binutils cpio kmod libelf-dev squashfs-tools
-        xz-utils python3"
+        xz-utils python3 patch"
     [test]="librdmacm-dev busybox-static python3-yaml python3-pytest python3-pytest-xdist tshark iproute2 ibverbs-providers man-db patch git
         libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients apt-utils gh gpg gpg-agent"
     [arm64]="gcc-12-aarch64-linux-gnu libc6-dev-arm64-cross"

@@ -35,8 +35,7 @@ install_files() {
     install -Ds -t "$home/bin" "$BUILD"/bin/{qemu-system-x86_64,pvrdma-server}
     install -Ds -t "$root/sbin" "$BUILD/bin/rdmacm-mux"
     "${copy[@]}" "$BUILD/share" lab "$home"
-    "${copy[@]}" scripts/{common,debian,fetch-program,install-packages,check-dependencies}.sh \
-        "$home/scripts/"
+    add_lab_sources "$home"
     mkdir -p "$root/bin" "$docs" "$units"
     ln -sr "$home/bin/qemu-system-x86_64" "$root/bin/qemu-pvrdma"
     ln -sr "$home/bin/pvrdma-server" "$root/bin/pvrdma-server"

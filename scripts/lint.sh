@@ -40,11 +40,13 @@ say "flake8, mypy and shellcheck"
 /usr/bin/python3 -m mypy lab/pvrdma_lab scripts/*.py
 shellcheck -x .ci/run scripts/*.sh lab/*.sh tests/*.sh lab/guest/{init,lab-*} \
     tests/guest/payload/remote-shell scripts/bundle/start.in docs/examples/*.sh \
-    contrib/pvrdma-guest/*
+    contrib/pvrdma-provider/run contrib/pvrdma-guest/{build-driver,d*,p*inst,prerm}
 
 say "clang-tidy; the ICRC with zlib"
 read -ra flags < <(make -s -f tests/unit.mk flags)
-c_files '*.c' -not -path '*/qemu[/_]*' | tidy "${flags[@]}"
+c_files '*.c' -not -path '*/qemu[/_]*' -not -path '*/pvrdma-provider/*' | tidy "${flags[@]}"
+c_files '*.c' -path '*/pvrdma-provider/*' |
+    tidy -D_GNU_SOURCE -I. -isystem "$(scripts/fetch-rdma-core.sh)/56"
 cc -fsyntax-only "${flags[@]}" -UCONFIG_ISAL hw/rdma/roce/roce_crc.c
 
 # These files need the headers that QEMU's build makes.

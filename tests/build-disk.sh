@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0-or-later
-# Installs Debian 12 with pvrdma-guest, upgrades its kernel to the backported one,
-# and prints the cached folder: disk.img, and for "old" and "new" a folder to boot from.
+# Installs Debian 12 with pvrdma-guest, chooses the patches, upgrades its kernel to the
+# backported one, and prints the cached folder: disk.img, and for "old" and "new" a
+# folder to boot from.
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/../scripts/common.sh"
 # shellcheck source=scripts/debian.sh
@@ -13,6 +14,7 @@ customise() {
     local install=(chroot "$root" apt-get -qy --no-install-recommends install)
     cp "$PACKAGE" "$root/package.deb"
     "${install[@]}" /package.deb
+    echo PATCH_DRIVER=yes >"$root/etc/default/pvrdma-guest"
     echo "deb $MIRROR bookworm-backports main" >>"$root/etc/apt/sources.list"
     chroot "$root" apt-get -q update
     # The harder order: the kernel comes before its source.
@@ -55,4 +57,5 @@ build_disk() {
 
 "$TOP/scripts/install-packages.sh" disk >&2
 lock_cache disk
-cached "$CACHE/disk-$(cat "$0" "$TOP"/contrib/pvrdma-guest/* | digest)" '' build_disk
+cached "$CACHE/disk-$(find "$0" "$TOP"/contrib/pvrdma-{guest,provider} -type f | sort |
+    xargs -d '\n' cat | digest)" '' build_disk

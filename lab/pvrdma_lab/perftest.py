@@ -33,7 +33,8 @@ def run(server: Machine, client: Machine, command: str,
     if " -R" in command:
         calling = f"{LATE_CONNECT} {command}"
     else:
-        calling = command = f"{command} -x {IPV4_GID}"
+        command += "" if " -x" in command else f" -x {IPV4_GID}"
+        calling = command
     _, output = exchange(server, command, client, f"{calling} {address}",
                          seconds)
     row = RESULT_ROW.search(output.replace("\t", " "))

@@ -37,6 +37,7 @@ enum rdma_link_layer { F };
 #include "pvrdma_dev_api.h"
 #include "pvrdma_ring.h"
 #include "hw/net/pvrdma/pvrdma_abi_commands.h"
+#include "contrib/pvrdma-provider/kernel.h"
 #define SIZE(type, field) sizeof(((type *)0)->field)
 """
 
@@ -200,3 +201,23 @@ def test_matches_the_driver(make_checks):
 def test_a_wrong_offset_would_be_noticed():
     wrong = same_field("PvrdmaSge", "lkey", "struct pvrdma_sge", "length")
     assert "static assertion failed" in compile_checks([wrong]).stderr.lower()
+
+
+def test_the_providers_parts_of_the_uverbs_commands():
+    buffer = ("buf_addr", "buf_size")
+    structures = {
+        "KernelBuffer": {"create_cq": buffer, "create_srq": buffer},
+        "KernelQpBuffers": {"create_qp": ("rbuf_addr", "sbuf_addr",
+                                          "rbuf_size", "sbuf_size")},
+        "KernelQpHandle": {"create_qp_resp": ("qpn", "qp_handle")},
+        "KernelHandle": {f"{name}_resp": () for name in (
+            "alloc_ucontext", "alloc_pd", "create_cq", "create_srq")}}
+    checks = ["KERNEL_ABI_VERSION == PVRDMA_UVERBS_ABI_VERSION"]
+    for ours, uses in structures.items():
+        for name, names in uses.items():
+            theirs = f"struct pvrdma_{name}"
+            checks += [f"sizeof({ours}) == sizeof({theirs})",
+                       *(same_field(ours, each, theirs, each)
+                         for each in names)]
+    compiled = compile_checks(checks)
+    assert compiled.returncode == 0, compiled.stderr

@@ -98,11 +98,14 @@ def run_mpi(guests, ranks=2, link=""):
                    ) > ranks * (len(guests) - 1) * 1000000
 
 
+def rdma_core_outcomes(guest, wrapper=""):
+    program = guest.put(PAYLOAD / "rdma_core_suite.py")
+    return json.loads(guest.run(f"{wrapper} {program} --gid 1",
+                                600).splitlines()[-1])
+
+
 def run_rdma_core_suite(guest):
-    """As python3-pyverbs ships it."""
-    output = guest.run(f"{guest.put(PAYLOAD / 'rdma_core_suite.py')} --gid 1",
-                       600)
-    outcomes = json.loads(output.splitlines()[-1])
+    outcomes = rdma_core_outcomes(guest)
     listed = set(re.findall(r"^tests\.\S+", CANNOT_PASS.read_text(), re.M))
     assert {name: why for name, why in outcomes["failed"].items()
             if name not in listed} == {}

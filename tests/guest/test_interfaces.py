@@ -1,11 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """VLANs, macvlans, bridges, bonds, and a MAC that the guest has chosen."""
 
-import contextlib
-
 import pytest
 from cluster import SOFT_ROCE, boot_cluster
 from frames import ROCE_PORT, captured
+from interfaces import OWN_MAC, address_of, rping, upper_interface
 from programs import checked_traffic, eventually, moved_by, peers
 from pvrdma_lab.migration import migrate
 from pvrdma_lab.pair import exchange
@@ -14,15 +13,6 @@ from served import MTU
 pytestmark = pytest.mark.threads
 extended = pytest.mark.extended
 GIDS = "/sys/class/infiniband/*/ports/1/gids"
-OWN_MAC = "02:00:00:00:00:{:02x}"
-UPPERS = {
-    "macvlan": "ip link add upper link eth0 address {mac} type macvlan",
-    "bridge": "ip link add upper address {mac} type bridge; "
-              "ip link set eth0 master upper",
-    "bond": "ip link add upper address {mac} mtu 9000 type bond; "
-            "ip link set eth0 down; ip link set eth0 master upper",
-    "vlan": "ip link add upper link eth0 type vlan id 7 egress-qos-map 0:5",
-}
 
 
 @pytest.fixture(scope="module")
@@ -31,39 +21,11 @@ def booted():
         yield guests_and_switch
 
 
-def address_of(guest):
-    return f"198.51.100.{guest.number}"
-
-
 def gid_index(guest):
     listing = (f"cd {GIDS} && grep -l c633:640{guest.number} $(seq 0 15) 2>&-;"
                "true")
     eventually(lambda: guest.run(listing))
     return guest.run(listing).split()[0]
-
-
-def with_iproute2(guest, commands):
-    guest.run(f'set -e; ip() {{ /bin/ip "$@"; }}; {commands}')
-
-
-@contextlib.contextmanager
-def upper_interface(kind, *guests):
-    """Only that interface answers for its address, as in a container."""
-    for guest in guests:
-        guest.run("modprobe -a 8021q macvlan bridge bonding; "
-                  "echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore")
-        with_iproute2(
-            guest, UPPERS[kind].format(mac=OWN_MAC.format(guest.number))
-            + f"; ip address add {address_of(guest)}/24 dev upper; "
-            "ip link set upper up")
-    try:
-        for guest in guests:
-            guest.run(f"ping -c 1 -w 20 {address_of(guests[0])}")
-        yield
-    finally:
-        for guest in guests:
-            guest.run("/bin/ip link delete upper")
-            guest.configure("pvrdma" if guest.has_device else "rxe", MTU)
 
 
 def pingpong(server, client, flags="", kind="rc"):
@@ -78,13 +40,6 @@ def tags_from(guest, frames):
     return {frame[12:16].hex() for frame in frames
             if frame[6:12] == guest.mac and ROCE_PORT in (frame[36:38],
                                                           frame[40:42])}
-
-
-def rping(server, client, seconds=60):
-    command = f"rping -V -C 5 -a {address_of(server)}"
-    output = exchange(server, f"{command} -s", client, f"{command} -c -v",
-                      seconds)[1]
-    assert output.count("ping data") == 5, output
 
 
 def test_vlan(booted):

@@ -5,6 +5,7 @@ import re
 
 import pytest
 from lab_user import new_user
+from provider import QUICK_CHECKS
 from pvrdma_lab import kernels
 from pvrdma_lab.files import cached_folder
 
@@ -15,6 +16,28 @@ slow = pytest.mark.slow
 def user():
     with new_user() as each:
         yield each
+
+
+def expect_every_verb(user, options=""):
+    command = f"./{user.put('every-verb')} {','.join(QUICK_CHECKS)}"
+    serving = user.start(f"run {options} 1 {command}")
+    user("run 1 lab-await-listener")
+    assert user(f"run {options} 2 {command} 192.0.2.1").count(
+        "passed") == len(QUICK_CHECKS)
+    assert serving.wait(120) == 0
+    assert user(f"run {options} 1 ./{user.put('local-verbs')}") == "passed\n"
+
+
+@pytest.mark.extended
+def test_each_provider_is_shown(user):
+    for options, provider in (("", "extended"), ("--provider Stock", "stock")):
+        assert provider in user(f"up --soft-roce 2 {options}")
+        assert [node["provider"] for node in user.json("status")["nodes"]
+                ] == [provider, "rxe"]
+        shown = user("run 1 'ibv_devinfo; /usr/bin/rdma statistic'")
+        assert ("extended" in shown) == ("sent_pkts" in shown) == (
+            provider == "extended")
+        user("down")
 
 
 def test_host_root_from_a_saved_boot(user):
@@ -38,6 +61,11 @@ def test_host_root_from_a_saved_boot(user):
     user("run 1 lab-await-listener")
     user(f"run 1 ssh node2 ./{program} 100000 192.0.2.1")
     assert serving.wait(120) == 0
+    assert "extended" in user("run --user 1 ssh node2 /.lab/bin/busybox "
+                              "printenv RDMAV_DRIVERS")
+    assert "sent_pkts" in user(
+        "run 2 'rmmod vmw_pvrdma; modprobe vmw_pvrdma; ls "
+        "/sys/class/infiniband/*/ports/1/hw_counters'")
     assert "xfs" in user("run 2 'modprobe xfs; cat /proc/filesystems'")
 
 
@@ -48,6 +76,7 @@ def test_debian_13_with_its_debugger(user):
     user(f"up --root {root}")
     assert user("run 1 cat /etc/debian_version").startswith("13")
     user.rping(options="--user")
+    expect_every_verb(user)
     assert re.search(r"Breakpoint 1.*libibverbs(?s:.*)vmw_pvrdma0", user(
         "run --tty 1 gdb -batch -ex 'set breakpoint pending on' -ex "
         "'break ibv_get_device_list' -ex run -ex continue ibv_devices"))
@@ -61,6 +90,7 @@ def test_conda_environment(user):
     assert f"{prefix}/" in user(f"run {options} 1 "
                                 "'ldd $(which rping) | grep libibverbs'")
     user.rping(options=options)
+    expect_every_verb(user, f"-e LD_LIBRARY_PATH={prefix}/lib")
 
 
 def test_a_root_without_the_provider(user):

@@ -8,6 +8,7 @@ from cluster import SOFT_ROCE
 from libraries import run_mpi, run_rdma_core_suite
 from programs import (PROGRAMS, check_region, checked_traffic, eventually,
                       moved_by, perftest, rping, run_through_devices)
+from provider import QUICK_CHECKS, check_local_verbs, check_verbs
 from pvrdma_lab.guest import ServedGuest, shared_ram
 from served import (MTU, boot_on, running_server, served, stock_qemu,
                     stopping)
@@ -55,6 +56,15 @@ def ends(request, guests):
     for name in PROGRAMS])
 def test_program(ends, program):
     through_devices(PROGRAMS[program], *ends)
+
+
+def test_extended_provider(ends):
+    check_verbs([name for name in QUICK_CHECKS if name != "rereg"], *ends)
+
+
+def test_extended_provider_without_a_peer(guests):
+    check_local_verbs(guests[0])
+    check_verbs(["rereg"], *guests[:2])
 
 
 def test_rdma_between_its_vms_is_copied_once(guests):

@@ -11,6 +11,7 @@ from nested import (MTU, NestedGuest, boot_host_and_peer, nested, old_qemu,
                     script)
 from programs import (PROGRAMS, asleep, check_region, compiled, eventually,
                       put_program, rping, run_through_devices)
+from provider import RUN, check_local_verbs, check_verbs
 from pvrdma_lab.errors import LabError
 from pvrdma_lab.files import QEMU
 from pvrdma_lab.pair import exchange
@@ -65,6 +66,16 @@ def test_inline_requests_and_a_rule(guest):
                           status="rem-op-err", after=10, count=1)
     assert "remote operation error" in guest.start(command).wait(150).output
     guest.monitor.execute("rdma-clear-faults")
+
+
+@pytest.mark.extended
+def test_extended_provider_offers_what_is_safe(guest, peer):
+    shown = guest.run(f"{RUN} ibv_devinfo -v")
+    assert "MEM_WINDOW" not in shown and "max_mcast_grp:\t\t\t0" in shown
+    checks = ["builders", "inline", "iova", "zero-based", "uc", "ipv6"]
+    check_verbs(checks, peer, guest)
+    check_verbs([*checks[:4], "rereg", *checks[4:]], guest, peer)
+    check_local_verbs(guest)
 
 
 def test_devinfo(guest):

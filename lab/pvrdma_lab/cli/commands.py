@@ -30,15 +30,15 @@ def up(args: Namespace) -> int:
     if root and args.package:
         raise LabError("-p adds to the lab's own root: install the packages "
                        f"in {root} instead")
-    if root and (warning := check_root(root)):
-        print(f"pvrdma-lab: {warning}", file=sys.stderr)
+    if root:
+        check_root(root)
     if args.logs:
         Path(args.logs).mkdir(parents=True, exist_ok=True)
     plan = Plan(
         nodes=args.nodes, soft_roce=args.soft_roce,
         packages=sorted(set(args.package)), root=root, kernel=args.kernel,
         share=None if args.no_share else Path.cwd(), fabric=args.fabric,
-        properties=args.properties,
+        properties=args.properties, provider=args.provider,
         devices=args.devices, loss=args.loss / 100, delay_ms=args.delay,
         mtu=args.mtu, mebibytes=args.memory, cpus=args.cpus, cold=args.cold,
         qemu=args.qemu and Path(shutil.which(args.qemu) or args.qemu
@@ -80,14 +80,15 @@ def report(args: Namespace, found: Any, text: str) -> None:
 
 def print_nodes(name: str) -> None:
     lab = ask(name, "status")
-    row = "{:5} {:8} {:10} {:12} {:6} {:8} {}"
+    row = "{:5} {:8} {:10} {:12} {:6} {:8} {:9} {}"
     print(row.format("NODE", "STATE", "RDMA", "ADDRESS", "ACCEL", "PID",
-                     "LOG"))
+                     "PROVIDER", "LOG"))
     for node in lab["nodes"]:
         print(row.format(
             str(node["node"]), node["state"],
             "pvrdma" if node["has_device"] else "Soft-RoCE", node["address"],
-            lab["accelerator"], str(node["pid"]), node["log"]))
+            lab["accelerator"], str(node["pid"]), node["provider"],
+            node["log"]))
 
 
 def monitor_of(name: str, node: int) -> top.Execute:

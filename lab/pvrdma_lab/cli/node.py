@@ -82,7 +82,9 @@ class Node:
             self.number, self.server.folder, self.network,
             options=self.plan.options, shells=2, shares=self.plan.shares(),
             program=self.plan.qemu or QEMU, files=self.plan.files,
-            kernel_arguments=KERNEL_ARGUMENTS, first_options=more)
+            kernel_arguments=f"{KERNEL_ARGUMENTS} "
+                             f"lab_provider={self.plan.provider}",
+            first_options=more)
         self.check_wanted()
         return guest
 
@@ -95,7 +97,7 @@ class Node:
         return saved_boots.file_for(
             [QEMU, *plan.files.glob("*.cpio"), *Path(__file__).parents[1].glob(
                 "**/*.py")], self.number, self.network, plan.options,
-            list(plan.shares()), plan.mtu)
+            list(plan.shares()), plan.mtu, plan.provider)
 
     def resume_from(self, file: Path) -> Guest | None:
         guest = self.launch("-incoming", "defer")

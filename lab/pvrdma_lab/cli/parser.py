@@ -133,6 +133,10 @@ def add_up_options(up: Parser) -> None:
                        help="give them this unpacked image's")
     up.add_argument("--kernel", type=path, default="6.1",
                     help="6.1, 6.12, newest, or a built kernel tree (6.1)")
+    up.add_argument("--provider", type=lambda text: text.strip().lower(),
+                    choices=("extended", "stock"), default="extended",
+                    help="every verb, or only an unmodified guest's "
+                         "(extended)")
     up.add_argument("--devices", type=ranged(int, 1, 2), default=1,
                     metavar="N", help="each node's RDMA devices (1)")
     up.add_argument("--property", type=device_property, action=AddProperty,

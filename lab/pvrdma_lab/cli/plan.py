@@ -29,6 +29,7 @@ class Plan:
     share: Path | None
     root: Path | None
     kernel: str
+    provider: str
     fabric: bool
     properties: dict[str, str]
     devices: int
@@ -43,6 +44,7 @@ class Plan:
     # These come from fetch().
     files: Path = field(init=False)
     options: list[str] = field(init=False)
+    provider_in_use: str = field(init=False)
 
     def fetch(self) -> None:
         """Beforehand, so that the user sees the progress."""
@@ -63,12 +65,17 @@ class Plan:
             *(tools_disk(*self.packages) if self.packages else []),
             # It gives each start from a saved boot its own random numbers.
             *["-device", "vmgenid"] * (not self.qemu)]
+        self.provider_in_use = (
+            "stock" if self.root and not extended_provider_fits(self.root)
+            else self.provider)
         if self.shares():
             file_server.home()
 
     def warnings(self) -> list[str]:
-        return [warning for share in self.shares().items()
-                if (warning := file_server.warning(*share))]
+        return [warning for warning in (
+            *(file_server.warning(*share) for share in self.shares().items()),
+            self.root and provider_warning(self.root, self.provider))
+            if warning]
 
     def shares(self) -> dict[str, Path]:
         return {tag: folder for tag, folder in (("work", self.share),
@@ -91,15 +98,38 @@ class Plan:
             for key, value in self.device_properties(folder, index).items())])
 
 
-def check_root(root: Path) -> str | None:
-    """Returns a warning if its programs would find no device."""
+def check_root(root: Path) -> None:
     if not any((root / name).is_symlink() or (root / name).exists()
                for name in ("bin/sh", "usr/bin/sh")):
         raise LabError(f"{root} has no bin/sh: name the top folder of an "
                        "unpacked image")
-    if any(next(root.glob(f"{folder}/libibverbs/libvmw_pvrdma-*"), None)
-           for folder in ("usr/lib*", "usr/lib/*-gnu", "usr/local/lib*")):
+
+
+def libraries(root: Path, pattern: str) -> list[Path]:
+    return [found for folder in ("usr/lib*", "usr/lib/*-gnu", "usr/local/lib*")
+            for found in root.glob(f"{folder}/{pattern}")]
+
+
+def rdma_core_versions(root: Path) -> list[str]:
+    """libibverbs.so.1.14.44.0 is of rdma-core 44."""
+    return [library.name.split(".")[-2]
+            for library in libraries(root, "libibverbs.so.1.*.*.*")]
+
+
+def extended_provider_fits(root: Path) -> bool:
+    """In a root without rdma-core, each program brings its own."""
+    return all((image() / f"provider/rdma-core-{version}.so").exists()
+               for version in rdma_core_versions(root))
+
+
+def provider_warning(root: Path, provider: str) -> str | None:
+    versions = rdma_core_versions(root)
+    if provider == "extended" and versions and extended_provider_fits(root):
         return None
+    if libraries(root, "libibverbs/libvmw_pvrdma-*"):
+        return (f"the extended provider has no build for rdma-core "
+                f"{versions[0]}, which {root} has: its programs get the stock "
+                "one" if provider == "extended" and versions else None)
     release = "".join(each.read_text(errors="replace") for each in (
         root / "usr/lib/os-release", root / "etc/os-release")
         if each.is_file() and not each.is_symlink())

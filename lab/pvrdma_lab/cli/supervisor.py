@@ -121,6 +121,8 @@ class Supervisor:
             assert guest
             return {"node": node.number, "state": state, "address": guest.ipv4,
                     "has_device": node.has_device, "devices": node.devices,
+                    "provider": (self.plan.provider_in_use if node.has_device
+                                 else "rxe"),
                     "pid": guest.process.pid, "log": str(guest.log.resolve())}
 
         return {"device": self.plan.device(self.server.folder),

@@ -1,5 +1,5 @@
 /*
- * What the tests' guest programs share: the first device, and RC connections.
+ * What the tests' guest programs share: the first device, and connections.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -15,6 +15,9 @@
 #define ACCESS \
     (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | \
      IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+#define RC_ONLY \
+    (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER | IBV_QP_TIMEOUT | \
+     IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)
 
 static inline void check(bool succeeded, const char *what)
 {
@@ -23,6 +26,8 @@ static inline void check(bool succeeded, const char *what)
         exit(1);
     }
 }
+
+#define EXPECT(condition) check((condition), #condition)
 
 static inline struct ibv_pd *open_device(void)
 {
@@ -91,9 +96,11 @@ static inline void connect_qp(struct ibv_qp *qp, Address peer, uint8_t timeout)
                               .sgid_index = GID_INDEX,
                               .hop_limit = 64 } },
     };
+    int unused = qp->qp_type == IBV_QPT_UC ? RC_ONLY : 0;
 
     while (attr.qp_state++ < IBV_QPS_RTS) {
-        check(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | masks[attr.qp_state]),
+        check(!ibv_modify_qp(qp, &attr,
+                             IBV_QP_STATE | (masks[attr.qp_state] & ~unused)),
               "ibv_modify_qp");
     }
 }
