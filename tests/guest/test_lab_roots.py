@@ -34,7 +34,7 @@ def test_each_provider_is_shown(user):
         assert provider in user(f"up --soft-roce 2 {options}")
         assert [node["provider"] for node in user.json("status")["nodes"]
                 ] == [provider, "rxe"]
-        shown = user("run 1 'ibv_devinfo; /usr/bin/rdma statistic'")
+        shown = user("run 1 'ibv_devinfo; /usr/bin/rdma statistic; true'")
         assert ("extended" in shown) == ("sent_pkts" in shown) == (
             provider == "extended")
         user("down")
@@ -61,8 +61,8 @@ def test_host_root_from_a_saved_boot(user):
     user("run 1 lab-await-listener")
     user(f"run 1 ssh node2 ./{program} 100000 192.0.2.1")
     assert serving.wait(120) == 0
-    assert "extended" in user("run --user 1 ssh node2 /.lab/bin/busybox "
-                              "printenv RDMAV_DRIVERS")
+    assert user(f"run --user 1 ssh node2 ./{user.put('local-verbs')}"
+                ) == "passed\n"
     assert "sent_pkts" in user(
         "run 2 'rmmod vmw_pvrdma; modprobe vmw_pvrdma; ls "
         "/sys/class/infiniband/*/ports/1/hw_counters'")

@@ -100,6 +100,21 @@ TEST(uc_survives_a_bad_key_and_no_receive)
     expect_state(&p->b, PVRDMA_STATE_RTS);
 }
 
+TEST(rules_act_on_uc)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ UC });
+
+    post_recv(&p->b, 1, 5000);
+    add_rule(&p->a, "drop opcode=send after=1 count=1");
+    post(&p->a, wqe_to(&p->b, PVRDMA_WQE_SEND), 3000);
+    expect_cqe(p->a.send_cq, PVRDMA_STATUS_SUCCESS);
+    expect_no_cqe(p->b.recv_cq);
+    expect_cause(&p->b, "UC does not send again");
+    add_rule(&p->a, "completion-error status=loc-prot-err");
+    post(&p->a, wqe_to(&p->b, PVRDMA_WQE_SEND), 3000);
+    expect_cqe(p->a.send_cq, PVRDMA_STATUS_LOC_PROT_ERR);
+}
+
 TEST(uc_has_no_read)
 {
     g_autoptr(Pair) p = pair_new((Setup){ UC });

@@ -30,8 +30,8 @@ def up(args: Namespace) -> int:
     if root and args.package:
         raise LabError("-p adds to the lab's own root: install the packages "
                        f"in {root} instead")
-    if root:
-        check_root(root)
+    if root and (warning := check_root(root, args.provider)):
+        print(f"pvrdma-lab: {warning}", file=sys.stderr)
     if args.logs:
         Path(args.logs).mkdir(parents=True, exist_ok=True)
     plan = Plan(

@@ -72,10 +72,8 @@ class Plan:
             file_server.home()
 
     def warnings(self) -> list[str]:
-        return [warning for warning in (
-            *(file_server.warning(*share) for share in self.shares().items()),
-            self.root and provider_warning(self.root, self.provider))
-            if warning]
+        return [warning for share in self.shares().items()
+                if (warning := file_server.warning(*share))]
 
     def shares(self) -> dict[str, Path]:
         return {tag: folder for tag, folder in (("work", self.share),
@@ -98,13 +96,6 @@ class Plan:
             for key, value in self.device_properties(folder, index).items())])
 
 
-def check_root(root: Path) -> None:
-    if not any((root / name).is_symlink() or (root / name).exists()
-               for name in ("bin/sh", "usr/bin/sh")):
-        raise LabError(f"{root} has no bin/sh: name the top folder of an "
-                       "unpacked image")
-
-
 def libraries(root: Path, pattern: str) -> list[Path]:
     return [found for folder in ("usr/lib*", "usr/lib/*-gnu", "usr/local/lib*")
             for found in root.glob(f"{folder}/{pattern}")]
@@ -122,7 +113,12 @@ def extended_provider_fits(root: Path) -> bool:
                for version in rdma_core_versions(root))
 
 
-def provider_warning(root: Path, provider: str) -> str | None:
+def check_root(root: Path, provider: str) -> str | None:
+    """Returns a warning if its programs would not get that provider."""
+    if not any((root / name).is_symlink() or (root / name).exists()
+               for name in ("bin/sh", "usr/bin/sh")):
+        raise LabError(f"{root} has no bin/sh: name the top folder of an "
+                       "unpacked image")
     versions = rdma_core_versions(root)
     if provider == "extended" and versions and extended_provider_fits(root):
         return None
