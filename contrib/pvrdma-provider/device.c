@@ -24,9 +24,9 @@ static int query_kernel(struct ibv_context *context,
     if (!error) {
         uint64_t version = response.base.fw_ver;
 
-        snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver),
-                 "%u.%u.%u extended", (uint16_t)(version >> 32),
-                 (uint16_t)(version >> 16), (uint16_t)version);
+        (void)snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver),
+                       "%u.%u.%u extended", (uint16_t)(version >> 32),
+                       (uint16_t)(version >> 16), (uint16_t)version);
     }
     return error;
 }

@@ -42,29 +42,29 @@ static bool load_extended(const char *own_file)
     }
     cut_at(folder, '/');
     cut_at(library, '.');
-    snprintf(provider, sizeof(provider), "%s/rdma-core-%s.so", folder,
-             cut_at(library, '.'));
+    (void)snprintf(provider, sizeof(provider), "%s/rdma-core-%s.so", folder,
+                   cut_at(library, '.'));
     return dlopen(provider, RTLD_NOW);
 }
 
 __attribute__((constructor)) static void load(void)
 {
     const char *wanted = getenv("PVRDMA_PROVIDER") ?: "";
-    char stock[PATH_MAX];
+    char stock[PATH_MAX + sizeof(".stock")];
     Dl_info own;
 
     if (!dladdr(load, &own)) {
         return;
     }
-    if (strcasecmp(wanted, "stock") && !load_extended(own.dli_fname) &&
+    if (strcasecmp(wanted, "stock") != 0 && !load_extended(own.dli_fname) &&
         !strcasecmp(wanted, "extended")) {
-        fprintf(stderr,
-                "pvrdma: the extended provider has no build for this "
-                "rdma-core, so the "
-                "stock one is used: %s\n",
-                dlerror() ?: "libibverbs has no version in its name");
+        (void)fprintf(stderr,
+                      "pvrdma: the extended provider has no build for this "
+                      "rdma-core, so the "
+                      "stock one is used: %s\n",
+                      dlerror() ?: "libibverbs has no version in its name");
     }
     /* The guest package puts this file in place of the stock provider's. */
-    snprintf(stock, sizeof(stock), "%s.stock", own.dli_fname);
+    (void)snprintf(stock, sizeof(stock), "%s.stock", own.dli_fname);
     dlopen(stock, RTLD_NOW);
 }
