@@ -67,6 +67,7 @@ typedef struct WorkQueue {
     pthread_spinlock_t lock;
     Ring ring;
     uint32_t max_sge;
+    uint32_t *flushing; /* of a QP's receive queue */
 } WorkQueue;
 
 typedef struct Srq {

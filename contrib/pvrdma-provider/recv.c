@@ -21,6 +21,26 @@ static int write_recv(WorkQueue *queue, const struct ibv_recv_wr *wr)
     return 0;
 }
 
+/* Pairs with the fence in the device's enable_recv_notify. */
+static bool is_flushing(const WorkQueue *queue)
+{
+#ifdef __x86_64__
+    /* GCC would use a locked instruction, which TCG with one vCPU takes for no
+     * fence. */
+    __builtin_ia32_mfence();
+#else
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+#endif
+    return __atomic_load_n(queue->flushing, __ATOMIC_RELAXED);
+}
+
+static bool needs_doorbell(struct ibv_context *context, const WorkQueue *queue)
+{
+    return !(context_of(context)->offer.features &
+             PVRDMA_OFFERS_QUIET_RECEIVES) ||
+           (queue->flushing && is_flushing(queue));
+}
+
 static int post(struct ibv_context *context, WorkQueue *queue,
                 unsigned doorbell, uint32_t value, struct ibv_recv_wr *wr,
                 struct ibv_recv_wr **bad)
@@ -34,7 +54,7 @@ static int post(struct ibv_context *context, WorkQueue *queue,
             *bad = wr;
         }
     }
-    if (ring_publish(&queue->ring)) {
+    if (ring_publish(&queue->ring) && needs_doorbell(context, queue)) {
         ring_doorbell(context, doorbell, value);
     }
     pthread_spin_unlock(&queue->lock);

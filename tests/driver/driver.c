@@ -249,6 +249,10 @@ Owner owner_extended(Driver *driver, PvrdmaQpOptions options)
     owner = owner_new(driver, owner.context);
     owner.call_page = page;
     owner.options = options;
+    owner.quiet_receives =
+        call_run(owner, (PvrdmaCall){ .opcode = PVRDMA_CALL_QUERY })
+            .offer.features &
+        PVRDMA_OFFERS_QUIET_RECEIVES;
     return owner;
 }
 
@@ -401,6 +405,7 @@ bool qp_move(Qp *qp, uint32_t state)
     moved = qp_modify(qp, PVRDMA_MASK_STATE, attr);
     if (moved && state == PVRDMA_STATE_RESET) {
         *qp->sq.state = *qp->rq.state = (PvrdmaRingState){ 0 };
+        *qp_flushing(qp) = false;
     }
     return moved;
 }

@@ -54,6 +54,7 @@ typedef struct Owner {
     uint32_t pd;
     /* With the extended provider: */
     struct Mr *call_page;
+    bool quiet_receives;
     PvrdmaQpOptions options; /* of its new QPs */
 } Owner;
 
@@ -165,6 +166,7 @@ PvrdmaSge mr_sge(const Mr *mr, uint64_t offset, uint32_t length);
 void qp_queue_send(Qp *qp, PvrdmaSendWqe wqe, const PvrdmaSge *sges);
 void qp_ring_send(Qp *qp);
 void qp_post_send(Qp *qp, PvrdmaSendWqe wqe, const PvrdmaSge *sges);
+uint32_t *qp_flushing(Qp *qp);
 /* These go to the QP's SRQ if it has one. */
 Ring *qp_recv_ring(Qp *qp);
 void qp_post_recv(Qp *qp, uint64_t id, uint32_t count, const PvrdmaSge *sges);

@@ -136,11 +136,26 @@ Ring *qp_recv_ring(Qp *qp)
     return qp->srq ? &qp->srq->ring : &qp->rq;
 }
 
+uint32_t *qp_flushing(Qp *qp)
+{
+    return sim_ram(qp->sq.node,
+                   qp->sq.pages.addr[0] + PVRDMA_QP_FLUSHING_OFFSET);
+}
+
+static bool is_flushing(Qp *qp)
+{
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    return load(qp_flushing(qp));
+}
+
 void qp_post_recv(Qp *qp, uint64_t id, uint32_t count, const PvrdmaSge *sges)
 {
     PvrdmaRecvWqe wqe = { .wr_id = id, .num_sge = count };
 
     produce(qp_recv_ring(qp), &wqe, sizeof(wqe), sges, count);
+    if (qp->owner.quiet_receives && (qp->srq || !is_flushing(qp))) {
+        return;
+    }
     if (qp->srq) {
         doorbell(qp->owner, PVRDMA_DOORBELL_SRQ,
                  PVRDMA_DOORBELL_SRQ_RECV | qp->srq->handle);

@@ -46,6 +46,8 @@ enum {
     PVRDMA_OFFERS_WINDOWS = 1 << 1,
     PVRDMA_OFFERS_SEND_WITH_INV = 1 << 2,
     PVRDMA_OFFERS_UNALIGNED_IOVA = 1 << 3,
+    /* Receives need no doorbell, unless their QP says that it is flushing. */
+    PVRDMA_OFFERS_QUIET_RECEIVES = 1 << 4,
 };
 
 typedef struct PvrdmaOffer {
@@ -104,6 +106,14 @@ typedef struct PvrdmaQpOptions {
     uint32_t unreliable; /* makes a UC QP of what the kernel takes for RC */
     uint32_t max_inline; /* each slot has this many bytes behind the WQE */
 } PvrdmaQpOptions;
+
+/*
+ * A 32-bit word in that page. The device sets it, fences, and flushes the
+ * receives. The process publishes a receive, fences, and rings if the word is
+ * set. So at least one of the two sees the other. The process clears the word
+ * when it resets the QP.
+ */
+#define PVRDMA_QP_FLUSHING_OFFSET 128
 
 /* A WQE's `ex` is the window's new key. */
 #define PVRDMA_WQE_BIND 14

@@ -63,6 +63,7 @@ static int query(RdmaContext *context, PvrdmaCall *call)
         .features =
             (limits->unreliable_connections ? PVRDMA_OFFERS_UC : 0) |
             (limits->windows ? PVRDMA_OFFERS_WINDOWS : 0) |
+            (dev->backend->ops->kick_recv ? 0 : PVRDMA_OFFERS_QUIET_RECEIVES) |
             (limits->sends_with_invalidate ? PVRDMA_OFFERS_SEND_WITH_INV : 0) |
             (limits->unaligned_iovas ? PVRDMA_OFFERS_UNALIGNED_IOVA : 0),
         .max_inline = RDMA_MAX_EMBEDDED_BYTES,

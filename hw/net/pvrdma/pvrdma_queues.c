@@ -7,6 +7,7 @@
 #include "pvrdma_queues.h"
 
 #include "hw/rdma/core/rdma_cq.h"
+#include "hw/rdma/core/rdma_dma.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_qp.h"
 #include "hw/rdma/core/rdma_srq.h"
@@ -55,6 +56,18 @@ static RDMA_FLATTEN RdmaQueueResult release_send(RdmaQp *qp)
 static void rewind_queue(void *queue)
 {
     pvrdma_ring_rewind(queue);
+}
+
+static void enable_recv_notify(RdmaQp *qp)
+{
+    const PvrdmaRing *ring = qp->send_queue;
+
+    if (qp->pd->context->extended) {
+        rdma_dma_store_index(qp->dev, ring->state + PVRDMA_QP_FLUSHING_OFFSET,
+                             true);
+        /* Pairs with the fence in the provider's recv.c. */
+        rdma_fence();
+    }
 }
 
 static void extend_cqe(const RdmaCq *cq, PvrdmaExtendedCqe *entry)
@@ -180,6 +193,7 @@ const RdmaGuestOps pvrdma_guest_ops = {
     .fetch_recv = pvrdma_fetch_recv,
     .peek_recv = pvrdma_peek_recv,
     .rewind = rewind_queue,
+    .enable_recv_notify = enable_recv_notify,
     .push_completion = push_completion,
     .hold_cq = hold_cq,
     .cq_is_empty = cq_is_empty,

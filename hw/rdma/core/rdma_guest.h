@@ -44,6 +44,8 @@ typedef struct RdmaGuestOps {
     RdmaQueueResult (*peek_recv)(void *queue, uint32_t skip, RdmaRecvWr *wr);
     /* Starts again from index 0, without touching guest memory. */
     void (*rewind)(void *queue);
+    /* From now on the guest must ring for each receive that it posts. */
+    void (*enable_recv_notify)(RdmaQp *qp);
 
     RdmaQueueResult (*push_completion)(RdmaCq *cq, const RdmaCompletion *wc);
     /*

@@ -447,6 +447,7 @@ static void stop_and_flush(RdmaQp *qp)
     if (entering) {
         qp->dev->backend->ops->stop_qp(qp);
         RDMA_STORE(qp->stopping, false);
+        qp->dev->guest_ops->enable_recv_notify(qp);
     }
     flush_sends(qp);
     flush_recvs(qp);

@@ -144,6 +144,23 @@ static void check_moderation(struct ibv_qp *qp)
     ibv_ack_cq_events(cq, 1);
 }
 
+/* The provider rings for a receive only once its QP has failed. */
+static void check_flushing(void)
+{
+    struct ibv_qp *qp = looped_qp();
+    struct ibv_recv_wr *bad, wr = { 0 };
+    struct ibv_wc wc[3];
+
+    EXPECT(!ibv_post_recv(qp, &wr, &bad));
+    EXPECT(!ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
+                          IBV_QP_STATE));
+    EXPECT(!ibv_post_recv(qp, &wr, &bad));
+    for (int got = 0; got < 2; got += ibv_poll_cq(cq, 3 - got, wc + got)) {
+    }
+    EXPECT(wc[0].status == IBV_WC_WR_FLUSH_ERR &&
+           wc[1].status == IBV_WC_WR_FLUSH_ERR && !ibv_destroy_qp(qp));
+}
+
 int main(void)
 {
     struct ibv_cq_init_attr_ex attr = {
@@ -159,6 +176,7 @@ int main(void)
     qp = looped_qp();
     check_resizing(qp);
     check_purging(qp);
+    check_flushing();
     check_timestamps(qp);
     check_moderation(qp);
     /* The kernel must be able to clean up after a resized CQ that is in use. */
