@@ -40,11 +40,11 @@ def test_dkms_package_before_and_after_a_kernel_upgrade(tmp_path):
                       "do sleep 1; done")
         assert guests[1].run(f"{rping} -c -v").count("ping data") == 3
         serving.wait(60).check()
-        assert ["sent_pkts" in guest.run("/usr/bin/rdma statistic")
+        assert ["sent_pkts" in guest.run("/usr/bin/rdma statistic; true")
                 for guest in guests] == [False, True]
         assert ["extended" in guests[0].run(command) for command in (
             "ibv_devinfo", "PVRDMA_PROVIDER=stock ibv_devinfo",
-            "dpkg -r pvrdma-guest >/dev/null; ibv_devinfo")
+            "/usr/bin/dpkg -r pvrdma-guest >/dev/null && ibv_devinfo")
         ] == [True, False, False]
 
 

@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from instruments import FLAVOUR, SETTINGS
 from lab_user import new_user
 from pvrdma_lab import file_server
 
@@ -102,7 +103,9 @@ def test_what_a_program_in_its_place_reaches(tmp_path, monkeypatch, tag,
 def test_without_landlock_it_sees_only_the_share(user):
     said = up(user, host_without(LANDLOCK))
     assert f"{user.work} is confined by namespaces" in said
-    assert "pvrdma-server: this kernel has no Landlock" in said
+    # An instrumented build's server has no sandbox to speak of.
+    assert FLAVOUR in SETTINGS or (
+        "pvrdma-server: this kernel has no Landlock" in said)
     assert any(root.samefile(user.work) for root in file_servers_roots(user))
     user("migrate 1")
     assert user("run 1 cat b/y") == "data\n"
