@@ -244,7 +244,7 @@ def test_a_stream_that_is_cut_short_is_called_truncated(tmp_path):
         assert outcome(bare.monitor)["status"] == "completed"
     stream = (tmp_path / "whole").read_bytes()
     # The format's version, then dev-caps-max-mr-size.
-    start = stream.index(b"\3\x80\x80\x80\x80\4", stream.index(b"1/pvrdma"))
+    start = stream.index(b"\4\x80\x80\x80\x80\4", stream.index(b"1/pvrdma"))
     for end in (start - 3, start - 1, start, start + 1, start + 30):
         (tmp_path / "cut").write_bytes(stream[:end])
         with bare_machine("-incoming", "defer") as bare:
