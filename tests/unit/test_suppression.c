@@ -66,6 +66,7 @@ typedef struct Side {
     bool saw_other;
 } Side;
 
+/* NOLINTNEXTLINE(misc-no-recursion): each side has four moves */
 static unsigned count_lost(const Side *sides)
 {
     unsigned lost = 0;
