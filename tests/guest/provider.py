@@ -7,6 +7,7 @@ from programs import PAYLOAD, put_program
 from pvrdma_lab.pair import exchange
 
 RUN = "/extended/provider/run"
+MEET_PORT = 18600
 # For a guest that has the patched driver, and the provider for every program.
 EXTENDED_GUEST = {"kernel_arguments": "lab_provider=extended"}
 CHECKS = re.findall(r'{ "([\w-]+)", \w+ }',
@@ -22,7 +23,7 @@ def every_verb_command(checks, *guests):
 def check_verbs(checks, target, initiator):
     command = every_verb_command(checks, target, initiator)
     for output in exchange(target, command, initiator,
-                           f"{command} {target.tcp_address}"):
+                           f"{command} {target.tcp_address}", port=MEET_PORT):
         assert output.splitlines() == [f"{name} passed" for name in checks]
 
 

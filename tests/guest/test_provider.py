@@ -2,6 +2,7 @@
 """The extended provider on the stock driver, between devices and Soft-RoCE."""
 
 import pytest
+from cluster import SOFT_ROCE, boot_cluster
 from libraries import rdma_core_outcomes
 from programs import (compiled, eventually, live_objects, moved_by, perftest,
                       pingpong, put_program)
@@ -16,13 +17,19 @@ extended = pytest.mark.extended
 ROLES = {"devices": (0, 1), "to_rxe": (2, 0), "from_rxe": (0, 2)}
 
 
+@pytest.fixture(scope="module")
+def booted():
+    """Not the shared cluster, where other tests leave programs listening."""
+    with boot_cluster({}, {}, SOFT_ROCE, tools=True) as (guests, _):
+        yield guests
+
+
 @pytest.fixture
-def guests(cluster):
+def guests(booted):
     """Each test's processes must leave nothing in the devices."""
-    before = [live_objects(guest) for guest in cluster[0][:2]]
-    yield cluster[0]
-    eventually(lambda: before == [live_objects(each)
-                                  for each in cluster[0][:2]])
+    before = [live_objects(guest) for guest in booted[:2]]
+    yield booted
+    eventually(lambda: before == [live_objects(each) for each in booted[:2]])
 
 
 def in_roles(guests, roles):
