@@ -44,9 +44,10 @@ shellcheck -x .ci/run scripts/*.sh lab/*.sh tests/*.sh lab/guest/{init,lab-*} \
 
 say "clang-tidy; the ICRC with zlib"
 read -ra flags < <(make -s -f tests/unit.mk flags)
-c_files '*.c' -not -path '*/qemu[/_]*' -not -path '*/pvrdma-provider/*' | tidy "${flags[@]}"
-c_files '*.c' -path '*/pvrdma-provider/*' |
-    tidy -D_GNU_SOURCE -I. -isystem "$(scripts/fetch-rdma-core.sh)/56"
+c_files '*.c' -not -path '*/qemu[/_]*' -not -path '*/pvrdma-provider/*' -not -name provider_glue.c |
+    tidy "${flags[@]}"
+c_files '*.c' '(' -path '*/pvrdma-provider/*' -o -name provider_glue.c ')' |
+    tidy "${flags[@]}" -isystem "$(scripts/fetch-rdma-core.sh)/56"
 cc -fsyntax-only "${flags[@]}" -UCONFIG_ISAL hw/rdma/roce/roce_crc.c
 
 # These files need the headers that QEMU's build makes.

@@ -20,7 +20,10 @@ SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
 ifeq ($(KIND),bench)
 # The device and its glue come from QEMU's build.
 SOURCES := $(filter-out hw/% %/qemu_glue.c,$(SOURCES) tests/unit/fixture.c \
-           $(wildcard tests/bench/*.c))
+           $(wildcard tests/bench/*.c)) \
+           $(patsubst %,contrib/pvrdma-provider/%.c,fence poll recv send)
+$(OUT)/contrib/pvrdma-provider/%.o $(OUT)/tests/bench/provider_glue.o: \
+    FLAGS += -isystem $(shell scripts/fetch-rdma-core.sh)/44
 BUILD := -O2 -flto=auto -fPIE
 else ifeq ($(KIND),fuzz)
 CC := clang

@@ -10,21 +10,14 @@
 #define PORT_SHIFT 24
 #define IPV4_OFFSET 12
 
-/* Gives a group's MAC (RFC 1112 and 2464), or false for any other address. */
-static bool group_mac(const uint8_t *gid, uint8_t *mac)
+/* The device works out a group's MAC itself. */
+static bool is_group(const uint8_t *gid)
 {
-    const uint8_t *low = gid + IPV4_OFFSET;
     struct in6_addr address;
 
     memcpy(&address, gid, sizeof(address));
-    if (IN6_IS_ADDR_MULTICAST(&address)) {
-        memcpy(mac, (uint8_t[]){ 0x33, 0x33, low[0], low[1], low[2], low[3] },
-               ETHERNET_LL_SIZE);
-        return true;
-    }
-    memcpy(mac, (uint8_t[]){ 1, 0, 0x5e, low[1] & 0x7f, low[2], low[3] },
-           ETHERNET_LL_SIZE);
-    return IN6_IS_ADDR_V4MAPPED(&address) && low[0] >> 4 == 0xe;
+    return IN6_IS_ADDR_MULTICAST(&address) ||
+           (IN6_IS_ADDR_V4MAPPED(&address) && gid[IPV4_OFFSET] >> 4 == 0xe);
 }
 
 static int resolve(struct ibv_context *context, struct ibv_ah_attr *attr,
@@ -38,7 +31,7 @@ static int resolve(struct ibv_context *context, struct ibv_ah_attr *attr,
                          0)) {
         return EINVAL;
     }
-    return group_mac(attr->grh.dgid.raw, mac) ||
+    return is_group(attr->grh.dgid.raw) ||
                    !ibv_resolve_eth_l2_from_gid(context, attr, mac, NULL) ?
                0 :
                EHOSTUNREACH;

@@ -23,6 +23,17 @@ int buffer_allocate(Buffer *buffer, size_t bytes)
     return 0;
 }
 
+int buffer_allocate_ring(Buffer *buffer, Ring *ring)
+{
+    int error = buffer_allocate(buffer, PAGE_BYTES + ring_bytes(ring));
+
+    if (!error) {
+        ring->state = (PvrdmaRingState *)buffer->start + 1;
+        ring->slots = (uint8_t *)buffer->start + PAGE_BYTES;
+    }
+    return error;
+}
+
 void buffer_free(Buffer *buffer)
 {
     if (buffer->start) {

@@ -8,22 +8,14 @@
 #define KNOWN_FIELDS \
     (IBV_WC_STANDARD_FLAGS | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP)
 
-/* The first page has the ring's state, in the place of a receive queue's. */
 static int allocate_ring(struct ibv_context *context, int entries, Ring *ring,
                          Buffer *buffer)
 {
-    int error;
-
     if (entries < 1 || entries > context_of(context)->limits.max_cqe) {
         return EINVAL;
     }
     *ring = ring_shape(entries, sizeof(PvrdmaCqe));
-    error = buffer_allocate(buffer, PAGE_BYTES + ring_bytes(ring));
-    if (!error) {
-        ring->state = (PvrdmaRingState *)buffer->start + 1;
-        ring->slots = (uint8_t *)buffer->start + PAGE_BYTES;
-    }
-    return error;
+    return buffer_allocate_ring(buffer, ring);
 }
 
 static int create_in_kernel(Cq *cq, struct ibv_context *context,

@@ -206,6 +206,7 @@ alloc_context(struct ibv_device *device, int fd,
     qp_add_verbs(&ops);
     recv_add_verbs(&ops);
     send_add_verbs(&ops);
+    srq_add_verbs(&ops);
     verbs_set_ops(&context->verbs, &ops);
     return &context->verbs;
 }

@@ -24,12 +24,21 @@ static bool take(Cq *cq, PvrdmaExtendedCqe *entry)
 /* The doorbell of an empty poll lends this processor to the device. */
 static bool take_first(Cq *cq, PvrdmaExtendedCqe *entry)
 {
-    if (take(cq, entry)) {
-        return true;
+    uint32_t quiet = __atomic_load_n(&cq->quiet_polls, __ATOMIC_RELAXED);
+    bool taken = take(cq, entry);
+
+    if (!taken && !quiet) {
+        bool sends_wait = __atomic_load_n(&cq->sends_wait, __ATOMIC_RELAXED);
+
+        __atomic_store_n(&cq->sends_wait, false, __ATOMIC_RELAXED);
+        ring_doorbell(cq->verbs.cq.context, PVRDMA_DOORBELL_CQ,
+                      cq->handle | PVRDMA_DOORBELL_CQ_POLL |
+                          (sends_wait ? PVRDMA_DOORBELL_CQ_SENDS_WAIT : 0));
+        quiet = 1 + ring_load(&cq->ring, PVRDMA_CQ_QUIET_POLLS_OFFSET);
+        taken = take(cq, entry);
     }
-    ring_doorbell(cq->verbs.cq.context, PVRDMA_DOORBELL_CQ,
-                  cq->handle | PVRDMA_DOORBELL_CQ_POLL);
-    return take(cq, entry);
+    __atomic_store_n(&cq->quiet_polls, taken ? 0 : quiet - 1, __ATOMIC_RELAXED);
+    return taken;
 }
 
 /* Statuses and a process's flags have libibverbs' numbers, and so have the
@@ -66,6 +75,7 @@ static int poll_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions)
 
 static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
+    ring_at_next_poll(cq, false);
     ring_doorbell(cq->context, PVRDMA_DOORBELL_CQ,
                   ((Cq *)cq)->handle |
                       (solicited_only ? PVRDMA_DOORBELL_CQ_ARM_SOLICITED :

@@ -58,6 +58,8 @@ typedef struct Cq {
     Ring ring;
     PvrdmaExtendedCqe current; /* of the extended interface */
     bool timestamps;
+    uint32_t quiet_polls; /* atomic: empty polls that need no doorbell yet */
+    bool sends_wait; /* atomic: one of its QPs has left a doorbell out */
     Buffer first_buffer; /* the kernel keeps it pinned, also after a resize */
     Buffer resized_buffer;
     struct verbs_mr resized_region;
@@ -67,7 +69,6 @@ typedef struct WorkQueue {
     pthread_spinlock_t lock;
     Ring ring;
     uint32_t max_sge;
-    uint32_t *flushing; /* of a QP's receive queue */
 } WorkQueue;
 
 typedef struct Srq {
@@ -83,8 +84,12 @@ typedef struct Qp {
     uint32_t opcodes; /* a bit for each ibv_wr_opcode that it can post */
     uint32_t max_inline;
     WorkQueue send;
+    uint32_t quiet_sends; /* since the last doorbell */
     PvrdmaSendWqe *wqe; /* that is being built */
-    int error; /* of the requests that are being built */
+    /* Of the requests that are being built: */
+    int error;
+    uint32_t first_index;
+    bool must_ring; /* the caller may reuse a buffer at once */
     WorkQueue recv;
     Buffer buffer;
     bool signals_all;
@@ -97,12 +102,11 @@ static inline Context *context_of(struct ibv_context *context)
     return container_of(context, Context, verbs.context);
 }
 
-/* The device must find what was written before the doorbell. */
-static inline void ring_doorbell(struct ibv_context *context, unsigned offset,
-                                 uint32_t value)
+/* Whoever polls the CQ next may be waiting for the device. */
+static inline void ring_at_next_poll(struct ibv_cq *cq, bool sends_wait)
 {
-    __atomic_thread_fence(__ATOMIC_RELEASE);
-    context_of(context)->doorbells[offset / sizeof(value)] = value;
+    __atomic_store_n(&((Cq *)cq)->quiet_polls, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&((Cq *)cq)->sends_wait, sends_wait, __ATOMIC_RELAXED);
 }
 
 static inline void write_sges(void *to, const struct ibv_sge *sges,
@@ -146,6 +150,8 @@ static inline void restore_signals(const sigset_t *before)
 
 /* buffer.c */
 int buffer_allocate(Buffer *buffer, size_t bytes);
+/* A CQ's or SRQ's: a page with the ring's state, and then its slots. */
+int buffer_allocate_ring(Buffer *buffer, Ring *ring);
 /* Accepts an empty buffer. */
 void buffer_free(Buffer *buffer);
 int buffer_register(struct ibv_pd *pd, void *start, size_t bytes, int access,
@@ -153,6 +159,10 @@ int buffer_register(struct ibv_pd *pd, void *start, size_t bytes, int access,
 
 /* call.c */
 int call_device(struct ibv_context *context, PvrdmaCall *call);
+
+/* doorbell.c */
+void ring_doorbell(struct ibv_context *context, unsigned offset,
+                   uint32_t value);
 
 /* poll.c */
 void poll_init_readers(struct ibv_cq_ex *cq);
@@ -173,5 +183,6 @@ void poll_add_verbs(struct verbs_context_ops *ops);
 void qp_add_verbs(struct verbs_context_ops *ops);
 void recv_add_verbs(struct verbs_context_ops *ops);
 void send_add_verbs(struct verbs_context_ops *ops);
+void srq_add_verbs(struct verbs_context_ops *ops);
 
 #endif

@@ -83,7 +83,6 @@ static int allocate_rings(Qp *qp, const struct ibv_qp_init_attr *init)
     start = qp->buffer.start;
     send->state = qp->buffer.start;
     recv->state = send->state + 1;
-    qp->recv.flushing = (uint32_t *)(start + PVRDMA_QP_FLUSHING_OFFSET);
     send->slots = start + PAGE_BYTES;
     recv->slots = send->slots + ring_bytes(send);
     *(PvrdmaQpOptions *)(start + PVRDMA_QP_OPTIONS_OFFSET) =
@@ -209,7 +208,7 @@ static int modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *wanted, int mask)
         purge_completions(qp);
         ring_rewind(&qp->send.ring);
         ring_rewind(&qp->recv.ring);
-        *qp->recv.flushing = false;
+        *ring_word(&qp->recv.ring, PVRDMA_QP_FLUSHING_OFFSET) = false;
         qp->address = (struct ibv_ah_attr){ 0 };
     }
     return error;

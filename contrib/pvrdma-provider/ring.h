@@ -11,6 +11,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "fence.h"
 #include "hw/net/pvrdma/pvrdma_abi_extension.h"
 
 #define PAGE_BYTES 4096UL
@@ -76,6 +77,25 @@ static inline bool ring_publish(Ring *ring)
     }
     __atomic_store_n(&ring->state->prod_tail, ring->index, __ATOMIC_RELEASE);
     return true;
+}
+
+/* A word that the device writes, in the page of the ring's state. */
+static inline uint32_t *ring_word(const Ring *ring, unsigned offset)
+{
+    return (uint32_t *)(((uintptr_t)ring->state & -PAGE_BYTES) + offset);
+}
+
+static inline uint32_t ring_load(const Ring *ring, unsigned offset)
+{
+    return __atomic_load_n(ring_word(ring, offset), __ATOMIC_RELAXED);
+}
+
+/* After ring_publish. Pairs with the device's fence after it stores the word.
+ */
+static inline uint32_t ring_fence_and_load(const Ring *ring, unsigned offset)
+{
+    fence();
+    return ring_load(ring, offset);
 }
 
 /* Gives back the slots that are claimed and not published. */

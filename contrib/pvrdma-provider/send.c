@@ -133,6 +133,19 @@ static void start(struct ibv_qp_ex *verbs)
     pthread_spin_lock(&qp->send.lock);
     qp->wqe = NULL;
     qp->error = 0;
+    qp->first_index = qp->send.ring.index;
+    qp->must_ring = false;
+}
+
+/* Only a word that is set must be read again: ringing is always right. */
+static bool may_stay_quiet(Qp *qp)
+{
+    const Ring *ring = &qp->send.ring;
+
+    qp->quiet_sends += ring_wrap(ring, ring->index - qp->first_index);
+    return !qp->must_ring && qp->quiet_sends < PVRDMA_QUIET_SENDS &&
+           ring_load(ring, PVRDMA_QP_QUIET_SENDS_OFFSET) &&
+           ring_fence_and_load(ring, PVRDMA_QP_QUIET_SENDS_OFFSET);
 }
 
 /* Sends what the ring's index covers. */
@@ -140,10 +153,13 @@ static int finish(Qp *qp)
 {
     int error = qp->error;
 
-    if (ring_publish(&qp->send.ring)) {
+    if (ring_publish(&qp->send.ring) && !may_stay_quiet(qp)) {
+        qp->quiet_sends = 0;
         ring_doorbell(qp->verbs.qp.context, PVRDMA_DOORBELL_QP,
                       qp->handle | PVRDMA_DOORBELL_QP_SEND);
     }
+    ring_at_next_poll(qp->verbs.qp.send_cq, qp->quiet_sends);
+    ring_at_next_poll(qp->verbs.qp.recv_cq, qp->quiet_sends);
     pthread_spin_unlock(&qp->send.lock);
     return error;
 }
@@ -162,6 +178,7 @@ static void set_payload(Qp *qp, const struct ibv_send_wr *wr)
     }
     if (!is_inline || length > qp->max_inline) {
         qp->wqe->send_flags |= is_inline ? PVRDMA_WQE_FLAG_INLINE : 0;
+        qp->must_ring |= is_inline;
         set_sge_list(&qp->verbs.qp_ex, wr->num_sge, wr->sg_list);
         return;
     }

@@ -75,6 +75,9 @@ typedef struct Vm {
     bool rewriting; /* QEMU has yet to reply to a batch */
     uint8_t pci_config[PCI_CFG_SPACE_SIZE];
     uint32_t shared_low;
+    int64_t rang_ns; /* when the latest doorbell ended */
+    int64_t no_spin_until;
+    bool has_sent; /* that doorbell was a send queue's */
     bool has_driver; /* a driver has set the device up since QEMU connected */
     unsigned advice_given; /* since QEMU connected */
 

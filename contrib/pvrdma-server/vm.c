@@ -133,6 +133,7 @@ static char *new_device(Vm *vm)
     char *error = NULL;
     RdmaBackend *backend = pvrdma_backend_new(props, true, &error);
 
+    props->config.slow_doorbells = true;
     if (backend) {
         vm_lock(vm);
         vm->pv = pvrdma_new(&props->config, backend, &vm_host_ops, vm, &error);

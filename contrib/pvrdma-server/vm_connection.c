@@ -15,6 +15,7 @@
 
 #include "log.h"
 #include "vm_advice.h"
+#include "vm_doorbells.h"
 #include "vm_lock.h"
 #include "vm_pci.h"
 #include "vm_ram.h"
@@ -261,7 +262,7 @@ static void serve_qemu(Vm *vm, int listener)
                                  { vm->wake, POLLIN, 0 },
                                  { listener, POLLIN, 0 } };
 
-        poll(news, G_N_ELEMENTS(news), -1);
+        vm_await_request(vm, news, G_N_ELEMENTS(news));
         if (news[0].revents) {
             alive = serve_request(vm, fd);
         }

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 
 #include "vm_advice.h"
+#include "vm_doorbells.h"
 #include "vm_lock.h"
 #include "vm_ram.h"
 
@@ -174,19 +175,6 @@ static ssize_t access_registers(vfu_ctx_t *vfu, char *data, size_t count,
     return (ssize_t)count;
 }
 
-static void ring(Vm *vm, uint64_t offset, uint32_t value, unsigned size)
-{
-    bool shared = vm_share(vm);
-    RdmaDoorbellResult result =
-        pvrdma_doorbell_write(vm->pv, offset, value, size);
-
-    vm_unshare(vm, shared);
-    vm_send_vectors(vm);
-    if (result == RDMA_DOORBELL_POLL_SLEEP) {
-        pvrdma_poll_sleep(vm->pv, true);
-    }
-}
-
 static ssize_t access_doorbells(vfu_ctx_t *vfu, char *data, size_t count,
                                 loff_t offset, bool is_write)
 {
@@ -196,7 +184,7 @@ static ssize_t access_doorbells(vfu_ctx_t *vfu, char *data, size_t count,
         vm_advise(vm, VM_NO_DRIVER);
     }
     if (is_write) {
-        ring(vm, offset, word_in(data, count), count);
+        vm_ring(vm, offset, word_in(data, count), count);
     } else {
         vm_lock(vm);
         answer(data, count, pvrdma_doorbell_read(vm->pv, offset));

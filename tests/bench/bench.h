@@ -33,6 +33,8 @@ typedef struct Options {
     gboolean beside_bulk;
     gboolean scattered; /* the bare ring copies page by page too */
     gboolean brief;
+    gboolean extended; /* SENDs on one QP, through the provider's code */
+    gboolean huge_pages; /* of the guest's, which are contiguous */
     char *directory;
 } Options;
 
@@ -70,6 +72,9 @@ typedef struct Connection {
     PvrdmaSendWqe wqe;
     uint64_t remote_iova;
     GPtrArray *qps;
+    /* With the extended provider: */
+    struct ibv_qp *qp;
+    uint64_t doorbells;
     uint64_t posted;
     uint64_t completed;
     uint64_t received;

@@ -8,12 +8,14 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "bench.h"
+#include "provider_glue.h"
 
 #define DEPTH 1024
 #define NUMBERED_UP_TO 4096
 #define SMALL_WINDOW 256
 #define LARGE_WINDOW 16
 #define SIGNAL_EVERY 32
+#define HUGE_PAGE_PAGES 512
 
 typedef struct Card {
     uint64_t iova;
@@ -38,15 +40,49 @@ static Connection *connection_new(Driver *driver, const Options *options)
     bool numbered = options->size <= NUMBERED_UP_TO;
     Setup setup = setup_for(1);
 
+    /* The provider sees its rings through a process's contiguous mapping. */
+    driver->node->page_run = options->extended ? UINT32_MAX : 0;
+    setup.extended = options->extended;
     end_init(&c->end, driver, &setup);
+    c->end.owner.options.max_inline = 0;
+    driver->node->page_run = options->huge_pages ? HUGE_PAGE_PAGES : 0;
     c->size = options->size;
     c->window = numbered ? SMALL_WINDOW : LARGE_WINDOW;
     c->slots = numbered ? DEPTH * options->busy_qps : 1;
     c->signal_every = numbered && !options->signal_all ? SIGNAL_EVERY : 1;
     c->mr = mr_new(c->end.owner, 2ULL * c->slots * c->size, 0, ALL_RIGHTS);
+    driver->node->page_run = options->extended ? UINT32_MAX : 0;
     c->wqe = (PvrdmaSendWqe){ .opcode = options->opcode, .num_sge = 1 };
     c->qps = g_ptr_array_new();
     return c;
+}
+
+static void ring_for_provider(void *opaque, unsigned offset, uint32_t value)
+{
+    Connection *c = opaque;
+
+    c->doorbells++;
+    doorbell(c->end.owner, offset, value);
+}
+
+static ProviderRing for_provider(Ring *ring)
+{
+    return (ProviderRing){ ring->state, ring_slot(ring, 0), ring->depth,
+                           ring->stride };
+}
+
+static void give_to_provider(Connection *c)
+{
+    struct ibv_context *context = provider_open(ring_for_provider, c);
+    End *end = &c->end;
+
+    c->qp =
+        provider_adopt_qp(provider_adopt_cq(context, end->send_cq->handle,
+                                            for_provider(&end->send_cq->ring)),
+                          provider_adopt_cq(context, end->recv_cq->handle,
+                                            for_provider(&end->recv_cq->ring)),
+                          end->qp->handle, for_provider(&end->qp->sq),
+                          for_provider(&end->qp->rq));
 }
 
 /* The busy QPs are spread among the idle ones. */
@@ -60,6 +96,10 @@ static Card add_qp(Connection *c, const Options *options, int index)
     end_new_qp(&c->end, &setup, NULL);
     if (index % spacing == 0) {
         g_ptr_array_add(c->qps, c->end.qp);
+    }
+    if (options->extended) {
+        g_assert(index == 0 && options->opcode == PVRDMA_WQE_SEND);
+        give_to_provider(c);
     }
     card.qpn = c->end.qp->number;
     memcpy(card.mac, node->link.mac, sizeof(card.mac));
@@ -148,11 +188,23 @@ static Qp *qp_for(const Connection *c, uint64_t message)
     return c->qps->pdata[c->qps->len == 1 ? 0 : message % c->qps->len];
 }
 
+static struct ibv_sge for_verbs(PvrdmaSge sge)
+{
+    return (struct ibv_sge){ sge.addr, sge.length, sge.lkey };
+}
+
 static void offer(Connection *c, uint64_t message)
 {
     PvrdmaSge sge = mr_sge(c->mr, offset_of(c, message, true), c->size);
 
-    qp_post_recv(qp_for(c, message), message, 1, &sge);
+    if (c->qp) {
+        struct ibv_sge entry = for_verbs(sge);
+        struct ibv_recv_wr *bad, wr = { message, NULL, &entry, 1 };
+
+        g_assert_false(ibv_post_recv(c->qp, &wr, &bad));
+    } else {
+        qp_post_recv(qp_for(c, message), message, 1, &sge);
+    }
 }
 
 void connection_offer_receives(Connection *c)
@@ -160,6 +212,19 @@ void connection_offer_receives(Connection *c)
     for (uint64_t i = 0; i < (uint64_t)DEPTH * c->qps->len; i++) {
         offer(c, i);
     }
+}
+
+static void post_with_provider(Connection *c, struct ibv_sge sge)
+{
+    static __thread struct ibv_send_wr wr = { .num_sge = 1,
+                                              .opcode = IBV_WR_SEND };
+    struct ibv_send_wr *bad;
+
+    wr.wr_id = c->wqe.wr_id;
+    wr.sg_list = &sge;
+    wr.send_flags = c->wqe.send_flags ? IBV_SEND_SIGNALED : 0;
+    g_assert_false(ibv_post_send(c->qp, &wr, &bad));
+    wr.sg_list = NULL;
 }
 
 bool connection_post(Connection *c, bool last)
@@ -179,13 +244,27 @@ bool connection_post(Connection *c, bool last)
     c->wqe.send_flags =
         last || c->posted % c->signal_every == 0 ? SIGNALLED : 0;
     c->wqe.wr.rdma.remote_addr = c->remote_iova + offset_of(c, message, !read);
-    qp_post_send(qp_for(c, message), c->wqe, &sge);
+    if (c->qp) {
+        post_with_provider(c, for_verbs(sge));
+    } else {
+        qp_post_send(qp_for(c, message), c->wqe, &sge);
+    }
     return true;
 }
 
-static bool poll_once(Queue *cq, PvrdmaCqe *cqe)
+static bool poll_once(Connection *c, bool sends, PvrdmaCqe *cqe)
 {
-    if (!cq_poll(cq, cqe)) {
+    struct ibv_wc wc;
+
+    if (!c->qp) {
+        if (!cq_poll(sends ? c->end.send_cq : c->end.recv_cq, cqe)) {
+            return false;
+        }
+    } else if (ibv_poll_cq(sends ? c->qp->send_cq : c->qp->recv_cq, 1, &wc)) {
+        cqe->wr_id = wc.wr_id;
+        cqe->status = wc.status;
+        cqe->byte_len = wc.byte_len;
+    } else {
         return false;
     }
     g_assert_cmpuint(cqe->status, ==, PVRDMA_STATUS_SUCCESS);
@@ -196,7 +275,7 @@ bool connection_reap(Connection *c)
 {
     PvrdmaCqe cqe;
 
-    if (!poll_once(c->end.send_cq, &cqe)) {
+    if (!poll_once(c, true, &cqe)) {
         return false;
     }
     c->completed = MAX(c->completed, cqe.wr_id);
@@ -208,7 +287,7 @@ bool connection_receive(Connection *c)
     uint64_t number;
     PvrdmaCqe cqe;
 
-    if (!poll_once(c->end.recv_cq, &cqe)) {
+    if (!poll_once(c, false, &cqe)) {
         return false;
     }
     g_assert_cmpuint(cqe.byte_len, ==, c->size);

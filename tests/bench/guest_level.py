@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cables import boot_pair
 from programs import engine_file, kill
+from provider import RUN
 from pvrdma_lab import perftest
 from pvrdma_lab.cli.demo import FIGURES, MTU
 from results import ROUNDS, say
@@ -16,6 +17,7 @@ from taps import run_in_namespace
 NAMES = ["write.bandwidth", "read.bandwidth", "send.bandwidth", "64b.latency"]
 RATIOS = {"write.bandwidth": "bw", "64b.latency": "lat"}
 IDLE_SECONDS = 5
+MESSAGE_RATE = 4
 
 
 def in_base_units(name, value):
@@ -27,6 +29,13 @@ def on_device(guests, scale, names=NAMES):
                 *guests, f"{command} -n {int(many * scale)}"))
             for name, (_, _, command, many, _) in zip(NAMES, FIGURES)
             if name in names}
+
+
+def with_provider(guests, command, provider=RUN):
+    """A 64 B test's messages in a second, or its latency."""
+    row = perftest.run(*guests, f"{provider} {command} -s 64")
+    return (row[MESSAGE_RATE] * 1e6 if "_bw" in command
+            else row[perftest.TYPICAL_LATENCY] / 1e6)
 
 
 def on_soft_roce(guests):
@@ -42,6 +51,12 @@ def alternate(results, link, guests, scale):
             guest.configure("pvrdma", MTU)
         before = guests[1].stats()
         ours = on_device(guests, scale)
+        if "fabric" in link:
+            for name, provider in ((link, ""), (f"{link}_extended", RUN)):
+                results.add(f"guest_{name}_64b.rate", with_provider(
+                    guests, "ib_send_bw -n 200000", provider))
+            ours["extended_64b.latency"] = with_provider(
+                guests, "ib_send_lat -n 5000")
         unused = "tx_packets" if "fabric" in link else "fabric_tx_packets"
         assert guests[1].stats()[unused] == before[unused]
         for guest in guests:

@@ -22,6 +22,7 @@
 
 static volatile uint64_t steps;
 static bool counting;
+static bool only_polls; /* other doorbells are left out */
 static void (*real_doorbell)(SimNode *node, uint64_t offset, uint32_t value);
 
 static void count_step(int signal G_GNUC_UNUSED)
@@ -31,6 +32,9 @@ static void count_step(int signal G_GNUC_UNUSED)
 
 static void counted_doorbell(SimNode *node, uint64_t offset, uint32_t value)
 {
+    if (only_polls && offset % RDMA_PAGE_BYTES != PVRDMA_DOORBELL_CQ) {
+        return;
+    }
     __writeeflags(__readeflags() | (counting ? TRAP_FLAG : 0));
     real_doorbell(node, offset, value);
     __writeeflags(__readeflags() & ~TRAP_FLAG);
@@ -74,6 +78,32 @@ static void count_messages(Connection *sender, Connection *receiver,
     report(kind, "ack", ack);
 }
 
+/* With the doorbells that the extended provider rings for a stream. */
+static void count_batches(Connection *sender, Connection *receiver)
+{
+    uint64_t post = 0, receive = 0, ack = 0;
+
+    counting = true;
+    for (int i = 0; i < MESSAGES / PVRDMA_QUIET_SENDS; i++) {
+        for (int left = PVRDMA_QUIET_SENDS; left--;) {
+            only_polls = left;
+            g_assert_true(connection_post(sender, false));
+        }
+        post += take_steps();
+        only_polls = true;
+        for (int left = PVRDMA_QUIET_SENDS; left--;) {
+            g_assert_true(connection_receive(receiver));
+        }
+        receive += take_steps();
+        g_assert_true(connection_reap(sender));
+        ack += take_steps();
+    }
+    counting = only_polls = false;
+    report("batched_", "post", post);
+    report("batched_", "receive", receive);
+    report("batched_", "ack", ack);
+}
+
 static void count_empty_polls(Connection *c, const char *peers)
 {
     PvrdmaCqe cqe;
@@ -110,6 +140,7 @@ void work_instructions(const Options *given)
         drivers[i]->node->doorbell = counted_doorbell;
     }
     count_messages(sender, receiver, "");
+    count_batches(sender, receiver);
     sender->signal_every = 1;
     count_messages(sender, receiver, "signalled_");
     connection_check(receiver);

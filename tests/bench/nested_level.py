@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The verbs backend, beside its host's own Soft-RoCE and QEMU 7.2's device."""
 
+from guest_level import with_provider
 from nested import MTU, NestedGuest, boot_host_and_peer, old_qemu
 from programs import moved_by, put_program
+from provider import RUN
 from pvrdma_lab import perftest
 from results import ROUNDS, say, stopped
 from storage import NVME
@@ -10,6 +12,9 @@ from storage import NVME
 WRITES = "ib_write_bw -s 1048576 -t 16 -n 60"
 KVM_WRITES = "ib_write_bw -s 1048576 -t 4 -n 20"
 SENDS = "ib_send_lat -s 64 -n 200"
+STREAM = "ib_send_bw -n {}"
+STREAM_MESSAGES = {"stock": 3000, "extended": 20000}
+FABRIC = "/run/fabric"
 READS = ("fio --name=cost --rw=randread --bs=64k --size=16m --direct=1 "
          "--ioengine=libaio --iodepth=16")
 # It varies by half from run to run.
@@ -49,9 +54,38 @@ def under_kvm(results, host, peer, doorbells):
                             results.add(f"{name}_{figure}", ours),
                             results.add(f"kvm_rxe_{figure}", theirs),
                             word == "lat")
-    results.add(f"{name}_64b_signalled.exits",
-                guest.exits_per_message(put_program(guest, "send-messages")))
+    program = put_program(guest, "send-messages")
+    for provider, run in (("", ""), ("extended_", RUN)):
+        results.add(f"{name}_{provider}64b_signalled.exits",
+                    guest.exits_per_message(f"{run} {program}"))
     guest.stop()
+
+
+def with_each_provider(results, host):
+    """Between two guests on the same-host link, with default settings."""
+    host.run(f"mkdir /host{FABRIC}")
+    guests = sender, receiver = [
+        NestedGuest(host, adapter=False, hpet=False,
+                    properties=f",fabric={FABRIC}") for _ in range(2)]
+    for guest, other in (guests, guests[::-1]):
+        guest.wait_for_boot()
+        guest.configure("pvrdma", MTU)
+        # The RDMA host would answer ARP with its own MAC.
+        guest.run(f"/bin/ip neighbour replace {other.ipv4} dev eth0 "
+                  f"lladdr {other.mac.hex(':')}")
+    for _ in range(ROUNDS):
+        results.compare("kvm_rate_extended_vs_stock", *(
+            results.add(f"kvm_{name}_64b.rate", with_provider(
+                (receiver, sender), STREAM.format(STREAM_MESSAGES[name]), run))
+            for name, run in (("extended", RUN), ("stock", ""))))
+    for name, run in (("extended", RUN), ("stock", "")):
+        for kind in ("mmio_exits", "exits"):
+            results.add(f"kvm_{name}_stream.exits_{kind}", sender.exits_per(
+                STREAM_MESSAGES[name], kind, lambda count: with_provider(
+                    (receiver, sender), STREAM.format(count), run)))
+    assert not sender.stats()["tx_packets"]
+    for guest in guests:
+        guest.stop()
 
 
 def measure(results):
@@ -90,3 +124,6 @@ def measure(results):
         ours.stop()
         for doorbells in ("trapped", "polled"):
             under_kvm(results, host, peer, doorbells)
+    say("Nested level: the two providers")
+    with boot_host_and_peer() as (host, _):
+        with_each_provider(results, host)

@@ -2,7 +2,8 @@
 """pvrdma-server under Debian's QEMU, beside our own QEMU with fabric=."""
 
 import device_level
-from guest_level import on_device
+from cables import boot_pair
+from guest_level import on_device, on_soft_roce, with_provider
 from pvrdma_lab.guest import mac_address
 from results import ROUNDS, say, stopped
 from served import MTU, boot_on, running_server, served
@@ -20,7 +21,14 @@ def device_alone(results, name, doorbells):
                 "served --size 64", server.folder)["latency"])
 
 
-def in_guests(results, name, doorbells):
+def with_extended(results, name, guests):
+    results.add(f"guest_{name}_extended_64b.rate",
+                with_provider(guests, "ib_send_bw -n 50000"))
+    return results.add(f"guest_{name}_extended_64b.latency",
+                       with_provider(guests, "ib_send_lat -n 5000"))
+
+
+def in_guests(results, name, doorbells, soft_roce):
     with running_server() as server:
         ours = {"netdev": server.netdev,
                 "device": f"pvrdma,fabric=fabric,doorbells={doorbells}"}
@@ -29,8 +37,21 @@ def in_guests(results, name, doorbells):
             for _ in range(ROUNDS):
                 with stopped(*guests[2:]):
                     stock = on_device(guests[:2], 5, FIGURES)
+                    extended = with_extended(results, name, guests[:2])
                 with stopped(*guests[:2]):
                     builtin = on_device(guests[2:], 5, FIGURES)
+                with stopped(*guests):
+                    for guest in soft_roce:
+                        guest.monitor.execute("cont")
+                    theirs = results.add(
+                        f"guest_beside_{name}_rxe_64b.latency",
+                        on_soft_roce(soft_roce)["64b.latency"])
+                    for guest in soft_roce:
+                        guest.monitor.execute("stop")
+                results.compare(f"{name}_lat_vs_rxe", stock["64b.latency"],
+                                theirs, True)
+                results.compare(f"{name}_extended_lat_vs_rxe", extended,
+                                theirs, True)
                 for figure, word in zip(FIGURES, ("bw", "lat")):
                     results.compare(
                         f"{name}_{word}_vs_builtin",
@@ -40,8 +61,13 @@ def in_guests(results, name, doorbells):
 
 
 def measure(results):
-    for name, doorbells in (("server", "polled"),
-                            ("server_trapped", "trapped")):
-        say(f"Server level: {doorbells} doorbells")
-        device_alone(results, name, doorbells)
-        in_guests(results, name, doorbells)
+    # On a cable of their own, as the server's switch would slow Soft-RoCE.
+    with boot_pair("stream") as soft_roce:
+        for guest in soft_roce:
+            guest.configure("rxe", MTU)
+        with stopped(*soft_roce):
+            for name, doorbells in (("server", "trapped"),
+                                    ("server_polled", "polled")):
+                say(f"Server level: {doorbells} doorbells")
+                device_alone(results, name, doorbells)
+                in_guests(results, name, doorbells, soft_roce)

@@ -43,6 +43,7 @@ typedef struct Span {
     int64_t start_ns;
     int64_t end_ns;
     uint64_t messages;
+    double doorbells; /* of the provider, for a message */
 } Span;
 
 static Span time_stream(const Options *options, Connection *c,
@@ -56,6 +57,7 @@ static Span time_stream(const Options *options, Connection *c,
     send_until(c, count, receiver);
     span.end_ns = bench_now_ns();
     host_check_link(c->end.node, options->link);
+    span.doorbells = (double)c->doorbells / count;
     if (is_read(options)) {
         connection_check(c);
     }
@@ -68,12 +70,13 @@ static void report_stream(const Options *options, Span span)
 
     bench_report("rate", rate);
     bench_report("bandwidth", rate * options->size);
+    bench_report("exits", span.doorbells);
 }
 
 static Span join_spans(Span a, Span b)
 {
     return (Span){ MIN(a.start_ns, b.start_ns), MAX(a.end_ns, b.end_ns),
-                   a.messages + b.messages };
+                   a.messages + b.messages, MAX(a.doorbells, b.doorbells) };
 }
 
 typedef struct Vcpu {

@@ -286,7 +286,7 @@ Mr *mr_new(Owner owner, uint64_t length, uint32_t offset, uint32_t rights)
 
 PvrdmaRequest cq_request(Owner owner, Queue *cq, uint32_t depth)
 {
-    *cq = (Queue){ owner, ring_new(owner.driver->node, depth, 64), 0 };
+    *cq = (Queue){ owner, .ring = ring_new(owner.driver->node, depth, 64) };
     return (PvrdmaRequest){
         .cmd = PVRDMA_COMMAND_CREATE_CQ,
         .create_cq = { cq->ring.pages.directory, owner.context, depth,
@@ -309,9 +309,8 @@ Queue *cq_new(Owner owner, uint32_t depth)
 PvrdmaRequest srq_request(Owner owner, Queue *srq, uint32_t depth,
                           uint32_t max_sge)
 {
-    *srq = (Queue){
-        owner, ring_new(owner.driver->node, depth, stride_for(16, max_sge)), 0
-    };
+    *srq = (Queue){ owner, .ring = ring_new(owner.driver->node, depth,
+                                            stride_for(16, max_sge)) };
     return (PvrdmaRequest){
         .cmd = PVRDMA_COMMAND_CREATE_SRQ,
         .create_srq = { .pdir_dma = srq->ring.pages.directory,
@@ -346,6 +345,8 @@ PvrdmaRequest qp_request(Owner owner, Qp *qp, QpShape shape)
         .owner = owner,
         .sq = ring_in(node, pages, 1, shape.depth, send_stride),
         .rq = ring_in(node, pages, 1 + send_pages, recv_depth, recv_stride),
+        .send_cq = shape.send_cq,
+        .recv_cq = shape.recv_cq,
         .srq = shape.srq,
     };
     qp->sq.state--;
@@ -405,7 +406,7 @@ bool qp_move(Qp *qp, uint32_t state)
     moved = qp_modify(qp, PVRDMA_MASK_STATE, attr);
     if (moved && state == PVRDMA_STATE_RESET) {
         *qp->sq.state = *qp->rq.state = (PvrdmaRingState){ 0 };
-        *qp_flushing(qp) = false;
+        *ring_word(&qp->sq, PVRDMA_QP_FLUSHING_OFFSET) = false;
     }
     return moved;
 }

@@ -73,15 +73,19 @@ typedef struct Queue {
     Owner owner;
     Ring ring;
     uint32_t handle;
+    uint32_t quiet_polls;
 } Queue;
 
 typedef struct Qp {
     Owner owner;
     Ring sq;
     Ring rq;
+    Queue *send_cq;
+    Queue *recv_cq;
     Queue *srq;
     uint32_t handle;
     uint32_t number;
+    uint32_t quiet_sends;
 } Qp;
 
 typedef struct QpShape {
@@ -166,7 +170,8 @@ PvrdmaSge mr_sge(const Mr *mr, uint64_t offset, uint32_t length);
 void qp_queue_send(Qp *qp, PvrdmaSendWqe wqe, const PvrdmaSge *sges);
 void qp_ring_send(Qp *qp);
 void qp_post_send(Qp *qp, PvrdmaSendWqe wqe, const PvrdmaSge *sges);
-uint32_t *qp_flushing(Qp *qp);
+/* One of the extension's words, in the page of the ring's state. */
+uint32_t *ring_word(const Ring *ring, unsigned offset);
 /* These go to the QP's SRQ if it has one. */
 Ring *qp_recv_ring(Qp *qp);
 void qp_post_recv(Qp *qp, uint64_t id, uint32_t count, const PvrdmaSge *sges);

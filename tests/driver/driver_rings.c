@@ -119,8 +119,20 @@ void qp_queue_send(Qp *qp, PvrdmaSendWqe wqe, const PvrdmaSge *sges)
     produce(&qp->sq, &wqe, sizeof(wqe), sges, wqe.num_sge);
 }
 
+uint32_t *ring_word(const Ring *ring, unsigned offset)
+{
+    return sim_ram(ring->node, ring->pages.addr[0] + offset);
+}
+
+static bool fence_and_load(const Qp *qp, unsigned offset)
+{
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    return load(ring_word(&qp->sq, offset));
+}
+
 void qp_ring_send(Qp *qp)
 {
+    qp->quiet_sends = 0;
     doorbell(qp->owner, PVRDMA_DOORBELL_QP,
              PVRDMA_DOORBELL_QP_SEND | qp->handle);
 }
@@ -128,6 +140,14 @@ void qp_ring_send(Qp *qp)
 void qp_post_send(Qp *qp, PvrdmaSendWqe wqe, const PvrdmaSge *sges)
 {
     qp_queue_send(qp, wqe, sges);
+    if (qp->owner.call_page) {
+        qp->send_cq->quiet_polls = qp->recv_cq->quiet_polls = 0;
+        if (!(wqe.send_flags & PVRDMA_WQE_FLAG_INLINE) &&
+            ++qp->quiet_sends < PVRDMA_QUIET_SENDS &&
+            fence_and_load(qp, PVRDMA_QP_QUIET_SENDS_OFFSET)) {
+            return;
+        }
+    }
     qp_ring_send(qp);
 }
 
@@ -136,24 +156,13 @@ Ring *qp_recv_ring(Qp *qp)
     return qp->srq ? &qp->srq->ring : &qp->rq;
 }
 
-uint32_t *qp_flushing(Qp *qp)
-{
-    return sim_ram(qp->sq.node,
-                   qp->sq.pages.addr[0] + PVRDMA_QP_FLUSHING_OFFSET);
-}
-
-static bool is_flushing(Qp *qp)
-{
-    __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    return load(qp_flushing(qp));
-}
-
 void qp_post_recv(Qp *qp, uint64_t id, uint32_t count, const PvrdmaSge *sges)
 {
     PvrdmaRecvWqe wqe = { .wr_id = id, .num_sge = count };
 
     produce(qp_recv_ring(qp), &wqe, sizeof(wqe), sges, count);
-    if (qp->owner.quiet_receives && (qp->srq || !is_flushing(qp))) {
+    if (qp->owner.quiet_receives &&
+        (qp->srq || !fence_and_load(qp, PVRDMA_QP_FLUSHING_OFFSET))) {
         return;
     }
     if (qp->srq) {
@@ -167,15 +176,24 @@ void qp_post_recv(Qp *qp, uint64_t id, uint32_t count, const PvrdmaSge *sges)
 
 bool cq_poll(Queue *cq, PvrdmaCqe *cqe)
 {
-    if (!ring_count(&cq->ring)) {
+    if (ring_count(&cq->ring)) {
+        cq->quiet_polls = 0;
+    } else if (cq->quiet_polls) {
+        cq->quiet_polls--;
+    } else {
         doorbell(cq->owner, PVRDMA_DOORBELL_CQ,
                  PVRDMA_DOORBELL_CQ_POLL | cq->handle);
+        if (cq->owner.call_page) {
+            cq->quiet_polls =
+                load(ring_word(&cq->ring, PVRDMA_CQ_QUIET_POLLS_OFFSET));
+        }
     }
     return consume(&cq->ring, cqe);
 }
 
 void cq_arm(Queue *cq, uint32_t how)
 {
+    cq->quiet_polls = 0;
     doorbell(cq->owner, PVRDMA_DOORBELL_CQ, how | cq->handle);
 }
 

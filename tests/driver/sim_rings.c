@@ -101,6 +101,8 @@ static void forward(SimNode *node, RocePacket burst, const RdmaRoute *route)
     Sim *sim = node->sim;
     bool rough = sim->loss > 0 || sim->reordering > 0;
 
+    /* Only packets cross the cable. */
+    burst.ack_by_word = false;
     if (sim->recording || sim->cut) {
         record_as_frames(node, burst, *route);
     }
@@ -164,8 +166,10 @@ void sim_rings_put(SimNode *node, const SimBurst *burst, const uint8_t *payload)
         writer = bulk;
     }
     if (rdma_fabric_has_room(writer, false)) {
-        uint8_t *place = rdma_fabric_open(writer, &burst->route, pkt.length);
+        uint8_t *place;
 
+        rdma_fabric_set_route(writer, &burst->route);
+        place = rdma_fabric_place(writer, pkt.length);
         memcpy(place, payload, pkt.length);
         rdma_soft_write_burst(writer, &pkt, place, false);
     }

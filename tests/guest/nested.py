@@ -10,7 +10,7 @@ import os
 import shlex
 import socket
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -228,20 +228,28 @@ class NestedGuest(Machine):
             f"-0 {self.pids[0]} || {{ cat {self.server_log}; exit 1; }}; done")
         return self.host.run(f"cat /host{folder}/a.args").splitlines()
 
-    def exits_per_message(self, program: str) -> float:
-        """To QEMU. Two runs of the program cancel its set-up out."""
-        def count() -> int:
-            vcpu, = self.monitor.execute(
-                "query-stats", target="vcpu",
-                providers=[{"provider": "kvm", "names": ["mmio_exits"]}])
-            return int(vcpu["stats"][0]["value"])
+    def exits(self, kind: str = "mmio_exits") -> int:
+        """KVM's count. Its "exits" also has those that stay in the kernel."""
+        vcpu, = self.monitor.execute(
+            "query-stats", target="vcpu",
+            providers=[{"provider": "kvm", "names": [kind]}])
+        return int(vcpu["stats"][0]["value"])
 
+    def exits_per(self, messages: int, kind: str,
+                  send: Callable[[int], object]) -> float:
+        """For each message. Two runs cancel a program's set-up out."""
         spent = []
-        for messages in (MESSAGES, 2 * MESSAGES):
-            before = count()
-            self.run(f"{program} {messages}")
-            spent.append(count() - before)
-        return (spent[1] - spent[0]) / MESSAGES
+        for count in (messages, 2 * messages):
+            before = self.exits(kind)
+            send(count)
+            spent.append(self.exits(kind) - before)
+        return (spent[1] - spent[0]) / messages
+
+    def exits_per_message(self, program: str, window: int = 1) -> float:
+        """To QEMU, of send-messages."""
+        return self.exits_per(
+            MESSAGES, "mmio_exits",
+            lambda count: self.run(f"{program} {count} {window}"))
 
     def stop(self) -> None:
         for pid in self.pids:

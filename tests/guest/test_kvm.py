@@ -5,6 +5,7 @@ import pytest
 from nested import MESSAGES, nested
 from programs import (PROGRAMS, moved_by, put_program, rping,
                       run_through_devices)
+from provider import RUN
 from storage import NVME, ONE_AT_A_TIME, can_resend, run_fio
 
 # The most that a doorbell exits before the device gives it an ioeventfd.
@@ -31,6 +32,13 @@ def test_exits(guest, exits, muted):
     print(f"{measured} exits for a message; muted {again} times more")
     assert again >= 0
     assert abs(measured - exits) < 0.1 + again * EXITS_TO_MUTE / MESSAGES
+
+    # The extended provider: no more for a lone message, and few for a stream.
+    lone, stream = (guest.exits_per_message(f"{RUN} {sender}", window)
+                    for window in (1, 100))
+    print(f"extended: {lone} exits for a lone message, {stream} in a stream")
+    assert lone < exits + 0.1
+    assert stream < 0.25
 
 
 def nvme_that_may_stall(target, initiator):

@@ -129,6 +129,7 @@ static void complete(Pair *p, uint64_t first, uint32_t count)
             (PvrdmaSendWqe){ .wr_id = first + i, .send_flags = SIGNALLED },
             NULL);
     }
+    qp_ring_send(p->a.qp);
     sim_settle(p->sim);
     expect_soon(p->sim, !ring_count(&p->a.qp->sq));
 }

@@ -53,6 +53,13 @@ static void exchange(Vcpu *vcpu, uint8_t round)
         }
     }
     for (int i = 0; i < 2; i++) {
+        PvrdmaSendWqe empty = wqe_to(&vcpu->ends[!i], PVRDMA_WQE_RDMA_WRITE);
+
+        /* With the extended provider, the SEND is then the tail of a stream. */
+        empty.send_flags = 0;
+        for (int left = round % 8 ? 0 : round % 50; left--;) {
+            post(&vcpu->ends[i], empty, 0);
+        }
         post(&vcpu->ends[i], wqe_to(&vcpu->ends[!i], PVRDMA_WQE_SEND), length);
     }
     for (End *end = vcpu->ends; end < vcpu->ends + 2; end++) {
@@ -92,6 +99,7 @@ static void run_vcpus(Pair *p)
     for (int i = 0; i < VCPUS; i++) {
         vcpus[i] =
             (Vcpu){ .rand = g_rand_new_with_seed(i), .running = &running };
+        p->setup.extended = i / 2;
         connect_vcpu(&vcpus[i], p, i % 2);
     }
     sim_give_ram(p->a.node);

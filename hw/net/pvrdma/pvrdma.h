@@ -43,6 +43,7 @@ typedef struct PvrdmaConfig {
      * extra CQ events.
      */
     void *polled_doorbells;
+    bool slow_doorbells; /* a trapped one takes several wake-ups */
     uint64_t max_host_memory;
     char *faults; /* NULL, or rules with ';' between them */
     bool hostile_timing;
@@ -173,6 +174,12 @@ void pvrdma_foreach_rule(Pvrdma *pv,
 uint32_t pvrdma_register_read(Pvrdma *pv, uint64_t offset, unsigned size);
 bool pvrdma_register_write(Pvrdma *pv, uint64_t offset, uint32_t value,
                            unsigned size);
+/*
+ * For a host whose doorbells are slow: whether the process that has just rung
+ * would now poll in vain, for a short message's ACK or on an empty CQ. For the
+ * former, this serves the links once. The lock may be shared.
+ */
+bool pvrdma_doorbell_is_unanswered(Pvrdma *pv, uint64_t offset, uint32_t value);
 uint32_t pvrdma_doorbell_read(Pvrdma *pv, uint64_t offset);
 /*
  * The lock may be shared. If the result is RDMA_DOORBELL_POLL_SLEEP, the host

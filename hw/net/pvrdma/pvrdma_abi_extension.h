@@ -115,6 +115,23 @@ typedef struct PvrdmaQpOptions {
  */
 #define PVRDMA_QP_FLUSHING_OFFSET 128
 
+/*
+ * Another word there, set while the device will look at the send queue without
+ * a doorbell. The process publishes a request, fences, and rings if the word is
+ * clear. The device clears the word, fences, and looks. The process also rings
+ * for each PVRDMA_QUIET_SENDS requests, and at its next empty poll.
+ */
+#define PVRDMA_QP_QUIET_SENDS_OFFSET 192
+#define PVRDMA_QUIET_SENDS 32
+/* In that poll's doorbell, so that no ioeventfd for plain polls swallows it. */
+#define PVRDMA_DOORBELL_CQ_SENDS_WAIT (1U << 28)
+
+/*
+ * A word in a CQ's first page, which answers an empty poll's doorbell: how many
+ * more empty polls need none, unless the process sends, arms or gets an entry.
+ */
+#define PVRDMA_CQ_QUIET_POLLS_OFFSET 128
+
 /* A WQE's `ex` is the window's new key. */
 #define PVRDMA_WQE_BIND 14
 /* The payload, of total_len bytes, follows the WQE in place of SGEs. */

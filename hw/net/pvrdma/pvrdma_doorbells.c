@@ -9,7 +9,9 @@
  */
 #include <inttypes.h>
 
+#include "hw/rdma/core/engine/rdma_polling.h"
 #include "hw/rdma/core/entry/rdma_cq_doorbell.h"
+#include "hw/rdma/core/entry/rdma_send_doorbell.h"
 #include "hw/rdma/core/rdma_cq.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_srq.h"
@@ -43,7 +45,10 @@ static RdmaCq *cq_of(RdmaDevice *dev, uint64_t context, uint32_t value)
     return cq && cq->context->handle == context &&
                    has_only(value, PVRDMA_DOORBELL_CQ_POLL |
                                        PVRDMA_DOORBELL_CQ_ARM |
-                                       PVRDMA_DOORBELL_CQ_ARM_SOLICITED) ?
+                                       PVRDMA_DOORBELL_CQ_ARM_SOLICITED |
+                                       (cq->context->extended ?
+                                            PVRDMA_DOORBELL_CQ_SENDS_WAIT :
+                                            0)) ?
                cq :
                NULL;
 }
@@ -58,7 +63,7 @@ static RdmaSrq *srq_of(RdmaDevice *dev, uint64_t context, uint32_t value)
                NULL;
 }
 
-static RdmaDoorbellResult ring_qp(RdmaQp *qp, uint32_t value)
+static RdmaDoorbellResult ring_qp(RdmaQp *qp, uint32_t value, bool trapped)
 {
     RdmaDoorbellResult result = RDMA_DOORBELL_NEEDED;
 
@@ -66,7 +71,7 @@ static RdmaDoorbellResult ring_qp(RdmaQp *qp, uint32_t value)
         result = rdma_qp_recv_posted(qp);
     }
     if (value & PVRDMA_DOORBELL_QP_SEND) {
-        rdma_qp_send_posted(qp);
+        (trapped ? rdma_qp_ring_send : rdma_qp_send_posted)(qp);
         result = RDMA_DOORBELL_NEEDED;
     }
     return result;
@@ -82,10 +87,11 @@ static RdmaDoorbellResult ring_cq(RdmaCq *cq, uint32_t value)
     if (value & (PVRDMA_DOORBELL_CQ_ARM | PVRDMA_DOORBELL_CQ_ARM_SOLICITED)) {
         rdma_cq_arm(cq, value & PVRDMA_DOORBELL_CQ_ARM ? RDMA_ARM_ANY :
                                                          RDMA_ARM_SOLICITED);
-        result =
-            result == RDMA_DOORBELL_POLL_SLEEP ? result : RDMA_DOORBELL_NEEDED;
     }
-    return result;
+    return (value & ~PVRDMA_DOORBELL_HANDLE) == PVRDMA_DOORBELL_CQ_POLL ||
+                   result == RDMA_DOORBELL_POLL_SLEEP ?
+               result :
+               RDMA_DOORBELL_NEEDED;
 }
 
 RDMA_FLATTEN RdmaDoorbellResult pvrdma_doorbell_write(Pvrdma *pv,
@@ -102,7 +108,7 @@ RDMA_FLATTEN RdmaDoorbellResult pvrdma_doorbell_write(Pvrdma *pv,
 
     if (size == sizeof(value) && dev->active) {
         if (word == PVRDMA_DOORBELL_QP && (qp = qp_of(dev, context, value))) {
-            return ring_qp(qp, value);
+            return ring_qp(qp, value, true);
         }
         if (word == PVRDMA_DOORBELL_CQ && (cq = cq_of(dev, context, value))) {
             return ring_cq(cq, value);
@@ -138,7 +144,7 @@ bool pvrdma_doorbell_replay(Pvrdma *pv, uint64_t offset, uint32_t value)
         return false;
     }
     if (word == PVRDMA_DOORBELL_QP && (qp = qp_of(dev, context, value))) {
-        return ring_qp(qp, value) == RDMA_DOORBELL_NEEDED;
+        return ring_qp(qp, value, false) == RDMA_DOORBELL_NEEDED;
     }
     if (word != PVRDMA_DOORBELL_CQ || !(cq = cq_of(dev, context, value))) {
         return false;
@@ -148,6 +154,53 @@ bool pvrdma_doorbell_replay(Pvrdma *pv, uint64_t offset, uint32_t value)
     rdma_unlock(&cq->lock);
     ring_cq(cq, value & ~PVRDMA_DOORBELL_CQ_POLL);
     return awaited;
+}
+
+static bool has_lone_signalled_send(RdmaQp *qp)
+{
+    const RdmaSendWr *wr;
+    bool lone;
+
+    rdma_lock(&qp->lock);
+    wr = qp->oldest_send;
+    lone = wr && !wr->next && (wr->signalled || qp->signal_all) &&
+           wr->data.length <= RDMA_PAGE_BYTES;
+    rdma_unlock(&qp->lock);
+    return lone;
+}
+
+static bool is_empty_and_unarmed(RdmaCq *cq)
+{
+    bool empty;
+
+    rdma_lock(&cq->lock);
+    empty =
+        !cq->failed && !cq->arm && cq->context->dev->guest_ops->cq_is_empty(cq);
+    rdma_unlock(&cq->lock);
+    return empty;
+}
+
+/* The guest's kernel waits for interrupts, so it does not ring again. */
+bool pvrdma_doorbell_is_unanswered(Pvrdma *pv, uint64_t offset, uint32_t value)
+{
+    uint64_t context = offset >> RDMA_PAGE_SHIFT;
+    uint64_t word = offset & RDMA_PAGE_MASK;
+    RdmaDevice *dev = &pv->rdma;
+    RdmaQp *qp;
+    RdmaCq *cq;
+
+    if (!dev->active || dev->paused || context == RDMA_KERNEL_CONTEXT) {
+        return false;
+    }
+    if (word == PVRDMA_DOORBELL_QP && (qp = qp_of(dev, context, value))) {
+        if (!has_lone_signalled_send(qp)) {
+            return false;
+        }
+        rdma_polling_vcpu_turn(dev, true);
+        return has_lone_signalled_send(qp);
+    }
+    return word == PVRDMA_DOORBELL_CQ && (cq = cq_of(dev, context, value)) &&
+           is_empty_and_unarmed(cq);
 }
 
 uint32_t pvrdma_doorbell_read(Pvrdma *pv, uint64_t offset)

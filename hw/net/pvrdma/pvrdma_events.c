@@ -61,12 +61,15 @@ static bool deliver(PvrdmaEventRing *events, const void *key)
         .type = GPOINTER_TO_UINT(key) >> TYPE_SHIFT,
         .info = GPOINTER_TO_UINT(key) & PVRDMA_DOORBELL_HANDLE,
     };
-    RdmaQueueResult result = pvrdma_ring_push(
-        events->ring,
-        events->vector == PVRDMA_VECTOR_CQ ? (void *)&event.info : &event,
-        events->ring->entry_bytes);
+    RdmaQueueResult result =
+        pvrdma_ring_claim(events->ring, 0, &(void *){ NULL });
 
-    if (result == RDMA_QUEUE_OK) {
+    if (result == RDMA_QUEUE_OK &&
+        pvrdma_ring_write(events->ring, 0,
+                          events->vector == PVRDMA_VECTOR_CQ ?
+                              (void *)&event.info :
+                              &event) == RDMA_QUEUE_OK &&
+        pvrdma_ring_publish(events->ring, 1) == RDMA_QUEUE_OK) {
         pvrdma_interrupt(events->pv, events->vector);
     }
     return result != RDMA_QUEUE_WAIT;

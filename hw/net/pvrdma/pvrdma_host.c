@@ -90,6 +90,7 @@ Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackend *backend,
     pv->rdma.limits = limits;
     pv->mask = UINT32_MAX;
     pv->rdma.polling.sleep_ns = config->poll_wait_us * 1000LL;
+    pv->rdma.polling.slow_doorbells = config->slow_doorbells;
     pv->rdma.faults.hostile_timing = config->hostile_timing;
     pv->rdma.checks_buffers = config->check_buffers;
     pv->rdma.backend = backend;

@@ -48,9 +48,9 @@ static const uint8_t cqe_statuses[] = {
     [RDMA_STATUS_RNR_RETRY_EXCEEDED] = PVRDMA_STATUS_RNR_RETRY_EXC_ERR,
 };
 
-static RDMA_FLATTEN RdmaQueueResult release_send(RdmaQp *qp)
+static RDMA_FLATTEN RdmaQueueResult release(void *queue, uint32_t slots)
 {
-    return pvrdma_ring_release(qp->send_queue);
+    return pvrdma_ring_release(queue, slots);
 }
 
 static void rewind_queue(void *queue)
@@ -70,56 +70,105 @@ static void enable_recv_notify(RdmaQp *qp)
     }
 }
 
-static void extend_cqe(const RdmaCq *cq, PvrdmaExtendedCqe *entry)
+static void suppress_send_notify(RdmaQp *qp, bool suppress)
 {
-    RdmaDevice *dev = cq->context->dev;
-    const RdmaQp *qp = rdma_table_get(&dev->qps, entry->cqe.qp);
+    const PvrdmaRing *ring = qp->send_queue;
 
-    entry->cqe.qp |= (uint64_t)qp->number << PVRDMA_CQE_NUMBER_SHIFT;
-    entry->timestamp = cq->timestamps ? dev->host_ops->now_ns(dev->host) : 0;
+    rdma_dma_store_index(qp->dev, ring->state + PVRDMA_QP_QUIET_SENDS_OFFSET,
+                         suppress);
+    /* Pairs with the fence in the provider's send.c. */
+    rdma_fence();
 }
 
-static RDMA_FLATTEN RdmaQueueResult push_completion(RdmaCq *cq,
-                                                    const RdmaCompletion *wc)
+static void suppress_poll_notify(RdmaCq *cq, uint32_t polls)
 {
-    bool kernel = rdma_context_is_kernel(cq->context);
-    PvrdmaExtendedCqe entry = { .cqe = {
-                                    .wr_id = wc->wr_id,
-                                    .qp = wc->qp_handle,
-                                    .opcode = cqe_opcodes[wc->opcode],
-                                    .status = cqe_statuses[wc->status],
-                                    .byte_len = wc->length,
-                                    .src_qp = wc->source_qpn,
-                                    .port_num = RDMA_PORT_NUMBER,
-                                } };
-    PvrdmaCqe *cqe = &entry.cqe;
-    RdmaQueueResult result;
+    const PvrdmaRing *ring = cq->queue;
 
-    if (wc->imm_inv == RDMA_WITH_IMM) {
-        cqe->wc_flags = PVRDMA_CQE_FLAG_WITH_IMM;
-    } else if (wc->imm_inv == RDMA_WITH_INV) {
-        cqe->wc_flags = kernel ? PVRDMA_CQE_FLAG_WITH_INVALIDATE :
-                                 PVRDMA_CQE_USER_WITH_INVALIDATE;
+    rdma_dma_store_index(
+        ring->dev,
+        (ring->state & ~RDMA_PAGE_MASK) + PVRDMA_CQ_QUIET_POLLS_OFFSET, polls);
+}
+
+/* The entry may be in the guest's RAM, so nothing reads it. */
+static void encode_cqe(const RdmaCq *cq, const RdmaCompletion *wc,
+                       PvrdmaExtendedCqe *entry)
+{
+    RdmaDevice *dev = cq->context->dev;
+    bool kernel = rdma_context_is_kernel(cq->context);
+    PvrdmaCqe *cqe = memset(entry, 0, sizeof(*entry));
+    uint64_t qp = wc->qp_handle;
+    uint32_t flags = 0;
+
+    if (wc->imm_inv != RDMA_NO_IMM_INV) {
+        cqe->imm_data = wc->imm_or_rkey;
+        flags = wc->imm_inv == RDMA_WITH_IMM ? PVRDMA_CQE_FLAG_WITH_IMM :
+                kernel                       ? PVRDMA_CQE_FLAG_WITH_INVALIDATE :
+                                               PVRDMA_CQE_USER_WITH_INVALIDATE;
     }
-    cqe->imm_data = cqe->wc_flags ? wc->imm_or_rkey : 0;
-    cqe->wc_flags |= wc->network == RDMA_NETWORK_NONE ? 0 : PVRDMA_CQE_FLAG_GRH;
+    flags |= wc->network == RDMA_NETWORK_NONE ? 0 : PVRDMA_CQE_FLAG_GRH;
     if (wc->network == RDMA_NETWORK_IPV4 || wc->network == RDMA_NETWORK_IPV6) {
         bool ipv4 = wc->network == RDMA_NETWORK_IPV4;
 
         cqe->network_hdr_type = ipv4 ? PVRDMA_HEADER_IPV4 : PVRDMA_HEADER_IPV6;
         if (kernel) {
-            cqe->wc_flags |= PVRDMA_CQE_FLAG_WITH_NETWORK_HDR_TYPE;
+            flags |= PVRDMA_CQE_FLAG_WITH_NETWORK_HDR_TYPE;
         } else {
             cqe->sl = ipv4 ? USER_SL_IPV4 : USER_SL_IPV6;
         }
     }
     if (cq->context->extended) {
-        extend_cqe(cq, &entry);
+        qp |= (uint64_t)((RdmaQp *)rdma_table_get(&dev->qps, qp))->number
+              << PVRDMA_CQE_NUMBER_SHIFT;
+        if (cq->timestamps) {
+            entry->timestamp = dev->host_ops->now_ns(dev->host);
+        }
     } else if (kernel && wc->vlan) {
-        cqe->wc_flags |= PVRDMA_CQE_FLAG_WITH_VLAN;
-        entry.vlan = wc->vlan;
+        flags |= PVRDMA_CQE_FLAG_WITH_VLAN;
+        entry->vlan = wc->vlan;
     }
-    result = pvrdma_ring_push(cq->queue, &entry, sizeof(entry));
+    cqe->wr_id = wc->wr_id;
+    cqe->qp = qp;
+    cqe->opcode = cqe_opcodes[wc->opcode];
+    cqe->status = cqe_statuses[wc->status];
+    cqe->byte_len = wc->length;
+    cqe->src_qp = wc->source_qpn;
+    cqe->wc_flags = flags;
+    cqe->port_num = RDMA_PORT_NUMBER;
+}
+
+static RdmaQueueResult put_completion(RdmaCq *cq, uint32_t skip,
+                                      const RdmaCompletion *wc)
+{
+    RDMA_UNINITIALIZED PvrdmaExtendedCqe copy;
+    void *ram = NULL;
+    RdmaQueueResult result = pvrdma_ring_claim(cq->queue, skip, &ram);
+
+    if (result != RDMA_QUEUE_OK) {
+        return result;
+    }
+    encode_cqe(cq, wc, ram ?: &copy);
+    if (!ram) {
+        return pvrdma_ring_write(cq->queue, skip, &copy);
+    }
+    rdma_dma_note_write(cq->context->dev, ram, sizeof(copy));
+    return RDMA_QUEUE_OK;
+}
+
+static RDMA_FLATTEN RdmaQueueResult
+push_completions(RdmaCq *cq, const RdmaCompletion *completions, uint32_t *count)
+{
+    RdmaQueueResult result = RDMA_QUEUE_OK;
+    uint32_t put = 0;
+
+    while (put < *count && (result = put_completion(
+                                cq, put, &completions[put])) == RDMA_QUEUE_OK) {
+        put++;
+    }
+    if (put && pvrdma_ring_publish(cq->queue, put) != RDMA_QUEUE_OK) {
+        result = RDMA_QUEUE_BROKEN;
+        put = 0;
+    }
+    *count = put;
     if (pvrdma_doorbells_are_polled(cq->context)) {
         pvrdma_cq_watch_pushed(cq);
     }
@@ -189,12 +238,14 @@ static void serialize_queue(RdmaDevice *dev, void **queue, RdmaQueueShape shape,
 const RdmaGuestOps pvrdma_guest_ops = {
     .fetch_send = pvrdma_fetch_send,
     .peek_send = pvrdma_peek_send,
-    .release_send = release_send,
+    .release = release,
     .fetch_recv = pvrdma_fetch_recv,
     .peek_recv = pvrdma_peek_recv,
     .rewind = rewind_queue,
     .enable_recv_notify = enable_recv_notify,
-    .push_completion = push_completion,
+    .suppress_send_notify = suppress_send_notify,
+    .suppress_poll_notify = suppress_poll_notify,
+    .push_completions = push_completions,
     .hold_cq = hold_cq,
     .cq_is_empty = cq_is_empty,
     .notify_cq = notify_cq,

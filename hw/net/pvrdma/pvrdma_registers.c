@@ -8,6 +8,7 @@
 #include <inttypes.h>
 
 #include "hw/rdma/core/rdma_port.h"
+#include "hw/rdma/core/entry/rdma_send_doorbell.h"
 #include "hw/rdma/core/rdma_stats.h"
 #include "pvrdma_commands.h"
 #include "pvrdma_device.h"
@@ -135,6 +136,7 @@ static bool start_job(Pvrdma *pv, uint32_t offset, uint64_t value)
     if (offset == PVRDMA_REGISTER_REQUEST) {
         RDMA_STORE(pv->response, PVRDMA_RESPONSE_NONE);
         pvrdma_polled_catch_up(pv);
+        rdma_streams_end_all(&pv->rdma);
         pv->error = pvrdma_read_command(pv, &job.request);
         if (pv->error) {
             return false;

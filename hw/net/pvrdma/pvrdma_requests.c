@@ -341,11 +341,10 @@ RDMA_FLATTEN RdmaQueueResult pvrdma_fetch_recv(void *queue, RdmaRecvWr *wr,
     RdmaQueueResult result =
         pvrdma_ring_fetch(queue, &copy, pvrdma_wqe_bytes(false, 1), left);
 
-    if (result != RDMA_QUEUE_OK) {
-        return result;
+    if (result == RDMA_QUEUE_OK) {
+        decode_recv(queue, &copy, wr);
     }
-    decode_recv(queue, &copy, wr);
-    return pvrdma_ring_release(queue);
+    return result;
 }
 
 RdmaQueueResult pvrdma_peek_recv(void *queue, uint32_t skip, RdmaRecvWr *wr)

@@ -12,6 +12,7 @@
 
 #include "hw/rdma/util/rdma_state_stream.h"
 #include "hw/rdma/core/rdma_budget.h"
+#include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_dma.h"
 #include "hw/rdma/core/rdma_stats.h"
 #include "pvrdma_abi.h"
@@ -137,7 +138,7 @@ void pvrdma_ring_start_at(PvrdmaRing *ring, uint32_t tail)
 
 void pvrdma_ring_rewind(PvrdmaRing *ring)
 {
-    ring->published = ring->fetched = ring->guest_head = 0;
+    ring->published = ring->fetched = ring->known = ring->guest_head = 0;
 }
 
 static uint32_t wrap(const PvrdmaRing *ring, uint32_t index)
@@ -172,35 +173,66 @@ static bool load_guest_index(PvrdmaRing *ring, size_t which, uint32_t lowest,
     return true;
 }
 
-static RdmaQueueResult publish_next(PvrdmaRing *ring, size_t which)
+static RdmaQueueResult publish(PvrdmaRing *ring, size_t which, uint32_t slots)
 {
-    ring->published = wrap(ring, ring->published + 1);
+    ring->published = wrap(ring, ring->published + slots);
     return rdma_dma_store_index(ring->dev, ring->state + which,
                                 ring->published) ?
                RDMA_QUEUE_OK :
                RDMA_QUEUE_BROKEN;
 }
 
+/* NULL if the slot is slow to find. */
+static uint8_t *find_slot(PvrdmaRing *ring, uint32_t index)
+{
+    uint32_t offset = (index & (ring->depth - 1)) * ring->stride;
+    uint32_t page = offset >> RDMA_PAGE_SHIFT;
+
+    if (G_UNLIKELY(page != ring->found_page || !ring->found_ram ||
+                   ring->generation != ring->dev->map_generation)) {
+        ring->found_page = page;
+        ring->generation = ring->dev->map_generation;
+        ring->found_ram = rdma_dma_find(ring->dev, ring->pages[page]);
+        if (!ring->found_ram) {
+            return NULL;
+        }
+    }
+    return ring->found_ram + (offset & RDMA_PAGE_MASK);
+}
+
+static RDMA_APART bool read_slot(PvrdmaRing *ring, uint32_t index, void *entry)
+{
+    return rdma_dma_read(ring->dev, pvrdma_ring_slot(ring, index), entry,
+                         ring->entry_bytes);
+}
+
 RdmaQueueResult pvrdma_ring_peek(PvrdmaRing *ring, uint32_t skip, void *entry,
                                  size_t usual_bytes, uint32_t *left)
 {
-    uint32_t in_flight = wrap(ring, ring->fetched - ring->published);
-    uint64_t slot = pvrdma_ring_slot(ring, ring->fetched + skip);
-    uint32_t tail;
+    const uint8_t *slot;
 
-    if (!load_guest_index(ring, TAIL, ring->fetched, ring->depth - in_flight,
-                          &tail)) {
-        return RDMA_QUEUE_BROKEN;
+    /* The tail is read again for the last entry, so that *left is 0 in truth.
+     */
+    if (ring->known <= skip + 1) {
+        uint32_t in_flight = wrap(ring, ring->fetched - ring->published), tail;
+
+        if (!load_guest_index(ring, TAIL, ring->fetched,
+                              ring->depth - in_flight, &tail)) {
+            return RDMA_QUEUE_BROKEN;
+        }
+        ring->known = wrap(ring, tail - ring->fetched);
+        if (ring->known <= skip) {
+            return RDMA_QUEUE_WAIT;
+        }
     }
-    if (wrap(ring, tail - ring->fetched) <= skip) {
-        return RDMA_QUEUE_WAIT;
+    *left = ring->known - skip - 1;
+    slot = find_slot(ring, ring->fetched + skip);
+    if (G_LIKELY(slot && ring->entry_bytes == usual_bytes)) {
+        rdma_copy_out(entry, slot, usual_bytes);
+        return RDMA_QUEUE_OK;
     }
-    *left = wrap(ring, tail - ring->fetched) - skip - 1;
-    return (ring->entry_bytes == usual_bytes ?
-                rdma_dma_read(ring->dev, slot, entry, usual_bytes) :
-                rdma_dma_read(ring->dev, slot, entry, ring->entry_bytes)) ?
-               RDMA_QUEUE_OK :
-               RDMA_QUEUE_BROKEN;
+    return read_slot(ring, ring->fetched + skip, entry) ? RDMA_QUEUE_OK :
+                                                          RDMA_QUEUE_BROKEN;
 }
 
 RdmaQueueResult pvrdma_ring_fetch(PvrdmaRing *ring, void *entry,
@@ -211,13 +243,14 @@ RdmaQueueResult pvrdma_ring_fetch(PvrdmaRing *ring, void *entry,
 
     if (result == RDMA_QUEUE_OK) {
         ring->fetched = wrap(ring, ring->fetched + 1);
+        ring->known--;
     }
     return result;
 }
 
-RdmaQueueResult pvrdma_ring_release(PvrdmaRing *ring)
+RdmaQueueResult pvrdma_ring_release(PvrdmaRing *ring, uint32_t slots)
 {
-    return publish_next(ring, HEAD);
+    return publish(ring, HEAD, slots);
 }
 
 static bool refresh_head(PvrdmaRing *ring)
@@ -226,25 +259,36 @@ static bool refresh_head(PvrdmaRing *ring)
                             ring->depth, &ring->guest_head);
 }
 
-static bool looks_full(const PvrdmaRing *ring)
+static bool looks_full(const PvrdmaRing *ring, uint32_t skip)
 {
-    return wrap(ring, ring->published - ring->guest_head) == ring->depth;
+    return wrap(ring, ring->published - ring->guest_head) + skip >= ring->depth;
 }
 
-RdmaQueueResult pvrdma_ring_push(PvrdmaRing *ring, const void *entry,
-                                 size_t entry_bytes)
+RdmaQueueResult pvrdma_ring_claim(PvrdmaRing *ring, uint32_t skip, void **entry)
 {
-    if (looks_full(ring) && !ring->held && !refresh_head(ring)) {
+    if (looks_full(ring, skip) && !ring->held && !refresh_head(ring)) {
         return RDMA_QUEUE_BROKEN;
     }
-    if (looks_full(ring)) {
+    if (looks_full(ring, skip)) {
         return RDMA_QUEUE_WAIT;
     }
-    if (!rdma_dma_write(ring->dev, pvrdma_ring_slot(ring, ring->published),
-                        entry, entry_bytes)) {
-        return RDMA_QUEUE_BROKEN;
-    }
-    return publish_next(ring, TAIL);
+    *entry = find_slot(ring, ring->published + skip);
+    return RDMA_QUEUE_OK;
+}
+
+RdmaQueueResult pvrdma_ring_write(PvrdmaRing *ring, uint32_t skip,
+                                  const void *entry)
+{
+    return rdma_dma_write(ring->dev,
+                          pvrdma_ring_slot(ring, ring->published + skip), entry,
+                          ring->entry_bytes) ?
+               RDMA_QUEUE_OK :
+               RDMA_QUEUE_BROKEN;
+}
+
+RdmaQueueResult pvrdma_ring_publish(PvrdmaRing *ring, uint32_t slots)
+{
+    return publish(ring, TAIL, slots);
 }
 
 uint32_t pvrdma_ring_unconsumed(PvrdmaRing *ring)

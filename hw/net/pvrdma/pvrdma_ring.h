@@ -2,7 +2,7 @@
  * Rings in guest memory.
  *
  * An index runs modulo twice the depth. The device keeps its own indices and
- * never reads them back; it checks the guest's each time.
+ * never reads them back; it checks the guest's each time that it reads one.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -30,7 +30,12 @@ typedef struct PvrdmaRing {
     uint32_t stride;
     uint32_t published; /* our head or tail, as the guest sees it */
     uint32_t fetched; /* when consuming: may run ahead of the head */
+    uint32_t known; /* entries after those, as of the last tail that was read */
     uint32_t guest_head; /* when producing: as last read */
+    /* The page of the latest slot, while RdmaDevice.map_generation lasts. */
+    uint32_t found_page;
+    uint8_t *found_ram;
+    uint64_t generation;
     bool held;
     void *watch; /* of a CQ; see pvrdma_cq_watch.h */
     uint64_t pages[];
@@ -60,18 +65,28 @@ uint64_t pvrdma_ring_slot(const PvrdmaRing *ring, uint32_t index);
 
 /*
  * Copies out the entry that is `skip` places after the next, and sets *left to
- * the number of entries after the copied one. usual_bytes is a constant, so
- * that the compiler can inline the copy of an entry of that size.
+ * the entries known to follow it, which is 0 only if none does. usual_bytes is
+ * a constant, so that the compiler can inline the copy of an entry of that
+ * size.
  */
 RdmaQueueResult pvrdma_ring_peek(PvrdmaRing *ring, uint32_t skip, void *entry,
                                  size_t usual_bytes, uint32_t *left);
 /* Peeks at the next entry, and moves past it. */
 RdmaQueueResult pvrdma_ring_fetch(PvrdmaRing *ring, void *entry,
                                   size_t usual_bytes, uint32_t *left);
-RdmaQueueResult pvrdma_ring_release(PvrdmaRing *ring);
+RdmaQueueResult pvrdma_ring_release(PvrdmaRing *ring, uint32_t slots);
 
-RdmaQueueResult pvrdma_ring_push(PvrdmaRing *ring, const void *entry,
-                                 size_t entry_bytes);
+/*
+ * Checks for room `skip` places after the next entry. Sets *entry to that
+ * slot's RAM, as from rdma_dma_find; or to NULL, and then pvrdma_ring_write
+ * must do.
+ */
+RdmaQueueResult pvrdma_ring_claim(PvrdmaRing *ring, uint32_t skip,
+                                  void **entry);
+RdmaQueueResult pvrdma_ring_write(PvrdmaRing *ring, uint32_t skip,
+                                  const void *entry);
+/* Shows the guest the next entries that have been written. */
+RdmaQueueResult pvrdma_ring_publish(PvrdmaRing *ring, uint32_t slots);
 /* How many entries the guest has not taken; 0 if its index is impossible. */
 uint32_t pvrdma_ring_unconsumed(PvrdmaRing *ring);
 /* While held, the ring ignores room that the guest frees. */

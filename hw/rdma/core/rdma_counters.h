@@ -18,6 +18,7 @@
     X(events) \
     X(events_deferred) \
     X(doorbells_muted) \
+    X(stream_timeouts) \
     X(faults_injected) \
     X(qp_failures) \
     X(cq_failures) \

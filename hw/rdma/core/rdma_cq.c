@@ -169,33 +169,46 @@ static RDMA_COLD bool backlog_or_fail(RdmaCq *cq, RdmaQp *qp,
     return kept;
 }
 
-bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc)
+static bool is_awaited(const RdmaCq *cq, const RdmaCompletion *wc)
+{
+    return cq->arm == RDMA_ARM_ANY ||
+           (cq->arm == RDMA_ARM_SOLICITED &&
+            (wc->solicited || wc->status != RDMA_STATUS_OK));
+}
+
+bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *completions,
+                  uint32_t count)
 {
     RdmaDevice *dev = qp->dev;
     RdmaQueueResult result = RDMA_QUEUE_WAIT;
+    uint32_t kept = 0;
 
-    trace_rdma_completion(cq->handle, wc->qp_handle, wc->wr_id, wc->opcode,
-                          wc->status, wc->length);
+    for (const RdmaCompletion *wc = completions; wc < completions + count;
+         wc++) {
+        trace_rdma_completion(cq->handle, wc->qp_handle, wc->wr_id, wc->opcode,
+                              wc->status, wc->length);
+    }
     rdma_lock(&cq->lock);
     if (!cq->failed && !cq->backlog.length) {
-        result = dev->guest_ops->push_completion(cq, wc);
+        kept = count;
+        result = dev->guest_ops->push_completions(cq, completions, &kept);
     }
-    if (result != RDMA_QUEUE_OK && !backlog_or_fail(cq, qp, wc, result)) {
-        rdma_unlock(&cq->lock);
-        return false;
+    while (kept < count &&
+           backlog_or_fail(cq, qp, &completions[kept], result)) {
+        kept++;
     }
     RDMA_STORE(cq->pushed, true);
-    if (cq->arm == RDMA_ARM_ANY ||
-        (cq->arm == RDMA_ARM_SOLICITED &&
-         (wc->solicited || wc->status != RDMA_STATUS_OK))) {
-        cq->moderation.waiting++;
-        notify_when_due(cq);
+    for (uint32_t i = 0; cq->arm && i < kept; i++) {
+        if (is_awaited(cq, &completions[i])) {
+            cq->moderation.waiting++;
+            notify_when_due(cq);
+        }
     }
     rdma_unlock(&cq->lock);
-    rdma_thread(dev)->stats[RDMA_STAT_completions]++;
-    rdma_thread(dev)->completions++;
+    rdma_thread(dev)->stats[RDMA_STAT_completions] += kept;
+    rdma_thread(dev)->completions += kept;
     rdma_device_wake_vcpus(dev);
-    return true;
+    return kept == count;
 }
 
 void rdma_cq_request_event(RdmaCq *cq, RdmaArm arm, bool at_once)
@@ -219,7 +232,8 @@ RDMA_COLD void rdma_cq_release_backlog(RdmaCq *cq)
     }
     for (uint32_t i = 0; i < cq->depth && cq->backlog.length; i++) {
         BacklogEntry *entry = g_queue_peek_head(&cq->backlog);
-        RdmaQueueResult result = guest->push_completion(cq, &entry->wc);
+        RdmaQueueResult result =
+            guest->push_completions(cq, &entry->wc, &(uint32_t){ 1 });
 
         if (result == RDMA_QUEUE_BROKEN) {
             rdma_cq_fail(cq, BROKEN);

@@ -45,7 +45,8 @@ struct RdmaCq {
     RdmaMr *region; /* that holds the ring, once the CQ has been resized */
 
     RdmaLock lock; /* for the fields below, and the ring */
-    RdmaArm arm; /* atomic, as are the next two */
+    RdmaArm arm; /* atomic, as are the next three */
+    uint32_t quiet_polls; /* 1 more than the guest was told; 0: unknown */
     bool pushed; /* since the last empty poll */
     bool awaits_poll; /* the CQ may be held, or have a backlog */
     bool held; /* see RdmaGuestOps.hold_cq */
@@ -60,8 +61,9 @@ void rdma_cq_moderate(RdmaCq *cq, uint16_t count, uint16_t period_us);
 /* cq->region is being destroyed, as when its process ends. */
 void rdma_cq_lose_ring(RdmaCq *cq);
 
-/* Returns false if the CQ has failed, and the completion is lost. */
-bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
+/* Returns false if the CQ has failed, and completions are lost. */
+bool rdma_cq_push(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *completions,
+                  uint32_t count);
 bool rdma_cq_backlog_has_room(const RdmaCq *cq);
 bool rdma_cq_add_to_backlog(RdmaCq *cq, RdmaQp *qp, const RdmaCompletion *wc);
 /* With the CQ's lock. `cause` follows "CQ N", or is NULL for a fault rule. */

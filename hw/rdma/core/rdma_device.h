@@ -30,6 +30,7 @@ typedef union RdmaThread {
         uint32_t spare_wr_count;
         uint64_t freed_bytes;
         uint32_t completions; /* written by this thread */
+        uint32_t requests; /* fetched by this thread */
         RdmaSpin spin;
         uint64_t stats[RDMA_STAT_COUNT];
     };
@@ -39,6 +40,23 @@ typedef union RdmaThread {
 G_STATIC_ASSERT(offsetof(RdmaThread, stats[RDMA_STAT_COUNT]) +
                     RDMA_CACHE_LINES_BYTES <=
                 sizeof(RdmaThread));
+
+#define RDMA_STREAM_QPS 16
+
+/* One vCPU's QPs whose doorbells are suppressed; see rdma_send_doorbell.c. */
+typedef struct RdmaStream {
+    RdmaDevice *dev;
+    RdmaLock lock;
+    uint32_t row; /* atomic, as is the next: doorbells since the vCPU waited */
+    uint32_t count;
+    uint32_t qps[RDMA_STREAM_QPS]; /* handles */
+    uint32_t row_needed;
+    uint32_t backoff;
+    uint32_t backoff_left;
+    uint32_t taken; /* requests, since the first doorbell */
+    RdmaTimer timer;
+    uint8_t apart[RDMA_CACHE_LINES_BYTES];
+} RdmaStream;
 
 typedef struct RdmaRam {
     RdmaRamRange *ranges;
@@ -96,6 +114,8 @@ struct RdmaDevice {
     /* Atomic. Caches for the two hash tables, indexed by the low bits. */
     RdmaMr *recent_mrs[RDMA_RECENT_OBJECTS];
     RdmaQp *recent_qps[RDMA_RECENT_OBJECTS];
+    uint64_t
+        map_generation; /* changes when a key or address may mean other RAM */
     RdmaGid gids[RDMA_GID_TABLE_LEN]; /* all zero: not bound */
     uint64_t gid_changes;
     GArray *members; /* see rdma_multicast.h */
@@ -129,6 +149,8 @@ struct RdmaDevice {
     GHashTable *warnings; /* the texts that have been given */
 
     RdmaThread threads[RDMA_THREADS];
+    RdmaStream streams[RDMA_THREADS];
+    bool has_resumed; /* atomic: rdma_streams_resume is due */
 };
 
 static inline RdmaThread *rdma_thread(RdmaDevice *dev)

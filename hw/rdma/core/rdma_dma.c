@@ -49,6 +49,7 @@ void rdma_dma_set_ram(RdmaDevice *dev, const RdmaRamRange *ranges, size_t count,
 
     g_free(ram->ranges);
     g_free(ram->blocks);
+    dev->map_generation++;
     *ram = (RdmaRam){ .ranges = g_memdup2(ranges, count * sizeof(*ranges)),
                       .count = count,
                       .lost = count && RDMA_LOAD(ram->lost),
@@ -82,7 +83,7 @@ static inline uint32_t *find_index(const RdmaDevice *dev, uint64_t addr)
     return (addr | (uintptr_t)ram) % sizeof(uint32_t) ? NULL : (uint32_t *)ram;
 }
 
-static inline void note_write(RdmaDevice *dev, void *ram, size_t len)
+void rdma_dma_note_write(RdmaDevice *dev, void *ram, size_t len)
 {
     if (dev->ram.logged) {
         dev->host_ops->dma_dirty(dev->host, ram, len);
@@ -258,7 +259,7 @@ void rdma_dma_place(RdmaDevice *dev, uint8_t *ram, const uint8_t *data,
                     size_t len)
 {
     move_in_order(ram, data, len);
-    note_write(dev, ram, len);
+    rdma_dma_note_write(dev, ram, len);
 }
 
 static inline bool copy_in_order(uint8_t *to, RdmaReader *from, size_t len)
@@ -303,7 +304,7 @@ bool rdma_dma_scatter(RdmaDevice *dev, uint64_t addr, RdmaReader *from,
         return scatter_parts(dev, addr, from, len, ends);
     }
     copied = copy(ram, from, len, ends);
-    note_write(dev, ram, len);
+    rdma_dma_note_write(dev, ram, len);
     return copied;
 }
 
@@ -323,7 +324,7 @@ bool rdma_dma_write(RdmaDevice *dev, uint64_t addr, const void *data,
         return write_parts(dev, addr, data, len);
     }
     memcpy(ram, data, len);
-    note_write(dev, ram, len);
+    rdma_dma_note_write(dev, ram, len);
     return true;
 }
 

@@ -23,7 +23,9 @@ void *rdma_dma_map(RdmaDevice *dev, uint64_t addr, size_t *len, bool write);
 
 /* The fast path's lookup, for bytes in one page. NULL: use the other calls. */
 uint8_t *rdma_dma_find(const RdmaDevice *dev, uint64_t addr);
-/* Writes to RAM from rdma_dma_find. The last bytes land last. */
+/* After a write to RAM from rdma_dma_find. */
+void rdma_dma_note_write(RdmaDevice *dev, void *ram, size_t len);
+/* Writes a payload to such RAM. The last bytes land last. */
 void rdma_dma_place(RdmaDevice *dev, uint8_t *ram, const uint8_t *data,
                     size_t len);
 

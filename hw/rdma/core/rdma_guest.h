@@ -31,14 +31,14 @@ typedef struct RdmaQueueShape {
 } RdmaQueueShape;
 
 typedef struct RdmaGuestOps {
-    /* Copies the next WQE. Its slot stays taken until release_send. */
+    /* Copies the next WQE. Its slot stays taken until `release`. */
     RdmaQueueResult (*fetch_send)(RdmaQp *qp, RdmaSendWr *wr, uint32_t *left);
     /* Copies the WQE that is `skip` behind the next, and leaves it there. */
     RdmaQueueResult (*peek_send)(RdmaQp *qp, uint32_t skip, RdmaSendWr *wr,
                                  uint32_t *left);
-    /* Gives the oldest fetched slot back to the guest. */
-    RdmaQueueResult (*release_send)(RdmaQp *qp);
-    /* Copies the next WQE, frees its slot, and says how many are left. */
+    /* Gives a work queue's oldest fetched slots back to the guest. */
+    RdmaQueueResult (*release)(void *queue, uint32_t slots);
+    /* As fetch_send. */
     RdmaQueueResult (*fetch_recv)(void *queue, RdmaRecvWr *wr, uint32_t *left);
     /* Copies the WQE that is `skip` behind the next, and leaves it there. */
     RdmaQueueResult (*peek_recv)(void *queue, uint32_t skip, RdmaRecvWr *wr);
@@ -46,8 +46,20 @@ typedef struct RdmaGuestOps {
     void (*rewind)(void *queue);
     /* From now on the guest must ring for each receive that it posts. */
     void (*enable_recv_notify)(RdmaQp *qp);
+    /*
+     * Tells the extended provider whether the device will look at the send
+     * queue without a doorbell.
+     */
+    void (*suppress_send_notify)(RdmaQp *qp, bool suppress);
+    /* Lets the extended provider leave out the doorbells of some empty polls.
+     */
+    void (*suppress_poll_notify)(RdmaCq *cq, uint32_t polls);
 
-    RdmaQueueResult (*push_completion)(RdmaCq *cq, const RdmaCompletion *wc);
+    /* Says in *count how many fitted. The result is about the first of the
+     * rest. */
+    RdmaQueueResult (*push_completions)(RdmaCq *cq,
+                                        const RdmaCompletion *completions,
+                                        uint32_t *count);
     /*
      * While the guest may be purging a CQ, slots that look free can hold live
      * entries. A held CQ uses only the room that it had when the hold began.

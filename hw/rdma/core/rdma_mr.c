@@ -240,6 +240,7 @@ int rdma_mr_restore(const RdmaMr *saved, const void *pages)
 static void release_key(RdmaDevice *dev, const RdmaMr *mr)
 {
     *recent_slot(dev, mr->key) = NULL;
+    dev->map_generation++;
     g_hash_table_remove(dev->mrs_by_key, key_index(mr->key));
     RDMA_BACKEND_CALL(dev, release_key, mr);
 }
@@ -452,18 +453,47 @@ uint64_t rdma_mr_dma_address(const RdmaMr *mr, uint64_t addr)
     return next_extent(mr, addr, &(size_t){ 1 });
 }
 
-uint8_t *rdma_mr_find_ram(RdmaPd *pd, RdmaSge sge, uint32_t access,
-                          uint32_t len)
+static RDMA_APART RDMA_FLATTEN uint8_t *
+check_and_cache(RdmaPd *pd, RdmaKeyCache *cache, RdmaSge sge, uint32_t access,
+                uint32_t len)
 {
+    RdmaDevice *dev = pd->context->dev;
     const RdmaMr *mr = rdma_mr_find(pd, sge.lkey);
+    uint32_t room;
+    uint8_t *ram;
 
-    return mr && !rdma_mr_can_change(mr) && len && len <= sge.length &&
-                   len <= RDMA_PAGE_BYTES -
-                              ((sge.addr - mr->base) & RDMA_PAGE_MASK) &&
-                   rdma_mr_grants(mr, sge.lkey, sge.addr, sge.length, access) ?
-               rdma_dma_find(pd->context->dev,
-                             rdma_mr_dma_address(mr, sge.addr)) :
-               NULL;
+    if (!mr || rdma_mr_can_change(mr) ||
+        !rdma_mr_grants(mr, sge.lkey, sge.addr, sge.length, access)) {
+        return NULL;
+    }
+    room = RDMA_PAGE_BYTES - ((sge.addr - mr->base) & RDMA_PAGE_MASK);
+    ram = len <= room ? rdma_dma_find(dev, rdma_mr_dma_address(mr, sge.addr)) :
+                        NULL;
+    if (ram && mr->kind == RDMA_MR_USER) {
+        *cache = (RdmaKeyCache){ dev->map_generation,
+                                 sge.lkey,
+                                 access,
+                                 MIN(room, mr->length - (sge.addr - mr->iova)),
+                                 sge.addr,
+                                 ram };
+    }
+    return ram;
+}
+
+uint8_t *rdma_mr_find_ram(RdmaDevice *dev, RdmaPd *pd, RdmaKeyCache *cache,
+                          RdmaSge sge, uint32_t access, uint32_t len)
+{
+    uint64_t offset = sge.addr - cache->addr;
+
+    if (!len || len > sge.length) {
+        return NULL;
+    }
+    return cache->key == sge.lkey && cache->access == access &&
+                   cache->generation == dev->map_generation &&
+                   offset < cache->length &&
+                   sge.length <= cache->length - offset ?
+               cache->ram + offset :
+               check_and_cache(pd, cache, sge, access, len);
 }
 
 bool rdma_mr_read(const RdmaMr *mr, uint64_t addr, RdmaSink *to, size_t len)

@@ -1,8 +1,9 @@
 /*
  * Memory regions, and access to guest memory by key.
  *
- * Nothing keeps a pointer to a region: each packet looks its key up again, so
- * deregistration and invalidation take effect at once.
+ * Nothing keeps a pointer to a region: each packet looks its key up again, or
+ * checks that no key has changed. So deregistration and invalidation take
+ * effect at once.
  *
  * Commands and backends call these with the device lock, which may be shared
  * except to create or destroy.
@@ -147,10 +148,10 @@ void rdma_mr_put(RdmaMr *mr);
 /*
  * The fast path's rdma_mr_check, for the entry's first len bytes. Returns their
  * RAM, or NULL if they are refused or slow to find. It counts nothing, so on
- * NULL the caller takes the slow path.
+ * NULL the caller takes the slow path. A cache is for one PD with each access.
  */
-uint8_t *rdma_mr_find_ram(RdmaPd *pd, RdmaSge sge, uint32_t access,
-                          uint32_t len);
+uint8_t *rdma_mr_find_ram(RdmaDevice *dev, RdmaPd *pd, RdmaKeyCache *cache,
+                          RdmaSge sge, uint32_t access, uint32_t len);
 
 /* These take a range that rdma_mr_get has just allowed. */
 bool rdma_mr_read(const RdmaMr *mr, uint64_t addr, RdmaSink *to, size_t len);

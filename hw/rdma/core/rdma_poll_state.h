@@ -20,6 +20,7 @@ typedef enum RdmaEngineState {
 typedef struct RdmaPolling {
     int64_t sleep_ns; /* a polling vCPU's longest sleep; 0: it never sleeps */
     bool polls_doorbells;
+    bool slow_doorbells;
     int vcpu_wake_fd; /* an eventfd, if the device has an engine */
 
     /* Atomic. The flags say what has happened since they were last taken. */
@@ -33,6 +34,7 @@ typedef struct RdmaPolling {
     int socket;
     short socket_events;
     uint32_t sleeping_vcpus;
+    int64_t wake_ns; /* how late the engine usually is for a timer */
     uint8_t apart[RDMA_CACHE_LINES_BYTES];
 
     /* The engine's own. */

@@ -21,6 +21,8 @@ typedef struct RdmaHold {
     uint32_t rule; /* 0: hostile timing */
 } RdmaHold;
 
+typedef struct RdmaBatch RdmaBatch;
+
 struct RdmaQp {
     RdmaDevice *dev;
     RdmaPd *pd;
@@ -50,6 +52,10 @@ struct RdmaQp {
     bool sends_fetched; /* the ring has no request from the last doorbell */
     bool has_recv;
     RdmaRecvWr recv;
+    RdmaBatch *batch; /* NULL, unless one is open */
+    bool was_written; /* atomic: by a peer, since the last send doorbell */
+    RdmaKeyCache source; /* of the latest short message out */
+    RdmaKeyCache target; /* and in */
 
     /* For rdma_posted.c. */
     uint32_t sends_read; /* fetched from the ring, ever */

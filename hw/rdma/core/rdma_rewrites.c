@@ -103,7 +103,7 @@ size_t rdma_rewrites_next(RdmaDevice *dev, RdmaDmaSpan *spans, size_t most)
     }
     while ((entry = g_queue_peek_head(&rewrites->queue)) &&
            (entry->qp || entry->taken)) {
-        if (entry->qp && !rdma_cq_push(entry->cq, entry->qp, &entry->wc)) {
+        if (entry->qp && !rdma_cq_push(entry->cq, entry->qp, &entry->wc, 1)) {
             rdma_qp_fail_later(entry->qp);
         }
         drop(rewrites, entry);

@@ -67,9 +67,13 @@ RDMA_APART RdmaQueueResult rdma_srq_fetch(RdmaSrq *srq, RdmaRecvWr *wr)
     rdma_lock(&srq->lock);
     result = srq->failed ? RDMA_QUEUE_BROKEN :
                            dev->guest_ops->fetch_recv(srq->queue, wr, &left);
+    if (result == RDMA_QUEUE_OK) {
+        result = dev->guest_ops->release(srq->queue, 1);
+    }
     if (result == RDMA_QUEUE_BROKEN) {
         rdma_srq_fail(srq);
-    } else if (result == RDMA_QUEUE_OK && left < srq->limit) {
+    } else if (result == RDMA_QUEUE_OK && left < srq->limit &&
+               !rdma_srq_peek(srq, srq->limit - 1, &(RdmaRecvWr){ 0 })) {
         srq->limit = 0;
         dev->guest_ops->raise_event(dev, RDMA_EVENT_SRQ_LIMIT, srq->handle);
     }

@@ -202,6 +202,16 @@ struct RdmaSendWr {
     RdmaSgList data;
 };
 
+/* The part of a page to which a key was found to grant some access. */
+typedef struct RdmaKeyCache {
+    uint64_t generation; /* see RdmaDevice.map_generation */
+    uint32_t key;
+    uint16_t access;
+    uint16_t length;
+    uint64_t addr;
+    uint8_t *ram;
+} RdmaKeyCache;
+
 typedef struct RdmaRecvWr {
     uint64_t id;
     RdmaStatus status; /* not OK: the WQE is malformed */

@@ -7,6 +7,7 @@
 #include "rdma_work.h"
 
 #include "hw/rdma/trace.h"
+#include "rdma_batch.h"
 #include "rdma_budget.h"
 #include "rdma_cq.h"
 #include "rdma_device.h"
@@ -246,6 +247,7 @@ RdmaSendWr *rdma_qp_next_send(RdmaQp *qp)
         return NULL;
     }
     trace_rdma_send_request(qp->number, wr->id, wr->opcode, wr->data.length);
+    rdma_thread(qp->dev)->requests++;
     if (wr->status == RDMA_STATUS_OK) {
         wr->status = rdma_qp_is_connected(qp) ? check_connected(qp, wr) :
                                                 check_datagram(qp, wr);
@@ -293,17 +295,29 @@ RDMA_APART RdmaStatus rdma_work_run_local(RdmaQp *qp, const RdmaSendWr *wr)
                RDMA_STATUS_MEMORY_MANAGEMENT;
 }
 
+static bool waits_for_rewrites(const RdmaQp *qp, const RdmaCq *cq)
+{
+    return G_UNLIKELY(RDMA_LOAD(qp->dev->rewrites.pending)) &&
+           rdma_context_is_kernel(cq->context);
+}
+
 void rdma_work_publish(RdmaQp *qp, RdmaCq *cq, const RdmaCompletion *wc)
 {
-    bool waits = G_UNLIKELY(RDMA_LOAD(qp->dev->rewrites.pending)) &&
-                 rdma_context_is_kernel(cq->context);
-
-    if (!(waits ? rdma_rewrites_hold(cq, qp, wc) : rdma_cq_push(cq, qp, wc))) {
+    rdma_batch_close(qp);
+    if (!(waits_for_rewrites(qp, cq) ? rdma_rewrites_hold(cq, qp, wc) :
+                                       rdma_cq_push(cq, qp, wc, 1))) {
         rdma_qp_fail_later(qp);
     }
 }
 
-static void push(RdmaQp *qp, RdmaCq *cq, RdmaCompletion *wc)
+static bool joins_batch(const RdmaQp *qp, const RdmaCq *cq)
+{
+    return qp->batch && !qp->dev->faults.active && !qp->completion_hold.until &&
+           !waits_for_rewrites(qp, cq);
+}
+
+static RDMA_APART RDMA_FLATTEN void push(RdmaQp *qp, RdmaCq *cq,
+                                         RdmaCompletion *wc)
 {
     if (wc->status == RDMA_STATUS_FLUSHED) {
         rdma_thread(qp->dev)->stats[RDMA_STAT_completions_flushed]++;
@@ -327,16 +341,24 @@ static void finish_send(RdmaQp *qp, const RdmaSendWr *wr, RdmaStatus status)
         rdma_posted_verify(qp, wr);
     }
     /* The slot first: a guest that sees the completion posts again at once. */
-    queue_succeeded(qp, qp->dev->guest_ops->release_send(qp));
+    rdma_batch_free_slot(qp, true);
     if (wr->signalled || qp->signal_all || status != RDMA_STATUS_OK) {
-        RdmaCompletion wc = {
+        RDMA_UNINITIALIZED RdmaCompletion alone;
+        RdmaCompletion *wc =
+            status == RDMA_STATUS_OK && joins_batch(qp, qp->send_cq) ?
+                rdma_batch_add(qp, qp->send_cq) :
+                &alone;
+
+        *wc = (RdmaCompletion){
             .wr_id = wr->id,
+            .qp_handle = qp->handle,
             .opcode = wr->opcode,
             .status = status,
             .length = (uint32_t)wr->data.length,
         };
-
-        push(qp, qp->send_cq, &wc);
+        if (wc == &alone) {
+            push(qp, qp->send_cq, wc);
+        }
     }
 }
 
@@ -350,6 +372,7 @@ void rdma_work_check_drained(RdmaQp *qp)
 {
     if (qp->draining && !qp->oldest_send) {
         qp->draining = false;
+        rdma_batch_close(qp);
         if (qp->attr.notify_drained) {
             rdma_qp_raise_event(qp, RDMA_EVENT_QP_SQ_DRAINED);
         }
@@ -369,6 +392,9 @@ RdmaRecvWr *rdma_qp_take_recv(RdmaQp *qp)
                                           qp->recv_queue, &qp->recv, &left));
     if (!qp->has_recv) {
         return NULL;
+    }
+    if (!qp->srq) {
+        rdma_batch_free_slot(qp, false);
     }
     if (qp->recv.status != RDMA_STATUS_OK) {
         rdma_stats_guest_error(qp->dev, RDMA_STAT_bad_wqes,
@@ -390,6 +416,19 @@ void rdma_qp_complete_recv(RdmaQp *qp, RdmaCompletion *wc)
     qp->has_recv = false;
     wc->wr_id = qp->recv.id;
     push(qp, qp->recv_cq, wc);
+}
+
+RdmaCompletion *rdma_qp_batch_recv(RdmaQp *qp)
+{
+    RdmaCompletion *wc;
+
+    if (!joins_batch(qp, qp->recv_cq)) {
+        return NULL;
+    }
+    qp->has_recv = false;
+    wc = rdma_batch_add(qp, qp->recv_cq);
+    *wc = (RdmaCompletion){ .wr_id = qp->recv.id, .qp_handle = qp->handle };
+    return wc;
 }
 
 /*
@@ -474,6 +513,7 @@ void rdma_qp_enter_error(RdmaQp *qp)
 
 static void fail(RdmaQp *qp, RdmaEvent event)
 {
+    rdma_batch_close(qp);
     event = event ?: qp->injected_event;
     rdma_stats_note(qp->dev, RDMA_STAT_qp_failures, qp->number, event);
     if (event != RDMA_EVENT_NONE) {

@@ -40,6 +40,11 @@ RdmaRecvWr *rdma_qp_take_recv(RdmaQp *qp);
 bool rdma_qp_peek_recv(RdmaQp *qp, uint32_t skip, RdmaRecvWr *wr);
 /* Completes the taken receive, and fills in wc's wr_id and qp_handle. */
 void rdma_qp_complete_recv(RdmaQp *qp, RdmaCompletion *wc);
+/*
+ * The same for a success, in the open batch. The caller fills in the rest, in
+ * place. NULL: nothing has happened, so use rdma_qp_complete_recv.
+ */
+RdmaCompletion *rdma_qp_batch_recv(RdmaQp *qp);
 
 /* As RdmaGuestOps.peek_send. False if there is none. */
 bool rdma_work_peek_send(RdmaQp *qp, uint32_t skip, RdmaSendWr *wr,

@@ -106,12 +106,15 @@ static RDMA_APART void write_route(FabricWriter *writer, const RdmaRoute *route)
     publish(writer);
 }
 
-uint8_t *rdma_fabric_open(FabricWriter *writer, const RdmaRoute *route,
-                          uint32_t length)
+void rdma_fabric_set_route(FabricWriter *writer, const RdmaRoute *route)
 {
     if (!has_route(writer, route)) {
         write_route(writer, route);
     }
+}
+
+uint8_t *rdma_fabric_place(const FabricWriter *writer, uint32_t length)
+{
     return length > FABRIC_INLINE_BYTES ?
                writer->memory->data + next_data(writer) % FABRIC_DATA_BYTES :
                next_slot(writer)->payload;
@@ -154,25 +157,58 @@ static bool header_is_valid(const FabricHeader *header)
             header->length >= FABRIC_ZERO_COPY_MIN_BYTES);
 }
 
+static const FabricSlot *copy_header(const FabricReader *reader,
+                                     FabricHeader *header)
+{
+    const FabricSlot *slot = rdma_fabric_slot(reader->memory, reader->consumed);
+
+    if (!rdma_fabric_is_readable(reader)) {
+        return NULL;
+    }
+    __builtin_prefetch(slot->payload);
+    rdma_copy_out(header, &slot->header, sizeof(*header));
+    return slot;
+}
+
+static const uint8_t *payload_of(FabricReader *reader, const FabricSlot *slot,
+                                 const FabricHeader *header)
+{
+    if (!slot || header->opcode == FABRIC_OPCODE_ROUTE) {
+        return NULL;
+    }
+    if (!header_is_valid(header)) {
+        RDMA_STORE(reader->broken, true);
+        return NULL;
+    }
+    return header->length <= FABRIC_INLINE_BYTES ?
+               slot->payload :
+               reader->memory->data + header->data_offset;
+}
+
+const uint8_t *rdma_fabric_peek_on_route(FabricReader *reader,
+                                         FabricHeader *header)
+{
+    const FabricSlot *slot = copy_header(reader, header);
+
+    /* The writer is ahead, so it has probably finished with later slots too. */
+    if (slot) {
+        const FabricSlot *later =
+            rdma_fabric_slot(reader->memory, reader->consumed + PREFETCH_SLOTS);
+
+        __builtin_prefetch(&later->header);
+        __builtin_prefetch(later->payload);
+    }
+    return payload_of(reader, slot, header);
+}
+
 const uint8_t *rdma_fabric_peek(FabricReader *reader, FabricHeader *header)
 {
-    for (int i = 0; i < SLOTS_PER_BURST && rdma_fabric_is_readable(reader);
-         i++) {
-        const FabricSlot *slot =
-            rdma_fabric_slot(reader->memory, reader->consumed);
+    const FabricSlot *slot = copy_header(reader, header);
 
-        __builtin_prefetch(slot->payload);
-        rdma_copy_out(header, &slot->header, sizeof(*header));
-        if (header->opcode == FABRIC_OPCODE_ROUTE) {
-            read_route(reader, slot);
-            rdma_fabric_consume(reader);
-        } else if (!header_is_valid(header)) {
-            RDMA_STORE(reader->broken, true);
-        } else {
-            return header->length <= FABRIC_INLINE_BYTES ?
-                       slot->payload :
-                       reader->memory->data + header->data_offset;
-        }
+    if (slot && header->opcode == FABRIC_OPCODE_ROUTE) {
+        read_route(reader, slot);
+        rdma_fabric_consume(reader);
+        slot = copy_header(reader, header);
     }
-    return NULL;
+    return payload_of(reader, slot, header);
 }

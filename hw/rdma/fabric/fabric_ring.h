@@ -1,10 +1,10 @@
 /*
  * One direction of the same-host link: a ring in memory that two QEMUs share.
  *
- * A change to this layout needs a new version in fabric_connection.c. The other
- * end can write any of the memory at any time, so each end keeps its own
- * indices, and copies a header before use. Slots and bulk data are apart, so
- * that no payload can pass for a slot's stamp.
+ * A change that the other end cannot ignore needs a new version in
+ * fabric_connection.c. The other end can write any of the memory at any time,
+ * so each end keeps its own indices, and copies a header before use. Slots and
+ * bulk data are apart, so that no payload can pass for a slot's stamp.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -26,12 +26,14 @@
 #define FABRIC_ZERO_COPY_SHARE 8
 #define FABRIC_ZERO_COPY_MIN_BYTES (8U * 1024)
 #define FABRIC_MAX_PIECES 32
+#define FABRIC_ACK_WORDS 512U
 
 /* No RoCE packet has this opcode. The slot holds the route of later bursts. */
 #define FABRIC_OPCODE_ROUTE 0xff
 #define FABRIC_SOLICITED 1
 #define FABRIC_ACK_REQUEST 2
 #define FABRIC_ZERO_COPY 4 /* a list of FabricPiece replaces the payload */
+#define FABRIC_ACK_BY_WORD 8 /* the reader answers in FabricMemory.acks */
 
 /* A burst: packets with consecutive PSNs, as one longer packet. */
 typedef struct FabricHeader {
@@ -86,6 +88,11 @@ typedef struct FabricMemory {
     uint32_t writer_asleep FABRIC_OWN_CACHE_LINES;
     /* How many of the writer's files of RAM the reader has mapped. */
     uint32_t ram_files FABRIC_OWN_CACHE_LINES;
+    /*
+     * The reader's answers to the bursts with FABRIC_ACK_BY_WORD, in turn:
+     * twice their count, plus 1 for an ACK. Any other answer comes as a packet.
+     */
+    uint32_t acks[FABRIC_ACK_WORDS] FABRIC_OWN_CACHE_LINES;
     FabricSlot slots[FABRIC_SLOTS] __attribute__((aligned(4096)));
     uint8_t data[FABRIC_DATA_BYTES];
 } FabricMemory;
@@ -97,8 +104,10 @@ G_STATIC_ASSERT(FABRIC_MAX_PIECES * sizeof(FabricPiece) <=
 
 typedef struct FabricWriter {
     FabricMemory *memory;
-    uint32_t produced; /* atomic, as are the next two */
+    uint32_t produced; /* atomic, as are the next four */
     uint32_t consumed; /* as last read */
+    uint32_t acks_asked;
+    uint32_t acks_taken; /* by the thread that reads from the same peer */
     bool broken;
     uint32_t data_head;
     uint32_t data_tail;
@@ -110,15 +119,17 @@ typedef struct FabricReader {
     FabricMemory *memory;
     uint32_t consumed; /* atomic, as is the next */
     bool broken;
+    uint32_t acks_given;
     RdmaRoute route;
     uint8_t apart[RDMA_CACHE_LINES_BYTES];
 } FabricReader;
 
 /* For a burst of any length; or with `ack`, for one that has no payload. */
 bool rdma_fabric_has_room(FabricWriter *writer, bool ack);
-/* Begins a burst, which may be abandoned. Returns where its payload goes. */
-uint8_t *rdma_fabric_open(FabricWriter *writer, const RdmaRoute *route,
-                          uint32_t length);
+/* For the bursts that follow. It may take a slot of that room. */
+void rdma_fabric_set_route(FabricWriter *writer, const RdmaRoute *route);
+/* Where the next burst's payload goes. The burst may be abandoned. */
+uint8_t *rdma_fabric_place(const FabricWriter *writer, uint32_t length);
 /* Sets the header's stamp and data_offset. The rest is in place already. */
 void rdma_fabric_write(FabricWriter *writer, uint32_t length, bool zero_copy);
 
@@ -149,6 +160,9 @@ static inline bool rdma_fabric_is_readable(const FabricReader *reader)
  * the ring until it is consumed and released; or NULL if there is no burst.
  */
 const uint8_t *rdma_fabric_peek(FabricReader *reader, FabricHeader *header);
+/* The same, but also NULL if the route changes first. */
+const uint8_t *rdma_fabric_peek_on_route(FabricReader *reader,
+                                         FabricHeader *header);
 
 static inline void rdma_fabric_consume(FabricReader *reader)
 {
@@ -160,6 +174,32 @@ static inline void rdma_fabric_release(FabricReader *reader)
     /* Pairs with the load in rdma_fabric_has_room. */
     __atomic_store_n(&reader->memory->consumed, reader->consumed,
                      __ATOMIC_RELEASE);
+}
+
+/* Answers the oldest unanswered burst that has FABRIC_ACK_BY_WORD. */
+static inline void rdma_fabric_answer(FabricReader *reader, bool acknowledges)
+{
+    uint32_t *word =
+        &reader->memory->acks[reader->acks_given++ % FABRIC_ACK_WORDS];
+
+    __atomic_store_n(word, 2 * reader->acks_given + acknowledges,
+                     __ATOMIC_RELEASE);
+}
+
+/* Whether the next answer has come, and if so whether it is an ACK. */
+static inline bool rdma_fabric_peek_answer(const FabricWriter *writer,
+                                           bool *acknowledges)
+{
+    uint32_t next = RDMA_LOAD(writer->acks_taken), word;
+
+    /* Pairs with the store in shm_ring.c's await_ack. */
+    if (next == __atomic_load_n(&writer->acks_asked, __ATOMIC_ACQUIRE)) {
+        return false;
+    }
+    word = __atomic_load_n(&writer->memory->acks[next % FABRIC_ACK_WORDS],
+                           __ATOMIC_ACQUIRE);
+    *acknowledges = word & 1;
+    return (word & ~1U) == 2 * (next + 1);
 }
 
 #endif

@@ -77,6 +77,7 @@ typedef struct RocePacket {
     bool ack_request;
     uint8_t syndrome;
     uint16_t pkey;
+    bool ack_by_word; /* only on the same-host link */
     uint32_t dest_qpn;
     uint32_t psn;
     uint32_t msn;

@@ -10,11 +10,10 @@
 #include "hw/rdma/roce/roce_offload.h"
 #include "hw/rdma/soft/eth/eth_netdev.h"
 #include "hw/rdma/soft/link/link_causes.h"
-#include "hw/rdma/soft/rc/rc_completer.h"
-#include "hw/rdma/soft/rc/rc_responder.h"
 #include "hw/rdma/soft/shm/shm_ring.h"
 #include "hw/rdma/trace.h"
 #include "soft_deliver.h"
+#include "soft_fast_path.h"
 #include "soft_faults.h"
 #include "soft_pause.h"
 
@@ -46,50 +45,6 @@ static void deliver(RdmaDevice *dev, RocePacket *pkt, const RdmaRoute *route)
     }
 }
 
-/*
- * The fast path, for a plain ACK or a whole short message that a healthy QP
- * expects. If this returns false, nothing has happened: take the slow path.
- */
-static bool deliver_fast(RdmaDevice *dev, const RocePacket *pkt)
-{
-    RdmaQp *qp = rdma_qp_find(dev, pkt->dest_qpn);
-    bool done;
-
-    if (!qp || qp->type != RDMA_QP_RC || pkt->pkey != RDMA_DEFAULT_PKEY ||
-        pkt->packets != 1 || pkt->payload.revoked ||
-        G_UNLIKELY(dev->faults.active)) {
-        return false;
-    }
-    rdma_lock(&qp->lock);
-    done =
-        (qp->attr.state == RDMA_QP_RTS ||
-         (qp->attr.state == RDMA_QP_RTR && qp->established)) &&
-        rdma_soft_is_from_peer(qp, pkt) &&
-        !((SoftQp *)qp->backend)->lost_address &&
-        (pkt->kind == ROCE_ACK ? rdma_soft_receive_plain_ack(qp->backend, pkt) :
-                                 rdma_soft_receive_fast(qp->backend, pkt));
-    rdma_unlock(&qp->lock);
-    if (done) {
-        trace_rdma_soft_receive(pkt->dest_qpn, pkt->opcode, pkt->psn,
-                                pkt->length);
-    }
-    return done;
-}
-
-/* No pointer to the packet escapes, so the compiler keeps only what is used. */
-static bool take_fast(SoftRing *ring, FabricReader *reader,
-                      SoftPollRound *round)
-{
-    RDMA_UNINITIALIZED RocePacket pkt;
-
-    if (!rdma_soft_peek_burst(reader, &pkt) ||
-        !deliver_fast(ring->link.dev, &pkt)) {
-        return false;
-    }
-    rdma_soft_consume_fast(ring, &pkt, round);
-    return true;
-}
-
 static RDMA_APART RDMA_FLATTEN bool take_burst(SoftRing *ring,
                                                SoftPollRound *round)
 {
@@ -108,15 +63,13 @@ static RDMA_APART RDMA_FLATTEN bool take_burst(SoftRing *ring,
 RDMA_APART RDMA_FLATTEN void rdma_soft_receive_ring(SoftRing *ring,
                                                     SoftPollRound *round)
 {
-    FabricReader *reader = ring->reader;
-
     if (!rdma_trylock(&ring->reading)) {
         return;
     }
     rdma_soft_renew_budget(round);
-    while (((!ring->is_bulk && take_fast(ring, reader, round)) ||
+    while (((!ring->is_bulk && rdma_soft_receive_batch(ring, round)) ||
             take_burst(ring, round)) &&
-           rdma_soft_has_budget(round) && rdma_fabric_is_readable(reader)) {
+           rdma_soft_has_budget(round) && rdma_soft_ring_has_input(ring)) {
     }
     rdma_soft_end_reading(ring, round);
 }

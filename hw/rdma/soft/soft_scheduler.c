@@ -15,9 +15,9 @@
 #include "hw/rdma/soft/rc/rc_requester.h"
 #include "hw/rdma/soft/rc/rc_timeout.h"
 #include "hw/rdma/soft/rc/rc_wake.h"
-#include "hw/rdma/soft/shm/shm_ring.h"
 #include "hw/rdma/trace.h"
 #include "soft_datagram.h"
+#include "soft_fast_path.h"
 #include "soft_faults.h"
 #include "soft_uc.h"
 
@@ -129,57 +129,12 @@ static RDMA_APART void kick(SoftQp *sqp)
     }
 }
 
-static bool send_one_fast(SoftQp *sqp, RdmaSendWr *wr)
-{
-    RDMA_UNINITIALIZED RocePacket pkt;
-    const uint8_t *payload = rdma_soft_make_fast(sqp, wr, &pkt);
-    uint8_t *place = payload ?
-                         rdma_soft_reserve_fast(sqp->link, &sqp->qp->attr.route,
-                                                pkt.length) :
-                         NULL;
-
-    if (!place) {
-        return false;
-    }
-    memcpy(place, payload, pkt.length);
-    rdma_soft_start_fast(sqp, wr, &pkt);
-    trace_rdma_soft_send(pkt.dest_qpn, roce_opcode_of(&pkt), pkt.psn,
-                         pkt.length);
-    rdma_soft_commit_fast(sqp->link, &pkt, place);
-    if (!rdma_timer_is_running(&sqp->requester.timer)) {
-        rdma_soft_start_ack_timer(sqp);
-    }
-    return true;
-}
-
-/*
- * The fast path: a short message goes straight into a same-host peer's ring.
- * Returns false if the QP has more to send.
- */
-static bool send_fast(SoftQp *sqp)
-{
-    SoftRequester *req = &sqp->requester;
-
-    /* Without a `current` request, all that was fetched has been sent. */
-    if (!sqp->link->ops->has_fast_path || req->sender.sends != SOFT_REQUESTS ||
-        req->current || req->rnr_waiting || req->sender.waiting ||
-        req->sender.in_bulk_ring || sqp->lost_address ||
-        G_UNLIKELY(sqp->qp->dev->faults.active)) {
-        return false;
-    }
-    req->current = rdma_qp_next_send(sqp->qp);
-    if (req->current && send_one_fast(sqp, req->current)) {
-        req->current = NULL;
-    }
-    return !req->current && sqp->qp->sends_fetched;
-}
-
 /* The posting vCPU sends the first packets itself: no thread has to wake. */
 RDMA_FLATTEN void rdma_soft_kick_send(RdmaQp *qp)
 {
     SoftQp *sqp = qp->backend;
 
-    if (!send_fast(sqp)) {
+    if (!rdma_soft_send_batch(sqp)) {
         kick(sqp);
     }
 }

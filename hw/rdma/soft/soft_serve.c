@@ -79,7 +79,7 @@ static bool any_peer_has_work(SoftBackend *soft, SoftPollRound *round)
 
 static void serve_ring(SoftRing *ring, SoftPollRound *round)
 {
-    if (rdma_fabric_is_readable(ring->reader)) {
+    if (rdma_soft_ring_has_input(ring)) {
         rdma_soft_receive_ring(ring, round);
     }
     if (round->woken_count) {
@@ -169,7 +169,7 @@ static RDMA_APART RDMA_FLATTEN RdmaServed serve(SoftBackend *soft, bool by_vcpu)
     SoftPollRound *round = rdma_soft_begin_round(&soft->links);
 
     if (recent && soft->shm.peers_usable &&
-        rdma_fabric_is_readable(recent->rings[FABRIC_PRIORITY].reader)) {
+        rdma_soft_ring_has_input(&recent->rings[FABRIC_PRIORITY])) {
         rdma_soft_receive_ring(&recent->rings[FABRIC_PRIORITY], round);
         rdma_soft_renew_budget(round);
     }

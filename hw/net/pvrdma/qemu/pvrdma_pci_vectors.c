@@ -17,7 +17,7 @@
 #include "pvrdma_pci_vectors.h"
 
 /* The processor time that an emulated guest's interrupt handler may need. */
-#define HANDLER_NS (500 * SCALE_US)
+#define HANDLER_NS (2 * SCALE_MS)
 /* A vCPU may keep interrupts off, or get no processor. */
 #define HANDLER_PATIENCE_NS (100 * SCALE_MS)
 #define HANDLER_POLL_US 10

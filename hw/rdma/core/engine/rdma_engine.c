@@ -109,6 +109,17 @@ static int64_t until_next_timer(RdmaDevice *dev)
                MAX(deadline - dev->host_ops->now_ns(dev->host), 0);
 }
 
+/* A moving average, which one lost time slice cannot raise far. */
+static void note_lateness(RdmaDevice *dev)
+{
+    int64_t usual = dev->polling.wake_ns;
+    int64_t late =
+        rdma_timer_now(&dev->timers) - RDMA_LOAD(dev->timers.next_run);
+
+    late = CLAMP(late, 0, 3 * usual + SHORTEST_SLEEP_NS);
+    RDMA_STORE(dev->polling.wake_ns, usual + (late - usual) / 4);
+}
+
 /* Returns how long the engine may sleep. */
 static int64_t take_turn(RdmaEngine *engine, int64_t now)
 {
@@ -119,6 +130,9 @@ static int64_t take_turn(RdmaEngine *engine, int64_t now)
         rdma_engine_delegate(engine);
         /* The host's run sets the timer again. */
         return wait ?: RDMA_NEVER;
+    }
+    if (!wait) {
+        note_lateness(dev);
     }
     if (RDMA_TAKE(engine->scheduled) || !wait) {
         engine->run_due(dev);

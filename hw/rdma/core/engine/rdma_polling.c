@@ -33,6 +33,8 @@
 /* A vCPU that reads the socket itself spins this long before it sleeps. */
 #define SOCKET_SPIN_NS 100000
 #define NETDEV_QUIET_NS 5000000
+/* Together they take about as long as one exit. */
+#define QUIET_POLLS 63
 
 static RdmaServed serve(RdmaDevice *dev, bool by_vcpu)
 {
@@ -57,6 +59,16 @@ bool rdma_polling_vcpu_turn(RdmaDevice *dev, bool cq_is_armed)
         RDMA_SET(dev->polling.polled, true);
     }
     return serve(dev, true);
+}
+
+/*
+ * Work wakes an engine that is asleep, so then nothing depends on polls. But a
+ * vCPU that spins is quicker than that wake-up, so a few polls still ring.
+ */
+uint32_t rdma_polling_needless_polls(const RdmaDevice *dev)
+{
+    return RDMA_LOAD(dev->polling.state) == RDMA_ENGINE_ASLEEP ? QUIET_POLLS :
+                                                                 0;
 }
 
 static bool fall_asleep(RdmaDevice *dev)

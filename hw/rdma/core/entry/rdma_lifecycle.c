@@ -15,11 +15,15 @@
 #include "hw/rdma/core/rdma_rewrites.h"
 #include "hw/rdma/core/rdma_work.h"
 #include "hw/rdma/diag/rdma_injection.h"
+#include "rdma_send_doorbell.h"
 
 /* All of a run but serving the links. The device lock may be shared. */
 static void run_due(RdmaDevice *dev)
 {
     if (!dev->paused) {
+        if (RDMA_TAKE(dev->has_resumed)) {
+            rdma_streams_resume(dev);
+        }
         rdma_qp_fail_pending(dev);
         rdma_timer_run_due(&dev->timers);
         if (RDMA_TAKE(dev->rules->holds_due)) {
@@ -58,6 +62,7 @@ int rdma_device_init(RdmaDevice *dev, RdmaBackend *backend)
     dev->schedule =
         dev->engine ? rdma_engine_schedule : dev->host_ops->schedule;
     rdma_budget_init(dev);
+    rdma_streams_init(dev);
     dev->backend = backend;
     backend->dev = dev;
     RDMA_BACKEND_CALL(dev, start, backend);
@@ -131,6 +136,7 @@ void rdma_device_set_paused(RdmaDevice *dev, bool vm_stopped)
     dev->paused = vm_stopped || dev->suspended;
     RDMA_BACKEND_CALL(dev, state_changed, dev->backend);
     if (!dev->paused) {
+        RDMA_STORE(dev->has_resumed, true);
         rdma_device_schedule(dev);
     }
 }

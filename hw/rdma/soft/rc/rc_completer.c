@@ -164,22 +164,14 @@ static RDMA_APART RDMA_FLATTEN void receive_reply(SoftQp *sqp, RocePacket *pkt)
     advance(sqp, req->unacked + pkt->packets);
 }
 
-static RDMA_APART RDMA_FLATTEN void acknowledge(SoftQp *sqp, uint64_t sequence)
-{
-    acknowledge_before(sqp, sequence + 1);
-}
-
-bool rdma_soft_receive_plain_ack(SoftQp *sqp, const RocePacket *pkt)
+RDMA_APART RDMA_FLATTEN void rdma_soft_acknowledge(SoftQp *sqp, uint32_t psn)
 {
     const SoftRequester *req = &sqp->requester;
-    uint64_t sequence = roce_unwrap_psn(pkt->psn, req->unacked);
+    uint64_t sequence = roce_unwrap_psn(psn, req->unacked);
 
-    if (sequence < req->unacked || sequence >= req->unsent ||
-        (pkt->syndrome & ROCE_SYNDROME_TYPE) != ROCE_TYPE_ACK) {
-        return false;
+    if (sequence >= req->unacked && sequence < req->unsent) {
+        acknowledge_before(sqp, sequence + 1);
     }
-    acknowledge(sqp, sequence);
-    return true;
 }
 
 void rdma_soft_receive_response(SoftQp *sqp, RocePacket *pkt)
@@ -198,9 +190,10 @@ void rdma_soft_receive_response(SoftQp *sqp, RocePacket *pkt)
     } else if (sequence < req->unacked || sequence >= req->unsent) {
         rdma_soft_note(sqp, RDMA_STAT_rx_drop_stale, pkt->psn);
         rdma_soft_got_stale_answer(sqp);
-    } else if ((pkt->kind == ROCE_ACK &&
-                rdma_soft_receive_plain_ack(sqp, pkt)) ||
-               !acknowledge_before(sqp, sequence)) {
+    } else if (pkt->kind == ROCE_ACK &&
+               (pkt->syndrome & ROCE_SYNDROME_TYPE) == ROCE_TYPE_ACK) {
+        rdma_soft_acknowledge(sqp, pkt->psn);
+    } else if (!acknowledge_before(sqp, sequence)) {
         return;
     } else if (pkt->kind == ROCE_ACK) {
         receive_nak(sqp, pkt);

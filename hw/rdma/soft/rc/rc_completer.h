@@ -12,8 +12,8 @@
 #include "rc_qp.h"
 
 void rdma_soft_receive_response(SoftQp *sqp, RocePacket *pkt);
-/* Also for the fast path. For any other ACK, only returns false. */
-bool rdma_soft_receive_plain_ack(SoftQp *sqp, const RocePacket *pkt);
+/* An ACK of the packets up to this one. A stale ACK does nothing. */
+void rdma_soft_acknowledge(SoftQp *sqp, uint32_t psn);
 /* Completes finished requests. Returns false if the QP has failed. */
 bool rdma_soft_retire(SoftQp *sqp);
 

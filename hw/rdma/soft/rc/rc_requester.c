@@ -314,8 +314,9 @@ static const uint8_t *find_short_payload(const SoftQp *sqp,
         return NULL;
     }
     if (wr->data.count == 1) {
-        return rdma_mr_find_ram(sqp->qp->pd, wr->data.sge[0],
-                                RDMA_ACCESS_LOCAL_READ, wr->data.length);
+        return rdma_mr_find_ram(sqp->qp->dev, sqp->qp->pd, &sqp->qp->source,
+                                wr->data.sge[0], RDMA_ACCESS_LOCAL_READ,
+                                wr->data.length);
     }
     return wr->embedded ? rdma_dma_find(sqp->qp->dev, wr->embedded) :
                           wr->payload;
@@ -354,4 +355,6 @@ void rdma_soft_start_fast(SoftQp *sqp, RdmaSendWr *wr, RocePacket *pkt)
     };
     req->unassigned = req->unsent = ++req->next;
     pkt->ack_request = needs_prompt_ack(sqp, wr);
+    /* A word would overtake the responses that are still due. */
+    pkt->ack_by_word = pkt->ack_request && !req->pending_rd_atomic;
 }

@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 
+#include "hw/rdma/core/rdma_batch.h"
 #include "hw/rdma/core/rdma_dma.h"
 #include "hw/rdma/core/rdma_mr.h"
 #include "hw/rdma/core/rdma_srq.h"
@@ -142,16 +143,21 @@ bool rdma_soft_fits_write(const SoftQp *sqp, const RocePacket *pkt)
 void rdma_soft_complete_recv(SoftQp *sqp, const RocePacket *pkt,
                              RdmaOpcode opcode)
 {
-    RdmaCompletion wc = {
-        .opcode = opcode,
-        .length = sqp->responder.received + pkt->length,
-        .imm_inv = pkt->imm_inv,
-        .imm_or_rkey = pkt->imm_or_rkey,
-        .source_qpn = sqp->qp->attr.dest_qpn,
-        .solicited = pkt->solicited,
-    };
+    RDMA_UNINITIALIZED RdmaCompletion alone;
+    RdmaCompletion *wc = rdma_qp_batch_recv(sqp->qp);
 
-    rdma_qp_complete_recv(sqp->qp, &wc);
+    if (!wc) {
+        wc = memset(&alone, 0, sizeof(alone));
+    }
+    wc->opcode = opcode;
+    wc->length = sqp->responder.received + pkt->length;
+    wc->imm_inv = pkt->imm_inv;
+    wc->imm_or_rkey = pkt->imm_or_rkey;
+    wc->source_qpn = sqp->qp->attr.dest_qpn;
+    wc->solicited = pkt->solicited;
+    if (wc == &alone) {
+        rdma_qp_complete_recv(sqp->qp, wc);
+    }
 }
 
 static bool execute_send(SoftQp *sqp, RocePacket *pkt)
@@ -305,6 +311,9 @@ static void advance(SoftQp *sqp, const RocePacket *pkt, uint32_t packets)
         resp->ack_due = resp->ack_delayed = false;
         return;
     }
+    if (pkt->kind == ROCE_WRITE) {
+        RDMA_STORE(sqp->qp->was_written, true);
+    }
     resp->ack_psn = (resp->expected - 1) & RDMA_PSN_MASK;
     resp->sender.acks_long_message =
         pkt->position != ROCE_ONLY || pkt->length > SOFT_SHORT_BYTES;
@@ -400,7 +409,8 @@ static uint8_t *find_short_target(SoftQp *sqp, const RocePacket *pkt)
                        pkt->dma_length == pkt->length &&
                        pkt->imm_inv == RDMA_NO_IMM_INV ?
                    rdma_mr_find_ram(
-                       qp->pd, (RdmaSge){ pkt->addr, pkt->length, pkt->rkey },
+                       qp->dev, qp->pd, &qp->target,
+                       (RdmaSge){ pkt->addr, pkt->length, pkt->rkey },
                        RDMA_ACCESS_REMOTE_WRITE, pkt->length) :
                    NULL;
     }
@@ -408,8 +418,9 @@ static uint8_t *find_short_target(SoftQp *sqp, const RocePacket *pkt)
              rdma_qp_take_recv(qp) :
              NULL;
     return wr && wr->status == RDMA_STATUS_OK && wr->data.count ?
-               rdma_mr_find_ram(rdma_qp_recv_pd(qp), wr->data.sge[0],
-                                RDMA_ACCESS_LOCAL_WRITE, pkt->length) :
+               rdma_mr_find_ram(qp->dev, rdma_qp_recv_pd(qp), &qp->target,
+                                wr->data.sge[0], RDMA_ACCESS_LOCAL_WRITE,
+                                pkt->length) :
                NULL;
 }
 
@@ -423,6 +434,10 @@ bool rdma_soft_receive_fast(SoftQp *sqp, const RocePacket *pkt)
         resp->failing || !(ram = find_short_target(sqp, pkt))) {
         return false;
     }
+    /* A guest that sees a WRITE's bytes expects earlier SENDs' completions. */
+    if (pkt->kind == ROCE_WRITE) {
+        rdma_batch_flush(sqp->qp);
+    }
     rdma_dma_place(sqp->qp->dev, ram, pkt->payload.at, pkt->length);
     if (pkt->kind == ROCE_SEND) {
         rdma_soft_complete_recv(sqp, pkt, RDMA_OP_RECV);
@@ -430,7 +445,9 @@ bool rdma_soft_receive_fast(SoftQp *sqp, const RocePacket *pkt)
     resp->nak_due = 0;
     resp->nak_sent = false;
     advance(sqp, pkt, 1);
-    if (pkt->ack_request) {
+    if (pkt->ack_by_word) {
+        resp->ack_due = resp->ack_delayed = false;
+    } else if (pkt->ack_request) {
         rdma_soft_wake_responder(sqp);
     }
     return true;

@@ -12,7 +12,10 @@
 #include "rc_qp.h"
 
 void rdma_soft_receive_request(SoftQp *sqp, RocePacket *pkt);
-/* The fast path. Returns false, having changed nothing, for the slow path. */
+/*
+ * The fast path. Returns false, having changed nothing, for the slow path. With
+ * pkt->ack_by_word, the caller gives the ACK.
+ */
 bool rdma_soft_receive_fast(SoftQp *sqp, const RocePacket *pkt);
 
 /* UC shares these. Whether a SEND's or WRITE's length suits its position: */

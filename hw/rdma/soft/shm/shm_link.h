@@ -44,6 +44,12 @@ typedef struct SoftDescriptor {
     const RdmaSendWr *request; /* only compared, as it may have been freed */
 } SoftDescriptor;
 
+/* The packet that a word of FabricMemory.acks will answer. */
+typedef struct SoftAwaitedAck {
+    uint32_t qpn;
+    uint32_t psn;
+} SoftAwaitedAck;
+
 struct SoftPeer {
     FabricPeer *connection;
     uint32_t index; /* in SoftShm.peers */
@@ -51,6 +57,7 @@ struct SoftPeer {
     bool moved; /* atomic: since the last enable_notify */
     bool notify_enabled; /* the engine's own: the peer will wake the engine */
     SoftRing rings[FABRIC_RINGS];
+    SoftAwaitedAck awaited[FABRIC_ACK_WORDS]; /* in the priority ring */
 };
 
 /* How the link calls the backend, with the device lock alone. */

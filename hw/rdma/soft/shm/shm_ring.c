@@ -88,7 +88,7 @@ bool rdma_soft_ring_is_ready(SoftRing *ring)
         room = has_room(ring, false);
         rdma_unlock(&ring->writing);
     }
-    return room || rdma_fabric_is_readable(ring->reader);
+    return room || rdma_soft_ring_has_input(ring);
 }
 
 static RDMA_FLATTEN bool ring_reserve(SoftLink *link, SoftOutput *out)
@@ -100,8 +100,9 @@ static RDMA_FLATTEN bool ring_reserve(SoftLink *link, SoftOutput *out)
         rdma_unlock(&ring->writing);
         return false;
     }
+    rdma_fabric_set_route(ring->writer, out->route);
     out->place = out->sink.at =
-        rdma_fabric_open(ring->writer, out->route, out->pkt.length);
+        rdma_fabric_place(ring->writer, out->pkt.length);
     if (out->pkt.length >= FABRIC_ZERO_COPY_MIN_BYTES) {
         rdma_soft_begin_zero_copy(ring->peer, out);
     }
@@ -122,13 +123,12 @@ static RDMA_FLATTEN void ring_flush(SoftLink *link)
     }
 }
 
-static void note_priority_packet(SoftRing *ring, const RocePacket *pkt)
+static void note_priority_traffic(SoftRing *ring, bool has_messages)
 {
-    SoftPeer *peer = ring->peer;
     SoftShm *shm = ring->shm;
 
-    RDMA_SET(shm->recent_peer, peer);
-    if (pkt->kind != ROCE_ACK) {
+    RDMA_SET(shm->recent_peer, ring->peer);
+    if (has_messages) {
         RDMA_SET(shm->links->short_bursts, SHORT_BURSTS);
     }
 }
@@ -170,6 +170,7 @@ void rdma_soft_write_burst(FabricWriter *writer, const RocePacket *pkt,
     header->opcode = roce_opcode_of(pkt);
     header->flags = (pkt->solicited ? FABRIC_SOLICITED : 0) |
                     (pkt->ack_request ? FABRIC_ACK_REQUEST : 0) |
+                    (pkt->ack_by_word ? FABRIC_ACK_BY_WORD : 0) |
                     (zero_copy ? FABRIC_ZERO_COPY : 0);
     header->syndrome = pkt->syndrome;
     header->revoked = 0;
@@ -188,48 +189,92 @@ void rdma_soft_write_burst(FabricWriter *writer, const RocePacket *pkt,
     rdma_fabric_write(writer, pkt->length, zero_copy);
 }
 
-static void write_and_unlock(SoftRing *ring, const RocePacket *pkt,
-                             uint8_t *place, bool zero_copy)
+static void unlock_and_count(SoftRing *ring, uint32_t packets, uint32_t bytes)
 {
     RdmaThread *thread = rdma_thread(ring->link.dev);
 
-    if (G_LIKELY(!RDMA_LOAD(ring->link.dev->ram.lost))) {
-        rdma_soft_write_burst(ring->writer, pkt, place, zero_copy);
-    }
     rdma_unlock(&ring->writing);
     RDMA_SET(ring->peer->moved, true);
-    thread->stats[RDMA_STAT_fabric_tx_packets] += pkt->packets;
-    thread->stats[RDMA_STAT_fabric_tx_bytes] += pkt->length;
+    thread->stats[RDMA_STAT_fabric_tx_packets] += packets;
+    thread->stats[RDMA_STAT_fabric_tx_bytes] += bytes;
 }
 
-uint8_t *rdma_soft_reserve_fast(SoftLink *link, const RdmaRoute *route,
-                                uint32_t length)
+bool rdma_soft_begin_writing(SoftRing *ring, const RdmaRoute *route)
 {
-    SoftRing *ring = (SoftRing *)link;
-
-    if (rdma_soft_has_senders(link) || !fits_ethernet(ring, length)) {
-        return NULL;
+    if (rdma_soft_has_senders(&ring->link)) {
+        return false;
     }
     rdma_lock(&ring->writing);
     if (!has_room(ring, false)) {
         rdma_unlock(&ring->writing);
-        return NULL;
+        return false;
     }
-    return rdma_fabric_open(ring->writer, route, length);
+    rdma_fabric_set_route(ring->writer, route);
+    return true;
 }
 
-void rdma_soft_commit_fast(SoftLink *link, const RocePacket *pkt,
-                           uint8_t *place)
+uint8_t *rdma_soft_reserve_fast(SoftRing *ring, uint32_t length)
 {
-    write_and_unlock((SoftRing *)link, pkt, place, false);
-    note_priority_packet((SoftRing *)link, pkt);
-    ring_flush(link);
+    return fits_ethernet(ring, length) &&
+                   rdma_fabric_has_room(ring->writer, false) ?
+               rdma_fabric_place(ring->writer, length) :
+               NULL;
+}
+
+static bool await_ack(SoftRing *ring, const RocePacket *pkt)
+{
+    FabricWriter *writer = ring->writer;
+    uint32_t asked = writer->acks_asked;
+
+    if (asked - __atomic_load_n(&writer->acks_taken, __ATOMIC_ACQUIRE) ==
+        FABRIC_ACK_WORDS) {
+        return false;
+    }
+    ring->peer->awaited[asked % FABRIC_ACK_WORDS] =
+        (SoftAwaitedAck){ pkt->source_qpn, pkt->psn };
+    __atomic_store_n(&writer->acks_asked, asked + 1, __ATOMIC_RELEASE);
+    return true;
+}
+
+/* Answers are matched by their order, so each that is awaited must be asked. */
+void rdma_soft_commit_fast(SoftRing *ring, RocePacket *pkt, uint8_t *place)
+{
+    if (G_LIKELY(!RDMA_LOAD(ring->link.dev->ram.lost))) {
+        pkt->ack_by_word = pkt->ack_by_word && await_ack(ring, pkt);
+        rdma_soft_write_burst(ring->writer, pkt, place, false);
+    }
+}
+
+void rdma_soft_end_writing(SoftRing *ring, uint32_t packets, uint32_t bytes)
+{
+    unlock_and_count(ring, packets, bytes);
+    if (packets) {
+        note_priority_traffic(ring, true);
+        ring_flush(&ring->link);
+    }
+}
+
+bool rdma_soft_take_answer(SoftRing *ring, SoftAwaitedAck *ack)
+{
+    FabricWriter *writer = ring->writer;
+    bool acknowledges;
+
+    if (!rdma_fabric_peek_answer(writer, &acknowledges)) {
+        return false;
+    }
+    *ack = acknowledges ?
+               ring->peer->awaited[writer->acks_taken % FABRIC_ACK_WORDS] :
+               (SoftAwaitedAck){ 0 };
+    __atomic_store_n(&writer->acks_taken, writer->acks_taken + 1,
+                     __ATOMIC_RELEASE);
+    return true;
 }
 
 static RDMA_FLATTEN void ring_commit(SoftLink *link, SoftOutput *out)
 {
     SoftRing *ring = (SoftRing *)link;
     const RocePacket *pkt = &out->pkt;
+    bool zero_copy;
 
     if (!fits_ethernet(ring, pkt->packets > 1 ? out->sender->qp->attr.mtu :
                                                 pkt->length)) {
@@ -237,13 +282,13 @@ static RDMA_FLATTEN void ring_commit(SoftLink *link, SoftOutput *out)
         rdma_soft_note_over_mtu(out->sender->qp, pkt);
         return;
     }
-    if (ring->is_bulk) {
-        bool zero_copy = prepare_bulk_burst(ring, out);
-
-        write_and_unlock(ring, pkt, out->place, zero_copy);
-    } else {
-        write_and_unlock(ring, pkt, out->place, false);
-        note_priority_packet(ring, pkt);
+    zero_copy = ring->is_bulk && prepare_bulk_burst(ring, out);
+    if (G_LIKELY(!RDMA_LOAD(link->dev->ram.lost))) {
+        rdma_soft_write_burst(ring->writer, pkt, out->place, zero_copy);
+    }
+    unlock_and_count(ring, pkt->packets, pkt->length);
+    if (!ring->is_bulk) {
+        note_priority_traffic(ring, pkt->kind != ROCE_ACK);
     }
     /* Now, so that the peer copies this burst out while we copy the next in. */
     if (pkt->packets > 1) {
@@ -305,12 +350,14 @@ static uint64_t compare_of(const uint8_t *payload)
     return compare;
 }
 
-static void decode(const FabricReader *reader, const FabricHeader *header,
-                   const uint8_t *payload, RocePacket *pkt)
+void rdma_soft_decode_burst(const FabricReader *reader,
+                            const FabricHeader *header, const uint8_t *payload,
+                            RocePacket *pkt)
 {
     roce_set_opcode(pkt, header->opcode);
     pkt->solicited = header->flags & FABRIC_SOLICITED;
     pkt->ack_request = header->flags & FABRIC_ACK_REQUEST;
+    pkt->ack_by_word = header->flags & FABRIC_ACK_BY_WORD;
     pkt->syndrome = header->syndrome;
     pkt->pkey = RDMA_DEFAULT_PKEY;
     pkt->dest_qpn = header->dest_qpn & RDMA_QPN_MASK;
@@ -341,19 +388,17 @@ bool rdma_soft_peek_burst(FabricReader *reader, RocePacket *pkt)
     const uint8_t *payload = rdma_fabric_peek(reader, &header);
 
     if (payload) {
-        decode(reader, &header, payload, pkt);
+        rdma_soft_decode_burst(reader, &header, payload, pkt);
     }
     return payload;
 }
 
-static void count_received(SoftRing *ring, const RocePacket *pkt,
-                           SoftPollRound *round)
+static void count_received(SoftRing *ring, uint32_t packets, uint32_t bytes)
 {
     RdmaThread *thread = rdma_thread(ring->link.dev);
 
-    rdma_soft_spend(round, pkt->length);
-    thread->stats[RDMA_STAT_fabric_rx_packets] += pkt->packets;
-    thread->stats[RDMA_STAT_fabric_rx_bytes] += pkt->length;
+    thread->stats[RDMA_STAT_fabric_rx_packets] += packets;
+    thread->stats[RDMA_STAT_fabric_rx_bytes] += bytes;
 }
 
 static RDMA_COLD bool break_ring(SoftRing *ring)
@@ -421,7 +466,10 @@ bool rdma_soft_next_burst(SoftRing *ring, RocePacket *pkt)
     if (pkt->payload.revoked) {
         return break_ring(ring);
     }
-    note_priority_packet(ring, pkt);
+    note_priority_traffic(ring, pkt->kind != ROCE_ACK);
+    if (pkt->ack_by_word) {
+        rdma_fabric_answer(ring->reader, false);
+    }
     return true;
 }
 
@@ -436,7 +484,8 @@ bool rdma_soft_admit_burst(SoftRing *ring, const RocePacket *pkt,
         rdma_soft_spend(round, 0);
         return false;
     }
-    count_received(ring, pkt, round);
+    rdma_soft_spend(round, pkt->length);
+    count_received(ring, pkt->packets, pkt->length);
     if (pkt->kind == ROCE_DATAGRAM && !rdma_port_has_gid(dev, &pkt->dgid)) {
         rdma_stats_note(dev, RDMA_STAT_rx_drop_wrong_peer, pkt->dest_qpn, 0);
         return false;
@@ -461,12 +510,10 @@ void rdma_soft_consume_burst(SoftRing *ring, const RocePacket *pkt,
     }
 }
 
-void rdma_soft_consume_fast(SoftRing *ring, const RocePacket *pkt,
-                            SoftPollRound *round)
+void rdma_soft_note_fast(SoftRing *ring, uint32_t packets, uint32_t bytes)
 {
-    note_priority_packet(ring, pkt);
-    count_received(ring, pkt, round);
-    rdma_fabric_consume(ring->reader);
+    note_priority_traffic(ring, true);
+    count_received(ring, packets, bytes);
 }
 
 void rdma_soft_end_reading(SoftRing *ring, SoftPollRound *round)
