@@ -4,7 +4,7 @@ description: Starts VMs with RDMA devices. Later steps use them through pvrdma-l
 branding: {icon: cpu, color: blue}
 inputs:
   nodes:
-    description: How many
+    description: How many. With 0 it only provides the programs, for tests that start their own labs
     default: "2"
   options:
     description: More arguments for "pvrdma-lab up", one on each line
@@ -49,6 +49,7 @@ runs:
       shell: bash
       env:
         SCRIPT: ${{ inputs.script }}
+        NODES: ${{ inputs.nodes }}
         LOGS: ${{ runner.temp }}/pvrdma-logs
       run: '"$GITHUB_ACTION_PATH/scripts/ci-lab.sh" test'
     - if: failure()

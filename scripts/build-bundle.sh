@@ -48,7 +48,7 @@ add_python() {
         --exclude={_hashlib*,nis.*,readline*,_curses*} "$library" "$root/lib"
     add_libraries "$root/lib/${python##*/}"/lib-dynload/*.so
     echo "$library/os.py" >>"$work/taken"
-    rsync -rp --exclude=__pycache__ "$TOP/lab" "$root"
+    rsync -rp --exclude={__pycache__,'*.egg-info'} "$TOP/lab" "$root"
     { echo 'import os, sys; sys.path.insert(0, os.path.dirname(__file__))'
         cat "$TOP/lab/pvrdma-lab"; } >"$root/lab/pvrdma-lab.py"
     rm "$root/lab/pvrdma-lab"

@@ -51,6 +51,7 @@ do_start() {
     if [ -e /dev/kvm ] && [ ! -w /dev/kvm ]; then
         sudo -n chown "$(id -u)" /dev/kvm || say "Going on without KVM"
     fi
+    [ "$NODES" != 0 ] || return 0
     while read -r option; do
         [ -z "$option" ] || more+=("$option")
     done <<<"${OPTIONS//$'\r'/}"
@@ -65,7 +66,7 @@ do_start() {
 do_test() {
     local status=0
     "$(realpath -- "$SCRIPT")" || status=$?
-    [ $status = 0 ] || pvrdma-lab why | tee "$LOGS/why.txt" || true
+    [ $status = 0 ] || [ "$NODES" = 0 ] || pvrdma-lab why | tee "$LOGS/why.txt" || true
     exit $status
 }
 

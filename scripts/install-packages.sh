@@ -19,7 +19,8 @@ declare -A GROUP=(
     [guest]="gcc gcc-12 libc6-dev make binutils cpio kmod libelf-dev squashfs-tools
         xz-utils python3 patch"
     [test]="librdmacm-dev busybox-static python3-yaml python3-pytest python3-pytest-xdist tshark iproute2 ibverbs-providers man-db patch git
-        libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients apt-utils gh gpg gpg-agent"
+        libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients apt-utils gh gpg gpg-agent
+        python3-pip python3-setuptools python3-wheel"
     [arm64]="gcc-12-aarch64-linux-gnu libc6-dev-arm64-cross"
     [kernel]="bc flex bison libelf-dev"
     [disk]="mmdebstrap e2fsprogs uidmap"
@@ -27,7 +28,7 @@ declare -A GROUP=(
     [fuzz]="clang libclang-rt-dev llvm"
     [coverage]="gcovr"
     [bench]="python3-matplotlib"
-    [lint]="clang-format clang-tidy flake8 mypy shellcheck git"
+    [lint]="clang-format clang-tidy flake8 mypy python3-pytest shellcheck git"
 )
 
 mode=

@@ -29,7 +29,7 @@ uninstall_files() {
 }
 
 install_files() {
-    local page unit copy=(rsync -rp "--chmod=a=rX,u+w" --exclude=__pycache__)
+    local page unit copy=(rsync -rp "--chmod=a=rX,u+w" --exclude={__pycache__,'*.egg-info'})
     [ -e "$BUILD/bin/pvrdma-lab" ] || die "run make first"
     uninstall_files
     install -Ds -t "$home/bin" "$BUILD"/bin/{qemu-system-x86_64,pvrdma-server}

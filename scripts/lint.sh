@@ -32,11 +32,11 @@ c_files '*.[ch]' -exec clang-format --dry-run --Werror {} +
 
 say "Layout"
 scripts/check-layout.py .
-! grep -nE '^\s*(from|import) .*\bcli\b' lab/pvrdma_lab/*.py ||
+! grep -nE '^\s*(from|import) .*\bcli\b' lab/pvrdma_lab/{,api/,supervisor/}*.py ||
     die "the lab's library may not import its command"
 
 say "flake8, mypy and shellcheck"
-/usr/bin/python3 -m flake8 lab lab/pvrdma-lab scripts tests
+/usr/bin/python3 -m flake8 docs lab lab/pvrdma-lab scripts tests
 /usr/bin/python3 -m mypy lab/pvrdma_lab scripts/*.py
 shellcheck -x .ci/run scripts/*.sh lab/*.sh tests/*.sh lab/guest/{init,lab-*} \
     tests/guest/payload/remote-shell scripts/bundle/start.in docs/examples/*.sh \

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A guest for a kernel that the user has built."""
 
+import fcntl
 import hashlib
 import os
 import re
@@ -120,12 +121,16 @@ def image_for_tree(tree: Path, more_options: list[str]) -> Path:
     versions = cache_folder() / f"tree-{digest(tree)}"
     made = versions / digest(image(), [each.stat().st_mtime_ns
                                        for each in built])
-    if not made.exists():
-        shutil.rmtree(versions, ignore_errors=True)
-        versions.mkdir(parents=True)
-        # Linux's makefiles cannot take a space, which the cache may have.
-        with tempfile.TemporaryDirectory(dir="/var/tmp") as work:
-            partial = Path(tempfile.mkdtemp(dir=versions))
-            build(tree, DRIVER_OPTION in on, Path(work), partial)
-        partial.rename(made)
+    versions.parent.mkdir(parents=True, exist_ok=True)
+    # Parallel tests start their labs at the same time.
+    with versions.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not made.exists():
+            shutil.rmtree(versions, ignore_errors=True)
+            versions.mkdir()
+            # Linux's makefiles cannot take a space, which the cache may have.
+            with tempfile.TemporaryDirectory(dir="/var/tmp") as work:
+                partial = Path(tempfile.mkdtemp(dir=versions))
+                build(tree, DRIVER_OPTION in on, Path(work), partial)
+            partial.rename(made)
     return made

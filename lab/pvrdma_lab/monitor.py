@@ -6,11 +6,14 @@ import select
 import socket
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 from .errors import LabError, NoAnswer
 
 ANSWERS = ("return", "error")
+# A QMP command and its arguments, for one QEMU.
+Execute = Callable[..., Any]
 
 
 def encode(command: str, arguments: dict[str, Any]) -> bytes:
@@ -64,6 +67,18 @@ class Monitor:
                 if any(key in message or message.get("event") == key
                        for key in keys):
                     return message
+
+    def read_events(self) -> list[Any]:
+        """All so far, without waiting for QEMU or for another thread."""
+        if self.lock.acquire(blocking=False):
+            try:
+                while self.wait_for(*ANSWERS, seconds=0):
+                    self.late -= 1
+            except LabError:
+                pass
+            finally:
+                self.lock.release()
+        return self.events
 
     def ask(self, command: str, arguments: dict[str, Any],
             seconds: float) -> Any:

@@ -7,18 +7,26 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from . import file_server
+from .errors import LabError
 from .files import QEMU
 from .processes import Process, end, spawn
 
 SHARE_SLOTS = {"work": "13", "root": "15"}
 
 
-def accelerator() -> list[str]:
-    """QEMU's options for KVM if this user can have it, and the best CPU."""
+def has_kvm() -> bool:
     # Without these, KVM is a kind that cannot run an ordinary x86 kernel.
     flags = {"vmx", "svm"} & set(Path("/proc/cpuinfo").read_text().split())
-    if flags and os.access("/dev/kvm", os.R_OK | os.W_OK):
+    return bool(flags) and os.access("/dev/kvm", os.R_OK | os.W_OK)
+
+
+def accelerator(wanted: str = "auto") -> list[str]:
+    """QEMU's options for "kvm" or "tcg", and for the best CPU."""
+    if wanted != "tcg" and has_kvm():
         return ["-accel", "kvm", "-cpu", "host"]
+    if wanted == "kvm":
+        raise LabError("KVM needs a processor with VT-x or AMD-V, and the "
+                       "right to open /dev/kvm: leave --accel out to emulate")
     # All the instructions that TCG has. The flags that are off add none: they
     # make Linux use deeper page tables and "rep movsb", which TCG runs slowly.
     return ["-accel", "tcg", "-cpu", "max,la57=off,erms=off,fsrm=off,fsrs=off"]

@@ -17,7 +17,8 @@ GROUPS = {"host_and_peer": "nested", "own_rdma_host": "nested",
 NICENESS = 10
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.pluginmanager.import_plugin("pvrdma_lab.pytest_plugin")
     instruments.turn_on()
 
 

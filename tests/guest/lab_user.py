@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Someone who runs pvrdma-lab, with folders of their own."""
+"""Someone who uses the lab, with folders of their own."""
 
 import contextlib
 import json
@@ -9,14 +9,23 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 from programs import compiled, eventually
+from pvrdma_lab import Lab
 from pvrdma_lab.files import BUILD
 
 LAB = BUILD / "bin/pvrdma-lab"
 RPING = "rping -V -a 192.0.2.1"
 # Too long for a socket's address, and QEMU's options give a comma a meaning.
 AWKWARD = "run,id=x " + "n" * 120
+
+
+def rping(lab, server=1, client=2, network="192.0.2"):
+    command = f"rping -V -C 3 -a {network}.{server}"
+    done = lab.pair(server, f"{command} -s", client, f"{command} -c -v",
+                    port=7174, timeout=120)
+    assert done.client.stdout.count("ping data") == 3
 
 
 class Process(subprocess.Popen):
@@ -34,6 +43,12 @@ class User:
                           "TMPDIR": str(folder)}
         self.work.mkdir()
         self.runtime.mkdir()
+
+    def lab(self, nodes=2, **options):
+        """Through the API. This user's commands act on it too."""
+        with mock.patch.dict(os.environ, self.variables):
+            return Lab(nodes, name="default",
+                       **{"share": self.work, "memory": 512} | options)
 
     def start(self, line, **more):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -59,16 +74,10 @@ class User:
     def json(self, line):
         return json.loads(self(f"{line} --json"))
 
-    def states(self):
-        return [node["state"] for node in self.json("status")["nodes"]]
-
-    def rping(self, server=1, client=2, network="192.0.2", options=""):
-        command = f"rping -V -C 3 -a {network}.{server}"
-        serving = self.start(f"run {options} {server} {command} -s")
-        self(f"run {server} lab-await-listener 7174")
-        assert self(f"run {options} {client} {command} -c -v").count(
-            "ping data") == 3
-        assert serving.wait(120) == 0
+    def rping(self, options=""):
+        assert self(f"pair {options} --port 7174 --timeout 120 "
+                    f"1 '{RPING} -C 3 -s' 2 '{RPING} -C 3 -c -v'"
+                    ).count("ping data") == 3
 
     def processes(self):
         mark = f"XDG_RUNTIME_DIR={self.runtime}\0".encode()

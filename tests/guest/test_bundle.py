@@ -9,6 +9,7 @@ import subprocess
 import pytest
 import yaml
 from lab_user import new_user
+from pip_user import copy_example, install, run_pytest
 from programs import version
 from pvrdma_lab.files import BUILD, TOP, cached_folder
 
@@ -62,7 +63,8 @@ def run_action(user, temporary, **inputs):
     paths = temporary / "paths"
     paths.touch()
     for step in action["runs"]["steps"]:
-        if "run" not in step:
+        if "run" not in step or (step.get("if") == "inputs.script != ''"
+                                 and not inputs["script"]):
             continue
         assert "${{" not in step["run"]
         variables = {
@@ -97,6 +99,24 @@ def test_action(bundle, tmp_path):
     assert {"guest1.log", "why.txt"} < {each.name for each in logs.iterdir()}
     assert "RC Send Only" in subprocess.check_output(
         ["tshark", "-r", logs / "switch.pcap"], text=True)
+
+
+@pytest.mark.extended
+def test_the_example_workflow(bundle, tmp_path):
+    """The action provides the bundle, and pip's package finds it on PATH."""
+    steps = yaml.safe_load((TOP / "docs/examples/github-pytest.yml"
+                            ).read_text())["jobs"]["test"]["steps"]
+    inputs, = (step["with"] for step in steps if "with" in step)
+    with new_user() as user:
+        assert run_action(user, tmp_path, bundle=str(bundle), **{
+            name: str(value) for name, value in inputs.items()}) == 0
+        user.expect_nothing_left()
+        copy_example(user)
+        site = install(tmp_path)
+        (tmp_path / "a checkout/build/bin").unlink()
+        shown = run_pytest(user, site, path=":".join(
+            [*(tmp_path / "paths").read_text().split(), os.defpath]))
+    assert "1 failed, 1 passed" in shown and "is stale" in shown, shown
 
 
 @slow

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from bare import bare_machine
 from cables import boot_pair
-from lab_user import LAB, RPING, new_user
+from lab_user import LAB, RPING, new_user, rping
 from programs import PROGRAMS, eventually
 from pvrdma_lab.errors import LabError
 from pvrdma_lab.files import TOP
@@ -19,6 +19,7 @@ slow, extended = pytest.mark.slow, pytest.mark.extended
 # in flight together, over TCP either, so fio must not issue such a pair.
 OVERLAPPING = "--bssplit=4k/70:36k/30 --serialize_overlap=1"
 BUG = "if (!place.rkey) {"
+ALL_RIGHT = "200 of 200 records are right\n"
 FAILURE = {"fault": "qp-error", "after": 300}
 SOMETIMES = {"probability": 0.005, "seed": 1}
 # The guest's kernel can have no SRQ, and hangs on a CQ that has failed.
@@ -39,12 +40,21 @@ STORAGE_RULES = {
 @pytest.fixture(scope="module", params=[
     pytest.param("", id="built in"), pytest.param("--fabric", marks=extended),
     pytest.param("server", marks=extended)])
-def lab(request):
-    with new_user() as user:
-        user("up --memory 512 " + (f"--qemu {stock_qemu()}"
-                                   if request.param == "server"
-                                   else request.param))
-        yield user
+def user_and_lab(request):
+    options = ({"qemu": stock_qemu()} if request.param == "server"
+               else {"fabric": request.param == "--fabric"})
+    with new_user() as user, user.lab(**options) as lab:
+        yield user, lab
+
+
+@pytest.fixture
+def user(user_and_lab):
+    return user_and_lab[0]
+
+
+@pytest.fixture
+def lab(user_and_lab):
+    return user_and_lab[1]
 
 
 def build_journal(user, source):
@@ -53,67 +63,62 @@ def build_journal(user, source):
                    input=source, text=True, check=True)
 
 
-def test_the_manuals_example(lab):
+def test_the_manuals_example(user):
     source = (TOP / "docs/examples/journal.c").read_text()
     rule = re.search(r"pvrdma-lab (fault 2 .*)",
                      (TOP / "docs/faults.md").read_text())[1]
-    build_journal(lab, source)
-    with lab.start("run 1 ./journal") as server:
-        lab("run 1 lab-await-listener 7471")
-        assert lab("run 2 ./journal node1") == "200 of 200 records are right\n"
-        lab(rule)
-        assert lab.attempt("run 2 ./journal node1")[:2] == (
+    build_journal(user, source)
+    with user.start("run 1 ./journal") as server:
+        user("run 1 lab-await-listener 7471")
+        assert user("run 2 ./journal node1") == ALL_RIGHT
+        user(rule)
+        assert user.attempt("run 2 ./journal node1")[:2] == (
             1, b"gave up at record 100\n")
         assert re.search(
             r"node2 QP 0x\w+, WRITE wr_id 0: remote access error\n.*\n  node1 "
             r"refused it: rkey 0x\w+ is stale: its region has been",
-            lab("why"))
-        assert [rule["hits"] for rule in lab.json("fault 2")] == [1]
-        build_journal(lab, source.replace(BUG, "{"))
-        lab("fault 2 --clear")
-        lab(rule)
-        assert lab("run 2 ./journal node1") == "200 of 200 records are right\n"
-        assert "1 hits" in lab("fault 2")
+            user("why"))
+        assert [rule["hits"] for rule in user.json("fault 2")] == [1]
+        build_journal(user, source.replace(BUG, "{"))
+        user("fault 2 --clear")
+        user(rule)
+        assert user("run 2 ./journal node1") == ALL_RIGHT
+        assert "1 hits" in user("fault 2")
         server.terminate()
-    lab("fault 2 --clear")
+    user("fault 2 --clear")
 
 
 def test_a_lost_rep_and_a_rejection(lab):
-    assert lab.attempt(f"run 2 {RPING} -c")[0]
-    assert "rejected\n  reason 8: nothing listens" in lab("why")
-    lab("fault 1 drop message=rep count=1 peer=node2")
-    lab.rping()
-    assert lab.json("fault 1")[0]["hits"] == 1
-    lab("fault 1 --clear")
+    assert lab.node(2).run(f"{RPING} -c").returncode
+    assert "rejected\n  reason 8: nothing listens" in str(lab.why())
+    with lab.node(1).fault("drop message=rep count=1 peer=node2") as rule:
+        rping(lab)
+        assert rule.hits == 1
 
 
 def test_a_stuck_qp_says_what_it_waits_for(lab):
-    lab("fault 2 stall opcode=send")
-    with lab.start(f"run 1 {RPING} -s -C 1") as server:
-        lab("run 1 lab-await-listener 7174")
-        with lab.start(f"run 2 {RPING} -c -C 1") as client:
-            eventually(lambda: "waits for the end of rule" in lab("why"))
-            lab("fault 2 --clear")
-            # Leaving the block would close the pipes that they still write.
-            assert (server.wait(60), client.wait(60)) == (0, 0)
+    stall = lab.node(2).fault("stall", opcode="send")
+    with lab.node(1).serve(f"{RPING} -s -C 1", 7174) as server, \
+            lab.node(2).start(f"{RPING} -c -C 1") as client:
+        eventually(lambda: "waits for the end of rule" in str(lab.why()))
+        stall.remove()
+        assert (server.wait(60), client.wait(60)) == (0, 0)
 
 
 def test_events_reach_a_program(lab):
-    with lab.start("run 1 ibv_asyncwatch") as watcher:
+    with lab.node(1).start("ibv_asyncwatch") as watcher:
         watcher.stdout.readline()
-        lab("fault 1 device-fatal")
-        assert b"IBV_EVENT_DEVICE_FATAL" in watcher.stdout.readline()
-        watcher.terminate()
-    lab("fault 1 --clear")
-    lab.rping()
+        with lab.node(1).fault("device-fatal"):
+            assert "IBV_EVENT_DEVICE_FATAL" in watcher.stdout.readline()
+    rping(lab)
 
 
 @pytest.mark.parametrize("rule, advice", [
     ("1 explode", "use completion-error, qp-error"),
     ("1 drop colour=red", "min-size"), ("1 drop probability=2", "0 to 1"),
     ("1 drop status=x", "message, direction"), ("3 drop", "no node 3")])
-def test_wrong_rules(lab, rule, advice):
-    assert advice in lab.attempt(f"fault {rule}")[2]
+def test_wrong_rules(user, rule, advice):
+    assert advice in user.attempt(f"fault {rule}")[2]
 
 
 @extended

@@ -50,7 +50,9 @@ def traffic(lab):
 
 
 def test_status(lab):
-    assert [line.split()[:4] for line in lab("status").splitlines()[1:]] == [
+    _, *nodes, links = lab("status").splitlines()
+    assert links == "every link: loss 1%, delay 2 ms"
+    assert [line.split()[:4] for line in nodes] == [
         ["1", "running", "pvrdma", "192.0.2.1"],
         ["2", "running", "Soft-RoCE", "192.0.2.2"]]
     assert "rxe0" in lab("run 2 ibv_devices")
@@ -62,6 +64,12 @@ def test_run_passes_everything_through(lab):
         7, data, "oh\n")
     assert lab("run 1 printf '[%s]' 'a b' '$c'") == "[a b][$c]"
     assert lab.attempt("run 1 'kill -9 $$'")[0] == 128 + 9
+
+
+def test_run_without_standard_input(lab):
+    with lab.start("run 1 'cat; echo end'",
+                   preexec_fn=lambda: os.close(0)) as running:
+        assert running.stdout.read() == b"end\n"
 
 
 def test_shell_on_a_terminal(lab):
@@ -165,6 +173,28 @@ def test_top_shows_the_loss_and_capture_the_frames(lab):
         lab("capture --seconds 3 roce.pcap")
     assert "RC Send Only" in subprocess.check_output(
         ["tshark", "-r", lab.work / "roce.pcap"], text=True)
+
+
+def test_why_says_what_soft_roce_counts(lab):
+    mark = lab("mark").strip()
+    lab("fault 1 rnr")
+    # Its server sends first, and unlike most allows no RNR retry.
+    with lab.start("pair --port 7471 2 'ucmatose -C 1' "
+                   "1 'ucmatose -C 1 -s node2'") as pair:
+        try:
+            eventually(lambda: "[rxe0] node2, RNR retries exceeded" in lab(
+                f"why --since {mark}"))
+        finally:
+            lab("fault 1 --clear")
+        pair.terminate()
+    assert "node 2 has Soft-RoCE, which gives no causes" in lab("why")
+
+
+def test_pair_gives_the_first_failure(lab):
+    status, output, errors = lab.attempt(
+        f"pair --port 7174 1 '{RPING} -s' 2 'echo oh; exit 3'")
+    assert (status, output) == (3, b"oh\n")
+    assert "node2: 'echo oh; exit 3' exited with 3" in errors
 
 
 def test_migrate_keeps_commands_connections_and_files(lab):

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 from lab_user import new_user
+from pvrdma_lab import LabError
 
 # It says its version, waits for a line, and only then touches its far pages.
 PROGRAM = r"""
@@ -23,15 +24,24 @@ int main(void)
 
 
 @pytest.fixture(scope="module")
-def lab():
+def user():
     with new_user() as each:
-        each("up --host-root --memory 512")
         yield each
 
 
+@pytest.fixture(scope="module")
+def lab(user):
+    with user.lab(host_root=True) as each:
+        yield each
+
+
+def output(lab, command, node=1):
+    return lab.node(node).run(command, check=True, timeout=120).stdout
+
+
 @pytest.fixture(params=["root", "work"])
-def folder(lab, request):
-    top = lab.work if request.param == "work" else lab.work.parent
+def folder(user, request):
+    top = user.work if request.param == "work" else user.work.parent
     made = top / request.node.originalname
     made.mkdir()
     return made
@@ -45,20 +55,21 @@ def build(program, version):
 
 @contextlib.contextmanager
 def running(lab, command, first_line, last_line):
-    with lab.start(f"run 1 '{command}'") as process:
-        assert process.stdout.readline().decode() == f"{first_line}\n"
+    with lab.node(1).start(command) as process:
+        assert process.stdout.readline() == f"{first_line}\n"
         yield
-        assert process.communicate(b"\n") == (f"{last_line}\n".encode(), b"")
+        assert process.communicate("\n") == (f"{last_line}\n", "")
 
 
 def test_a_command_sees_what_was_rebuilt(lab, folder):
     program = folder / "program"
-    assert lab.attempt(f"run 1 {program}")[0] == 127
-    for version, way in enumerate(["run 1", "run 1", "run 2 ssh node1"]):
+    assert lab.node(1).run(program).returncode == 127
+    for version, (node, way) in enumerate([(1, ""), (1, ""),
+                                           (2, "ssh node1")]):
         build(program, version)
-        assert lab(f"{way} {program}") == f"{version}\n"
+        assert output(lab, f"{way} {program}", node) == f"{version}\n"
     program.unlink()
-    assert lab(f"run 1 ls {folder}") == ""
+    assert output(lab, f"ls {folder}") == ""
 
 
 def test_also_while_the_old_program_runs(lab, folder):
@@ -68,7 +79,7 @@ def test_also_while_the_old_program_runs(lab, folder):
         build(program, 2)
         with running(lab, program, 2, 2):
             build(program, 3)
-            assert lab(f"run 1 {program}") == "3\n"
+            assert output(lab, program) == "3\n"
 
 
 def test_also_after_its_folder_was_made_anew(lab, folder):
@@ -78,7 +89,7 @@ def test_also_after_its_folder_was_made_anew(lab, folder):
         for version in (2, 3):
             shutil.rmtree(folder / "build")
             build(program, version)
-            assert lab(f"run 1 '{program}; ls -A {folder}'") == (
+            assert output(lab, f"{program}; ls -A {folder}") == (
                 f"{version}\nbuild\n")
 
 
@@ -88,11 +99,11 @@ def test_an_open_file_and_folder_are_read_again(lab, folder):
                       "cat a", "old", "newer"):
         (folder / "a").write_text("newer\n")
         (folder / "b").touch()
-        assert lab(f"run 1 'cd {folder}; cat a; ls'") == "newer\na\nb\n"
+        assert output(lab, f"cd {folder}; cat a; ls") == "newer\na\nb\n"
 
 
-def test_what_the_node_has_written_stands(lab):
-    folder = lab.work.parent / "changed"
+def test_what_the_node_has_written_stands(lab, user):
+    folder = user.work.parent / "changed"
     build(folder / "program", 1)
     (folder / "a").write_text("host\n")
     with running(lab, f"cd {folder}; echo node >a; echo own >b; ./program 3<a",
@@ -100,13 +111,13 @@ def test_what_the_node_has_written_stands(lab):
         shutil.rmtree(folder)
         build(folder / "program", 2)
         (folder / "a").write_text("host\n")
-        assert lab(f"run 1 'cd {folder}; ./program; cat a b'") == (
+        assert output(lab, f"cd {folder}; ./program; cat a b") == (
             "2\nnode\nown\n")
 
 
 def test_the_hosts_processes_stay_hidden(lab):
-    assert "Permission denied" in lab.attempt(
-        f"run 1 cat /.lab/mnt/lower/proc/{os.getpid()}/environ")[2]
+    assert "Permission denied" in lab.node(1).run(
+        f"cat /.lab/mnt/lower/proc/{os.getpid()}/environ").stderr
 
 
 def test_migration_after_a_rebuild(lab, folder):
@@ -114,19 +125,19 @@ def test_migration_after_a_rebuild(lab, folder):
     for program in (ended, going_on):
         build(program, 1)
     with running(lab, going_on, 1, 1):
-        lab(f"run 1 {ended}")
+        output(lab, ended)
         for program in (ended, going_on):
             build(program, 2)
-        lab("migrate 1")
-        assert lab(f"run 1 '{ended}; {going_on}'") == "2\n2\n"
+        lab.node(1).migrate()
+        assert output(lab, f"{ended}; {going_on}") == "2\n2\n"
 
 
-def test_migration_loses_no_open_file(lab):
+def test_migration_loses_no_open_file(lab, user):
     with running(lab, "echo data >scratch; exec 3<scratch; rm scratch; echo; "
                       "read; cat <&3", "", "data"):
-        status, _, errors = lab.attempt("migrate 1")
-        assert status == 1 and f"would lose {lab.work}/scratch" in errors
-        assert lab.states()[0] == "running"
+        with pytest.raises(LabError, match=f"would lose {user.work}/scratch"):
+            lab.node(1).migrate()
+        assert lab.status()["nodes"][0]["state"] == "running"
     with running(lab, "echo data >/tmp/own; exec 3</tmp/own; rm /tmp/own; "
                       "echo; read; cat <&3", "", "data"):
-        lab("migrate 1")
+        lab.node(1).migrate()

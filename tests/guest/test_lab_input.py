@@ -1,11 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""How pvrdma-lab reads what users type."""
+"""How the command and the API read what users type."""
+
+from pathlib import Path
 
 import pytest
 from lab_user import new_user
-from pvrdma_lab.cli import faults
+from pvrdma_lab import Lab, qemu
+from pvrdma_lab.api import rules as added_rules
 from pvrdma_lab.cli.parser import parse_arguments
 from pvrdma_lab.errors import LabError
+from pvrdma_lab.options import Options
 from served import stock_qemu
 
 
@@ -55,17 +59,66 @@ def test_refused_with_its_cause(monkeypatch, capsys, typed, cause):
     assert cause in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("typed, clean", [
+    ({"nodes": "3", "loss": "0.5"}, {"nodes": 3, "loss": 0.5}),
+    ({"soft_roce": 2}, {"soft_roce": [2]}),
+    ({"soft_roce": "node1, 2"}, {"soft_roce": [1, 2]}),
+    ({"packages": "jq gcc"}, {"packages": ["gcc", "jq"]}),
+    ({"kernel": 6.12, "accel": "TCG"}, {"kernel": "6.12", "accel": "tcg"}),
+    ({"logs": Path("~/x"), "share": False},
+     {"logs": "/home/x", "share": None}),
+    ({"properties": {"hostile_timing": True, "faults": ["drop", "ecn"]}},
+     {"properties": {"hostile-timing": "on", "faults": "drop; ecn"}}),
+])
+def test_options_as_if_they_were_clean(monkeypatch, typed, clean):
+    monkeypatch.setenv("HOME", "/home")
+    assert vars(Options(**typed)).items() >= clean.items()
+
+
+@pytest.mark.parametrize("options, cause", [
+    ({"hostroot": True}, "no option 'hostroot': use nodes, .* host_root"),
+    ({"nodes": 0}, "nodes: '0' is not a whole number from 1 to 32"),
+    ({"memory": 600.5}, "not a whole number"),
+    ({"loss": float("nan")}, "not a number from 0 to 100"),
+    ({"provider": "rxe"}, "not one of extended, stock"),
+    ({"host_root": True, "root": "/usr"}, "not both"),
+    ({"share": "/dev/null"}, "is no folder"),
+    ({"properties": "mtu=1"}, "properties is a dict"),
+    ({"properties": {"a=b,mtu": 1}}, "no property's name"),
+    ({"name": "../x"}, "no lab's name"),
+])
+def test_options_refused_with_their_cause(options, cause):
+    with pytest.raises(LabError, match=cause):
+        Lab(**options)
+
+
+@pytest.mark.parametrize("has_kvm, wanted, chosen", [
+    (True, "auto", "kvm"), (True, "tcg", "tcg"), (False, "auto", "tcg")])
+def test_the_accelerator(monkeypatch, has_kvm, wanted, chosen):
+    monkeypatch.setattr(qemu, "has_kvm", lambda: has_kvm)
+    assert qemu.accelerator(wanted)[:2] == ["-accel", chosen]
+
+
+def test_kvm_that_is_asked_for_and_missing(monkeypatch):
+    monkeypatch.setattr(qemu, "has_kvm", lambda: False)
+    with pytest.raises(LabError, match="right to open /dev/kvm"):
+        qemu.accelerator("kvm")
+
+
 def test_a_rule_goes_to_both_devices_or_to_neither():
     held = []
 
-    def execute(command, id, **_):
+    def execute(command, id=None, **_):
+        if command == "query-rdma-faults":
+            return [{"id": each, "rule": 1} for each in held]
         if id == "full":
             raise LabError("a device has at most 64 rules")
         (held.append if command == "rdma-inject" else held.remove)(id)
         return {"rule": 1}
 
     with pytest.raises(LabError, match="at most 64"):
-        faults.add(execute, {"empty": 0, "full": 1}, 2, "drop")
+        added_rules.add(execute, dict.fromkeys(("empty", "full"),
+                                               {"fault": "drop"}))
     assert not held
 
 

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The pvrdma-lab command. The library in the folder above never imports it."""
+"""The pvrdma-lab command. Nothing else in the package imports it."""

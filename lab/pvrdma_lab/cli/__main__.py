@@ -6,15 +6,28 @@ import signal
 import sys
 
 from . import commands
-from ..errors import LabError
-from .lifetime import END_SIGNALS, unwind
 from .parser import parse_arguments
+from .session import END_SIGNALS
+from ..api.process import OWN_FAILURE
+from ..errors import LabError
 
-# As with env and docker, so that a script can tell it from a command's own.
-OWN_FAILURE = 125
+
+def unwind(*_: object) -> None:
+    """Only once, so that a second signal cannot cut the clean-up short."""
+    for each in END_SIGNALS:
+        signal.signal(each, lambda *_: None)
+    raise KeyboardInterrupt
+
+
+def fill_standard_streams() -> None:
+    """If one is closed, a socket would take its number."""
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(spare, True)
+    os.close(spare)
 
 
 def main() -> int:
+    fill_standard_streams()
     arguments = parse_arguments()
     for each in END_SIGNALS:
         # nohup's choice, and a shell's for its background jobs, stand.
@@ -27,7 +40,8 @@ def main() -> int:
         return 128 + signal.SIGPIPE
     except (LabError, OSError) as error:
         print(f"pvrdma-lab: {error}", file=sys.stderr)
-        passes_a_status_on = (commands.up, commands.run, commands.shell)
+        passes_a_status_on = (commands.up, commands.run, commands.shell,
+                              commands.pair)
         return OWN_FAILURE if arguments.action in passes_a_status_on else 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

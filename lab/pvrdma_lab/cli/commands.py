@@ -1,53 +1,50 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """What each of pvrdma-lab's commands does with its arguments."""
 
+import dataclasses
 import json
 import os
+import re
 import shlex
-import shutil
+import socket
 import sys
 from argparse import Namespace
-from pathlib import Path
+from contextlib import closing, suppress
 from typing import Any
 
-from . import capture, counters, demo, faults, lifetime, session, top, why
-from .control import ask, lab_folder
-from ..errors import LabError
+from . import counters, demo, host_command, session, top
+from .. import Lab, LabError, Node
+from ..api import lifetime
+from ..control import Control, lab_name
 from ..files import image
 from ..guest import network_arguments
-from .plan import Plan, check_root
+from ..options import Options
 from ..server import netdev_for
+from ..supervisor import lifetime as supervisor
+
+
+def lab_of(args: Namespace) -> Lab:
+    return Lab.attach(args.name)
+
+
+def node_of(args: Namespace) -> Node:
+    return lab_of(args).node(args.node)
 
 
 def up(args: Namespace) -> int:
-    if any(not 1 <= node <= args.nodes for node in args.soft_roce):
-        raise LabError(f"--soft-roce needs nodes from 1 to {args.nodes}")
-    if args.fabric and (args.loss or args.delay):
-        raise LabError("--fabric goes around the switch, which makes the loss "
-                       "and delay: leave one or the other out")
-    faults.with_addresses(args.properties.get("faults", ""), args.nodes, 0)
-    root = args.root and Path(args.root).resolve()
-    if root and args.package:
-        raise LabError("-p adds to the lab's own root: install the packages "
-                       f"in {root} instead")
-    if root and (warning := check_root(root, args.provider)):
-        print(f"pvrdma-lab: {warning}", file=sys.stderr)
-    if args.logs:
-        Path(args.logs).mkdir(parents=True, exist_ok=True)
-    plan = Plan(
-        nodes=args.nodes, soft_roce=args.soft_roce,
-        packages=sorted(set(args.package)), root=root, kernel=args.kernel,
-        share=None if args.no_share else Path.cwd(), fabric=args.fabric,
-        properties=args.properties, provider=args.provider,
-        devices=args.devices, loss=args.loss / 100, delay_ms=args.delay,
-        mtu=args.mtu, mebibytes=args.memory, cpus=args.cpus, cold=args.cold,
-        qemu=args.qemu and Path(shutil.which(args.qemu) or args.qemu
-                                ).absolute(),
-        logs=args.logs and Path(args.logs).resolve())
-    status = lifetime.up(args.name, plan, args.command)
-    if not args.command:
-        print_nodes(args.name)
-    return status
+    options = {each.name: value for each in dataclasses.fields(Options)
+               if (value := getattr(args, each.name, None)) is not None}
+    with closing(Lab(name=lab_name(args.name), **options)) as lab:
+        if args.command:
+            return host_command.run(lab, args.command, args.logs)
+        lab.detach()
+        print_nodes(lab)
+    return 0
+
+
+def supervise(args: Namespace) -> None:
+    supervisor.supervise(Control(args.name),
+                         socket.socket(fileno=args.starter))
 
 
 def chosen_environment(choices: list[str]) -> dict[str, str]:
@@ -59,27 +56,45 @@ def chosen_environment(choices: list[str]) -> dict[str, str]:
     return found
 
 
+def session_options(args: Namespace, node: Node) -> dict[str, Any]:
+    return {"user": args.user, "env": chosen_environment(args.env),
+            "cwd": node.path(".") if args.here else None,
+            "stdout": None, "stderr": None}
+
+
 def run(args: Namespace) -> int:
     words = args.command[args.command[:1] == ["--"]:]
     if not words:
         raise LabError("run needs a command, after the node's number")
-    return session.run(args.name, args.node, session.Request(
-        words, args.user, args.here, chosen_environment(args.env),
-        args.timeout, args.tty))
+    node = node_of(args)
+    # One word is a line of shell.
+    return session.run(node, words if words[1:] else words[0] or ":", args.tty,
+                       args.timeout, session_options(args, node))
 
 
 def shell(args: Namespace) -> int:
-    return session.run(args.name, args.node, session.Request(
-        [], args.user, args.here, chosen_environment(args.env),
-        on_terminal=os.isatty(session.STDIN)))
+    node = node_of(args)
+    return session.run(node, 'exec "$0"', os.isatty(session.STDIN), None,
+                       session_options(args, node))
+
+
+def pair(args: Namespace) -> int:
+    lab = lab_of(args)
+    done = lab.pair(args.server, args.server_command, args.client,
+                    args.client_command, port=args.port, timeout=args.timeout,
+                    stop_server=args.stop_server, check=False,
+                    **session_options(args, lab.node(args.server)))
+    if done.returncode:
+        print(f"pvrdma-lab: {done.failure}", file=sys.stderr)
+    return done.returncode
 
 
 def report(args: Namespace, found: Any, text: str) -> None:
     print(json.dumps(found, indent=2) + "\n" if args.json else text, end="")
 
 
-def print_nodes(name: str) -> None:
-    lab = ask(name, "status")
+def print_nodes(running: Lab) -> None:
+    lab = running.status()
     row = "{:5} {:8} {:10} {:12} {:6} {:8} {:9} {}"
     print(row.format("NODE", "STATE", "RDMA", "ADDRESS", "ACCEL", "PID",
                      "PROVIDER", "LOG"))
@@ -89,25 +104,19 @@ def print_nodes(name: str) -> None:
             "pvrdma" if node["has_device"] else "Soft-RoCE", node["address"],
             lab["accelerator"], str(node["pid"]), node["provider"],
             node["log"]))
-
-
-def monitor_of(name: str, node: int) -> top.Execute:
-    def execute(command: str, /, **arguments: Any) -> Any:
-        return ask(name, "qmp", node=node, command=command,
-                   arguments=arguments)
-
-    return execute
+    for link in lab["links"]:
+        print(link["text"])
 
 
 def status(args: Namespace) -> None:
     if args.json:
-        report(args, ask(args.name, "status") if args.node is None else
-               monitor_of(args.name, args.node)("query-rdma"), "")
+        report(args, lab_of(args).status() if args.node is None
+               else node_of(args).status(), "")
     elif args.node is None:
-        print_nodes(args.name)
+        print_nodes(lab_of(args))
     else:
-        text = monitor_of(args.name, args.node)(
-            "human-monitor-command", **{"command-line": "info rdma"})
+        text = node_of(args).qmp("human-monitor-command",
+                                 **{"command-line": "info rdma"})
         print(text.replace("\r", ""), end="")
 
 
@@ -115,28 +124,22 @@ def watch(args: Namespace) -> None:
     if args.qmp:
         monitors = {each: top.connect(each) for each in args.qmp}
     else:
-        monitors = {f"node{node['node']}": monitor_of(args.name, node["node"])
-                    for node in ask(args.name, "status")["nodes"]}
+        monitors = {node.name: node.qmp for node in lab_of(args).nodes}
     top.show(monitors, args.interval, args.count, args.json)
 
 
 def record(args: Namespace) -> None:
-    if "fabric=" in ask(args.name, "status")["device"]:
-        print("pvrdma-lab: with --fabric, RDMA between pvrdma nodes does not "
-              "pass the switch, and is not captured", file=sys.stderr)
-    if args.keep and args.file == "-":
-        raise LabError("--keep needs a file")
-    if args.keep:
-        capture.capture(lab_folder(args.name), capture.Latest(
-            Path(args.file), args.keep << 20), args.seconds)
-        return
-    with sys.stdout.buffer if args.file == "-" else open(args.file,
-                                                         "wb") as file:
-        capture.capture(lab_folder(args.name), file, args.seconds)
+    """An interruption ends it too, with a whole file."""
+    with lab_of(args).capture(
+            sys.stdout.buffer if args.file == "-" else args.file,
+            snaplen=args.snaplen, keep=args.keep) as capture:
+        with suppress(KeyboardInterrupt):
+            print("Capturing; press Ctrl-C to end", file=sys.stderr)
+            capture.wait(args.seconds)
 
 
 def migrate(args: Namespace) -> None:
-    downtime = ask(args.name, "migrate", node=args.node)
+    downtime = node_of(args).migrate()
     report(args, {"downtime_ms": downtime},
            f"Node {args.node} has moved to a new QEMU. It stood still for "
            f"{downtime} ms.\n")
@@ -149,92 +152,90 @@ def qmp(args: Namespace) -> None:
         arguments = None
     if not isinstance(arguments, dict):
         raise LabError("the arguments must be a JSON object")
-    print(json.dumps(monitor_of(args.name, args.node)(args.command,
-                                                      **arguments), indent=2))
+    print(json.dumps(node_of(args).qmp(args.command, **arguments), indent=2))
 
 
 def print_counters(args: Namespace) -> None:
-    found = counters.collect(args.name, args.node, args.reset)
+    found = (lab_of(args).counters(args.reset) if args.node is None else
+             {f"node{args.node}": node_of(args).counters(args.reset)})
     if not args.reset:
         report(args, found, (counters.as_prometheus if args.prometheus
                              else counters.as_text)(found))
 
 
+def mark(args: Namespace) -> None:
+    print(lab_of(args).mark())
+
+
 def explain(args: Namespace) -> None:
-    found = why.collect(args.name)
-    report(args, found, why.as_text(found))
+    why = lab_of(args).why(args.since)
+    report(args, dataclasses.asdict(why), str(why))
 
 
 def fault(args: Namespace) -> None:
-    execute, lab = monitor_of(args.name, args.node), ask(args.name, "status")
-    rules = execute("query-rdma-faults")
-    devices = lab["nodes"][args.node - 1]["devices"]
-    chosen = {name: index for index, name in enumerate(devices)
-              if args.device in (None, index)}
-    if not chosen:
-        raise LabError(f"node {args.node} has no such pvrdma device")
-    rules = [rule for rule in rules if rule["id"] in chosen]
-    if args.rule or args.clear:
-        faults.change(execute, chosen, len(lab["nodes"]), args.rule,
-                      rules if args.clear else None)
-    else:
-        report(args, rules, "".join(f"{faults.describe(rule)}\n"
-                                    for rule in rules))
+    node, text = node_of(args), " ".join(args.rule)
+    numbers = [*map(int, re.findall(r"\d{1,20}", text))] if (
+        args.clear and re.fullmatch(r"\d[\d,\s]*", text)) else []
+    old = node.faults(*numbers, device=args.device)
+    if args.rule and not numbers:
+        # First, so that the old rules stay if the new one is refused.
+        node.fault(text, device=args.device)
+    if args.clear:
+        old.remove()
+    elif not args.rule:
+        rules = old.query()
+        report(args, rules, "".join(
+            f"{rule['id']} rule {rule['rule']}: {rule['hits']} hits in "
+            f"{rule['seen']} matches: {rule['fault']} {rule['arguments']}\n"
+            for rule in rules))
 
 
 def crash(args: Namespace) -> None:
-    ask(args.name, "crash", node=args.node)
+    node_of(args).crash()
 
 
 def reboot(args: Namespace) -> None:
-    ask(args.name, "reboot", node=args.node)
+    node_of(args).reboot()
 
 
 def pause(args: Namespace) -> None:
-    monitor_of(args.name, args.node)("stop")
+    node_of(args).pause()
 
 
 def resume(args: Namespace) -> None:
-    monitor_of(args.name, args.node)("cont")
-
-
-def change_link(args: Namespace, settings: dict[str, Any]) -> None:
-    ask(args.name, "link", device=args.device, settings=settings,
-        nodes=[each for each in (args.node, args.other) if each is not None])
+    node_of(args).resume()
 
 
 def cut(args: Namespace) -> None:
-    change_link(args, {"cut": True})
+    lab_of(args).cut(args.node, args.other, device=args.device)
 
 
 def heal(args: Namespace) -> None:
-    change_link(args, {"cut": False})
+    lab_of(args).heal(args.node, args.other, device=args.device)
 
 
 def impair(args: Namespace) -> None:
-    settings = {"loss": args.loss and args.loss / 100, "delay-ms": args.delay,
-                "mbit": args.rate}
-    change_link(args, {key: value for key, value in settings.items()
-                       if value is not None})
+    lab_of(args).link(args.node, args.other, loss=args.loss, delay=args.delay,
+                      rate=args.rate, device=args.device)
 
 
 def partition(args: Namespace) -> None:
-    ask(args.name, "partition", groups=args.groups)
+    lab_of(args).partition(*args.groups)
 
 
 def down(args: Namespace) -> None:
-    lifetime.down(args.name)
+    lifetime.down(Control(args.name))
 
 
 def print_arguments(args: Namespace) -> None:
     """Without a lab, the VM waits for one."""
     try:
-        lab = ask(args.name, "status")
+        lab = lab_of(args).status()
     except LabError:
         lab = {"device": "pvrdma", "nodes": []}
     if args.number <= len(lab["nodes"]):
         raise LabError(f"node {args.number} exists: choose a higher number")
-    netdev = netdev_for(lab_folder(args.name) / "switch")
+    netdev = netdev_for(Control(args.name).folder / "switch")
     print(shlex.join(network_arguments(
         args.number, f"{netdev},reconnect-ms=1000", lab["device"])))
 

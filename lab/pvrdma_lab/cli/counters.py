@@ -1,28 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The devices' counters and the switch's, for people and for Prometheus."""
 
-import contextlib
 from typing import Any
-
-from .control import ask
-from ..errors import LabError
-
-
-def collect(name: str, chosen: int | None, reset: bool) -> Any:
-    """Without a choice, of the nodes that answer and of the switch."""
-    if chosen is not None:
-        return {f"node{chosen}": ask(name, "counters", node=chosen,
-                                     reset=reset)}
-    found: dict[str, Any] = {}
-    for node in ask(name, "status")["nodes"]:
-        with contextlib.suppress(LabError):
-            found |= collect(name, node["node"], reset)
-    found["switch"] = {
-        port.get("mac", port["name"]): {
-            f"switch_{key.replace('-', '_')}": value
-            for key, value in port.items() if key[:3] in ("rx-", "tx-")}
-        for port in ask(name, "switch")["ports"]}
-    return found
 
 
 def rows(found: Any) -> list[tuple[str, str, str, int]]:

@@ -2,19 +2,19 @@
 """pvrdma-lab's commands and options. docs/man/pvrdma-lab.1 describes them."""
 
 import argparse
-import os
 import re
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from . import commands
+from .. import options
+from ..control import lab_name
+from ..errors import LabError
 from ..files import SERVER
 
-MAX_NODES = 32
-# What the lab itself gives each device.
-OWN_PROPERTIES = ("id", "driver", "bus", "addr", "mac", "mtu")
 Parser = argparse.ArgumentParser
 # Adds a command, given its name, its action and what it does.
 Add = Callable[..., Parser]
@@ -27,6 +27,28 @@ class PrintVersion(argparse.Action):
         print(parser.prog, subprocess.check_output(
             [SERVER, "--version"], text=True).split()[-1])
         parser.exit()
+
+
+def checked(parse: Callable[[str], Any]) -> Callable[[str], Any]:
+    """One of the API's checks, as a type for argparse."""
+    def check(text: str) -> Any:
+        try:
+            return parse(text)
+        except LabError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return check
+
+
+def limited(name: str) -> Callable[[str], Any]:
+    return checked(partial(options.number, name))
+
+
+def listed(parse: Callable[[str], object]) -> Callable[[str], Any]:
+    return checked(lambda text: [*map(parse, options.listed(text))])
+
+
+node_number, path = checked(options.node_number), checked(options.path)
 
 
 def ranged(kind: type[int] | type[float], lowest: float,
@@ -44,40 +66,18 @@ def ranged(kind: type[int] | type[float], lowest: float,
     return parse
 
 
-def node_number(text: str) -> int:
-    """As 2 or node2. The lab knows which there are."""
-    if found := re.fullmatch(r"(?i)(?:node)?(\d{1,9})", text.strip()):
-        return int(found[1])
-    raise argparse.ArgumentTypeError(f"'{text}' is not a node, such as 1")
-
-
-def listed(parse: Callable[[str], object]) -> Callable[[str], list[object]]:
-    return lambda text: [parse(each)
-                         for each in text.replace(",", " ").split() or [text]]
-
-
-def path(text: str) -> str:
-    """No shell expands the ~ in --logs=~/x, or in the action's options."""
-    if not text:
-        raise argparse.ArgumentTypeError("the path is empty")
-    return os.path.expanduser(text)
-
-
 def monitor_address(text: str) -> str:
     """The resolver would keep the low 16 bits of a port."""
     if found := re.fullmatch(r"[^/]+:(\d+)", text):
-        ranged(int, 1, 65535)(found[1])
-    return path(text)
+        options.number("port", found[1])
+    return options.path(text)
 
 
 def device_property(text: str) -> tuple[str, str]:
-    name, equals, value = (each.strip() for each in text.partition("="))
-    if not equals or not re.fullmatch(r"[a-z][a-z-]*", name):
-        raise argparse.ArgumentTypeError("use NAME=VALUE, with the name in "
-                                         "lower case")
-    if name in OWN_PROPERTIES:
-        raise argparse.ArgumentTypeError(f"the lab sets {name}= itself")
-    return name, value
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise LabError("use NAME=VALUE")
+    return options.device_property(name, value)
 
 
 class AddProperty(argparse.Action):
@@ -101,51 +101,56 @@ def matching(pattern: str, advice: str) -> Callable[[str], str]:
 
 
 def add_up_options(up: Parser) -> None:
-    package = matching(r"[a-z0-9][a-z0-9+.-]+", "use Debian's package names")
-    up.add_argument("-n", "--nodes", type=ranged(int, 1, MAX_NODES), default=2,
+    up.add_argument("-n", "--nodes", type=limited("nodes"),
                     metavar="N", help="how many guests (2)")
     up.add_argument("--soft-roce", type=listed(node_number), action="extend",
                     default=[], metavar="NODES",
                     help="give these, such as 2,3, Soft-RoCE instead")
-    up.add_argument("-p", "--package", type=listed(package), action="extend",
-                    default=[], metavar="NAMES",
+    up.add_argument("-p", "--package", type=listed(options.package),
+                    action="extend", dest="packages", default=[],
+                    metavar="NAMES",
                     help="add these Debian 12 packages")
-    up.add_argument("--loss", type=ranged(float, 0, 100), default=0,
+    up.add_argument("--loss", type=limited("loss"),
                     metavar="PERCENT", help="lose this share of RoCE frames")
-    up.add_argument("--delay", type=ranged(float, 0, 1000), default=0,
+    up.add_argument("--delay", type=limited("delay"),
                     metavar="MS", help="delay every frame this long")
     up.add_argument("--fabric", action="store_true",
                     help="carry RDMA through shared memory, much faster")
-    up.add_argument("--mtu", type=ranged(int, 1280, 9000), default=9000,
+    up.add_argument("--mtu", type=limited("mtu"),
                     help="the guests' Ethernet MTU (9000)")
-    up.add_argument("--memory", type=ranged(int, 512, 1 << 20), default=1024,
+    up.add_argument("--memory", type=limited("memory"),
                     metavar="MIB", help="each guest's RAM (1024)")
-    up.add_argument("--cpus", type=ranged(int, 1, 64), default=1, metavar="N",
+    up.add_argument("--cpus", type=limited("cpus"), metavar="N",
                     help="each guest's processors (1)")
+    up.add_argument("--accel", choices=options.CHOICES["accel"],
+                    type=checked(partial(options.choice, "accel")),
+                    help="tcg emulates, even where there is KVM (auto)")
     up.add_argument("--qemu", type=path, metavar="PATH",
                     help="run this stock QEMU, with pvrdma-server's devices")
-    up.add_argument("--no-share", action="store_true",
+    up.add_argument("--no-share", dest="share", action="store_false",
                     help="keep the working folder from the guests")
     roots = up.add_mutually_exclusive_group()
     roots.add_argument("--host-root", dest="root", action="store_const",
                        const="/", help="give the nodes this host's files")
     roots.add_argument("--root", type=path, metavar="DIR",
                        help="give them this unpacked image's")
-    up.add_argument("--kernel", type=path, default="6.1",
+    up.add_argument("--kernel", type=path,
                     help="6.1, 6.12, newest, or a built kernel tree (6.1)")
-    up.add_argument("--provider", type=lambda text: text.strip().lower(),
-                    choices=("extended", "stock"), default="extended",
+    up.add_argument("--provider", choices=options.CHOICES["provider"],
+                    type=checked(partial(options.choice, "provider")),
                     help="every verb, or only an unmodified guest's "
                          "(extended)")
-    up.add_argument("--devices", type=ranged(int, 1, 2), default=1,
+    up.add_argument("--devices", type=limited("devices"),
                     metavar="N", help="each node's RDMA devices (1)")
-    up.add_argument("--property", type=device_property, action=AddProperty,
-                    dest="properties", default={},
+    up.add_argument("--property", type=checked(device_property),
+                    action=AddProperty, dest="properties", default={},
                     metavar="NAME=VALUE", help="give each device this")
     up.add_argument("--logs", type=path, metavar="DIR",
                     help="keep the logs there")
     up.add_argument("--cold", action="store_true",
                     help="neither use nor save a saved boot")
+    up.add_argument("--allow-oops", action="store_true",
+                    help="a node's oops does not fail the command")
     up.add_argument("command", nargs="*", metavar="-- COMMAND",
                     help="run this on the host, then end the lab")
 
@@ -170,7 +175,7 @@ def add_json(command: Parser) -> Parser:
 
 
 def add_device(command: Parser) -> Parser:
-    command.add_argument("--device", type=ranged(int, 0, 1), metavar="INDEX",
+    command.add_argument("--device", type=limited("device"), metavar="INDEX",
                          help="only the nodes' first (0) or second (1)")
     return command
 
@@ -191,6 +196,17 @@ def add_sessions(add: Add) -> None:
     add_session_options(add("shell", commands.shell, "open a shell in a node")
                         ).add_argument("node", type=node_number, nargs="?",
                                        default=1)
+    pair = add_session_options(add("pair", commands.pair,
+                                   "run a server, and then its client"))
+    for end in ("server", "client"):
+        pair.add_argument(end, type=node_number, help="its node")
+        pair.add_argument(f"{end}_command", help="a line of shell")
+    pair.add_argument("--port", type=limited("port"),
+                      help="where the server listens (anywhere)")
+    pair.add_argument("--timeout", type=SECONDS, metavar="SECONDS",
+                      help="end the client after this long")
+    pair.add_argument("--stop-server", action="store_true",
+                      help="end the server once the client has ended")
 
 
 def add_reports(add: Add) -> None:
@@ -198,10 +214,14 @@ def add_reports(add: Add) -> None:
                  "list the nodes, or describe one's device")
              ).add_argument("node", type=node_number, nargs="?")
     add_json(add("why", commands.explain,
-                 "give the latest failures and their causes"))
+                 "give the latest failures and their causes")
+             ).add_argument("--since", type=ranged(float, 0, 10**11),
+                            default=0, metavar="TIME",
+                            help="only those after a mark, or a Unix time")
+    add("mark", commands.mark, "print a time for why --since")
     top = add_json(add("top", commands.watch, "show live rates and errors"))
-    top.add_argument("--qmp", type=monitor_address, action="append",
-                     metavar="SOCKET",
+    top.add_argument("--qmp", type=checked(monitor_address),
+                     action="append", metavar="SOCKET",
                      help="watch this QEMU, not a lab: a path, or HOST:PORT")
     top.add_argument("--interval", type=SECONDS, default=1, metavar="SECONDS",
                      help="between samples (1)")
@@ -219,8 +239,10 @@ def add_reports(add: Add) -> None:
     capture.add_argument("file", type=path,
                          help="a pcap file, or - for standard output")
     capture.add_argument("--seconds", type=SECONDS, help="end after this long")
-    capture.add_argument("--keep", type=ranged(int, 1, 1 << 20), metavar="MIB",
+    capture.add_argument("--keep", type=limited("keep"), metavar="MIB",
                          help="past this size, rename it and start again")
+    capture.add_argument("--snaplen", type=limited("snaplen"), metavar="BYTES",
+                         help="keep only this much of each frame")
     qmp = add("qmp", commands.qmp, "send a command to a node's monitor")
     qmp.add_argument("node", type=node_number)
     qmp.add_argument("command")
@@ -256,18 +278,17 @@ def add_troubles(add: Add) -> None:
                           "change the link between two nodes"))
     link.add_argument("node", type=node_number)
     link.add_argument("other", type=node_number)
-    link.add_argument("--loss", type=ranged(float, 0, 100), metavar="PERCENT",
+    link.add_argument("--loss", type=limited("loss"), metavar="PERCENT",
                       help="lose this share of RoCE frames")
-    link.add_argument("--delay", type=ranged(float, 0, 1000), metavar="MS",
+    link.add_argument("--delay", type=limited("delay"), metavar="MS",
                       help="delay every frame this long")
-    link.add_argument("--rate", type=ranged(int, 0, 10**6), metavar="MBIT",
+    link.add_argument("--rate", type=limited("rate"), metavar="MBIT",
                       help="carry this much a second; 0 for no limit")
 
 
 def add_name(command: Parser) -> Parser:
     command.add_argument(
-        "--name", default=os.environ.get("PVRDMA_LAB") or "default",
-        type=matching(r"[\w-]{1,24}", "use 1-24 letters or digits"),
+        "--name", type=checked(lab_name),
         help="which lab ($PVRDMA_LAB, or default)")
     return command
 
@@ -302,6 +323,10 @@ def make_parsers() -> tuple[Parser, dict[str, Parser]]:
         "boot two guests and show RDMA between them", of_a_lab=False)
     add("image", commands.print_image,
         "build the guest image and print its folder", of_a_lab=False)
+    # The API starts this one. Without a help text, it is not listed.
+    supervise = add_name(subparsers.add_parser("supervise"))
+    supervise.add_argument("starter", type=int)
+    supervise.set_defaults(action=commands.supervise)
     return parser, subparsers.choices
 
 

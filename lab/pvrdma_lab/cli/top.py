@@ -8,16 +8,13 @@ import re
 import socket
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ..errors import LabError
-from ..monitor import Monitor
+from ..monitor import Execute, Monitor
 from ..processes import connect as connect_to_path
 
-# A QMP command and its arguments, for one QEMU.
-Execute = Callable[..., Any]
 Sample = dict[str, tuple[Any, dict[str, int]]]
 
 SENT = ("tx_bytes", "fabric_tx_bytes", "loopback_bytes", "verbs_send_bytes")

@@ -1,79 +1,63 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""What "up" was asked for, and the files that it takes."""
+"""The files and arguments that a lab's options take."""
 
 import re
-from dataclasses import dataclass, field
+import sys
 from pathlib import Path
 
-from . import faults
-from .. import file_server
+from .. import faults, file_server
 from ..errors import LabError
 from ..files import all_modules, disk, escaped, image, tools_disk
 from ..guest import shared_ram
 from ..kernels import image_for_tree
+from ..options import KERNELS, Options
 from ..qemu import accelerator
 from ..server import check_stock_qemu
 
-# The Debian suite that has each.
-KERNELS = {"6.1": "bookworm", "6.12": "trixie", "newest": "trixie-backports"}
 PROVIDER_PACKAGES = {
     "debian|ubuntu": "ibverbs-providers", "fedora|rhel": "libibverbs",
     "suse": "libibverbs", "arch|alpine": "rdma-core"}
 
 
-@dataclass
-class Plan:
-    nodes: int
-    soft_roce: list[int]
-    packages: list[str]
-    share: Path | None
-    root: Path | None
-    kernel: str
-    provider: str
-    fabric: bool
-    properties: dict[str, str]
-    devices: int
-    loss: float
-    delay_ms: float
-    mtu: int
-    mebibytes: int
-    cpus: int
-    qemu: Path | None
-    logs: Path | None
-    cold: bool
-    # These come from fetch().
-    files: Path = field(init=False)
-    options: list[str] = field(init=False)
-    provider_in_use: str = field(init=False)
+def warn(warning: str | None) -> None:
+    if warning:
+        print(f"pvrdma-lab: {warning}", file=sys.stderr)
 
-    def fetch(self) -> None:
-        """Beforehand, so that the user sees the progress."""
+
+class Plan:
+    def __init__(self, options: Options) -> None:
+        """Fetches and builds what is missing, and shows the progress."""
+        self.options = options
+        self.share, self.root, self.qemu, self.logs = (
+            Path(each) if each else None for each in (
+                options.share, options.root, options.qemu, options.logs))
+        self.accelerator = accelerator(options.accel)
+        if self.root:
+            warn(check_root(self.root, options.provider))
         if self.qemu:
             check_stock_qemu(self.qemu)
-        if self.kernel in KERNELS:
-            self.files = image(KERNELS[self.kernel])
-            modules = all_modules(KERNELS[self.kernel])
+        if self.logs:
+            self.logs.mkdir(parents=True, exist_ok=True)
+        if options.kernel in KERNELS:
+            self.files = image(KERNELS[options.kernel])
+            modules = all_modules(KERNELS[options.kernel])
         else:
             self.files = image_for_tree(
-                Path(self.kernel).resolve(),
-                ["RDMA_RXE"] * bool(self.soft_roce)
-                + ["SMP"] * (self.cpus > 1))
+                Path(options.kernel), ["RDMA_RXE"] * bool(options.soft_roce)
+                + ["SMP"] * (options.cpus > 1))
             modules = self.files / "modules.squashfs"
-        self.options = [
-            *accelerator(), "-no-reboot", "-smp", str(self.cpus),
-            *shared_ram(self.mebibytes), *disk(modules),
-            *(tools_disk(*self.packages) if self.packages else []),
+        self.qemu_arguments = [
+            *self.accelerator, "-no-reboot", "-smp", str(options.cpus),
+            *shared_ram(options.memory), *disk(modules),
+            *(tools_disk(*options.packages) if options.packages else []),
             # It gives each start from a saved boot its own random numbers.
             *["-device", "vmgenid"] * (not self.qemu)]
         self.provider_in_use = (
             "stock" if self.root and not extended_provider_fits(self.root)
-            else self.provider)
-        if self.shares():
+            else options.provider)
+        for share in self.shares().items():
             file_server.home()
-
-    def warnings(self) -> list[str]:
-        return [warning for share in self.shares().items()
-                if (warning := file_server.warning(*share))]
+            warn(file_server.warning(*share))
 
     def shares(self) -> dict[str, Path]:
         return {tag: folder for tag, folder in (("work", self.share),
@@ -84,11 +68,12 @@ class Plan:
         return str(self.share if self.root and self.share else "/work")
 
     def device_properties(self, folder: Path, index: int) -> dict[str, str]:
-        fabric = {"fabric": str(folder / "fabric")} if self.fabric else {}
+        fabric = ({"fabric": str(folder / "fabric")} if self.options.fabric
+                  else {})
         return fabric | {
-            key: faults.with_addresses(value, self.nodes, index)
+            key: faults.with_addresses(value, self.options.nodes, index)
             if key == "faults" else value
-            for key, value in self.properties.items()}
+            for key, value in self.options.properties.items()}
 
     def device(self, folder: Path, index: int = 0) -> str:
         return ",".join(["pvrdma", *(

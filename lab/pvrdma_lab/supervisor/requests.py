@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The process that owns a running lab: its switch and its nodes.
+"""A running lab's switch and nodes, and the requests that it answers.
 
 Each request has a thread, so that a node which is stuck holds back only its
 own.
@@ -12,18 +12,19 @@ import resource
 import signal
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .control import read_line, send_line
-from ..errors import LabError
-from .links import Links, set_cable
-from .node import ANSWER_SECONDS, Node
+from .history import History, now_ms
+from .links import Links
+from .node import Node
 from .plan import Plan
+from ..control import PROTOCOL, read_line, send_line
+from ..errors import LabError
 from ..processes import listen
-from ..qemu import accelerator
 from ..server import Server
 
 REQUEST_SECONDS = 10
@@ -44,7 +45,7 @@ def for_each(nodes: list[Node],
 def place_logs(plan: Plan, folder: Path) -> None:
     if plan.logs:
         for name in ("server", *(f"guest{number + 1}"
-                                 for number in range(plan.nodes))):
+                                 for number in range(plan.options.nodes))):
             (plan.logs / f"{name}.log").write_text("")
             (folder / f"{name}.log").symlink_to(plan.logs / f"{name}.log")
 
@@ -53,10 +54,11 @@ class Supervisor:
     """Each method "on_NAME" answers the request NAME."""
 
     def __init__(self, plan: Plan, server: Server, links: Links,
-                 nodes: list[Node]) -> None:
+                 history: History, nodes: list[Node]) -> None:
         self.plan = plan
         self.server = server
         self.links = links
+        self.history = history
         self.nodes = nodes
         self.listener = listen(server.folder / "control")
 
@@ -69,12 +71,12 @@ class Supervisor:
         with contextlib.ExitStack() as running:
             server = Server(folder)
             running.callback(server.stop)
-            links = Links(plan, server)
-            nodes = [Node(number + 1, plan, server)
-                     for number in range(plan.nodes)]
+            links, history = Links(plan.options, server), History()
+            nodes = [Node(number + 1, plan, server, history)
+                     for number in range(plan.options.nodes)]
             running.callback(lambda: for_each(nodes, Node.stop))
             for_each(nodes, Node.start)
-            yield cls(plan, server, links, nodes)
+            yield cls(plan, server, links, history, nodes)
 
     def serve(self) -> None:
         while True:
@@ -109,14 +111,19 @@ class Supervisor:
             raise LabError(f"node {node.number} is booting: try again")
         number = streams.reserve()
         with contextlib.suppress(OSError):
-            send_line(connection, result={
-                "folder": self.plan.working_folder(),
-                "share": self.plan.share and str(self.plan.share),
-                "root": self.plan.root and str(self.plan.root)})
+            send_line(connection, result=None)
         streams.relay(number, connection)
 
+    def on_describe(self) -> Any:
+        """What never changes."""
+        options = self.plan.options
+        return {"protocol": PROTOCOL, "folder": self.plan.working_folder(),
+                "share": options.share, "root": options.root,
+                "fabric": options.fabric, "allow_oops": options.allow_oops,
+                "devices": [node.devices for node in self.nodes]}
+
     def on_status(self) -> Any:
-        def describe(node: Node) -> Any:
+        def status(node: Node) -> Any:
             state, guest = node.state(), node.guest
             assert guest
             return {"node": node.number, "state": state, "address": guest.ipv4,
@@ -126,8 +133,9 @@ class Supervisor:
                     "pid": guest.process.pid, "log": str(guest.log.resolve())}
 
         return {"device": self.plan.device(self.server.folder),
-                "accelerator": accelerator()[1],
-                "nodes": for_each(self.nodes, describe)}
+                "accelerator": self.plan.accelerator[1],
+                "nodes": for_each(self.nodes, status),
+                "links": self.links.status(self.nodes)}
 
     def on_qmp(self, node: int, command: str,
                arguments: dict[str, Any]) -> Any:
@@ -136,11 +144,52 @@ class Supervisor:
     def on_counters(self, node: int, reset: bool) -> Any:
         return self.node(node).counters(reset)
 
-    def on_interrupted_verbs(self) -> list[int]:
-        """For each node, how often its driver has given up waiting."""
-        return for_each(self.nodes, lambda node: node.output(
-            "/.lab/busybox/dmesg", ANSWER_SECONDS
-        ).count("completion timeout or interrupted"))
+    def on_mark(self) -> float:
+        """Later than all that has happened, and earlier than all that will."""
+        for_each(self.nodes, Node.read_failures)
+        mark = now_ms() + 1
+        time.sleep(0.001)
+        return mark / 1000
+
+    def on_why(self, since: float) -> Any:
+        silent: dict[int, str] = {}
+
+        def waiting(node: Node) -> list[Any]:
+            try:
+                node.running_guest()
+            except LabError as error:
+                silent[node.number] = str(error)
+                node.console.read()
+                return []
+            if not node.has_device:
+                silent[node.number] = (
+                    f"node {node.number} has Soft-RoCE, which gives no causes "
+                    "and counts only retries that ran out and failed sends")
+            return [{"node": node.number, "qp": qp["number"],
+                     "source": device.get("id", device["path"]),
+                     "waits-for": qp["waits-for"]}
+                    for device in node.read_failures(qps=True)
+                    for qp in device["qps"] if "waits-for" in qp]
+
+        waits = [*itertools.chain(*for_each(self.nodes, waiting))]
+        owners = {address: node.number for node in self.nodes
+                  for address in node.failures.addresses}
+        return {"failures": [each | {"peer-node": owners.get(each.get("peer"))}
+                             for each in self.history.failures(since)],
+                "events": self.history.events(since), "waiting": waits,
+                "links": [each["text"]
+                          for each in self.links.status(self.nodes)],
+                "silent": [text for _, text in sorted(silent.items())]}
+
+    def on_kernel_failures(self, kind: str, since: float) -> Any:
+        """It asks nothing of the nodes, so it is quick."""
+        for node in self.nodes:
+            node.console.read()
+        return [each for each in self.history.failures(since)
+                if each["kind"] == kind]
+
+    def on_console(self, node: int, since: float) -> str:
+        return self.node(node).console.text(since)
 
     def on_switch(self) -> Any:
         return self.server.monitor.execute("query-switch")
@@ -154,21 +203,31 @@ class Supervisor:
     def on_reboot(self, node: int) -> None:
         self.node(node).reboot()
 
+    def on_pause(self, node: int, is_paused: bool) -> None:
+        self.node(node).qmp("stop" if is_paused else "cont", {})
+        self.node(node).note_event("it was paused" if is_paused
+                                   else "it was resumed")
+
     def on_link(self, nodes: list[int], device: int | None,
                 settings: dict[str, Any]) -> None:
         """Of a pair. For one node, or for all, it can only be cut or heal."""
-        if device is not None and device >= self.plan.devices:
+        if device is not None and device >= self.plan.options.devices:
             raise LabError("the nodes have one device: give up --devices 2")
         chosen = [self.node(number) for number in nodes]
         if len(chosen) == 2:
-            self.links.change(chosen[0], chosen[1], device, **settings)
+            now = self.links.change(chosen[0], chosen[1], device, **settings)
+            what = f"node{nodes[0]} to {chosen[1].label(device)}: {now}"
         elif chosen:
-            set_cable(chosen[0], device, not settings["cut"])
+            chosen[0].set_cable(device, not settings["cut"])
+            what = (f"{chosen[0].label(device)}: its cable was "
+                    + ("pulled" if settings["cut"] else "put back"))
         else:
             self.links.heal_all()
             for node in self.nodes:
                 if node.state() in ("running", "paused"):
-                    set_cable(node, device, True)
+                    node.set_cable(device, True)
+            what = "all links were healed"
+        self.history.add_event(what)
 
     def on_partition(self, groups: list[list[int]]) -> None:
         """The nodes that are not named are one more group."""
@@ -179,6 +238,10 @@ class Supervisor:
         for one, other in itertools.combinations(self.nodes, 2):
             self.links.change(one, other, None,
                               cut=side.get(one) != side.get(other))
+        self.history.add_event("partition: " + " | ".join(
+            ",".join(f"node{node.number}" for node in self.nodes
+                     if side.get(node) == index)
+            for index in dict.fromkeys(map(side.get, self.nodes))))
 
     def on_down(self) -> None:
         os.kill(os.getpid(), signal.SIGTERM)

@@ -9,21 +9,25 @@ import time
 from pathlib import Path
 from typing import Any
 
+from .console import Console
+from .failures import Failures
+from .history import History
+from .plan import Plan
 from .. import saved_boots
 from ..errors import LabError, NoAnswer
 from ..files import QEMU
 from ..guest import SLOTS, Guest, mac_address, network_arguments
 from ..migration import migrate, restore
-from .plan import Plan
 from ..processes import end
 from ..server import Server
 from ..streams import Streams
 
 ANSWER_SECONDS = 5
 COMMAND_SECONDS = 60
+FOLLOW_SECONDS = 0.1
 # TCG does not see what virtiofsd or the server writes to RAM, and would run a
 # page's earlier code. It does see the kernel clear each page for reuse.
-KERNEL_ARGUMENTS = "oops=panic init_on_alloc=1"
+KERNEL_ARGUMENTS = "oops=panic init_on_alloc=1 console_msg_format=syslog"
 
 
 def set_up(guest: Guest, commands: list[str], stdin: str = "") -> None:
@@ -39,11 +43,13 @@ def set_up(guest: Guest, commands: list[str], stdin: str = "") -> None:
 class Node:
     """Its guest's first shell is the lab's, and the second has the users'."""
 
-    def __init__(self, number: int, plan: Plan, server: Server) -> None:
+    def __init__(self, number: int, plan: Plan, server: Server,
+                 history: History) -> None:
         self.number, self.plan, self.server = number, plan, server
-        self.has_device = number not in plan.soft_roce
+        self.options, self.history = plan.options, history
+        self.has_device = number not in self.options.soft_roce
         self.is_served = self.has_device and bool(plan.qemu)
-        indices = range(plan.devices)
+        indices = self.indices(None)
         self.macs = [mac_address(number, index) for index in indices]
         # As its monitor, or else the server, knows them.
         self.devices = [f"node{number}" + "b" * index if self.is_served
@@ -54,11 +60,30 @@ class Node:
         self.guest: Guest | None = None
         self.streams: Streams | None = None
         self.is_ending = False
+        # The guest whose QEMU the lab itself has killed.
+        self.killed: Guest | None = None
+        # The indices of the devices whose cables are out.
+        self.pulled: frozenset[int] = frozenset()
+        self.console = Console(server.folder / f"guest{number}.log", self.note)
+        self.failures = Failures(self.note)
         self.counters_at_reset: dict[str, dict[str, int]] = {}
         self.netdevs = [f"net-{self.devices[index]}" if self.is_served
                         else f"net{index}" for index in indices]
         self.network = [argument for index in indices
                         for argument in self.plug_in(index)]
+
+    def indices(self, device: int | None) -> list[int]:
+        return [*range(self.options.devices)] if device is None else [device]
+
+    def label(self, device: int | None) -> str:
+        return f"node{self.number}" + (f" (device {device})" if (
+            device is not None and self.options.devices > 1) else "")
+
+    def note(self, failure: Any) -> Any:
+        return self.history.add(failure | {"node": self.number})
+
+    def note_event(self, what: str) -> None:
+        self.history.add_event(what, node=self.number)
 
     def plug_in(self, index: int) -> list[str]:
         """Returns QEMU's arguments, with paths from the lab's folder."""
@@ -68,7 +93,7 @@ class Node:
                 self.plan.device(Path(), index) if self.has_device else None,
                 index=index)
         self.server.add(self.devices[index], self.macs[index],
-                        mtu=self.plan.mtu, addr=f"{SLOTS[index]}.1",
+                        mtu=self.options.mtu, addr=f"{SLOTS[index]}.1",
                         **self.plan.device_properties(Path(), index))
         return self.server.qemu_arguments(self.devices[index])
 
@@ -80,24 +105,27 @@ class Node:
         self.check_wanted()
         self.guest = guest = Guest(
             self.number, self.server.folder, self.network,
-            options=self.plan.options, shells=2, shares=self.plan.shares(),
+            options=self.plan.qemu_arguments, shells=2,
+            shares=self.plan.shares(),
             program=self.plan.qemu or QEMU, files=self.plan.files,
             kernel_arguments=f"{KERNEL_ARGUMENTS} "
-                             f"lab_provider={self.plan.provider}",
+                             f"lab_provider={self.options.provider}",
             first_options=more)
         self.check_wanted()
         return guest
 
     def saved_boot(self) -> Path | None:
-        plan = self.plan
+        plan, options = self.plan, self.options
         # Rules must count from the boot, and a stock QEMU cannot save.
-        if (plan.cold or plan.qemu or "faults" in plan.properties
-                or plan.nodes > saved_boots.KEPT):
+        if (options.cold or options.qemu or "faults" in options.properties
+                or options.nodes > saved_boots.KEPT):
             return None
+        code = Path(__file__).parent
         return saved_boots.file_for(
-            [QEMU, *plan.files.glob("*.cpio"), *Path(__file__).parents[1].glob(
-                "**/*.py")], self.number, self.network, plan.options,
-            list(plan.shares()), plan.mtu, plan.provider)
+            [QEMU, *plan.files.glob("*.cpio"), code / "node.py",
+             code / "plan.py", *sorted(code.parent.glob("*.py"))],
+            self.number, self.network, plan.qemu_arguments,
+            list(plan.shares()), options.mtu, options.provider)
 
     def resume_from(self, file: Path) -> Guest | None:
         guest = self.launch("-incoming", "defer")
@@ -112,24 +140,24 @@ class Node:
 
     def boot(self) -> Guest:
         """All that does not depend on the time or on the host's files."""
-        guest, plan = self.launch(), self.plan
+        guest, plan, options = self.launch(), self.plan, self.options
         guest.wait_for_boot()
         set_up(guest, [
-            f"LAB_DEVICES={plan.devices} lab-network "
+            f"LAB_DEVICES={options.devices} lab-network "
             f"{'pvrdma' if self.has_device else 'rxe'} {self.number} "
-            f"{plan.mtu}",
+            f"{options.mtu}",
             f"echo node{self.number} >/etc/hostname",
             f"hostname node{self.number}", "chmod 666 /dev/infiniband/*",
             *["modprobe virtiofs"] * bool(plan.shares()),
             *["modprobe overlay"] * bool(plan.root),
-            *["lab-alternatives"] * bool(plan.packages)])
+            *["lab-alternatives"] * bool(options.packages)])
         return guest
 
     def join(self, guest: Guest) -> None:
         plan = self.plan
         folder = shlex.quote(plan.working_folder())
         hosts = "".join(f"192.0.2.{number} node{number}\n"
-                        for number in range(1, plan.nodes + 1))
+                        for number in range(1, self.options.nodes + 1))
         set_up(guest, [
             f"date -s @{time.time() + 0.5:.0f}", "cat >>/etc/hosts",
             *["lab-root"] * bool(plan.root),
@@ -138,7 +166,13 @@ class Node:
               ] * bool(plan.share),
             "lab-agent --listen",
             # From now on an oops is the user's to look into.
-            "echo 0 >/proc/sys/kernel/panic_on_oops"], hosts)
+            "echo 0 >/proc/sys/kernel/panic_on_oops",
+            # The console is the kernel's log, with all but debug messages.
+            "echo 7 >/proc/sys/kernel/printk"], hosts)
+
+    def hold_at_shutdown(self, guest: Guest) -> None:
+        """So that follow() can still ask its devices after a panic."""
+        guest.monitor.execute("set-action", shutdown="pause")
 
     def start(self) -> None:
         with self.lock:
@@ -150,41 +184,71 @@ class Node:
                 if file:
                     saved_boots.keep(guest, file)
             self.join(guest)
-            # Only from now on does its monitor tell of a reboot.
-            guest.monitor.execute("query-status")
+            self.hold_at_shutdown(guest)
+            if not self.is_served:
+                self.failures.forget()
             self.streams = Streams(guest.shells[1])
             threading.Thread(target=self.follow, args=[guest],
                              daemon=True).start()
 
     def follow(self, guest: Guest) -> None:
-        """Starts it again if it reboots, which ends its QEMU."""
+        """Reads its console, and acts if it ends by itself."""
         while True:
-            process = guest.process
-            process.wait()
+            time.sleep(FOLLOW_SECONDS)
+            self.console.read()
             with self.lock:
-                if self.guest is not guest or self.is_ending:
+                if (self.guest is not guest or self.killed is guest
+                        or not self.streams or self.is_ending):
                     return
-                if guest.process is process:
-                    with contextlib.suppress(LabError, OSError):
-                        guest.monitor.wait_for("nothing", seconds=0)
-                    if any(each.get("data", {}).get("reason") == "guest-reset"
-                           for each in guest.monitor.events):
-                        with contextlib.suppress(LabError, OSError):
-                            self.reboot()
+                status = guest.process.poll()
+                reasons = [each["data"]["reason"]
+                           for each in guest.monitor.read_events()
+                           if each["event"] == "SHUTDOWN"]
+                if reasons or status is not None:
+                    self.after_own_end(reasons[:1], status)
                     return
+
+    def after_own_end(self, reasons: list[str], status: int | None) -> None:
+        self.read_failures()
+        self.release()
+        if reasons == ["guest-reset"]:
+            self.note_event("it has reset itself, and starts afresh")
+            with contextlib.suppress(LabError, OSError):
+                self.start()
+        elif reasons:
+            self.note_event(f"it has shut down ({reasons[0]})")
+        else:
+            self.note({"source": "lab", "kind": "stop", "what": (
+                f"its QEMU was killed by signal {-status}"
+                if status and status < 0 else
+                f"its QEMU exited with {status}")})
+
+    def release(self) -> None:
+        with self.lock:
+            self.streams = None
+            self.pulled = frozenset()
+            if self.guest:
+                self.guest.stop()
+
+    def kill(self) -> None:
+        """Without the lock, whose holder may be waiting for this QEMU."""
+        self.read_failures()
+        if guest := self.guest:
+            self.killed = guest
+            guest.process.kill()
 
     def crash(self) -> None:
-        if guest := self.guest:
-            guest.process.kill()
-            with self.lock:
-                self.streams = None
-                guest.stop()
+        self.kill()
+        self.note_event("it was crashed")
+        self.release()
 
     def reboot(self) -> None:
-        if self.guest and self.streams:
-            self.guest.process.kill()
+        if self.streams:
+            self.kill()
+        self.note_event("it was rebooted")
         with self.lock:
-            self.crash()
+            self.kill()
+            self.release()
             self.start()
 
     def stop(self) -> None:
@@ -206,8 +270,9 @@ class Node:
         finally:
             self.lock.release()
         try:
-            return "running" if guest.monitor.ask(
-                "query-status", {}, ANSWER_SECONDS)["running"] else "paused"
+            status = guest.monitor.ask("query-status", {}, ANSWER_SECONDS)
+            return ("running" if status["running"] else
+                    "stopped" if status["status"] == "shutdown" else "paused")
         except NoAnswer:
             return "frozen"
         except (LabError, OSError):
@@ -245,6 +310,33 @@ class Node:
             return [each for each in answer if each["id"] in self.devices]
         return answer
 
+    def set_cable(self, device: int | None, up: bool) -> None:
+        """The guest sees its carrier go, and its port with it."""
+        for index in self.indices(device):
+            self.qmp("set_link", {"name": self.netdevs[index], "up": up})
+            self.pulled = (self.pulled - {index} if up
+                           else self.pulled | {index})
+
+    def query_devices(self, qps: bool) -> Any:
+        """It takes no lock, so that it also works while the node is ending."""
+        if self.is_served:
+            return self.qmp("query-rdma", {"qps": qps})
+        assert self.guest
+        return self.guest.monitor.ask("query-rdma", {"qps": qps},
+                                      ANSWER_SECONDS)
+
+    def read_failures(self, qps: bool = False) -> list[Any]:
+        """Brings the history up to date. Returns the devices that answer."""
+        self.console.read()
+        with contextlib.suppress(LabError, OSError, ValueError):
+            if self.streams and self.has_device:
+                return list(self.failures.read_devices(
+                    lambda: self.query_devices(qps)))
+            if self.streams:
+                self.failures.read_soft_roce(
+                    lambda command: self.output(command, ANSWER_SECONDS))
+        return []
+
     def counters(self, reset: bool) -> dict[str, dict[str, int]]:
         totals = {name: self.qmp("qom-get", {"path": name,
                                              "property": "stats"})
@@ -275,10 +367,16 @@ class Node:
                                             COMMAND_SECONDS):
                     raise LabError(obstacles.strip())
                 counted = self.counters(reset=False)
+                self.read_failures()
                 downtime = migrate(guest)
             except (LabError, OSError) as error:
                 raise LabError(f"node {self.number} has not moved: {error}; "
                                f"see {guest.log}") from None
+            if self.has_device:
+                self.failures.forget()
+            self.hold_at_shutdown(guest)
+            self.note_event(f"it was migrated, and stood still for {downtime} "
+                            "ms")
             # The new QEMU counts from zero.
             self.counters_at_reset = {
                 device: {name: -value for name, value in values.items()}
