@@ -120,8 +120,10 @@ static int modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr)
                      attr->moderate.cq_period);
 }
 
-/* Under the CQ's lock, so the entries that the device counts are still in the
- * old ring. */
+/*
+ * Under the CQ's lock, so the entries that the device counts are still in the
+ * old ring.
+ */
 static int move_to(Cq *cq, const Ring *ring, const struct verbs_mr *region)
 {
     PvrdmaCall call = { .opcode = PVRDMA_CALL_RESIZE_CQ,

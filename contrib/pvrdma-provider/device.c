@@ -113,8 +113,10 @@ static int dealloc_pd(struct ibv_pd *pd)
     return error;
 }
 
-/* Closing the file has the kernel destroy every object, so the memory goes
- * after that. */
+/*
+ * Closing the file has the kernel destroy every object, so the memory goes
+ * after that.
+ */
 static void free_context(struct ibv_context *verbs)
 {
     Context *context = context_of(verbs);
@@ -211,8 +213,10 @@ alloc_context(struct ibv_device *device, int fd,
     return &context->verbs;
 }
 
-/* Any other device with this driver, such as ESXi's, is left to the stock
- * provider. */
+/*
+ * Any other device with this driver, such as ESXi's, is left to the stock
+ * provider.
+ */
 static bool is_ours(struct verbs_sysfs_dev *device)
 {
     char version[64];

@@ -82,7 +82,8 @@ static int acquire(Mr *mr, struct ibv_pd *pd, void *start, size_t length,
     bool plain;
     int error;
 
-    /* Linux refuses an iova at another offset in its page, for every adapter.
+    /*
+     * Linux refuses an iova at another offset in its page, for every adapter.
      */
     if (!length || length > context_of(pd->context)->offer.max_mr_size ||
         (!(access & IBV_ACCESS_ZERO_BASED) && (iova ^ address) % PAGE_BYTES)) {
@@ -139,7 +140,8 @@ static int dereg_mr(struct verbs_mr *mr)
     return error;
 }
 
-/* A new region takes over the key, so a failure leaves the old one as it was.
+/*
+ * A new region takes over the key, so a failure leaves the old one as it was.
  */
 static int rereg_mr(struct verbs_mr *verbs, int flags, struct ibv_pd *pd,
                     void *start, size_t length, int access)

@@ -41,8 +41,10 @@ static bool take_first(Cq *cq, PvrdmaExtendedCqe *entry)
     return taken;
 }
 
-/* Statuses and a process's flags have libibverbs' numbers, and so have the
- * other opcodes. */
+/*
+ * Statuses and a process's flags have libibverbs' numbers, and so have the
+ * other opcodes.
+ */
 static enum ibv_wc_opcode opcode_of(const PvrdmaCqe *cqe)
 {
     return cqe->opcode == PVRDMA_CQE_LOCAL_INV ? IBV_WC_LOCAL_INV : cqe->opcode;

@@ -13,8 +13,10 @@
     (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | \
      IBV_QP_MAX_QP_RD_ATOMIC)
 
-/* 0 for a type that the device lacks. ibv_qp_create_send_ops_flags has the same
- * bits. */
+/*
+ * 0 for a type that the device lacks. ibv_qp_create_send_ops_flags has the same
+ * bits.
+ */
 static uint32_t opcodes_of(enum ibv_qp_type type, uint32_t features)
 {
     uint32_t datagram = BIT(SEND) | BIT(SEND_WITH_IMM);
@@ -57,8 +59,10 @@ static struct ibv_qp_cap cap_of(const Qp *qp)
                                 qp->max_inline };
 }
 
-/* One buffer holds a page of states and options, then the send queue, then any
- * receive queue. */
+/*
+ * One buffer holds a page of states and options, then the send queue, then any
+ * receive queue.
+ */
 static int allocate_rings(Qp *qp, const struct ibv_qp_init_attr *init)
 {
     Ring *send = &qp->send.ring, *recv = &qp->recv.ring;
@@ -175,7 +179,8 @@ static void purge_completions(Qp *qp)
     poll_purge(qp->verbs.qp.recv_cq, qp->handle);
 }
 
-/* Adds the attributes that the kernel demands of RC. The device ignores them.
+/*
+ * Adds the attributes that the kernel demands of RC. The device ignores them.
  */
 static int disguise_as_rc(struct ibv_qp_attr *attr, int *mask)
 {

@@ -43,8 +43,10 @@ static inline size_t ring_bytes(const Ring *ring)
     return ((size_t)ring->depth * ring->stride + PAGE_BYTES - 1) & -PAGE_BYTES;
 }
 
-/* Indices run modulo twice the depth, so that a full ring differs from an empty
- * one. */
+/*
+ * Indices run modulo twice the depth, so that a full ring differs from an empty
+ * one.
+ */
 static inline uint32_t ring_wrap(const Ring *ring, uint32_t index)
 {
     return index & (2 * ring->depth - 1);
@@ -55,7 +57,8 @@ static inline void *ring_slot(const Ring *ring, uint32_t index)
     return ring->slots + (size_t)(index & (ring->depth - 1)) * ring->stride;
 }
 
-/* Returns the next free slot, or NULL. The device sees it after ring_publish.
+/*
+ * Returns the next free slot, or NULL. The device sees it after ring_publish.
  */
 static inline void *ring_claim(Ring *ring)
 {
@@ -90,7 +93,8 @@ static inline uint32_t ring_load(const Ring *ring, unsigned offset)
     return __atomic_load_n(ring_word(ring, offset), __ATOMIC_RELAXED);
 }
 
-/* After ring_publish. Pairs with the device's fence after it stores the word.
+/*
+ * After ring_publish. Pairs with the device's fence after it stores the word.
  */
 static inline uint32_t ring_fence_and_load(const Ring *ring, unsigned offset)
 {

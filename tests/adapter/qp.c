@@ -163,7 +163,8 @@ void strict_fail_qp(StrictQp *qp)
     }
 }
 
-/* The attributes that a transition must have (IBA 11.2.4.2); -1: none will do.
+/*
+ * The attributes that a transition must have (IBA 11.2.4.2); -1: none will do.
  */
 static int required_mask(const StrictQp *qp, enum ibv_qp_state to)
 {

@@ -45,7 +45,8 @@ void sim_leave_shm(Sim *sim)
     }
 }
 
-/* It hears only what it has asked to, so a wake-up that is lost hangs a test.
+/*
+ * It hears only what it has asked to, so a wake-up that is lost hangs a test.
  */
 bool sim_shm_serve(SimNode *node)
 {

@@ -69,7 +69,8 @@ void verbs_devices_free(void);
 /* verbs_jobs.c. From now on, jobs run on the thread that waits for them. */
 void verbs_jobs_take_over(Sim *sim);
 
-/* Other vCPUs, which may act just before and after each of a job's host calls.
+/*
+ * Other vCPUs, which may act just before and after each of a job's host calls.
  */
 typedef struct VerbsOvertaker {
     unsigned period; /* they take one of this many chances; 0: none */

@@ -165,8 +165,10 @@ typedef enum Creation {
 
 /* A good request, whose rings and regions each have several pages. */
 PvrdmaRequest creation(const End *end, Creation kind);
-/* For another object in the same pages. With the same directory it would
- * replace the first. */
+/*
+ * For another object in the same pages. With the same directory it would
+ * replace the first.
+ */
 PvrdmaRequest with_new_directory(SimNode *node, PvrdmaRequest request);
 
 /* The kernel's regions. NFS puts its own number in an address's upper half. */

@@ -72,6 +72,15 @@ SHM_TEST(a_batch_can_overflow_its_cq_and_the_ack_words)
     expect_stat(&p->a, "tx_retransmits", 0);
 }
 
+/* Slots that wake nobody would fill the ring of a peer that sleeps. */
+SHM_TEST(an_empty_send_queue_takes_no_slot)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ 0 });
+
+    qp_ring_send(p->a.qp);
+    g_assert_cmpuint(p->a.node->shm->writers[FABRIC_PRIORITY].produced, ==, 0);
+}
+
 SHM_TEST(only_a_message_that_was_placed_gets_its_word)
 {
     for (int gone = 0; gone < 2; gone++) {

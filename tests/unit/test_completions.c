@@ -146,7 +146,8 @@ CONFORMANCE(full_cq_holds_back)
 
     make_completions(&p->a, 0, 4 + 1024);
     expect_completions(p->a.recv_cq, 0, 4);
-    /* The ring looks empty now, so only a notification brings the guest back.
+    /*
+     * The ring looks empty now, so only a notification brings the guest back.
      */
     cq_arm(p->a.recv_cq, PVRDMA_DOORBELL_CQ_ARM);
     g_assert_cmpuint(take_notifications(p->a.driver, p->a.recv_cq), ==, 1);

@@ -220,7 +220,8 @@ CONFORMANCE(process_that_sends_with_invalidate_sends_plainly)
     g_assert_cmphex(cqe.wc_flags, ==, 0);
 }
 
-/* The driver says 4 KiB whatever the size. RNBD's server has pages of 128 KiB.
+/*
+ * The driver says 4 KiB whatever the size. RNBD's server has pages of 128 KiB.
  */
 TEST_ON(WITH_FAST_REG, every_page_size)
 {
@@ -233,7 +234,8 @@ TEST_ON(WITH_FAST_REG, every_page_size)
     for (unsigned round = 2 * RDMA_PAGE_SHIFT; round < 2 * 29; round++) {
         uint64_t page = 1ULL << round / 2, last = SIM_RAM_BASE + SIM_RAM_BYTES;
         uint8_t *data = end_randomise(&p->a);
-        /* All in the end of one page, or going on in one that lies before it.
+        /*
+         * All in the end of one page, or going on in one that lies before it.
          */
         uint32_t count = 1 + round % 2;
 

@@ -121,7 +121,8 @@ NETDEV_TEST(backend_refuses_creates)
     expect_usable(p);
 }
 
-/* `work` says whether it succeeded. Returns the number of calls that it makes.
+/*
+ * `work` says whether it succeeded. Returns the number of calls that it makes.
  */
 static int fail_each_call(Setup setup, bool (*work)(Pair *p, int arg), int arg)
 {

@@ -82,7 +82,8 @@ static unsigned count_mappings_of(int file)
     return count;
 }
 
-/* What is written after the unmapping would show at the peer if it were read.
+/*
+ * What is written after the unmapping would show at the peer if it were read.
  */
 NETDEV_TEST(unmapped_ram_is_left_alone)
 {

@@ -123,7 +123,7 @@ CONFORMANCE(a_stream_rings_for_less_than_one_message_in_ten)
         receive_until(&s, s.posted);
     }
     g_assert_cmpuint(rung, <=, SOFT_OR_VERBS(20, s.posted));
-    expect_soft_stat(&p->a, "tx_retransmits", 0);
+    expect_stat(&p->a, "tx_retransmits", 0);
 }
 
 TEST(whatever_ends_a_stream_sends_its_tail)

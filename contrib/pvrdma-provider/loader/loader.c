@@ -29,8 +29,10 @@ static const char *cut_at(char *path, char separator)
     return last + 1;
 }
 
-/* The library's file is named as libibverbs.so.1.14.44.0 is, for
- * rdma-core 44.0. */
+/*
+ * The library's file is named as libibverbs.so.1.14.44.0 is, for rdma-core
+ * 44.0.
+ */
 static bool load_extended(const char *own_file)
 {
     char library[PATH_MAX], folder[PATH_MAX], provider[2 * PATH_MAX + 32];

@@ -143,8 +143,10 @@ static int create_window(RdmaContext *context, PvrdmaCall *call)
     return error;
 }
 
-/* A bind changes the key's low byte, so the PD and the rest of the key name the
- * window. */
+/*
+ * A bind changes the key's low byte, so the PD and the rest of the key name the
+ * window.
+ */
 static int destroy_window(RdmaContext *context, PvrdmaCall *call)
 {
     RdmaPd *pd = pd_of(context, call->object);

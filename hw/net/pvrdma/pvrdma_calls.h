@@ -13,8 +13,10 @@
 
 #include "pvrdma_state.h"
 
-/* Takes a write to PVRDMA_DOORBELL_CALL. Returns false if the context may make
- * none. */
+/*
+ * Takes a write to PVRDMA_DOORBELL_CALL. Returns false if the context may make
+ * none.
+ */
 bool pvrdma_calls_ring(Pvrdma *pv, uint32_t handle, uint32_t value);
 void pvrdma_calls_run(Pvrdma *pv);
 

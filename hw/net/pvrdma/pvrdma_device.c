@@ -52,8 +52,10 @@ static void make_guid(uint8_t *guid, const uint8_t *mac)
     memcpy(guid, eui64, sizeof(eui64));
 }
 
-/* The stock driver would pass on a higher limit to its users, and then refuse
- * them. */
+/*
+ * The stock driver would pass on a higher limit to its users, and then refuse
+ * them.
+ */
 uint32_t pvrdma_fast_reg_pages(const Pvrdma *pv)
 {
     uint32_t pages = pv->rdma.limits.max_fast_reg_pages;

@@ -213,8 +213,10 @@ static const WqeOpcode *decode_opcode(const RdmaQp *qp, uint32_t opcode)
     return &wqe_opcodes[opcode];
 }
 
-/* The slot is the device's until the request completes, so the payload stays
- * there. */
+/*
+ * The slot is the device's until the request completes, so the payload stays
+ * there.
+ */
 static void decode_embedded(RdmaQp *qp, uint32_t length, uint32_t index,
                             RdmaSendWr *wr)
 {

@@ -211,7 +211,8 @@ RdmaQueueResult pvrdma_ring_peek(PvrdmaRing *ring, uint32_t skip, void *entry,
 {
     const uint8_t *slot;
 
-    /* The tail is read again for the last entry, so that *left is 0 in truth.
+    /*
+     * The tail is read again for the last entry, so that *left is 0 in truth.
      */
     if (ring->known <= skip + 1) {
         uint32_t in_flight = wrap(ring, ring->fetched - ring->published), tail;

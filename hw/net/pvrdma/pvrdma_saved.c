@@ -58,7 +58,8 @@ static void serialize_registers(Pvrdma *pv, RdmaStateStream *stream)
     RDMA_STATE_FIELD(stream, pv->masked_vectors, ALL_VECTORS);
     if (RDMA_STATE_FIELD(stream, pv->has_shared, true)) {
         rdma_state_bytes(stream, shared, offsetof(PvrdmaSharedRegion, caps));
-        /* An earlier release has granted no feature, whatever the driver asked.
+        /*
+         * An earlier release has granted no feature, whatever the driver asked.
          */
         shared->driver_features *= stream->version >= 4;
         pvrdma_follow_driver(pv);

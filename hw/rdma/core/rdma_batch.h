@@ -25,7 +25,8 @@ struct RdmaBatch {
 void rdma_batch_open(RdmaQp *qp, RdmaBatch *batch);
 /* Gives the guest the completions so far. The batch stays open. */
 void rdma_batch_flush(RdmaQp *qp);
-/* Gives the guest what the batch holds. Later work goes to the guest at once.
+/*
+ * Gives the guest what the batch holds. Later work goes to the guest at once.
  */
 void rdma_batch_close(RdmaQp *qp);
 

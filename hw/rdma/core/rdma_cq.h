@@ -25,7 +25,8 @@ typedef enum RdmaArm {
     RDMA_ARM_ANY,
 } RdmaArm;
 
-/* An armed CQ's event waits for `count` completions, but at most `period_us`.
+/*
+ * An armed CQ's event waits for `count` completions, but at most `period_us`.
  */
 typedef struct RdmaModeration {
     uint16_t count;

@@ -51,12 +51,15 @@ typedef struct RdmaGuestOps {
      * queue without a doorbell.
      */
     void (*suppress_send_notify)(RdmaQp *qp, bool suppress);
-    /* Lets the extended provider leave out the doorbells of some empty polls.
+    /*
+     * Lets the extended provider leave out the doorbells of some empty polls.
      */
     void (*suppress_poll_notify)(RdmaCq *cq, uint32_t polls);
 
-    /* Says in *count how many fitted. The result is about the first of the
-     * rest. */
+    /*
+     * Says in *count how many fitted. The result is about the first of the
+     * rest.
+     */
     RdmaQueueResult (*push_completions)(RdmaCq *cq,
                                         const RdmaCompletion *completions,
                                         uint32_t *count);

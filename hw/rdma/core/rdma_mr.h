@@ -68,7 +68,8 @@ struct RdmaMr {
     uint64_t pages[]; /* DMA addresses */
 };
 
-/* Whether a work request can change the key, while the device lock is shared.
+/*
+ * Whether a work request can change the key, while the device lock is shared.
  */
 static inline bool rdma_mr_can_change(const RdmaMr *mr)
 {

@@ -25,7 +25,8 @@ typedef struct RdmaGrant {
 /* As rdma_mr_get, for a request that has come through the QP. */
 RdmaGrant rdma_remote_get(const RdmaQp *qp, RdmaSge range, uint32_t access);
 
-/* Returns NULL, or why the window of `key` cannot be bound and take that key.
+/*
+ * Returns NULL, or why the window of `key` cannot be bound and take that key.
  */
 const char *rdma_window_bind(const RdmaQp *qp, uint32_t key,
                              const RdmaBind *bind);

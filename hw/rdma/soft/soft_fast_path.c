@@ -22,12 +22,19 @@
 /* Bounds the time of one doorbell. */
 #define MOST_SENDS 256
 
-static bool send_one(SoftQp *sqp, SoftRing *ring, RdmaSendWr *wr)
+/* Only the first message takes the ring: a doorbell may bring none for it. */
+static bool send_one(SoftQp *sqp, RdmaSendWr *wr, bool *writing)
 {
+    SoftRing *ring = (SoftRing *)sqp->link;
     RDMA_UNINITIALIZED RocePacket pkt;
     const uint8_t *payload = rdma_soft_make_fast(sqp, wr, &pkt);
-    uint8_t *place = payload ? rdma_soft_reserve_fast(ring, pkt.length) : NULL;
+    uint8_t *place;
 
+    if (payload && !*writing) {
+        *writing = rdma_soft_begin_writing(ring, &sqp->qp->attr.route);
+    }
+    place =
+        payload && *writing ? rdma_soft_reserve_fast(ring, pkt.length) : NULL;
     if (!place) {
         return false;
     }
@@ -42,24 +49,25 @@ static bool send_one(SoftQp *sqp, SoftRing *ring, RdmaSendWr *wr)
 bool rdma_soft_send_batch(SoftQp *sqp)
 {
     SoftRequester *req = &sqp->requester;
-    SoftRing *ring = (SoftRing *)sqp->link;
     RdmaQp *qp = sqp->qp;
     uint32_t packets = 0, bytes = 0;
+    bool writing = false;
 
     /* Without a `current` request, all that was fetched has been sent. */
     if (!sqp->link->ops->has_fast_path || req->sender.sends != SOFT_REQUESTS ||
         req->current || req->rnr_waiting || req->sender.waiting ||
         req->sender.in_bulk_ring || sqp->lost_address ||
-        G_UNLIKELY(qp->dev->faults.active) ||
-        !rdma_soft_begin_writing(ring, &qp->attr.route)) {
+        G_UNLIKELY(qp->dev->faults.active)) {
         return false;
     }
     while ((req->current = rdma_qp_next_send(qp)) && packets < MOST_SENDS &&
-           send_one(sqp, ring, req->current)) {
+           send_one(sqp, req->current, &writing)) {
         bytes += req->current->data.length;
         packets++;
     }
-    rdma_soft_end_writing(ring, packets, bytes);
+    if (writing) {
+        rdma_soft_end_writing((SoftRing *)sqp->link, packets, bytes);
+    }
     if (packets && !rdma_timer_is_running(&req->timer)) {
         rdma_soft_start_ack_timer(sqp);
     }

@@ -49,7 +49,8 @@ void rdma_listener_free(RdmaListener *listener);
 
 /* Removes a socket file on which nothing listens. Binding does this too. */
 void rdma_remove_dead_socket(const char *path);
-/* Whether the other end has closed the socket, even if some bytes are unread.
+/*
+ * Whether the other end has closed the socket, even if some bytes are unread.
  */
 bool rdma_peer_has_closed(int fd);
 

@@ -205,8 +205,10 @@ static void builders(void)
     EXPECT(expect(0, IBV_WC_SEND).wr_id == 2);
 }
 
-/* No receive is posted yet, so both requests go again after their buffer has
- * changed. */
+/*
+ * No receive is posted yet, so both requests go again after their buffer has
+ * changed.
+ */
 static void inline_data(void)
 {
     uint8_t unregistered[INLINE_BYTES];
@@ -289,8 +291,10 @@ static void rereg(void)
     EXPECT(!ibv_dereg_mr(moving));
 }
 
-/* The target's region repeats one file, of a size that no wrong offset would
- * match. */
+/*
+ * The target's region repeats one file, of a size that no wrong offset would
+ * match.
+ */
 static void large(void)
 {
     const size_t gibibyte = 1 << 30, period = (64 << 20) + 4096,

@@ -126,7 +126,8 @@ static void check_timestamps(struct ibv_qp *qp)
     EXPECT(before < timestamp && timestamp < device_time());
 }
 
-/* The period is the longest that an event waits, and the count ends the wait.
+/*
+ * The period is the longest that an event waits, and the count ends the wait.
  */
 static void check_moderation(struct ibv_qp *qp)
 {

@@ -19,7 +19,8 @@ typedef struct PvrdmaWriter {
     void (*flag)(void *parent, const char *name, bool value);
 } PvrdmaWriter;
 
-/* Adds the members of rdma.json's RdmaInfo to an object, but `path` and `id`.
+/*
+ * Adds the members of rdma.json's RdmaInfo to an object, but `path` and `id`.
  */
 void pvrdma_query(Pvrdma *pv, const PvrdmaProperties *properties, bool with_qps,
                   const PvrdmaWriter *writer, void *info);

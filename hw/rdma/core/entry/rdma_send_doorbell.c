@@ -26,7 +26,8 @@
 #define DELAY_PER_WAKE_UP 8
 #define SHORTEST_DELAY_NS 20000
 #define LONGEST_DELAY_NS 4000000
-/* The delay must also cover the end of one doorbell and the start of the next.
+/*
+ * The delay must also cover the end of one doorbell and the start of the next.
  */
 #define SLOW_DOORBELL_FACTOR 4
 
