@@ -77,7 +77,8 @@ typedef struct Vm {
     uint32_t shared_low;
     int64_t rang_ns; /* when the latest doorbell ended */
     int64_t no_spin_until;
-    bool has_sent; /* that doorbell was a send queue's */
+    uint32_t vain_holds; /* sends since a hold last saw its ACK */
+    bool has_sent; /* the latest doorbell was a send queue's */
     bool has_driver; /* a driver has set the device up since QEMU connected */
     unsigned advice_given; /* since QEMU connected */
 

@@ -20,6 +20,9 @@
 #define POLL_HOLD_NS 100000
 /* Enough for a VM on this server to acknowledge. */
 #define SEND_HOLD_NS 40000
+/* After so many holds in a row that saw no ACK, one send in 32 is held. */
+#define VAIN_HOLDS 3
+#define SENDS_PER_TRIAL 32
 
 static RdmaDoorbellResult write_doorbell(Vm *vm, uint64_t offset,
                                          uint32_t value, unsigned size)
@@ -57,25 +60,42 @@ static bool keep_holding(Vm *vm, int64_t deadline)
            !poll(others, G_N_ELEMENTS(others), 0);
 }
 
+static void hold_send(Vm *vm, uint64_t offset, uint32_t value)
+{
+    int64_t deadline = rdma_monotonic_ns() + SEND_HOLD_NS;
+
+    if (++vm->vain_holds > VAIN_HOLDS && vm->vain_holds % SENDS_PER_TRIAL) {
+        return;
+    }
+    while (is_unanswered(vm, offset, value)) {
+        if (!keep_holding(vm, deadline)) {
+            return;
+        }
+    }
+    vm->vain_holds = 0;
+}
+
+static void hold_poll(Vm *vm, uint64_t offset, uint32_t value, unsigned size)
+{
+    int64_t deadline = rdma_monotonic_ns() + POLL_HOLD_NS;
+
+    while (is_unanswered(vm, offset, value) && keep_holding(vm, deadline) &&
+           write_doorbell(vm, offset, value, size) == RDMA_DOORBELL_POLL_IDLE) {
+    }
+}
+
 void vm_ring(Vm *vm, uint64_t offset, uint32_t value, unsigned size)
 {
     RdmaDoorbellResult result = write_doorbell(vm, offset, value, size);
-    int64_t start = rdma_monotonic_ns();
     bool sends = offset % RDMA_PAGE_BYTES == PVRDMA_DOORBELL_QP &&
                  value & PVRDMA_DOORBELL_QP_SEND;
 
     if (sends) {
-        while (is_unanswered(vm, offset, value) &&
-               keep_holding(vm, start + SEND_HOLD_NS)) {
-        }
+        hold_send(vm, offset, value);
     } else if (result == RDMA_DOORBELL_POLL_IDLE ||
                (result == RDMA_DOORBELL_POLL_DRAINED && vm->has_sent)) {
-        /* Otherwise a drained CQ's process has more to do than wait. */
-        while (is_unanswered(vm, offset, value) &&
-               keep_holding(vm, start + POLL_HOLD_NS) &&
-               write_doorbell(vm, offset, value, size) ==
-                   RDMA_DOORBELL_POLL_IDLE) {
-        }
+        /* A process that drains a CQ is waiting only if it has just sent. */
+        hold_poll(vm, offset, value, size);
     }
     vm->has_sent = sends;
     vm->rang_ns = rdma_monotonic_ns();

@@ -39,6 +39,11 @@ static void unlock_shared(void *host)
     qemu_ops->unlock_shared(((SimNode *)host)->glue);
 }
 
+static void dma_dirty(void *host, void *ram, size_t len)
+{
+    qemu_ops->dma_dirty(((SimNode *)host)->glue, ram, len);
+}
+
 static void ring_doorbell(SimNode *node, uint64_t offset, uint32_t value)
 {
     glue_doorbell(node->glue, offset, value);
@@ -64,6 +69,7 @@ static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
     host_ops->unlock = unlock;
     host_ops->lock_shared = lock_shared;
     host_ops->unlock_shared = unlock_shared;
+    host_ops->dma_dirty = dma_dirty;
     host_ops->now_ns = now_ns;
     host_ops->set_timer = NULL;
     host_ops->port.send = drop_frame;

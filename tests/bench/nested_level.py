@@ -79,8 +79,8 @@ def with_each_provider(results, host):
                 (receiver, sender), STREAM.format(STREAM_MESSAGES[name]), run))
             for name, run in (("extended", RUN), ("stock", ""))))
     for name, run in (("extended", RUN), ("stock", "")):
-        for kind in ("mmio_exits", "exits"):
-            results.add(f"kvm_{name}_stream.exits_{kind}", sender.exits_per(
+        for kind, figure in (("mmio_exits", "exits"), ("exits", "exits_all")):
+            results.add(f"kvm_{name}_stream.{figure}", sender.exits_per(
                 STREAM_MESSAGES[name], kind, lambda count: with_provider(
                     (receiver, sender), STREAM.format(count), run)))
     assert not sender.stats()["tx_packets"]
