@@ -42,7 +42,8 @@ def test_dkms_package_before_and_after_a_kernel_upgrade(tmp_path):
         serving.wait(60).check()
         assert ["sent_pkts" in guest.run("/usr/bin/rdma statistic; true")
                 for guest in guests] == [False, True]
-        assert ["extended" in guests[0].run(command) for command in (
+        # Removal runs depmod, which takes minutes under emulation.
+        assert ["extended" in guests[0].run(command, 900) for command in (
             "ibv_devinfo", "PVRDMA_PROVIDER=stock ibv_devinfo",
             "/usr/bin/dpkg -r pvrdma-guest >/dev/null && ibv_devinfo")
         ] == [True, False, False]
