@@ -7,6 +7,7 @@ import instruments
 import pytest
 from cables import boot_pair
 from cluster import SOFT_ROCE, boot_cluster
+from lab_user import new_user
 from nested import boot_host_and_peer
 from programs import check_kernel
 
@@ -95,6 +96,13 @@ def own_rdma_host():
     """The same with the tools disk, for a module that leaves servers on."""
     with boot_host_and_peer(tools=True) as guests:
         yield from checked(guests)
+
+
+@pytest.fixture(scope="module")
+def user():
+    """Of the lab, with a folder of its own."""
+    with new_user() as each:
+        yield each
 
 
 @pytest.fixture(scope="session")

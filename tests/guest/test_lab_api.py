@@ -23,12 +23,6 @@ OOPS = ("echo 1 >/sys/bus/pci/devices/0000:00:10.0/remove; ip link add type "
 
 
 @pytest.fixture(scope="module")
-def user():
-    with new_user() as each:
-        yield each
-
-
-@pytest.fixture(scope="module")
 def lab(user):
     with user.lab(provider="stock", accel="tcg") as each:
         yield each

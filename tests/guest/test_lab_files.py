@@ -7,7 +7,6 @@ import shutil
 import subprocess
 
 import pytest
-from lab_user import new_user
 from pvrdma_lab import LabError
 
 # It says its version, waits for a line, and only then touches its far pages.
@@ -21,12 +20,6 @@ int main(void)
     if (getchar() != EOF) printf("%d\n", ((volatile char *)far)[6 << 20]);
 }
 """
-
-
-@pytest.fixture(scope="module")
-def user():
-    with new_user() as each:
-        yield each
 
 
 @pytest.fixture(scope="module")

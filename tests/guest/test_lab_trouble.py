@@ -15,12 +15,6 @@ extended = pytest.mark.extended
 
 
 @pytest.fixture(scope="module")
-def user():
-    with new_user() as each:
-        yield each
-
-
-@pytest.fixture(scope="module")
 def lab(user):
     with user.lab(3, devices=2, logs=user.work / "kept") as each:
         yield each

@@ -29,7 +29,7 @@ static RDMA_COLD void refuse_stranger(const SoftQp *sqp, const RocePacket *pkt)
 
 static void deliver_connected(SoftQp *sqp, RocePacket *pkt)
 {
-    if (!rdma_soft_is_from_peer(sqp->qp, pkt)) {
+    if (!rdma_soft_is_from_peer(sqp->qp, &pkt->sgid, &pkt->dgid)) {
         refuse_stranger(sqp, pkt);
         return;
     }

@@ -117,8 +117,7 @@ static bool is_ready(const RdmaQp *qp, const RdmaRoute *from)
 {
     return (qp->attr.state == RDMA_QP_RTS ||
             (qp->attr.state == RDMA_QP_RTR && qp->established)) &&
-           rdma_gid_equal(&from->sgid, &qp->attr.route.dgid) &&
-           rdma_gid_equal(&from->dgid, &qp->attr.route.sgid) &&
+           rdma_soft_is_from_peer(qp, &from->sgid, &from->dgid) &&
            !((SoftQp *)qp->backend)->lost_address;
 }
 

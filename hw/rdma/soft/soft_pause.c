@@ -88,7 +88,8 @@ RDMA_COLD void rdma_soft_receive_while_paused(RdmaDevice *dev,
         return;
     }
     rdma_lock(&qp->lock);
-    if (rdma_qp_can_receive(qp) && rdma_soft_is_from_peer(qp, pkt)) {
+    if (rdma_qp_can_receive(qp) &&
+        rdma_soft_is_from_peer(qp, &pkt->sgid, &pkt->dgid)) {
         SoftResponder *resp = &((SoftQp *)qp->backend)->responder;
         uint64_t sequence = roce_unwrap_psn(pkt->psn, resp->expected);
 

@@ -176,11 +176,11 @@ static inline bool rdma_soft_is_lossy(const SoftQp *sqp)
     return sqp->link->ops->lossy;
 }
 
-static inline bool rdma_soft_is_from_peer(const RdmaQp *qp,
-                                          const RocePacket *pkt)
+static inline bool rdma_soft_is_from_peer(const RdmaQp *qp, const RdmaGid *sgid,
+                                          const RdmaGid *dgid)
 {
-    return rdma_gid_equal(&pkt->sgid, &qp->attr.route.dgid) &&
-           rdma_gid_equal(&pkt->dgid, &qp->attr.route.sgid);
+    return rdma_gid_equal(sgid, &qp->attr.route.dgid) &&
+           rdma_gid_equal(dgid, &qp->attr.route.sgid);
 }
 
 static inline bool rdma_soft_is_rd_atomic(const RdmaSendWr *wr)
