@@ -137,6 +137,23 @@ SHM_TEST(a_send_completes_before_the_reply_to_it)
     g_assert_cmpuint(ring_count(&p->a.send_cq->ring), ==, 1);
 }
 
+SHM_TEST(a_qp_without_its_address_takes_no_word)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ 0 });
+
+    sim_settle(p->sim);
+    p->a.node->deaf = true;
+    queue_sends(p, 1);
+    qp_ring_send(p->a.qp);
+    g_assert_true(
+        driver_try(p->a.driver,
+                   (PvrdmaRequest){ .cmd = PVRDMA_COMMAND_DESTROY_BIND,
+                                    .destroy_bind.index = GID_IPV4 },
+                   NULL));
+    expect_in_order(p->b.recv_cq, 1);
+    expect_no_cqe(p->a.send_cq);
+}
+
 SHM_TEST(a_peer_can_acknowledge_only_what_it_was_sent)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });

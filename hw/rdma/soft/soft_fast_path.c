@@ -79,16 +79,18 @@ static RDMA_APART RDMA_FLATTEN void acknowledge(SoftRing *ring,
 {
     RdmaQp *qp = rdma_qp_find(ring->link.dev, ack.qpn);
     RDMA_UNINITIALIZED RdmaBatch batch;
+    SoftQp *sqp;
 
     if (!qp || qp->type != RDMA_QP_RC) {
         return;
     }
     rdma_lock(&qp->lock);
-    if (((SoftQp *)qp->backend)->link == &ring->link &&
+    sqp = qp->backend;
+    if (sqp->link == &ring->link && !sqp->lost_address &&
         (qp->attr.state == RDMA_QP_RTS || qp->attr.state == RDMA_QP_SQD)) {
         trace_rdma_soft_ack_by_word(ack.qpn, ack.psn);
         rdma_batch_open(qp, &batch);
-        rdma_soft_acknowledge(qp->backend, ack.psn);
+        rdma_soft_acknowledge(sqp, ack.psn);
         rdma_batch_close(qp);
     }
     rdma_unlock(&qp->lock);
