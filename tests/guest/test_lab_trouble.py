@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A lab whose nodes and links go wrong."""
 
+import ctypes
 import os
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from lab_user import RPING, new_user, rping
@@ -198,3 +200,17 @@ def test_down_ends_a_frozen_node():
     with new_user() as user:
         user("up -n 1")
         os.kill(user.json("status")["nodes"][0]["pid"], signal.SIGSTOP)
+
+
+def test_a_signal_that_interrupts_no_call_ends_the_lab():
+    """As one does that comes just before the supervisor starts to wait."""
+    with new_user() as user:
+        user("up -n 1 --memory 512")
+        supervisor, = (
+            pid for pid in user.processes()
+            if b"supervise" in Path(f"/proc/{pid}/cmdline").read_bytes())
+        user("run 1 true")
+        thread = min(set(map(int, os.listdir(f"/proc/{supervisor}/task")))
+                     - {supervisor})
+        assert not ctypes.CDLL(None).tgkill(supervisor, thread, signal.SIGTERM)
+        user.expect_nothing_left()

@@ -45,6 +45,10 @@ def end_unless_kept(starter: socket.socket) -> None:
 
 
 def run(control: Control, starter: socket.socket) -> None:
+    # Python runs no handler for a signal that comes just before a wait, or
+    # that another thread takes, until that wait ends.
+    signalled, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(wakeup)
     request = read_line(starter)
     check_protocol(request["protocol"])
     threading.Thread(target=end_unless_kept, args=[starter],
@@ -58,7 +62,7 @@ def run(control: Control, starter: socket.socket) -> None:
         # Whoever reads the starter's errors would wait for this process too.
         os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
         send_line(starter, result=None)
-        lab.serve()
+        lab.serve(until=signalled)
 
 
 def supervise(control: Control, starter: socket.socket) -> NoReturn:

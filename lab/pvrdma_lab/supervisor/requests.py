@@ -9,6 +9,7 @@ import contextlib
 import itertools
 import os
 import resource
+import select
 import signal
 import socket
 import threading
@@ -78,8 +79,9 @@ class Supervisor:
             for_each(nodes, Node.start)
             yield cls(plan, server, links, history, nodes)
 
-    def serve(self) -> None:
-        while True:
+    def serve(self, until: int) -> None:
+        """Until that descriptor can be read."""
+        while until not in select.select([self.listener, until], [], [])[0]:
             threading.Thread(target=self.answer, daemon=True,
                              args=[self.listener.accept()[0]]).start()
 
