@@ -14,6 +14,8 @@ KVM_WRITES = "ib_write_bw -s 1048576 -t 4 -n 20"
 SENDS = "ib_send_lat -s 64 -n 200"
 STREAM = "ib_send_bw -n {}"
 STREAM_MESSAGES = {"stock": 3000, "extended": 20000}
+PING_PONG = "ib_send_lat -s 64 -n {}"
+ROUND_TRIPS = 300
 FABRIC = "/run/fabric"
 READS = ("fio --name=cost --rw=randread --bs=64k --size=16m --direct=1 "
          "--ioengine=libaio --iodepth=16")
@@ -83,6 +85,9 @@ def with_each_provider(results, host):
             results.add(f"kvm_{name}_stream.{figure}", sender.exits_per(
                 STREAM_MESSAGES[name], kind, lambda count: with_provider(
                     (receiver, sender), STREAM.format(count), run)))
+            results.add(f"kvm_{name}_pingpong.{figure}", sender.exits_per(
+                ROUND_TRIPS, kind, lambda count: with_provider(
+                    (receiver, sender), PING_PONG.format(count), run)))
     assert not sender.stats()["tx_packets"]
     for guest in guests:
         guest.stop()

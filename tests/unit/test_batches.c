@@ -55,6 +55,59 @@ SHM_TEST(a_batch_has_one_wake_up_one_event_and_no_ack_packet)
     expect_stat(&p->b, "fabric_tx_packets", 0);
 }
 
+/* Returns both devices' accesses to guest memory. */
+static uint64_t send_in_rows(Setup setup, uint32_t count, uint32_t row)
+{
+    g_autoptr(Pair) p = pair_new(setup);
+    const uint8_t *sent = end_randomise(&p->a);
+    bool is_ud = setup.type == PVRDMA_TYPE_UD;
+    uint64_t grh = is_ud ? RDMA_GRH_BYTES : 0, accesses = 0;
+    PvrdmaSendWqe wqe =
+        is_ud ? datagram_to(&p->b, setup.gid) : wqe_to(&p->b, PVRDMA_WQE_SEND);
+
+    for (SimNode *node = p->sim->nodes; node < p->sim->nodes + 2; node++) {
+        pvrdma_set_ram(node->pv, NULL, 0, false);
+        node->dma_accesses = 0;
+    }
+    for (wqe.wr_id = 0; wqe.wr_id < count; wqe.wr_id++) {
+        PvrdmaSge from = mr_sge(p->a.mr, wqe.wr_id * BYTES, BYTES);
+        PvrdmaSge to = mr_sge(p->b.mr, wqe.wr_id * 100, grh + BYTES);
+
+        qp_post_recv(p->b.qp, wqe.wr_id, 1, &to);
+        qp_queue_send(p->a.qp, wqe, &from);
+        if ((wqe.wr_id + 1) % row == 0) {
+            qp_ring_send(p->a.qp);
+            sim_settle(p->sim);
+        }
+    }
+    accesses = p->sim->nodes[0].dma_accesses + p->sim->nodes[1].dma_accesses;
+    expect_in_order(p->b.recv_cq, count);
+    expect_in_order(p->a.send_cq, count);
+    for (uint64_t i = 0; i < count; i++) {
+        expect_bytes(p->b.mr, i * 100 + grh, sent + i * BYTES, BYTES);
+    }
+    return accesses;
+}
+
+SHM_TEST(the_slow_path_publishes_its_indices_once_too)
+{
+    const uint32_t count = 30;
+    const Setup setups[] = {
+        { .loopback = true },
+        { .type = PVRDMA_TYPE_UD },
+        { .type = PVRDMA_TYPE_UD, .loopback = true },
+        { .extended = true, .unreliable = true },
+        { .extended = true, .unreliable = true, .loopback = true },
+    };
+
+    /* A message alone also moves the index of two work queues and two CQs. */
+    for (size_t i = 0; i < G_N_ELEMENTS(setups); i++) {
+        g_assert_cmpuint(send_in_rows(setups[i], count, 1), >=,
+                         send_in_rows(setups[i], count, count) +
+                             5UL * (count - 1));
+    }
+}
+
 SHM_TEST(a_batch_can_overflow_its_cq_and_the_ack_words)
 {
     const uint32_t count = FABRIC_ACK_WORDS + 100;

@@ -289,3 +289,20 @@ TEST(idle_polls_seldom_ring_and_still_find_a_message)
     g_assert_cmpuint(cqe.wr_id, ==, 7);
     g_assert_cmpuint(doorbells, ==, 11);
 }
+
+TEST(the_wait_for_a_long_stream_rings_once)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .extended = true });
+    Stream s = stream_on(p);
+    PvrdmaCqe cqe;
+
+    for (unsigned round = 0; round < 2; round++) {
+        post_numbered(&s, round ? 1 : 100, 0);
+        doorbells = 0;
+        for (int i = 0; i < 650; i++) {
+            g_assert_false(cq_poll(p->a.recv_cq, &cqe));
+        }
+        g_assert_cmpuint(doorbells, ==, round ? 11 : 1);
+        receive_until(&s, s.posted);
+    }
+}

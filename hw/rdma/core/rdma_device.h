@@ -53,7 +53,7 @@ typedef struct RdmaStream {
     uint32_t row_needed;
     uint32_t backoff;
     uint32_t backoff_left;
-    uint32_t taken; /* requests, since the first doorbell */
+    uint32_t taken; /* atomic: requests, since the first doorbell */
     RdmaTimer timer;
     uint8_t apart[RDMA_CACHE_LINES_BYTES];
 } RdmaStream;

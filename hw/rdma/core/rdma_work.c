@@ -327,7 +327,6 @@ static RDMA_APART RDMA_FLATTEN void push(RdmaQp *qp, RdmaCq *cq,
                         wc->status);
         qp->dev->diag_ops->completion_failed(qp, wc);
     }
-    wc->qp_handle = qp->handle;
     if (G_UNLIKELY(qp->dev->faults.active || qp->completion_hold.until) &&
         qp->dev->diag_ops->holds_completion(qp, wc)) {
         return;
@@ -415,7 +414,12 @@ void rdma_qp_complete_recv(RdmaQp *qp, RdmaCompletion *wc)
     g_assert(qp->has_recv);
     qp->has_recv = false;
     wc->wr_id = qp->recv.id;
-    push(qp, qp->recv_cq, wc);
+    wc->qp_handle = qp->handle;
+    if (wc->status == RDMA_STATUS_OK && joins_batch(qp, qp->recv_cq)) {
+        *rdma_batch_add(qp, qp->recv_cq) = *wc;
+    } else {
+        push(qp, qp->recv_cq, wc);
+    }
 }
 
 RdmaCompletion *rdma_qp_batch_recv(RdmaQp *qp)

@@ -162,12 +162,12 @@ bool rdma_soft_receive_batch(SoftRing *ring, SoftPollRound *round)
 {
     RdmaDevice *dev = ring->link.dev;
     RDMA_UNINITIALIZED FabricHeader header;
-    RDMA_UNINITIALIZED RdmaBatch batch;
     const uint8_t *payload = rdma_fabric_peek(ring->reader, &header);
     Received got = { 0 };
     RdmaQp *qp;
 
     if (!payload || rdma_soft_ring_has_answer(ring)) {
+        rdma_soft_end_batch(round);
         take_answers(ring, round);
         return true;
     }
@@ -175,13 +175,13 @@ bool rdma_soft_receive_batch(SoftRing *ring, SoftPollRound *round)
     if (!qp || qp->type != RDMA_QP_RC || G_UNLIKELY(dev->faults.active)) {
         return false;
     }
+    rdma_soft_end_batch(round);
     rdma_lock(&qp->lock);
+    rdma_soft_begin_batch(round, qp);
     if (is_ready(qp, &ring->reader->route)) {
-        rdma_batch_open(qp, &batch);
         got = receive_for(qp, ring, &header, payload, round->packets_left);
-        rdma_batch_close(qp);
     }
-    rdma_unlock(&qp->lock);
+    rdma_soft_end_batch(round);
     if (!got.packets) {
         return false;
     }

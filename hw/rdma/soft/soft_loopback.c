@@ -20,16 +20,25 @@ static bool loopback_has_room(SoftLink *link G_GNUC_UNUSED)
 /* Two QPs may send to each other at once. Only the lower waits for the lock. */
 static bool lock_receiver(SoftOutput *out, RdmaQp *sender, RdmaQp *receiver)
 {
-    if (!receiver || receiver == sender || receiver == out->round->sending) {
-        out->locked = NULL;
-    } else if (receiver > sender && !out->final) {
+    SoftPollRound *round = out->round;
+
+    out->locked = NULL;
+    if (!receiver || receiver == sender || receiver == round->sending ||
+        receiver == round->receiving) {
+        return true;
+    }
+    /* A final ACK may come from inside a delivery, whose batch must stay. */
+    if (out->final) {
+        out->locked = rdma_trylock_briefly(&receiver->lock) ? receiver : NULL;
+        return out->locked;
+    }
+    rdma_soft_end_batch(round);
+    if (receiver > sender) {
         rdma_lock(&receiver->lock);
-        out->locked = receiver;
-    } else if (rdma_trylock_briefly(&receiver->lock)) {
-        out->locked = receiver;
-    } else {
+    } else if (!rdma_trylock_briefly(&receiver->lock)) {
         return false;
     }
+    rdma_soft_begin_batch(round, receiver);
     return true;
 }
 
@@ -73,8 +82,11 @@ static RDMA_FLATTEN void loopback_commit(SoftLink *link, SoftOutput *out)
     rdma_thread(dev)->stats[RDMA_STAT_loopback_packets] += pkt->packets;
     rdma_thread(dev)->stats[RDMA_STAT_loopback_bytes] += pkt->length;
     out->round->sending = out->sender->qp;
-    rdma_soft_deliver_to(dev, out->locked ?: rdma_qp_find(dev, pkt->dest_qpn),
-                         pkt, out->route);
+    if (!rdma_soft_deliver_to(dev, rdma_qp_find(dev, pkt->dest_qpn), pkt,
+                              out->route) &&
+        !out->final) {
+        rdma_soft_end_batch(out->round);
+    }
     out->round->sending = outer;
     loopback_cancel(link, out);
 }

@@ -17,7 +17,18 @@
 #include "soft_faults.h"
 #include "soft_pause.h"
 
-void rdma_soft_deliver_to(RdmaDevice *dev, RdmaQp *qp, RocePacket *pkt,
+/*
+ * A guest that sees other packets' bytes expects the earlier completions, and
+ * no completion should wait for a long copy.
+ */
+static bool joins_batch(const RocePacket *pkt)
+{
+    return pkt->length <= SOFT_SHORT_BYTES &&
+           (pkt->kind == ROCE_SEND || pkt->kind == ROCE_UC_SEND ||
+            pkt->kind == ROCE_DATAGRAM || pkt->kind == ROCE_ACK);
+}
+
+bool rdma_soft_deliver_to(RdmaDevice *dev, RdmaQp *qp, RocePacket *pkt,
                           const RdmaRoute *route)
 {
     trace_rdma_soft_receive(pkt->dest_qpn, pkt->opcode, pkt->psn, pkt->length);
@@ -25,23 +36,32 @@ void rdma_soft_deliver_to(RdmaDevice *dev, RdmaQp *qp, RocePacket *pkt,
         rdma_stats_note(dev, RDMA_STAT_rx_drop_no_qp, pkt->dest_qpn, pkt->psn);
         rdma_soft_note_no_qp(dev, pkt);
     } else if (rdma_soft_has_packet_faults(dev)) {
+        rdma_batch_close(qp);
         rdma_soft_deliver_with_faults(qp->backend, pkt, route);
     } else {
+        if (!joins_batch(pkt)) {
+            rdma_batch_close(qp);
+        }
         rdma_soft_check_and_deliver(qp, pkt, route);
     }
+    return qp && qp->batch;
 }
 
 /* The route is for a packet that came in no frame. */
-static void deliver(RdmaDevice *dev, RocePacket *pkt, const RdmaRoute *route)
+static void deliver(SoftLink *link, RocePacket *pkt, const RdmaRoute *route)
 {
-    RdmaQp *qp = rdma_qp_find(dev, pkt->dest_qpn);
+    SoftPollRound *round = rdma_soft_this_round(link->links);
+    RdmaQp *qp = rdma_qp_find(link->dev, pkt->dest_qpn);
 
-    if (qp) {
-        rdma_lock(&qp->lock);
+    if (qp != round->receiving) {
+        rdma_soft_end_batch(round);
+        if (qp) {
+            rdma_lock(&qp->lock);
+            rdma_soft_begin_batch(round, qp);
+        }
     }
-    rdma_soft_deliver_to(dev, qp, pkt, route);
-    if (qp) {
-        rdma_unlock(&qp->lock);
+    if (!rdma_soft_deliver_to(link->dev, qp, pkt, route)) {
+        rdma_soft_end_batch(round);
     }
 }
 
@@ -54,7 +74,7 @@ static RDMA_APART RDMA_FLATTEN bool take_burst(SoftRing *ring,
         return false;
     }
     if (rdma_soft_admit_burst(ring, &pkt, round)) {
-        deliver(ring->link.dev, &pkt, &ring->reader->route);
+        deliver(&ring->link, &pkt, &ring->reader->route);
     }
     rdma_soft_consume_burst(ring, &pkt, round);
     return true;
@@ -71,11 +91,14 @@ RDMA_APART RDMA_FLATTEN void rdma_soft_receive_ring(SoftRing *ring,
             take_burst(ring, round)) &&
            rdma_soft_has_budget(round) && rdma_soft_ring_has_input(ring)) {
     }
+    rdma_soft_end_batch(round);
     rdma_soft_end_reading(ring, round);
 }
 
-static RDMA_APART void deliver_to_group(RdmaDevice *dev, const RocePacket *pkt)
+static RDMA_APART void deliver_to_group(SoftLink *link, const RocePacket *pkt)
 {
+    RdmaDevice *dev = link->dev;
+
     if (pkt->kind != ROCE_DATAGRAM || pkt->dest_qpn != RDMA_MULTICAST_QPN) {
         rdma_stats_note(dev, RDMA_STAT_rx_drop_opcode, pkt->dest_qpn,
                         pkt->opcode);
@@ -86,7 +109,7 @@ static RDMA_APART void deliver_to_group(RdmaDevice *dev, const RocePacket *pkt)
         RocePacket copy = *pkt;
 
         copy.dest_qpn = qp->number;
-        deliver(dev, &copy, NULL);
+        deliver(link, &copy, NULL);
     }
 }
 
@@ -97,12 +120,15 @@ static bool receive_frame(SoftBackend *soft, const uint8_t *frame, size_t len)
     SoftFrameKind kind = rdma_soft_decode_frame(&soft->eth, frame, len, &pkt);
 
     if (kind == SOFT_FRAME_VALID) {
-        deliver(soft->base.dev, &pkt, NULL);
-    } else if (kind == SOFT_FRAME_MULTICAST) {
-        deliver_to_group(soft->base.dev, &pkt);
+        deliver(&soft->eth.link, &pkt, NULL);
+        return true;
+    }
+    if (kind == SOFT_FRAME_MULTICAST) {
+        deliver_to_group(&soft->eth.link, &pkt);
     } else if (kind == SOFT_FRAME_PAUSED) {
         rdma_soft_receive_while_paused(soft->base.dev, &pkt);
     }
+    rdma_soft_end_batch(rdma_soft_this_round(&soft->links));
     return kind != SOFT_FRAME_GUESTS;
 }
 
@@ -146,6 +172,7 @@ bool rdma_soft_receive_packet(RdmaBackend *backend, const uint8_t *packet,
                               size_t header_bytes, size_t len)
 {
     SoftBackend *soft = (SoftBackend *)backend;
+    bool taken = true;
 
     if (len <= header_bytes) {
         return false;
@@ -154,9 +181,11 @@ bool rdma_soft_receive_packet(RdmaBackend *backend, const uint8_t *packet,
         g_autofree uint8_t *copy = g_memdup2(packet, len);
 
         receive_segments(soft, copy, header_bytes, len);
-        return true;
+    } else {
+        taken = receive_frame(soft, packet + header_bytes, len - header_bytes);
     }
-    return receive_frame(soft, packet + header_bytes, len - header_bytes);
+    rdma_soft_end_batch(rdma_soft_this_round(&soft->links));
+    return taken;
 }
 
 RDMA_FLATTEN void rdma_soft_receive_from_socket(void *opaque, uint8_t *packet,

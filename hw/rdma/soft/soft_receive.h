@@ -12,12 +12,18 @@
 
 #include "soft_state.h"
 
-/* With the lock of the QP, which is NULL if there is none. Uses pkt up. */
-void rdma_soft_deliver_to(RdmaDevice *dev, RdmaQp *qp, RocePacket *pkt,
+/*
+ * With the lock of the QP, which is NULL if there is none. Uses pkt up. Returns
+ * whether the QP's batch is still open.
+ */
+bool rdma_soft_deliver_to(RdmaDevice *dev, RdmaQp *qp, RocePacket *pkt,
                           const RdmaRoute *route);
 /* Receives within the round's budget, unless another thread is doing so. */
 void rdma_soft_receive_ring(SoftRing *ring, SoftPollRound *round);
-/* The handler for the attached socket. It takes the SoftBackend. */
+/*
+ * The handler for the attached socket. It takes the SoftBackend, and leaves the
+ * last batch for the caller to end.
+ */
 RdmaFrameHandler rdma_soft_receive_from_socket;
 /* As RdmaPortHandlers.receive. */
 bool rdma_soft_receive_packet(RdmaBackend *backend, const uint8_t *packet,

@@ -73,6 +73,9 @@ static RDMA_APART RDMA_FLATTEN void run_sender(SoftOutput *out,
             rdma_soft_flush_later(out->round, out->link);
         }
         rdma_soft_spend(out->round, out->pkt.length);
+        if (out->pkt.length > SOFT_SHORT_BYTES) {
+            rdma_batch_flush(sender->qp);
+        }
         if (out->last || out->final) {
             return;
         }
@@ -100,11 +103,19 @@ static RDMA_APART RDMA_FLATTEN void run_sender(SoftOutput *out,
 static void run_in_round(SoftPollRound *round, SoftSender *sender,
                          SoftLink *turn)
 {
+    RDMA_UNINITIALIZED RdmaBatch batch;
+
     sender->waiting = false;
     sender->link = NULL;
     round->output.round = round;
     round->output.turn = turn;
+    /* These requests complete as they leave. */
+    if (sender->sends == SOFT_UNRELIABLE) {
+        rdma_batch_open(sender->qp, &batch);
+    }
     run_sender(&round->output, sender);
+    rdma_batch_close(sender->qp);
+    rdma_soft_end_batch(round);
     if (sender->sends == SOFT_REQUESTS) {
         SoftQp *sqp = sender->qp->backend;
 

@@ -130,6 +130,7 @@ static RDMA_APART void serve_bulk_rings(SoftBackend *soft, SoftPollRound *round)
 static RDMA_APART void serve_socket(SoftBackend *soft, SoftPollRound *round)
 {
     rdma_soft_poll_socket(&soft->eth, rdma_soft_receive_from_socket, soft);
+    rdma_soft_end_batch(round);
     rdma_soft_renew_budget(round);
     rdma_soft_run_woken(round);
     if (!soft->base.dev->paused && rdma_soft_has_senders(&soft->eth.link)) {

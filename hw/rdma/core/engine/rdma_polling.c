@@ -35,6 +35,7 @@
 #define NETDEV_QUIET_NS 5000000
 /* Together they take about as long as one exit. */
 #define QUIET_POLLS 63
+#define QUIET_POLLS_AFTER_STREAM 4095
 
 static RdmaServed serve(RdmaDevice *dev, bool by_vcpu)
 {
@@ -63,12 +64,15 @@ bool rdma_polling_vcpu_turn(RdmaDevice *dev, bool cq_is_armed)
 
 /*
  * Work wakes an engine that is asleep, so then nothing depends on polls. But a
- * vCPU that spins is quicker than that wake-up, so a few polls still ring.
+ * vCPU that spins is quicker than that wake-up, so a few polls still ring. That
+ * matters little to a vCPU with a whole stream in flight.
  */
-uint32_t rdma_polling_needless_polls(const RdmaDevice *dev)
+uint32_t rdma_polling_needless_polls(const RdmaDevice *dev, bool after_stream)
 {
-    return RDMA_LOAD(dev->polling.state) == RDMA_ENGINE_ASLEEP ? QUIET_POLLS :
-                                                                 0;
+    if (RDMA_LOAD(dev->polling.state) != RDMA_ENGINE_ASLEEP) {
+        return 0;
+    }
+    return after_stream ? QUIET_POLLS_AFTER_STREAM : QUIET_POLLS;
 }
 
 static bool fall_asleep(RdmaDevice *dev)

@@ -14,7 +14,7 @@
 /* A vCPU found a CQ empty, and serves the links. True if a link had work. */
 bool rdma_polling_vcpu_turn(RdmaDevice *dev, bool cq_is_armed);
 /* After an idle poll: how many more the guest may keep to itself. */
-uint32_t rdma_polling_needless_polls(const RdmaDevice *dev);
+uint32_t rdma_polling_needless_polls(const RdmaDevice *dev, bool after_stream);
 /* After each poll. If this returns true, rdma_polling_sleep must follow. */
 bool rdma_polling_should_sleep(RdmaDevice *dev, bool idle);
 /* Without the lock. `may_sleep` is false in a thread that others wait for. */

@@ -33,7 +33,7 @@ static void suppress_polls(RdmaCq *cq, bool idle)
     RdmaDevice *dev = cq->context->dev;
     uint32_t polls =
         idle && !dev->backend->ops->poll_cq && !dev->faults.hostile_timing ?
-            rdma_polling_needless_polls(dev) :
+            rdma_polling_needless_polls(dev, rdma_stream_was_long(dev)) :
             0;
 
     if (polls + 1 != RDMA_LOAD(cq->quiet_polls)) {

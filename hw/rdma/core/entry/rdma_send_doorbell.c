@@ -59,7 +59,7 @@ static uint32_t take_requests(RdmaStream *stream, bool ends)
         }
     }
     found = rdma_thread(dev)->requests - before;
-    stream->taken += found;
+    RDMA_STORE(stream->taken, stream->taken + found);
     return found;
 }
 
@@ -113,7 +113,6 @@ static void add_qp(RdmaStream *stream, RdmaQp *qp)
 {
     if (!stream->count) {
         start_timer(qp->dev, stream);
-        stream->taken = 0;
     }
     stream->qps[stream->count] = qp->handle;
     RDMA_STORE(stream->count, stream->count + 1);
@@ -140,6 +139,9 @@ static RDMA_APART void ring_extended(RdmaQp *qp)
         start_timer(dev, stream);
     } else {
         rdma_qp_send_posted(qp);
+        if (!stream->count) {
+            RDMA_STORE(stream->taken, 0);
+        }
         if (stream->backoff_left) {
             stream->backoff_left--;
         } else if (stream->row >= stream->row_needed &&
@@ -176,6 +178,11 @@ void rdma_stream_end(RdmaDevice *dev)
     if (RDMA_LOAD(stream->count) && !dev->paused) {
         end_now(stream);
     }
+}
+
+bool rdma_stream_was_long(const RdmaDevice *dev)
+{
+    return RDMA_LOAD(dev->streams[rdma_thread_index].taken) >= LONG_STREAM;
 }
 
 void rdma_streams_end_all(RdmaDevice *dev)

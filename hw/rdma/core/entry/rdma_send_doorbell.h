@@ -18,6 +18,8 @@ void rdma_qp_ring_send(RdmaQp *qp);
 void rdma_stream_end(RdmaDevice *dev);
 /* The same for every vCPU, as before a command. */
 void rdma_streams_end_all(RdmaDevice *dev);
+/* Whether the calling vCPU's latest sends were a long stream. */
+bool rdma_stream_was_long(const RdmaDevice *dev);
 /* Saved state has no streams, but the guest's memory may tell of some. */
 void rdma_streams_resume(RdmaDevice *dev);
 

@@ -60,6 +60,22 @@ void rdma_soft_flush_later(SoftPollRound *round, SoftLink *link)
     }
 }
 
+void rdma_soft_begin_batch(SoftPollRound *round, RdmaQp *qp)
+{
+    round->receiving = qp;
+    rdma_batch_open(qp, &round->batch);
+}
+
+void rdma_soft_end_batch(SoftPollRound *round)
+{
+    RdmaQp *qp = g_steal_pointer(&round->receiving);
+
+    if (qp) {
+        rdma_batch_close(qp);
+        rdma_unlock(&qp->lock);
+    }
+}
+
 void rdma_soft_push(SoftLink *link, GQueue *queue, SoftSender *sender,
                     bool first)
 {

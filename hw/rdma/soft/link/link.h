@@ -14,6 +14,7 @@
 #ifndef SOFT_LINK_H
 #define SOFT_LINK_H
 
+#include "hw/rdma/core/rdma_batch.h"
 #include "hw/rdma/core/rdma_device.h"
 #include "hw/rdma/core/rdma_pd.h"
 #include "hw/rdma/core/rdma_qp.h"
@@ -89,7 +90,7 @@ typedef struct SoftOutput {
     uint8_t *place; /* the link's own, from `reserve` to `commit` */
     RoceInterface from; /* for a frame */
     uint32_t segment; /* the packet's place in a GSO frame */
-    RdmaQp *locked;
+    RdmaQp *locked; /* in loopback: the receiver of a final ACK */
     RdmaRoute datagram_route;
     struct iovec pieces[SOFT_MAX_PIECES];
 } SoftOutput;
@@ -158,6 +159,7 @@ struct SoftPollRound {
     SoftLink *unflushed;
     SoftLink *joined; /* where the QP of a doorbell was already waiting */
     RdmaQp *sending; /* whose lock is held through a delivery in loopback */
+    RdmaQp *receiving; /* whose lock is held from one packet to the next */
     uint32_t woken_count;
     SoftSender *woken[SOFT_MAX_WOKEN];
 
@@ -166,6 +168,7 @@ struct SoftPollRound {
     uint32_t visited; /* the inactive peer that the thread last checked */
     uint32_t early_stops;
 
+    RdmaBatch batch; /* the receiving QP's */
     SoftOutput output;
     uint8_t frame[ROCE_HEADROOM + RDMA_MAX_MTU + ROCE_TAILROOM];
 };
@@ -216,6 +219,15 @@ bool rdma_soft_has_budget(const SoftPollRound *round);
 void rdma_soft_spend(SoftPollRound *round, uint32_t bytes);
 void rdma_soft_flush_later(SoftPollRound *round, SoftLink *link);
 void rdma_soft_flush(SoftPollRound *round);
+
+/*
+ * A QP's short messages in a row are one batch. The caller locks the QP, and
+ * the batch's end unlocks it. The thread must end it before it takes another
+ * QP's lock, calls the host, or leaves the link.
+ */
+void rdma_soft_begin_batch(SoftPollRound *round, RdmaQp *qp);
+/* Does nothing if there is none. */
+void rdma_soft_end_batch(SoftPollRound *round);
 
 /* Queues a sender in one of the link's queues, and has the link served. */
 void rdma_soft_push(SoftLink *link, GQueue *queue, SoftSender *sender,
