@@ -15,6 +15,10 @@ system_includes = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1)))
 PORTABLE_FLAGS := -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes \
     -I. -I$(OUT) -D_GNU_SOURCE -isystem $(VFIO_USER)/include
 
+# The library calls that the conformance tests make fail, or stand in for.
+TEST_WRAPS = $(patsubst %,-Xlinker --wrap=%,ibv_get_async_event ibv_ack_async_event \
+    $(shell sed -nE 's/^FALLIBLE.(\w+).*/\1/p' tests/unit/failing_calls.c))
+
 # Functions that only check their arguments' types.
 $(OUT)/trace/trace-hw_rdma.h: hw/rdma/trace-events
 $(OUT)/trace/trace-hw_net_pvrdma.h: hw/net/pvrdma/trace-events

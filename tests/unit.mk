@@ -45,10 +45,7 @@ SOURCES := $(sort $(SOURCES) $(MODEL_SOURCES) \
            $(filter-out %/targets_host.c,$(wildcard tests/unit/*.c)))
 HOST_SOURCES := $(filter-out $(MODEL_SOURCES),$(SOURCES)) tests/unit/targets_host.c
 BUILD := $(if $(filter threads,$(FLAVOUR)),,$(SANITIZE)) $(INSTRUMENT)
-FALLIBLE := $(shell grep -oP '^FALLIBLE.\K\w+' tests/unit/failing_calls.c)
-WRAPPED := $(FALLIBLE) ibv_get_async_event ibv_ack_async_event \
-           rdma_soft_start_fast rdma_soft_receive_fast
-WRAPS := $(WRAPPED:%=-Wl,--wrap=%)
+WRAPS := $(TEST_WRAPS) -Wl,--wrap=rdma_soft_start_fast,--wrap=rdma_soft_receive_fast
 endif
 OBJECTS := $(SOURCES:%.c=$(OUT)/%.o)
 HOST_OBJECTS := $(HOST_SOURCES:%.c=$(OUT)/%.o)

@@ -47,7 +47,16 @@ void strict_reset_addresses(void)
     }
 }
 
-__attribute__((constructor)) void strict_reset(void)
+void strict_set_interface(const char *name)
+{
+    STRICT_LOCK_GUARD();
+
+    interface_index = if_nametoindex(name);
+    address_count = 0;
+}
+
+/* First, so that another constructor can change the conditions. */
+__attribute__((constructor(101))) void strict_reset(void)
 {
     g_assert_cmpuint(strict_counts().objects, ==, 0);
     strict_totals = (StrictCounts){ 0 };
@@ -157,6 +166,7 @@ int strict_resolve(struct ibv_context *context, const struct ibv_ah_attr *attr,
         return EINVAL;
     }
     if (!mac) {
+        g_assert_false(strict_conditions.forbids_arp);
         g_mutex_unlock(&strict_lock);
         if (wait_us) {
             g_usleep(wait_us);
@@ -242,7 +252,7 @@ int(ibv_query_port)(struct ibv_context *context, uint8_t port_num,
     *(struct ibv_port_attr *)port_attr = (struct ibv_port_attr){
         .state = strict_conditions.port_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
         .max_mtu = IBV_MTU_4096,
-        .active_mtu = IBV_MTU_4096,
+        .active_mtu = strict_conditions.mtu ?: IBV_MTU_4096,
         .gid_tbl_len = strict_profile(context)->gid_table_length,
         .max_msg_sz = 1U << 30,
         .link_layer = IBV_LINK_LAYER_ETHERNET,

@@ -22,6 +22,8 @@
 typedef struct StrictConditions {
     bool port_down;
     bool resize_fails;
+    enum ibv_mtu mtu; /* 0: the largest */
+    bool forbids_arp; /* an address that nobody has aborts the process */
     unsigned arp_timeout_us; /* spent on each address that nobody has */
 } StrictConditions;
 
@@ -30,6 +32,8 @@ void strict_reset(void);
 /* Only the addresses, so devices may be open. */
 void strict_reset_addresses(void);
 void strict_set_conditions(StrictConditions conditions);
+/* In place of STRICT_INTERFACE, and with no address yet. */
+void strict_set_interface(const char *name);
 /* As "ip address add": a GID table that is full stays as it is. */
 void strict_add_address(const RdmaGid *gid);
 /* The address gets another MAC, as when a peer migrates or fails over. */

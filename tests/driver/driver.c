@@ -122,6 +122,9 @@ RdmaGid driver_gid(const SimNode *node, int index)
 {
     uint8_t host = 1 + (node - node->sim->nodes);
 
+    if (sim_adapter.addresses) {
+        return sim_adapter.addresses[index];
+    }
     if (index == GID_IPV4) {
         return (RdmaGid){ { [10] = 0xff, 0xff, 192, 0, 2, host } };
     }

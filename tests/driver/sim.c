@@ -155,6 +155,9 @@ static void log_message(void *host, RdmaLogKind kind, const char *message)
     ((SimNode *)host)->log_lines++;
     if (kind == RDMA_LOG_WARNING) {
         g_ptr_array_add(((SimNode *)host)->warnings, g_strdup(message));
+        if (sim_adapter.prints_warnings) {
+            g_printerr("%s\n", message);
+        }
     }
 }
 

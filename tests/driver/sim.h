@@ -121,6 +121,11 @@ struct Sim {
 /* For the devices that are made from now on. */
 typedef struct SimAdapter {
     const char *name; /* NULL: the soft backend */
+    uint8_t port; /* 0: the first */
+    const char *interface; /* NULL: the adapter's own */
+    /* If set, both nodes use these two of the host's, and may use no other. */
+    const RdmaGid *addresses;
+    bool prints_warnings;
     uint64_t pin_cache_bytes; /* 0: the default */
     uint8_t service_level;
     bool trusts_guest;
@@ -142,8 +147,11 @@ extern SimProperties sim_properties;
 
 /* For a world's new_backend. */
 RdmaBackend *sim_new_soft_backend(SimNode *node);
+/* From sim_adapter. On failure, sets *error as rdma_verbs_new does. */
+RdmaBackend *sim_new_verbs_backend(const char *gid_prefixes, char **error);
 
-/* To the daemon that PVRDMA_TEST_MUX names, or else to the other node. */
+/* To the daemon's socket if there is a path, or else to the other node. */
+extern const char *sim_mux_path;
 void sim_connect_mux(SimNode *node);
 
 PvrdmaConfig sim_default_config(void);

@@ -10,6 +10,8 @@
 #include "hw/rdma/verbs/verbs_backend.h"
 #include "sim_internal.h"
 
+const char *sim_mux_path;
+
 static int connect_to(const char *path)
 {
     struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -23,14 +25,13 @@ static int connect_to(const char *path)
 
 void sim_connect_mux(SimNode *node)
 {
-    const char *path = g_getenv("PVRDMA_TEST_MUX");
     int ends[2];
 
     if (!sim_adapter.name) {
         return;
     }
-    if (path) {
-        ends[0] = connect_to(path);
+    if (sim_mux_path) {
+        ends[0] = connect_to(sim_mux_path);
     } else {
         g_assert_no_errno(socketpair(
             AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends));

@@ -59,15 +59,15 @@ static int64_t stopped_now_ns(void *host G_GNUC_UNUSED)
     return 1;
 }
 
-static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
+RdmaBackend *sim_new_verbs_backend(const char *gid_prefixes, char **error)
 {
-    int number = 1 + (int)(node - node->sim->nodes);
     g_autofree char *device = g_strdup(sim_adapter.name);
-    g_autofree char *prefixes =
-        g_strdup_printf("192.0.2.%d+2001:db8::%d+192.0.2.0/25", number, number);
+    g_autofree char *interface = g_strdup(sim_adapter.interface);
+    g_autofree char *prefixes = g_strdup(gid_prefixes);
     RdmaVerbsConfig config = {
         .device = device,
-        .port = 1,
+        .port = sim_adapter.port ?: 1,
+        .interface = interface,
         .gid_prefixes = prefixes,
         .has_mux = true,
         .trusts_guest = sim_adapter.trusts_guest,
@@ -75,9 +75,28 @@ static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
         .pin_cache_bytes =
             sim_adapter.pin_cache_bytes ?: RDMA_VERBS_DEFAULT_PIN_CACHE,
     };
+
+    return rdma_verbs_new(&config, error);
+}
+
+static char *gid_prefixes_of(const SimNode *node)
+{
+    const RdmaGid *own = sim_adapter.addresses;
+    int number = 1 + (int)(node - node->sim->nodes);
+
+    return own ? g_strdup_printf("%s+%s", rdma_gid_text(&own[0]).text,
+                                 rdma_gid_text(&own[1]).text) :
+                 g_strdup_printf("192.0.2.%d+2001:db8::%d+192.0.2.0/25", number,
+                                 number);
+}
+
+static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
+{
+    g_autofree char *prefixes = gid_prefixes_of(node);
     char *error = NULL;
-    RdmaBackend *backend =
-        device ? rdma_verbs_new(&config, &error) : sim_new_soft_backend(node);
+    RdmaBackend *backend = sim_adapter.name ?
+                               sim_new_verbs_backend(prefixes, &error) :
+                               sim_new_soft_backend(node);
 
     g_assert_cmpstr(error, ==, NULL);
     host_ops->dma_map = dma_map;

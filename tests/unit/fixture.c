@@ -5,21 +5,44 @@
  */
 #include "fixture.h"
 
-static int here = ON_NETDEV;
+Test fixture_tests[1024];
 
-void fixture_choose(int where, const char *adapter)
+static int here = ON_NETDEV;
+static int unmet;
+
+void fixture_add_test(const char *path, GTestFunc test, int where)
+{
+    static size_t count;
+
+    g_assert(count + 1 < G_N_ELEMENTS(fixture_tests));
+    fixture_tests[count++] = (Test){ path, test, where };
+}
+
+void fixture_choose_adapter(int where, int unmet_needs, SimAdapter adapter)
 {
     here = where;
-    /* Soft-RoCE's windows, which the tests of fast registration need. */
-    sim_adapter =
-        (SimAdapter){ .name = adapter, .trusts_guest = where == ON_RXE };
+    unmet = unmet_needs;
+    sim_adapter = adapter;
     sim_properties =
         (SimProperties){ .copies_once = { where == ON_SHM, where == ON_SHM } };
 }
 
+void fixture_choose(int where, const char *adapter)
+{
+    /* /adapters/capabilities holds these to what the guest is offered. */
+    int unmet_needs = where == ON_IRDMA   ? NEEDS_SRQS | NEEDS_ATOMICS :
+                      where == ON_BNXT_RE ? NEEDS_FAST_REG :
+                                            0;
+
+    /* Soft-RoCE's windows, which the tests of fast registration need. */
+    fixture_choose_adapter(
+        where, unmet_needs,
+        (SimAdapter){ .name = adapter, .trusts_guest = where == ON_RXE });
+}
+
 bool running(int where)
 {
-    return here & where;
+    return here & where && !(unmet & where);
 }
 
 void end_new_qp(End *end, const Setup *setup, Queue *srq)
@@ -50,6 +73,9 @@ void end_init(End *end, Driver *driver, const Setup *setup)
 
 void end_aim(End *end, const End *peer, const Setup *setup)
 {
+    const PvrdmaCaps *caps = &end->driver->shared->caps;
+    uint8_t reads =
+        MIN(16, MIN(caps->max_qp_init_rd_atom, caps->max_qp_rd_atom));
     RdmaGid gid = driver_gid(peer->node, setup->gid);
 
     end->attr = (PvrdmaQpAttr){
@@ -59,8 +85,8 @@ void end_aim(End *end, const End *peer, const Setup *setup)
         .sq_psn = setup->psn,
         .dest_qp_num = peer->qp->number,
         .qp_access_flags = ALL_RIGHTS,
-        .max_rd_atomic = 16,
-        .max_dest_rd_atomic = 16,
+        .max_rd_atomic = reads,
+        .max_dest_rd_atomic = reads,
         .min_rnr_timer = 14,
         .port_num = 1,
         .timeout = 14,
@@ -70,6 +96,14 @@ void end_aim(End *end, const End *peer, const Setup *setup)
     };
     memcpy(end->attr.ah_attr.grh.dgid, &gid, sizeof(gid));
     memcpy(end->attr.ah_attr.dmac, peer->node->link.mac, RDMA_MAC_BYTES);
+}
+
+uint32_t active_mtu(Driver *driver)
+{
+    PvrdmaRequest query = { .cmd = PVRDMA_COMMAND_QUERY_PORT,
+                            .query = { 1, 0 } };
+
+    return 128U << driver_run(driver, query).port.active_mtu;
 }
 
 void end_connect(End *end, uint8_t type, uint32_t state)

@@ -18,14 +18,28 @@ enum {
     ON_BNXT_RE = 16,
     ON_IRDMA = 32,
     ON_SHM = 64, /* the same-host link again, end to end and copying once */
+    ON_HARDWARE = 128, /* whatever else pvrdma-check is given */
     ON_SOFT = ON_NETDEV | ON_RINGS,
     ON_MODELS = ON_MLX5 | ON_BNXT_RE | ON_IRDMA,
-    ON_VERBS = ON_RXE | ON_MODELS,
+    ON_VERBS = ON_RXE | ON_MODELS | ON_HARDWARE,
     ON_ALL = ON_SOFT | ON_SHM | ON_VERBS,
-    /* /adapters/capabilities holds these to what the guest is offered. */
-    WITH_SRQS = ON_ALL & ~ON_IRDMA,
-    WITH_ATOMICS = ON_ALL & ~ON_IRDMA,
-    WITH_FAST_REG = ON_ALL & ~ON_BNXT_RE,
+
+    /* Each of these leaves out the targets that lack something. */
+    NEEDS_SRQS = 1 << 8,
+    NEEDS_ATOMICS = 1 << 9,
+    NEEDS_FAST_REG = 1 << 10,
+    NEEDS_UC = 1 << 11,
+    NEEDS_IPV4 = 1 << 12,
+    NEEDS_IPV6 = 1 << 13,
+    /*
+     * The lab's own addresses or settings, or a network where the host may ask
+     * for a stranger. pvrdma-check runs all other tests on operators' hosts.
+     */
+    NEEDS_LAB = 1 << 14,
+    WITH_SRQS = ON_ALL | NEEDS_SRQS,
+    WITH_ATOMICS = ON_ALL | NEEDS_ATOMICS,
+    WITH_FAST_REG = ON_ALL | NEEDS_FAST_REG,
+    WITH_BOTH_FAMILIES = ON_ALL | NEEDS_IPV4 | NEEDS_IPV6,
 };
 
 typedef struct TestTarget {
@@ -55,9 +69,20 @@ extern const TestTarget fixture_targets[];
 /* What a guest may expect of any backend. */
 #define CONFORMANCE(name) TEST_ON(ON_ALL, name)
 
+typedef struct Test {
+    const char *path;
+    GTestFunc run;
+    int where;
+} Test;
+
+/* The last has no path. */
+extern Test fixture_tests[];
+
 void fixture_add_test(const char *path, GTestFunc test, int where);
 /* For the pairs that are made from now on. */
 void fixture_choose(int where, const char *adapter);
+/* The same, for an adapter that does not meet those needs. */
+void fixture_choose_adapter(int where, int unmet_needs, SimAdapter adapter);
 bool running(int where);
 
 /* Where the specification lets the backends differ. */
@@ -133,6 +158,8 @@ typedef struct Pair {
 void end_init(End *end, Driver *driver, const Setup *setup);
 void end_new_qp(End *end, const Setup *setup, Queue *srq);
 void end_aim(End *end, const End *peer, const Setup *setup);
+/* The port's, in bytes. */
+uint32_t active_mtu(Driver *driver);
 
 Pair *pair_new(Setup setup);
 void pair_free(Pair *pair);

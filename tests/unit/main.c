@@ -5,44 +5,41 @@
  */
 #include "fixture.h"
 
-typedef struct Test {
-    const char *path;
-    GTestFunc run;
+typedef struct Case {
+    const Test *test;
     const TestTarget *target;
-} Test;
-
-static Test tests[2048];
-static size_t test_count;
-
-void fixture_add_test(const char *path, GTestFunc test, int where)
-{
-    for (const TestTarget *target = fixture_targets; target->prefix; target++) {
-        if (where & target->where) {
-            g_assert(test_count < G_N_ELEMENTS(tests));
-            tests[test_count++] = (Test){ path, test, target };
-        }
-    }
-}
+} Case;
 
 static void run(const void *data)
 {
-    const Test *test = data;
+    const Case *each = data;
 
-    fixture_choose(test->target->where, test->target->adapter);
-    test->run();
-    if (test->target->clean_up) {
-        test->target->clean_up();
+    fixture_choose(each->target->where, each->target->adapter);
+    each->test->run();
+    if (each->target->clean_up) {
+        each->target->clean_up();
+    }
+}
+
+static void add_case(Case each)
+{
+    g_autofree char *path =
+        g_strconcat(each.target->prefix, each.test->path, NULL);
+
+    fixture_choose(each.target->where, each.target->adapter);
+    if (running(each.test->where)) {
+        g_test_add_data_func_full(path, g_memdup2(&each, sizeof(each)), run,
+                                  g_free);
     }
 }
 
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    for (const Test *test = tests; test < tests + test_count; test++) {
-        g_autofree char *path =
-            g_strconcat(test->target->prefix, test->path, NULL);
-
-        g_test_add_data_func(path, test, run);
+    for (const Test *test = fixture_tests; test->path; test++) {
+        for (const TestTarget *on = fixture_targets; on->prefix; on++) {
+            add_case((Case){ test, on });
+        }
     }
     return g_test_run();
 }

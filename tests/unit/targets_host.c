@@ -7,6 +7,11 @@
  */
 #include "fixture.h"
 
+__attribute__((constructor)) static void find_mux(void)
+{
+    sim_mux_path = g_getenv("PVRDMA_TEST_MUX");
+}
+
 const TestTarget fixture_targets[] = {
     { "", ON_RXE, "rxe0", NULL },
     { NULL },

@@ -126,7 +126,7 @@ VERBS_TEST(cq_error_reaches_the_guest)
     expect_usable(p);
 }
 
-TEST_ON(ON_VERBS &WITH_SRQS, srq_error_fails_its_qps)
+TEST_ON(ON_VERBS | NEEDS_SRQS, srq_error_fails_its_qps)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .srq = true });
     uint32_t handle = p->b.qp->srq->handle;

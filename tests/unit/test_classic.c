@@ -6,14 +6,18 @@
 #include "failing_calls.h"
 #include "fixture.h"
 #include "hw/rdma/soft/soft_backend.h"
-#include "hw/rdma/verbs/verbs_backend.h"
 
 #define TEST_GROUP "classic"
 #define TABLE_PAGES PVRDMA_DIRECTORY_ENTRIES
 
-/* Missing under TSan, which does not run these. */
-int find_leaks(void) __asm__("__lsan_do_recoverable_leak_check")
+int check_for_leaks(void) __asm__("__lsan_do_recoverable_leak_check")
     __attribute__((weak));
+
+/* pvrdma-check has no LeakSanitizer, and relies on the other assertions. */
+static bool find_leaks(void)
+{
+    return check_for_leaks && check_for_leaks();
+}
 
 static void expect_refused(Pair *p, PvrdmaRequest request)
 {
@@ -25,11 +29,8 @@ static void expect_refused(Pair *p, PvrdmaRequest request)
 
 static RdmaBackend *new_backend(const char *fabric, char **error)
 {
-    g_autofree char *device = g_strdup(sim_adapter.name);
-    RdmaVerbsConfig config = { .device = device, .port = 1 };
-
-    return device ?
-               rdma_verbs_new(&config, error) :
+    return sim_adapter.name ?
+               sim_new_verbs_backend(NULL, error) :
                rdma_soft_new((RdmaFabricConfig){ .directory = fabric }, error);
 }
 

@@ -193,8 +193,10 @@ CONFORMANCE(bad_qp_attributes)
     expect_refusal(&p->a, good, modify_qp.attrs.dest_qp_num, 1 << 24);
     expect_refusal(&p->a, good, modify_qp.attrs.min_rnr_timer, 32);
     expect_refusal(&p->a, good, modify_qp.attrs.max_dest_rd_atomic, 129);
-    expect_refusal(&p->a, good, modify_qp.attrs.ah_attr.grh.sgid_index,
-                   GID_IPV6);
+    if (running(WITH_BOTH_FAMILIES)) {
+        expect_refusal(&p->a, good, modify_qp.attrs.ah_attr.grh.sgid_index,
+                       GID_IPV6);
+    }
     expect_refusal(&p->a, good, modify_qp.attrs.ah_attr.grh.sgid_index, 255);
     expect_state(&p->a, PVRDMA_STATE_INIT);
     driver_run(p->a.driver, good);

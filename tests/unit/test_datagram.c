@@ -15,7 +15,7 @@ static void expect_header(Pair *p, int gid)
     RdmaGid from = driver_gid(p->a.node, gid), to = driver_gid(p->b.node, gid);
 
     /* The traffic class has lost the two bits that are the network's. */
-    if (gid == GID_IPV4) {
+    if (rdma_gid_is_ipv4(&from)) {
         expect_bytes(p->b.mr, 0, zeroes, 20);
         expect_bytes(p->b.mr, 20, "\x45\xa8", 2);
         expect_bytes(p->b.mr, 32, from.raw + 12, 4);
@@ -32,6 +32,7 @@ static void expect_header(Pair *p, int gid)
 static void send_datagram(Pair *p, int gid, uint32_t length, bool immediate)
 {
     PvrdmaSendWqe wqe = datagram_to(&p->b, gid);
+    bool ipv4 = rdma_gid_is_ipv4((const RdmaGid *)wqe.wr.ud.av.dgid);
     uint8_t *data = end_randomise(&p->a);
     PvrdmaCqe cqe;
 
@@ -51,23 +52,23 @@ static void send_datagram(Pair *p, int gid, uint32_t length, bool immediate)
     g_assert_cmphex(cqe.wc_flags, ==,
                     1 | (immediate ? 2 : 0) | (p->setup.kernel ? 64 : 0));
     if (p->setup.kernel) {
-        g_assert_cmpuint(cqe.network_hdr_type, ==, gid == GID_IPV4 ? 1 : 2);
+        g_assert_cmpuint(cqe.network_hdr_type, ==, ipv4 ? 1 : 2);
     }
     g_assert_cmpuint(
         cqe.sl, ==,
-        p->setup.kernel ? 0 : SOFT_OR_VERBS(gid == GID_IPV4 ? 2 : 1, 0));
+        p->setup.kernel ? 0 : SOFT_OR_VERBS(ipv4 ? 2 : 1, 0));
     expect_header(p, gid);
     expect_bytes(p->b.mr, 40, data, length);
 }
 
 CONFORMANCE(sizes_families_and_headers)
 {
-    static const uint32_t lengths[] = { 0, 1, 2, 3, 4095, 4096 };
-
     for (int variant = 0; variant < (running(WITH_SRQS) ? 4 : 2); variant++) {
         g_autoptr(Pair) p = pair_new((Setup){ .type = PVRDMA_TYPE_UD,
                                               .loopback = variant & 1,
                                               .srq = variant & 2 });
+        uint32_t mtu = active_mtu(p->a.driver);
+        const uint32_t lengths[] = { 0, 1, 2, 3, mtu - 1, mtu };
 
         for (size_t i = 0; i < G_N_ELEMENTS(lengths); i++) {
             send_datagram(p, GID_IPV4, lengths[i], i % 2);
@@ -145,7 +146,8 @@ CONFORMANCE(send_error_stops_only_the_send_queue)
     g_autoptr(Pair) p = pair_new((Setup){ .type = PVRDMA_TYPE_UD });
 
     p->a.node->link.mtu = 1500;
-    for (size_t i = 0; i < G_N_ELEMENTS(statuses); i++) {
+    for (size_t i = 0;
+         i < G_N_ELEMENTS(statuses) - !running(WITH_BOTH_FAMILIES); i++) {
         PvrdmaSendWqe wqe = datagram_to(&p->b, GID_IPV4);
         PvrdmaSge sge = mr_sge(p->a.mr, 0, i == 0 ? 1025 : 1024);
 

@@ -96,6 +96,8 @@ CONFORMANCE(suspended_device_leaves_memory_alone_and_resumes)
     uint64_t accesses;
 
     p->a.attr.timeout = SOFT_OR_VERBS(14, 8);
+    /* Soft-RoCE takes 7 to mean for ever. */
+    p->a.attr.retry_cnt = SPEC_OR_RXE(7, 6);
     pair_connect(p);
     post_recv(&p->b, 7, 100);
     sim_set_bus_master(p->b.node, false);

@@ -111,7 +111,7 @@ static void transfer(Pair *p, uint32_t opcode, uint32_t length)
 
 static void transfer_everything(Setup setup, uint32_t large)
 {
-    for (uint32_t mtu = 256; mtu <= 4096; mtu *= 2) {
+    for (uint32_t mtu = 256, largest = mtu; mtu <= largest; mtu *= 2) {
         const uint32_t lengths[] = { 0,
                                      1,
                                      mtu - 1,
@@ -124,6 +124,8 @@ static void transfer_everything(Setup setup, uint32_t large)
         setup.seed = setup.mtu = mtu;
         setup.psn = RDMA_PSN_MASK - 4; /* wraps within the first few */
         p = pair_new(setup);
+        largest = active_mtu(p->a.driver);
+        g_assert_true(largest == 4096 || !running(ON_ALL | NEEDS_LAB));
         for (uint32_t opcode = 0; opcode <= PVRDMA_WQE_RDMA_READ; opcode++) {
             for (size_t i = 0; i < G_N_ELEMENTS(lengths); i++) {
                 transfer(p, opcode, lengths[i]);
@@ -137,12 +139,12 @@ static void transfer_everything(Setup setup, uint32_t large)
     }
 }
 
-CONFORMANCE(ipv4)
+TEST_ON(ON_ALL | NEEDS_IPV4, ipv4)
 {
     transfer_everything((Setup){ .gid = GID_IPV4 }, (3 << 20) + 5);
 }
 
-CONFORMANCE(ipv6)
+TEST_ON(ON_ALL | NEEDS_IPV6, ipv6)
 {
     transfer_everything((Setup){ .gid = GID_IPV6 }, 300001);
 }
@@ -180,7 +182,7 @@ static uint64_t atomic(Pair *p, uint32_t opcode, uint64_t first, uint64_t swap)
 {
     PvrdmaSendWqe wqe = wqe_to(&p->b, opcode);
     /* Hardware cannot split the result. */
-    uint32_t head = running(ON_MODELS) ? 8 : 3;
+    uint32_t head = running(ON_MODELS | ON_HARDWARE) ? 8 : 3;
     PvrdmaSge halves[] = { mr_sge(p->a.mr, 101, head),
                            mr_sge(p->a.mr, 11, 8 - head) };
     uint64_t original;
@@ -265,13 +267,22 @@ CONFORMANCE(fence_waits_for_the_read)
     expect_bytes(p->b.mr, 30000, data, 20000);
 }
 
+static uint32_t deepest_queue(void)
+{
+    uint32_t known = running(ON_IRDMA) ? 2048 : running(ON_MLX5) ? 4096 : 16384;
+    g_autoptr(Pair) p = pair_new((Setup){ 0 });
+    const PvrdmaCaps *caps = &p->a.driver->shared->caps;
+
+    g_assert_true(caps->max_qp_wr == known || !running(ON_ALL | NEEDS_LAB));
+    return MIN(caps->max_qp_wr, caps->max_cqe);
+}
+
 CONFORMANCE(one_doorbell_for_a_full_deep_queue)
 {
-    uint32_t depth = running(ON_IRDMA) ? 2048 : running(ON_MLX5) ? 4096 : 16384;
+    uint32_t depth = deepest_queue();
     g_autoptr(Pair) p = pair_new((Setup){ .depth = depth, .cq_depth = depth });
     PvrdmaSendWqe wqe = { .opcode = PVRDMA_WQE_SEND, .send_flags = SIGNALLED };
 
-    g_assert_cmpuint(p->a.driver->shared->caps.max_qp_wr, ==, depth);
     for (wqe.wr_id = 0; wqe.wr_id < depth; wqe.wr_id++) {
         qp_post_recv(p->b.qp, wqe.wr_id, 0, NULL);
         (wqe.wr_id == depth - 1 ? qp_post_send : qp_queue_send)(p->a.qp, wqe,

@@ -10,7 +10,7 @@
 #define UC .extended = true, .unreliable = true
 #define DATAGRAMS .extended = true, .type = PVRDMA_TYPE_UD
 
-TEST_ON(ON_SOFT | ON_SHM | ON_RXE, uc_sends_and_writes)
+TEST_ON(ON_SOFT | ON_SHM | ON_RXE | ON_HARDWARE | NEEDS_UC, uc_sends_and_writes)
 {
     static const uint32_t sizes[] = { 0, 1, 1024, 1025, 30000 };
 

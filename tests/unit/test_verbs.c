@@ -11,7 +11,7 @@
 /* On the adapter's subnet, and nobody's. */
 #define ABSENT_HOST 99
 
-TEST_ON(ON_RXE, limits_are_the_least_of_three)
+TEST_ON(ON_RXE | NEEDS_LAB, limits_are_the_least_of_three)
 {
     PvrdmaConfig config = sim_default_config();
     g_autoptr(Pair) p = NULL;
@@ -75,7 +75,7 @@ VERBS_TEST(region_of_256_mib_in_runs)
     }
 }
 
-VERBS_TEST(scattered_region_names_the_mapping_limit)
+TEST_ON(ON_VERBS | NEEDS_LAB, scattered_region_names_the_mapping_limit)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     Mr mr;
@@ -87,7 +87,7 @@ VERBS_TEST(scattered_region_names_the_mapping_limit)
 }
 
 /* The tests run without CAP_IPC_LOCK, so that the limit counts. */
-TEST_ON(ON_RXE, region_past_the_locked_memory_limit_names_it)
+TEST_ON(ON_RXE | NEEDS_LAB, region_past_the_locked_memory_limit_names_it)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     struct rlimit before, low;
@@ -115,7 +115,7 @@ VERBS_TEST(region_that_is_not_ram_is_refused)
     expect_stat(&p->a, "bad_dma", 1);
 }
 
-VERBS_TEST(unusable_addresses_fail_only_their_work)
+TEST_ON(ON_VERBS | NEEDS_LAB, unusable_addresses_fail_only_their_work)
 {
     static const struct {
         uint8_t host;
@@ -147,7 +147,7 @@ VERBS_TEST(unusable_addresses_fail_only_their_work)
 }
 
 /* As when the operator adds the address by hand, before the guest boots. */
-VERBS_TEST(address_that_the_host_had_is_warned_of_at_once)
+TEST_ON(ON_VERBS | NEEDS_LAB, address_that_the_host_had_is_warned_of_at_once)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
 
@@ -170,7 +170,7 @@ static void start_connecting_to_nobody(End *end)
 }
 
 /* The host waits a second for ARP; a WRITE takes a thousandth of that. */
-VERBS_TEST(waiting_command_stalls_no_other_qp)
+TEST_ON(ON_VERBS | NEEDS_LAB, waiting_command_stalls_no_other_qp)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     Pair *lost;
@@ -185,7 +185,7 @@ VERBS_TEST(waiting_command_stalls_no_other_qp)
     expect_warning(&p->a, "connect a QP to 192.0.2.99");
 }
 
-VERBS_TEST(abandoned_command_does_not_answer_the_next)
+TEST_ON(ON_VERBS | NEEDS_LAB, abandoned_command_does_not_answer_the_next)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .unconnected = true });
 
@@ -209,7 +209,7 @@ static void expect_traffic_class(Pair *p, uint8_t traffic_class)
     expect_bytes(p->b.mr, 21, &traffic_class, 1);
 }
 
-VERBS_TEST(handle_cache_evicts_the_least_recently_used)
+TEST_ON(ON_VERBS | NEEDS_IPV4, handle_cache_evicts_the_least_recently_used)
 {
     static const uint8_t classes[] = { 4, 8, 4, 12, 4, 8 };
     PvrdmaConfig config = sim_default_config();
@@ -246,7 +246,7 @@ VERBS_TEST(handle_in_flight_is_not_evicted)
     expect_stat(&p->a, "ah_cache_evictions", 39);
 }
 
-VERBS_TEST(unreachable_destination_stalls_only_its_qp)
+TEST_ON(ON_VERBS | NEEDS_LAB, unreachable_destination_stalls_only_its_qp)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .type = PVRDMA_TYPE_UD });
     Pair *other = pair_branch(p);

@@ -1,0 +1,92 @@
+/*
+ * A process for each test, so that a crash or a hang hides no other test.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "check.h"
+
+/* More than a test waits for a completion, so that it says what it lacked. */
+#define LIMIT_SECONDS 30
+#define MAX_OUTPUT_BYTES 4096
+
+static G_NORETURN void be_child(void (*function)(void), int output)
+{
+    int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+
+    /* GLib repeats a failed assertion on standard output, where JSON goes. */
+    dup2(nowhere, STDOUT_FILENO);
+    dup2(output, STDERR_FILENO);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    /* A failed assertion aborts, and would dump gigabytes of guest RAM. */
+    prctl(PR_SET_DUMPABLE, 0);
+    /* The caller of pvrdma-check may have ignored it. */
+    signal(SIGALRM, SIG_DFL);
+    alarm(LIMIT_SECONDS);
+    function();
+    exit(EXIT_SUCCESS);
+}
+
+/* Keeps the end, where an assertion is. */
+static GString *read_output(int fd)
+{
+    GString *output = g_string_new(NULL);
+    char bytes[MAX_OUTPUT_BYTES];
+    ssize_t count;
+
+    while ((count = read(fd, bytes, sizeof(bytes))) > 0) {
+        g_string_append_len(output, bytes, count);
+        g_string_erase(output, 0,
+                       MAX((ssize_t)output->len - MAX_OUTPUT_BYTES, 0));
+    }
+    return output;
+}
+
+static ChildResult wait_for(pid_t child, int fd)
+{
+    GString *output = read_output(fd);
+    int status = -1;
+
+    waitpid(child, &status, 0);
+    g_string_replace(output, "**\n", "", 0);
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM) {
+        g_string_append_printf(output, "it did not end within %d seconds",
+                               LIMIT_SECONDS);
+    } else if (WIFSIGNALED(status) && WTERMSIG(status) != SIGABRT) {
+        g_string_append_printf(output, "it crashed: %s",
+                               g_strsignal(WTERMSIG(status)));
+    }
+    return (ChildResult){ !status, g_strstrip(g_string_free(output, false)) };
+}
+
+ChildResult child_run(void (*function)(void))
+{
+    ChildResult result;
+    pid_t child;
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC)) {
+        return (ChildResult){ false, g_strdup(g_strerror(errno)) };
+    }
+    /* If SIGCHLD were ignored, the kernel would keep no exit status. */
+    signal(SIGCHLD, SIG_DFL);
+    fflush(NULL);
+    child = fork();
+    if (!child) {
+        be_child(function, ends[1]);
+    }
+    close(ends[1]);
+    result = child > 0 ?
+                 wait_for(child, ends[0]) :
+                 (ChildResult){ false, g_strdup_printf("cannot fork: %s",
+                                                       g_strerror(errno)) };
+    close(ends[0]);
+    return result;
+}
