@@ -120,6 +120,7 @@ add_program "$BUILD/bin/qemu-system-x86_64" bin '-L "$top/share/qemu"'
 cp "$root/bin/qemu-system-x86_64" "$root/bin/qemu-pvrdma"
 add_program "$BUILD/bin/pvrdma-server" bin
 add_program "$BUILD/bin/rdmacm-mux" bin
+add_program "$BUILD/bin/pvrdma-check" bin
 add_program "$(command -v mksquashfs)" tools
 # The C library loads the first by name, and libibverbs the others.
 for library in /lib/x86_64-linux-gnu/libgcc_s.so.1 /usr/lib/x86_64-linux-gnu/libibverbs/*; do

@@ -14,7 +14,7 @@ gzip -9nr root/usr/share/man
 cp "$TOP/COPYING" root/usr/share/doc/pvrdma/copyright
 mkdir debian root/DEBIAN
 : >debian/control
-libraries=$(dpkg-shlibdeps -O root/usr/{lib/pvrdma/bin,sbin}/* 2>log) || die "$(cat log)"
+libraries=$(dpkg-shlibdeps -O root/usr/{{lib/pvrdma/bin,sbin}/*,bin/pvrdma-check} 2>log) || die "$(cat log)"
 lab=$("$TOP/scripts/install-packages.sh" --list guest | paste -sd,)
 version=$(version)+qemu$(cat "$BUILD/qemu-objects/../source/VERSION")
 architecture=$(dpkg --print-architecture)
@@ -34,6 +34,7 @@ Description: QEMU with VMware's paravirtual RDMA device
  pvrdma-server gives the same device to a stock QEMU.
  pvrdma-lab runs a cluster of such guests, and needs the recommended packages.
  rdmacm-mux shares an adapter's connection manager between VMs.
+ pvrdma-check tests an adapter and its host, with no VM.
 CONTROL
 package=$BUILD/pvrdma_${version}_$architecture.deb
 rm -f "$BUILD"/pvrdma_*.deb

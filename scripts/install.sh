@@ -21,7 +21,7 @@ page_path() {
 uninstall_files() {
     local page
     rm -rf "$home" "$docs"
-    rm -f "$root"/bin/{qemu-pvrdma,pvrdma-lab,pvrdma-server} "$root/sbin/rdmacm-mux" \
+    rm -f "$root"/bin/{qemu-pvrdma,pvrdma-{check,lab,server}} "$root/sbin/rdmacm-mux" \
         "$units"/rdmacm-mux{@,-host}.service "$units/pvrdma-server@.service"
     for page in docs/man/*; do
         rm -f "$(page_path "$page")"
@@ -34,9 +34,10 @@ install_files() {
     uninstall_files
     install -Ds -t "$home/bin" "$BUILD"/bin/{qemu-system-x86_64,pvrdma-server}
     install -Ds -t "$root/sbin" "$BUILD/bin/rdmacm-mux"
+    install -Ds -t "$root/bin" "$BUILD/bin/pvrdma-check"
     "${copy[@]}" "$BUILD/share" lab "$home"
     add_lab_sources "$home"
-    mkdir -p "$root/bin" "$docs" "$units"
+    mkdir -p "$docs" "$units"
     ln -sr "$home/bin/qemu-system-x86_64" "$root/bin/qemu-pvrdma"
     ln -sr "$home/bin/pvrdma-server" "$root/bin/pvrdma-server"
     ln -sr "$home/lab/pvrdma-lab" "$root/bin/pvrdma-lab"

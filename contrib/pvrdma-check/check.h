@@ -29,7 +29,7 @@ void report_offer(const char *name, json_object *value);
 void report_check(const char *name, CheckStatus status, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
 void report_test(const char *name, CheckStatus status, const char *detail,
- int64_t milliseconds);
+                 int64_t milliseconds);
 /* For the latest check or test. */
 void report_fix(const char *format, ...) G_GNUC_PRINTF(1, 2);
 /* For a command in a fix. The caller frees it. */

@@ -25,14 +25,14 @@ static Offer *offer;
 
 static void choose(const CheckTarget *target, int unmet_needs)
 {
-    fixture_choose_adapter(target->soft_roce ? ON_RXE : ON_HARDWARE,
-                           unmet_needs,
-                           (SimAdapter){ .name = target->device,
-                                         .port = target->port,
-                                         .interface = target->interface,
-                                         .addresses = target->addresses,
-                                         .prints_warnings = true,
-                                         .trusts_guest = target->trusts_guest });
+    fixture_choose_adapter(
+        target->soft_roce ? ON_RXE : ON_HARDWARE, unmet_needs,
+        (SimAdapter){ .name = target->device,
+                      .port = target->port,
+                      .interface = target->interface,
+                      .addresses = target->addresses,
+                      .prints_warnings = true,
+                      .trusts_guest = target->trusts_guest });
 }
 
 /*

@@ -68,17 +68,19 @@ void check_locked_memory(void)
 /* ib_cm has counters on just the ports that it has taken. */
 static bool kernel_has_connection_manager(const RdmaHostPort *port)
 {
-    g_autofree char *counters = g_strdup_printf(
-        "/sys/class/infiniband/%s/ports/%u/cm_rx_msgs", port->name,
-        port->number);
+    g_autofree char *counters =
+        g_strdup_printf("/sys/class/infiniband/%s/ports/%u/cm_rx_msgs",
+                        port->name, port->number);
 
     return g_file_test(counters, G_FILE_TEST_EXISTS);
 }
 
-/* The daemon listens on PATH-DEVICE-PORT, once it has the connection manager. */
+/* The daemon listens on PATH-DEVICE-PORT, once it has the connection manager.
+ */
 static char *find_mux_socket(const RdmaHostPort *port)
 {
-    g_autofree char *ending = g_strdup_printf("-%s-%u", port->name, port->number);
+    g_autofree char *ending =
+        g_strdup_printf("-%s-%u", port->name, port->number);
     g_autofree char *table = NULL;
     g_auto(GStrv) lines = NULL;
 

@@ -49,8 +49,9 @@ static char *parse_options(CheckTarget *target, int argc, char **argv)
                  "as mlx5_2, and that\nthe host is set up for it. Run it as "
                  "QEMU's user, with QEMU's limits.");
     g_option_context_set_description(
-        context, "It needs no VM, sends only to the port's own addresses, and "
-                 "changes no setting.\nThe exit status is 1 if a check failed.");
+        context,
+        "It needs no VM, sends only to the port's own addresses, and "
+        "changes no setting.\nThe exit status is 1 if a check failed.");
     g_option_context_add_main_entries(context, option_entries, NULL);
     if (!g_option_context_parse(context, &argc, &argv, &error)) {
         return g_strdup(error->message);

@@ -84,9 +84,10 @@ bool check_mtu(const RdmaHostPort *port)
                      port->interface, mtu, physical, mtu_of(physical));
         report_fix("ip link set %s mtu %d", word, mtu);
     } else {
-        report_check("mtu", CHECK_PASSED,
-                     "%s has %d, so RDMA has %d; give guests and peers the same",
-                     port->interface, mtu, rdma_mtu);
+        report_check(
+            "mtu", CHECK_PASSED,
+            "%s has %d, so RDMA has %d; give guests and peers the same",
+            port->interface, mtu, rdma_mtu);
     }
     return true;
 }

@@ -105,7 +105,8 @@ void report_check(const char *name, CheckStatus status, const char *format, ...)
     add_result(report.checks, name, status, detail);
 }
 
-void report_test(const char *name, CheckStatus status, const char *detail, int64_t milliseconds)
+void report_test(const char *name, CheckStatus status, const char *detail,
+                 int64_t milliseconds)
 {
     report.test_counts[status]++;
     add_result(report.tests, name, status, detail);
@@ -187,14 +188,15 @@ static void check_tests(void)
         report_fix("each of those tests has its own");
     } else {
         report_check("conformance", CHECK_PASSED, "%u of %u tests",
- counts[CHECK_PASSED], counts[CHECK_PASSED]);
+                     counts[CHECK_PASSED], counts[CHECK_PASSED]);
     }
 }
 
 bool report_end(void)
 {
-    int64_t seconds = (g_get_monotonic_time() - report.start_us +
-                       G_USEC_PER_SEC - 1) / G_USEC_PER_SEC;
+    int64_t seconds =
+        (g_get_monotonic_time() - report.start_us + G_USEC_PER_SEC - 1) /
+        G_USEC_PER_SEC;
     unsigned failures;
 
     check_tests();

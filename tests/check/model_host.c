@@ -1,6 +1,6 @@
 /*
  * A host for pvrdma-check on the strict adapter. The adapter's port follows the
- * interface eth0, so a test makes its mistakes with the real commands.
+ * interface port0, so a test makes its mistakes with the real commands.
  *
  * MODEL_HOST may hold any of the words that has_trait is asked for.
  *
@@ -15,7 +15,7 @@
 #include "hw/rdma/core/rdma_port.h"
 #include "tests/adapter/strict.h"
 
-#define INTERFACE "eth0"
+#define INTERFACE "port0"
 /* Only /verbs/region_of_256_mib_in_runs has such a region. */
 #define HUGE_BYTES (256U << 20)
 
@@ -41,8 +41,7 @@ __attribute__((constructor)) static void follow_interface(void)
     RdmaGid gid;
 
     strict_set_conditions((StrictConditions){
-        .port_down = !(ask_interface(SIOCGIFFLAGS).ifr_flags & IFF_RUNNING),
-        .resize_fails = has_trait("resize-fails"),
+        .port_down = !(ask_interface(SIOCGIFFLAGS).ifr_flags & IFF_UP),
         .mtu = g_bit_storage(CLAMP(room, 256, 4096) / 256),
         .forbids_arp = true,
     });
@@ -77,6 +76,7 @@ int deregister(struct ibv_mr *mr)
         /* A sanitizer would report any signal that it can catch. */
         kill(getpid(), SIGKILL);
     }
+    g_assert_cmpint(mr->length == HUGE_BYTES && has_trait("fails"), ==, false);
     while (mr->length == HUGE_BYTES && has_trait("hangs")) {
         pause();
     }

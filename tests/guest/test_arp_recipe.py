@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The manual's settings for a host with two ports on one subnet."""
+"""pvrdma-check's settings for a host with two ports on one subnet."""
 
 import re
 
+from check_hosts import SECOND_PORT, ModelHost, check
 from nested import script
-from pvrdma_lab.files import TOP
 
 PF, VF = "enp3s0f0", "enp3s0f0v0"
 PF_MAC, VF_MAC = "52:54:00:00:02:01", "52:54:00:00:02:02"
@@ -41,8 +41,8 @@ def learnt_from_the_hosts_request(guest):
 
 def test_only_the_virtual_function_speaks_for_a_guest(two_devices):
     guest = two_devices[0]
-    settings = re.findall(r"^    sudo sysctl (.*\.arp_.*)$",
-                          (TOP / "docs/host-adapter.md").read_text(), re.M)
+    fix = check(ModelHost("mlx5"), SECOND_PORT).checks["arp"]["fix"]
+    settings = fix.replace("port0/5", PF).replace("port0", VF).split()[1:]
     guest.run(script(NETWORK))
     assert who_answers(guest, VM) == {PF_MAC, VF_MAC}
     assert learnt_from_the_hosts_request(guest) == {PF_MAC}

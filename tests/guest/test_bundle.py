@@ -48,7 +48,8 @@ def test_demo_in_a_bare_root(bundle, tmp_path):
         ["unshare", "--map-root-user", "--mount", "--net", "sh", "-ec",
          IN_BARE_ROOT, tmp_path, "/bin/sh", "-ec",
          '"$0/rdmacm-mux" --help; "$0/pvrdma-server" --help; '
-         '"$0/pvrdma-lab" demo', programs], text=True, timeout=900,
+         '"$0/pvrdma-check" --help; "$0/pvrdma-lab" demo', programs],
+        text=True, timeout=900,
         env={"PATH": os.defpath})
     assert "PORT_ACTIVE" in shown and "better by" in shown
 

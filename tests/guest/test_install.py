@@ -13,7 +13,7 @@ from programs import version
 from pvrdma_lab.files import BUILD, TOP, cached_folder
 
 COMMANDS = ["bin/pvrdma-lab", "bin/qemu-pvrdma", "sbin/rdmacm-mux",
-            "bin/pvrdma-server"]
+            "bin/pvrdma-server", "bin/pvrdma-check"]
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 
@@ -43,7 +43,7 @@ def test_every_name_is_ours(installed):
             "lib/systemd/system/rdmacm-mux-host.service",
             "share/man/man1/pvrdma-lab.1", "share/man/man1/qemu-pvrdma.1",
             "lib/systemd/system/pvrdma-server@.service",
-            "share/man/man1/pvrdma-server.1",
+            "share/man/man1/pvrdma-server.1", "share/man/man1/pvrdma-check.1",
             "share/man/man8/rdmacm-mux.8"])
     unit = installed / "lib/systemd/system/rdmacm-mux@.service"
     assert "ExecStart=/opt/rdma/sbin/rdmacm-mux -d" in unit.read_text()
@@ -83,6 +83,7 @@ def test_man_pages_have_every_option(installed):
              "rdmacm-mux": re.sub(r"-\w, --\S+", lambda both: both[0][:2],
                                   output(mux, "--help")),
              "pvrdma-server": output(installed / COMMANDS[3], "--help"),
+             "pvrdma-check": output(installed / COMMANDS[4], "--help"),
              "qemu-pvrdma": ""}
     assert "migrate" in verbs
     for name, text in helps.items():

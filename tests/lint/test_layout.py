@@ -12,7 +12,7 @@ GLUE = "hw/net/pvrdma/qemu/pvrdma_pci.c"
 
 @pytest.fixture
 def copy(tmp_path):
-    for folder in ("hw", "contrib", "docs"):
+    for folder in ("hw", "contrib", "docs", "tests/unit"):
         shutil.copytree(TOP / folder, tmp_path / folder)
     return tmp_path
 

@@ -54,9 +54,8 @@ static void send_datagram(Pair *p, int gid, uint32_t length, bool immediate)
     if (p->setup.kernel) {
         g_assert_cmpuint(cqe.network_hdr_type, ==, ipv4 ? 1 : 2);
     }
-    g_assert_cmpuint(
-        cqe.sl, ==,
-        p->setup.kernel ? 0 : SOFT_OR_VERBS(ipv4 ? 2 : 1, 0));
+    g_assert_cmpuint(cqe.sl, ==,
+                     p->setup.kernel ? 0 : SOFT_OR_VERBS(ipv4 ? 2 : 1, 0));
     expect_header(p, gid);
     expect_bytes(p->b.mr, 40, data, length);
 }

@@ -67,7 +67,8 @@ VERBS_TEST(solicited_flag_is_dropped_where_it_means_nothing)
 }
 
 /* The adapter would write all eight bytes at the first SGE. */
-TEST_ON(ON_MODELS | ON_HARDWARE | NEEDS_ATOMICS, atomic_result_is_never_misplaced)
+TEST_ON(ON_MODELS | ON_HARDWARE | NEEDS_ATOMICS,
+        atomic_result_is_never_misplaced)
 {
     g_autoptr(Pair) p = pair_new((Setup){ 0 });
     const uint8_t *before = end_randomise(&p->a);
