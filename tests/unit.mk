@@ -40,7 +40,7 @@ $(OUT)/hw/rdma/core/entry/rdma_lifecycle.o: \
 else
 MODEL_SOURCES += $(FUZZ_SOURCES) \
            $(addprefix tests/unit/,targets_model.c test_adapters.c test_corpus.c \
-           test_switch.c test_trust.c) $(wildcard tests/unit/test_server*.c)
+           test_reconnect.c test_switch.c test_trust.c) $(wildcard tests/unit/test_server*.c)
 SOURCES := $(sort $(SOURCES) $(MODEL_SOURCES) \
            $(filter-out %/targets_host.c,$(wildcard tests/unit/*.c)))
 HOST_SOURCES := $(filter-out $(MODEL_SOURCES),$(SOURCES)) tests/unit/targets_host.c

@@ -39,6 +39,11 @@ static void take_adapter(VmConfig *config, Options *options)
     verbs->pin_cache_bytes =
         options_size(options, "pin-cache-size", RDMA_VERBS_DEFAULT_PIN_CACHE);
     verbs->trusts_guest = options_flag(options, "trust-guest");
+    config->props.migration = options_text(options, "migration");
+    if (pvrdma_reconnects(&config->props)) {
+        options_refuse(options, "migration=reconnect needs qemu-pvrdma: a "
+                                "stock QEMU cannot migrate the device");
+    }
     config->mux_path = options_text(options, "mad-chardev");
     verbs->has_mux = config->mux_path;
     if (config->mux_path &&
@@ -104,6 +109,7 @@ void vm_config_free(VmConfig *config)
     g_free(config->mux_path);
     g_free(config->props.config.faults);
     g_free(config->props.doorbells);
+    g_free(config->props.migration);
     g_free(config->props.fabric);
     g_free(config->props.verbs.device);
     g_free(config->props.verbs.interface);

@@ -21,6 +21,8 @@
  */
 #define MARK 4791
 #define UNCLAIMED_SECONDS 30
+#define ANNOUNCEMENTS 3
+#define ANNOUNCE_MS 500
 
 struct MuxAddresses {
     MuxNetlink *netlink;
@@ -30,6 +32,8 @@ struct MuxAddresses {
     GHashTable *claimed;
     GHashTable *unclaimed; /* found at the start */
     unsigned sweep;
+    GHashTable *announcing; /* how many more times, by the keys of `claimed` */
+    unsigned announcer;
 };
 
 static int change(MuxAddresses *addresses, const RdmaGid *gid, bool add)
@@ -115,6 +119,45 @@ static gboolean remove_unclaimed(void *opaque)
     return G_SOURCE_REMOVE;
 }
 
+static gboolean announce_again(void *opaque)
+{
+    MuxAddresses *addresses = opaque;
+    GHashTableIter iter;
+    void *gid, *left;
+
+    g_hash_table_iter_init(&iter, addresses->announcing);
+    while (g_hash_table_iter_next(&iter, &gid, &left)) {
+        mux_announce(addresses->interface, gid);
+        if (GPOINTER_TO_UINT(left) > 1) {
+            g_hash_table_iter_replace(
+                &iter, GUINT_TO_POINTER(GPOINTER_TO_UINT(left) - 1));
+        } else {
+            g_hash_table_iter_remove(&iter);
+        }
+    }
+    if (!g_hash_table_size(addresses->announcing)) {
+        addresses->announcer = 0;
+    }
+    return addresses->announcer != 0;
+}
+
+/* The network may lose one, so more follow. */
+static void announce(MuxAddresses *addresses, RdmaGid *gid)
+{
+    int error = mux_announce(addresses->interface, gid);
+
+    if (error) {
+        mux_log("cannot announce %s, so peers may be slow to find it here: %s",
+                rdma_gid_text(gid).text,
+                error == EPERM ? "that needs CAP_NET_RAW" : g_strerror(error));
+    }
+    g_hash_table_insert(addresses->announcing, gid,
+                        GUINT_TO_POINTER(ANNOUNCEMENTS - 1));
+    addresses->announcer =
+        addresses->announcer ?:
+            g_timeout_add(ANNOUNCE_MS, announce_again, addresses);
+}
+
 char *mux_addresses_open(MuxAddresses **opened, const char *interface,
                          GArray *prefixes, bool steer)
 {
@@ -129,6 +172,8 @@ char *mux_addresses_open(MuxAddresses **opened, const char *interface,
         g_hash_table_new_full(rdma_gid_hash, rdma_gid_keys_equal, g_free, NULL);
     addresses->unclaimed =
         g_hash_table_new_full(rdma_gid_hash, rdma_gid_keys_equal, g_free, NULL);
+    addresses->announcing =
+        g_hash_table_new(rdma_gid_hash, rdma_gid_keys_equal);
     problem = mux_netlink_open(&addresses->netlink);
     if (problem) {
         return problem;
@@ -152,6 +197,7 @@ char *mux_addresses_open(MuxAddresses **opened, const char *interface,
 void mux_addresses_close(MuxAddresses *addresses, bool keep)
 {
     g_clear_handle_id(&addresses->sweep, g_source_remove);
+    g_clear_handle_id(&addresses->announcer, g_source_remove);
     if (!keep) {
         remove_unclaimed(addresses);
         g_hash_table_foreach_remove(addresses->claimed, remove_address,
@@ -161,6 +207,7 @@ void mux_addresses_close(MuxAddresses *addresses, bool keep)
         mux_steering_remove(addresses->netlink, addresses->prefixes);
     }
     mux_netlink_close(addresses->netlink);
+    g_hash_table_destroy(addresses->announcing);
     g_hash_table_destroy(addresses->claimed);
     g_hash_table_destroy(addresses->unclaimed);
     g_array_unref(addresses->prefixes);
@@ -185,11 +232,13 @@ bool mux_addresses_claim(MuxAddresses *addresses, const RdmaGid *gid)
         return false;
     }
     add_to(addresses->claimed, gid);
+    announce(addresses, g_hash_table_lookup(addresses->claimed, gid));
     return true;
 }
 
 void mux_addresses_release(MuxAddresses *addresses, const RdmaGid *gid)
 {
+    g_hash_table_remove(addresses->announcing, gid);
     if (g_hash_table_remove(addresses->claimed, gid)) {
         remove_address((void *)gid, NULL, addresses);
     }

@@ -75,6 +75,9 @@ int mux_netlink_exchange(MuxNetlink *netlink,
 char *mux_steering_add(MuxNetlink *netlink, const GArray *prefixes);
 void mux_steering_remove(MuxNetlink *netlink, const GArray *prefixes);
 
+/* announce.c. Returns an errno. */
+int mux_announce(const char *interface, const RdmaGid *gid);
+
 /* addresses.c: the guests' addresses on the host's interface. */
 typedef struct MuxAddresses MuxAddresses;
 char *mux_addresses_open(MuxAddresses **opened, const char *interface,

@@ -32,6 +32,7 @@ static StrictKey *new_key(struct ibv_pd *pd)
     static uint32_t serial;
     StrictKey *key = STRICT_NEW(StrictKey);
 
+    serial = strict_conditions.reuses_numbers ? 0 : serial;
     do {
         key->key = ++serial << INDEX_SHIFT;
     } while (!key->key || find(key->key));

@@ -67,6 +67,10 @@ static struct ibv_qp *create_qp(struct ibv_pd *pd,
     if (!fits(profile, init->qp_type, &init->cap)) {
         return strict_refuse(EINVAL);
     }
+    serial = strict_conditions.reuses_numbers ? 0 : serial;
+    while (strict_find_qp(FIRST_QPN + serial % QPN_COUNT)) {
+        serial++;
+    }
     qp = STRICT_NEW(StrictQp);
     qp->base = (struct ibv_qp){ .context = pd->context,
                                 .qp_context = init->qp_context,

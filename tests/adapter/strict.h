@@ -22,6 +22,7 @@
 typedef struct StrictConditions {
     bool port_down;
     bool resize_fails;
+    bool reuses_numbers; /* each QP and key gets the lowest that is free */
     enum ibv_mtu mtu; /* 0: the largest */
     bool forbids_arp; /* an address that nobody has aborts the process */
     unsigned arp_timeout_us; /* spent on each address that nobody has */

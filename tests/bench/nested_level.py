@@ -8,6 +8,7 @@ from provider import RUN
 from pvrdma_lab import perftest
 from results import ROUNDS, say, stopped
 from storage import NVME
+from two_hosts import mover
 
 WRITES = "ib_write_bw -s 1048576 -t 16 -n 60"
 KVM_WRITES = "ib_write_bw -s 1048576 -t 4 -n 20"
@@ -22,6 +23,7 @@ READS = ("fio --name=cost --rw=randread --bs=64k --size=16m --direct=1 "
 # It varies by half from run to run.
 LATENCIES_PER_ROUND = 3
 REGION_BYTES = 64 << 20
+MOVED_MIB = (0, 64, 256)
 
 
 def fast_registration(results, guest, peer):
@@ -93,6 +95,21 @@ def with_each_provider(results, host):
         guest.stop()
 
 
+def moves(results):
+    """An idle guest, with more memory registered at each move."""
+    with mover() as moving:
+        program = put_program(moving.guest, "outlive-move")
+        for mebibytes in MOVED_MIB:
+            if mebibytes:
+                moving.guest.run(f"killall -q outlive-move; {program} "
+                                 f"{mebibytes << 20} >/dev/null 2>&1 & "
+                                 "sleep 2; lab-await-listener")
+            sent = moving.move(downtime_ms=300)
+            name = f"verbs_move_{mebibytes}mib"
+            results.add(f"{name}.downtime", sent["downtime"] / 1e3)
+            results.add(f"{name}.bytes", sent["ram"]["downtime-bytes"])
+
+
 def measure(results):
     say("Nested level: booting an RDMA host with two guests")
     with boot_host_and_peer(tools=True) as (host, peer):
@@ -132,3 +149,5 @@ def measure(results):
     say("Nested level: the two providers")
     with boot_host_and_peer() as (host, _):
         with_each_provider(results, host)
+    say("Nested level: moves between two RDMA hosts")
+    moves(results)

@@ -48,6 +48,7 @@ typedef struct SimNode {
     unsigned vectors[PVRDMA_VECTOR_COUNT]; /* raised and not yet taken */
     GPtrArray *warnings;
     int announced_gids; /* bound, less unbound */
+    GArray *written; /* of RdmaDmaSpan, by an adapter; a test may set it */
     int mux_relay; /* the daemon's end of its socket, or -1 */
     uint64_t dma_accesses;
     uint64_t log_lines;
@@ -129,6 +130,7 @@ typedef struct SimAdapter {
     uint64_t pin_cache_bytes; /* 0: the default */
     uint8_t service_level;
     bool trusts_guest;
+    bool migrates;
 } SimAdapter;
 
 extern SimAdapter sim_adapter;
@@ -206,7 +208,7 @@ void sim_give_ram(SimNode *node);
 /* One for each ring. */
 struct FabricMemory *sim_ring_memory(SimNode *node, bool to_device);
 
-/* In the simulated world. Saving and loading leave the device paused. */
+/* Saving and loading leave the device paused. */
 GBytes *sim_save(SimNode *node);
 /* Into a new device. Returns NULL, or a message to free. */
 char *sim_load(SimNode *node, GBytes *state, const PvrdmaConfig *config,

@@ -55,6 +55,9 @@ bool sim_relay_mad(SimNode *from)
         memcpy(&record.gid, record.umad.addr.gid, sizeof(record.gid));
         memcpy(record.umad.addr.gid, &source, sizeof(source));
         send(sim_other(from)->mux_relay, &record, sizeof(record), MSG_NOSIGNAL);
+    } else {
+        record.type = RDMA_MUX_RESPONSE;
+        send(from->mux_relay, &record, sizeof(record), MSG_NOSIGNAL);
     }
     return true;
 }

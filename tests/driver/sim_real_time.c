@@ -33,6 +33,15 @@ static void dma_dirty(void *host G_GNUC_UNUSED, void *ram G_GNUC_UNUSED,
 {
 }
 
+static void adapter_wrote(void *host, RdmaDmaSpan span)
+{
+    GArray *written = ((SimNode *)host)->written;
+
+    if (written) {
+        g_array_append_val(written, span);
+    }
+}
+
 static void hold_ram(void *host G_GNUC_UNUSED, bool hold G_GNUC_UNUSED)
 {
 }
@@ -71,6 +80,7 @@ RdmaBackend *sim_new_verbs_backend(const char *gid_prefixes, char **error)
         .gid_prefixes = prefixes,
         .has_mux = true,
         .trusts_guest = sim_adapter.trusts_guest,
+        .migrates = sim_adapter.migrates,
         .service_level = sim_adapter.service_level,
         .pin_cache_bytes =
             sim_adapter.pin_cache_bytes ?: RDMA_VERBS_DEFAULT_PIN_CACHE,
@@ -101,6 +111,7 @@ static RdmaBackend *new_backend(SimNode *node, RdmaHostOps *host_ops)
     g_assert_cmpstr(error, ==, NULL);
     host_ops->dma_map = dma_map;
     host_ops->dma_dirty = dma_dirty;
+    host_ops->adapter_wrote = adapter_wrote;
     host_ops->hold_ram = hold_ram;
     host_ops->ram_generation = ram_generation;
     host_ops->announce_gid = announce_gid;

@@ -13,8 +13,15 @@ GBytes *sim_save(SimNode *node)
     GBytes *state;
 
     pvrdma_set_vm_stopped(node->pv, true);
+    if (pvrdma_quiesce(node->pv)) {
+        /* This thread answers for rdmacm-mux. */
+        while (!sim_device(node)->quiesced) {
+            sim_step(node->sim, RDMA_NEVER);
+        }
+        sim_wait_for_jobs(node);
+    }
     accesses = node->dma_accesses;
-    state = pvrdma_save(node->pv, &error);
+    state = pvrdma_save(node->pv, PVRDMA_STATE_WHOLE, &error);
     g_assert_cmpstr(error, ==, NULL);
     g_assert_cmpuint(node->dma_accesses, ==, accesses);
     return state;
@@ -43,9 +50,15 @@ char *sim_load(SimNode *node, GBytes *state, const PvrdmaConfig *config,
     sim_new_device(node, config);
     memcpy(sim_device(node)->threads[0].stats, stats, sizeof(stats));
     pvrdma_set_vm_stopped(node->pv, true);
-    error = pvrdma_load(node->pv, g_bytes_get_data(state, NULL),
-                        g_bytes_get_size(state), rolling_back);
-    g_assert_cmpuint(node->dma_accesses, ==, accesses);
+    if (node->mux_relay >= 0) {
+        sim_connect_mux(node);
+    }
+    error =
+        pvrdma_load(node->pv, PVRDMA_STATE_WHOLE, g_bytes_get_data(state, NULL),
+                    g_bytes_get_size(state), rolling_back);
+    sim_wait_for_jobs(node);
+    /* An adapter's regions are registered again. */
+    g_assert_true(node->dma_accesses == accesses || sim_adapter.name);
     memcpy(node->vectors, vectors, sizeof(vectors));
     if (had_rings) {
         sim_join(node);

@@ -13,6 +13,7 @@ from programs import check_kernel
 
 # Tests that share guests run in one process. The slowest start first.
 GROUPS = {"host_and_peer": "nested", "own_rdma_host": "nested",
+          "two_rdma_hosts": "nested",
           "cluster": "cluster", "device_and_rxe": "device_and_rxe",
           "two_devices": "two_devices"}
 NICENESS = 10

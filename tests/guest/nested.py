@@ -28,6 +28,8 @@ MTU = 9000
 FIRST_NESTED = 11
 MAX_NESTED = 5
 MESSAGES = 2000
+# The same on each host, as a guest that moves keeps its neighbour table.
+TAP_MAC = "52:54:00:00:ff:00"
 # Its monitor, its shells and its log.
 PORTS_PER_NESTED = SHELLS + 2
 
@@ -54,7 +56,7 @@ echo 1 >ipv4/conf/all/proxy_arp; echo 1 >ipv6/conf/all/proxy_ndp;
 echo 1 >ipv4/conf/all/accept_local
 """
 ADD_TAP = """
-/bin/ip tuntap add {tap} mode tap; ip link set {tap} mtu {mtu} up;
+/bin/ip tuntap add {tap} mode tap; ip link set {tap} address {mac} mtu {mtu} up;
 ip route replace {tcp_address} dev {tap};
 echo 0 >/proc/sys/net/ipv4/neigh/{tap}/proxy_delay;
 echo 1 >/proc/sys/net/ipv6/conf/{tap}/proxy_ndp;
@@ -85,27 +87,28 @@ def give_tcp_address(machine: Machine) -> None:
 
 
 class RdmaHost(Guest):
-    """Guest 1, with the adapter rxe0."""
+    """A guest with the adapter rxe0."""
 
     # vmxnet3 drops jumbo frames once forwarding has turned its LRO off.
     nic = "virtio-net"
 
     def __init__(self, folder: Path, netdev: str,
-                 pass_fds: Sequence[int] = ()) -> None:
+                 pass_fds: Sequence[int] = (), number: int = 1) -> None:
         self.folder = folder
+        self.first_nested = FIRST_NESTED + (number - 1) * MAX_NESTED
         self.mux_pid: str | None = None
         self.spare_connections = []
         self.nested_count = 0
         ports, theirs = [], []
-        for number in range(FIRST_NESTED, FIRST_NESTED + MAX_NESTED):
+        for slot in range(MAX_NESTED):
             pairs = [socket.socketpair() for _ in range(SHELLS + 1)]
             self.spare_connections.append([ours for ours, _ in pairs])
             theirs += [end for _, end in pairs]
             ports += [f"socket,fd={end.fileno()}" for _, end in pairs]
-            ports.append(f"file,path={folder}/guest{number}.log")
+            ports.append(f"file,path={self.nested_log(slot)}")
         REPORTS.mkdir(exist_ok=True)
         super().__init__(
-            1, folder, netdev, device=None, ports=ports,
+            number, folder, netdev, device=None, ports=ports,
             pass_fds=[*pass_fds, *(end.fileno() for end in theirs)],
             options=["-cpu", "EPYC,+svm,+npt", "-m", "4G",
                      "-fsdev", "local,id=host,path=/,security_model=none,"
@@ -119,6 +122,9 @@ class RdmaHost(Guest):
         for end in theirs:
             end.close()
         give_tcp_address(self)
+
+    def nested_log(self, slot: int) -> Path:
+        return self.folder / f"guest{self.first_nested + slot}.log"
 
     def prepare(self) -> None:
         self.run(script(PREPARE))
@@ -173,18 +179,23 @@ class NestedGuest(Machine):
                  adapter: bool = True, mux: bool = True, tools: bool = False,
                  ram: str = "memory-backend-memfd", hpet: bool = True,
                  qemu: Sequence[str] = (str(QEMU),),
-                 served: bool = False) -> None:
+                 served: bool = False, incoming: Machine | None = None,
+                 steered: bool = False) -> None:
+        """`steered` gives it one address for both RDMA and TCP."""
         slot = host.nested_count
         if slot == MAX_NESTED:
             raise LabError(f"an RDMA host serves only {MAX_NESTED} guests")
         host.nested_count += 1
-        super().__init__(FIRST_NESTED + slot, host.folder)
+        super().__init__(incoming.number if incoming else
+                         host.first_nested + slot, host.folder)
+        self.log = host.nested_log(slot)
         self.connect(host.spare_connections[slot])
-        give_tcp_address(self)
+        if not steered:
+            give_tcp_address(self)
         self.host = host
         self.uses_adapter = adapter
-        tap = f"tap{self.number}"
-        host.run(script(ADD_TAP.format(tap=tap, mtu=MTU,
+        tap = f"tap{host.first_nested + slot}"
+        host.run(script(ADD_TAP.format(tap=tap, mtu=MTU, mac=TAP_MAC,
                                        tcp_address=self.tcp_address)))
 
         first = SHELLS + 1 + slot * PORTS_PER_NESTED
@@ -195,6 +206,8 @@ class NestedGuest(Machine):
                    "-machine", "memory-backend=ram,sata=off,smbus=off"]
         if tools:
             options += tools_disk()
+        if incoming:
+            options += ["-incoming", "defer"]
         # Its ticks take a fifth of the host, but keep the guest's time.
         if not hpet:
             options += ["-machine", "hpet=off"]

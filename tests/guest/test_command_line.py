@@ -71,6 +71,8 @@ def test_accepted(arguments, machine):
     (f"{NIC} {VERBS},doorbells=polled", "use doorbells=trapped"),
     (f"{NIC} {PVRDMA},netdev=eth0", "add ibdev=NAME"),
     (f"{NIC} {PVRDMA},trust-guest=on", "add ibdev=NAME"),
+    (f"{NIC} {PVRDMA},migration=refuse", "migrates with its connections"),
+    (f"{NIC} {VERBS},migration=on", "use refuse or reconnect"),
     (f"{NIC} {VERBS}", "memory-backend-memfd,id=ram,size=SIZE,share=on"),
     (f"{SHARED} -object memory-backend-ram,id=more,size=1M {NIC} {VERBS}",
      "'more' is private"),

@@ -12,6 +12,7 @@ from programs import (check_kernel, checked_traffic, eventually,
 from pvrdma_lab.errors import LabError
 from pvrdma_lab.migration import migrate, outcome, send
 from pvrdma_lab.monitor import Monitor
+from snapshots import add_snapshot_disk, snapshot
 from storage import FIO, NFS, NVME, ONE_AT_A_TIME, can_resend, check_fio
 
 slow = pytest.mark.slow
@@ -185,23 +186,6 @@ def test_same_host_link_returns_after_each_move(tmp_path):
             migrate(mover, DOWNTIME_MS)
 
 
-def add_snapshot_disk(guest, path):
-    path.touch()
-    execute = guest.monitor.execute
-    execute("blockdev-add", driver="file", filename=str(path),
-            **{"node-name": "file"})
-    execute("blockdev-create", options={"driver": "qcow2", "file": "file",
-                                        "size": 1 << 20}, **{"job-id": "make"})
-    eventually(lambda: execute("query-jobs")[0]["status"] == "concluded")
-    execute("blockdev-add", driver="qcow2", file="file",
-            **{"node-name": "snapshots"})
-
-
-def snapshot(guest, command):
-    assert guest.monitor.execute(
-        "human-monitor-command", **{"command-line": f"{command} one"}) == ""
-
-
 @pytest.mark.parametrize("together", [pytest.param(False, marks=slow), True])
 def test_snapshots(tmp_path, together):
     device = {"device": "pvrdma,loadvm-keeps-connections="
@@ -209,7 +193,9 @@ def test_snapshots(tmp_path, together):
     with boot_cluster(device, device, options=["-m", "512M"]) as (pair, _):
         server, client = pair
         for guest in pair:
-            add_snapshot_disk(guest, tmp_path / f"{guest.number}.qcow2")
+            disk = tmp_path / f"{guest.number}.qcow2"
+            disk.touch()
+            add_snapshot_disk(guest, disk)
         if together:
             with checked_traffic(server, client):
                 for command in ("savevm", "loadvm"):

@@ -111,7 +111,7 @@ def test_gid_events(guest):
 
 
 def test_migration_is_refused(guest):
-    with pytest.raises(LabError, match="in the host's adapter"):
+    with pytest.raises(LabError, match="migration=reconnect accepts"):
         guest.monitor.execute("migrate", uri="file:/run/vm")
 
 

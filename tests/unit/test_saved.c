@@ -8,7 +8,7 @@
 
 #define TEST_GROUP "saved"
 #define BUSY_PSN 0xfffffe
-#define FORMAT_VERSIONS 4
+#define FORMAT_VERSIONS 5
 
 /* Node A gets one of everything, and is left in the middle of its work. */
 static Pair *busy_pair(void)
@@ -170,7 +170,7 @@ NETDEV_TEST(refusals_name_the_cause)
 {
     g_autoptr(Pair) p = busy_pair();
     g_autoptr(GBytes) state = sim_save(p->a.node);
-    g_autoptr(GBytes) newer = g_bytes_new_static("\5", 1);
+    g_autoptr(GBytes) newer = g_bytes_new_static("\6", 1);
     g_autoptr(GBytes) zeros = g_bytes_new_static("\0\0\0", 3);
     PvrdmaConfig config = sim_default_config();
 
@@ -180,7 +180,7 @@ NETDEV_TEST(refusals_name_the_cause)
         expect_refusal(p->a.node, part, NULL, "truncated");
     }
     expect_refusal(p->a.node, zeros, NULL, "truncated");
-    expect_refusal(p->a.node, newer, NULL, "format is version 5");
+    expect_refusal(p->a.node, newer, NULL, "format is version 6");
     config.max_cq = 100;
     expect_refusal(p->a.node, state, &config, "dev-caps-max-cq=32768");
 }

@@ -113,13 +113,27 @@ void pvrdma_set_vm_stopped(Pvrdma *pv, bool stopped);
 bool pvrdma_set_bus_master(Pvrdma *pv, bool enabled);
 bool pvrdma_is_suspended(const Pvrdma *pv);
 
-/* Saving and loading need the device paused, and leave guest memory alone. */
-GBytes *pvrdma_save(Pvrdma *pv, char **error);
+typedef enum PvrdmaStatePart {
+    PVRDMA_STATE_WHOLE,
+    /* What a destination's adapter must offer. The VM may be running. */
+    PVRDMA_STATE_NEEDS,
+} PvrdmaStatePart;
+
 /*
- * Loads into a device that is reset. On failure the device stays reset, and the
- * caller frees the returned message. `rolling_back` fails remote connections.
+ * For a stopped VM, before the last of its RAM is saved. An adapter's QPs fail,
+ * and the guest's addresses leave the host until the VM runs. Returns as
+ * pvrdma_reset does.
  */
-char *pvrdma_load(Pvrdma *pv, const void *state, size_t len, bool rolling_back);
+bool pvrdma_quiesce(Pvrdma *pv);
+/* Saving and loading need the device paused, and leave guest memory alone. */
+GBytes *pvrdma_save(Pvrdma *pv, PvrdmaStatePart part, char **error);
+/*
+ * Loads into a device that is reset. On failure the device resets, as by
+ * pvrdma_reset, and the caller frees the returned message. `rolling_back` fails
+ * remote connections.
+ */
+char *pvrdma_load(Pvrdma *pv, PvrdmaStatePart part, const void *state,
+                  size_t len, bool rolling_back);
 
 /* The Ethernet port. RdmaPortHandlers describes these four. */
 bool pvrdma_port_receive(Pvrdma *pv, const uint8_t *packet, size_t header_bytes,

@@ -32,6 +32,9 @@ void pvrdma_reset_now(Pvrdma *pv)
 {
     trace_pvrdma_reset();
     rdma_device_reset(&pv->rdma);
+    /* Saved state may have lowered them to another adapter's. */
+    pv->rdma.limits = pv->own_limits;
+    rdma_device_size_tables(&pv->rdma);
     pvrdma_polled_follow_objects(pv);
     close_event_rings(pv);
     pv->has_shared = false;

@@ -18,6 +18,7 @@
 #include "hw/rdma/diag/rdma_causes.h"
 #include "hw/rdma/diag/rdma_diag.h"
 #include "hw/rdma/diag/rdma_failures.h"
+#include "pvrdma_events.h"
 #include "pvrdma_faults.h"
 #include "pvrdma_polled.h"
 #include "pvrdma_queues.h"
@@ -98,6 +99,7 @@ Pvrdma *pvrdma_new(const PvrdmaConfig *config, RdmaBackend *backend,
     *error = pvrdma_add_rules(pv, config->faults);
     pvrdma_polled_init(pv, config->polled_doorbells);
     failure = *error ? 0 : rdma_device_init(&pv->rdma, backend);
+    pv->own_limits = pv->rdma.limits;
     if (failure) {
         *error = g_strdup_printf("cannot start the device's thread: %s",
                                  g_strerror(failure));
@@ -165,6 +167,11 @@ void pvrdma_set_vm_stopped(Pvrdma *pv, bool stopped)
 {
     if (stopped) {
         pvrdma_polled_settle(pv);
+    }
+    /* An adapter's last interrupts may have come too late to be saved. */
+    if (!stopped && pv->rdma.quiesced && pv->rdma.active) {
+        pvrdma_interrupt(pv, PVRDMA_VECTOR_EVENT);
+        pvrdma_interrupt(pv, PVRDMA_VECTOR_CQ);
     }
     rdma_device_set_paused(&pv->rdma, stopped);
     pvrdma_polled_follow_objects(pv);

@@ -10,9 +10,23 @@
 #include "hw/rdma/core/saved/rdma_saved.h"
 #include "pvrdma_device.h"
 #include "pvrdma_events.h"
+#include "hw/rdma/core/entry/rdma_lifecycle.h"
 
-#define FORMAT_VERSION 4
+#define FORMAT_VERSION 5
 #define ALL_VECTORS ((1U << PVRDMA_VECTOR_COUNT) - 1)
+
+/* What an adapter lowers or takes away, besides the dev-caps-* properties. */
+#define ADAPTER_LIMITS(X) \
+    X("largest joined region", max_joined_size) \
+    X("largest CQ", max_cqe) \
+    X("deepest queue", max_wr) \
+    X("deepest QP", max_qp_wr) \
+    X("SGEs in a request", max_sge) \
+    X("pages in a fast registration", max_fast_reg_pages) \
+    X("longest message", max_message) \
+    X("atomics", atomics) \
+    X("UC", unreliable_connections) \
+    X("SEND_WITH_INV", sends_with_invalidate)
 
 static void serialize_limit(RdmaStateStream *stream, const char *name,
                             uint64_t ours)
@@ -27,8 +41,44 @@ static void serialize_limit(RdmaStateStream *stream, const char *name,
     }
 }
 
-static void serialize_header(const RdmaLimits *limits, RdmaStateStream *stream)
+/* Returns the limit that the guest was given. */
+static uint64_t serialize_offer(RdmaStateStream *stream, const char *name,
+                                uint64_t ours, uint64_t lowest)
 {
+    uint64_t theirs = rdma_state_number(stream, ours, UINT64_MAX, name);
+
+    if (theirs > ours) {
+        rdma_state_fail(stream,
+                        "%s: the guest was offered %" PRIu64 ", and here the "
+                        "adapter and the properties allow only %" PRIu64,
+                        name, theirs, ours);
+    }
+    return rdma_state_check(stream, theirs >= MIN(lowest, ours), name) ?
+               theirs :
+               ours;
+}
+
+/* A better adapter will do. The guest keeps its limits until the next reset. */
+static void serialize_offers(RdmaDevice *dev, RdmaStateStream *stream)
+{
+    RdmaLimits limits = dev->limits;
+
+#define SERIALIZE_PROPERTY(name, field, fallback, lowest, ...) \
+    limits.field = serialize_offer(stream, name, limits.field, lowest);
+#define SERIALIZE_OTHER(name, field) SERIALIZE_PROPERTY(name, field, 0, 0, 0)
+    PVRDMA_LIMIT_PROPERTIES(SERIALIZE_PROPERTY)
+    ADAPTER_LIMITS(SERIALIZE_OTHER)
+#undef SERIALIZE_OTHER
+#undef SERIALIZE_PROPERTY
+    if (rdma_state_is_loading(stream)) {
+        dev->limits = limits;
+        rdma_device_size_tables(dev);
+    }
+}
+
+static void serialize_header(RdmaDevice *dev, RdmaStateStream *stream)
+{
+    bool has_adapter = rdma_device_has_adapter(dev);
     uint64_t version = stream->version =
         rdma_state_number(stream, FORMAT_VERSION, UINT64_MAX, "version");
 
@@ -41,8 +91,18 @@ static void serialize_header(const RdmaLimits *limits, RdmaStateStream *stream)
                         "reads only 1 to %d",
                         version, FORMAT_VERSION);
     }
+    if (has_adapter != (version >= 5 && rdma_state_number(stream, has_adapter,
+                                                          true, "backend"))) {
+        rdma_state_fail(
+            stream, "it was saved %s ibdev=, and this device has %s",
+            has_adapter ? "without" : "with", has_adapter ? "one" : "none");
+    }
+    if (has_adapter) {
+        serialize_offers(dev, stream);
+        return;
+    }
 #define SERIALIZE_LIMIT(name, field, ...) \
-    serialize_limit(stream, name, limits->field);
+    serialize_limit(stream, name, dev->limits.field);
     PVRDMA_LIMIT_PROPERTIES(SERIALIZE_LIMIT)
 #undef SERIALIZE_LIMIT
 }
@@ -67,18 +127,19 @@ static void serialize_registers(Pvrdma *pv, RdmaStateStream *stream)
 }
 
 /* Returns whether the device is active. */
-static bool serialize(Pvrdma *pv, RdmaStateStream *stream)
+static bool serialize(Pvrdma *pv, PvrdmaStatePart part, RdmaStateStream *stream)
 {
     RdmaDevice *dev = &pv->rdma;
     bool active = dev->active;
 
-    if (!dev->backend->ops->serialize) {
-        rdma_state_fail(stream, "a device with ibdev= has no saved state");
+    serialize_header(dev, stream);
+    if (part == PVRDMA_STATE_WHOLE) {
+        serialize_registers(pv, stream);
+    }
+    dev->backend->ops->serialize(dev->backend, stream);
+    if (part == PVRDMA_STATE_NEEDS) {
         return false;
     }
-    serialize_header(&dev->limits, stream);
-    serialize_registers(pv, stream);
-    dev->backend->ops->serialize(dev->backend, stream);
     if (stream->version >= 3) {
         rdma_faults_serialize(dev, stream);
     }
@@ -94,11 +155,22 @@ static bool serialize(Pvrdma *pv, RdmaStateStream *stream)
     return active;
 }
 
-GBytes *pvrdma_save(Pvrdma *pv, char **error)
+bool pvrdma_quiesce(Pvrdma *pv)
+{
+    return rdma_device_has_adapter(&pv->rdma) &&
+           rdma_device_control(&pv->rdma, pv->rdma.backend->ops->quiesce, NULL);
+}
+
+GBytes *pvrdma_save(Pvrdma *pv, PvrdmaStatePart part, char **error)
 {
     RdmaStateStream stream = { .saved = g_byte_array_new() };
 
-    serialize(pv, &stream);
+    if (part == PVRDMA_STATE_WHOLE && rdma_device_has_adapter(&pv->rdma) &&
+        !pv->rdma.quiesced) {
+        rdma_state_fail(&stream, "the adapter was not stopped before the "
+                                 "guest's RAM was saved");
+    }
+    serialize(pv, part, &stream);
     *error = stream.error;
     if (stream.error) {
         g_byte_array_unref(stream.saved);
@@ -107,7 +179,8 @@ GBytes *pvrdma_save(Pvrdma *pv, char **error)
     return g_byte_array_free_to_bytes(stream.saved);
 }
 
-char *pvrdma_load(Pvrdma *pv, const void *state, size_t len, bool rolling_back)
+char *pvrdma_load(Pvrdma *pv, PvrdmaStatePart part, const void *state,
+                  size_t len, bool rolling_back)
 {
     RdmaStateStream stream = { .at = state,
                                .left = len,
@@ -115,7 +188,7 @@ char *pvrdma_load(Pvrdma *pv, const void *state, size_t len, bool rolling_back)
     bool active;
 
     g_assert(!pv->rdma.active && pv->rdma.paused);
-    active = serialize(pv, &stream);
+    active = serialize(pv, part, &stream);
     if (rdma_state_check(&stream, !stream.left, "bytes after the end")) {
         pv->rdma.active = active;
     } else {

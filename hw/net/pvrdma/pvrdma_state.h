@@ -41,6 +41,8 @@ typedef struct PvrdmaPolled {
 
 struct Pvrdma {
     RdmaDevice rdma; /* first: see pvrdma_from_rdma */
+    RdmaLimits
+        own_limits; /* rdma.limits, unless saved state has lowered them */
 
     uint32_t shared_low;
     uint32_t error;

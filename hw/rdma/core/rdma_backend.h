@@ -73,6 +73,11 @@ typedef struct RdmaBackendOps {
     /* Stop and restart an adapter's DMA, which dev->paused does not stop. */
     RdmaJob *suspend;
     RdmaJob *resume;
+    /*
+     * Only with an adapter. Stops its DMA for good, marks all that it could
+     * write as dirty, and sets dev->quiesced.
+     */
+    RdmaJob *quiesce;
 
     /* The others never wait. A kick says that a queue may have new requests. */
     void (*kick_send)(RdmaQp *qp);
@@ -106,8 +111,14 @@ typedef struct RdmaBackendOps {
     /* Writes what the QP's unfinished sends wait for, in RDMA_TEXT_BYTES. */
     void (*explain_wait)(const RdmaQp *qp, char *text);
 
-    /* Saved state. serialize_qp is called only for a QP that can receive. */
+    /*
+     * Saved state. serialize_qp is called only for a QP that can receive. While
+     * loading, these and the operations that make objects are outside a job.
+     */
     void (*serialize)(RdmaBackend *backend, RdmaStateStream *stream);
+    void (*serialize_gid)(RdmaBackend *backend, const RdmaGid *gid,
+                          RdmaStateStream *stream);
+    void (*serialize_srq)(RdmaSrq *srq, RdmaStateStream *stream);
     void (*serialize_qp)(RdmaQp *qp, RdmaStateStream *stream);
 } RdmaBackendOps;
 

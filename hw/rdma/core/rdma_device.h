@@ -98,6 +98,8 @@ struct RdmaDevice {
     bool vm_stopped;
     bool suspended; /* active, but bus mastering is off */
     bool paused; /* stopped or suspended: leave the guest's memory alone */
+    bool
+        quiesced; /* an adapter is stopped for saved state, until the VM runs */
     bool qpn_is_handle; /* for drivers that use one number for both */
     bool checks_buffers;
     bool reports_vlans; /* the guest's driver reads RdmaCompletion.vlan */
@@ -156,6 +158,11 @@ struct RdmaDevice {
 static inline RdmaThread *rdma_thread(RdmaDevice *dev)
 {
     return &dev->threads[rdma_thread_index];
+}
+
+static inline bool rdma_device_has_adapter(const RdmaDevice *dev)
+{
+    return dev->backend->ops->quiesce;
 }
 
 /*

@@ -55,6 +55,8 @@ typedef struct RdmaHostOps {
     void *(*dma_map)(void *host, uint64_t addr, size_t *len, bool write);
     /* After a write to such a mapping, or to a range that is logged. */
     void (*dma_dirty)(void *host, void *ram, size_t len);
+    /* An adapter may have written here, perhaps before bus mastering ended. */
+    void (*adapter_wrote)(void *host, RdmaDmaSpan span);
     /* False if this thread must leave guest memory to the next run. */
     bool (*may_dma)(void *host);
     /* While a thread holds RAM, its mappings last even without the lock. */

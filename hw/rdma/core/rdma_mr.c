@@ -142,13 +142,11 @@ RdmaMr *rdma_mr_allocate(RdmaPd *pd, const RdmaMrInit *init, int *error)
 }
 
 /* Owns `mr`, and frees it on failure. */
-static int add(RdmaMr *mr, uint32_t key)
+static int add(RdmaMr *mr)
 {
     RdmaDevice *dev = mr->pd->context->dev;
-    int error;
+    int error = RDMA_BACKEND_TRY(dev, create_mr, dev->backend, mr);
 
-    mr->key = mr->rkey = key;
-    error = RDMA_BACKEND_TRY(dev, create_mr, dev->backend, mr);
     if (error) {
         g_free(mr);
         return error;
@@ -163,7 +161,8 @@ static int add(RdmaMr *mr, uint32_t key)
 
 int rdma_mr_add(RdmaMr *mr)
 {
-    return add(mr, new_key(mr->pd->context->dev));
+    mr->key = mr->rkey = new_key(mr->pd->context->dev);
+    return add(mr);
 }
 
 int rdma_mr_create(RdmaPd *pd, const RdmaMrInit *init, RdmaMr **created)
@@ -229,12 +228,15 @@ int rdma_mr_restore(const RdmaMr *saved, const void *pages)
     if (!mr) {
         return error;
     }
+    mr->key = saved->key;
+    mr->rkey = saved->rkey;
+    mr->restored = true;
     mr->valid = saved->valid;
     mr->page_shift = saved->page_shift;
     mr->base = saved->base;
     mr->window = saved->window;
     memcpy(mr->pages, pages, rdma_mr_pages_in_use(mr) * sizeof(mr->pages[0]));
-    return add(mr, saved->key);
+    return add(mr);
 }
 
 static void release_key(RdmaDevice *dev, const RdmaMr *mr)

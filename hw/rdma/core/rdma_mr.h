@@ -47,6 +47,7 @@ struct RdmaMr {
     uint32_t rkey; /* equals the first `key`, unless the backend has its own */
     RdmaMrKind kind;
     bool valid;
+    bool restored; /* from saved state, so an adapter does not know its rkey */
     uint8_t page_shift;
     uint32_t access;
     uint32_t page_capacity;

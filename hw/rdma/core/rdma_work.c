@@ -499,12 +499,12 @@ static void stop_and_flush(RdmaQp *qp)
     }
 }
 
-/* The QP may have been reset or destroyed while the job waited. */
+/* The QP may have been reset, destroyed or quiesced while the job waited. */
 static void stop_job(RdmaDevice *dev, void *handle)
 {
     RdmaQp *qp = rdma_table_get(&dev->qps, GPOINTER_TO_UINT(handle));
 
-    if (qp && qp->stopping) {
+    if (qp && qp->stopping && !dev->quiesced) {
         stop_and_flush(qp);
     }
 }

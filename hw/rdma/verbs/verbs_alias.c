@@ -204,3 +204,23 @@ int rdma_verbs_register(VerbsBackend *verbs, struct ibv_pd *pd,
     *registered = reg.mr;
     return error;
 }
+
+void rdma_verbs_note_written(VerbsBackend *verbs, const uint64_t *pages,
+                             uint64_t first, size_t count)
+{
+    RdmaDevice *dev = verbs->base.dev;
+
+    if (!verbs->migrates || !dev->ram.logged) {
+        return;
+    }
+    for (size_t i = 0, run; i < count; i += run) {
+        for (run = pages ? 1 : count;
+             i + run < count &&
+             pages[i + run] == pages[i] + run * RDMA_PAGE_BYTES;
+             run++) {
+        }
+        dev->host_ops->adapter_wrote(
+            dev->host,
+            (RdmaDmaSpan){ pages ? pages[i] : first, run * RDMA_PAGE_BYTES });
+    }
+}

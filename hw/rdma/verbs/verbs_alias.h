@@ -15,5 +15,11 @@
 int rdma_verbs_register(VerbsBackend *verbs, struct ibv_pd *pd,
                         const uint64_t *pages, uint64_t iova, uint64_t length,
                         int access, struct ibv_mr **registered);
+/*
+ * The adapter can no longer write these pages, so a migration sends them once
+ * more. Without a list, they follow `first`.
+ */
+void rdma_verbs_note_written(VerbsBackend *verbs, const uint64_t *pages,
+                             uint64_t first, size_t count);
 
 #endif

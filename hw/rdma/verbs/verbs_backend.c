@@ -16,11 +16,14 @@
 #include "verbs_cq.h"
 #include "verbs_limits.h"
 #include "verbs_mad.h"
+#include "verbs_migration.h"
 #include "verbs_mr.h"
 #include "verbs_pin.h"
 #include "verbs_port.h"
 #include "verbs_qp.h"
 #include "verbs_recv.h"
+#include "verbs_retired.h"
+#include "verbs_saved.h"
 #include "verbs_send.h"
 #include "verbs_threads.h"
 
@@ -57,6 +60,7 @@ static void verbs_destroy(RdmaBackend *backend)
     g_clear_pointer(&verbs->mux, rdma_mux_stream_free);
     g_clear_pointer(&verbs->completion_loop.context, g_main_context_unref);
     g_clear_pointer(&verbs->mad_loop.context, g_main_context_unref);
+    rdma_verbs_forget_retired(verbs);
     if (verbs->invalid_mr) {
         struct ibv_pd *pd = verbs->invalid_mr->pd;
 
@@ -127,15 +131,21 @@ static const RdmaBackendOps verbs_ops = {
     .destroy_qp = rdma_verbs_destroy_qp,
     .suspend = rdma_verbs_suspend,
     .resume = rdma_verbs_resume,
+    .quiesce = rdma_verbs_quiesce,
     .kick_send = verbs_kick_send,
     .kick_recv = rdma_verbs_kick_recv,
     .kick_srq = rdma_verbs_kick_srq,
     .poll_cq = rdma_verbs_poll_cq,
     .arm_cq = rdma_verbs_arm_cq,
     .run = verbs_run,
+    .state_changed = rdma_verbs_state_changed,
     .limit_link = rdma_verbs_limit_link,
     .set_mux = rdma_verbs_set_mux,
     .describe_qp = verbs_describe_qp,
+    .serialize = rdma_verbs_serialize,
+    .serialize_gid = rdma_verbs_serialize_gid,
+    .serialize_srq = rdma_verbs_serialize_srq,
+    .serialize_qp = rdma_verbs_serialize_qp,
 };
 
 /*
@@ -197,6 +207,7 @@ RdmaBackend *rdma_verbs_new(const RdmaVerbsConfig *config, char **error)
     verbs->base.ops = &verbs_ops;
     verbs->has_mux = config->has_mux;
     verbs->trusts_guest = config->trusts_guest;
+    verbs->migrates = config->migrates;
     verbs->service_level = config->service_level;
     verbs->pin_cache.limit = config->pin_cache_bytes;
     verbs->prefixes = g_array_new(false, false, sizeof(RdmaPrefix));

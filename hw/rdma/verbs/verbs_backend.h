@@ -20,6 +20,7 @@ typedef struct RdmaVerbsConfig {
     char *gid_prefixes; /* NULL: any address that is not the host's */
     bool has_mux;
     bool trusts_guest; /* with what can hurt the host */
+    bool migrates; /* its state may be saved and loaded */
     uint64_t pin_cache_bytes;
     uint8_t service_level; /* where the guest gives 0 */
 } RdmaVerbsConfig;

@@ -79,7 +79,7 @@ static bool take_batch(VerbsCq *vcq)
     RDMA_UNINITIALIZED struct ibv_wc wcs[VERBS_BATCH];
     int count;
 
-    if (!vcq->cq || vcq->resizing || dev->suspended) {
+    if (!vcq->cq || vcq->resizing || dev->suspended || dev->quiesced) {
         return false;
     }
     count = ibv_poll_cq(vcq->host, VERBS_BATCH, wcs);

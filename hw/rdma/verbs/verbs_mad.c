@@ -98,8 +98,9 @@ static void receive_mad(VerbsBackend *verbs, const RdmaMuxRecord *record)
     };
 
     memcpy(&route.sgid, record->umad.addr.gid, sizeof(route.sgid));
-    if (!dev->active || dev->suspended || !qp || !rdma_qp_can_receive(qp) ||
-        !vgid || vgid->refusal || record->mad_length > sizeof(record->mad) ||
+    if (!dev->active || dev->suspended || dev->quiesced || !qp ||
+        !rdma_qp_can_receive(qp) || !vgid || vgid->refusal ||
+        record->mad_length > sizeof(record->mad) ||
         rdma_network_of(&route.sgid) != rdma_network_of(&route.dgid)) {
         rdma_stats_note(dev, RDMA_STAT_rx_drop_mads, RDMA_GSI_QPN,
                         record->mad_length);
@@ -112,6 +113,9 @@ static void receive_answer(VerbsBackend *verbs, const RdmaMuxRecord *record)
 {
     VerbsGid *vgid = g_hash_table_lookup(verbs->gids, &record->gid);
 
+    if (record->operation != RDMA_MUX_MAD && verbs->mux_answers_due) {
+        verbs->mux_answers_due--;
+    }
     if (record->operation == RDMA_MUX_MAD && record->status != RDMA_MUX_OK) {
         rdma_stats_guest_error(verbs->base.dev, RDMA_STAT_tx_drop_mads,
                                "rdmacm-mux refused a MAD with status %u",
@@ -156,6 +160,7 @@ void rdma_verbs_set_mux(RdmaBackend *backend, int fd)
     void *value;
 
     g_clear_pointer(&verbs->mux, rdma_mux_stream_free);
+    verbs->mux_answers_due = 0;
     if (fd < 0) {
         return;
     }
@@ -166,7 +171,7 @@ void rdma_verbs_set_mux(RdmaBackend *backend, int fd)
     while (g_hash_table_iter_next(&iter, NULL, &value)) {
         const VerbsGid *vgid = value;
 
-        if (!vgid->refusal) {
+        if (vgid->announced) {
             rdma_verbs_send_to_mux(verbs, RDMA_MUX_REGISTER_GID, &vgid->gid);
         }
     }

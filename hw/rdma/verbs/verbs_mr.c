@@ -13,6 +13,7 @@
 #include "verbs_ah.h"
 #include "verbs_alias.h"
 #include "verbs_pin.h"
+#include "verbs_retired.h"
 #include "verbs_window.h"
 
 int rdma_verbs_create_pd(RdmaBackend *backend, RdmaPd *pd)
@@ -41,25 +42,54 @@ void rdma_verbs_destroy_pd(RdmaPd *pd)
     rdma_verbs_lock(verbs);
 }
 
+static int register_region(void *opaque, void **made)
+{
+    const RdmaMr *mr = opaque;
+    RdmaDevice *dev = mr->pd->context->dev;
+    uint32_t access = mr->access & ~(mr->restored ? RDMA_ACCESS_REMOTE : 0);
+
+    return rdma_verbs_register(
+        rdma_verbs_of(dev), ((VerbsPd *)mr->pd->backend)->host, mr->pages,
+        mr->iova, mr->length, rdma_verbs_host_access(dev, access),
+        (struct ibv_mr **)made);
+}
+
+/* Nobody can tell the guest a new rkey, so the region serves only locally. */
+static int restore_region(VerbsBackend *verbs, RdmaMr *mr)
+{
+    if (mr->access & RDMA_ACCESS_REMOTE) {
+        rdma_verbs_retire_key(verbs, mr->rkey);
+        verbs->lost_remote_keys = true;
+    }
+    return register_region(mr, &mr->backend);
+}
+
 int rdma_verbs_create_mr(RdmaBackend *backend, RdmaMr *mr)
 {
-    const VerbsPd *vpd = mr->pd->backend;
-    struct ibv_mr *host;
+    VerbsBackend *verbs = (VerbsBackend *)backend;
     int error;
 
     if (mr->kind != RDMA_MR_USER) {
-        return mr->kind == RDMA_MR_DMA ?
-                   0 :
-                   rdma_verbs_window_create((VerbsBackend *)backend, mr);
+        return mr->kind == RDMA_MR_DMA ? 0 :
+                                         rdma_verbs_window_create(verbs, mr);
     }
-    error = rdma_verbs_register(
-        (VerbsBackend *)backend, vpd->host, mr->pages, mr->iova, mr->length,
-        rdma_verbs_host_access(backend->dev, mr->access), &host);
+    if (mr->restored) {
+        return restore_region(verbs, mr);
+    }
+    error = rdma_verbs_create_unretired(verbs, VERBS_REGION, register_region,
+                                        mr, &mr->backend);
     if (!error) {
-        mr->backend = host;
-        mr->rkey = host->rkey;
+        mr->rkey = ((struct ibv_mr *)mr->backend)->rkey;
     }
     return error;
+}
+
+void rdma_verbs_mr_note_written(const RdmaMr *mr)
+{
+    if (mr->kind == RDMA_MR_USER && mr->access & RDMA_ACCESS_LOCAL_WRITE) {
+        rdma_verbs_note_written(rdma_verbs_of(mr->pd->context->dev), mr->pages,
+                                0, rdma_mr_pages_in_use(mr));
+    }
 }
 
 void rdma_verbs_destroy_mr(RdmaMr *mr)
@@ -71,6 +101,7 @@ void rdma_verbs_destroy_mr(RdmaMr *mr)
         rdma_verbs_window_destroy(verbs, mr);
     } else if (mr->kind == RDMA_MR_USER) {
         error = VERBS_UNLOCKED(verbs, ibv_dereg_mr(mr->backend));
+        rdma_verbs_mr_note_written(mr);
     }
     if (error) {
         rdma_verbs_host_error(verbs, "deregister memory", error);

@@ -14,6 +14,7 @@ int rdma_verbs_create_pd(RdmaBackend *backend, RdmaPd *pd);
 void rdma_verbs_destroy_pd(RdmaPd *pd);
 int rdma_verbs_create_mr(RdmaBackend *backend, RdmaMr *mr);
 void rdma_verbs_destroy_mr(RdmaMr *mr);
+void rdma_verbs_mr_note_written(const RdmaMr *mr);
 /*
  * Makes *count SGEs, unless a key is bad or the QP has to wait. *pins holds the
  * registrations that the SGEs need, from one try to the next. For an SRQ, vqp

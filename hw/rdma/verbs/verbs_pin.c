@@ -50,6 +50,19 @@ static const PinKey *key_of(const VerbsPin *pin)
     return g_bytes_get_data(pin->key, NULL);
 }
 
+static bool is_listed(const VerbsPin *pin)
+{
+    return g_bytes_get_size(pin->key) > sizeof(PinKey);
+}
+
+static void note_written(const VerbsPin *pin)
+{
+    const PinKey *key = key_of(pin);
+
+    rdma_verbs_note_written(pin->verbs, is_listed(pin) ? key->pages : NULL,
+                            key->iova, key->bytes / RDMA_PAGE_BYTES);
+}
+
 static void queue_work(VerbsPin *pin)
 {
     g_thread_pool_push(pin->verbs->pin_cache.workers, pin, NULL);
@@ -91,6 +104,7 @@ void rdma_verbs_pin_put(VerbsPin *pin)
     if (--pin->users) {
         return;
     }
+    note_written(pin);
     if (pin->cached) {
         set_idle(pin, true);
     } else {
@@ -120,7 +134,7 @@ static void register_pages(VerbsPin *pin)
     VerbsBackend *verbs = pin->verbs;
     RdmaDevice *dev = verbs->base.dev;
     const PinKey *key = key_of(pin);
-    bool listed = g_bytes_get_size(pin->key) > sizeof(*key);
+    bool listed = is_listed(pin);
     size_t count = key->bytes / RDMA_PAGE_BYTES;
     uint64_t *pages = RDMA_NEW(dev, uint64_t, count);
     int64_t start_us = g_get_monotonic_time();
@@ -189,6 +203,19 @@ void rdma_verbs_pin_flush_pd(VerbsPd *vpd)
 {
     while (vpd->pins.head) {
         uncache(vpd->pins.head->data);
+    }
+}
+
+void rdma_verbs_pin_note_written(VerbsBackend *verbs)
+{
+    GHashTableIter iter;
+    void *pin;
+
+    g_hash_table_iter_init(&iter, verbs->pin_cache.entries);
+    while (g_hash_table_iter_next(&iter, NULL, &pin)) {
+        if (((VerbsPin *)pin)->users) {
+            note_written(pin);
+        }
     }
 }
 

@@ -148,21 +148,26 @@ void rdma_verbs_send_to_mux(VerbsBackend *verbs, uint32_t operation,
 {
     RdmaMuxRecord record = { .operation = operation, .gid = *gid };
 
-    if (verbs->mux) {
-        rdma_mux_stream_send(verbs->mux, &record);
-    }
+    verbs->mux_answers_due +=
+        verbs->mux && rdma_mux_stream_send(verbs->mux, &record);
 }
 
-static void announce(VerbsBackend *verbs, const RdmaGid *gid, bool bound)
+void rdma_verbs_announce(VerbsBackend *verbs, VerbsGid *vgid, bool bound)
 {
     RdmaDevice *dev = verbs->base.dev;
 
+    if (vgid->refusal || vgid->announced == bound) {
+        return;
+    }
+    vgid->announced = bound;
     rdma_verbs_send_to_mux(
-        verbs, bound ? RDMA_MUX_REGISTER_GID : RDMA_MUX_UNREGISTER_GID, gid);
-    dev->host_ops->announce_gid(dev->host, verbs->port.interface, gid, bound);
+        verbs, bound ? RDMA_MUX_REGISTER_GID : RDMA_MUX_UNREGISTER_GID,
+        &vgid->gid);
+    dev->host_ops->announce_gid(dev->host, verbs->port.interface, &vgid->gid,
+                                bound);
 }
 
-static char *explain_refusal(const VerbsGid *vgid)
+char *rdma_verbs_explain_refusal(const VerbsGid *vgid)
 {
     g_autofree char *address = g_strdup(rdma_gid_text(&vgid->gid).text);
 
@@ -190,9 +195,9 @@ void rdma_verbs_bind_gid(RdmaBackend *backend, const RdmaGid *gid)
     g_hash_table_insert(verbs->gids, &vgid->gid, vgid);
     if (!vgid->refusal) {
         remember_grant(verbs, gid);
-        announce(verbs, gid, true);
+        rdma_verbs_announce(verbs, vgid, !backend->dev->quiesced);
     } else if (vgid->refusal == host_had_it) {
-        g_autofree char *reason = explain_refusal(vgid);
+        g_autofree char *reason = rdma_verbs_explain_refusal(vgid);
 
         /* Warn now, since a program that only listens would hear nothing. */
         rdma_stats_warn(backend->dev, "%s", reason);
@@ -202,13 +207,14 @@ void rdma_verbs_bind_gid(RdmaBackend *backend, const RdmaGid *gid)
 void rdma_verbs_unbind_gid(RdmaBackend *backend, const RdmaGid *gid)
 {
     VerbsBackend *verbs = (VerbsBackend *)backend;
-    const VerbsGid *vgid = g_hash_table_lookup(verbs->gids, gid);
+    VerbsGid *vgid = g_hash_table_lookup(verbs->gids, gid);
 
-    if (!vgid->refusal) {
-        announce(verbs, gid, false);
+    /* A load that failed may not have come to this address. */
+    if (vgid) {
+        rdma_verbs_announce(verbs, vgid, false);
+        rdma_verbs_ah_flush_source(verbs, vgid);
+        g_hash_table_remove(verbs->gids, gid);
     }
-    rdma_verbs_ah_flush_source(verbs, vgid);
-    g_hash_table_remove(verbs->gids, gid);
 }
 
 const VerbsGid *rdma_verbs_source(VerbsBackend *verbs, const RdmaGid *gid)
@@ -216,7 +222,7 @@ const VerbsGid *rdma_verbs_source(VerbsBackend *verbs, const RdmaGid *gid)
     const VerbsGid *vgid = g_hash_table_lookup(verbs->gids, gid);
 
     if (vgid && (vgid->refusal || vgid->mux_refusal)) {
-        g_autofree char *reason = explain_refusal(vgid);
+        g_autofree char *reason = rdma_verbs_explain_refusal(vgid);
 
         rdma_verbs_warn(verbs, RDMA_STAT_gids_refused, "%s", reason);
         return NULL;

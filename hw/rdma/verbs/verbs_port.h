@@ -20,6 +20,10 @@ void rdma_verbs_bind_gid(RdmaBackend *backend, const RdmaGid *gid);
 void rdma_verbs_unbind_gid(RdmaBackend *backend, const RdmaGid *gid);
 /* Returns NULL, and says why, if the guest cannot send from this address. */
 const VerbsGid *rdma_verbs_source(VerbsBackend *verbs, const RdmaGid *gid);
+/* Has the host add or remove an address, unless the guest is refused it. */
+void rdma_verbs_announce(VerbsBackend *verbs, VerbsGid *vgid, bool bound);
+/* The caller frees the text. */
+char *rdma_verbs_explain_refusal(const VerbsGid *vgid);
 void rdma_verbs_send_to_mux(VerbsBackend *verbs, uint32_t operation,
                             const RdmaGid *gid);
 

@@ -3,7 +3,8 @@
  *
  * A host QP stays in RTS while the guest's QP is in SQD or SQE: the device just
  * posts no more requests. QP1 has no host QP, as rdmacm-mux holds the host's
- * only QP1.
+ * only QP1. Nor has a QP from saved state, as no adapter lets us choose a
+ * number.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -23,6 +24,7 @@
 #include "verbs_port.h"
 #include "verbs_recv.h"
 #include "verbs_request.h"
+#include "verbs_retired.h"
 #include "verbs_send.h"
 #include "verbs_window.h"
 
@@ -47,8 +49,16 @@ static const struct {
     { RDMA_ATTR_DEST_QPN, IBV_QP_DEST_QPN },
 };
 
-static struct ibv_qp *create_host_qp(VerbsQp *vqp, const RdmaQp *qp)
+typedef struct NewQp {
+    VerbsQp *vqp;
+    const RdmaQp *qp;
+} NewQp;
+
+static int create_host_qp(void *opaque, void **made)
 {
+    VerbsQp *vqp = ((NewQp *)opaque)->vqp;
+    const RdmaQp *qp = ((NewQp *)opaque)->qp;
+    const VerbsPd *vpd = qp->pd->backend;
     struct ibv_qp_init_attr init = {
         .qp_context = vqp,
         .send_cq = ((VerbsCq *)qp->send_cq->backend)->host,
@@ -63,8 +73,10 @@ static struct ibv_qp *create_host_qp(VerbsQp *vqp, const RdmaQp *qp)
                                             IBV_QPT_UD,
     };
 
-    return rdma_verbs_provider_create_qp(
-        vqp->verbs->provider, ((VerbsPd *)qp->pd->backend)->host, init);
+    *made = VERBS_UNLOCKED(
+        vqp->verbs,
+        rdma_verbs_provider_create_qp(vqp->verbs->provider, vpd->host, init));
+    return *made ? 0 : rdma_verbs_host_error(vqp->verbs, "create a QP", errno);
 }
 
 int rdma_verbs_create_qp(RdmaBackend *backend, RdmaQp *qp)
@@ -72,7 +84,7 @@ int rdma_verbs_create_qp(RdmaBackend *backend, RdmaQp *qp)
     VerbsBackend *verbs = (VerbsBackend *)backend;
     VerbsQp *vqp;
 
-    if (qp->type != RDMA_QP_GSI && !rdma_verbs_allows_qps(verbs)) {
+    if (!qp->number && !rdma_verbs_allows_qps(verbs)) {
         return EPERM;
     }
     vqp = RDMA_NEW(backend->dev, VerbsQp, 1);
@@ -80,11 +92,14 @@ int rdma_verbs_create_qp(RdmaBackend *backend, RdmaQp *qp)
         return ENOMEM;
     }
     vqp->verbs = verbs;
-    if (qp->type != RDMA_QP_GSI) {
-        vqp->host = VERBS_UNLOCKED(verbs, create_host_qp(vqp, qp));
-        if (!vqp->host) {
-            int error = rdma_verbs_host_error(verbs, "create a QP", errno);
+    if (qp->number && qp->type != RDMA_QP_GSI) {
+        rdma_verbs_retire_qp(verbs, qp->number);
+    } else if (!qp->number) {
+        int error = rdma_verbs_create_unretired(verbs, VERBS_QP, create_host_qp,
+                                                &(NewQp){ vqp, qp },
+                                                (void **)&vqp->host);
 
+        if (error) {
             g_free(vqp);
             return error;
         }
@@ -236,6 +251,16 @@ static int report(VerbsBackend *verbs, const RdmaQpAttr *attr, uint32_t mask,
     return rdma_verbs_host_error(verbs, action ?: "modify a QP", error);
 }
 
+static int refuse_old_qp(RdmaQp *qp)
+{
+    qp->dev->diag_ops->note(qp->dev, RDMA_FAILURE_OTHER, qp->number,
+                            "it cannot be used again",
+                            "its number is from before a migration or loadvm: "
+                            "destroy it, and create another");
+    rdma_qp_raise_event(qp, RDMA_EVENT_QP_FATAL);
+    return ENODEV;
+}
+
 int rdma_verbs_modify_qp(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
 {
     VerbsQp *vqp = qp->backend;
@@ -245,7 +270,7 @@ int rdma_verbs_modify_qp(RdmaQp *qp, const RdmaQpAttr *attr, uint32_t mask)
     int error;
 
     if (!vqp->host) {
-        return 0;
+        return qp->type == RDMA_QP_GSI ? 0 : refuse_old_qp(qp);
     }
     if (mask & RDMA_ATTR_MTU && !mtu_fits(verbs, attr->mtu)) {
         return EINVAL;
@@ -327,8 +352,23 @@ void rdma_verbs_suspend(RdmaDevice *dev, void *data G_GNUC_UNUSED)
 
     RDMA_TABLE_FOREACH(qp, &dev->qps) {
         if (qp->type != RDMA_QP_GSI && qp->attr.state != RDMA_QP_RESET &&
-            qp->attr.state != RDMA_QP_ERROR) {
+            (qp->attr.state != RDMA_QP_ERROR || qp->stopping)) {
             rdma_qp_abort(qp);
         }
     }
+}
+
+/* In the error state an adapter may still finish a write. In RESET it has. */
+bool rdma_verbs_reset_host_qps(RdmaDevice *dev)
+{
+    bool stopped = true;
+    RdmaQp *qp;
+
+    RDMA_TABLE_FOREACH(qp, &dev->qps) {
+        VerbsQp *vqp = qp->backend;
+
+        stopped &=
+            vqp->host_state == IBV_QPS_RESET || !move_host(vqp, IBV_QPS_RESET);
+    }
+    return stopped;
 }

@@ -16,5 +16,7 @@ void rdma_verbs_query_qp(RdmaQp *qp);
 void rdma_verbs_stop_qp(RdmaQp *qp);
 void rdma_verbs_destroy_qp(RdmaQp *qp);
 RdmaJob rdma_verbs_suspend;
+/* After that job. Returns false if the adapter refuses. */
+bool rdma_verbs_reset_host_qps(RdmaDevice *dev);
 
 #endif

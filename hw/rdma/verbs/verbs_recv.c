@@ -213,7 +213,7 @@ int rdma_verbs_create_srq(RdmaBackend *backend, RdmaSrq *srq)
     }
     vsrq->sges_per_slot = init.attr.max_sge;
     vsrq->slots = RDMA_NEW(backend->dev, VerbsSrqSlot, srq->max_wr);
-    vsrq->sges = RDMA_NEW(backend->dev, struct ibv_sge,
+    vsrq->sges = RDMA_NEW(backend->dev, RdmaSge,
                           (size_t)srq->max_wr * vsrq->sges_per_slot);
     if (!vsrq->slots || !vsrq->sges) {
         free_srq(vsrq);
@@ -251,27 +251,51 @@ void rdma_verbs_destroy_srq(RdmaSrq *srq)
     }
 }
 
-static struct ibv_sge *slot_sges(const VerbsSrq *vsrq, uint32_t index)
+void rdma_verbs_srq_read_slot(const VerbsSrq *vsrq, uint32_t index,
+                              RdmaRecvWr *wr)
 {
-    return &vsrq->sges[index * vsrq->sges_per_slot];
+    const VerbsSrqSlot *slot = &vsrq->slots[index];
+
+    wr->id = slot->id;
+    wr->status = slot->status;
+    wr->data.count = slot->sge_count;
+    memcpy(wr->data.sge, &vsrq->sges[(size_t)index * vsrq->sges_per_slot],
+           slot->sge_count * sizeof(RdmaSge));
 }
 
-static void post_slot(VerbsSrq *vsrq, uint32_t index)
+static void post_slot(VerbsSrq *vsrq, uint32_t index, const RdmaRecvWr *wr)
 {
     RdmaSrq *srq = vsrq->srq;
+    RDMA_UNINITIALIZED struct ibv_sge sges[RDMA_MAX_SGE];
     struct ibv_recv_wr *bad, host = {
         .wr_id =
             rdma_verbs_work_id(VERBS_WORK_SRQ, srq->handle, vsrq->epoch, index),
-        .sg_list = slot_sges(vsrq, index),
-        .num_sge = vsrq->slots[index].sge_count,
+        .sg_list = sges,
+        .num_sge = translate(srq->pd, NULL, wr, sges),
     };
     int error = ibv_post_srq_recv(vsrq->host, &host, &bad);
 
+    vsrq->slots[index].serial = vsrq->next_serial++;
     if (error) {
         rdma_verbs_host_error(rdma_verbs_of(srq->pd->context->dev),
                               "post to an SRQ", error);
         rdma_srq_fail(srq);
     }
+}
+
+void rdma_verbs_srq_post(VerbsSrq *vsrq, const RdmaRecvWr *wr)
+{
+    uint32_t index = vsrq->first_free;
+    uint32_t count = wr->status == RDMA_STATUS_OK ? wr->data.count : 0;
+
+    vsrq->first_free = vsrq->slots[index].next_free;
+    vsrq->slots[index] = (VerbsSrqSlot){
+        .id = wr->id, .status = wr->status, .sge_count = count, .posted = true
+    };
+    memcpy(&vsrq->sges[(size_t)index * vsrq->sges_per_slot], wr->data.sge,
+           count * sizeof(RdmaSge));
+    vsrq->posted++;
+    post_slot(vsrq, index, wr);
 }
 
 /* The ring holds no more than max_wr, so a slot is always free. */
@@ -281,17 +305,7 @@ void rdma_verbs_kick_srq(RdmaSrq *srq)
     RDMA_UNINITIALIZED RdmaRecvWr wr;
 
     while (vsrq && rdma_srq_peek(srq, vsrq->posted, &wr)) {
-        uint32_t index = vsrq->first_free;
-
-        vsrq->first_free = vsrq->slots[index].next_free;
-        vsrq->slots[index] = (VerbsSrqSlot){
-            .id = wr.id,
-            .status = wr.status,
-            .sge_count = translate(srq->pd, NULL, &wr, slot_sges(vsrq, index)),
-            .posted = true,
-        };
-        vsrq->posted++;
-        post_slot(vsrq, index);
+        rdma_verbs_srq_post(vsrq, &wr);
     }
 }
 
@@ -308,7 +322,10 @@ void rdma_verbs_srq_completed(VerbsSrq *vsrq, uint32_t index,
     /* The QP reports no more completions, so the buffer returns to the SRQ. */
     if (!qp || qp->srq != srq || qp->attr.state == RDMA_QP_RESET ||
         (qp->attr.state == RDMA_QP_ERROR && !qp->stopping)) {
-        post_slot(vsrq, index);
+        RdmaRecvWr wr;
+
+        rdma_verbs_srq_read_slot(vsrq, index, &wr);
+        post_slot(vsrq, index, &wr);
         return;
     }
     slot = &vsrq->slots[index];

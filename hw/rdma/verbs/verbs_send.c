@@ -151,7 +151,7 @@ static VerbsAction prepare(VerbsQp *vqp, RdmaSendWr *wr,
 
     VerbsAction action = VERBS_POST;
 
-    if (!vqp->host && vqp->verbs->receivers_waiting) {
+    if (!vqp->host && (vqp->verbs->receivers_waiting || vqp->verbs->claiming)) {
         rdma_verbs_wait_in(vqp, &vqp->verbs->waiting_for_receivers);
         return VERBS_WAIT;
     }

@@ -30,6 +30,8 @@ struct VerbsGid {
     const char *mux_refusal;
     int host_index; /* -1: the host lacks the address */
     uint64_t generation; /* changes with host_index */
+    bool announced; /* the host has been asked to carry it */
+    bool was_usable; /* when the adapter was quiesced, here or elsewhere */
 };
 
 /* Counted with g_atomic_rc_box, as handles and pins outlive the guest's PD. */
@@ -42,7 +44,7 @@ struct VerbsPd {
 struct VerbsQp {
     RdmaQp *qp; /* NULL once the guest has destroyed it */
     VerbsBackend *verbs;
-    struct ibv_qp *host; /* NULL for QP1 */
+    struct ibv_qp *host; /* NULL for QP1, and for a QP from saved state */
     enum ibv_qp_state host_state; /* as last set */
     uint32_t epoch; /* changes when the QP's requests are cancelled */
     uint32_t events_received; /* events to wait for; guarded by control.lock */
@@ -104,6 +106,20 @@ typedef struct VerbsPinCache {
     GThreadPool *workers;
 } VerbsPinCache;
 
+typedef enum VerbsNumbered {
+    VERBS_QP,
+    VERBS_REGION,
+    VERBS_WINDOW,
+    VERBS_NUMBERED_KINDS,
+} VerbsNumbered;
+
+/* See verbs_retired.c. */
+typedef struct VerbsRetired {
+    GHashTable *numbers[VERBS_NUMBERED_KINDS];
+    GSList *placeholders[VERBS_NUMBERED_KINDS];
+    struct ibv_cq *cq; /* the placeholder QPs' */
+} VerbsRetired;
+
 struct VerbsBackend {
     RdmaBackend base;
 
@@ -115,6 +131,7 @@ struct VerbsBackend {
     GArray *prefixes;
     bool has_mux;
     bool trusts_guest;
+    bool migrates;
     uint8_t service_level;
 
     VerbsControl control;
@@ -139,6 +156,11 @@ struct VerbsBackend {
     GQueue polled_cqs;
     uint32_t epoch;
     RdmaMuxStream *mux;
+    uint32_t mux_answers_due; /* about addresses */
+
+    VerbsRetired retired;
+    bool claiming; /* the addresses, as the VM runs again; QP1 waits for that */
+    bool lost_remote_keys; /* of a process, which has yet to be told */
 };
 
 static inline VerbsBackend *rdma_verbs_of(const RdmaDevice *dev)

@@ -14,12 +14,13 @@
 #include "hw/rdma/core/rdma_qp.h"
 #include "hw/rdma/core/rdma_stats.h"
 #include "verbs_pin.h"
+#include "verbs_retired.h"
 
 /* The host's keys can clash with the device's own, but hardly ever twice. */
 #define MAX_KEY_COLLISIONS 8
 
 typedef struct VerbsWindow {
-    struct ibv_mw *host; /* NULL once freed, when its QP stopped */
+    struct ibv_mw *host; /* NULL once its QP has stopped, or after a load */
     VerbsPin *pin; /* while the region is valid */
     VerbsQp *vqp; /* the QP that last bound the window */
     GList link;
@@ -28,18 +29,20 @@ typedef struct VerbsWindow {
     bool invalidated; /* by `invalidation`, which may not have completed */
 } VerbsWindow;
 
-int rdma_verbs_window_create(VerbsBackend *verbs, RdmaMr *mr)
+static int allocate_host(void *opaque, void **made)
 {
-    struct ibv_pd *pd = ((VerbsPd *)mr->pd->backend)->host;
+    const RdmaPd *guest_pd = opaque;
+    VerbsBackend *verbs = rdma_verbs_of(guest_pd->context->dev);
+    struct ibv_pd *pd = ((VerbsPd *)guest_pd->backend)->host;
     struct ibv_mw *clashes[MAX_KEY_COLLISIONS], *host = NULL;
-    VerbsWindow *window = RDMA_NEW(verbs->base.dev, VerbsWindow, 1);
-    int count = 0, error = window ? 0 : ENOMEM;
+    int count = 0, error = 0;
 
     while (!host && !error) {
         host = VERBS_UNLOCKED(verbs, ibv_alloc_mw(pd, IBV_MW_TYPE_2));
         if (!host) {
             error = rdma_verbs_host_error(verbs, "create a window", errno);
-        } else if (!rdma_mr_key_is_free(verbs->base.dev, host->rkey)) {
+        } else if (!rdma_mr_key_is_free(verbs->base.dev, host->rkey) &&
+                   !rdma_verbs_is_retired(verbs, VERBS_WINDOW, host)) {
             clashes[count++] = g_steal_pointer(&host);
             error = count == MAX_KEY_COLLISIONS ? ENOMEM : 0;
         }
@@ -47,13 +50,29 @@ int rdma_verbs_window_create(VerbsBackend *verbs, RdmaMr *mr)
     while (count--) {
         VERBS_UNLOCKED(verbs, ibv_dealloc_mw(clashes[count]));
     }
+    *made = host;
+    return error;
+}
+
+int rdma_verbs_window_create(VerbsBackend *verbs, RdmaMr *mr)
+{
+    VerbsWindow *window = RDMA_NEW(verbs->base.dev, VerbsWindow, 1);
+    int error = window ? 0 : ENOMEM;
+
+    if (window && mr->restored) {
+        rdma_verbs_retire_key(verbs, mr->key);
+    } else if (window) {
+        error = rdma_verbs_create_unretired(verbs, VERBS_WINDOW, allocate_host,
+                                            mr->pd, (void **)&window->host);
+    }
     if (error) {
         g_free(window);
         return error;
     }
+    if (window->host) {
+        mr->key = mr->rkey = window->host->rkey;
+    }
     mr->backend = window;
-    mr->key = mr->rkey = host->rkey;
-    window->host = host;
     window->link.data = window;
     return 0;
 }

@@ -36,6 +36,16 @@ char *pvrdma_check_properties(const PvrdmaProperties *properties)
                         "adapter would get receives late and lose datagrams: "
                         "use doorbells=trapped");
     }
+    if (properties->migration && !pvrdma_reconnects(properties) &&
+        !g_str_equal(properties->migration, "refuse")) {
+        return g_strdup_printf(
+            "migration=%s is unknown: use refuse or reconnect",
+            properties->migration);
+    }
+    if (properties->migration && !properties->verbs.device) {
+        return g_strdup("migration= is for a host adapter: without ibdev=, a "
+                        "VM migrates with its connections, so remove it");
+    }
     if (properties->fabric_copies != 2 &&
         (properties->fabric_copies != 1 || !properties->fabric)) {
         return g_strdup("fabric-copies= is 2, or with fabric=DIR, may be 1");
@@ -54,8 +64,9 @@ RdmaBackend *pvrdma_backend_new(const PvrdmaProperties *properties,
 {
     RdmaFabricConfig fabric = { properties->fabric,
                                 properties->fabric_copies == 1, in_group };
+    RdmaVerbsConfig verbs = properties->verbs;
 
-    return properties->verbs.device ?
-               rdma_verbs_new(&properties->verbs, error) :
-               rdma_soft_new(fabric, error);
+    verbs.migrates = pvrdma_reconnects(properties);
+    return verbs.device ? rdma_verbs_new(&verbs, error) :
+                          rdma_soft_new(fabric, error);
 }

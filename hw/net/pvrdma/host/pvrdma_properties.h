@@ -18,6 +18,7 @@ typedef struct PvrdmaProperties {
     char *fabric;
     uint8_t fabric_copies;
     char *doorbells;
+    char *migration;
     RdmaVerbsConfig verbs;
 } PvrdmaProperties;
 
@@ -27,6 +28,11 @@ char *pvrdma_check_properties(const PvrdmaProperties *properties);
 static inline bool pvrdma_polls_doorbells(const PvrdmaProperties *properties)
 {
     return !g_strcmp0(properties->doorbells, "polled");
+}
+
+static inline bool pvrdma_reconnects(const PvrdmaProperties *properties)
+{
+    return !g_strcmp0(properties->migration, "reconnect");
 }
 
 /*

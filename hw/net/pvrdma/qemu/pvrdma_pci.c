@@ -238,6 +238,7 @@ static const Property pvrdma_pci_properties[] = {
     DEFINE_PROP_STRING("gid-prefixes", PvrdmaPci, props.verbs.gid_prefixes),
     DEFINE_PROP_UINT8("service-level", PvrdmaPci, props.verbs.service_level, 0),
     DEFINE_PROP_BOOL("trust-guest", PvrdmaPci, props.verbs.trusts_guest, false),
+    DEFINE_PROP_STRING("migration", PvrdmaPci, props.migration),
     DEFINE_PROP_SIZE("pin-cache-size", PvrdmaPci, props.verbs.pin_cache_bytes,
                      RDMA_VERBS_DEFAULT_PIN_CACHE),
     DEFINE_PROP_SIZE("max-host-memory", PvrdmaPci, props.config.max_host_memory,

@@ -17,6 +17,7 @@
 #include "qemu/main-loop.h"
 #include "qemu/rcu.h"
 #include "pvrdma_pci_dma.h"
+#include "pvrdma_pci_hooks.h"
 #include "pvrdma_pci_lock.h"
 
 /* Direct-mapped, with an entry for each page. */
@@ -109,6 +110,26 @@ void *pvrdma_pci_dma_map(void *host, uint64_t addr, size_t *len, bool write)
     return found.ram + (addr - found.start);
 }
 
+/* There is no IOMMU, so the span is in the system's address space. */
+void pvrdma_pci_dma_adapter_wrote(void *host G_GNUC_UNUSED, RdmaDmaSpan span)
+{
+    RCU_READ_LOCK_GUARD();
+
+    for (hwaddr len, offset; (len = span.bytes);
+         span.addr += len, span.bytes -= len) {
+        MemoryRegion *mr =
+            address_space_translate(&address_space_memory, span.addr, &offset,
+                                    &len, true, MEMTXATTRS_UNSPECIFIED);
+
+        if (is_plain_ram(mr, true)) {
+            qemu_ram_written((uint8_t *)memory_region_get_ram_ptr(mr) + offset,
+                             len);
+        } else {
+            len = MIN(len, RDMA_PAGE_BYTES);
+        }
+    }
+}
+
 typedef struct Survey {
     GArray *ranges;
     bool logged;
@@ -145,7 +166,8 @@ void pvrdma_pci_dma_publish(PvrdmaDma *dma)
 {
     PvrdmaPci *s = dma->owner;
     g_autoptr(GArray) ranges = g_array_new(false, false, sizeof(RdmaRamRange));
-    Survey survey = { ranges, false };
+    /* An adapter keeps its pages even while the device has no ranges. */
+    Survey survey = { ranges, global_dirty_tracking };
 
     WITH_RCU_READ_LOCK_GUARD()
     {

@@ -18,6 +18,7 @@ void pvrdma_pci_dma_publish(PvrdmaDma *dma);
 
 /* As RdmaHostOps.dma_map and ram_generation. */
 void *pvrdma_pci_dma_map(void *host, uint64_t addr, size_t *len, bool write);
+void pvrdma_pci_dma_adapter_wrote(void *host, RdmaDmaSpan span);
 uint64_t pvrdma_pci_dma_generation(void *host);
 
 #endif

@@ -120,6 +120,7 @@ const RdmaHostOps pvrdma_pci_host_ops = {
     .unlock_shared = host_unlock_shared,
     .dma_map = pvrdma_pci_dma_map,
     .dma_dirty = host_dma_dirty,
+    .adapter_wrote = pvrdma_pci_dma_adapter_wrote,
     .may_dma = pvrdma_pci_may_dma,
     .hold_ram = host_hold_ram,
     .ram_generation = pvrdma_pci_dma_generation,

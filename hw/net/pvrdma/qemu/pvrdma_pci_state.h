@@ -34,6 +34,7 @@ struct PvrdmaPci {
     CharFrontend mad_chardev;
     Error *migration_blocker;
     NotifierWithReturn migration_events;
+    MemoryListener last_pass;
     DeviceListener plugging;
     GRWLock waiters; /* read while a vCPU waits in the core without the lock */
     PvrdmaIoeventfds *ioeventfds; /* NULL without KVM, or with ibdev= */

@@ -38,10 +38,23 @@ static void *allocate_slots(void *dev, size_t bytes)
     return rdma_budget_allocate(dev, bytes);
 }
 
+void rdma_device_size_tables(RdmaDevice *dev)
+{
+    const RdmaLimits *limits = &dev->limits;
+
+    rdma_table_init(&dev->contexts, allocate_slots, dev, limits->max_context,
+                    limits->max_context);
+    rdma_table_init(&dev->pds, allocate_slots, dev, 0, limits->max_pd);
+    rdma_table_init(&dev->mrs, allocate_slots, dev, 0, limits->max_mr);
+    rdma_table_init(&dev->cqs, allocate_slots, dev, 0, limits->max_cq);
+    rdma_table_init(&dev->srqs, allocate_slots, dev, 0, limits->max_srq);
+    /* Guests take QP handle 0 for "none". */
+    rdma_table_init(&dev->qps, allocate_slots, dev, RDMA_GSI_HANDLE + 1,
+                    limits->max_qp);
+}
+
 int rdma_device_init(RdmaDevice *dev, RdmaBackend *backend)
 {
-    RdmaLimits *limits = &dev->limits;
-
     if (!dev->host_ops->set_timer &&
         !(dev->engine = rdma_engine_new(dev, run_due))) {
         return errno;
@@ -66,16 +79,7 @@ int rdma_device_init(RdmaDevice *dev, RdmaBackend *backend)
     dev->backend = backend;
     backend->dev = dev;
     RDMA_BACKEND_CALL(dev, start, backend);
-
-    rdma_table_init(&dev->contexts, allocate_slots, dev, limits->max_context,
-                    limits->max_context);
-    rdma_table_init(&dev->pds, allocate_slots, dev, 0, limits->max_pd);
-    rdma_table_init(&dev->mrs, allocate_slots, dev, 0, limits->max_mr);
-    rdma_table_init(&dev->cqs, allocate_slots, dev, 0, limits->max_cq);
-    rdma_table_init(&dev->srqs, allocate_slots, dev, 0, limits->max_srq);
-    /* Guests take QP handle 0 for "none". */
-    rdma_table_init(&dev->qps, allocate_slots, dev, RDMA_GSI_HANDLE + 1,
-                    limits->max_qp);
+    rdma_device_size_tables(dev);
     if (dev->engine) {
         rdma_engine_start(dev->engine);
     }

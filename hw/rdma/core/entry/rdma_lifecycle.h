@@ -16,6 +16,8 @@
  * rdma_diag_init.
  */
 int rdma_device_init(RdmaDevice *dev, RdmaBackend *backend);
+/* After a change of dev->limits, in a device that is reset. */
+void rdma_device_size_tables(RdmaDevice *dev);
 /* Without the lock, once a reset has been queued. */
 void rdma_device_destroy(RdmaDevice *dev);
 

@@ -15,6 +15,7 @@
 #include "hw/rdma/core/rdma_multicast.h"
 #include "hw/rdma/core/rdma_objects.h"
 #include "hw/rdma/core/rdma_pd.h"
+#include "hw/rdma/core/rdma_port.h"
 #include "hw/rdma/core/rdma_qp_modify.h"
 #include "hw/rdma/core/rdma_srq.h"
 #include "rdma_saved.h"
@@ -40,8 +41,16 @@ static void *reference(RdmaStateStream *stream, const RdmaTable *table,
     ((pointer) = \
          reference(stream, table, (pointer) ? (pointer)->handle : 0, what))
 
-static bool check_created(RdmaStateStream *stream, int error)
+static bool check_created(const RdmaDevice *dev, RdmaStateStream *stream,
+                          int error)
 {
+    /* The backend has logged the call that failed, and what to change. */
+    if (error && error != EINVAL && rdma_device_has_adapter(dev)) {
+        rdma_state_fail(stream,
+                        "the adapter or max-host-memory has no room for it, "
+                        "or QEMU's warning has the cause: %s",
+                        g_strerror(error));
+    }
     return rdma_state_check_allocation(stream, error != ENOMEM) &&
            rdma_state_check(stream, !error, "size, owner, key or number");
 }
@@ -52,7 +61,7 @@ static void serialize_context(RdmaDevice *dev, void *object,
     RdmaContext *context = object;
 
     if (rdma_state_is_loading(stream) &&
-        check_created(stream, rdma_context_create(dev, stream->handle))) {
+        check_created(dev, stream, rdma_context_create(dev, stream->handle))) {
         context = rdma_table_get(&dev->contexts, stream->handle);
     }
     if (context && stream->version >= 4) {
@@ -67,7 +76,7 @@ static void serialize_pd(RdmaDevice *dev, void *object, RdmaStateStream *stream)
     RdmaContext *context = pd ? pd->context : NULL;
 
     if (REFERENCE(stream, &dev->contexts, context, "context") && !pd) {
-        check_created(stream, rdma_pd_create(context, &pd));
+        check_created(dev, stream, rdma_pd_create(context, &pd));
     }
     if (pd && stream->version >= 4) {
         RDMA_STATE_FIELD(stream, pd->internal, true);
@@ -100,6 +109,11 @@ static void serialize_mr(RdmaDevice *dev, void *object, RdmaStateStream *stream)
     REFERENCE(stream, &dev->pds, mr->pd, "PD");
     RDMA_STATE_FIELD(stream, mr->kind, RDMA_MR_WINDOW_2);
     RDMA_STATE_FIELD(stream, mr->key, UINT32_MAX);
+    if (rdma_device_has_adapter(dev)) {
+        RDMA_STATE_FIELD(stream, mr->rkey, UINT32_MAX);
+    } else {
+        loaded.rkey = loaded.key;
+    }
     RDMA_STATE_FIELD(stream, mr->valid, true);
     RDMA_STATE_FIELD(stream, mr->access, MR_ACCESS);
     RDMA_STATE_FIELD(stream, mr->iova, UINT64_MAX);
@@ -111,7 +125,7 @@ static void serialize_mr(RdmaDevice *dev, void *object, RdmaStateStream *stream)
     serialize_extent(mr, stream);
     pages = rdma_state_pages(stream, mr->pages, rdma_mr_pages_in_use(mr));
     if (rdma_state_is_loading(stream)) {
-        check_created(stream, rdma_mr_restore(mr, pages));
+        check_created(dev, stream, rdma_mr_restore(mr, pages));
     }
 }
 
@@ -164,10 +178,10 @@ static void serialize_cq(RdmaDevice *dev, void *object, RdmaStateStream *stream)
     dev->guest_ops->serialize_queue(
         dev, &saved.queue,
         (RdmaQueueShape){ RDMA_QUEUE_CQ, .depth = saved.depth }, stream);
-    if (!cq &&
-        (stream->error ||
-         !check_created(stream, rdma_cq_create(saved.context, saved.depth,
-                                               saved.queue, &cq)))) {
+    if (!cq && (stream->error ||
+                !check_created(dev, stream,
+                               rdma_cq_create(saved.context, saved.depth,
+                                              saved.queue, &cq)))) {
         dev->guest_ops->free_queue(saved.queue);
         return;
     }
@@ -192,15 +206,17 @@ static void serialize_srq(RdmaDevice *dev, void *object,
         (RdmaQueueShape){ RDMA_QUEUE_RECV, saved.max_wr,
                           .max_sge = saved.max_sge },
         stream);
-    if (!srq && (stream->error ||
-                 !check_created(stream, rdma_srq_create(saved.pd, saved.max_wr,
-                                                        saved.max_sge,
-                                                        saved.queue, &srq)))) {
+    if (!srq &&
+        (stream->error ||
+         !check_created(dev, stream,
+                        rdma_srq_create(saved.pd, saved.max_wr, saved.max_sge,
+                                        saved.queue, &srq)))) {
         dev->guest_ops->free_queue(saved.queue);
         return;
     }
     RDMA_STATE_FIELD(stream, srq->limit, srq->max_wr);
     RDMA_STATE_FIELD(stream, srq->failed, true);
+    RDMA_BACKEND_CALL(dev, serialize_srq, srq, stream);
 }
 
 static void serialize_qp_shape(RdmaDevice *dev, RdmaQpInit *init,
@@ -297,7 +313,7 @@ static void serialize_qp(RdmaDevice *dev, void *object, RdmaStateStream *stream)
     if (!qp &&
         (!rdma_state_check(stream, number_fits(dev, &init, stream->handle),
                            "number") ||
-         !check_created(stream, rdma_qp_create(pd, &init, &qp)))) {
+         !check_created(dev, stream, rdma_qp_create(pd, &init, &qp)))) {
         dev->guest_ops->free_queue(init.send_queue);
         dev->guest_ops->free_queue(init.recv_queue);
         return;
@@ -371,11 +387,22 @@ static void serialize_table(RdmaDevice *dev, RdmaTable *table, const char *kind,
     }
 }
 
+static void serialize_gids(RdmaDevice *dev, RdmaStateStream *stream)
+{
+    rdma_state_bytes(stream, dev->gids, sizeof(dev->gids));
+    for (size_t i = 0; i < RDMA_GID_TABLE_LEN && !stream->error; i++) {
+        if (rdma_port_has_gid(dev, &dev->gids[i])) {
+            RDMA_BACKEND_CALL(dev, serialize_gid, dev->backend, &dev->gids[i],
+                              stream);
+        }
+    }
+}
+
 void rdma_device_serialize(RdmaDevice *dev, RdmaStateStream *stream)
 {
     RdmaCq *cq;
 
-    rdma_state_bytes(stream, dev->gids, sizeof(dev->gids));
+    serialize_gids(dev, stream);
     serialize_table(dev, &dev->contexts, "context", serialize_context, stream);
     rdma_state_check(stream,
                      rdma_table_get(&dev->contexts, RDMA_KERNEL_CONTEXT),
