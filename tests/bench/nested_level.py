@@ -16,7 +16,7 @@ SENDS = "ib_send_lat -s 64 -n 200"
 STREAM = "ib_send_bw -n {}"
 STREAM_MESSAGES = {"stock": 3000, "extended": 20000}
 PING_PONG = "ib_send_lat -s 64 -n {}"
-ROUND_TRIPS = 300
+ROUND_TRIPS = 1000
 FABRIC = "/run/fabric"
 READS = ("fio --name=cost --rw=randread --bs=64k --size=16m --direct=1 "
          "--ioengine=libaio --iodepth=16")
@@ -62,7 +62,19 @@ def under_kvm(results, host, peer, doorbells):
     for provider, run in (("", ""), ("extended_", RUN)):
         results.add(f"{name}_{provider}64b_signalled.exits",
                     guest.exits_per_message(f"{run} {program}"))
+    if doorbells == "trapped":
+        exits_to_soft_roce(results, guest, peer)
     guest.stop()
+
+
+def exits_to_soft_roce(results, guest, peer):
+    """Of any kind. The peer has its own processor, unlike a nested guest."""
+    for name, run in (("extended", RUN), ("stock", "")):
+        for work, command, count in (("stream", STREAM, STREAM_MESSAGES[name]),
+                                     ("pingpong", PING_PONG, ROUND_TRIPS)):
+            results.add(f"kvm_{name}_{work}_to_rxe.exits_all", guest.exits_per(
+                count, "exits", lambda count: with_provider(
+                    (peer, guest), command.format(count), run)))
 
 
 def with_each_provider(results, host):
@@ -87,9 +99,6 @@ def with_each_provider(results, host):
             results.add(f"kvm_{name}_stream.{figure}", sender.exits_per(
                 STREAM_MESSAGES[name], kind, lambda count: with_provider(
                     (receiver, sender), STREAM.format(count), run)))
-            results.add(f"kvm_{name}_pingpong.{figure}", sender.exits_per(
-                ROUND_TRIPS, kind, lambda count: with_provider(
-                    (receiver, sender), PING_PONG.format(count), run)))
     assert not sender.stats()["tx_packets"]
     for guest in guests:
         guest.stop()

@@ -21,6 +21,9 @@ static void run(const void *data)
     }
 }
 
+/* GLib would free only the data of the tests that it runs. */
+static GQueue cases;
+
 static void add_case(Case each)
 {
     g_autofree char *path =
@@ -28,8 +31,8 @@ static void add_case(Case each)
 
     fixture_choose(each.target->where, each.target->adapter);
     if (running(each.test->where)) {
-        g_test_add_data_func_full(path, g_memdup2(&each, sizeof(each)), run,
-                                  g_free);
+        g_queue_push_head(&cases, g_memdup2(&each, sizeof(each)));
+        g_test_add_data_func(path, cases.head->data, run);
     }
 }
 
