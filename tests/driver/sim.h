@@ -47,8 +47,8 @@ typedef struct SimNode {
     int64_t cable_busy_until;
     unsigned vectors[PVRDMA_VECTOR_COUNT]; /* raised and not yet taken */
     GPtrArray *warnings;
-    int announced_gids; /* bound, less unbound */
     GArray *written; /* of RdmaDmaSpan, by an adapter; a test may set it */
+    int announced_gids; /* bound, less unbound */
     int mux_relay; /* the daemon's end of its socket, or -1 */
     uint64_t dma_accesses;
     uint64_t log_lines;

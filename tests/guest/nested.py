@@ -56,7 +56,8 @@ echo 1 >ipv4/conf/all/proxy_arp; echo 1 >ipv6/conf/all/proxy_ndp;
 echo 1 >ipv4/conf/all/accept_local
 """
 ADD_TAP = """
-/bin/ip tuntap add {tap} mode tap; ip link set {tap} address {mac} mtu {mtu} up;
+/bin/ip tuntap add {tap} mode tap;
+ip link set {tap} address {mac} mtu {mtu} up;
 ip route replace {tcp_address} dev {tap};
 echo 0 >/proc/sys/net/ipv4/neigh/{tap}/proxy_delay;
 echo 1 >/proc/sys/net/ipv6/conf/{tap}/proxy_ndp;

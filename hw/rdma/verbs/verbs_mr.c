@@ -57,10 +57,8 @@ static int register_region(void *opaque, void **made)
 /* Nobody can tell the guest a new rkey, so the region serves only locally. */
 static int restore_region(VerbsBackend *verbs, RdmaMr *mr)
 {
-    if (mr->access & RDMA_ACCESS_REMOTE) {
-        rdma_verbs_retire_key(verbs, mr->rkey);
-        verbs->lost_remote_keys = true;
-    }
+    rdma_verbs_retire_key(verbs, mr->rkey);
+    verbs->lost_remote_keys |= (mr->access & RDMA_ACCESS_REMOTE) != 0;
     return register_region(mr, &mr->backend);
 }
 
