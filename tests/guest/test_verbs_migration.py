@@ -7,13 +7,16 @@ from programs import (check_region, eventually, expect_traffic, put_program,
 from pvrdma_lab import migration
 from pvrdma_lab.files import QEMU
 from snapshots import add_snapshot_disk, snapshot
-from storage import FIO, NFS, NVME, check_fio
+from storage import FIO, NFS, NVME, Protocol, check_fio
 from two_hosts import mover
 
 pytestmark = pytest.mark.slow
 REGION_BYTES = 4 << 20
 LITTLE_LOCKED_MEMORY = ["setpriv", "--bounding-set=-ipc_lock", "prlimit",
                         "--memlock=1048576", str(QEMU)]
+# An emulated host is so slow that a connection would not last until its move.
+PATIENT_NVME = Protocol(**NVME.scripts | {"attach": NVME.scripts[
+    "attach"].replace("nvme connect", "nvme connect --keep-alive-tmo 600")})
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +84,7 @@ def test_a_process_outlives_refusals_and_a_move(two_rdma_hosts):
 
 def test_storage_reconnects_after_each_of_three_moves(two_rdma_hosts):
     moving, peer = two_rdma_hosts, two_rdma_hosts.peer
-    protocols = {"nvme": NVME, "nfs": NFS}
+    protocols = {"nvme": PATIENT_NVME, "nfs": NFS}
 
     def passes(name):
         return int(moving.guest.run(f"grep -c 'READ: bw=' /tmp/{name}.out; :"))
@@ -106,7 +109,7 @@ def test_storage_reconnects_after_each_of_three_moves(two_rdma_hosts):
         expect_traffic(moving.guest, "verbs_receives", 10)
         moving.move()
         expect_passes()
-        assert moving.guest.stats()["qp_failures"]
+        assert moving.guest.stats()["qp_failures"] >= len(protocols)
     moving.guest.run("touch /tmp/enough")
     for name, protocol in protocols.items():
         output = output_of(moving.guest, name)
@@ -124,7 +127,7 @@ def test_a_snapshot_and_a_source_that_goes_on(two_rdma_hosts):
         snapshot(guest, command)
         rping("ipv4", guest, peer)
     # As when a destination fails at the last moment.
-    migration.check(migration.send(guest, "file:/dev/null", 20000))
+    migration.check(migration.send(guest, "file:/run/vm", 20000))
     assert f"{guest.ipv4}/" not in guest.host.run("ip address")
     guest.monitor.execute("cont")
     rping("ipv4", peer, guest)
