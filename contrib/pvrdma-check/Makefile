@@ -18,7 +18,8 @@ HOST_LIBRARIES := libibverbs libmlx5
 CFLAGS ?= -O1 -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 BUILD := $(CFLAGS) $(INSTRUMENT)
 FLAGS := $(PORTABLE_FLAGS) $(call system_includes,$(LIBRARIES) $(HOST_LIBRARIES))
-LINK = $(CC) $(BUILD) $(TEST_WRAPS) -o $@ $^ $(LDFLAGS) $(shell pkg-config --libs $(LIBRARIES))
+WRAPS := $(TEST_WRAPS) $(patsubst %,-Xlinker --wrap=rdma_verbs_test_%,scatter windows uc qp_depth)
+LINK = $(CC) $(BUILD) $(WRAPS) -o $@ $^ $(LDFLAGS) $(shell pkg-config --libs $(LIBRARIES))
 
 $(.DEFAULT_GOAL): $(OBJECTS)
 	mkdir -p $(@D)

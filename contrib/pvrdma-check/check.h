@@ -57,6 +57,12 @@ typedef struct ChildResult {
 
 /* Runs the function in a new process, for a limited time. */
 ChildResult child_run(void (*function)(void));
+/* Zeroed memory, in which children leave their answers. */
+void *child_share(size_t bytes);
+
+/* self_tests.c. Each holds for the children that start after it. */
+void self_tests_record(void);
+void self_tests_reuse(void);
 
 /* conformance.c */
 typedef struct CheckTarget {

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -16,6 +17,15 @@
 /* More than a test waits for a completion, so that it says what it lacked. */
 #define LIMIT_SECONDS 30
 #define MAX_OUTPUT_BYTES 4096
+
+void *child_share(size_t bytes)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    g_assert_true(memory != MAP_FAILED);
+    return memory;
+}
 
 static G_NORETURN void be_child(void (*function)(void), int output)
 {

@@ -7,7 +7,6 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "check.h"
 #include "tests/unit/fixture.h"
@@ -133,9 +132,8 @@ bool check_device(const CheckTarget *target)
 {
     ChildResult result;
 
-    offer = mmap(NULL, sizeof(*offer), PROT_READ | PROT_WRITE,
-                 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    g_assert_true(offer != MAP_FAILED);
+    offer = child_share(sizeof(*offer));
+    self_tests_record();
     choose(target, NEEDS_LAB);
     result = run_in_child(read_offer);
     if (result.succeeded) {
@@ -231,6 +229,7 @@ void check_conformance(const CheckTarget *target)
     if (!check_loopback(target)) {
         return;
     }
+    self_tests_reuse();
     for (const Test *test = fixture_tests; test->path; test++) {
         if (!g_str_has_prefix(test->path, target->tests)) {
             continue;

@@ -33,7 +33,9 @@ os.execvp("sh", ["sh", "-ec", sys.argv[2]])
 """
 # Soft-RoCE learns of addresses later, but in order.
 SETTLE = """
-has_marker() { grep -qs 2001:0db8:0009 /sys/class/infiniband/rxe1/ports/1/gids/*; }
+has_marker() {
+    grep -qs 2001:0db8:0009 /sys/class/infiniband/rxe1/ports/1/gids/*
+}
 settle() {
     ip address add 2001:db8:9::1/128 dev port0 nodad 2>/dev/null || return 0
     for try in $(seq 10); do has_marker && break; sleep 0.2; done
@@ -80,8 +82,8 @@ class ModelHost:
         self.adapter, self.traits = adapter, traits
 
     def run(self, script):
-        script = (f"export MODEL_HOST='{self.traits}'" + NETWORK + define_check(
-            f"{ON_MODELS} {self.adapter}") + script)
+        script = (f"export MODEL_HOST='{self.traits}'" + NETWORK
+                  + define_check(f"{ON_MODELS} {self.adapter}") + script)
         return subprocess.run(
             ["unshare", "--map-root-user", "--net", "--mount", "sh", "-ec",
              'mount -t tmpfs run /run; exec "$@"', "sh", sys.executable, "-c",

@@ -219,20 +219,24 @@ def test_ipv6_alone_on_soft_roce(soft_roce):
 
 
 # Without IPv6 the kernel sends nothing of its own accord.
-WATCH = f"""
+WATCH = """
 ip link set port0 mtu 1500
-sysctl -q net.ipv6.conf.port0.disable_ipv6=1 net.ipv6.conf.far0.disable_ipv6=1
-ip route add default via 198.51.100.254
-settings() {{
-    ip address; ip route show table all; ip rule; ip -4 neighbour show dev port0
-    cut -d ' ' -f 1 /proc/modules; cat /sys/class/net/port0/statistics/tx_packets
-    sysctl net vm | grep -v 'stat_refresh\\|_count ='
-}}
+for each in port0 port0/5 far0 far1; do
+    sysctl -q net.ipv6.conf.$each.disable_ipv6=1
+done
+sent() { cat /sys/class/net/port0/statistics/tx_packets; }
+ip route add default via 198.51.100.254 metric 9
+settings() {
+    ip address; ip route show table all; ip rule; sent
+    ip -4 neighbour | cut -d ' ' -f 1 | sort
+    cut -d ' ' -f 1 /proc/modules; sysctl net vm | grep -v '_count ='
+}
 settings >/run/before 2>&1
 AS='setpriv --reuid 65534 --regid 65534 --clear-groups'
 chmod 666 /run/mux-rxe1-1 /dev/infiniband/uverbs*
 check --json
 settings 2>&1 | diff /run/before -
+quiet=$(sent); bash -c 'echo >/dev/udp/198.51.100.9/9'; [ $(sent) != $quiet ]
 """
 PROBES = """
 mount -t tracefs none /sys/kernel/tracing; cd /sys/kernel/tracing;
@@ -248,7 +252,10 @@ cd /sys/kernel/tracing; cat kprobe_profile; echo 0 >events/kprobes/enable;
 
 @pytest.mark.slow
 def test_whole_run_on_soft_roce_leaves_no_trace(soft_roce):
-    """As a user, with a default route that would carry any stray packet."""
+    """As a user, with a default route that would carry any stray packet.
+
+    The script's last line shows that the port's counter would have told.
+    """
     soft_roce.host.run(script(PROBES))
     try:
         report = Report(soft_roce.run(WATCH))
