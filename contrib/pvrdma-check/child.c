@@ -5,6 +5,7 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -37,42 +38,50 @@ static G_NORETURN void be_child(void (*function)(void), int output)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     /* A failed assertion aborts, and would dump gigabytes of guest RAM. */
     prctl(PR_SET_DUMPABLE, 0);
-    /* The caller of pvrdma-check may have ignored it. */
-    signal(SIGALRM, SIG_DFL);
-    alarm(LIMIT_SECONDS);
     function();
     exit(EXIT_SUCCESS);
 }
 
-/* Keeps the end, where an assertion is. */
-static GString *read_output(int fd)
+/* Keeps the end, where an assertion is. Returns false if time ran out. */
+static bool read_to_end(int fd, GString *output, int seconds)
 {
-    GString *output = g_string_new(NULL);
+    int64_t deadline_us = g_get_monotonic_time() + seconds * G_TIME_SPAN_SECOND;
     char bytes[MAX_OUTPUT_BYTES];
     ssize_t count;
 
-    while ((count = read(fd, bytes, sizeof(bytes))) > 0) {
-        g_string_append_len(output, bytes, count);
+    do {
+        int ms = (deadline_us - g_get_monotonic_time()) / 1000;
+
+        if (ms < 0 || poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, ms) <= 0) {
+            return false;
+        }
+        count = read(fd, bytes, sizeof(bytes));
+        g_string_append_len(output, bytes, MAX(count, 0));
         g_string_erase(output, 0,
                        MAX((ssize_t)output->len - MAX_OUTPUT_BYTES, 0));
-    }
-    return output;
+    } while (count > 0);
+    return true;
 }
 
 static ChildResult wait_for(pid_t child, int fd)
 {
-    GString *output = read_output(fd);
+    GString *output = g_string_new(NULL);
     int status = -1;
 
-    waitpid(child, &status, 0);
-    g_string_replace(output, "**\n", "", 0);
-    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM) {
+    if (read_to_end(fd, output, LIMIT_SECONDS)) {
+        waitpid(child, &status, 0);
+    } else {
+        /* A child that hangs in the adapter's driver may never end. */
+        kill(child, SIGKILL);
+        waitpid(child, NULL, read_to_end(fd, output, 1) ? 0 : WNOHANG);
         g_string_append_printf(output, "it did not end within %d seconds",
                                LIMIT_SECONDS);
-    } else if (WIFSIGNALED(status) && WTERMSIG(status) != SIGABRT) {
+    }
+    if (status > 0 && WIFSIGNALED(status) && WTERMSIG(status) != SIGABRT) {
         g_string_append_printf(output, "it crashed: %s",
                                g_strsignal(WTERMSIG(status)));
     }
+    g_string_replace(output, "**\n", "", 0);
     return (ChildResult){ !status, g_strstrip(g_string_free(output, false)) };
 }
 
@@ -86,8 +95,8 @@ ChildResult child_run(void (*function)(void))
         return (ChildResult){ false, g_strdup(g_strerror(errno)) };
     }
     /* If SIGCHLD were ignored, the kernel would keep no exit status. */
-    signal(SIGCHLD, SIG_DFL);
-    fflush(NULL);
+    (void)signal(SIGCHLD, SIG_DFL);
+    (void)fflush(NULL);
     child = fork();
     if (!child) {
         be_child(function, ends[1]);

@@ -165,9 +165,9 @@ static bool check_loopback(const CheckTarget *target)
                      rdma_gid_text(target->addresses).text);
     } else {
         report_check("loopback", CHECK_FAILED, "%s", result.output);
-        report_fix_for(result.output,
-                       "bring lo up, and let UDP port 4791 through the "
-                       "firewall; or " SEND_REPORT);
+        report_fix_for(
+            result.output,
+            "see that lo is up and the address answers ping; or " SEND_REPORT);
     }
     g_free(result.output);
     return result.succeeded;

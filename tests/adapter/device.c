@@ -127,7 +127,7 @@ void strict_move_address(const RdmaGid *gid)
 
 bool strict_path_arrives(const StrictPath *path)
 {
-    return !strict_conditions.port_down &&
+    return !strict_conditions.port_down && !strict_conditions.loses_packets &&
            path->mac == *mac_of(&path->attr.grh.dgid);
 }
 

@@ -21,6 +21,7 @@
 /* What a test may change. strict_reset puts it back. */
 typedef struct StrictConditions {
     bool port_down;
+    bool loses_packets;
     bool resize_fails;
     enum ibv_mtu mtu; /* 0: the largest */
     bool forbids_arp; /* an address that nobody has aborts the process */

@@ -42,6 +42,7 @@ __attribute__((constructor)) static void follow_interface(void)
 
     strict_set_conditions((StrictConditions){
         .port_down = !(ask_interface(SIOCGIFFLAGS).ifr_flags & IFF_UP),
+        .loses_packets = has_trait("loses-packets"),
         .mtu = g_bit_storage(CLAMP(room, 256, 4096) / 256),
         .forbids_arp = true,
     });

@@ -24,7 +24,7 @@ ARP_FIX = ("sysctl net.ipv4.conf.port0.arp_ignore=1 "
 # part is true, that fix is a command, and must cure them.
 MISTAKES = {
     "link down": ("ip link set port0 down", ["link"], "ip link set port0 up",
-                  False),
+                  True),
     "small MTU": ("ip link set port0 mtu 1000", ["mtu"],
                   "ip link set port0 mtu 1500", True),
     "no address": ("ip -4 address flush dev port0", ["gids"],
@@ -143,6 +143,11 @@ def test_no_option_makes_a_window_on_soft_roce():
     expect_all_passed(report, 2)
     assert not report["offer"]["fast_registration"]
     assert not report["offer"]["send_with_invalidate"]
+
+
+def test_adapter_that_delivers_nothing_gets_no_test():
+    report = check(ModelHost("bnxt_re", "may-lock loses-packets"))
+    assert report.named("failed") == {"loopback"} and not report["tests"]
 
 
 @pytest.mark.parametrize("trait, words", [
