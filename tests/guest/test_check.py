@@ -145,6 +145,7 @@ def test_no_option_makes_a_window_on_soft_roce():
     assert not report["offer"]["send_with_invalidate"]
 
 
+@extended
 def test_adapter_that_delivers_nothing_gets_no_test():
     report = check(ModelHost("bnxt_re", "may-lock loses-packets"))
     assert report.named("failed") == {"loopback"} and not report["tests"]
