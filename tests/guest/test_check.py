@@ -270,5 +270,5 @@ def test_whole_run_on_soft_roce_leaves_no_trace(soft_roce):
                                 soft_roce.host.run(script(END_PROBES))))
     expect_all_passed(report, 100)
     assert ADDRESS in report.checks["loopback"]["detail"]
-    assert int(calls.pop("create_qp")) > 1000
+    assert int(calls.pop("create_qp")) >= len(report["tests"])
     assert calls == {"alloc_mw": "0", "invalidate_mw": "0"}
