@@ -21,6 +21,7 @@
 /* What a test may change. strict_reset puts it back. */
 typedef struct StrictConditions {
     bool port_down;
+    bool loses_packets;
     bool resize_fails;
     bool reuses_numbers; /* each QP and key gets the lowest that is free */
     enum ibv_mtu mtu; /* 0: the largest */

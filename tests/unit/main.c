@@ -21,18 +21,18 @@ static void run(const void *data)
     }
 }
 
-/* GLib would free only the data of the tests that it runs. */
-static GQueue cases;
-
 static void add_case(Case each)
 {
+    static Case cases[2048];
+    static size_t count;
     g_autofree char *path =
         g_strconcat(each.target->prefix, each.test->path, NULL);
 
     fixture_choose(each.target->where, each.target->adapter);
     if (running(each.test->where)) {
-        g_queue_push_head(&cases, g_memdup2(&each, sizeof(each)));
-        g_test_add_data_func(path, cases.head->data, run);
+        g_assert(count < G_N_ELEMENTS(cases));
+        cases[count] = each;
+        g_test_add_data_func(path, &cases[count++], run);
     }
 }
 
