@@ -23,13 +23,16 @@ static void run(const void *data)
 
 static void add_case(Case each)
 {
+    static Case cases[2048];
+    static size_t count;
     g_autofree char *path =
         g_strconcat(each.target->prefix, each.test->path, NULL);
 
     fixture_choose(each.target->where, each.target->adapter);
     if (running(each.test->where)) {
-        g_test_add_data_func_full(path, g_memdup2(&each, sizeof(each)), run,
-                                  g_free);
+        g_assert(count < G_N_ELEMENTS(cases));
+        cases[count] = each;
+        g_test_add_data_func(path, &cases[count++], run);
     }
 }
 
