@@ -30,11 +30,12 @@ FUZZERS ?= guest wire rings shm greeting saved mux verbs server
 # The steps share the processors and the package manager.
 .NOTPARALLEL:
 
-all: ## Build qemu-pvrdma, pvrdma-server, rdmacm-mux and pvrdma-lab, into build/bin
+all: ## Build qemu-pvrdma, pvrdma-server, rdmacm-mux, pvrdma-check and pvrdma-lab, into build/bin
 	@$(NEED) unit qemu $(if $(QEMU_SRC),,guest)
 	@scripts/build-qemu.sh
 	@$(MAKE) server
 	@$(MAKE) -s -f contrib/rdmacm-mux/Makefile
+	@$(MAKE) -s -j$(shell nproc) -f contrib/pvrdma-check/Makefile
 	@ln -sf qemu-system-x86_64 $(PVRDMA_BUILD)/bin/qemu-pvrdma
 
 server: ## Build only pvrdma-server and pvrdma-lab, for a stock QEMU
