@@ -25,7 +25,7 @@ LAB := $(PVRDMA_BUILD)/bin/pvrdma-lab
 FUZZERS ?= guest wire rings shm greeting saved mux verbs server
 
 .PHONY: all server demo install uninstall deb guest-deb provider bundle patch test test-unit test-races guest-image guest-images \
-        test-guests test-all test-sanitized test-threads test-lts soak coverage bench fuzz lint format \
+        test-guests test-all test-sanitized test-threads test-lts soak conformance coverage bench fuzz lint format \
         clean help
 # The steps share the processors and the package manager.
 .NOTPARALLEL:
@@ -120,6 +120,9 @@ test-lts: ## Run the guest tests on QEMU 10.0
 
 soak: ## Run mixed traffic and faults for half an hour (SOAK_MINUTES=30)
 	@$(MAKE) test-guests MARKED=soak TESTS=-s TEST_PROCESSES=0
+
+conformance: all ## Run other projects' test suites on each device (SUITES='rdma-core perftest tensorpipe fabtests mpich')
+	@PYTHONPATH=lab $(PYTHON) tests/conformance/run.py --suites '$(SUITES)' $(CONFORMANCE_ARGS)
 
 coverage: ## Measure the lines of hw/ and contrib/ that the tests run
 	@$(NEED) coverage

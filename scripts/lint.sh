@@ -38,7 +38,7 @@ scripts/check-layout.py .
 say "flake8, mypy and shellcheck"
 /usr/bin/python3 -m flake8 docs lab lab/pvrdma-lab scripts tests
 /usr/bin/python3 -m mypy lab/pvrdma_lab scripts/*.py
-shellcheck -x .ci/run scripts/*.sh lab/*.sh tests/*.sh lab/guest/{init,lab-*} \
+shellcheck -x .ci/run scripts/*.sh lab/*.sh tests/{,conformance/}*.sh lab/guest/{init,lab-*} \
     tests/guest/payload/remote-shell scripts/bundle/start.in docs/examples/*.sh \
     contrib/pvrdma-provider/run contrib/pvrdma-guest/{build-driver,d*,p*inst,prerm}
 

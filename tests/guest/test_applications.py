@@ -127,17 +127,6 @@ def test_tgt_iser(lab):
         run(lab, 1, "killall -KILL tgtd")
 
 
-@pytest.mark.parametrize("program", ["rdm_pingpong", "rdm_tagged_bw",
-                                     "rma_bw -e rdm -o write"])
-def test_fabtests_on_rxm(lab, program):
-    command = (f"/opt/libfabric/fabtests/benchmarks/fi_{program} -v -I 20 "
-               "-S 262144 -W 4 -p 'verbs;ofi_rxm'")
-    with serving(lab, f"{command} -s 192.0.2.1") as server, \
-            over_rdma(lab, 20 * 262144):
-        run(lab, 2, f"{command} -s 192.0.2.2 192.0.2.1")
-        assert server.wait(120) == 0
-
-
 def test_gloo(lab):
     with over_rdma(lab, 800000):
         assert run(lab, 1, "ssh node2 /opt/gloo-check 1 vmw_pvrdma0 & "

@@ -1,0 +1,65 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: GPL-2.0-or-later
+# build.sh SUITE: prints a cached Debian 13 root that has the suite in /opt/SUITE.
+# shellcheck source=tests/root.sh
+. "$(dirname "$0")/../root.sh"
+
+ROOT=$("$TOP/tests/fetch-root.sh" trixie ibverbs-providers ibverbs-utils rdmacm-utils \
+    python3-pyverbs perftest iproute2 libfabric-dev libfabric-bin libtensorpipe-dev \
+    libgtest-dev libgmock-dev libnop-dev libuv1-dev g++ make pkgconf automake libtool \
+    librdmacm-dev python3-yaml)
+
+build_rdma_core() {
+    fetch_source rdma-core "$1"
+    # It would hide Debian's build of it.
+    rm -r "$1/pyverbs"
+    # unittest exits with 5 when it has run no test.
+    in_root /opt/rdma-core.partial 'python3 -m compileall -q tests
+        python3 tests/run_tests.py --list-tests >cases || [ $? = 5 ]'
+}
+
+# The programs are Debian's. These are libraries to preload into them.
+build_perftest() {
+    cp "$TOP/lab/guest/late-connect.c" "$TOP/tests/guest/payload/listed-part.c" "$1"
+    # shellcheck disable=SC2016 # for the inner shell
+    in_root /opt/perftest.partial 'for file in *.c; do
+        cc -D_GNU_SOURCE -shared -fPIC -o "${file%.c}.so" "$file"; done'
+}
+
+# The tests that upstream's CMakeLists.txt has for the ibv transport, on Debian's library.
+build_tensorpipe() {
+    fetch_source tensorpipe "$1"
+    in_root /opt/tensorpipe.partial/tensorpipe/test '
+        objects="test.o test_environment.o transport/context_test.o transport/connection_test.o
+            transport/listener_test.o transport/ibv/connection_test.o transport/ibv/ibv_test.o
+            transport/ibv/sockaddr_test.o"
+        make CXXFLAGS="-I../.. -include array -include cstdint" $objects
+        c++ -o ../../tests $objects -ltensorpipe -lgmock -lgtest_main -lgtest
+        ../../tests --gtest_list_tests >../../cases'
+}
+
+build_fabtests() {
+    fetch_source libfabric "$1"
+    in_root /opt/fabtests.partial/fabtests './autogen.sh
+        ./configure CFLAGS=-O1 --disable-efa --bindir=/opt/fabtests.partial/bin
+        make install-binPROGRAMS'
+}
+
+# Debian's MPICH has one network module, and conda-forge's both. That has no tests.
+build_mpich() {
+    local prefix
+    prefix=$("$TOP/tests/fetch-conda.sh" mpich=5.0 'ucx>=1.19')
+    mkdir -p "$ROOT$prefix"
+    cp -aT "$prefix" "$ROOT$prefix"
+    ln -s "$prefix" "$1/mpi"
+    fetch_source mpich "$1"
+    # shellcheck disable=SC2016 # for the inner shell
+    in_root /opt/mpich.partial/test/mpi 'export MPICH_CC=gcc
+        ./configure CFLAGS=-O1 --with-mpi="$(realpath ../../mpi)" --enable-strictmpi \
+            --disable-fortran --disable-cxx --disable-dependency-tracking
+        for folder in dtpools util pt2pt coll rma; do make -C $folder; done'
+}
+
+lock_cache "conformance-$1"
+cached "$ROOT/opt/$1" '' "build_${1//-/_}" >/dev/null
+echo "$ROOT"

@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""libfabric's tests, as its runfabtests.sh lists, runs and judges them."""
+
+import errno
+import re
+
+from suite import FAIL, PASS, SKIP, Result, Suite, run_alone, run_pair
+
+SECONDS = 120
+# The name of each one's list of exclusions.
+PROVIDERS = {"verbs": "verbs", "verbs;ofi_rxm": "ofi_rxm"}
+# "standard" is "short" with more iterations.
+SETS = ["unit", "neg_unit", "regression", "functional", "short", "multinode"]
+# Upstream excludes these for verbs, which does have datagram endpoints.
+NOT_EXCLUDED = {"dgram"}
+MULTINODE_PROCESSES = 3
+NOT_RUN = (errno.ENODATA, errno.ENOSYS)
+
+
+def outcome_of(statuses):
+    if len(set(statuses)) == 1 and statuses[0] in NOT_RUN:
+        return SKIP
+    return FAIL if any(statuses) else PASS
+
+
+class Fabtests(Suite):
+    name = "fabtests"
+    lab_options = {"nodes": 2, "memory": 3072}
+
+    def __init__(self):
+        super().__init__()
+        source = self.folder / "fabtests"
+        script = (source / "scripts/runfabtests.sh").read_text()
+        self.sets = {}
+        for provider, name in PROVIDERS.items():
+            file = source / f"test_configs/{name}/{name}.exclude"
+            exclusions = set(re.findall(r"(?m)^[^#\s].*", file.read_text())
+                             ) - NOT_EXCLUDED
+            for kind in SETS:
+                listed = re.search(rf"(?ms)^{kind}_tests=\((.*?)^\)", script)
+                for test in re.findall(r'"(.*)"', listed[1]):
+                    if not any(re.search(each, test) for each in exclusions):
+                        self.sets[f"{provider}: {test}"] = kind
+
+    def cases(self):
+        return list(self.sets)
+
+    def run(self, lab, case):
+        provider, test = case.split(": ")
+        server, client = (node.address for node in lab.nodes)
+        command = f"/opt/fabtests/bin/{test} -p '{provider}'".replace(
+            "SERVER_ADDR", server).replace("GOOD_ADDR", client)
+        kind = self.sets[case]
+        if kind == "multinode":
+            command += f" -n {MULTINODE_PROCESSES} -s {server}"
+            statuses, output = run_pair(
+                lab, command, [command] * (MULTINODE_PROCESSES - 1), SECONDS)
+        elif kind in ("functional", "short"):
+            statuses, output = run_pair(
+                lab, f"{command} -s {server}",
+                [f"{command} -s {client} {server}"], SECONDS)
+        else:
+            status, output = run_alone(lab.nodes[0], command, SECONDS)
+            statuses = [status != errno.ENODATA if kind == "neg_unit"
+                        else status]
+        return Result(outcome_of(statuses), output)
