@@ -54,3 +54,20 @@ int buffer_register(struct ibv_pd *pd, void *start, size_t bytes, int access,
                           &command, sizeof(command), &response,
                           sizeof(response));
 }
+
+int buffer_allocate_resized(struct ibv_pd *pd, ResizedRing *resized, Ring *ring)
+{
+    Buffer *buffer = &resized->buffer;
+
+    return buffer_allocate_ring(buffer, ring) ?:
+               buffer_register(pd, buffer->start, buffer->bytes,
+                               IBV_ACCESS_LOCAL_WRITE, &resized->region);
+}
+
+void buffer_free_resized(ResizedRing *resized)
+{
+    if (resized->region.ibv_mr.context) {
+        ibv_cmd_dereg_mr(&resized->region);
+    }
+    buffer_free(&resized->buffer);
+}

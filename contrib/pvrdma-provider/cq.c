@@ -8,14 +8,13 @@
 #define KNOWN_FIELDS \
     (IBV_WC_STANDARD_FLAGS | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP)
 
-static int allocate_ring(struct ibv_context *context, int entries, Ring *ring,
-                         Buffer *buffer)
+static int shape_ring(struct ibv_context *context, int entries, Ring *ring)
 {
     if (entries < 1 || entries > context_of(context)->limits.max_cqe) {
         return EINVAL;
     }
     *ring = ring_shape(entries, sizeof(PvrdmaCqe));
-    return buffer_allocate_ring(buffer, ring);
+    return 0;
 }
 
 static int create_in_kernel(Cq *cq, struct ibv_context *context,
@@ -43,7 +42,8 @@ static struct ibv_cq *create_cq(struct ibv_context *context, int entries,
     if (!cq) {
         return NULL;
     }
-    error = allocate_ring(context, entries, &cq->ring, &cq->first_buffer) ?:
+    error = shape_ring(context, entries, &cq->ring)                ?:
+                buffer_allocate_ring(&cq->first_buffer, &cq->ring) ?:
                 create_in_kernel(cq, context, channel, vector);
     if (error) {
         buffer_free(&cq->first_buffer);
@@ -54,21 +54,13 @@ static struct ibv_cq *create_cq(struct ibv_context *context, int entries,
     return &cq->verbs.cq;
 }
 
-static void free_resized(Buffer *buffer, struct verbs_mr *region)
-{
-    if (region->ibv_mr.context) {
-        ibv_cmd_dereg_mr(region);
-    }
-    buffer_free(buffer);
-}
-
 static int destroy_cq(struct ibv_cq *verbs)
 {
     Cq *cq = (Cq *)verbs;
     int error = ibv_cmd_destroy_cq(verbs);
 
     if (!error) {
-        free_resized(&cq->resized_buffer, &cq->resized_region);
+        buffer_free_resized(&cq->resized);
         buffer_free(&cq->first_buffer);
         free(cq);
     }
@@ -145,25 +137,20 @@ static int move_to(Cq *cq, const Ring *ring, const struct verbs_mr *region)
 static int resize_cq(struct ibv_cq *verbs, int entries)
 {
     Cq *cq = (Cq *)verbs;
-    struct verbs_mr region = { 0 };
-    Buffer buffer = { 0 };
+    ResizedRing resized = { 0 };
     Ring ring;
-    int error =
-        allocate_ring(verbs->context, entries, &ring, &buffer) ?:
-            buffer_register(context_of(verbs->context)->own_pd, buffer.start,
-                            buffer.bytes, IBV_ACCESS_LOCAL_WRITE, &region);
+    int error = shape_ring(verbs->context, entries, &ring) ?:
+                    buffer_allocate_resized(context_of(verbs->context)->own_pd,
+                                            &resized, &ring);
 
     pthread_spin_lock(&cq->lock);
     error = error ?:
                 ring_waiting(&cq->ring) > (uint32_t)entries ?
                 EINVAL :
-                move_to(cq, &ring, &region);
-    if (error) {
-        free_resized(&buffer, &region);
-    } else {
-        free_resized(&cq->resized_buffer, &cq->resized_region);
-        cq->resized_buffer = buffer;
-        cq->resized_region = region;
+                move_to(cq, &ring, &resized.region);
+    buffer_free_resized(error ? &resized : &cq->resized);
+    if (!error) {
+        cq->resized = resized;
     }
     pthread_spin_unlock(&cq->lock);
     return error ? errno = error : 0;

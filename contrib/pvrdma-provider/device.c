@@ -51,6 +51,9 @@ static int query_device(struct ibv_context *context,
         basic->device_cap_flags |=
             IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
     }
+    if (offer->features & PVRDMA_OFFERS_SRQ_RESIZE) {
+        basic->device_cap_flags |= IBV_DEVICE_SRQ_RESIZE;
+    }
     if (!(offer->features & PVRDMA_OFFERS_SEND_WITH_INV)) {
         basic->device_cap_flags &= ~IBV_DEVICE_MEM_MGT_EXTENSIONS;
     }

@@ -26,6 +26,12 @@ typedef struct Buffer {
     size_t bytes;
 } Buffer;
 
+/* Where a resized queue has its ring. The kernel knows only the first ring. */
+typedef struct ResizedRing {
+    Buffer buffer;
+    struct verbs_mr region;
+} ResizedRing;
+
 typedef struct Pd {
     struct ibv_pd verbs;
     uint32_t handle; /* the device's, as in each object below */
@@ -61,8 +67,7 @@ typedef struct Cq {
     uint32_t quiet_polls; /* atomic: empty polls that need no doorbell yet */
     bool sends_wait; /* atomic: one of its QPs has left a doorbell out */
     Buffer first_buffer; /* the kernel keeps it pinned, also after a resize */
-    Buffer resized_buffer;
-    struct verbs_mr resized_region;
+    ResizedRing resized;
 } Cq;
 
 typedef struct WorkQueue {
@@ -76,6 +81,7 @@ typedef struct Srq {
     uint32_t handle;
     WorkQueue queue;
     Buffer buffer;
+    ResizedRing resized;
 } Srq;
 
 typedef struct Qp {
@@ -156,6 +162,10 @@ int buffer_allocate_ring(Buffer *buffer, Ring *ring);
 void buffer_free(Buffer *buffer);
 int buffer_register(struct ibv_pd *pd, void *start, size_t bytes, int access,
                     struct verbs_mr *region);
+int buffer_allocate_resized(struct ibv_pd *pd, ResizedRing *resized,
+                            Ring *ring);
+/* Accepts an empty one, and what a failed allocation has left. */
+void buffer_free_resized(ResizedRing *resized);
 
 /* call.c */
 int call_device(struct ibv_context *context, PvrdmaCall *call);

@@ -57,7 +57,8 @@ build_mpich() {
     in_root /opt/mpich.partial/test/mpi 'export MPICH_CC=gcc
         ./configure CFLAGS=-O1 --with-mpi="$(realpath ../../mpi)" --enable-strictmpi \
             --disable-fortran --disable-cxx --disable-dependency-tracking
-        for folder in dtpools util pt2pt coll rma; do make -C $folder; done'
+        for folder in dtpools util pt2pt coll rma; do make -C $folder; done
+        make -C rma aint aint_collattach'
 }
 
 lock_cache "conformance-$1"

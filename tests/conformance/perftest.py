@@ -9,7 +9,8 @@ PORT = 18515
 TRANSPORTS = {"send": "RC UC UD XRC DC SRD", "write": "RC UC XRC DC",
               "read": "RC XRC DC", "atomic": "RC XRC DC"}
 # perftest uses ibv_wr_* and inline data only on the adapters that it lists. A
-# case with this word runs with listed-part.c, which names one of those.
+# case with this word runs with listed-part.c, which names one of those; and
+# with --no_ddp, or perftest would call that adapter's own library.
 LISTED = "listed"
 EVERY_PROGRAM = ["-R", LISTED]
 OPTIONS = {
@@ -63,6 +64,8 @@ class Perftest(Suite):
         # -F: an emulated CPU has no frequency governor to check.
         command = "".join(PREPARATION.get(word, "") for word in words
                           ) + case.removesuffix(LISTED) + " -F"
+        if LISTED in words:
+            command += " --no_ddp"
         if "-D" not in words:
             command += " -n 5" if "-a" in words else " -n 20"
         if not {"-R", "-z", "-x"} & set(words):

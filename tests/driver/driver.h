@@ -152,6 +152,8 @@ PvrdmaCall resize_call(const Queue *cq, uint32_t depth, Mr **region,
                        Ring *ring);
 /* Returns the region that holds the new ring. */
 Mr *cq_resize(Queue *cq, uint32_t depth);
+/* Copies the waiting receives to `ring`, which the SRQ is yet to take. */
+PvrdmaCall srq_resize_call(Queue *srq, uint32_t depth, Mr **region, Ring *ring);
 uint32_t window_new(Owner owner, uint32_t type);
 PvrdmaSendWqe bind_wqe(uint32_t key, PvrdmaBind bind);
 void qp_post_embedded(Qp *qp, PvrdmaSendWqe wqe, const void *data,

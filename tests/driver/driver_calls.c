@@ -51,8 +51,8 @@ PvrdmaCall join_call(Owner owner, Mr *const *pieces, uint32_t count,
 
 PvrdmaCall resize_call(const Queue *cq, uint32_t depth, Mr **region, Ring *ring)
 {
-    uint64_t bytes =
-        RDMA_PAGE_BYTES + MAX(depth * sizeof(PvrdmaCqe), RDMA_PAGE_BYTES);
+    uint64_t bytes = RDMA_PAGE_BYTES +
+                     MAX((uint64_t)depth * cq->ring.stride, RDMA_PAGE_BYTES);
 
     *region = mr_new(cq->owner, bytes, 0, PVRDMA_RIGHT_LOCAL_WRITE);
     *ring = cq->ring;
@@ -78,6 +78,22 @@ Mr *cq_resize(Queue *cq, uint32_t depth)
     }
     cq->ring = ring;
     return region;
+}
+
+PvrdmaCall srq_resize_call(Queue *srq, uint32_t depth, Mr **region, Ring *ring)
+{
+    PvrdmaCall call = resize_call(srq, depth, region, ring);
+    Ring *old = &srq->ring;
+    uint32_t first = old->state->cons_head;
+    uint32_t waiting = (old->state->prod_tail - first) % (2 * old->depth);
+
+    for (uint32_t i = 0; i < waiting; i++) {
+        memcpy(ring_slot(ring, i), ring_slot(old, first + i), old->stride);
+    }
+    *ring->state = (PvrdmaRingState){ .prod_tail = waiting };
+    call.opcode = PVRDMA_CALL_RESIZE_SRQ;
+    call.resize.first = first;
+    return call;
 }
 
 uint32_t window_new(Owner owner, uint32_t type)

@@ -39,7 +39,7 @@ static PvrdmaCall choose_call(Scene *scene, int side)
 {
     FuzzInput *in = scene->in;
     const End *end = scene->ends[side];
-    PvrdmaCall call = { fuzz_pick(in, PVRDMA_CALL_MODIFY_CQ + 2),
+    PvrdmaCall call = { fuzz_pick(in, PVRDMA_CALL_RESIZE_SRQ + 2),
                         .object = end->owner.pd };
 
     switch (call.opcode) {
@@ -70,6 +70,12 @@ static PvrdmaCall choose_call(Scene *scene, int side)
         if (call.opcode == PVRDMA_CALL_MODIFY_CQ) {
             fuzz_fill(in, &call.modify, sizeof(call.modify));
         }
+        break;
+    case PVRDMA_CALL_RESIZE_SRQ:
+        call.object = end->qp->srq ? end->qp->srq->handle : 0;
+        call.resize.key = choose_key(scene, side);
+        call.resize.depth = 1U << fuzz_pick(in, 8);
+        call.resize.first = fuzz_pick(in, 4);
         break;
     default:
         call.other_key = choose_key(scene, side);

@@ -182,6 +182,105 @@ CONFORMANCE(a_ring_is_not_written_once_its_region_has_gone)
     expect_bytes(region, 0, zeros, sizeof(zeros));
 }
 
+static void post_receives(Pair *p, uint64_t first, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++) {
+        post_recv(&p->b, first + i, 64);
+    }
+}
+
+static void use_receives(Pair *p, uint64_t first, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++) {
+        const uint8_t *sent = end_randomise(&p->a);
+
+        post(&p->a, wqe_to(&p->b, PVRDMA_WQE_SEND), 64);
+        g_assert_cmpuint(expect_cqe(p->b.recv_cq, 0).wr_id, ==, first + i);
+        expect_cqe(p->a.send_cq, 0);
+        expect_bytes(p->b.mr, 0, sent, 64);
+    }
+}
+
+TEST(a_resized_srq_keeps_its_receives_in_order)
+{
+    g_autoptr(Pair) p =
+        pair_new((Setup){ .extended = true, .srq = true, .depth = 8 });
+    Queue *srq = p->b.qp->srq;
+    PvrdmaCall call;
+    Mr *region;
+    Ring ring;
+
+    post_receives(p, 0, 8);
+    use_receives(p, 0, 5);
+    post_receives(p, 8, 5);
+    call = srq_resize_call(srq, 64, &region, &ring);
+    /* The device takes these after the process has copied them. */
+    use_receives(p, 5, 2);
+    call_run(p->b.owner, call);
+    srq->ring = ring;
+    g_assert_cmpuint(ring.state->cons_head, ==, 2);
+    post_receives(p, 13, 58);
+    if (running(ON_NETDEV)) {
+        sim_migrate(p->b.node);
+    }
+    use_receives(p, 7, 62);
+    call_run(p->b.owner, srq_resize_call(srq, 2, &region, &ring));
+    srq->ring = ring;
+    use_receives(p, 69, 2);
+}
+
+TEST(a_refused_resize_leaves_the_srq_working)
+{
+    g_autoptr(Pair) p =
+        pair_new((Setup){ .extended = true, .srq = true, .depth = 8 });
+    PvrdmaCall calls[4];
+    Mr *region;
+    Ring ring;
+
+    post_receives(p, 0, 2);
+    for (size_t i = 0; i < G_N_ELEMENTS(calls); i++) {
+        calls[i] = srq_resize_call(p->b.qp->srq, 4, &region, &ring);
+    }
+    calls[0].resize.depth = 3;
+    calls[1].resize.depth = 1024;
+    calls[2].resize.first = -5;
+    calls[3].resize.key = cq_resize(p->b.send_cq, 4)->key;
+    for (size_t i = 0; i < G_N_ELEMENTS(calls); i++) {
+        g_assert_cmpint(call_try(p->b.owner, calls[i], NULL), ==, EINVAL);
+    }
+    use_receives(p, 0, 2);
+}
+
+TEST(an_srq_fails_once_the_region_of_its_ring_has_gone)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .extended = true, .srq = true });
+    Queue *srq = p->b.qp->srq;
+    Mr *region;
+    Ring ring;
+
+    post_receives(p, 0, 1);
+    call_run(p->b.owner, srq_resize_call(srq, 4, &region, &ring));
+    driver_destroy(p->b.driver, PVRDMA_COMMAND_DESTROY_MR, region->handle);
+    expect_event(p->b.driver, PVRDMA_ASYNC_SRQ_ERR, srq->handle);
+    post(&p->a, wqe_to(&p->b, PVRDMA_WQE_SEND), 64);
+    expect_no_cqe(p->b.recv_cq);
+    g_assert_cmpuint(ring.state->cons_head, ==, 0);
+}
+
+TEST_ON(ON_VERBS &WITH_SRQS, an_adapters_srq_is_not_resized)
+{
+    g_autoptr(Pair) p = pair_new((Setup){ .extended = true, .srq = true });
+    Mr *region;
+    Ring ring;
+
+    g_assert_false(call_run(p->b.owner, query).offer.features &
+                   PVRDMA_OFFERS_SRQ_RESIZE);
+    g_assert_cmpint(call_try(p->b.owner,
+                             srq_resize_call(p->b.qp->srq, 4, &region, &ring),
+                             NULL),
+                    ==, EINVAL);
+}
+
 static void configure(Pair *p, uint16_t count, uint16_t period_us)
 {
     call_run(p->a.owner, (PvrdmaCall){ PVRDMA_CALL_MODIFY_CQ,

@@ -115,6 +115,10 @@ NETDEV_TEST(calls_reach_no_other_process)
         { PVRDMA_CALL_RESIZE_CQ, .object = cq_new(thief, 4)->handle,
           .resize = { secret->key, 4 } },
         { PVRDMA_CALL_MODIFY_CQ, .object = cq },
+        { PVRDMA_CALL_RESIZE_SRQ, .object = srq_new(victim, 4, 1)->handle,
+          .resize = { own->key, 4 } },
+        { PVRDMA_CALL_RESIZE_SRQ, .object = srq_new(thief, 4, 1)->handle,
+          .resize = { secret->key, 4 } },
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(calls); i++) {

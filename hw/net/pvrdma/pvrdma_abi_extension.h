@@ -36,6 +36,7 @@ enum {
     PVRDMA_CALL_DETACH,
     PVRDMA_CALL_RESIZE_CQ,
     PVRDMA_CALL_MODIFY_CQ,
+    PVRDMA_CALL_RESIZE_SRQ,
 };
 
 #define PVRDMA_CALL_PENDING UINT32_MAX
@@ -48,6 +49,7 @@ enum {
     PVRDMA_OFFERS_UNALIGNED_IOVA = 1 << 3,
     /* Receives need no doorbell, unless their QP says that it is flushing. */
     PVRDMA_OFFERS_QUIET_RECEIVES = 1 << 4,
+    PVRDMA_OFFERS_SRQ_RESIZE = 1 << 5,
 };
 
 typedef struct PvrdmaOffer {
@@ -73,7 +75,7 @@ typedef struct PvrdmaCall {
     uint32_t opcode;
     uint32_t status; /* PVRDMA_CALL_PENDING, then 0 or an errno */
     PvrdmaCallResult result;
-    uint32_t object; /* a PD's, QP's or CQ's handle, or a key */
+    uint32_t object; /* a PD's, QP's, CQ's or SRQ's handle, or a key */
     uint32_t unused;
     union {
         uint32_t other_key; /* SWAP_KEYS, DESTROY_WINDOW */
@@ -82,6 +84,8 @@ typedef struct PvrdmaCall {
         struct {
             uint32_t key; /* of a region with the ring's state and entries */
             uint32_t depth;
+            /* Of an SRQ: the old ring's index of the new ring's first entry. */
+            uint32_t first;
         } resize;
         struct {
             uint16_t count;

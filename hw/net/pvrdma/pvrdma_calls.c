@@ -13,6 +13,7 @@
 #include "hw/rdma/core/rdma_multicast.h"
 #include "hw/rdma/core/rdma_objects.h"
 #include "hw/rdma/core/rdma_qp.h"
+#include "hw/rdma/core/rdma_srq.h"
 #include "hw/rdma/core/rdma_stats.h"
 #include "hw/rdma/core/rdma_window.h"
 #include "hw/rdma/diag/rdma_failures.h"
@@ -45,6 +46,13 @@ static RdmaCq *cq_of(const RdmaContext *context, uint32_t handle)
     return cq && cq->context == context ? cq : NULL;
 }
 
+static RdmaSrq *srq_of(const RdmaContext *context, uint32_t handle)
+{
+    RdmaSrq *srq = rdma_table_get(&context->dev->srqs, handle);
+
+    return srq && srq->pd->context == context ? srq : NULL;
+}
+
 static RdmaMr *region_of(const RdmaContext *context, uint32_t key)
 {
     RdmaMr *mr = rdma_mr_of_context(context, key);
@@ -64,6 +72,7 @@ static int query(RdmaContext *context, PvrdmaCall *call)
             (limits->unreliable_connections ? PVRDMA_OFFERS_UC : 0) |
             (limits->windows ? PVRDMA_OFFERS_WINDOWS : 0) |
             (dev->backend->ops->kick_recv ? 0 : PVRDMA_OFFERS_QUIET_RECEIVES) |
+            (rdma_srq_can_resize(dev) ? PVRDMA_OFFERS_SRQ_RESIZE : 0) |
             (limits->sends_with_invalidate ? PVRDMA_OFFERS_SEND_WITH_INV : 0) |
             (limits->unaligned_iovas ? PVRDMA_OFFERS_UNALIGNED_IOVA : 0),
         .max_inline = RDMA_MAX_EMBEDDED_BYTES,
@@ -176,6 +185,18 @@ static int change_membership(RdmaContext *context, PvrdmaCall *call)
     return error;
 }
 
+/* NULL if the region cannot hold such a ring. */
+static PvrdmaRing *new_ring_in(const RdmaMr *region, uint32_t depth,
+                               uint32_t entry_bytes)
+{
+    if (!region || region->iova != region->base) {
+        return NULL;
+    }
+    return pvrdma_ring_new_in_pages(region->pd->context->dev, depth,
+                                    entry_bytes, region->pages,
+                                    region->length >> RDMA_PAGE_SHIFT);
+}
+
 /* The new ring's first entries are left for those of the old one. */
 static int resize_cq(RdmaContext *context, PvrdmaCall *call)
 {
@@ -184,13 +205,11 @@ static int resize_cq(RdmaContext *context, PvrdmaCall *call)
     PvrdmaRing *old, *ring;
     int error;
 
-    if (!cq || cq->failed || !region || region->iova != region->base) {
+    if (!cq || cq->failed) {
         return EINVAL;
     }
     old = cq->queue;
-    ring = pvrdma_ring_new_in_pages(context->dev, call->resize.depth,
-                                    sizeof(PvrdmaCqe), region->pages,
-                                    region->length >> RDMA_PAGE_SHIFT);
+    ring = new_ring_in(region, call->resize.depth, sizeof(PvrdmaCqe));
     call->result.entries = pvrdma_ring_unconsumed(old);
     error = ring ?
                 rdma_cq_resize(cq, ring->depth, call->result.entries, region) :
@@ -203,6 +222,37 @@ static int resize_cq(RdmaContext *context, PvrdmaCall *call)
     cq->queue = ring;
     g_free(old);
     pvrdma_ring_start_at(ring, call->result.entries);
+    return 0;
+}
+
+/*
+ * The process has copied its waiting receives to the new ring. The device skips
+ * those that it has taken from the old ring since.
+ */
+static int resize_srq(RdmaContext *context, PvrdmaCall *call)
+{
+    RdmaSrq *srq = srq_of(context, call->object);
+    RdmaMr *region = region_of(context, call->resize.key);
+    PvrdmaRing *old, *ring;
+    uint32_t taken;
+    int error;
+
+    if (!srq) {
+        return EINVAL;
+    }
+    old = srq->queue;
+    ring = new_ring_in(region, call->resize.depth, old->entry_bytes);
+    taken = pvrdma_ring_released_since(old, call->resize.first);
+    error = ring && taken <= ring->depth ?
+                rdma_srq_resize(srq, ring->depth, region) :
+                EINVAL;
+    if (error) {
+        g_free(ring);
+        return error;
+    }
+    srq->queue = ring;
+    g_free(old);
+    pvrdma_ring_skip(ring, taken);
     return 0;
 }
 
@@ -247,6 +297,9 @@ static const Call calls[] = {
                                 "the CQ has failed, or holds more completions "
                                 "than would fit" },
     [PVRDMA_CALL_MODIFY_CQ] = { "MODIFY_CQ", modify_cq, 0, NULL },
+    [PVRDMA_CALL_RESIZE_SRQ] = { "RESIZE_SRQ", resize_srq, 0,
+                                 "the SRQ has failed, or its limit is above "
+                                 "the new size" },
 };
 
 static void note_failure(RdmaDevice *dev, const Call *call, int error)

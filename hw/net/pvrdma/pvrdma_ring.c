@@ -146,6 +146,17 @@ static uint32_t wrap(const PvrdmaRing *ring, uint32_t index)
     return index & (2 * ring->depth - 1);
 }
 
+uint32_t pvrdma_ring_released_since(const PvrdmaRing *ring, uint32_t head)
+{
+    return wrap(ring, ring->published - head);
+}
+
+void pvrdma_ring_skip(PvrdmaRing *ring, uint32_t slots)
+{
+    ring->fetched = slots;
+    pvrdma_ring_release(ring, slots);
+}
+
 uint64_t pvrdma_ring_slot(const PvrdmaRing *ring, uint32_t index)
 {
     uint64_t offset = (uint64_t)(index & (ring->depth - 1)) * ring->stride;

@@ -53,12 +53,16 @@ bool pvrdma_pages_read(RdmaDevice *dev, uint64_t directory, uint32_t first,
 
 /* Returns NULL if the layout is impossible. Free the ring with g_free. */
 PvrdmaRing *pvrdma_ring_new(RdmaDevice *dev, const PvrdmaRingLayout *layout);
-/* The same for a CQ, whose first page holds the state. */
+/* The same for a CQ or an SRQ, whose first page holds the state. */
 PvrdmaRing *pvrdma_ring_new_in_pages(RdmaDevice *dev, uint32_t depth,
                                      uint32_t entry_bytes,
                                      const uint64_t *pages, uint32_t count);
 /* Has a new ring count its first slots as full. */
 void pvrdma_ring_start_at(PvrdmaRing *ring, uint32_t tail);
+/* Has a new ring count its first slots as consumed. */
+void pvrdma_ring_skip(PvrdmaRing *ring, uint32_t slots);
+/* How many slots the device has released since its head had that value. */
+uint32_t pvrdma_ring_released_since(const PvrdmaRing *ring, uint32_t head);
 void pvrdma_ring_rewind(PvrdmaRing *ring);
 /* The DMA address of an index's slot. */
 uint64_t pvrdma_ring_slot(const PvrdmaRing *ring, uint32_t index);

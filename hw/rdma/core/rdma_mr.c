@@ -11,6 +11,7 @@
 #include "rdma_dma.h"
 #include "rdma_pd.h"
 #include "rdma_rewrites.h"
+#include "rdma_srq.h"
 #include "rdma_stats.h"
 
 static void *key_index(uint32_t key)
@@ -255,6 +256,10 @@ static void destroy(RdmaMr *mr)
     g_slist_free(mr->pieces);
     if (mr->cq) {
         rdma_cq_lose_ring(mr->cq);
+    }
+    if (mr->srq) {
+        mr->srq->region = NULL;
+        rdma_srq_fail(mr->srq);
     }
     dev->diag_ops->mr_destroyed(mr);
     release_key(dev, mr);

@@ -60,6 +60,7 @@ struct RdmaMr {
     RdmaMr *whole; /* of a piece */
 
     RdmaCq *cq; /* whose ring lies in the region */
+    RdmaSrq *srq; /* likewise */
     struct {
         uint64_t addr; /* in the region, of the window's iova */
         uint32_t region_key;

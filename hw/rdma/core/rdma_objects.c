@@ -179,10 +179,16 @@ int rdma_cq_create(RdmaContext *context, uint32_t depth, void *queue,
     return 0;
 }
 
+static bool can_hold_ring(const RdmaMr *region, const RdmaContext *context)
+{
+    return region->pd->context == context && region->kind == RDMA_MR_USER &&
+           region->access & RDMA_ACCESS_LOCAL_WRITE && !region->cq &&
+           !region->srq;
+}
+
 bool rdma_cq_fits_region(const RdmaCq *cq, const RdmaMr *region)
 {
-    return region->pd->context == cq->context && region->kind == RDMA_MR_USER &&
-           region->access & RDMA_ACCESS_LOCAL_WRITE && !region->cq;
+    return can_hold_ring(region, cq->context);
 }
 
 void rdma_cq_set_region(RdmaCq *cq, RdmaMr *region)
@@ -266,6 +272,47 @@ int rdma_srq_create(RdmaPd *pd, uint32_t max_wr, uint32_t max_sge, void *queue,
     return 0;
 }
 
+bool rdma_srq_can_resize(const RdmaDevice *dev)
+{
+    return !dev->backend->ops->create_srq;
+}
+
+bool rdma_srq_fits_region(const RdmaSrq *srq, const RdmaMr *region)
+{
+    return can_hold_ring(region, srq->pd->context);
+}
+
+void rdma_srq_set_region(RdmaSrq *srq, RdmaMr *region)
+{
+    if (srq->region) {
+        srq->region->srq = NULL;
+    }
+    srq->region = region;
+    if (region) {
+        region->srq = srq;
+    }
+}
+
+int rdma_srq_resize(RdmaSrq *srq, uint32_t max_wr, RdmaMr *region)
+{
+    RdmaDevice *dev = srq->pd->context->dev;
+    uint64_t reserved = dev->reserved -
+                        rdma_budget_for_srq(srq->max_wr, srq->max_sge) +
+                        rdma_budget_for_srq(max_wr, srq->max_sge);
+
+    if (!rdma_srq_can_resize(dev) || srq->failed || max_wr < srq->limit ||
+        max_wr > dev->limits.max_wr || !rdma_srq_fits_region(srq, region)) {
+        return EINVAL;
+    }
+    if (reserved > dev->limits.max_host_memory) {
+        return ENOMEM;
+    }
+    dev->reserved = reserved;
+    srq->max_wr = max_wr;
+    rdma_srq_set_region(srq, region);
+    return 0;
+}
+
 void rdma_srq_destroy(RdmaSrq *srq)
 {
     RdmaDevice *dev = srq->pd->context->dev;
@@ -273,6 +320,7 @@ void rdma_srq_destroy(RdmaSrq *srq)
     if (srq->users) {
         destroy_qps(dev, srq);
     }
+    rdma_srq_set_region(srq, NULL);
     rdma_table_remove(&dev->srqs, srq->handle);
     RDMA_BACKEND_CALL(dev, destroy_srq, srq);
     dev->guest_ops->free_srq_ring(srq);

@@ -49,6 +49,13 @@ void rdma_cq_destroy(RdmaCq *cq);
 
 int rdma_srq_create(RdmaPd *pd, uint32_t max_wr, uint32_t max_sge, void *queue,
                     RdmaSrq **created);
+/* Not if the backend has an SRQ of its own, which holds the receives. */
+bool rdma_srq_can_resize(const RdmaDevice *dev);
+/* The caller then gives the SRQ a ring in the region. */
+int rdma_srq_resize(RdmaSrq *srq, uint32_t max_wr, RdmaMr *region);
+/* Two steps of that, for loading. */
+bool rdma_srq_fits_region(const RdmaSrq *srq, const RdmaMr *region);
+void rdma_srq_set_region(RdmaSrq *srq, RdmaMr *region);
 void rdma_srq_destroy(RdmaSrq *srq);
 
 int rdma_qp_create(RdmaPd *pd, const RdmaQpInit *init, RdmaQp **created);

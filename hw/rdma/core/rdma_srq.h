@@ -21,6 +21,7 @@ struct RdmaSrq {
     uint32_t max_wr;
     uint32_t max_sge;
     uint32_t users;
+    RdmaMr *region; /* that holds the ring, once the SRQ has been resized */
 
     RdmaLock lock; /* for the fields below, and the ring */
     uint32_t limit; /* 0: not armed */

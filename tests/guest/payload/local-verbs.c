@@ -1,6 +1,6 @@
 /*
  * Checks the extended provider's verbs that involve no peer: queries, limits,
- * and a CQ's size, timestamps and moderation.
+ * an SRQ's size, and a CQ's size, timestamps and moderation.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -104,6 +104,63 @@ static void check_resizing(struct ibv_qp *qp)
     take(2);
 }
 
+static int resize_srq(struct ibv_srq *srq, uint32_t max_wr)
+{
+    return ibv_modify_srq(srq, &(struct ibv_srq_attr){ .max_wr = max_wr },
+                          IBV_SRQ_MAX_WR);
+}
+
+/* Returns how many receives there was room for. */
+static int fill_srq(struct ibv_srq *srq, struct ibv_recv_wr *next)
+{
+    struct ibv_recv_wr *bad;
+    int count = 0;
+
+    for (; !ibv_post_srq_recv(srq, next, &bad); next->wr_id++) {
+        count++;
+    }
+    return count;
+}
+
+static void use_receives(struct ibv_qp *qp, uint64_t first, int count)
+{
+    for (struct ibv_wc wc; count--; first++) {
+        post_send(
+            qp, (struct ibv_sge){ 0 },
+            (struct ibv_send_wr){ .wr_id = posted++, .opcode = IBV_WR_SEND });
+        take(1);
+        EXPECT(ibv_poll_cq(qp->recv_cq, 1, &wc) == 1 && !wc.status &&
+               wc.wr_id == first);
+    }
+}
+
+static void check_srq_resizing(void)
+{
+    struct ibv_qp_init_attr init = {
+        .send_cq = cq,
+        .recv_cq = ibv_create_cq(pd->context, 4, NULL, NULL, 0),
+        .srq =
+            ibv_create_srq(pd, &(struct ibv_srq_init_attr){ .attr = { 4, 3 } }),
+        .cap = { .max_send_wr = 4, .max_send_sge = 1 },
+        .qp_type = IBV_QPT_RC,
+        .sq_sig_all = true
+    };
+    struct ibv_qp *qp = ibv_create_qp(pd, &init);
+    struct ibv_recv_wr next = { 0 };
+    struct ibv_srq_attr attr;
+
+    EXPECT(qp && fill_srq(init.srq, &next) == 4);
+    connect_qp(qp, address_of(qp), 18);
+    use_receives(qp, 0, 3);
+    EXPECT(fill_srq(init.srq, &next) == 3);
+    EXPECT(resize_srq(init.srq, 2) == EINVAL && !resize_srq(init.srq, 100));
+    EXPECT(!ibv_query_srq(init.srq, &attr) && attr.max_wr == 128);
+    EXPECT(fill_srq(init.srq, &next) == 124);
+    use_receives(qp, 3, 126);
+    EXPECT(!resize_srq(init.srq, 2) && !fill_srq(init.srq, &next));
+    use_receives(qp, 129, 2);
+}
+
 static void check_purging(struct ibv_qp *qp)
 {
     struct ibv_qp *other = looped_qp();
@@ -176,11 +233,12 @@ int main(void)
     check_queries();
     qp = looped_qp();
     check_resizing(qp);
+    check_srq_resizing();
     check_purging(qp);
     check_flushing();
     check_timestamps(qp);
     check_moderation(qp);
-    /* The kernel must be able to clean up after a resized CQ that is in use. */
+    /* The kernel must be able to clean up after resized queues in use. */
     complete(qp, 3);
     puts("passed");
     return 0;
