@@ -9,6 +9,11 @@ ROOT=$("$TOP/tests/fetch-root.sh" trixie ibverbs-providers ibverbs-utils rdmacm-
     libgtest-dev libgmock-dev libnop-dev libuv1-dev g++ make pkgconf automake libtool \
     librdmacm-dev python3-yaml)
 
+# Each program would load them all, which takes an emulated node a second.
+remove_other_providers() {
+    find "$1/etc/libibverbs.d" -type f -not -name rxe.driver -not -name vmw_pvrdma.driver -delete
+}
+
 build_rdma_core() {
     fetch_source rdma-core "$1"
     # It would hide Debian's build of it.
@@ -18,12 +23,9 @@ build_rdma_core() {
         python3 tests/run_tests.py --list-tests >cases || [ $? = 5 ]'
 }
 
-# The programs are Debian's. These are libraries to preload into them.
+# The root has Debian's build.
 build_perftest() {
-    cp "$TOP/lab/guest/late-connect.c" "$TOP/tests/guest/payload/listed-part.c" "$1"
-    # shellcheck disable=SC2016 # for the inner shell
-    in_root /opt/perftest.partial 'for file in *.c; do
-        cc -D_GNU_SOURCE -shared -fPIC -o "${file%.c}.so" "$file"; done'
+    :
 }
 
 # The tests that upstream's CMakeLists.txt has for the ibv transport, on Debian's library.
@@ -51,6 +53,7 @@ build_mpich() {
     prefix=$("$TOP/tests/fetch-conda.sh" mpich=5.0 'ucx>=1.19')
     mkdir -p "$ROOT$prefix"
     cp -aT "$prefix" "$ROOT$prefix"
+    remove_other_providers "$ROOT$prefix"
     ln -s "$prefix" "$1/mpi"
     fetch_source mpich "$1"
     # shellcheck disable=SC2016 # for the inner shell
@@ -61,6 +64,13 @@ build_mpich() {
         make -C rma aint aint_collattach'
 }
 
-lock_cache "conformance-$1"
+lock_cache conformance
+remove_other_providers "$ROOT"
+mkdir -p "$ROOT/opt/preload"
+cp -u "$TOP"/{lab/guest/late-connect,tests/{guest/payload/listed-part,conformance/announce-listen}}.c \
+    "$ROOT/opt/preload"
+# shellcheck disable=SC2016 # for the inner shell
+in_root /opt/preload 'for file in *.c; do
+    make CFLAGS="-D_GNU_SOURCE -shared -fPIC" "${file%.c}"; done'
 cached "$ROOT/opt/$1" '' "build_${1//-/_}" >/dev/null
 echo "$ROOT"

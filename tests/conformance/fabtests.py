@@ -25,6 +25,7 @@ def outcome_of(statuses):
 
 class Fabtests(Suite):
     name = "fabtests"
+    programs = "/opt/fabtests/bin/fi_msg"
     lab_options = {"nodes": 2, "memory": 3072}
 
     def __init__(self):

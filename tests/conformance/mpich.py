@@ -23,6 +23,8 @@ WARNING = re.compile(r"(?m)^(MPICH|WARNING): .*")
 
 class Mpich(Suite):
     name = "mpich"
+    programs = ("/opt/mpich/mpi/{bin/{mpiexec,hydra_pmi_proxy},lib/{libmpi.so,"
+                "ucx/libuct_{ib,rdmacm,cma}.so,libibverbs/lib{rxe,vmw}*}}")
     lab_options = {"nodes": 2, "memory": GIGABYTES * 1024}
 
     def cases(self):
@@ -44,6 +46,7 @@ class Mpich(Suite):
                 or float(options.get("mem", 0)) > GIGABYTES):
             return Result(SKIP, "the list rules it out")
         command = ["/opt/mpich/mpi/bin/mpiexec", "-hosts", "node1,node2",
+                   "-genv", "LD_LIBRARY_PATH", "/opt/mpich/mpi/lib",
                    "-n", ranks, f"/opt/mpich/test/mpi/{program}",
                    *(value for key, value in pairs if key == "arg")]
         settings = NETWORKS[network] | YIELDING | dict(

@@ -5,7 +5,6 @@ from pvrdma_lab.perftest import RESULT_ROW
 from suite import FAIL, PASS, Result, Suite, run_alone, run_pair
 
 SECONDS = 60
-PORT = 18515
 TRANSPORTS = {"send": "RC UC UD XRC DC SRD", "write": "RC UC XRC DC",
               "read": "RC XRC DC", "atomic": "RC XRC DC"}
 # perftest uses ibv_wr_* and inline data only on the adapters that it lists. A
@@ -43,6 +42,7 @@ PREPARATION = {"--use_hugepages": "echo 16 >/proc/sys/vm/nr_hugepages; ",
 
 class Perftest(Suite):
     name = "perftest"
+    programs = "/usr/bin/ib_{send,write,read,atomic}_{bw,lat}"
 
     def cases(self):
         cases = []
@@ -71,9 +71,8 @@ class Perftest(Suite):
         if not {"-R", "-z", "-x"} & set(words):
             command += " -x 1"
         statuses, output = run_pair(
-            lab, command, [f"{command} {lab.nodes[0].address}"], SECONDS, PORT,
-            env={"LD_PRELOAD": " ".join(f"/opt/perftest/{name}.so"
-                                        for name in preloaded)})
+            lab, command, [f"{command} {lab.nodes[0].address}"], SECONDS,
+            preloaded)
         has_figures = RESULT_ROW.search(output.replace("\t", " "))
         return Result(PASS if has_figures and not any(statuses) else FAIL,
                       output)

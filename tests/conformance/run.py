@@ -92,7 +92,9 @@ def run_cases(suite, device, cases, results, deadline):
         for case in cases:
             if time.monotonic() > deadline:
                 return
-            lab = lab or start_lab(suite, device)
+            if not lab:
+                lab = start_lab(suite, device)
+                suite.prepare(lab)
             started = time.monotonic()
             result, is_fit = run_case(suite, lab, case)
             results.add(case, result.outcome, time.monotonic() - started,

@@ -5,11 +5,13 @@ import subprocess
 import time
 from dataclasses import dataclass
 
+from pvrdma_lab import LabError
 from pvrdma_lab.files import cached_folder
 
 PASS, FAIL, SKIP = "pass", "fail", "skip"
 # The status that timeout(1) gives.
 TIMED_OUT = 124
+PROVIDERS = "/usr/lib/*/libibverbs/lib{rxe,vmw_pvrdma}-*"
 
 
 @dataclass
@@ -21,10 +23,24 @@ class Result:
 class Suite:
     name = ""
     lab_options = {"nodes": 2}
+    # In the nodes, with wildcards: those that most cases load.
+    programs = ""
 
     def __init__(self):
         self.root = cached_folder("tests/conformance/build.sh", self.name)
         self.folder = self.root / "opt" / self.name
+
+    def prepare(self, lab):
+        """Has each node take its own copy of the programs and libraries.
+
+        A node reads its root's other files afresh for each command.
+        """
+        script = f"""set -- /bin/bash {self.programs} {PROVIDERS}
+            touch -c "$@" $(ldd "$@" | grep -o '/[^ :]*' | sort -u)"""
+        statuses, output = finish([start(node, script) for node in lab.nodes],
+                                  120)
+        if any(statuses):
+            raise LabError(output)
 
     def cases(self):
         """Their names, in the order in which they run."""
@@ -63,16 +79,21 @@ def run_alone(node, command, seconds, **options):
     return status, output
 
 
-def run_pair(lab, server_command, client_commands, seconds, port="",
-             **options):
+def run_pair(lab, server_command, client_commands, seconds, preloaded=()):
     """Unlike Lab.pair(), this runs the clients even if the server has ended.
 
     A suite tells a skip from a failure by the statuses of both ends.
     """
-    server = start(lab.nodes[0], server_command, **options)
-    with start(lab.nodes[0], f"lab-await-listener --timeout {seconds} {port}"
-               ) as waiter:
-        while waiter.poll() is None and server.poll() is None:
-            time.sleep(0.02)
-    return finish([server, *(start(lab.nodes[1], command, **options)
-                             for command in client_commands)], seconds)
+    def preloading(*names):
+        return {"LD_PRELOAD": " ".join(f"/opt/preload/{name}"
+                                       for name in names)}
+
+    server = start(lab.nodes[0], server_command,
+                   env=preloading("announce-listen", *preloaded))
+    deadline = time.monotonic() + seconds
+    while ("[listening]" not in server.tail and server.poll() is None
+           and time.monotonic() < deadline):
+        time.sleep(0.02)
+    return finish([server, *(
+        start(lab.nodes[1], command, env=preloading(*preloaded))
+        for command in client_commands)], seconds)

@@ -8,6 +8,7 @@ SECONDS = 120
 
 class TensorPipe(Suite):
     name = "tensorpipe"
+    programs = "/opt/tensorpipe/tests"
     # Each end of a connection has a thread that polls.
     lab_options = {"nodes": 1, "cpus": 2}
 

@@ -210,6 +210,8 @@ TEST(a_resized_srq_keeps_its_receives_in_order)
     Mr *region;
     Ring ring;
 
+    g_assert_true(call_run(p->b.owner, query).offer.features &
+                  PVRDMA_OFFERS_SRQ_RESIZE);
     post_receives(p, 0, 8);
     use_receives(p, 0, 5);
     post_receives(p, 8, 5);

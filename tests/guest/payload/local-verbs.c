@@ -129,8 +129,9 @@ static void use_receives(struct ibv_qp *qp, uint64_t first, int count)
             qp, (struct ibv_sge){ 0 },
             (struct ibv_send_wr){ .wr_id = posted++, .opcode = IBV_WR_SEND });
         take(1);
-        EXPECT(ibv_poll_cq(qp->recv_cq, 1, &wc) == 1 && !wc.status &&
-               wc.wr_id == first);
+        while (!ibv_poll_cq(qp->recv_cq, 1, &wc)) {
+        }
+        EXPECT(!wc.status && wc.wr_id == first);
     }
 }
 
@@ -147,12 +148,20 @@ static void check_srq_resizing(void)
     };
     struct ibv_qp *qp = ibv_create_qp(pd, &init);
     struct ibv_recv_wr next = { 0 };
+    struct ibv_device_attr device;
     struct ibv_srq_attr attr;
 
     EXPECT(qp && fill_srq(init.srq, &next) == 4);
     connect_qp(qp, address_of(qp), 18);
     use_receives(qp, 0, 3);
     EXPECT(fill_srq(init.srq, &next) == 3);
+    EXPECT(!ibv_query_device(pd->context, &device));
+    /* As with ibdev=. */
+    if (!(device.device_cap_flags & IBV_DEVICE_SRQ_RESIZE)) {
+        EXPECT(resize_srq(init.srq, 100) == EINVAL);
+        use_receives(qp, 3, 4);
+        return;
+    }
     EXPECT(resize_srq(init.srq, 2) == EINVAL && !resize_srq(init.srq, 100));
     EXPECT(!ibv_query_srq(init.srq, &attr) && attr.max_wr == 128);
     EXPECT(fill_srq(init.srq, &next) == 124);
