@@ -11,8 +11,6 @@ SECONDS = 120
 PROVIDERS = {"verbs": "verbs", "verbs;ofi_rxm": "ofi_rxm"}
 # "standard" is "short" with more iterations.
 SETS = ["unit", "neg_unit", "regression", "functional", "short", "multinode"]
-# Upstream excludes these for verbs, which does have datagram endpoints.
-NOT_EXCLUDED = {"dgram"}
 MULTINODE_PROCESSES = 3
 NOT_RUN = (errno.ENODATA, errno.ENOSYS)
 
@@ -35,8 +33,7 @@ class Fabtests(Suite):
         self.sets = {}
         for provider, name in PROVIDERS.items():
             file = source / f"test_configs/{name}/{name}.exclude"
-            exclusions = set(re.findall(r"(?m)^[^#\s].*", file.read_text())
-                             ) - NOT_EXCLUDED
+            exclusions = re.findall(r"(?m)^[^#\s].*", file.read_text())
             for kind in SETS:
                 listed = re.search(rf"(?ms)^{kind}_tests=\((.*?)^\)", script)
                 for test in re.findall(r'"(.*)"', listed[1]):

@@ -140,6 +140,38 @@ CONFORMANCE(bad_receive_keys)
     }
 }
 
+/* perftest rounds the receives of an SRQ up to the MTU, past their region. */
+TEST_ON(ON_SOFT | ON_SHM, a_receive_is_checked_only_as_far_as_it_is_filled)
+{
+    enum {
+        ROOM = 3000
+    };
+    const Setup setups[] = { { 0 },
+                             { .srq = true },
+                             { .extended = true, .unreliable = true },
+                             { .type = PVRDMA_TYPE_UD } };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(setups); i++) {
+        g_autoptr(Pair) p = pair_new(setups[i]);
+        bool is_ud = setups[i].type == PVRDMA_TYPE_UD;
+        uint32_t grh = is_ud ? 40 : 0, length = is_ud ? 500 : ROOM;
+        PvrdmaSendWqe wqe = is_ud ? datagram_to(&p->b, GID_IPV4) :
+                                    wqe_to(&p->b, PVRDMA_WQE_SEND);
+        Mr *mr = mr_new(p->b.owner, grh + length, 0, ALL_RIGHTS);
+        PvrdmaSge sge = mr_sge(mr, 0, 2 * ROOM);
+        const uint8_t *sent = end_randomise(&p->a);
+
+        qp_post_recv(p->b.qp, 1, 1, &sge);
+        qp_post_recv(p->b.qp, 2, 1, &sge);
+        post(&p->a, wqe, length);
+        expect_cqe(p->b.recv_cq, PVRDMA_STATUS_SUCCESS);
+        expect_bytes(mr, grh, sent, length);
+        post(&p->a, wqe, length + 1);
+        expect_cqe(p->b.recv_cq, PVRDMA_STATUS_LOC_PROT_ERR);
+        expect_stat(&p->b, "bad_local_keys", 1);
+    }
+}
+
 static const uint32_t remote_opcodes[] = { PVRDMA_WQE_RDMA_WRITE,
                                            PVRDMA_WQE_RDMA_READ,
                                            PVRDMA_WQE_ATOMIC_FETCH_AND_ADD };

@@ -564,8 +564,11 @@ static inline bool sg_copy(RdmaPd *pd, const RdmaSgList *list, uint64_t offset,
             continue;
         }
         part = MIN(len - done, sge->length - offset);
-        mr = rdma_mr_get(pd, sge->lkey, sge->addr, sge->length,
-                         to ? RDMA_ACCESS_LOCAL_READ : RDMA_ACCESS_LOCAL_WRITE);
+        /* As on Soft-RoCE, a receive's unused end may lie past its region. */
+        mr = to ? rdma_mr_get(pd, sge->lkey, sge->addr, sge->length,
+                              RDMA_ACCESS_LOCAL_READ) :
+                  rdma_mr_get(pd, sge->lkey, sge->addr, offset + part,
+                              RDMA_ACCESS_LOCAL_WRITE);
         copied = mr && (to ? rdma_mr_read(mr, sge->addr + offset, to, part) :
                              rdma_mr_write(mr, sge->addr + offset, from, part));
         rdma_mr_put(mr);
