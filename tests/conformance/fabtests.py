@@ -50,7 +50,7 @@ class Fabtests(Suite):
             "SERVER_ADDR", server).replace("GOOD_ADDR", client)
         kind = self.sets[case]
         if kind == "multinode":
-            command += f" -n {MULTINODE_PROCESSES} -s {server}"
+            command += f" -I 5 -n {MULTINODE_PROCESSES} -s {server}"
             statuses, output = run_pair(
                 lab, command, [command] * (MULTINODE_PROCESSES - 1), SECONDS)
         elif kind in ("functional", "short"):
