@@ -11,6 +11,7 @@
 #include "rdma_dma.h"
 #include "rdma_pd.h"
 #include "rdma_rewrites.h"
+#include "rdma_srq.h"
 #include "rdma_stats.h"
 
 static void *key_index(uint32_t key)
@@ -257,6 +258,10 @@ static void destroy(RdmaMr *mr)
     g_slist_free(mr->pieces);
     if (mr->cq) {
         rdma_cq_lose_ring(mr->cq);
+    }
+    if (mr->srq) {
+        mr->srq->region = NULL;
+        rdma_srq_fail(mr->srq);
     }
     dev->diag_ops->mr_destroyed(mr);
     release_key(dev, mr);
@@ -561,8 +566,11 @@ static inline bool sg_copy(RdmaPd *pd, const RdmaSgList *list, uint64_t offset,
             continue;
         }
         part = MIN(len - done, sge->length - offset);
-        mr = rdma_mr_get(pd, sge->lkey, sge->addr, sge->length,
-                         to ? RDMA_ACCESS_LOCAL_READ : RDMA_ACCESS_LOCAL_WRITE);
+        /* As on Soft-RoCE, a receive's unused end may lie past its region. */
+        mr = to ? rdma_mr_get(pd, sge->lkey, sge->addr, sge->length,
+                              RDMA_ACCESS_LOCAL_READ) :
+                  rdma_mr_get(pd, sge->lkey, sge->addr, offset + part,
+                              RDMA_ACCESS_LOCAL_WRITE);
         copied = mr && (to ? rdma_mr_read(mr, sge->addr + offset, to, part) :
                              rdma_mr_write(mr, sge->addr + offset, from, part));
         rdma_mr_put(mr);
