@@ -262,6 +262,9 @@ TEST(an_srq_fails_once_the_region_of_its_ring_has_gone)
 
     post_receives(p, 0, 1);
     call_run(p->b.owner, srq_resize_call(srq, 4, &region, &ring));
+    if (running(ON_NETDEV)) {
+        sim_migrate(p->b.node);
+    }
     driver_destroy(p->b.driver, PVRDMA_COMMAND_DESTROY_MR, region->handle);
     expect_event(p->b.driver, PVRDMA_ASYNC_SRQ_ERR, srq->handle);
     post(&p->a, wqe_to(&p->b, PVRDMA_WQE_SEND), 64);

@@ -193,6 +193,21 @@ static void serialize_cq(RdmaDevice *dev, void *object, RdmaStateStream *stream)
     }
 }
 
+static void serialize_srq_region(RdmaDevice *dev, RdmaSrq *srq,
+                                 RdmaStateStream *stream)
+{
+    RdmaMr *region = srq->region;
+    bool resized = region;
+
+    if (RDMA_STATE_FIELD(stream, resized, rdma_srq_can_resize(dev)) &&
+        REFERENCE(stream, &dev->mrs, region, "ring's region") &&
+        !stream->saved &&
+        rdma_state_check(stream, rdma_srq_fits_region(srq, region),
+                         "ring's region")) {
+        rdma_srq_set_region(srq, region);
+    }
+}
+
 static void serialize_srq(RdmaDevice *dev, void *object,
                           RdmaStateStream *stream)
 {
@@ -216,6 +231,9 @@ static void serialize_srq(RdmaDevice *dev, void *object,
     }
     RDMA_STATE_FIELD(stream, srq->limit, srq->max_wr);
     RDMA_STATE_FIELD(stream, srq->failed, true);
+    if (stream->version >= 5) {
+        serialize_srq_region(dev, srq, stream);
+    }
     RDMA_BACKEND_CALL(dev, serialize_srq, srq, stream);
 }
 
