@@ -272,7 +272,7 @@ TEST(an_srq_fails_once_the_region_of_its_ring_has_gone)
     g_assert_cmpuint(ring.state->cons_head, ==, 0);
 }
 
-TEST_ON(ON_VERBS &WITH_SRQS, an_adapters_srq_is_not_resized)
+TEST_ON(ON_VERBS | NEEDS_SRQS, an_adapters_srq_is_not_resized)
 {
     g_autoptr(Pair) p = pair_new((Setup){ .extended = true, .srq = true });
     Mr *region;
