@@ -61,6 +61,8 @@ def test_a_process_outlives_refusals_and_a_move(two_rdma_hosts):
     moving, peer = two_rdma_hosts, two_rdma_hosts.peer
     for each in (moving.guest, peer):
         command = f"{put_program(each, 'outlive-move')} {REGION_BYTES}"
+    # So that the peer has the first host's MAC for this address too.
+    rping("ipv6", moving.guest, peer)
     start(moving.guest, "server", command)
     moving.guest.run("lab-await-listener")
     start(peer, "client", f"{command} {moving.guest.ipv4}")
