@@ -7,10 +7,10 @@
  */
 #include <inttypes.h>
 
+#include "hw/rdma/core/entry/rdma_lifecycle.h"
 #include "hw/rdma/core/saved/rdma_saved.h"
 #include "pvrdma_device.h"
 #include "pvrdma_events.h"
-#include "hw/rdma/core/entry/rdma_lifecycle.h"
 
 #define FORMAT_VERSION 5
 #define ALL_VECTORS ((1U << PVRDMA_VECTOR_COUNT) - 1)

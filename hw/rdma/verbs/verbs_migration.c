@@ -114,7 +114,7 @@ static void claim_addresses(RdmaDevice *dev, void *data G_GNUC_UNUSED)
     verbs->claiming = false;
     rdma_verbs_wake_all(&verbs->waiting_for_receivers);
     rdma_verbs_resume(dev, NULL);
-    /* No event names a region, and this one has a program make all anew. */
+    /* No event names a region. This one tells programs to start afresh. */
     if (verbs->lost_remote_keys && dev->active) {
         dev->diag_ops->note(dev, RDMA_FAILURE_OTHER, 0,
                             "the remote keys of older regions are void",

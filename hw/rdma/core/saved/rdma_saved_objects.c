@@ -47,8 +47,8 @@ static bool check_created(const RdmaDevice *dev, RdmaStateStream *stream,
     /* The backend has logged the call that failed, and what to change. */
     if (error && error != EINVAL && rdma_device_has_adapter(dev)) {
         rdma_state_fail(stream,
-                        "the adapter or max-host-memory has no room for it, "
-                        "or QEMU's warning has the cause: %s",
+                        "this host cannot make it again (%s): see QEMU's "
+                        "warnings, and max-host-memory",
                         g_strerror(error));
     }
     return rdma_state_check_allocation(stream, error != ENOMEM) &&
