@@ -61,7 +61,7 @@ PvrdmaCall resize_call(const Queue *cq, uint32_t depth, Mr **region, Ring *ring)
         (PvrdmaRingState *)sim_ram(ring->node, ring->pages.addr[0]) + 1;
     ring->depth = depth;
     return (PvrdmaCall){ PVRDMA_CALL_RESIZE_CQ, .object = cq->handle,
-                         .resize = { (*region)->key, depth } };
+                         .resize = { (*region)->key, depth, 0 } };
 }
 
 Mr *cq_resize(Queue *cq, uint32_t depth)
