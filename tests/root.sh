@@ -8,7 +8,7 @@
 
 # in_root FOLDER SCRIPT
 in_root() {
-    # shellcheck disable=SC2016 # for the inner shell
+    # shellcheck disable=SC2016,SC2153 # for the inner shell; the caller sets ROOT
     MAKEFLAGS=-j$(nproc) quietly unshare --map-root-user --mount sh -ec '
         : >"$0/dev/null"
         mount --bind /dev/null "$0/dev/null"

@@ -91,7 +91,7 @@ void poll_add_verbs(struct verbs_context_ops *ops)
     ops->req_notify_cq = req_notify_cq;
 }
 
-void poll_purge(struct ibv_cq *verbs, uint32_t qp_handle)
+void poll_purge(struct ibv_cq *verbs, uint32_t qp_num, bool keep_successes)
 {
     Cq *cq = (Cq *)verbs;
 
@@ -99,7 +99,8 @@ void poll_purge(struct ibv_cq *verbs, uint32_t qp_handle)
     for (uint32_t i = ring_waiting(&cq->ring); i--;) {
         PvrdmaCqe *cqe = ring_slot(&cq->ring, cq->ring.index + i);
 
-        if ((uint32_t)cqe->qp == qp_handle) {
+        if (cqe->qp >> PVRDMA_CQE_NUMBER_SHIFT == qp_num &&
+            (cqe->status || !keep_successes)) {
             cqe->qp = PURGED;
         }
     }

@@ -177,7 +177,7 @@ void ring_doorbell(struct ibv_context *context, unsigned offset,
 /* poll.c */
 void poll_init_readers(struct ibv_cq_ex *cq);
 /* Hides the QP's completions that nobody has polled. */
-void poll_purge(struct ibv_cq *verbs, uint32_t qp_handle);
+void poll_purge(struct ibv_cq *verbs, uint32_t qp_num, bool keep_successes);
 
 /* recv.c: all but the ring's memory. */
 void recv_init_queue(WorkQueue *queue, uint32_t max_wr, uint32_t max_sge);

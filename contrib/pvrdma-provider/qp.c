@@ -173,10 +173,10 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context,
     return (struct ibv_qp *)qp;
 }
 
-static void purge_completions(Qp *qp)
+static void purge_completions(Qp *qp, bool keep_successes)
 {
-    poll_purge(qp->verbs.qp.send_cq, qp->handle);
-    poll_purge(qp->verbs.qp.recv_cq, qp->handle);
+    poll_purge(qp->verbs.qp.send_cq, qp->verbs.qp.qp_num, keep_successes);
+    poll_purge(qp->verbs.qp.recv_cq, qp->verbs.qp.qp_num, keep_successes);
 }
 
 /*
@@ -210,7 +210,7 @@ static int modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *wanted, int mask)
         qp->address = attr.ah_attr;
     }
     if (!error && mask & IBV_QP_STATE && attr.qp_state == IBV_QPS_RESET) {
-        purge_completions(qp);
+        purge_completions(qp, false);
         ring_rewind(&qp->send.ring);
         ring_rewind(&qp->recv.ring);
         *ring_word(&qp->recv.ring, PVRDMA_QP_FLUSHING_OFFSET) = false;
@@ -242,7 +242,11 @@ static int destroy_qp(struct ibv_qp *verbs)
     int error = qp->groups ? errno = EBUSY : ibv_cmd_destroy_qp(verbs);
 
     if (!error) {
-        purge_completions(qp);
+        /*
+         * libfabric polls for a QP's last completions after it has destroyed
+         * the QP. Without them it loses messages that the peer saw delivered.
+         */
+        purge_completions(qp, true);
         buffer_free(&qp->buffer);
         free(qp);
     }

@@ -31,6 +31,7 @@ build_perftest() {
 # The tests that upstream's CMakeLists.txt has for the ibv transport, on Debian's library.
 build_tensorpipe() {
     fetch_source tensorpipe "$1"
+    # shellcheck disable=SC2016 # for the inner shell
     in_root /opt/tensorpipe.partial/tensorpipe/test '
         objects="test.o test_environment.o transport/context_test.o transport/connection_test.o
             transport/listener_test.o transport/ibv/connection_test.o transport/ibv/ibv_test.o

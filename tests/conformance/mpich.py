@@ -42,8 +42,7 @@ class Mpich(Suite):
         program, ranks, *words = line.split()
         pairs = [word.partition("=")[::2] for word in words]
         options = dict(pairs)
-        if ("xfail" in options or options.get("strict", "").lower() == "false"
-                or float(options.get("mem", 0)) > GIGABYTES):
+        if "xfail" in options or float(options.get("mem", 0)) > GIGABYTES:
             return Result(SKIP, "the list rules it out")
         command = ["/opt/mpich/mpi/bin/mpiexec", "-hosts", "node1,node2",
                    "-genv", "LD_LIBRARY_PATH", "/opt/mpich/mpi/lib",

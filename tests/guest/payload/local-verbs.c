@@ -170,17 +170,37 @@ static void check_srq_resizing(void)
     use_receives(qp, 129, 2);
 }
 
+static void move_to(struct ibv_qp *qp, enum ibv_qp_state state)
+{
+    EXPECT(!ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = state },
+                          IBV_QP_STATE));
+}
+
 static void check_purging(struct ibv_qp *qp)
 {
     struct ibv_qp *other = looped_qp();
+    struct ibv_recv_wr *bad;
+    struct ibv_wc wc[3];
 
     complete(qp, 1);
     complete(other, 2);
     posted -= 2;
     complete(qp, 1);
-    EXPECT(!ibv_destroy_qp(other));
+    move_to(other, IBV_QPS_RESET);
     take(2);
     EXPECT(!ibv_poll_cq(cq, 1, &(struct ibv_wc){ 0 }));
+
+    /* A destroyed QP leaves its successes, but not its flushed receive. */
+    connect_qp(other, address_of(other), 18);
+    complete(other, 2);
+    EXPECT(!ibv_post_recv(other, &(struct ibv_recv_wr){ 0 }, &bad));
+    move_to(other, IBV_QPS_ERR);
+    EXPECT(!ibv_destroy_qp(other));
+    /* Nor does the next QP with that handle purge them. */
+    move_to(looped_qp(), IBV_QPS_RESET);
+    EXPECT(ibv_poll_cq(cq, 3, wc) == 2);
+    EXPECT(!wc[0].status && wc[0].wr_id == polled++ && !wc[1].status &&
+           wc[1].wr_id == polled++);
 }
 
 static void check_timestamps(struct ibv_qp *qp)
@@ -219,8 +239,7 @@ static void check_flushing(void)
     struct ibv_wc wc[3];
 
     EXPECT(!ibv_post_recv(qp, &wr, &bad));
-    EXPECT(!ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
-                          IBV_QP_STATE));
+    move_to(qp, IBV_QPS_ERR);
     EXPECT(!ibv_post_recv(qp, &wr, &bad));
     for (int got = 0; got < 2; got += ibv_poll_cq(cq, 3 - got, wc + got)) {
     }
