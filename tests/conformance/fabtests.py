@@ -12,6 +12,9 @@ PROVIDERS = {"verbs": "verbs", "verbs;ofi_rxm": "ofi_rxm"}
 # "standard" is "short" with more iterations.
 SETS = ["unit", "neg_unit", "regression", "functional", "short", "multinode"]
 MULTINODE_PROCESSES = 3
+# ofi_rxm sizes its CQ for this many peers. Soft-RoCE has no CQ large enough
+# for the default of 1024.
+UNIVERSE_SIZE = 16
 NOT_RUN = (errno.ENODATA, errno.ENOSYS)
 
 
@@ -46,8 +49,9 @@ class Fabtests(Suite):
     def run(self, lab, case):
         provider, test = case.split(": ")
         server, client = (node.address for node in lab.nodes)
-        command = f"/opt/fabtests/bin/{test} -p '{provider}'".replace(
-            "SERVER_ADDR", server).replace("GOOD_ADDR", client)
+        test = test.replace("SERVER_ADDR", server).replace("GOOD_ADDR", client)
+        command = (f"FI_UNIVERSE_SIZE={UNIVERSE_SIZE} "
+                   f"/opt/fabtests/bin/{test} -p '{provider}'")
         kind = self.sets[case]
         if kind == "multinode":
             command += f" -I 5 -n {MULTINODE_PROCESSES} -s {server}"

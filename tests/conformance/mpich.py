@@ -4,6 +4,7 @@
 import re
 import shlex
 
+from fabtests import UNIVERSE_SIZE
 from suite import FAIL, PASS, SKIP, Result, Suite, run_alone
 
 SECONDS = 180
@@ -14,7 +15,8 @@ NETWORKS = {
     # Soft-RoCE does not tell UCX which kind of header a datagram had.
     "ucx": {"MPIR_CVAR_CH4_NETMOD": "ucx", "UCX_TLS": "rc_verbs,ud_verbs,self",
             "UCX_UD_VERBS_ETH_DGID_CHECK": "n", "UCX_LOG_LEVEL": "error"},
-    "ofi": {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "verbs;ofi_rxm"}}
+    "ofi": {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "verbs;ofi_rxm",
+            "FI_UNIVERSE_SIZE": UNIVERSE_SIZE}}
 # A node has one processor, so a rank that waits must give it up.
 YIELDING = {"MPIR_CVAR_CH4_PROGRESS_THROTTLE": 1,
             "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": 16}
