@@ -229,8 +229,8 @@ def test_a_stream_that_is_cut_short_is_called_truncated(tmp_path):
         bare.monitor.execute("migrate", uri=f"file:{tmp_path}/whole")
         assert outcome(bare.monitor)["status"] == "completed"
     stream = (tmp_path / "whole").read_bytes()
-    # The format's version, then dev-caps-max-mr-size.
-    start = stream.index(b"\4\x80\x80\x80\x80\4", stream.index(b"1/pvrdma"))
+    # The format's version, no adapter, then dev-caps-max-mr-size.
+    start = stream.index(b"\5\0\x80\x80\x80\x80\4", stream.index(b"1/pvrdma"))
     for end in (start - 3, start - 1, start, start + 1, start + 30):
         (tmp_path / "cut").write_bytes(stream[:end])
         with bare_machine("-incoming", "defer") as bare:
