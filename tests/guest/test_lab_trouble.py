@@ -2,16 +2,21 @@
 """A lab whose nodes and links go wrong."""
 
 import ctypes
+import fcntl
 import os
 import re
+import resource
 import signal
+import socket
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from lab_user import RPING, new_user, rping
 from programs import eventually
 from pvrdma_lab import LabError
+from pvrdma_lab.supervisor.requests import Supervisor
 
 extended = pytest.mark.extended
 
@@ -214,3 +219,17 @@ def test_a_signal_that_interrupts_no_call_ends_the_lab():
                      - {supervisor})
         assert not ctypes.CDLL(None).tgkill(supervisor, thread, signal.SIGTERM)
         user.expect_nothing_left()
+
+
+def test_a_lab_with_many_descriptors_serves():
+    """Its listener comes after all the descriptors of its nodes."""
+    usual = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(usual[0], 2048), usual[1]))
+    ours, signalled = socket.socketpair()
+    with ours, signalled, socket.socket(
+            fileno=fcntl.fcntl(ours, fcntl.F_DUPFD, 1024)) as listener:
+        resource.setrlimit(resource.RLIMIT_NOFILE, usual)
+        ours.send(b"x")
+        Supervisor.serve(SimpleNamespace(listener=listener),
+                         signalled.fileno())
+        assert signalled.recv(1) == b"x"

@@ -81,7 +81,10 @@ class Supervisor:
 
     def serve(self, until: int) -> None:
         """Until that descriptor can be read."""
-        while until not in select.select([self.listener, until], [], [])[0]:
+        waiter = select.poll()
+        waiter.register(self.listener, select.POLLIN)
+        waiter.register(until, select.POLLIN)
+        while until not in dict(waiter.poll()):
             threading.Thread(target=self.answer, daemon=True,
                              args=[self.listener.accept()[0]]).start()
 
