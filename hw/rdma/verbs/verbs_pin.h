@@ -14,8 +14,7 @@
 void rdma_verbs_pin_start(VerbsBackend *verbs);
 void rdma_verbs_pin_stop(VerbsBackend *verbs);
 void rdma_verbs_pin_flush_pd(VerbsPd *vpd);
-/* Marks the pins that are in use dirty. Others were marked as they fell idle.
- */
+/* Marks the pins in use dirty. The others were marked as they fell idle. */
 void rdma_verbs_pin_note_written(VerbsBackend *verbs);
 /* These return a reference, which may be pending; or NULL for lack of room. */
 VerbsPin *rdma_verbs_pin_range(const RdmaPd *pd, uint64_t addr,

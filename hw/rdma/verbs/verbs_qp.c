@@ -92,9 +92,8 @@ int rdma_verbs_create_qp(RdmaBackend *backend, RdmaQp *qp)
         return ENOMEM;
     }
     vqp->verbs = verbs;
-    if (qp->number && qp->type != RDMA_QP_GSI) {
-        rdma_verbs_retire_qp(verbs, qp->number);
-    } else if (!qp->number) {
+    /* QP1 has its number already, and so has a QP from saved state. */
+    if (!qp->number) {
         int error = rdma_verbs_create_unretired(verbs, VERBS_QP, create_host_qp,
                                                 &(NewQp){ vqp, qp },
                                                 (void **)&vqp->host);
@@ -105,6 +104,8 @@ int rdma_verbs_create_qp(RdmaBackend *backend, RdmaQp *qp)
         }
         qp->number = vqp->host->qp_num;
         rdma_verbs_cq_reserve(qp, 1);
+    } else if (qp->type != RDMA_QP_GSI) {
+        rdma_verbs_retire_qp(verbs, qp->number);
     }
     vqp->qp = qp;
     vqp->epoch = rdma_verbs_new_epoch(verbs);

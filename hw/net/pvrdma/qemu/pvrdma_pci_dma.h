@@ -16,7 +16,7 @@ void pvrdma_pci_dma_free(PvrdmaDma *dma);
 /* Gives a new core its ranges of RAM. The listeners send later changes. */
 void pvrdma_pci_dma_publish(PvrdmaDma *dma);
 
-/* As RdmaHostOps.dma_map and ram_generation. */
+/* As RdmaHostOps.dma_map, adapter_wrote and ram_generation. */
 void *pvrdma_pci_dma_map(void *host, uint64_t addr, size_t *len, bool write);
 void pvrdma_pci_dma_adapter_wrote(void *host, RdmaDmaSpan span);
 uint64_t pvrdma_pci_dma_generation(void *host);
