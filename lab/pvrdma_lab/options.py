@@ -20,7 +20,8 @@ LIMITS: dict[str, tuple[type[int] | type[float], float, float]] = {
     "delay": (float, 0, 1000), "rate": (int, 0, 10**6),
     "port": (int, 1, 65535), "keep": (int, 1, 1 << 20),
     "snaplen": (int, 14, 1 << 18)}
-CHOICES = {"provider": ("extended", "stock"), "accel": ("auto", "kvm", "tcg")}
+CHOICES = {"provider": ("extended", "stock"),
+           "accel": ("auto", "kvm", "tcg", "tcg-single")}
 # The Debian suite that has each.
 KERNELS = {"6.1": "bookworm", "6.12": "trixie", "newest": "trixie-backports"}
 # What the lab itself gives each device.

@@ -21,15 +21,16 @@ def has_kvm() -> bool:
 
 
 def accelerator(wanted: str = "auto") -> list[str]:
-    """QEMU's options for "kvm" or "tcg", and for the best CPU."""
-    if wanted != "tcg" and has_kvm():
+    """QEMU's options for a choice of --accel, and for the best CPU."""
+    if wanted in ("auto", "kvm") and has_kvm():
         return ["-accel", "kvm", "-cpu", "host"]
     if wanted == "kvm":
         raise LabError("KVM needs a processor with VT-x or AMD-V, and the "
                        "right to open /dev/kvm: leave --accel out to emulate")
     # All the instructions that TCG has. The flags that are off add none: they
     # make Linux use deeper page tables and "rep movsb", which TCG runs slowly.
-    return ["-accel", "tcg", "-cpu", "max,la57=off,erms=off,fsrm=off,fsrs=off"]
+    return ["-accel", "tcg,thread=single" if wanted == "tcg-single" else "tcg",
+            "-cpu", "max,la57=off,erms=off,fsrm=off,fsrs=off"]
 
 
 class Qemu:

@@ -93,7 +93,8 @@ def test_options_refused_with_their_cause(options, cause):
 
 
 @pytest.mark.parametrize("has_kvm, wanted, chosen", [
-    (True, "auto", "kvm"), (True, "tcg", "tcg"), (False, "auto", "tcg")])
+    (True, "auto", "kvm"), (True, "tcg", "tcg"), (False, "auto", "tcg"),
+    (True, "tcg-single", "tcg,thread=single")])
 def test_the_accelerator(monkeypatch, has_kvm, wanted, chosen):
     monkeypatch.setattr(qemu, "has_kvm", lambda: has_kvm)
     assert qemu.accelerator(wanted)[:2] == ["-accel", chosen]

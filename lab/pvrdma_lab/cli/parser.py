@@ -124,7 +124,8 @@ def add_up_options(up: Parser) -> None:
                     help="each guest's processors (1)")
     up.add_argument("--accel", choices=options.CHOICES["accel"],
                     type=checked(partial(options.choice, "accel")),
-                    help="tcg emulates, even where there is KVM (auto)")
+                    help="tcg emulates, even where there is KVM; tcg-single "
+                         "with one thread for a node's processors (auto)")
     up.add_argument("--qemu", type=path, metavar="PATH",
                     help="run this stock QEMU, with pvrdma-server's devices")
     up.add_argument("--no-share", dest="share", action="store_false",

@@ -138,7 +138,7 @@ class Supervisor:
                     "pid": guest.process.pid, "log": str(guest.log.resolve())}
 
         return {"device": self.plan.device(self.server.folder),
-                "accelerator": self.plan.accelerator[1],
+                "accelerator": self.plan.accelerator[1].partition(",")[0],
                 "nodes": for_each(self.nodes, status),
                 "links": self.links.status(self.nodes)}
 
