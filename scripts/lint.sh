@@ -3,6 +3,8 @@
 # Checks all code. Run it through "make lint", which builds the headers first.
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/debian.sh
+. "$TOP/scripts/debian.sh"
 cd "$TOP"
 
 c_files() {
@@ -44,8 +46,10 @@ shellcheck -x .ci/run scripts/*.sh lab/*.sh tests/{,conformance/}*.sh lab/guest/
 
 say "clang-tidy; the ICRC with zlib"
 read -ra flags < <(make -s -f tests/unit.mk flags)
+mpi=$(system_file libmpich-dev "/usr/include/$(uname -m)-linux-gnu/mpich/mpi.h")
+ucp=$(system_file libucx-dev /usr/include/ucp)
 c_files '*.c' -not -path '*/qemu[/_]*' -not -path '*/pvrdma-provider/*' -not -name provider_glue.c |
-    tidy "${flags[@]}"
+    tidy "${flags[@]}" -idirafter "${mpi%/*}" -idirafter "${ucp%/*}"
 c_files '*.c' '(' -path '*/pvrdma-provider/*' -o -name provider_glue.c ')' |
     tidy "${flags[@]}" -isystem "$(scripts/fetch-rdma-core.sh)/56"
 cc -fsyntax-only "${flags[@]}" -UCONFIG_ISAL hw/rdma/roce/roce_crc.c

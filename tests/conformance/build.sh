@@ -49,6 +49,7 @@ build_fabtests() {
 }
 
 # Debian's MPICH has one network module, and conda-forge's both. That has no tests.
+# Each test becomes a shared library, for mpi-job.c.
 build_mpich() {
     local prefix
     prefix=$("$TOP/tests/fetch-conda.sh" mpich=5.0 'ucx>=1.19')
@@ -59,10 +60,13 @@ build_mpich() {
     fetch_source mpich "$1"
     # shellcheck disable=SC2016 # for the inner shell
     in_root /opt/mpich.partial/test/mpi 'export MPICH_CC=gcc
-        ./configure CFLAGS=-O1 --with-mpi="$(realpath ../../mpi)" --enable-strictmpi \
+        ./configure CFLAGS="-O3 -fPIC -fno-plt -fno-semantic-interposition" \
+            --with-mpi="$(realpath ../../mpi)" --enable-strictmpi \
             --disable-fortran --disable-cxx --disable-dependency-tracking
-        for folder in dtpools util pt2pt coll rma; do make -C $folder; done
-        make -C rma aint aint_collattach'
+        for folder in dtpools util; do make -C $folder; done
+        for goal in pt2pt coll rma "rma aint aint_collattach"; do
+            make LDFLAGS="-Wc,-shared -Wl,-Bsymbolic" -C $goal
+        done'
 }
 
 lock_cache conformance
@@ -74,4 +78,10 @@ cp -u "$TOP"/{lab/guest/late-connect,tests/{guest/payload/listed-part,conformanc
 in_root /opt/preload 'for file in *.c; do
     make CFLAGS="-D_GNU_SOURCE -shared -fPIC" "${file%.c}"; done'
 cached "$ROOT/opt/$1" '' "build_${1//-/_}" >/dev/null
+if [ "$1" = mpich ]; then
+    cp -u "$TOP"/tests/conformance/{mpi-job,late-receive}.c "$ROOT/opt/mpich"
+    in_root /opt/mpich 'export MPICH_CC=gcc
+        make CC=mpi/bin/mpicc CFLAGS="-D_GNU_SOURCE -O2 -rdynamic" \
+            --eval "mpi-job: late-receive.o" mpi-job'
+fi
 echo "$ROOT"

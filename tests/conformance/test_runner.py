@@ -3,6 +3,7 @@
 
 import pytest
 from expectations import Expectations
+from mpich import TESTS, Case
 from results import Results
 from run import HERE, SUITES
 
@@ -58,3 +59,20 @@ def test_a_killed_run_resumes_on_the_same_build_only(tmp_path):
     assert Results(file, "one").outcomes == {"a": "fail", "c": "pass"}
     Results(file, "two").add("b", "skip", 1, "")
     assert Results(file, "two").outcomes == {"b": "skip"}
+
+
+def test_mpich_cases_share_a_job_unless_it_reads_their_settings_once():
+    algorithm = "env=MPIR_CVAR_BCAST_INTRA_ALGORITHM=tree"
+    tree = "env=MPIR_CVAR_BCAST_TREE_TYPE=kary"
+    assert Case(f"ucx: coll/a 4 {algorithm}").job == Case("ucx: rma/b 4").job
+    case = Case(f"ofi: coll/a 4 arg=-n=1 {tree} {algorithm} timeLimit=9")
+    assert (case.job, case.command, case.seconds) == (
+        ("ofi", 4, (tree,)), f"{TESTS}/coll/a arg=-n=1 {algorithm}", 9)
+
+
+@pytest.mark.parametrize("options, output, outcome", [
+    ("", " No Errors\n", "pass"), ("", "", "fail"),
+    ("", " Test Skipped\n", "skip"), ("", "WARNING: a\n No Errors\n", "fail"),
+    ("resultTest=TestAllowWarnings", "WARNING: a\n No Errors\n", "pass")])
+def test_an_mpich_test_may_print_only_its_verdict(options, output, outcome):
+    assert Case(f"ucx: coll/a 4 {options}").outcome(output) == outcome

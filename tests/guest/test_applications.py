@@ -201,7 +201,8 @@ def mpich():
 
 @pytest.mark.parametrize("settings", [
     "MPIR_CVAR_CH4_NETMOD=ucx UCX_TLS=rc_verbs,ud_verbs,self",
-    "MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER='verbs;ofi_rxm'"],
+    "MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER='verbs;ofi_rxm' "
+    "UCX_MEM_MMAP_HOOK_MODE=none"],
     ids=["ucx", "ofi"])
 def test_mpich(mpich, settings):
     lab, prefix = mpich
