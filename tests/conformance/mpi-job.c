@@ -29,17 +29,11 @@ typedef struct Cvar {
 
 static bool is_last;
 
-/* The tests call these three in place of MPICH's. */
+/* The tests call these two in place of MPICH's. */
 int MPI_Init(int *argc, char ***argv)
 {
     (void)argc, (void)argv;
     return MPI_SUCCESS;
-}
-
-int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
-{
-    (void)argc, (void)argv, (void)required;
-    return MPI_Query_thread(provided);
 }
 
 int MPI_Finalize(void)

@@ -127,7 +127,6 @@ class Mpich(Suite):
 
     def __init__(self):
         super().__init__()
-        self.job = None
         self.last_of_job = {case.job: name for name in self.cases()
                             if not (case := Case(name)).is_ruled_out}
 
