@@ -27,7 +27,10 @@ COMMAND_SECONDS = 60
 FOLLOW_SECONDS = 0.1
 # TCG does not see what virtiofsd or the server writes to RAM, and would run a
 # page's earlier code. It does see the kernel clear each page for reuse.
-KERNEL_ARGUMENTS = "oops=panic init_on_alloc=1 console_msg_format=syslog"
+# With several emulated processors, Linux would give up the TSC, which they
+# share, and read the time from a device.
+KERNEL_ARGUMENTS = ("oops=panic init_on_alloc=1 tsc=reliable "
+                    "console_msg_format=syslog")
 
 
 def set_up(guest: Guest, commands: list[str], stdin: str = "") -> None:
