@@ -48,6 +48,39 @@ build_fabtests() {
         make install-binPROGRAMS'
 }
 
+# edit FILE SED-SCRIPT: fails if that changes nothing.
+edit() {
+    sed -E -i.orig "$2" "$1"
+    if cmp -s "$1" "$1.orig"; then
+        die "$1 has nothing for '$2'"
+    fi
+}
+
+edit_mpich_tests() (
+    local file name rounds
+    cd "$1"
+    # Stress tests and benchmarks, whose rounds would take an emulated node hours in all.
+    while read -r file name rounds; do
+        edit "$file" "s/^(#define $name) .*/\1 $rounds/"
+    done <<EOF
+pt2pt/sendflood.c LOOP_COUNT 5000
+coll/allgatherv4.c LOOPS 1
+coll/nonblocking3.c MAIN_ITERATIONS 10000
+rma/adlb_mimic1.c NUM_TIMES 50
+rma/atomic_get.c LOOP 10
+rma/atomic_rmw_cas.c LOOP_SIZE 1000
+rma/large_acc_flush_local.c LOOP 2
+rma/linked_list_bench_lock_all.c NUM_ELEMS 100
+rma/linked_list_bench_lock_excl.c NUM_ELEMS 100
+rma/linked_list_bench_lock_shr.c NUM_ELEMS 100
+rma/mutex_bench.c NUM_ITER 100
+EOF
+    edit coll/allredmany.c 's/i < 10000/i < 1000/'
+    # MPICH's MPI_Win_start counts posts from any rank, and waits for an exact number.
+    # A post for the next epoch can take it past that, on any transport.
+    edit rma/pscw_ordering.c 's/MPI_Win_wait\(win\);/& MPI_Barrier(MPI_COMM_WORLD);/'
+)
+
 # Debian's MPICH has one network module, and conda-forge's both. That has no tests.
 # Each test becomes a shared library, for mpi-job.c.
 build_mpich() {
@@ -58,6 +91,7 @@ build_mpich() {
     remove_other_providers "$ROOT$prefix"
     ln -s "$prefix" "$1/mpi"
     fetch_source mpich "$1"
+    edit_mpich_tests "$1/test/mpi"
     # shellcheck disable=SC2016 # for the inner shell
     in_root /opt/mpich.partial/test/mpi 'export MPICH_CC=gcc
         ./configure CFLAGS="-O3 -fPIC -fno-plt -fno-semantic-interposition" \

@@ -29,13 +29,7 @@ typedef struct Cvar {
 
 static bool is_last;
 
-/* The tests call these two in place of MPICH's. */
-int MPI_Init(int *argc, char ***argv)
-{
-    (void)argc, (void)argv;
-    return MPI_SUCCESS;
-}
-
+/* The tests call this in place of MPICH's. They see that MPI has started. */
 int MPI_Finalize(void)
 {
     return is_last ? PMPI_Finalize() : MPI_Barrier(MPI_COMM_WORLD);
@@ -163,7 +157,7 @@ int main(void)
     int rank, level;
 
     dup2(STDOUT_FILENO, STDERR_FILENO);
-    PMPI_Init(NULL, NULL);
+    MPI_Init(NULL, NULL);
     MPI_T_init_thread(MPI_THREAD_SINGLE, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     while (!is_last) {

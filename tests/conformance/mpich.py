@@ -42,7 +42,9 @@ SHORTENED = {
     r"(testsize=)\d{3,}": r"\g<1>32",
     r"((?:pingping|(?:count|sendcnt)=\d{5}).*testsize=)\d+": r"\g<1>1",
     # A benchmark, which would move 50 GB.
-    r"(rma_contig .*iter=)10000": r"\g<1>100"}
+    r"(rma_contig .*iter=)10000": r"\g<1>100",
+    # It would pass within a second, and is known to hang.
+    r"(rqfree \d)$": r"\1 timeLimit=30"}
 ENDED = re.compile(r"\[ended (-?\d+)\]\n")
 WARNING = re.compile(r"(?m)^(MPICH|WARNING): .*")
 
