@@ -44,7 +44,7 @@ SHORTENED = {
     # A benchmark, which would move 50 GB.
     r"(rma_contig .*iter=)10000": r"\g<1>100",
     # It would pass within a second, and is known to hang.
-    r"(rqfree \d)$": r"\1 timeLimit=30"}
+    r"(pt2pt/rqfree .*)": r"\1 timeLimit=30"}
 ENDED = re.compile(r"\[ended (-?\d+)\]\n")
 WARNING = re.compile(r"(?m)^(MPICH|WARNING): .*")
 
