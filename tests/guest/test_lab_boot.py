@@ -5,7 +5,7 @@ import re
 import shlex
 
 from lab_user import new_user
-from programs import check_kernel, put_program, rping
+from programs import check_kernel, eventually, put_program, rping
 from pvrdma_lab.files import BUILD, QEMU, image
 from pvrdma_lab.guest import network_arguments
 from pvrdma_lab.kernels import archived
@@ -68,3 +68,13 @@ def test_up_fails_on_an_oops(tmp_path):
         status, _, errors = user.attempt("up -n 1 --cold --memory 512")
     assert status == 125 and "node 1 did not start" in errors
     assert "pvrdma_netdevice_event_work" in errors
+
+
+def test_several_emulated_processors_keep_the_tsc():
+    """Any other clock makes each reading of the time leave the guest."""
+    clock = "cat /sys/devices/system/clocksource/*/current_clocksource"
+    with new_user() as user, user.lab(nodes=1, cpus=2, accel="tcg") as lab:
+        node, = lab.nodes
+        eventually(lambda: node.run(clock).stdout == "tsc\n")
+        node.migrate()
+        assert node.run(f"sleep 1; {clock}").stdout == "tsc\n"
