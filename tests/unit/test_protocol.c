@@ -142,6 +142,28 @@ TEST(duplicate_read_resumes_and_acks_wait_behind_it)
     expect_state(&p->b, PVRDMA_STATE_RTS);
 }
 
+TEST(read_of_a_region_that_goes_is_an_error_only_until_answered)
+{
+    for (int answered = 0; answered <= 1; answered++) {
+        g_autoptr(Pair) p = connected(cut_pair());
+        RocePacket read = request(p, ROCE_READ_REQUEST, ROCE_ONLY, 0, 0, 8);
+
+        if (answered) {
+            to_b(p, read);
+            expect_packet(p->sim, ROCE_READ_RESPONSE, 0);
+        }
+        to_b(p, read);
+        g_assert_true(driver_destroy(p->b.driver, PVRDMA_COMMAND_DESTROY_MR,
+                                     p->b.mr->handle));
+        if (!answered) {
+            expect_packet(p->sim, ROCE_ACK, 0);
+        }
+        expect_silence(p->sim);
+        expect_state(&p->b, answered ? PVRDMA_STATE_RTS : PVRDMA_STATE_ERR);
+        expect_stat(&p->b, "bad_remote_keys", !answered);
+    }
+}
+
 TEST(too_many_reads)
 {
     g_autoptr(Pair) p = connected(cut_pair());

@@ -42,7 +42,7 @@ static RDMA_APART bool look_through(const RdmaQp *qp, RdmaSge range,
                           needed_by_window(access));
 }
 
-RdmaGrant rdma_remote_get(const RdmaQp *qp, RdmaSge range, uint32_t access)
+RdmaGrant rdma_remote_try_get(const RdmaQp *qp, RdmaSge range, uint32_t access)
 {
     RdmaMr *mr = rdma_mr_take(qp->pd, range.lkey);
     RdmaGrant grant = { mr, mr, range.addr };
@@ -53,8 +53,17 @@ RdmaGrant rdma_remote_get(const RdmaQp *qp, RdmaSge range, uint32_t access)
         return grant;
     }
     rdma_mr_put(mr);
-    rdma_mr_log_refusal(qp->pd, range, access);
     return (RdmaGrant){ 0 };
+}
+
+RdmaGrant rdma_remote_get(const RdmaQp *qp, RdmaSge range, uint32_t access)
+{
+    RdmaGrant grant = rdma_remote_try_get(qp, range, access);
+
+    if (!grant.held) {
+        rdma_mr_log_refusal(qp->pd, range, access);
+    }
+    return grant;
 }
 
 static const char *check_region(const RdmaPd *pd, const RdmaBind *bind)

@@ -24,6 +24,8 @@ typedef struct RdmaGrant {
 
 /* As rdma_mr_get, for a request that has come through the QP. */
 RdmaGrant rdma_remote_get(const RdmaQp *qp, RdmaSge range, uint32_t access);
+/* The same, but it neither counts nor logs a refusal. */
+RdmaGrant rdma_remote_try_get(const RdmaQp *qp, RdmaSge range, uint32_t access);
 
 /*
  * Returns NULL, or why the window of `key` cannot be bound and take that key.

@@ -185,14 +185,17 @@ void rdma_soft_repeat_nak(void *opaque)
     }
 }
 
+static RdmaSge range_of(const SoftReply *reply)
+{
+    return (RdmaSge){ reply->addr_or_original, reply->length, reply->rkey };
+}
+
 /* Returns 0, or the NAK that says why the data cannot be had. */
 static uint8_t read_reply_data(SoftQp *sqp, const SoftReply *reply,
                                uint64_t offset, SoftOutput *out)
 {
-    RdmaGrant grant = rdma_remote_get(
-        sqp->qp,
-        (RdmaSge){ reply->addr_or_original, reply->length, reply->rkey },
-        RDMA_ACCESS_REMOTE_READ);
+    RdmaGrant grant =
+        rdma_remote_try_get(sqp->qp, range_of(reply), RDMA_ACCESS_REMOTE_READ);
     bool read = grant.held && rdma_mr_read(grant.region, grant.addr + offset,
                                            &out->sink, out->pkt.length);
 
@@ -210,13 +213,14 @@ static void give_up_reply(SoftQp *sqp, SoftReply *reply, uint8_t nak)
         return;
     }
     if (nak == ROCE_NAK_ACCESS) {
+        rdma_mr_log_refusal(sqp->qp->pd, range_of(reply),
+                            RDMA_ACCESS_REMOTE_READ);
         rdma_soft_note_bad_key(
             sqp->qp,
             &(RocePacket){ .kind = ROCE_READ_REQUEST,
                            .dest_qpn = sqp->qp->number,
                            .sgid = sqp->qp->attr.route.dgid },
-            (RdmaSge){ reply->addr_or_original, reply->length, reply->rkey },
-            RDMA_ACCESS_REMOTE_READ);
+            range_of(reply), RDMA_ACCESS_REMOTE_READ);
     }
     resp->reply_cursor = resp->reply_count;
     resp->expected = reply->first + reply->next;
