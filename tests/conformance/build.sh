@@ -7,7 +7,8 @@
 ROOT=$("$TOP/tests/fetch-root.sh" trixie ibverbs-providers ibverbs-utils rdmacm-utils \
     python3-pyverbs perftest iproute2 libfabric-dev libfabric-bin libtensorpipe-dev \
     libgtest-dev libgmock-dev libnop-dev libuv1-dev g++ make pkgconf automake libtool \
-    librdmacm-dev python3-yaml)
+    librdmacm-dev python3-yaml ethtool)
+MPI_JOB=("$TOP"/tests/conformance/{mpi-job,late-receive}.c)
 
 # Each program would load them all, which takes an emulated node a second.
 remove_other_providers() {
@@ -101,6 +102,10 @@ build_mpich() {
         for goal in pt2pt coll rma "rma aint aint_collattach"; do
             make LDFLAGS="-Wc,-shared -Wl,-Bsymbolic" -C $goal
         done'
+    cp "${MPI_JOB[@]}" "$1"
+    in_root /opt/mpich.partial 'export MPICH_CC=gcc
+        make CC=mpi/bin/mpicc CFLAGS="-D_GNU_SOURCE -O2 -rdynamic" \
+            --eval "mpi-job: late-receive.o" mpi-job'
 }
 
 lock_cache conformance
@@ -111,11 +116,9 @@ cp -u "$TOP"/{lab/guest/late-connect,tests/{guest/payload/listed-part,conformanc
 # shellcheck disable=SC2016 # for the inner shell
 in_root /opt/preload 'for file in *.c; do
     make CFLAGS="-D_GNU_SOURCE -shared -fPIC" "${file%.c}"; done'
+# The suite's folder has a fixed name, so a file beside it says how it was built.
+recipe=$(cat "$0" "${MPI_JOB[@]}" | digest)
+grep -qsx "$recipe" "$ROOT/opt/$1.recipe" || rm -rf "$ROOT/opt/$1"
 cached "$ROOT/opt/$1" '' "build_${1//-/_}" >/dev/null
-if [ "$1" = mpich ]; then
-    cp -u "$TOP"/tests/conformance/{mpi-job,late-receive}.c "$ROOT/opt/mpich"
-    in_root /opt/mpich 'export MPICH_CC=gcc
-        make CC=mpi/bin/mpicc CFLAGS="-D_GNU_SOURCE -O2 -rdynamic" \
-            --eval "mpi-job: late-receive.o" mpi-job'
-fi
+echo "$recipe" >"$ROOT/opt/$1.recipe"
 echo "$ROOT"

@@ -14,6 +14,9 @@ from pvrdma_lab.qemu import has_kvm
 from suite import FAIL, PASS, SKIP, Result, Suite
 
 SECONDS = 180
+# These hang on some device, and otherwise pass within a few seconds.
+HANGING = ("ofi: pt2pt/rqfree ", "ofi: pt2pt/huge_anysrc ")
+HANGING_SECONDS = 30
 GIGABYTES = 3
 TESTS = "/opt/mpich/test/mpi"
 FOLDERS = ["pt2pt", "coll", "rma"]
@@ -26,9 +29,12 @@ NETWORKS = {
             "UCX_RC_TIMEOUT": "100ms"},
     # With UCX's hooks on munmap too, libfabric keeps stale registrations.
     # sendrecv3 wants credits for 100 messages, and half may have been used.
+    # MPICH does not count the READs for a message above the device's limit, so
+    # a later test's MPI_Win_fence would return before its gets are done.
     "ofi": {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "verbs;ofi_rxm",
             "FI_UNIVERSE_SIZE": UNIVERSE_SIZE, "FI_OFI_RXM_MSG_RX_SIZE": 256,
-            "UCX_MEM_MMAP_HOOK_MODE": "none"}}
+            "UCX_MEM_MMAP_HOOK_MODE": "none",
+            "MPIR_CVAR_CH4_OFI_RNDV_PROTOCOL": "pipeline"}}
 # The ranks outnumber the host's processors. See usleep() in mpi-job.c.
 YIELDING = {"MPIR_CVAR_CH4_PROGRESS_THROTTLE": 1,
             "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": 0,
@@ -42,9 +48,7 @@ SHORTENED = {
     r"(testsize=)\d{3,}": r"\g<1>32",
     r"((?:pingping|(?:count|sendcnt)=\d{5}).*testsize=)\d+": r"\g<1>1",
     # A benchmark, which would move 50 GB.
-    r"(rma_contig .*iter=)10000": r"\g<1>100",
-    # It would pass within a second, and is known to hang.
-    r"(pt2pt/rqfree .*)": r"\1 timeLimit=30"}
+    r"(rma_contig .*iter=)10000": r"\g<1>100"}
 ENDED = re.compile(r"\[ended (-?\d+)\]\n")
 WARNING = re.compile(r"(?m)^(MPICH|WARNING): .*")
 
@@ -59,7 +63,8 @@ class Case:
         options = dict(word.partition("=")[::2] for word in words)
         self.is_ruled_out = ("xfail" in options
                              or float(options.get("mem", 0)) > GIGABYTES)
-        self.seconds = int(options.get("timeLimit", SECONDS))
+        self.seconds = (HANGING_SECONDS if name.startswith(HANGING) else
+                        int(options.get("timeLimit", SECONDS)))
         self.may_warn = options.get("resultTest") == "TestAllowWarnings"
         # Cases with the same one can share an MPI job.
         self.job = (network, int(ranks), settings)

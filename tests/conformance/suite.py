@@ -34,9 +34,14 @@ class Suite:
         """Has each node take its own copy of the programs and libraries.
 
         A node reads its root's other files afresh for each command.
+        Soft-RoCE sends a READ's data in one burst and recovers badly from
+        loss, so its NIC gets the longest receive ring.
         """
         script = f"""set -- /bin/bash {self.programs} {PROVIDERS}
-            touch -c "$@" $(ldd "$@" | grep -o '/[^ :]*' | sort -u)"""
+            touch -c "$@" $(ldd "$@" | grep -o '/[^ :]*' | sort -u) &&
+            if [ -e /sys/class/infiniband/rxe0 ]; then
+                ethtool -G eth0 rx 4096
+            fi"""
         statuses, output = finish([start(node, script) for node in lab.nodes],
                                   120)
         if any(statuses):
