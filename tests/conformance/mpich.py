@@ -17,6 +17,8 @@ SECONDS = 180
 # These hang on some device, and otherwise pass within a few seconds.
 HANGING = ("ofi: pt2pt/rqfree ", "ofi: pt2pt/huge_anysrc ")
 HANGING_SECONDS = 30
+# The lists' own limits are for real processors.
+TIME_LIMIT_FACTOR = 2
 GIGABYTES = 3
 TESTS = "/opt/mpich/test/mpi"
 FOLDERS = ["pt2pt", "coll", "rma"]
@@ -63,8 +65,9 @@ class Case:
         options = dict(word.partition("=")[::2] for word in words)
         self.is_ruled_out = ("xfail" in options
                              or float(options.get("mem", 0)) > GIGABYTES)
+        limit = TIME_LIMIT_FACTOR * int(options.get("timeLimit", 0))
         self.seconds = (HANGING_SECONDS if name.startswith(HANGING) else
-                        int(options.get("timeLimit", SECONDS)))
+                        limit or SECONDS)
         self.may_warn = options.get("resultTest") == "TestAllowWarnings"
         # Cases with the same one can share an MPI job.
         self.job = (network, int(ranks), settings)

@@ -67,7 +67,7 @@ def test_mpich_cases_share_a_job_unless_it_reads_their_settings_once():
     assert Case(f"ucx: coll/a 4 {algorithm}").job == Case("ucx: rma/b 4").job
     case = Case(f"ofi: coll/a 4 arg=-n=1 {tree} {algorithm} timeLimit=9")
     assert (case.job, case.command, case.seconds) == (
-        ("ofi", 4, (tree,)), f"{TESTS}/coll/a arg=-n=1 {algorithm}", 9)
+        ("ofi", 4, (tree,)), f"{TESTS}/coll/a arg=-n=1 {algorithm}", 18)
 
 
 @pytest.mark.parametrize("options, output, outcome", [
