@@ -26,9 +26,10 @@ LISTS = ["testlist", "testlist.dtp", "testlist.collalgo"]
 NETWORKS = {
     # Soft-RoCE does not tell UCX which kind of header a datagram had.
     # A job's end often waits out the retries to a QP that is already closed.
+    # Soft-RoCE takes UCX's default of 7 retries to mean that they never end.
     "ucx": {"MPIR_CVAR_CH4_NETMOD": "ucx", "UCX_TLS": "rc_verbs,ud_verbs,self",
             "UCX_UD_VERBS_ETH_DGID_CHECK": "n", "UCX_LOG_LEVEL": "error",
-            "UCX_RC_TIMEOUT": "100ms"},
+            "UCX_RC_TIMEOUT": "100ms", "UCX_RC_RETRY_COUNT": 6},
     # With UCX's hooks on munmap too, libfabric keeps stale registrations.
     # sendrecv3 wants credits for 100 messages, and half may have been used.
     # MPICH does not count the READs for a message above the device's limit, so
