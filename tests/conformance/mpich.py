@@ -26,10 +26,9 @@ LISTS = ["testlist", "testlist.dtp", "testlist.collalgo"]
 NETWORKS = {
     # Soft-RoCE does not tell UCX which kind of header a datagram had.
     # A job's end often waits out the retries to a QP that is already closed.
-    # Soft-RoCE takes UCX's default of 7 retries to mean that they never end.
     "ucx": {"MPIR_CVAR_CH4_NETMOD": "ucx", "UCX_TLS": "rc_verbs,ud_verbs,self",
             "UCX_UD_VERBS_ETH_DGID_CHECK": "n", "UCX_LOG_LEVEL": "error",
-            "UCX_RC_TIMEOUT": "100ms", "UCX_RC_RETRY_COUNT": 6},
+            "UCX_RC_TIMEOUT": "100ms"},
     # With UCX's hooks on munmap too, libfabric keeps stale registrations.
     # sendrecv3 wants credits for 100 messages, and half may have been used.
     # MPICH does not count the READs for a message above the device's limit, so
@@ -38,6 +37,9 @@ NETWORKS = {
             "FI_UNIVERSE_SIZE": UNIVERSE_SIZE, "FI_OFI_RXM_MSG_RX_SIZE": 256,
             "UCX_MEM_MMAP_HOOK_MODE": "none",
             "MPIR_CVAR_CH4_OFI_RNDV_PROTOCOL": "pipeline"}}
+# Soft-RoCE takes UCX's default of 7 retries to mean that they never end. It
+# answers from a busy guest, which can take over a second.
+SOFT_ROCE_RETRIES = {"UCX_RC_RETRY_COUNT": 6, "UCX_RC_TIMEOUT": "1s"}
 # The ranks outnumber the host's processors. See usleep() in mpi-job.c.
 YIELDING = {"MPIR_CVAR_CH4_PROGRESS_THROTTLE": 1,
             "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": 0,
@@ -86,7 +88,7 @@ class Case:
 class Job:
     """An mpiexec of mpi-job.c."""
 
-    def __init__(self, node, key):
+    def __init__(self, node, key, retries):
         self.key = network, self.ranks, settings = key
         self.process = node.start(
             f"cd {TESTS}/coll && " + shlex.join([
@@ -94,7 +96,7 @@ class Job:
                 "-genv", "LD_LIBRARY_PATH", "/opt/mpich/mpi/lib",
                 "-n", str(self.ranks), "/opt/mpich/mpi-job"]),
             stdin=subprocess.PIPE, stderr=subprocess.STDOUT,
-            env=NETWORKS[network] | YIELDING | dict(
+            env=NETWORKS[network] | retries | YIELDING | dict(
                 each.split("=", 2)[1:] for each in settings))
         self.lines = queue.SimpleQueue()
         threading.Thread(target=self.read_lines, daemon=True).start()
@@ -155,6 +157,8 @@ class Mpich(Suite):
     def prepare(self, lab):
         super().prepare(lab)
         self.job = None
+        devices = lab.nodes[0].run("ls /sys/class/infiniband", check=True)
+        self.retries = SOFT_ROCE_RETRIES if "rxe" in devices.stdout else {}
         # Each rank's libfabric would read it all, in search of a GPU's driver.
         for node in lab.nodes:
             node.run("mount --bind /dev/null /proc/kallsyms", check=True)
@@ -172,7 +176,7 @@ class Mpich(Suite):
             return Result(SKIP, "the list rules it out")
         if not self.job or self.job.key != case.job:
             self.end_job(lab)
-            self.job = Job(lab.nodes[0], case.job)
+            self.job = Job(lab.nodes[0], case.job, self.retries)
         # That one's outcome includes the job's MPI_Finalize.
         is_last = self.last_of_job[case.job] == name
         has_succeeded, output = self.job.run(case.command, case.seconds,
