@@ -154,11 +154,10 @@ class Mpich(Suite):
             if (words := line.partition("#")[0].split())),
             key=lambda name: Case(name).job)
 
-    def prepare(self, lab):
-        super().prepare(lab)
+    def prepare(self, lab, device):
+        super().prepare(lab, device)
         self.job = None
-        devices = lab.nodes[0].run("ls /sys/class/infiniband", check=True)
-        self.retries = SOFT_ROCE_RETRIES if "rxe" in devices.stdout else {}
+        self.retries = SOFT_ROCE_RETRIES if device == "rxe" else {}
         # Each rank's libfabric would read it all, in search of a GPU's driver.
         for node in lab.nodes:
             node.run("mount --bind /dev/null /proc/kallsyms", check=True)

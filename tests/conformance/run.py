@@ -94,7 +94,7 @@ def run_cases(suite, device, cases, results, deadline):
                 return
             if not lab:
                 lab = start_lab(suite, device)
-                suite.prepare(lab)
+                suite.prepare(lab, device)
             started = time.monotonic()
             result, is_fit = run_case(suite, lab, case)
             results.add(case, result.outcome, time.monotonic() - started,

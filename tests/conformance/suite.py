@@ -30,7 +30,7 @@ class Suite:
         self.root = cached_folder("tests/conformance/build.sh", self.name)
         self.folder = self.root / "opt" / self.name
 
-    def prepare(self, lab):
+    def prepare(self, lab, device):
         """Has each node take its own copy of the programs and libraries.
 
         A node reads its root's other files afresh for each command.
@@ -38,10 +38,9 @@ class Suite:
         loss, so its NIC gets the longest receive ring.
         """
         script = f"""set -- /bin/bash {self.programs} {PROVIDERS}
-            touch -c "$@" $(ldd "$@" | grep -o '/[^ :]*' | sort -u) &&
-            if [ -e /sys/class/infiniband/rxe0 ]; then
-                ethtool -G eth0 rx 4096
-            fi"""
+            touch -c "$@" $(ldd "$@" | grep -o '/[^ :]*' | sort -u)"""
+        if device == "rxe":
+            script += " && ethtool -G eth0 rx 4096"
         statuses, output = finish([start(node, script) for node in lab.nodes],
                                   120)
         if any(statuses):
