@@ -7,6 +7,7 @@
 /^(not ok|Bail out)/ { print }
 END {
     if (passed != planned) print last_message
-    printf "%d passed, %d failed\n", passed, planned - passed
+    # With -p, GLib gives the plan last, so a run that aborts has none.
+    printf "%d passed, %d failed\n", passed, planned == "" ? 1 : planned - passed
     exit !planned || passed != planned
 }
