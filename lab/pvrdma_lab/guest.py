@@ -7,14 +7,12 @@ import shlex
 import socket
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from .errors import LabError
 from .files import KERNEL, QEMU, image, tools_disk
 from .monitor import Monitor
 from .processes import Process
 from .qemu import Qemu
-from .server import Server
 from .shell import BOOTED, Shell
 
 SHELLS = 3
@@ -205,17 +203,3 @@ class Guest(Machine):
         self.qemu.stop()
         for shell in self.shells:
             shell.close()
-
-
-class ServedGuest(Guest):
-    """A VM on a stock QEMU, whose device the server has under its name."""
-
-    def __init__(self, number: int, folder: Path, server: Server,
-                 **arguments: Any) -> None:
-        self.server, self.name = server, f"node{number}"
-        super().__init__(number, folder, server.qemu_arguments(self.name),
-                         **arguments)
-
-    def stats(self) -> dict[str, int]:
-        return dict(self.server.monitor.execute("qom-get", path=self.name,
-                                                property="stats"))

@@ -7,10 +7,11 @@ import time
 from pathlib import Path
 
 from cables import boot_pair
+from perftest_runs import measure_perftest, run_perftest
 from programs import engine_file, kill
 from provider import RUN
-from pvrdma_lab import perftest
 from pvrdma_lab.cli.demo import FIGURES, MTU
+from pvrdma_lab.perftest import TYPICAL_LATENCY
 from results import ROUNDS, say
 from taps import run_in_namespace
 
@@ -25,7 +26,7 @@ def in_base_units(name, value):
 
 
 def on_device(guests, scale, names=NAMES):
-    return {name: in_base_units(name, perftest.measure(
+    return {name: in_base_units(name, measure_perftest(
                 *guests, f"{command} -n {int(many * scale)}"))
             for name, (_, _, command, many, _) in zip(NAMES, FIGURES)
             if name in names}
@@ -33,13 +34,13 @@ def on_device(guests, scale, names=NAMES):
 
 def with_provider(guests, command, provider=RUN):
     """A 64 B test's messages in a second, or its latency."""
-    row = perftest.run(*guests, f"{provider} {command} -s 64")
+    row = run_perftest(*guests, f"{provider} {command} -s 64")
     return (row[MESSAGE_RATE] * 1e6 if "_bw" in command
-            else row[perftest.TYPICAL_LATENCY] / 1e6)
+            else row[TYPICAL_LATENCY] / 1e6)
 
 
 def on_soft_roce(guests):
-    return {name: in_base_units(name, perftest.measure(
+    return {name: in_base_units(name, measure_perftest(
                 *guests, f"{command} -n {few}"))
             for name, (_, _, command, _, few) in zip(NAMES, FIGURES)
             if name in RATIOS}

@@ -3,9 +3,9 @@
 
 from guest_level import with_provider
 from nested import MTU, NestedGuest, boot_host_and_peer, old_qemu
+from perftest_runs import measure_perftest
 from programs import moved_by, put_program
 from provider import RUN
-from pvrdma_lab import perftest
 from results import ROUNDS, say, stopped
 from storage import NVME
 from two_hosts import mover
@@ -49,8 +49,8 @@ def under_kvm(results, host, peer, doorbells):
         found = {}
         for driver in ("rxe", "pvrdma"):
             guest.configure(driver, MTU)
-            found[driver] = (perftest.measure(peer, guest, KVM_WRITES) * 1e6,
-                             perftest.measure(peer, guest, SENDS) / 1e6)
+            found[driver] = (measure_perftest(peer, guest, KVM_WRITES) * 1e6,
+                             measure_perftest(peer, guest, SENDS) / 1e6)
         for figure, word, ours, theirs in zip(
                 ("write.bandwidth", "64b.latency"), ("bw", "lat"),
                 found["pvrdma"], found["rxe"]):
@@ -134,7 +134,7 @@ def measure(results):
 
         def alone(client, command):
             with stopped(*{ours, old} - {client}):
-                return perftest.measure(peer, client, command)
+                return measure_perftest(peer, client, command)
 
         for _ in range(ROUNDS):
             results.compare("verbs_bw_vs_host", *(

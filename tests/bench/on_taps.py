@@ -8,7 +8,7 @@ from pathlib import Path
 import device_level
 from cables import boot_pair
 from guest_level import NAMES, on_device
-from pvrdma_lab.pair import boot
+from machines import boot
 from results import ROUNDS, Results, stopped
 from taps import add_bridge, add_tap
 

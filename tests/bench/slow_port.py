@@ -7,8 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from machines import boot
 from programs import expect_traffic
-from pvrdma_lab.pair import boot
 from results import ROUNDS, Results
 from taps import add_bridge, add_tap
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from machines import boot, stream_on
 from pvrdma_lab.guest import Guest
-from pvrdma_lab.pair import boot, stream_on
 
 
 def tcp_pair() -> tuple[socket.socket, socket.socket]:

@@ -3,7 +3,7 @@
 
 import contextlib
 
-from pvrdma_lab.pair import exchange
+from machines import exchange
 from served import MTU
 
 OWN_MAC = "02:00:00:00:00:{:02x}"

@@ -6,9 +6,9 @@ import json
 import re
 from pathlib import Path
 
+from machines import exchange
+from perftest_runs import LATE_CONNECT
 from programs import PAYLOAD, moved_by
-from pvrdma_lab.pair import exchange
-from pvrdma_lab.perftest import LATE_CONNECT
 
 CANNOT_PASS = Path(__file__).with_name("rdma_core_cannot_pass.txt")
 

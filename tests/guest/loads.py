@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 
 from frames import LENGTH
+from machines import boot
 from programs import expect_traffic, put_program
-from pvrdma_lab.pair import boot
 from pvrdma_lab.server import netdev_for
 
 QPS = 1024

@@ -10,10 +10,11 @@ import subprocess
 import time
 from pathlib import Path
 
+from machines import exchange
+from perftest_runs import run_perftest
 from pvrdma_lab.errors import LabError
 from pvrdma_lab.files import BUILD, TOP
-from pvrdma_lab.pair import exchange
-from pvrdma_lab.perftest import ITERATIONS, run
+from pvrdma_lab.perftest import ITERATIONS
 from pvrdma_lab.shell import SIGNAL
 
 PAYLOAD = Path(__file__).with_name("payload")
@@ -199,7 +200,7 @@ def cm_example(command, server, client):
 
 def perftest(command, server, client, **limit):
     asked = int(re.search(r" -n (\d+)", command)[1])
-    assert run(server, client, command, **limit)[ITERATIONS] >= asked
+    assert run_perftest(server, client, command, **limit)[ITERATIONS] >= asked
 
 
 def perftest_commands():

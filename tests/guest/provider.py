@@ -3,8 +3,8 @@
 
 import re
 
+from machines import exchange
 from programs import PAYLOAD, put_program
-from pvrdma_lab.pair import exchange
 
 RUN = "/extended/provider/run"
 MEET_PORT = 18600

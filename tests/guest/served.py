@@ -5,10 +5,10 @@ import contextlib
 import tempfile
 from pathlib import Path
 
+from machines import boot
 from programs import check_kernel
 from pvrdma_lab.files import cached_folder
 from pvrdma_lab.guest import mac_address, shared_ram
-from pvrdma_lab.pair import boot
 from pvrdma_lab.server import Server
 
 MTU = 9000

@@ -7,10 +7,10 @@ clock: test_paths.c and test_recovery.c.
 
 import pytest
 from cluster import boot_cluster, losing
+from machines import exchange
+from perftest_runs import run_perftest
 from programs import (check_region, eventually, heap_bytes, moved_by, peers,
                       put_program)
-from pvrdma_lab import perftest
-from pvrdma_lab.pair import exchange
 
 # The guest's kernel and the device each keep one.
 ADVERTISED_QPS = 32768 - 2
@@ -36,7 +36,7 @@ def test_busy_qps(cluster):
 def test_perftest_on_many_qps(cluster):
     server, client, _ = cluster[0]
     with moved_by(client) as moved:
-        perftest.run(server, client, "ib_write_bw -q 1024 -t 16 -D 3", 600)
+        run_perftest(server, client, "ib_write_bw -q 1024 -t 16 -D 3", 600)
     assert moved["tx_packets"] > 1024 * 16, moved
     assert not moved["completions_failed"]
 

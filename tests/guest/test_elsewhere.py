@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 from lab_user import new_user
+from machines import boot, stream_on
 from pvrdma_lab.files import TOP, cached_folder
-from pvrdma_lab.pair import boot, stream_on
 
 TOOLCHAIN = """gcc_linux-64 gxx_linux-64 sysroot_linux-64=2.34 make ninja
     pkg-config python=3.12 pip setuptools wheel glib zlib rdma-core json-c

@@ -5,8 +5,8 @@ import signal
 
 import pytest
 from cables import boot_pair, tcp_pair
+from machines import boot, stream_on
 from programs import start_traffic
-from pvrdma_lab.pair import boot, stream_on
 from frames import LENGTH
 
 PING = "ping -q -i 0.001 -W 1 -s 8000 -c {} 192.0.2.9; true"

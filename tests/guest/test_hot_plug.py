@@ -3,10 +3,10 @@
 
 import pytest
 from cluster import boot_cluster
+from machines import boot
 from programs import (check_kernel, descriptors, heap_bytes, kill, rping,
                       start_traffic)
 from pvrdma_lab.files import image
-from pvrdma_lab.pair import boot
 from pvrdma_lab.server import netdev_for
 from served import MTU
 

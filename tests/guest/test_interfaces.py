@@ -5,9 +5,9 @@ import pytest
 from cluster import SOFT_ROCE, boot_cluster
 from frames import ROCE_PORT, captured
 from interfaces import OWN_MAC, address_of, rping, upper_interface
+from machines import exchange
 from programs import checked_traffic, eventually, moved_by, peers
 from pvrdma_lab.migration import migrate
-from pvrdma_lab.pair import exchange
 from served import MTU
 
 pytestmark = pytest.mark.threads

@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 from bare import REQUEST, bare_machine
 from lab_user import LAB, RPING, new_user
+from machines import boot
 from programs import eventually
 from pvrdma_lab.files import escaped
-from pvrdma_lab.pair import boot
 from served import stock_qemu
 
 

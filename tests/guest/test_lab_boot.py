@@ -5,11 +5,11 @@ import re
 import shlex
 
 from lab_user import new_user
+from machines import boot
 from programs import check_kernel, eventually, put_program, rping
 from pvrdma_lab.files import BUILD, QEMU, image
 from pvrdma_lab.guest import network_arguments
 from pvrdma_lab.kernels import archived
-from pvrdma_lab.pair import boot
 
 TRACE = """set -e; mount -t tracefs none /sys/kernel/tracing
 cd /sys/kernel/tracing

@@ -10,10 +10,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from machines import boot
 from programs import eventually, rping
 from pvrdma_lab.files import QEMU, TOP, image
 from pvrdma_lab.guest import KERNEL_ARGUMENTS, SHELLS, Machine, mac_address
-from pvrdma_lab.pair import boot
 from pvrdma_lab.shell import Shell
 from served import MTU, boot_on, running_server, stock_qemu
 

@@ -6,11 +6,11 @@ import json
 import pytest
 from cluster import SOFT_ROCE, boot_cluster
 from interfaces import rping as rping_upper, upper_interface
+from machines import exchange
 from programs import PAYLOAD, moved_by, rping
 from provider import EXTENDED_GUEST, QUICK_CHECKS, check_verbs
 from pvrdma_lab.guest import network_arguments
 from pvrdma_lab.migration import migrate
-from pvrdma_lab.pair import exchange
 from storage import NVME
 
 SUITES = ["bookworm", *(pytest.param(suite, marks=pytest.mark.slow)

@@ -4,12 +4,12 @@
 import pytest
 from cluster import SOFT_ROCE, boot_cluster
 from libraries import rdma_core_outcomes
+from machines import exchange
 from programs import (compiled, eventually, live_objects, moved_by, perftest,
                       pingpong, put_program)
 from provider import (CHECKS, QUICK_CHECKS, RUN, check_local_verbs,
                       check_verbs, every_verb_command)
 from pvrdma_lab.migration import migrate
-from pvrdma_lab.pair import exchange
 from pvrdma_lab.perftest import RESULT_ROW
 
 extended = pytest.mark.extended

@@ -6,10 +6,11 @@ import signal
 import pytest
 from cluster import SOFT_ROCE
 from libraries import run_mpi, run_rdma_core_suite
+from machines import ServedGuest
 from programs import (PROGRAMS, check_region, checked_traffic, eventually,
                       moved_by, perftest, rping, run_through_devices)
 from provider import QUICK_CHECKS, check_local_verbs, check_verbs
-from pvrdma_lab.guest import ServedGuest, shared_ram
+from pvrdma_lab.guest import shared_ram
 from served import (MTU, boot_on, running_server, served, stock_qemu,
                     stopping)
 from storage import NVME

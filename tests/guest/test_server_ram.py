@@ -4,10 +4,11 @@
 import gzip
 
 import pytest
+from machines import ServedGuest
 from nested import script
 from programs import check_region, checked_traffic, compiled, eventually
 from pvrdma_lab.files import KERNEL, all_modules, disk
-from pvrdma_lab.guest import ServedGuest, shared_ram
+from pvrdma_lab.guest import shared_ram
 from served import boot_on, running_server, served, stopping
 from storage import NVME
 

@@ -12,9 +12,9 @@ import zlib
 from pathlib import Path
 
 import pytest
+from machines import boot
 from programs import (PROGRAMS, checked_traffic, moved_by,
                       run_through_devices)
-from pvrdma_lab.pair import boot
 from frames import IP, IPV4, frames_in, is_roce
 from taps import add_bridge, add_tap, ip, run_in_namespace
 

@@ -7,6 +7,7 @@ import struct
 
 import pytest
 from loads import ask_monitor
+from machines import exchange
 from nested import (MTU, NestedGuest, boot_host_and_peer, nested, old_qemu,
                     script)
 from programs import (PROGRAMS, asleep, check_region, compiled, eventually,
@@ -14,7 +15,6 @@ from programs import (PROGRAMS, asleep, check_region, compiled, eventually,
 from provider import RUN, check_local_verbs, check_verbs
 from pvrdma_lab.errors import LabError
 from pvrdma_lab.files import QEMU
-from pvrdma_lab.pair import exchange
 from served import stock_qemu
 
 pytestmark = pytest.mark.threads

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Booting guests, and running a server in one and its client in another."""
+"""Guests outside a lab, for tests that choose QEMU's arguments themselves."""
 
 import contextlib
 import socket
@@ -7,8 +7,23 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .errors import LabError
-from .guest import COMMAND_SECONDS, Guest, Machine, ServedGuest
+from pvrdma_lab.errors import LabError
+from pvrdma_lab.guest import COMMAND_SECONDS, Guest, Machine
+from pvrdma_lab.server import Server
+
+
+class ServedGuest(Guest):
+    """A VM on a stock QEMU, whose device the server has under its name."""
+
+    def __init__(self, number: int, folder: Path, server: Server,
+                 **arguments: Any) -> None:
+        self.server, self.name = server, f"node{number}"
+        super().__init__(number, folder, server.qemu_arguments(self.name),
+                         **arguments)
+
+    def stats(self) -> dict[str, int]:
+        return dict(self.server.monitor.execute("qom-get", path=self.name,
+                                                property="stats"))
 
 
 def stream_on(end: socket.socket) -> dict[str, Any]:
