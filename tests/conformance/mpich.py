@@ -47,6 +47,11 @@ YIELDING = {"MPIR_CVAR_CH4_PROGRESS_THROTTLE": 1,
 # MPICH reads these once, and the lists' other settings in each collective.
 JOB_SETTING = re.compile(r"env=\w*_(CH4|ASYNC|COORDINATES|FINALIZE|CLIQUES"
                          r"|TREE_TYPE|INTRANODE|SHM_LIMIT)[_=]")
+# MPICH keeps a get's send and receive in one union, MPIDI_UCX_am_request_t. It
+# frees a wrong pointer if the answer is polled before the send's completion.
+# Only a large datatype's description is sent without a copy, and ends so late.
+LARGE_TYPE_GETS = "ucx: rma/getfence1 "
+COPIED_SENDS = "env=UCX_ZCOPY_THRESH=inf"
 SHORTENED = {
     # The datatype tests try that many random types, and fill and check each
     # buffer with a call for each element. An emulated node would take hours.
@@ -65,6 +70,8 @@ class Case:
             line = re.sub(pattern, replacement, line)
         program, ranks, *words = line.split()
         settings = tuple(filter(JOB_SETTING.match, words))
+        if name.startswith(LARGE_TYPE_GETS):
+            settings += (COPIED_SENDS,)
         options = dict(word.partition("=")[::2] for word in words)
         self.is_ruled_out = ("xfail" in options
                              or float(options.get("mem", 0)) > GIGABYTES)
